@@ -1,0 +1,15 @@
+"""The error for anything that the user can put right."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(Exception):
+    """Bad usage, input or environment. The message is one line: the cause, then the way out."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    names = list(known)
+    close = difflib.get_close_matches(name, names, n=1)
+    hint = f" (did you mean {close[0]}?)" if close else ""
+    return UsageError(f"unknown {kind} {name!r}{hint}; choose from {', '.join(names)}")

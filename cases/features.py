@@ -1,0 +1,48 @@
+"""The flat view of a case that `--where`, the known issues and the reports work on."""
+
+from collections.abc import Callable
+
+from specdiff.cases.case import SPECULATIVE_MODES, Case
+from specdiff.reference.modes import Mode
+
+Value = int | str
+Features = dict[str, Value]
+
+WORDS = {
+    "execution": ("eager", "graph"),
+    "dtype": ("float16", "bfloat16"),
+    "kv_dtype": ("auto", "fp8_e4m3"),
+}
+
+
+def _overshoot(case: Case) -> int:
+    """How many positions past context_len speculation reaches, over all batches."""
+    depth = case.steps - 1 if case.mode == Mode.DRAFT_DECODE else None
+    ends = (r.prefix + (depth or case.new_tokens(r)) for batch in case.batches for r in batch)
+    return max(0, max(ends) - case.context_len)
+
+
+_DERIVED: dict[str, Callable[[Case], Value]] = {
+    "batch_size": lambda case: len(case.requests),
+    "seq_len": lambda case: max(map(case.seq_len, case.requests)),
+    "v_head_dim": lambda case: case.value_dim,
+    "unequal_heads": lambda case: not case.mla and case.value_dim != case.head_dim,
+    "host_lens": lambda case: case.host_lens or case.judged_mode not in SPECULATIVE_MODES,
+    "overshoot": _overshoot,
+}
+
+FIELDS = (
+    *("topk", "steps", "draft_tokens", "page_size", "batch_size", "seq_len", "context_len"),
+    *("execution", "window", "chunk", "sinks", "softcap", "dtype", "kv_dtype", "head_dim"),
+    *("v_head_dim", "mla", "q_heads", "kv_heads", "unequal_heads", "full_layers", "swa_pool"),
+    *("bidirectional", "host_lens", "padding", "spare", "overshoot"),
+)
+
+
+def feature(case: Case, field: str) -> Value:
+    value: Value = _DERIVED[field](case) if field in _DERIVED else getattr(case, field)
+    return int(value) if isinstance(value, bool) else value
+
+
+def features(case: Case) -> Features:
+    return {field: feature(case, field) for field in FIELDS}

@@ -1,0 +1,166 @@
+"""Draws a mode's batches on a deployment, aiming at edges."""
+
+from specdiff.cases.case import (
+    EXTENDING_MODES,
+    PREFILL_MODES,
+    SPECULATIVE_MODES,
+    Batch,
+    Case,
+    Request,
+)
+from specdiff.cases.choices import Chooser
+from specdiff.cases.deployments import DeadEnd, Steering
+from specdiff.cases.validity import CONTEXT_MARGIN, MAX_BATCH_SIZE, MAY_SPECULATE, problem
+from specdiff.cases.where import Where
+from specdiff.reference.modes import Mode
+
+BATCH_SIZES = (1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 7, 8, 17)
+# Key tile sizes of the kernels, and block sizes of SGLang's metadata kernels.
+TILES = (16, 32, 64, 128, 256, 512)
+LONG_LENGTHS = (1024, 2048, 2048, 4096, 4096, 8192, 16384, 32768)
+DLLM_BLOCKS = (4, 32)
+# Queries times keys of one request: keeps the float64 reference quick.
+MAX_SCORES = 1 << 21
+
+
+def draw_case(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> Case:
+    """A reachable case that meets `where`. Raises DeadEnd if these choices lead to none."""
+    steer = Steering(chooser, where)
+    case = _in_mode(deployment, mode, steer)
+    graph = case.execution == "graph"
+    longest = _longest(case, steer)
+    size = steer.pick("batch_size", BATCH_SIZES if longest <= 1024 else BATCH_SIZES[:7])
+    if size > MAX_BATCH_SIZE:
+        raise DeadEnd
+    case = case.replace(
+        context_len=_context_len(case, longest, steer),
+        padding=steer.pick("padding", (0, 0, 1, 1, 2, 3)) if graph else 0,
+        spare=steer.pick("spare", (0, 0, 1, 3)),
+        seed=chooser.integer(0, 9999),
+    )
+    block = chooser.pick([b for b in DLLM_BLOCKS if longest % b == 0] or [1])
+    case = case.replace(requests=_batch(case, size, longest, block, chooser))
+    if graph:
+        ceiling = min(case.context_len - CONTEXT_MARGIN, longest + 300) // block * block
+        earlier = [
+            _batch(case, chooser.integer(1, case.max_batch_size), ceiling, block, chooser)
+            for _ in range(chooser.pick((0, 1, 1, 2)))
+        ]
+        case = case.replace(earlier=tuple(earlier))
+    if problem(case) or not where.matches(case):
+        raise DeadEnd
+    return case
+
+
+def _in_mode(deployment: Case, mode: Mode, steer: Steering) -> Case:
+    case = deployment.replace(mode=mode)
+    encoder = mode == Mode.EXTEND and bool(steer.trait("bidirectional"))
+    may_speculate = mode in MAY_SPECULATE and not encoder
+    speculates = mode in SPECULATIVE_MODES or (
+        may_speculate
+        and (steer.demands("topk", "steps", "draft_tokens") or steer.chooser.chance(40))
+    )
+    if not speculates:
+        case = case.replace(topk=0, steps=0, draft_tokens=0)
+    executions = ("eager",) if mode in PREFILL_MODES else ("eager", "graph")
+    speculative = case.judged_mode in SPECULATIVE_MODES
+    return case.replace(
+        bidirectional=encoder or mode == Mode.DLLM_EXTEND,
+        execution=steer.pick("execution", executions),
+        host_lens=speculative and bool(steer.trait("host_lens", percent=35)),
+    )
+
+
+def _length(case: Case, chooser: Chooser) -> int:
+    """A short length, most often next to a page, window, chunk or tile boundary."""
+    if chooser.chance(45):
+        return chooser.integer(1, chooser.pick((4, 12, 40, 300)))
+    local = case.window or case.chunk or case.page_size
+    edge = chooser.pick((case.page_size, local, chooser.pick(TILES))) * chooser.integer(1, 3)
+    behind = chooser.pick((1, 2, case.draft_tokens + 1))
+    return max(1, edge + chooser.integer(-behind, 1))
+
+
+def _longest(case: Case, steer: Steering) -> int:
+    chooser = steer.chooser
+    lengths = [_length(case, chooser) for _ in range(4)]
+    if chooser.chance(3):
+        lengths = [chooser.pick(LONG_LENGTHS) + chooser.integer(-2, 1)]
+    if case.mode == Mode.DLLM_EXTEND:
+        block = chooser.pick(DLLM_BLOCKS)
+        lengths = [-(-length // block) * block for length in lengths]
+    contexts = steer.where.values_near_bounds("context_len")
+    if contexts and not steer.where.allows("context_len", max(lengths) + CONTEXT_MARGIN):
+        limit = max(1, contexts[-1] - CONTEXT_MARGIN)
+        lengths = [min(length, limit) for length in lengths]
+    return max(1, steer.pick("seq_len", lengths))
+
+
+def _context_len(case: Case, longest: int, steer: Steering) -> int:
+    tight = longest + CONTEXT_MARGIN
+    if steer.demands("overshoot") or steer.chooser.chance(20):
+        near = tight + steer.chooser.integer(0, case.draft_tokens // 2)
+        return steer.pick("context_len", (max(near, 4), max(near + -near % case.page_size, 4)))
+    roomy = 1 << (tight + case.draft_tokens + case.steps).bit_length()
+    return steer.pick("context_len", (roomy, roomy, 2 * roomy, roomy + 100, max(roomy, 2048)))
+
+
+def _batch(case: Case, size: int, longest: int, block: int, chooser: Chooser) -> Batch:
+    others = [
+        longest if chooser.chance(15) else min(longest, _length(case, chooser))
+        for _ in range(size - 1)
+    ]
+    lengths = chooser.shuffled([longest, *others])
+    decoding = chooser.integer(1, size - 1) if case.mode == Mode.MIXED and size > 1 else 0
+    requests: list[Request] = []
+    for index, length in enumerate(lengths):
+        if case.mode == Mode.DLLM_EXTEND:
+            prefix, extend = (length - 1) // block * block, block
+        elif case.mode in EXTENDING_MODES:
+            extend = 1 if index >= size - decoding else _extend(case, length, chooser)
+            prefix = length - extend
+        else:
+            prefix, extend = max(1, length - (case.judged_mode == Mode.DECODE)), 0
+        shared = 0
+        if requests and chooser.chance(20):
+            pages = min(prefix, requests[0].prefix) // case.page_size
+            shared = chooser.integer(0, pages) * case.page_size
+        requests.append(Request(prefix, extend, _tree(case, chooser), shared))
+    return tuple(requests)
+
+
+def _extend(case: Case, length: int, chooser: Chooser) -> int:
+    if case.bidirectional:
+        if length * length > 8 * MAX_SCORES:
+            raise DeadEnd
+        return length
+    extend = length if chooser.chance(30) else min(length, _length(case, chooser))
+    extend = max(1, min(extend, MAX_SCORES // length))
+    # Cache hits and prefill chunks end on a page boundary; sessions need not.
+    return extend + (length - extend) % case.page_size if chooser.chance(70) else extend
+
+
+def _tree(case: Case, chooser: Chooser) -> tuple[int, ...]:
+    """A tree that EAGLE can grow: level by level, up to topk children for up to topk nodes."""
+    if case.judged_mode != Mode.TARGET_VERIFY or case.topk <= 1:
+        return ()
+    if not 2 <= case.draft_tokens <= 256:
+        raise DeadEnd
+    parents: list[int] = []
+    level = [0]
+    for depth in range(1, case.steps + 1):
+        left = case.draft_tokens - 1 - len(parents)
+        expanded = chooser.shuffled(level)[: case.topk]
+        widest = min(left, len(expanded) * case.topk)
+        fits = (n for n in range(1, widest) if n + _room(n, case.steps - depth, case.topk) >= left)
+        narrowest = next(fits, widest)
+        width = narrowest if chooser.chance(30) else chooser.integer(narrowest, widest)
+        chosen = sorted(chooser.shuffled(expanded * case.topk)[:width], key=expanded.index)
+        level = list(range(len(parents) + 1, len(parents) + 1 + width))
+        parents += chosen
+    return tuple(parents)
+
+
+def _room(width: int, levels: int, topk: int) -> int:
+    """The most nodes that `levels` more levels can hold below a level of `width` nodes."""
+    return min(width, topk) * topk + (levels - 1) * topk * topk if levels else 0

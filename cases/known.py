@@ -1,0 +1,86 @@
+"""The ledger of known issues."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from specdiff.cases.case import Case, Record
+from specdiff.cases.errors import UsageError
+from specdiff.cases.files import read_yaml, require_reachable
+from specdiff.cases.where import Where
+from specdiff.reference.modes import Mode
+
+BUILT_IN_LEDGER = Path(__file__).parent / "known_issues.yaml"
+
+
+class Signature(Record, frozen=True):
+    oracle: str
+    message: str  # a regular expression, searched for in the failure's message
+
+
+class KnownIssue(Record, frozen=True):
+    """A failure is known only if the condition and one of the signatures both match."""
+
+    id: str
+    title: str
+    backends: tuple[str, ...]
+    modes: tuple[Mode, ...]
+    where: str
+    signatures: tuple[Signature, ...]
+    case: Case  # fails on the first of `backends` for as long as the issue is live
+    architectures: tuple[str, ...] = ()  # none: all
+    since: str = ""
+    fixed_in: str = ""
+    upstream: str = ""
+
+    def is_live(self, sglang_version: str, architecture: str) -> bool:
+        if self.architectures and architecture not in self.architectures:
+            return False
+        try:
+            version = Version(sglang_version)
+        except InvalidVersion:
+            return True  # A checkout that states no version may have any issue.
+        too_old = bool(self.since) and version < Version(self.since)
+        return not too_old and not (self.fixed_in and version >= Version(self.fixed_in))
+
+    def explains(self, backend: str, case: Case, oracle: str, message: str) -> bool:
+        return (
+            backend in self.backends
+            and (case.mode in self.modes or case.judged_mode in self.modes)
+            and Where.parse(self.where).matches(case)
+            and any(s.oracle == oracle and re.search(s.message, message) for s in self.signatures)
+        )
+
+
+class Ledger(Record, frozen=True):
+    format: int
+    issues: tuple[KnownIssue, ...]
+
+
+def load_known_issues(extra: Iterable[Path] = ()) -> Sequence[KnownIssue]:
+    issues: dict[str, KnownIssue] = {}
+    for path in (BUILT_IN_LEDGER, *extra):
+        for issue in read_yaml(path, Ledger).issues:
+            if issue.id in issues:
+                raise UsageError(f"{path}: the id {issue.id!r} is taken; choose another")
+            _check(issue, f"{path}, issue {issue.id}")
+            issues[issue.id] = issue
+    return list(issues.values())
+
+
+def _check(issue: KnownIssue, source: str) -> None:
+    require_reachable(issue.case, source)
+    try:
+        in_condition = Where.parse(issue.where).matches(issue.case)
+        for signature in issue.signatures:
+            re.compile(signature.message)
+        for release in filter(None, (issue.since, issue.fixed_in)):
+            Version(release)
+    except (UsageError, re.error, InvalidVersion) as error:
+        raise UsageError(f"{source}: {error}") from error
+    if not (issue.backends and issue.signatures):
+        raise UsageError(f"{source}: name at least one backend and one signature")
+    if not in_condition or issue.case.mode not in issue.modes:
+        raise UsageError(f"{source}: its case lies outside its own modes or condition")

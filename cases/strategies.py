@@ -1,0 +1,32 @@
+"""Hypothesis strategies over the generator that `specdiff run` uses."""
+
+from collections.abc import Sequence
+
+from hypothesis import reject
+from hypothesis import strategies as st
+
+from specdiff.cases.case import Case
+from specdiff.cases.choices import Chooser
+from specdiff.cases.deployments import DeadEnd, draw_deployment
+from specdiff.cases.generate import draw_case
+from specdiff.cases.where import Where
+from specdiff.reference.modes import Mode
+
+
+class _HypothesisChooser(Chooser):
+    def __init__(self, draw: st.DrawFn) -> None:
+        self._draw = draw
+
+    def integer(self, low: int, high: int) -> int:
+        return self._draw(st.integers(low, high))
+
+
+@st.composite
+def cases(draw: st.DrawFn, modes: Sequence[str] = tuple(Mode), where: str = "") -> Case:
+    """Reachable cases of `modes` that meet `where`, which is written as for `--where`."""
+    chooser, conditions = _HypothesisChooser(draw), Where.parse(where)
+    try:
+        deployment = draw_deployment(chooser, conditions)
+        return draw_case(deployment, Mode(chooser.pick(modes)), chooser, conditions)
+    except DeadEnd:
+        reject()

@@ -1,0 +1,172 @@
+"""Which cases a server can reach. Generated, shrunk and loaded cases all pass through here."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from specdiff.cases.case import (
+    EXTENDING_MODES,
+    PREFILL_MODES,
+    SPECULATIVE_MODES,
+    Batch,
+    Case,
+    Request,
+)
+from specdiff.reference.modes import Mode
+
+# The scheduler stops a request this many tokens short of the context length.
+CONTEXT_MARGIN = 2
+MAY_SPECULATE = SPECULATIVE_MODES | {Mode.EXTEND, Mode.IDLE}
+MLA_HEAD_DIM, MLA_VALUE_DIM = 576, 512
+
+MAX_TOKENS = 1 << 19
+MAX_BATCH_SIZE = 512
+MAX_EARLIER_BATCHES = 16
+RANGES = {
+    "q_heads": (1, 256),
+    "kv_heads": (1, 256),
+    "head_dim": (32, MLA_HEAD_DIM),
+    "v_head_dim": (0, MLA_VALUE_DIM),
+    "window": (0, 1 << 20),
+    "chunk": (0, 1 << 20),
+    "softcap": (0, 1000),
+    "topk": (0, 64),
+    "steps": (0, 32),
+    "draft_tokens": (0, 256),
+    "page_size": (1, 1024),
+    "context_len": (4, 1 << 20),
+    "padding": (0, MAX_BATCH_SIZE),
+    "spare": (0, MAX_BATCH_SIZE),
+    "seed": (0, (1 << 63) - 1),
+}
+
+Checks = Iterator[tuple[object, str]]
+
+
+def problem(case: Case) -> str | None:
+    """The first rule that the case breaks, if any."""
+    return next((rule for holds, rule in _checks(case) if not holds), None)
+
+
+def most_draft_tokens(topk: int, steps: int) -> int:
+    """The root, its topk children, and topk children for each of topk nodes per later step."""
+    return 1 + topk + (steps - 1) * topk * topk
+
+
+def _checks(case: Case) -> Checks:
+    # Lazy, so that each rule may rely on those before it.
+    for name, (low, high) in RANGES.items():
+        yield low <= getattr(case, name) <= high, f"{name} must be from {low} to {high}"
+    yield not case.page_size & (case.page_size - 1), "page_size must be a power of two"
+    yield from _model_checks(case)
+    yield from _speculation_checks(case)
+    yield from _execution_checks(case)
+    for batch in case.batches:
+        yield from _batch_checks(case, batch)
+
+
+def _model_checks(case: Case) -> Checks:
+    local = case.window or case.chunk
+    yield case.q_heads % case.kv_heads == 0, "q_heads must be a multiple of kv_heads"
+    yield case.head_dim % 32 == case.v_head_dim % 32 == 0, "head sizes must be multiples of 32"
+    yield not (case.window and case.chunk), "a layer has a window or a chunk, not both"
+    yield case.chunk % case.page_size == 0, "chunk must be a multiple of page_size"
+    yield local or not case.full_layers, "full_layers needs a window or a chunk to differ from"
+    yield not case.swa_pool or (case.window and case.full_layers), (
+        "swa_pool needs a window and full_layers"
+    )
+    if case.mla:
+        shape = (case.kv_heads, case.head_dim, case.v_head_dim)
+        yield shape == (1, MLA_HEAD_DIM, MLA_VALUE_DIM), (
+            f"mla needs kv_heads 1, head_dim {MLA_HEAD_DIM} and v_head_dim {MLA_VALUE_DIM}"
+        )
+        yield not (local or case.sinks or case.softcap or case.bidirectional), (
+            "mla layers have no window, chunk, sinks or softcap, and are causal"
+        )
+    else:
+        yield max(case.head_dim, case.v_head_dim) <= 256, "head sizes over 256 need mla"
+    if case.mode == Mode.DLLM_EXTEND:
+        yield case.bidirectional and not local, "dllm_extend has bidirectional, full layers"
+    elif case.bidirectional:
+        yield case.mode == Mode.EXTEND and not (case.topk or case.chunk), (
+            "bidirectional layers occur in dllm_extend, or in extend without topk or chunk"
+        )
+
+
+def _speculation_checks(case: Case) -> Checks:
+    if not case.topk:
+        yield case.mode not in SPECULATIVE_MODES, f"{case.mode} needs topk, steps and draft_tokens"
+        yield not (case.steps or case.draft_tokens), "steps and draft_tokens need topk"
+    else:
+        yield case.mode in MAY_SPECULATE, f"{case.mode} runs without speculation: leave topk out"
+        fewest = 2 if case.mode == Mode.DRAFT_DECODE else 1
+        yield case.steps >= fewest, f"{case.mode} needs at least {fewest} steps"
+        most = most_draft_tokens(case.topk, case.steps)
+        yield case.steps + 1 <= case.draft_tokens <= most, (
+            f"this topk and steps allow from {case.steps + 1} to {most} draft_tokens"
+        )
+    yield not case.host_lens or case.judged_mode in SPECULATIVE_MODES, (
+        "host_lens is a choice only in speculative modes"
+    )
+
+
+def _execution_checks(case: Case) -> Checks:
+    yield case.max_batch_size <= MAX_BATCH_SIZE, f"a batch has at most {MAX_BATCH_SIZE} rows"
+    yield len(case.earlier) <= MAX_EARLIER_BATCHES, (
+        f"there are at most {MAX_EARLIER_BATCHES} earlier batches"
+    )
+    if case.execution == "graph":
+        yield case.mode not in PREFILL_MODES, f"{case.mode} runs eagerly"
+    else:
+        yield not (case.padding or case.earlier), "padding and earlier need graph execution"
+
+
+def _batch_checks(case: Case, batch: Batch) -> Checks:
+    yield 1 <= len(batch) <= case.max_batch_size, "a batch has from 1 request to the largest size"
+    tokens = sum(r.prefix + case.new_tokens(r) for r in batch)
+    yield tokens <= MAX_TOKENS, f"a batch has at most {MAX_TOKENS} tokens"
+    yield not batch[0].shared, "the first request has no request to share with"
+    if case.mode == Mode.MIXED:
+        yield len(batch) > 1 and batch[-1].extend == 1 and batch[-1].prefix, (
+            "a mixed batch has two or more requests, and the last decodes (extend 1 on a prefix)"
+        )
+    for request in batch:
+        yield from _request_checks(case, request, batch[0])
+
+
+def _request_checks(case: Case, request: Request, first: Request) -> Checks:
+    if case.mode in EXTENDING_MODES:
+        yield request.prefix >= 0 and request.extend >= 1, "prefix must be >= 0 and extend >= 1"
+    else:
+        yield request.prefix >= 1 and not request.extend, (
+            f"{case.mode} needs a prefix of 1 or more, and no extend"
+        )
+    if case.mode == Mode.DLLM_EXTEND:
+        block = case.requests[0].extend
+        yield request.extend == block and request.prefix % block == 0, (
+            "dllm_extend adds one block, of one size, to a prefix of whole blocks"
+        )
+    elif case.bidirectional:
+        yield not request.prefix, "an encoder caches no prefix"
+    yield case.seq_len(request) <= case.context_len - CONTEXT_MARGIN, (
+        f"a request ends at least {CONTEXT_MARGIN} tokens before context_len"
+    )
+    yield 0 <= request.shared <= min(request.prefix, first.prefix), "shared exceeds a prefix"
+    yield request.shared % case.page_size == 0, "shared must be whole pages"
+    if case.judged_mode == Mode.TARGET_VERIFY and case.topk > 1:
+        yield from _tree_checks(case, request.tree)
+    else:
+        yield not request.tree, "only a verify with topk > 1 has a tree"
+
+
+def _tree_checks(case: Case, tree: tuple[int, ...]) -> Checks:
+    yield len(tree) == case.draft_tokens - 1, "a tree lists draft_tokens - 1 parents"
+    depths = [0]
+    for parent in tree:
+        yield 0 <= parent < len(depths), "a node's parent comes before it"
+        depths.append(depths[parent] + 1)
+    yield depths == sorted(depths), "a tree's nodes are ordered by depth"
+    yield depths[-1] <= case.steps, "a tree is at most `steps` deep"
+    yield max(Counter(tree).values()) <= case.topk, "a node has at most topk children"
+    yield max(Counter(depths[p] for p in set(tree)).values()) <= case.topk, (
+        "at most topk nodes of one depth have children"
+    )

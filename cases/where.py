@@ -1,0 +1,88 @@
+"""Conditions on a case's features, such as `topk>1,page_size>1`."""
+
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from specdiff.cases.case import Case
+from specdiff.cases.errors import UsageError, unknown
+from specdiff.cases.features import FIELDS, WORDS, Value, feature
+
+_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_CLAUSE = re.compile(r"\s*(\w+)\s*(==?|!=|[<>]=?)\s*(-?\w+)\s*", re.ASCII)
+_SPELLINGS = {
+    **{"fp16": "float16", "half": "float16", "bf16": "bfloat16"},
+    **{"fp8": "fp8_e4m3", "float8_e4m3fn": "fp8_e4m3", "true": "1", "false": "0"},
+}
+
+
+@dataclass(frozen=True)
+class Clause:
+    field: str
+    comparison: str
+    value: Value
+
+    def allows(self, value: Value) -> bool:
+        return _OPERATORS[self.comparison](value, self.value)
+
+    def __str__(self) -> str:
+        return f"{self.field}{self.comparison}{self.value}"
+
+
+@dataclass(frozen=True)
+class Where:
+    """Clauses that must all hold."""
+
+    clauses: tuple[Clause, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "Where":
+        return cls(tuple(_parse_clause(part) for part in text.split(",") if part.strip()))
+
+    def matches(self, case: Case) -> bool:
+        return all(clause.allows(feature(case, clause.field)) for clause in self.clauses)
+
+    def allows(self, field: str, value: Value) -> bool:
+        return all(clause.allows(value) for clause in self.clauses if clause.field == field)
+
+    def values_near_bounds(self, field: str) -> list[int]:
+        """Numbers to try when a field's usual values are all ruled out."""
+        bounds = [c.value for c in self.clauses if c.field == field and isinstance(c.value, int)]
+        near = {n for b in bounds for n in (b - 1, b, b + 1, 2 * b, 1 << b.bit_length())}
+        return sorted(n for n in near if n >= 0 and self.allows(field, n))
+
+    def __and__(self, other: "Where") -> "Where":
+        return Where(self.clauses + other.clauses)
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self.clauses))
+
+
+def _parse_clause(text: str) -> Clause:
+    if not (match := _CLAUSE.fullmatch(text)):
+        raise UsageError(
+            f"cannot read the condition {text.strip()!r}; write clauses like 'topk>1,page_size=16'"
+            " (in quotes, or the shell takes the > for itself)"
+        )
+    field, comparison, word = match[1], match[2].replace("==", "="), match[3].lower()
+    word = _SPELLINGS.get(word, word)
+    if field not in FIELDS:
+        raise unknown("field", field, FIELDS)
+    if field not in WORDS:
+        if not re.fullmatch(r"-?\d{1,18}", word):
+            raise UsageError(f"{field} is compared with a whole number, not with {match[3]!r}")
+        return Clause(field, comparison, int(word))
+    if comparison not in ("=", "!="):
+        raise UsageError(f"{field} has no order; compare it with = or !=")
+    if word not in WORDS[field]:
+        raise unknown(field, word, WORDS[field])
+    return Clause(field, comparison, word)

@@ -1,0 +1,1 @@
+"""Where suites run: the GPU classes."""

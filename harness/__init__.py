@@ -1,0 +1,1 @@
+"""How cases are tried: backends, oracles, workers, shrinking and the two front ends."""

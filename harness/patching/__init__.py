@@ -1,0 +1,1 @@
+"""Source patches that live in memory."""

@@ -1,0 +1,1 @@
+"""Supervised processes that run cases, since a device assert ruins the one that hits it."""

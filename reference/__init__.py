@@ -1,0 +1,1 @@
+"""What is right: attention over logical tokens, with no notion of pages, slots or SGLang."""

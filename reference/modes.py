@@ -1,0 +1,18 @@
+"""The kinds of forward pass. Free of torch, so that the command line can name them."""
+
+from enum import StrEnum
+
+
+class Mode(StrEnum):
+    """Each of SGLang's ForwardModes by its lower-case name, and multi-step draft decode."""
+
+    EXTEND = "extend"
+    DECODE = "decode"
+    MIXED = "mixed"
+    TARGET_VERIFY = "target_verify"
+    DRAFT_DECODE = "draft_decode"
+    DRAFT_EXTEND_V2 = "draft_extend_v2"
+    SPLIT_PREFILL = "split_prefill"
+    DLLM_EXTEND = "dllm_extend"
+    IDLE = "idle"
+    PREBUILT = "prebuilt"

@@ -1,0 +1,1 @@
+"""Stored results, and the tables made from them."""
