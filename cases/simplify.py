@@ -77,7 +77,9 @@ def _reset(case: Case, *fields: str) -> Case:
 
 
 def _below(n: int) -> list[int]:
-    return sorted(m for m in {0, 1, 2, 3, 4, n // 8, n // 2, n * 3 // 4, n - 2, n - 1} if 0 <= m < n)
+    return sorted(
+        m for m in {0, 1, 2, 3, 4, n // 8, n // 2, n * 3 // 4, n - 2, n - 1} if 0 <= m < n
+    )
 
 
 def _with_batch(case: Case, index: int, batch: Batch) -> Case:
@@ -153,7 +155,9 @@ def _near_limit(case: Case) -> bool:
 
 def _shorter_requests(case: Case, request: Request) -> Iterator[Request]:
     tail = request.prefix % case.page_size
-    same_tail = [tail + pages * case.page_size for pages in _below(request.prefix // case.page_size)]
+    same_tail = [
+        tail + pages * case.page_size for pages in _below(request.prefix // case.page_size)
+    ]
     for prefix in sorted({*same_tail, *_below(request.prefix)}):
         yield replace(request, prefix=prefix, shared=0)
     for extend in _below(request.extend):

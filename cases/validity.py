@@ -71,24 +71,28 @@ def _model_checks(case: Case) -> Checks:
     yield not (case.window and case.chunk), "a layer has a window or a chunk, not both"
     yield case.chunk % case.page_size == 0, "chunk must be a multiple of page_size"
     yield local or not case.full_layers, "full_layers needs a window or a chunk to differ from"
-    yield not case.swa_pool or (case.window and case.full_layers), (
-        "swa_pool needs a window and full_layers"
+    yield (
+        not case.swa_pool or (case.window and case.full_layers),
+        ("swa_pool needs a window and full_layers"),
     )
     if case.mla:
         shape = (case.kv_heads, case.head_dim, case.v_head_dim)
-        yield shape == (1, MLA_HEAD_DIM, MLA_VALUE_DIM), (
-            f"mla needs kv_heads 1, head_dim {MLA_HEAD_DIM} and v_head_dim {MLA_VALUE_DIM}"
+        yield (
+            shape == (1, MLA_HEAD_DIM, MLA_VALUE_DIM),
+            (f"mla needs kv_heads 1, head_dim {MLA_HEAD_DIM} and v_head_dim {MLA_VALUE_DIM}"),
         )
-        yield not (local or case.sinks or case.softcap or case.bidirectional), (
-            "mla layers have no window, chunk, sinks or softcap, and are causal"
+        yield (
+            not (local or case.sinks or case.softcap or case.bidirectional),
+            ("mla layers have no window, chunk, sinks or softcap, and are causal"),
         )
     else:
         yield max(case.head_dim, case.v_head_dim) <= 256, "head sizes over 256 need mla"
     if case.mode == Mode.DLLM_EXTEND:
         yield case.bidirectional and not local, "dllm_extend has bidirectional, full layers"
     elif case.bidirectional:
-        yield case.mode == Mode.EXTEND and not (case.topk or case.chunk), (
-            "bidirectional layers occur in dllm_extend, or in extend without topk or chunk"
+        yield (
+            case.mode == Mode.EXTEND and not (case.topk or case.chunk),
+            ("bidirectional layers occur in dllm_extend, or in extend without topk or chunk"),
         )
 
 
@@ -101,18 +105,21 @@ def _speculation_checks(case: Case) -> Checks:
         fewest = 2 if case.mode == Mode.DRAFT_DECODE else 1
         yield case.steps >= fewest, f"{case.mode} needs at least {fewest} steps"
         most = most_draft_tokens(case.topk, case.steps)
-        yield case.steps + 1 <= case.draft_tokens <= most, (
-            f"this topk and steps allow from {case.steps + 1} to {most} draft_tokens"
+        yield (
+            case.steps + 1 <= case.draft_tokens <= most,
+            (f"this topk and steps allow from {case.steps + 1} to {most} draft_tokens"),
         )
-    yield not case.host_lens or case.judged_mode in SPECULATIVE_MODES, (
-        "host_lens is a choice only in speculative modes"
+    yield (
+        not case.host_lens or case.judged_mode in SPECULATIVE_MODES,
+        ("host_lens is a choice only in speculative modes"),
     )
 
 
 def _execution_checks(case: Case) -> Checks:
     yield case.max_batch_size <= MAX_BATCH_SIZE, f"a batch has at most {MAX_BATCH_SIZE} rows"
-    yield len(case.earlier) <= MAX_EARLIER_BATCHES, (
-        f"there are at most {MAX_EARLIER_BATCHES} earlier batches"
+    yield (
+        len(case.earlier) <= MAX_EARLIER_BATCHES,
+        (f"there are at most {MAX_EARLIER_BATCHES} earlier batches"),
     )
     if case.execution == "graph":
         yield case.mode not in PREFILL_MODES, f"{case.mode} runs eagerly"
@@ -126,8 +133,9 @@ def _batch_checks(case: Case, batch: Batch) -> Checks:
     yield tokens <= MAX_TOKENS, f"a batch has at most {MAX_TOKENS} tokens"
     yield not batch[0].shared, "the first request has no request to share with"
     if case.mode == Mode.MIXED:
-        yield len(batch) > 1 and batch[-1].extend == 1 and batch[-1].prefix, (
-            "a mixed batch has two or more requests, and the last decodes (extend 1 on a prefix)"
+        yield (
+            len(batch) > 1 and batch[-1].extend == 1 and batch[-1].prefix,
+            ("a mixed batch has two or more requests, and the last decodes (extend 1 on a prefix)"),
         )
     for request in batch:
         yield from _request_checks(case, request, batch[0])
@@ -137,18 +145,21 @@ def _request_checks(case: Case, request: Request, first: Request) -> Checks:
     if case.mode in EXTENDING_MODES:
         yield request.prefix >= 0 and request.extend >= 1, "prefix must be >= 0 and extend >= 1"
     else:
-        yield request.prefix >= 1 and not request.extend, (
-            f"{case.mode} needs a prefix of 1 or more, and no extend"
+        yield (
+            request.prefix >= 1 and not request.extend,
+            (f"{case.mode} needs a prefix of 1 or more, and no extend"),
         )
     if case.mode == Mode.DLLM_EXTEND:
         block = case.requests[0].extend
-        yield request.extend == block and request.prefix % block == 0, (
-            "dllm_extend adds one block, of one size, to a prefix of whole blocks"
+        yield (
+            request.extend == block and request.prefix % block == 0,
+            ("dllm_extend adds one block, of one size, to a prefix of whole blocks"),
         )
     elif case.bidirectional:
         yield not request.prefix, "an encoder caches no prefix"
-    yield case.seq_len(request) <= case.context_len - CONTEXT_MARGIN, (
-        f"a request ends at least {CONTEXT_MARGIN} tokens before context_len"
+    yield (
+        case.seq_len(request) <= case.context_len - CONTEXT_MARGIN,
+        (f"a request ends at least {CONTEXT_MARGIN} tokens before context_len"),
     )
     yield 0 <= request.shared <= min(request.prefix, first.prefix), "shared exceeds a prefix"
     yield request.shared % case.page_size == 0, "shared must be whole pages"
@@ -167,6 +178,7 @@ def _tree_checks(case: Case, tree: tuple[int, ...]) -> Checks:
     yield depths == sorted(depths), "a tree's nodes are ordered by depth"
     yield depths[-1] <= case.steps, "a tree is at most `steps` deep"
     yield max(Counter(tree).values()) <= case.topk, "a node has at most topk children"
-    yield max(Counter(depths[p] for p in set(tree)).values()) <= case.topk, (
-        "at most topk nodes of one depth have children"
+    yield (
+        max(Counter(depths[p] for p in set(tree)).values()) <= case.topk,
+        ("at most topk nodes of one depth have children"),
     )

@@ -1,0 +1,51 @@
+"""The combinations that a run covers before it searches at random."""
+
+import itertools
+
+from specdiff.cases.case import SPECULATIVE_MODES, Case
+from specdiff.cases.where import Where
+from specdiff.reference.modes import Mode
+
+TRAITS = (
+    *("window>0", "swa_pool=1", "full_layers=1", "chunk>0", "sinks=1", "softcap>0"),
+    *("kv_dtype=fp8_e4m3", "unequal_heads=1", "bidirectional=1", "mla=1", "overshoot>0"),
+)
+EXECUTIONS = ("execution=graph", "execution=eager")
+TREES = ("topk>1", "topk=1")
+PAGES = ("page_size>1", "page_size=1")
+PLAIN = Where.parse(
+    "window=0,chunk=0,sinks=0,softcap=0,kv_dtype=auto,unequal_heads=0,mla=0,overshoot=0"
+)
+# Speculative tokens that cross several page boundaries: too rare to leave to chance.
+ACROSS_PAGES = "page_size=2,steps>=5"
+
+_CONDITIONS = {text: Where.parse(text) for text in (*TRAITS, *EXECUTIONS, *TREES, *PAGES)}
+_MODE_NAMES = {mode.value for mode in Mode}
+
+Pair = tuple[str, str]
+
+
+def grid(mode: Mode) -> list[Where]:
+    """Execution by tree by page size."""
+    trees = (*TREES, *(() if mode in SPECULATIVE_MODES else ("topk=0",)))
+    pages = (*PAGES, *((ACROSS_PAGES,) if mode in SPECULATIVE_MODES else ()))
+    return [Where.parse(",".join(cell)) for cell in itertools.product(EXECUTIONS, trees, pages)]
+
+
+def all_pairs(modes: list[Mode]) -> list[Pair]:
+    """Each trait with each mode, execution, tree, page size and other trait."""
+    others = (*(mode.value for mode in modes), *EXECUTIONS, *TREES, *PAGES)
+    return [*itertools.product(TRAITS, others), *itertools.combinations(TRAITS, 2)]
+
+
+def demands(pair: Pair, modes: list[Mode]) -> tuple[list[Mode], Where]:
+    if pair[1] in _MODE_NAMES:
+        return [Mode(pair[1])], _CONDITIONS[pair[0]]
+    return modes, _CONDITIONS[pair[0]] & _CONDITIONS[pair[1]]
+
+
+def pairs_in(case: Case) -> set[Pair]:
+    held = [text for text, where in _CONDITIONS.items() if where.matches(case)]
+    return {
+        pair for pair in itertools.combinations([*held, case.mode.value], 2) if pair[0] in TRAITS
+    }

@@ -1,0 +1,1 @@
+"""One record per backend: what it needs, what it refuses, and what drives it."""

@@ -1,0 +1,77 @@
+"""SGLang's backends. Each refusal names the check in SGLang or the kernel that it mirrors."""
+
+from specdiff.cases.case import PREFILL_MODES
+from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.backends.record import Backend, Refusal
+from specdiff.reference.modes import Mode
+
+HOPPER, BLACKWELL, SM120 = Architecture.HOPPER, Architecture.BLACKWELL, Architecture.SM120
+
+_NO_DLLM = Refusal(
+    "SGLang serves diffusion models with flashinfer or triton (_dllm_attention_backend)",
+    modes=(Mode.DLLM_EXTEND,),
+)
+_NO_PAGED_LOCAL_TREES = tuple(
+    Refusal(
+        "FlashAttention asserts page size 1 for tree verify on a model with local layers"
+        " (_init_sliding_window_attn_spec_metadata)",
+        f"{trait}>0,topk>1,page_size>1",
+    )
+    for trait in ("window", "chunk")
+)
+
+FA3 = Backend(
+    "fa3",
+    needs=("sgl_kernel",),
+    refusals=(
+        Refusal(
+            "FA3 needs SM80 to SM90 (create_flashattention_v3_backend)",
+            architectures=(BLACKWELL, SM120),
+        ),
+        _NO_DLLM,
+        *_NO_PAGED_LOCAL_TREES,
+    ),
+)
+
+FA4 = Backend(
+    "fa4",
+    needs=("sgl_kernel", "cutlass", "quack"),
+    cases_per_deployment=8,
+    refusals=(
+        Refusal("FA4 has no paged kernel for SM120 (_flash_attn_fwd)", architectures=(SM120,)),
+        _NO_DLLM,
+        *_NO_PAGED_LOCAL_TREES,
+        Refusal("SGLang refuses fa4 for Llama 4, the model with chunked layers", "chunk>0"),
+        Refusal("FA4 takes FP8 only on SM100 (_flash_attn_fwd)", "kv_dtype!=auto", (), (HOPPER,)),
+        Refusal("FA4 runs MLA only on SM100 (_flash_attn_fwd)", "mla=1", (), (HOPPER,)),
+        Refusal(
+            "on SM100 SGLang sets fa4's page size to 128 (_fa4_page_constraint)",
+            "page_size!=128,topk<=1,mla=0",
+            architectures=(BLACKWELL,),
+        ),
+    ),
+)
+
+TRTLLM_MHA = Backend(
+    "trtllm_mha",
+    needs=("sgl_kernel", "flashinfer"),
+    cases_per_deployment=16,
+    sink_dtype="float32",
+    refusals=(
+        _NO_DLLM,
+        Refusal(
+            "trtllm_mha prefills only on SM100 (_handle_attention_backend_compatibility)",
+            modes=tuple(PREFILL_MODES),
+            architectures=(HOPPER, SM120),
+        ),
+        Refusal("trtllm_mha takes only topk 1 (_handle_eagle_family)", "topk>1"),
+        *(
+            Refusal("trtllm_mha takes pages of 16 to 128 (_mla_backend_page_constraints)", where)
+            for where in ("page_size<16", "page_size>128")
+        ),
+        Refusal("trtllm_mha refuses MLA models (create_trtllm_mha_backend)", "mla=1"),
+        Refusal("TRT-LLM's kernels take one head size for K and V", "unequal_heads=1"),
+    ),
+)
+
+BUILT_IN = (FA3, FA4, TRTLLM_MHA)

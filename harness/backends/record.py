@@ -1,0 +1,43 @@
+"""What specdiff knows about a backend."""
+
+from dataclasses import dataclass
+
+from specdiff.cases.case import Case
+from specdiff.cases.where import Where
+from specdiff.ci.gpu_classes import Architecture
+from specdiff.reference.modes import Mode
+
+SGLANG_DRIVER = "specdiff.harness.sglang_adapter.driver:run"
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Cases that SGLang or the kernel turns away. The empty default of a field matches all."""
+
+    reason: str
+    where: str = ""
+    modes: tuple[Mode, ...] = ()
+    architectures: tuple[Architecture, ...] = ()
+
+    def covers(self, case: Case, architecture: Architecture) -> bool:
+        return (
+            (not self.architectures or architecture in self.architectures)
+            and (not self.modes or case.mode in self.modes)
+            and Where.parse(self.where).matches(case)
+        )
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    # `module:function`, called in a worker as function(backend, workload, lane) -> Observation.
+    driver: str = SGLANG_DRIVER
+    refusals: tuple[Refusal, ...] = ()
+    # Top-level modules without which the real kernels cannot run.
+    needs: tuple[str, ...] = ()
+    # Above 1 for kernels that compile for each deployment, to spread that cost.
+    cases_per_deployment: int = 1
+    sink_dtype: str = "bfloat16"
+
+    def refusal(self, case: Case, architecture: Architecture) -> str | None:
+        return next((r.reason for r in self.refusals if r.covers(case, architecture)), None)

@@ -1,0 +1,179 @@
+"""The `specdiff` command."""
+
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from specdiff.cases.errors import UsageError
+from specdiff.cases.files import convert, load_case
+from specdiff.cases.where import Where
+from specdiff.harness.doctor import diagnose
+from specdiff.harness.engine import Engine
+from specdiff.harness.narrate import describe_result
+from specdiff.harness.session import Exit, Session, announce, default_out, exit_code
+from specdiff.harness.settings import (
+    DEFAULT_TIMEOUT,
+    HELP,
+    Search,
+    Target,
+    parse_modes,
+    require_positive,
+    split_names,
+)
+from specdiff.reports.store import RunFolder
+
+MAX_DEFAULT_WORKERS = 8
+
+app = typer.Typer(
+    help="Differential tests for SGLang's speculative-decoding attention backends.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _option(name: str, metavar: str | None = None) -> Any:
+    flag = "--" + name.replace("_", "-")
+    return typer.Option(flag, help=HELP[name], metavar=metavar, show_default=False)
+
+
+Backends = Annotated[list[str] | None, _option("backend", "A,B")]
+SGLang = Annotated[str | None, _option("sglang", "RELEASE|PATH")]
+Device = Annotated[str, _option("device", "DEVICE")]
+GPUClass = Annotated[str | None, _option("gpu_class", "LABEL")]
+Revert = Annotated[str | None, _option("revert_pr", "N")]
+KeepGuards = Annotated[bool, _option("keep_guards")]
+Patches = Annotated[list[str] | None, _option("patch", "FILE")]
+NoKnown = Annotated[bool, _option("no_known")]
+Ledgers = Annotated[list[str] | None, _option("known", "FILE")]
+Timeout = Annotated[float, _option("timeout", "S")]
+
+
+def _target(context: typer.Context) -> Target:
+    given = {name: context.params.get(name) for name in Target.__struct_fields__}
+    lists = {name: tuple(given[name] or ()) for name in ("patches", "ledgers")}
+    return Target(**{name: v for name, v in (given | lists).items() if v is not None})
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    backend: Backends = None,
+    mode: Annotated[list[str] | None, _option("mode", "A,B")] = None,
+    where: Annotated[list[str] | None, _option("where", "CONDITIONS")] = None,
+    seed: Annotated[int, _option("seed", "N")] = 0,
+    cases: Annotated[int | None, _option("cases", "N")] = None,
+    seconds: Annotated[float | None, _option("seconds", "S")] = None,
+    workers: Annotated[
+        int | None, typer.Option("-n", "--workers", help="Default: one a core, up to 8.")
+    ] = None,
+    exit_first: Annotated[
+        bool, typer.Option("-x", "--exitfirst", help="Stop at the first failure.")
+    ] = False,
+    no_known: NoKnown = False,
+    ledgers: Ledgers = None,
+    out: Annotated[Path | None, _option("out", "DIR")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Finish the run in --out, with its own options.")
+    ] = False,
+    sglang: SGLang = None,
+    device: Device = "auto",
+    gpu_class: GPUClass = None,
+    revert_pr: Revert = None,
+    keep_guards: KeepGuards = False,
+    patches: Patches = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+) -> Exit:
+    """Search for cases on which a backend differs from the reference."""
+    require_positive("-n", workers)
+    folder = RunFolder(out or default_out())
+    target = _target(context)
+    search = Search(
+        backends=split_names(backend),
+        modes=parse_modes(mode),
+        where=str(Where.parse(",".join(where or ()))),
+        seed=seed,
+        cases=cases,
+        seconds=seconds,
+        exit_first=exit_first,
+    )
+    if resume:
+        if out is None:
+            raise UsageError("--resume needs the folder of the run; add --out DIR")
+        target, search = _stored_options(folder)
+    else:
+        folder.require_unused()
+    cores = min(len(os.sched_getaffinity(0)), MAX_DEFAULT_WORKERS)
+    with Engine(target, search.backends, workers or cores) as engine:
+        return Session(engine, search, folder).run(resume=resume)
+
+
+def _stored_options(folder: RunFolder) -> tuple[Target, Search]:
+    stored = folder.run()
+    target = convert(folder.path, stored.options.get("target"), Target)
+    # A run stays on the lane that it began on.
+    device = "cuda" if stored.kernels == "real" else "cpu"
+    search = convert(folder.path, stored.options.get("search"), Search)
+    return msgspec.structs.replace(target, device=device), search
+
+
+@app.command()
+def replay(
+    context: typer.Context,
+    case_file: Annotated[Path, typer.Argument(metavar="CASE.json", show_default=False)],
+    backend: Backends = None,
+    no_known: NoKnown = False,
+    ledgers: Ledgers = None,
+    sglang: SGLang = None,
+    device: Device = "auto",
+    gpu_class: GPUClass = None,
+    revert_pr: Revert = None,
+    keep_guards: KeepGuards = False,
+    patches: Patches = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+) -> Exit:
+    """Run one stored case, on the backend that its file names unless --backend is given."""
+    stored = load_case(case_file)
+    backends = split_names(backend) or split_names([stored.backend or ""])
+    with Engine(_target(context), backends) as engine:
+        announce(engine)
+        results = [engine.check(name, stored.case) for name in engine.backends]
+    print(*map(describe_result, results), sep="\n")
+    return exit_code([result.verdict for result in results])
+
+
+@app.command()
+def doctor(
+    context: typer.Context,
+    sglang: SGLang = None,
+    device: Device = "auto",
+    gpu_class: GPUClass = None,
+) -> Exit:
+    """Show what is installed, what can run here, and why the rest cannot."""
+    print(*diagnose(_target(context)), sep="\n")
+    return Exit.CLEAN
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled job is a Ctrl-C.
+    try:
+        sys.exit(app(standalone_mode=False))
+    except UsageError as error:
+        print(f"specdiff: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        sys.exit(Exit.USAGE)
+    except Exception as error:
+        # Typer's own usage errors, whose class lives in click or in typer by version.
+        if format_message := getattr(error, "format_message", None):
+            message = format_message()
+            is_help = message.startswith("Usage:")
+            print(message if is_help else f"specdiff: {message} See --help.", file=sys.stderr)
+            sys.exit(Exit.USAGE)
+        traceback.print_exc()
+        sys.exit(Exit.ERROR)

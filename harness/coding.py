@@ -1,0 +1,51 @@
+"""The count code behind the visibility oracle.
+
+With Q = 0 attention is the mean of the values seen. Each token's V is 1 in one channel of one
+probe layer and 0 elsewhere, so output times key count is the number of keys seen per channel.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+# bfloat16 keeps 8 bits and a kernel may round several times: counts stay exact up to here.
+MARKS_PER_CHANNEL = 32
+
+
+@dataclass(frozen=True)
+class CountCode:
+    tokens: int
+    channels: int
+
+    @property
+    def passes(self) -> int:
+        return -(-self.tokens // (self.channels * MARKS_PER_CHANNEL))
+
+    @property
+    def codings(self) -> int:
+        """Tokens that share a channel in the first coding differ in the second.
+
+        So a swap of any two tokens shows, and a token's pair of channels names it.
+        """
+        return 1 if self.tokens <= self.channels else 2
+
+    @property
+    def layers(self) -> int:
+        return self.codings * self.passes
+
+    def cells(self, device: torch.device) -> Tensor:
+        """[codings, tokens]: where each token is marked, as `layer * channels + channel`."""
+        token = torch.arange(self.tokens, device=device)
+        lap = token // self.channels
+        coding = torch.arange(self.codings, device=device)[:, None]
+        layer = coding * self.passes + lap // MARKS_PER_CHANNEL
+        return layer * self.channels + (token + coding * lap) % self.channels
+
+    def marks(self, dtype: torch.dtype, device: torch.device) -> Tensor:
+        """[layers, tokens, channels]."""
+        cells = self.cells(device)
+        marks = torch.zeros(self.layers, self.tokens, self.channels, dtype=dtype, device=device)
+        token = torch.arange(self.tokens, device=device)
+        marks[cells // self.channels, token, cells % self.channels] = 1
+        return marks

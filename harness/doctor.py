@@ -1,0 +1,44 @@
+"""`specdiff doctor`: what is installed, what can run here, and why the rest cannot."""
+
+from specdiff.harness.backends.registry import all_backends
+from specdiff.harness.machine import (
+    PACKAGES,
+    choose_lane,
+    missing_modules,
+    package_versions,
+    real_lane,
+)
+from specdiff.harness.plan import Plan
+from specdiff.cases.where import Where
+from specdiff.harness.settings import Target
+from specdiff.harness.sglang_source import DEFAULT_RELEASE, find_sglang
+from specdiff.reference.modes import Mode
+
+
+def diagnose(target: Target) -> list[str]:
+    lane, _ = choose_lane(target.device, target.gpu_class)
+    versions, real = package_versions(), real_lane()
+    sglang = find_sglang(target.sglang, fetch=False)
+    unfetched = f"not here yet; the first run fetches {target.sglang or DEFAULT_RELEASE}"
+    lines = [
+        "installed",
+        *(f"  {name:20}{versions.get(name, 'not installed')}" for name in ("python", *PACKAGES)),
+        f"  {'sglang':20}{f'{sglang.version} in {sglang.root}' if sglang else unfetched}",
+        f"GPU: {f'cannot be used, because {real}' if isinstance(real, str) else real.device_name}",
+        f"a run uses {lane}",
+    ]
+    for name, backend in all_backends().items():
+        missing = ", ".join(missing_modules(backend))
+        if missing:
+            kernels = f"real kernels need {missing}"
+        else:
+            kernels = "real kernels need a GPU" if isinstance(real, str) else "real kernels run"
+        plan = Plan(backend, lane.architecture, list(Mode), Where(), seed=0)
+        lines += ["", f"{name}: {kernels}", f"  modes: {', '.join(plan.modes) or 'none'}"]
+        reasons = {
+            refusal.reason: None
+            for refusal in backend.refusals
+            if lane.architecture in (refusal.architectures or (lane.architecture,))
+        }
+        lines += [f"  unsupported: {reason}" for reason in reasons]
+    return lines

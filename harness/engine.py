@@ -1,0 +1,148 @@
+"""The one engine behind the command line and pytest: cases in, results out."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from specdiff.cases.case import Case
+from specdiff.cases.errors import UsageError
+from specdiff.cases.features import features
+from specdiff.cases.known import load_known_issues
+from specdiff.cases.patches import load_patches, load_revert
+from specdiff.cases.validity import problem
+from specdiff.harness.backends.record import SGLANG_DRIVER
+from specdiff.harness.backends.registry import DEFAULT_BACKENDS, find_backend
+from specdiff.harness.machine import choose_lane, missing_modules, package_versions
+from specdiff.harness.patching.sources import patched_sources
+from specdiff.harness.settings import Search, Target
+from specdiff.harness.sglang_source import find_sglang
+from specdiff.harness.workers.messages import Job, Outcome, Setup
+from specdiff.harness.workers.pool import Pool
+from specdiff.reports.records import Result, Run
+
+
+class Engine:
+    """Checks every option when it is built. Workers start with the first case; close() ends them."""
+
+    def __init__(self, target: Target, backends: Iterable[str] = (), workers: int = 1) -> None:
+        self.target, self.workers = target, workers
+        self.lane, why_emulated = choose_lane(target.device, target.gpu_class)
+        self.notices = [f"emulating, because {why_emulated}"] if why_emulated else []
+        self.backends = self._usable(tuple(backends))
+        issues = load_known_issues(map(Path, target.ledgers))
+        revert = load_revert(target.revert) if target.revert else None
+        if target.keep_guards and not revert:
+            raise UsageError("--keep-guards has no revert to apply to; add --revert-pr N")
+        patches = (
+            [*revert.patches, *(() if target.keep_guards else revert.guards)] if revert else []
+        )
+        patches += [patch for path in target.patches for patch in load_patches(Path(path))]
+
+        uses_sglang = any(find_backend(name).driver == SGLANG_DRIVER for name in self.backends)
+        self.sglang = find_sglang(target.sglang) if uses_sglang else None
+        root, version = (self.sglang.root, self.sglang.version) if self.sglang else (None, "")
+        self.known_issues = [i for i in issues if i.is_live(version, self.lane.architecture)]
+        sources = patched_sources(patches, root)
+        self._setup = Setup(self.lane, self.backends, str(root) if root else None, sources)
+
+    def __enter__(self) -> "Engine":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if pool := vars(self).pop("pool", None):
+            pool.close()
+
+    @cached_property
+    def pool(self) -> Pool:
+        return Pool(self._setup, self.workers, self.target.timeout)
+
+    def check(self, backend: str, case: Case) -> Result:
+        """Runs one case."""
+        if backend not in self.backends:
+            raise UsageError(
+                f"this engine runs {', '.join(self.backends)}; build one for {backend}"
+            )
+        if rule := problem(case):
+            raise UsageError(f"this is not a case that a server can reach: {rule}")
+        job = Job(backend, case)
+        return self.refuse(job) or next(self.run([job]))
+
+    def run(self, jobs: Iterable[Job]) -> Iterator[Result]:
+        return (self.judge(job, outcome) for job, outcome in self.pool.run(jobs))
+
+    def refuse(self, job: Job) -> Result | None:
+        reason = find_backend(job.backend).refusal(job.case, self.lane.architecture)
+        return self._result(job, verdict="unsupported", message=reason) if reason else None
+
+    def judge(self, job: Job, outcome: Outcome) -> Result:
+        result = self._result(job, **msgspec.structs.asdict(outcome))
+        for issue in self.known_issues if result.failed else ():
+            if issue.explains(job.backend, job.case, outcome.oracle or "", outcome.message):
+                verdict = result.verdict if self.target.no_known else "known"
+                return msgspec.structs.replace(result, verdict=verdict, known_issue=issue.id)
+        return result
+
+    def replay_command(self, case_file: Path) -> str:
+        """With the options that the failure may depend on."""
+        target = self.target
+        words = ["specdiff", "replay", str(case_file)]
+        for option, value in (
+            ("--sglang", target.sglang),
+            ("--device", None if target.device == "auto" else target.device),
+            ("--gpu-class", target.gpu_class),
+            ("--revert-pr", target.revert),
+            *(("--patch", path) for path in target.patches),
+        ):
+            words += [option, value] if value else []
+        words += ["--keep-guards"] * target.keep_guards + ["--no-known"] * target.no_known
+        return shlex.join(words)
+
+    def describe_run(self, command: list[str], search: Search) -> Run:
+        target = self.target
+        guards = " (guards kept)" if target.keep_guards else ""
+        resolved = msgspec.structs.replace(target, revert_pr=target.revert or "0")
+        return Run(
+            command=shlex.join(command),
+            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            seed=search.seed,
+            patches=[f"revert {target.revert}{guards}"] * bool(target.revert) + [*target.patches],
+            device=self.lane.device_name,
+            kernels=self.lane.kernels,
+            architecture=self.lane.architecture.value,
+            versions=package_versions() | ({"sglang": self.sglang.version} if self.sglang else {}),
+            options=msgspec.to_builtins({"target": resolved, "search": search}),
+        )
+
+    def _usable(self, asked_for: tuple[str, ...]) -> tuple[str, ...]:
+        usable = []
+        for backend in map(find_backend, asked_for or DEFAULT_BACKENDS):
+            missing = ", ".join(missing_modules(backend)) if self.lane.real else ""
+            if not missing:
+                usable.append(backend.name)
+            elif asked_for:
+                raise UsageError(
+                    f"{backend.name} needs {missing}; install that, or use --device cpu to emulate"
+                )
+            else:
+                self.notices.append(f"leaving out {backend.name}, which needs {missing}")
+        return tuple(usable)
+
+    def _result(self, job: Job, **outcome: object) -> Result:
+        case = job.case
+        return Result(
+            case_id=case.id,
+            case=case,
+            features=features(case),
+            backend=job.backend,
+            mode=case.mode.value,
+            execution=case.execution,
+            kernels=self.lane.kernels,
+            **outcome,  # type: ignore[arg-type]
+        )

@@ -1,0 +1,53 @@
+"""Runs one case in this process and judges it."""
+
+import pkgutil
+import traceback
+
+import torch
+
+from specdiff.cases.case import Case
+from specdiff.harness.backends.record import Backend
+from specdiff.harness.faults import Violation, describe, is_device_fault
+from specdiff.harness.kernels.taps import Logged, logging_launches
+from specdiff.harness.lane import Lane
+from specdiff.harness.observation import Observation
+from specdiff.harness.oracles.numeric import check_numeric
+from specdiff.harness.oracles.visibility import check_visibility
+from specdiff.harness.oracles.writes import check_writes
+from specdiff.harness.workers.messages import Outcome
+from specdiff.harness.workload import Workload
+
+
+def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
+    try:
+        with torch.no_grad(), logging_launches() as launches:
+            try:
+                workload = Workload(case, torch.device(lane.device))
+                observation = pkgutil.resolve_name(backend.driver)(backend, workload, lane)
+                return Outcome("pass", headroom=judge(workload, observation))
+            except Violation as violation:
+                if lane.real:
+                    torch.cuda.synchronize()  # A pending device fault belongs to this case.
+                message = str(violation)
+                if violation.oracle in ("numeric", "visibility") and launches:
+                    message += "\n" + _blame(launches)
+                return Outcome("fail", violation.oracle, violation.cause, message)
+    except Exception as error:
+        if is_device_fault(error):
+            return Outcome("crash", "crash", "device fault", describe(error).split(" Search ")[0])
+        return Outcome("error", None, type(error).__name__, traceback.format_exc(limit=-6))
+
+
+def judge(workload: Workload, observation: Observation) -> float:
+    """Applies the oracles, the most telling first. Returns the numeric headroom."""
+    check_writes(workload, observation)
+    check_visibility(workload, observation)
+    return check_numeric(workload, observation)
+
+
+def _blame(launches: list[Logged]) -> str:
+    for entry in launches:
+        if not entry.agrees_with_stand_in():
+            kernel = entry.launch.kernel
+            return f"the kernel is at fault: {kernel}'s stand-in gives another answer"
+    return "the metadata is at fault: the stand-in kernel gives the same answer"

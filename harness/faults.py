@@ -1,0 +1,61 @@
+"""Who is to blame for an exception: the code under test, or specdiff."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class Violation(Exception):
+    """The code under test did something wrong. `cause` is alike for failures of one kind."""
+
+    def __init__(self, oracle: str, cause: str, message: str) -> None:
+        super().__init__(message)
+        self.oracle, self.cause = oracle, cause
+
+
+class HarnessFault(Exception):
+    """specdiff cannot judge this call, for instance because a stand-in does not model it."""
+
+
+class Fake:
+    """Base of the objects that stand in for SGLang's: what they lack is specdiff's fault."""
+
+
+def is_device_fault(error: BaseException) -> bool:
+    """Whether the CUDA context is lost. Such errors surface in whichever call syncs next."""
+    text = str(error).lower()
+    signs = ("device-side assert", "illegal memory access", "illegal instruction")
+    return any(sign in text for sign in (*signs, "misaligned address", "launch failure"))
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+
+
+@contextmanager
+def under_test() -> Iterator[None]:
+    """Around calls into the code under test: an exception from it is a failure of the case."""
+    try:
+        yield
+    except (Violation, HarnessFault):
+        raise
+    except Exception as error:
+        if is_device_fault(error) or "OutOfMemory" in type(error).__name__:
+            raise
+        if isinstance(error, AttributeError) and isinstance(error.obj, Fake):
+            raise HarnessFault(f"SGLang wants more than specdiff provides: {error}") from error
+        frames = traceback.extract_tb(error.__traceback__)
+        if Path(frames[-1].filename).parent.name == "sglang_adapter":
+            raise  # Our own lines between two of SGLang's calls.
+        place = _innermost_place(frames)
+        cause = f"{type(error).__name__} in {place}"
+        raise Violation("exception", cause, f"{describe(error)} [{place}]") from error
+
+
+def _innermost_place(frames: traceback.StackSummary) -> str:
+    # SGLang's own frame says more than the torch or kernel frame below it, and is the same on
+    # both lanes.
+    in_sglang = [frame for frame in frames if "sglang" in Path(frame.filename).parts]
+    frame = (in_sglang or frames)[-1]
+    return f"{Path(frame.filename).name}:{frame.name}"

@@ -1,0 +1,105 @@
+"""Graph capture and replay: a real CUDA graph on a GPU, a recording of operations on a CPU."""
+
+from collections.abc import Callable
+from functools import cache, partial, wraps
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_leaves
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Graph(Generic[T]):
+    """Captures `forward`. Each replay refreshes the tensors in `outputs`."""
+
+    def __init__(
+        self,
+        forward: Callable[[], T],
+        device: torch.device,
+        after_warm_up: Callable[[], None] | None = None,
+    ) -> None:
+        self._graph: torch.cuda.CUDAGraph | _Recording
+        if device.type != "cuda":
+            with _Recording() as self._graph:
+                self.outputs = forward()
+            return
+        forward()  # JIT kernels cannot be compiled during a capture.
+        if after_warm_up:
+            after_warm_up()
+        self._graph = torch.cuda.CUDAGraph()
+        torch.cuda.synchronize()
+        # torch.cuda.graph() would also collect garbage, which takes longer than a whole case.
+        with torch.cuda.stream(_capture_stream()):
+            self._graph.capture_begin()
+            try:
+                self.outputs = forward()
+            finally:
+                self._graph.capture_end()
+        torch.cuda.synchronize()
+
+    def replay(self) -> None:
+        self._graph.replay()
+
+
+@cache
+def _capture_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()
+
+
+class _Recording(TorchDispatchMode):
+    """Freezes what a CUDA graph freezes: each operation's buffers and Python scalars.
+
+    Replay runs no Python of the backend's, so rebinding a tensor after capture has no effect.
+    """
+
+    active: "_Recording | None" = None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.operations: list[tuple[Callable[[], Any], Any]] = []
+
+    def __enter__(self) -> "_Recording":
+        _Recording.active = self
+        super().__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _Recording.active = None
+        super().__exit__(*exception)
+
+    def __torch_dispatch__(
+        self, func: Any, types: object, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        operation = partial(func, *args, **(kwargs or {}))
+        result = operation()
+        if not func.is_view and "empty" not in func.__name__:
+            self.operations.append((operation, result))
+        return result
+
+    def replay(self) -> None:
+        for operation, captured in self.operations:
+            for old, new in zip(tree_leaves(captured), tree_leaves(operation()), strict=True):
+                if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
+                    old.copy_(new)
+
+
+def as_kernel(function: Callable[P, T]) -> Callable[P, T]:
+    """Makes a CPU function one recorded operation, which reads its tensors anew at each replay."""
+
+    @wraps(function)
+    def kernel(*args: P.args, **kwargs: P.kwargs) -> T:
+        recording, _Recording.active = _Recording.active, None
+        if recording is None:
+            return function(*args, **kwargs)
+        try:
+            with _disable_current_modes():
+                result = function(*args, **kwargs)
+        finally:
+            _Recording.active = recording
+        recording.operations.append((partial(function, *args, **kwargs), result))
+        return result
+
+    return kernel

@@ -1,0 +1,101 @@
+"""FA4's `flash_attn_varlen_func`, called with a page table."""
+
+import inspect
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless
+from specdiff.harness.kernels.taps import emulate
+
+# The threads that load pages on Hopper; each must get at least one key of a tile.
+HOPPER_LOADER_THREADS = 128
+
+
+def launch_of(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    qv: Tensor | None = None,
+    cu_seqlens_q: Tensor | None = None,
+    seqused_k: Tensor | None = None,
+    max_seqlen_q: int = 1,
+    page_table: Tensor | None = None,
+    softmax_scale: float = 1.0,
+    causal: bool = False,
+    softcap: float | None = None,
+    window_size: tuple[int | None, int | None] = (None, None),
+    learnable_sink: Tensor | None = None,
+    k_descale: Tensor | None = None,
+    v_descale: Tensor | None = None,
+    **_others: object,
+) -> Launch | None:
+    if page_table is None or seqused_k is None or cu_seqlens_q is None:
+        return None
+    left, right = window_size
+    return Launch(
+        *("FA4", q, k, v, page_table, seqused_k, cu_seqlens_q, max_seqlen_q),
+        scale=softmax_scale,
+        out_dtype=torch.bfloat16 if q.element_size() == 1 else q.dtype,
+        left=left,
+        right=0 if causal else right,
+        softcap=softcap or 0.0,
+        sinks=learnable_sink,
+        qv=qv,
+        k_descale=k_descale,
+        v_descale=v_descale,
+    )
+
+
+_MODELLED = {*inspect.signature(launch_of).parameters, "num_splits", "pack_gqa", "max_seqlen_k"}
+
+
+def flash_attn_varlen_func(
+    architecture: Architecture, *, return_lse: bool = False, **arguments: Any
+) -> tuple[Tensor, Tensor | None]:
+    launch = launch_of(**arguments)
+    others = {name: value for name, value in arguments.items() if name not in _MODELLED}
+    not_modelled("FA4", **others, unpaged_calls=launch is None)
+    assert launch is not None
+    _refuse(launch, architecture)
+    out, lse = emulate(launch)
+    return out, lse if return_lse else None
+
+
+def _refuse(launch: Launch, architecture: Architecture) -> None:
+    def require(condition: object, message: str) -> None:
+        refuse_unless(condition, message, AssertionError)
+
+    q, k, v = launch.q, launch.k, launch.v
+    blackwell = architecture == Architecture.BLACKWELL
+    for name in ("table", "lengths", "starts"):
+        require(getattr(launch, name).dtype == torch.int32, f"{name} must be int32")
+    require(
+        len(launch.table) == len(launch.lengths) == len(launch.starts) - 1, "batch sizes differ"
+    )
+    require(k.shape == (*v.shape[:3], q.shape[2]), "k and v must have the same pages")
+    require(q.dtype == k.dtype == v.dtype, f"q.dtype {q.dtype} != k.dtype {k.dtype}")
+    require(q.shape[1] % k.shape[2] == 0, "num_head must be divisible by num_head_kv")
+    require(launch.sinks is None or launch.sinks.dtype == torch.bfloat16, "sinks must be bfloat16")
+    require(blackwell or q.element_size() == 2, "FP8 is only supported on SM100")
+    require(blackwell or launch.qv is None, "only support Blackwell arch with qv")
+    require(architecture != Architecture.SM120, "Paged KV not supported on SM 12.0")
+    if architecture == Architecture.HOPPER:
+        tile = _hopper_key_tile(launch)
+        refuse_unless(
+            tile >= HOPPER_LOADER_THREADS or k.shape[1] == tile,
+            "Expected size in shape to be strictly positive, but got 0",
+            ValueError,
+        )
+
+
+def _hopper_key_tile(launch: Launch) -> int:
+    dim, local = launch.q.shape[2], launch.left is not None
+    if dim <= 128:
+        return 128
+    if dim <= 192:
+        return 96 if local else 128 if launch.v.shape[3] <= 128 else 112
+    return 64 if local else 80

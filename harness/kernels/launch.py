@@ -1,0 +1,59 @@
+"""One call of a paged attention kernel, in terms common to all of them."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from specdiff.harness.faults import HarnessFault
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Holds the caller's own tensors, so after a graph replay it shows the replayed batch.
+
+    Masks are aligned bottom-right: a row's last query sits at its last key. `left` and `right`
+    are how many keys a query sees on each side of its own, None for all.
+    """
+
+    kernel: str
+    q: Tensor  # [queries, heads, d]
+    k: Tensor  # [pages, page_size, kv_heads, d]
+    v: Tensor
+    table: Tensor  # [rows, pages a row]
+    lengths: Tensor  # [rows]
+    query_starts: Tensor | None  # [rows + 1]; None: max_queries in every row
+    max_queries: int
+    scale: float
+    out_dtype: torch.dtype
+    left: int | None = None
+    right: int | None = None
+    softcap: float = 0.0
+    sinks: Tensor | None = None
+    qv: Tensor | None = None  # MLA: a second query part, multiplied with V
+    k_descale: Tensor | None = None  # [rows, kv_heads]
+    v_descale: Tensor | None = None
+    out_scale: float = 1.0
+
+    @property
+    def starts(self) -> Tensor:
+        if self.query_starts is not None:
+            return self.query_starts
+        return torch.arange(0, len(self.q) + 1, self.max_queries, device=self.q.device)
+
+
+def refuse_unless(condition: object, message: str, error: type[Exception] = RuntimeError) -> None:
+    """For a stand-in to refuse what its kernel refuses."""
+    if not condition:
+        raise error(message)
+
+
+def not_modelled(kernel: str, **arguments: object) -> None:
+    """Raises if any argument is in use: ignoring one would make the stand-in lenient."""
+    used = [
+        name
+        for name, value in arguments.items()
+        if isinstance(value, Tensor) or value not in (None, False, 0)
+    ]
+    if used:
+        raise HarnessFault(f"the {kernel} stand-in does not model {', '.join(used)}")

@@ -1,0 +1,96 @@
+"""Where attention kernels are called, on either lane: each launch is checked and logged."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from specdiff.harness.faults import HarnessFault, describe
+from specdiff.harness.graphs import as_kernel
+from specdiff.harness.kernels.launch import Launch
+from specdiff.harness.kernels.paged import paged_attention
+from specdiff.harness.oracles.bounds import check_launch
+
+# How far a kernel may be from its stand-in, in rounding steps of its largest output.
+AGREEMENT_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Logged:
+    launch: Launch
+    output: Tensor
+
+    def agrees_with_stand_in(self) -> bool:
+        expected = paged_attention(self.launch)[0].float()
+        step = torch.finfo(self.launch.v.dtype).eps * (1 + self.launch.softcap)
+        # Rows with fewer keys than queries are padding, and their output is arbitrary.
+        counts = self.launch.starts.diff()
+        real = (self.launch.lengths >= counts) | (self.launch.right is None)
+        rows = real.repeat_interleave(counts)
+        expected, output = (t[: len(rows)][rows] for t in (expected, self.output.float()))
+        allowed = AGREEMENT_STEPS * step * expected.abs().flatten(1).amax(1)
+        return bool(((output - expected).abs().flatten(1).amax(1) <= allowed).all())
+
+
+_log: list[Logged] = []
+
+
+@contextmanager
+def logging_launches() -> Iterator[list[Logged]]:
+    """Collects the launches made inside, instead of any enclosing collector."""
+    global _log
+    outer, _log = _log, []
+    try:
+        yield _log
+    finally:
+        _log = outer
+
+
+def report_launches(launches: list[Logged]) -> None:
+    """Adds a replayed graph's launches to the current collection."""
+    _log.extend(launches)
+
+
+def check_launches(launches: list[Logged]) -> None:
+    # Layers share their metadata, so most launches repeat another's.
+    distinct = {
+        (entry.launch.table.data_ptr(), entry.launch.lengths.data_ptr()): entry.launch
+        for entry in launches
+    }
+    for launch in distinct.values():
+        check_launch(launch)
+
+
+def tapped(kernel: Callable[..., Any], launch_of: Callable[..., Launch | None]) -> Any:
+    """A real kernel, with its bounds checked first. `launch_of` has the kernel's signature."""
+
+    @wraps(kernel)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        launch = launch_of(*args, **kwargs)
+        if launch is None:
+            return kernel(*args, **kwargs)
+        repeated = any(
+            entry.launch.table is launch.table and entry.launch.lengths is launch.lengths
+            for entry in _log[-2:]
+        )
+        if not repeated and not torch.cuda.is_current_stream_capturing():
+            check_launch(launch)
+        result = kernel(*args, **kwargs)
+        _log.append(Logged(launch, result[0] if isinstance(result, tuple) else result))
+        return result
+
+    return call
+
+
+@as_kernel
+def emulate(launch: Launch) -> tuple[Tensor, Tensor]:
+    """What stand-ins run, once they have refused what their kernel refuses."""
+    check_launch(launch)
+    try:
+        return paged_attention(launch)
+    except (RuntimeError, IndexError) as error:
+        raise HarnessFault(f"the {launch.kernel} stand-in broke: {describe(error)}") from error

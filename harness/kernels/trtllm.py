@@ -1,0 +1,106 @@
+"""FlashInfer's TRT-LLM calls: XQA on Hopper and SM120, trtllm-gen on Blackwell."""
+
+import inspect
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.graphs import as_kernel
+from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless
+from specdiff.harness.kernels.taps import emulate
+
+PAGE_SIZES = (16, 32, 64, 128)
+
+
+def launch_of(
+    *,
+    query: Tensor,
+    kv_cache: tuple[Tensor, Tensor],
+    block_tables: Tensor,
+    seq_lens: Tensor,
+    bmm1_scale: float = 1.0,
+    bmm2_scale: float = 1.0,
+    window_left: int = -1,
+    sinks: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    q_len_per_req: int | None = 1,
+    max_q_len: int | None = None,
+    cum_seq_lens_q: Tensor | None = None,
+    causal: bool = True,
+    **_others: object,
+) -> Launch:
+    k, v = (cache.transpose(1, 2) for cache in kv_cache)  # They come as [pages, heads, page, d].
+    return Launch(
+        *("TRT-LLM", query, k, v, block_tables, seq_lens, cum_seq_lens_q),
+        max_queries=max_q_len or q_len_per_req or 1,
+        scale=bmm1_scale,
+        out_dtype=out_dtype or query.dtype,
+        left=None if window_left < 0 else window_left,
+        right=0 if causal else None,
+        sinks=sinks,
+        out_scale=bmm2_scale,
+    )
+
+
+# The last four only size the launch, or repeat what the modelled arguments say.
+_MODELLED = {
+    *inspect.signature(launch_of).parameters,
+    *("workspace_buffer", "max_seq_len", "max_kv_len", "batch_size", "cum_seq_lens_kv"),
+}
+
+
+def batch_decode(architecture: Architecture, **arguments: Any) -> Tensor:
+    launch = _checked_launch(arguments)
+    if architecture != Architecture.BLACKWELL:
+        refuse_unless(launch.query_starts is None, "xqa takes no cum_seq_lens_q", ValueError)
+        refuse_unless(launch.q.dtype == launch.out_dtype, _SAME_DTYPE, AssertionError)
+        # A mask is not modelled, so a call that gets this far has none.
+        refuse_unless(launch.max_queries == 1, _MASK_REQUIRED, AssertionError)
+    return emulate(launch)[0]
+
+
+def batch_context(architecture: Architecture, **arguments: Any) -> Tensor:
+    refuse_unless(architecture == Architecture.BLACKWELL, "Unsupported architecture")
+    return emulate(_checked_launch(arguments))[0]
+
+
+_SAME_DTYPE = "Output and query must have the same dtype"
+_MASK_REQUIRED = "Mask is required for speculative decoding"
+
+
+def _checked_launch(arguments: dict[str, Any]) -> Launch:
+    not_modelled("TRT-LLM", **{k: v for k, v in arguments.items() if k not in _MODELLED})
+    launch = launch_of(**arguments)
+    page_size = launch.k.shape[1]
+    refuse_unless(page_size in PAGE_SIZES, f"Invalid page_size: {page_size}", ValueError)
+    refuse_unless(launch.q.shape[2] <= 256, "Invalid head_dim", ValueError)
+    # The kernels do not check these, and would read the memory as another type or shape.
+    refuse_unless(
+        launch.table.dtype == launch.lengths.dtype == torch.int32, "indices must be int32"
+    )
+    refuse_unless(launch.sinks is None or launch.sinks.dtype == torch.float32, "sinks must be fp32")
+    rows = len(launch.starts) - 1
+    refuse_unless(len(launch.table) == len(launch.lengths) == rows, "batch sizes must be equal")
+    refuse_unless(launch.k.shape == launch.v.shape, "K and V caches must have one shape")
+    return launch
+
+
+@as_kernel
+def fused_fp8_qkv_kv_cache(
+    q: Tensor | None,
+    k: Tensor,
+    v: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    cache_loc: Tensor,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
+) -> Tensor | None:
+    """Stores K and V in an FP8 cache, and casts Q if one is given."""
+    fp8 = torch.float8_e4m3fn
+    for values, cache, scale in ((k, k_cache, k_scale), (v, v_cache, v_scale)):
+        scaled = values.float().flatten(1) / (1.0 if scale is None else scale)
+        cache.view(torch.uint8).flatten(1)[cache_loc] = scaled.to(fp8).view(torch.uint8)
+    return None if q is None else q.flatten(1).to(fp8)

@@ -1,0 +1,92 @@
+"""What this machine has, and which lane that allows."""
+
+import ctypes
+import importlib.metadata
+import importlib.util
+import json
+import platform
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+
+from specdiff.cases.errors import UsageError, unknown
+from specdiff.ci.gpu_classes import Architecture, architecture_of, architecture_with
+from specdiff.harness.backends.record import Backend
+from specdiff.harness.lane import Lane
+
+DEVICES = ("auto", "cpu", "cuda")
+PACKAGES = (
+    *("specdiff", "torch", "triton", "transformers", "sglang-kernel", "flashinfer-python"),
+    *("flash-attn-4", "nvidia-cutlass-dsl"),
+)
+_ASK_TORCH = (
+    "import json, torch;"
+    "print(json.dumps([torch.cuda.get_device_name(), torch.cuda.get_device_capability()[0]]))"
+)
+
+
+@dataclass(frozen=True)
+class GPU:
+    name: str
+    major_capability: int
+
+
+@cache
+def find_gpu() -> GPU | str:
+    """The first visible GPU, or why there is none."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return "there is no NVIDIA driver"
+    # In another process: the supervisor neither imports torch nor holds a CUDA context.
+    asked = subprocess.run([sys.executable, "-c", _ASK_TORCH], capture_output=True, text=True)
+    if asked.returncode:
+        return f"torch finds no GPU ({''.join(asked.stderr.strip().splitlines()[-1:])[:150]})"
+    return GPU(*json.loads(asked.stdout.splitlines()[-1]))
+
+
+def missing_modules(backend: Backend) -> list[str]:
+    return [name for name in backend.needs if importlib.util.find_spec(name) is None]
+
+
+def real_lane() -> Lane | str:
+    """The lane of this machine's GPU, or why it has none."""
+    gpu = find_gpu()
+    if isinstance(gpu, str):
+        return gpu
+    architecture = architecture_with(gpu.major_capability)
+    if architecture is None:
+        return f"the {gpu.name} is none of {', '.join(Architecture)}"
+    if importlib.util.find_spec("sgl_kernel") is None:
+        return "SGLang's kernels (sglang-kernel) are not installed"
+    return Lane("real", architecture, gpu.name)
+
+
+def choose_lane(device: str, gpu_class: str | None) -> tuple[Lane, str | None]:
+    """The lane, and why it is the emulated one if the user did not ask for that."""
+    if device not in DEVICES:
+        raise unknown("device", device, DEVICES)
+    wanted = architecture_of(gpu_class) if gpu_class else None
+    emulated = Lane("emulated", wanted or Architecture.HOPPER)
+    if device == "cpu" or (device, gpu_class) == ("auto", "cpu"):
+        return emulated, None
+    real = real_lane()
+    if isinstance(real, str):
+        if device == "cuda":
+            raise UsageError(f"--device cuda cannot run: {real}; use --device cpu to emulate")
+        return emulated, real
+    if wanted not in (None, real.architecture):
+        raise UsageError(
+            f"--gpu-class {gpu_class} is {wanted}, but the GPU is a {real.device_name};"
+            " add --device cpu to emulate that class"
+        )
+    return real, None
+
+
+def package_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in PACKAGES:
+        for distribution in importlib.metadata.distributions(name=package):
+            versions.setdefault(package, distribution.version)
+    return versions

@@ -1,0 +1,56 @@
+"""What a backend did with a workload. The oracles judge this and nothing else."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from specdiff.harness.workload import Layer, Workload
+
+# What unused slots hold. Finite, since a kernel may multiply them by zero; within FP8's range.
+K_POISON, V_POISON = 8.0, 256.0
+
+
+@dataclass(frozen=True)
+class Cache:
+    """One layer's buffers, [slots, kv_heads, d], and the slot of each token. MLA has no `v`.
+
+    `scratch` lists slots that the backend may fill as it likes.
+    """
+
+    k: Tensor
+    v: Tensor | None
+    slots: Tensor
+    scratch: Tensor
+
+    def contents(
+        self, workload: Workload, layer: Layer
+    ) -> Iterator[tuple[str, Tensor, Tensor, Tensor]]:
+        """For K and V: the name, the buffer, what each token stores, and the poison.
+
+        All as integers: equal means bit for bit, and torch cannot index FP8.
+        """
+        k_poison = V_POISON if self.v is None else K_POISON
+        parts = [("K", self.k, layer.k, workload.k_scale, k_poison)]
+        if self.v is not None:
+            parts.append(("V", self.v, layer.v, workload.v_scale, V_POISON))
+        bits = torch.uint8 if workload.case.fp8 else torch.int16
+        for name, buffer, values, scale, poison in parts:
+            stored = (values / scale).to(workload.kv_dtype) if workload.case.fp8 else values
+            filler = torch.tensor(poison).to(workload.kv_dtype).view(bits)
+            yield name, buffer.view(bits), stored.view(bits), filler
+
+    def fill(self, workload: Workload, layer: Layer) -> None:
+        """The state before the pass: prefixes cached, poison everywhere else."""
+        cached = slice(workload.new_tokens, None)
+        for _, buffer, stored, poison in self.contents(workload, layer):
+            buffer.fill_(poison)
+            buffer[self.slots[cached]] = stored[cached]
+
+
+@dataclass(frozen=True)
+class Observation:
+    outputs: list[Tensor]  # for each layer: [new tokens, heads, v_head_dim]
+    caches: list[Cache]
+    changed_inputs: list[str] = field(default_factory=list)

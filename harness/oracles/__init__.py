@@ -1,0 +1,1 @@
+"""Pure functions that judge an observation. Each raises a Violation, or returns."""

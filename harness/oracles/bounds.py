@@ -1,0 +1,40 @@
+"""A kernel's lengths and page table stay inside the memory that they describe."""
+
+import torch
+
+from specdiff.harness.faults import Violation
+from specdiff.harness.kernels.launch import Launch
+
+
+def check_launch(launch: Launch) -> None:
+    """Names what a kernel would do silently. Malformed arguments are the kernel's to refuse."""
+    table, lengths, starts = (t.cpu() for t in (launch.table, launch.lengths, launch.starts))
+    if table.dim() != 2 or not len(table) == len(lengths) == len(starts) - 1 or not len(table):
+        return
+
+    def violation(cause: str, detail: str) -> Violation:
+        return Violation("bounds", cause, f"{launch.kernel} {detail}")
+
+    pages, page_size = launch.v.shape[:2]
+    capacity = table.shape[1] * page_size
+    if (outside := (lengths > capacity) | (lengths < 0)).any():
+        row = int(outside.nonzero()[0])
+        raise violation(
+            "length beyond the page table",
+            f"row {row} has {int(lengths[row])} keys, but its page table holds {capacity}"
+            f" ({table.shape[1]} pages of {page_size})",
+        )
+    queries = starts.diff()
+    if queries.min() < 0 or queries.max() > launch.max_queries or starts[-1] > len(launch.q):
+        raise violation(
+            "query offsets",
+            f"has query offsets {starts.tolist()[:12]} for {len(launch.q)} queries,"
+            f" at most {launch.max_queries} a row",
+        )
+    used = torch.arange(table.shape[1]) * page_size < lengths[:, None]
+    if (outside := used & ((table < 0) | (table >= pages))).any():
+        row, column = outside.nonzero()[0].tolist()
+        raise violation(
+            "page outside the pool",
+            f"row {row} reads page {int(table[row, column])}, but the pool has {pages}",
+        )

@@ -1,0 +1,67 @@
+"""Applies a patch to a module's text, with the rules of SGLang's `source_patcher`."""
+
+import ast
+import difflib
+
+from specdiff.cases.errors import UsageError
+from specdiff.cases.patches import Edit, Patch
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def patch_function(source: str, function: Function, patch: Patch) -> str:
+    lines = source.split("\n")
+    start = min(node.lineno for node in (function, *function.decorator_list)) - 1
+    end = function.end_lineno
+    own = lines[start:end]
+    for edit in patch.edits:
+        own = _apply(own, edit, patch.target, start + 1)
+    patched = "\n".join([*lines[:start], *own, *lines[end:]])
+    tree = _parse(patched, patch.target)
+    if not patch.preamble.strip():
+        return patched
+    functions = (n for n in ast.walk(tree) if isinstance(n, Function) and n.lineno > start)
+    first = min(functions, key=lambda node: node.lineno).body[0]
+    lines = patched.split("\n")
+    lines[first.lineno - 1 : first.lineno - 1] = _indented(patch.preamble, " " * first.col_offset)
+    patched = "\n".join(lines)
+    _parse(patched, patch.target)
+    return patched
+
+
+def _parse(source: str, target: str) -> ast.Module:
+    try:
+        compile(source, target, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"the patched {target} is not Python: {error}; mend the edit") from error
+    return ast.parse(source)
+
+
+def _indented(text: str, indent: str) -> list[str]:
+    return [indent + line if line.strip() else "" for line in text.strip().splitlines()]
+
+
+def _apply(lines: list[str], edit: Edit, target: str, first_line: int) -> list[str]:
+    wanted = [line.strip() for line in edit.match.strip().splitlines()]
+    if not wanted:
+        raise UsageError(f"an edit of {target} has an empty match; quote the lines to change")
+    if sum(bool(text.strip()) for text in (edit.replacement, edit.prepend, edit.append)) > 1:
+        raise UsageError(f"an edit of {target} may have only one of replacement, prepend, append")
+    bare = [line.strip() for line in lines]
+    windows = [bare[at : at + len(wanted)] for at in range(max(1, len(bare) - len(wanted) + 1))]
+    found = [at for at, window in enumerate(windows) if window == wanted]
+    if len(found) > 1:
+        raise UsageError(f"{wanted[0]!r} occurs {len(found)} times in {target}; match more lines")
+    if not found:
+        texts = [" ".join(window) for window in windows]
+        nearest = difflib.get_close_matches(" ".join(wanted), texts, n=1, cutoff=0)[0]
+        raise UsageError(
+            f"the patch does not apply: {target} has no {' '.join(wanted)[:200]!r}; nearest is line"
+            f" {first_line + texts.index(nearest)}, {nearest[:200]!r}; update the match or choose"
+            " another --sglang"
+        )
+    start, end = found[0], found[0] + len(wanted)
+    indent = lines[start][: len(lines[start]) - len(lines[start].lstrip())]
+    kept = lines[start:end] if edit.prepend.strip() or edit.append.strip() else []
+    before, after = (_indented(t, indent) for t in (edit.prepend, edit.append + edit.replacement))
+    return [*lines[:start], *before, *kept, *after, *lines[end:]]

@@ -1,0 +1,98 @@
+"""Which cases a search runs on a backend, and in what order. Depends on nothing but its inputs."""
+
+import itertools
+from collections.abc import Iterator
+from functools import cached_property
+
+from specdiff.cases import coverage
+from specdiff.cases.case import SPECULATIVE_MODES, Case
+from specdiff.cases.choices import SeededChooser
+from specdiff.cases.deployments import DeadEnd, draw_deployment
+from specdiff.cases.generate import draw_case
+from specdiff.cases.where import Where
+from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.backends.record import Backend
+from specdiff.reference.modes import Mode
+
+ATTEMPTS = 400
+SPECULATIVE_WEIGHT = 4
+# Cases that share a deployment are this far apart, so that workers compile different kernels.
+INTERLEAVED_DEPLOYMENTS = 16
+
+
+class Plan:
+    def __init__(
+        self,
+        backend: Backend,
+        architecture: Architecture,
+        modes: list[Mode],
+        where: Where,
+        seed: int,
+    ) -> None:
+        self.backend, self._architecture = backend, architecture
+        self._where, self._seed = where, seed
+        self.modes: list[Mode] = []
+        self.refused: list[Case] = []  # one for each mode in which the backend takes no case
+        for mode in sorted(modes, key=lambda mode: mode not in SPECULATIVE_MODES):
+            if self._draw([mode], Where(), "probe", attempts=5 * ATTEMPTS):
+                self.modes.append(mode)
+            elif case := self._draw([mode], Where(), "probe", refusable=True):
+                self.refused.append(case)
+
+    @cached_property
+    def covering(self) -> list[Case]:
+        """A plain case for each cell of each mode's grid, then cases for all pairs of traits."""
+        grids = [[(mode, cell) for cell in coverage.grid(mode)] for mode in self.modes]
+        cases = []
+        for mode, cell in filter(None, itertools.chain(*itertools.zip_longest(*grids))):
+            label = f"{mode},{cell}"
+            case = self._draw([mode], cell & coverage.PLAIN, label)
+            if case := case or self._draw([mode], cell, label):
+                cases.append(case)
+        covered = set().union(*map(coverage.pairs_in, cases))
+        for pair in coverage.all_pairs(self.modes) if self.modes else ():
+            if pair in covered:
+                continue
+            if case := self._draw(*coverage.demands(pair, self.modes), ",".join(pair)):
+                cases.append(case)
+                covered |= coverage.pairs_in(case)
+        return cases
+
+    def __iter__(self) -> Iterator[Case]:
+        """Endless, unless the backend takes none of the modes."""
+        yield from self.covering
+        weighted = [
+            mode
+            for mode in self.modes
+            for _ in range(SPECULATIVE_WEIGHT if mode in SPECULATIVE_MODES else 1)
+        ]
+        reuse = self.backend.cases_per_deployment
+        for index in itertools.count() if self.modes else ():
+            lap, position = divmod(index, INTERLEAVED_DEPLOYMENTS)
+            mode = SeededChooser(self._seed, "mode", index).pick(weighted)
+            if case := self._draw([mode], Where(), index, deployment=(lap // reuse, position)):
+                yield case
+
+    def _draw(
+        self,
+        modes: list[Mode],
+        extra: Where,
+        label: object,
+        *,
+        deployment: object = None,
+        attempts: int = ATTEMPTS,
+        refusable: bool = False,
+    ) -> Case | None:
+        where = self._where & extra
+        for attempt in range(attempts):
+            chooser = SeededChooser(self._seed, label, attempt)
+            # A few batches are tried on each deployment, so that it is seldom given up.
+            settings = SeededChooser(self._seed, "deployment", deployment or label, attempt // 2)
+            try:
+                deployed = draw_deployment(settings, where)
+                case = draw_case(deployed, chooser.pick(modes), chooser, where)
+            except DeadEnd:
+                continue
+            if refusable or not self.backend.refusal(case, self._architecture):
+                return case
+        return None

@@ -1,0 +1,89 @@
+"""The options of a run, as both the command line and pytest give them."""
+
+import math
+import os
+from collections.abc import Iterable
+
+import msgspec
+
+from specdiff.cases.errors import UsageError, unknown
+from specdiff.reference.modes import Mode
+
+REVERT_VARIABLE = "SGLANG_DEBUG_REVERT_PR"
+
+HELP = {
+    "backend": "Backends, separated by commas. Default: fa3, fa4 and trtllm_mha.",
+    "mode": f"Modes, separated by commas: {', '.join(Mode)}. Default: all.",
+    "where": "Steer the generator, as in 'topk>1,page_size>1'.",
+    "seed": "One seed gives the same cases on any machine.",
+    "cases": "Cases for each backend.",
+    "seconds": "Stop searching after this long. Start-up and shrinking do not count.",
+    "no_known": "Report known issues as failures.",
+    "known": "A ledger of your own known issues. May be repeated.",
+    "out": "Folder for run.json, results.jsonl and failures/.",
+    "sglang": "A release or a checkout. Default: the installed SGLang, else 0.5.17.",
+    "device": "auto, cpu (emulated kernels) or cuda (real kernels).",
+    "gpu_class": "Whose code paths to take on a CPU: hopper, blackwell, sm120 or a runner label.",
+    "revert_pr": f"Reverse-apply a historical fix, as {REVERT_VARIABLE} does.",
+    "keep_guards": "Keep the assertions that came with the reverted fix.",
+    "patch": "Apply a source_patcher YAML file, in memory. May be repeated.",
+    "timeout": "Seconds after which a case counts as hung.",
+}
+DEFAULT_TIMEOUT = 600.0  # A case may have to compile a kernel.
+
+
+class Target(msgspec.Struct, frozen=True, kw_only=True):
+    """The code under test, and where it runs."""
+
+    sglang: str | None = None
+    device: str = "auto"
+    gpu_class: str | None = None
+    revert_pr: str | None = None
+    keep_guards: bool = False
+    patches: tuple[str, ...] = ()
+    no_known: bool = False
+    ledgers: tuple[str, ...] = ()
+    timeout: float = DEFAULT_TIMEOUT
+
+    def __post_init__(self) -> None:
+        require_positive("--timeout", self.timeout)
+
+    @property
+    def revert(self) -> str | None:
+        """The option, else SGLang's variable. 0 means none, as it does to SGLang."""
+        name = (self.revert_pr or os.environ.get(REVERT_VARIABLE, "")).strip().lstrip("#")
+        return None if name in ("", "0") else name
+
+
+class Search(msgspec.Struct, frozen=True, kw_only=True):
+    """Which cases to try. Empty `backends` and `modes` mean the defaults."""
+
+    backends: tuple[str, ...] = ()
+    modes: tuple[Mode, ...] = ()
+    where: str = ""
+    seed: int = 0
+    cases: int | None = None
+    seconds: float | None = None
+    exit_first: bool = False
+
+    def __post_init__(self) -> None:
+        require_positive("--cases", self.cases)
+        require_positive("--seconds", self.seconds)
+
+
+def require_positive(option: str, value: float | None) -> None:
+    if value is not None and not 0 < value < math.inf:
+        raise UsageError(f"{option} is {value:g}; give a number above 0")
+
+
+def split_names(values: Iterable[str] | None) -> tuple[str, ...]:
+    names = (name.strip() for value in values or () for name in value.split(","))
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
+def parse_modes(values: Iterable[str] | None) -> tuple[Mode, ...]:
+    names = [name.lower() for name in split_names(values)]
+    for name in names:
+        if name not in list(Mode):
+            raise unknown("mode", name, Mode)
+    return tuple(map(Mode, names))

@@ -1,0 +1,83 @@
+"""Empty modules in place of packages that SGLang imports but never uses on the paths under test."""
+
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import sys
+from types import ModuleType
+from typing import Any, NoReturn
+
+from specdiff.harness.faults import HarnessFault
+
+# Replaced only where they are not installed.
+OPTIONAL_PACKAGES = (
+    *("IPython", "aiohttp", "compressed_tensors", "einops", "fastapi", "gguf"),
+    *("partial_json_parser", "sentencepiece", "setproctitle", "starlette", "torchvision"),
+    *("uvicorn", "xgrammar"),
+)
+# Always replaced when emulating. SGLang has fallbacks for sgl_kernel's other submodules, which
+# an empty module would defeat.
+KERNEL_MODULES = ("sgl_kernel", "sgl_kernel.flash_attn", "sgl_kernel.kvcacheio")
+
+
+class _InertType(type):
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _InertType(name, (Inert,), {})
+
+
+class Inert(metaclass=_InertType):
+    """Can be subclassed, built and named in annotations. An instance can do nothing."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        pass
+
+    def __class_getitem__(cls, item: object) -> type:
+        return cls
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *args: object) -> dict[str, str]:
+        return {"type": "any"}
+
+
+class _EmptyModule(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+        def missing(*args: object, **kwargs: object) -> NoReturn:
+            raise HarnessFault(f"SGLang called {self.__name__}.{name}, which has no stand-in")
+
+        value = _InertType(name, (Inert,), {}) if name[0].isupper() else missing
+        setattr(self, name, value)
+        return value
+
+
+class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def __init__(self, packages: list[str]) -> None:
+        self._packages = packages
+
+    def find_spec(
+        self, fullname: str, path: object = None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if fullname in KERNEL_MODULES or fullname.partition(".")[0] in self._packages:
+            return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
+        return None
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
+        return _EmptyModule(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+def replace_absent_packages() -> None:
+    absent = [name for name in OPTIONAL_PACKAGES if importlib.util.find_spec(name) is None]
+    if "torchvision" in absent:
+        # transformers must find torchvision missing, not empty. SGLang's configs then still
+        # register image processors with it when they are imported.
+        importlib.import_module("transformers.processing_utils")
+        importlib.import_module("transformers.modeling_utils")
+        vars(sys.modules["transformers"])["AutoImageProcessor"] = _InertType("Absent", (Inert,), {})
+    sys.meta_path.insert(0, _Finder(absent))

@@ -1,0 +1,179 @@
+"""Takes a workload through one of SGLang's backends."""
+
+from typing import Any
+
+import torch
+from sglang.srt.layers.attention.attention_registry import ATTENTION_BACKENDS
+from sglang.srt.managers.overlap_utils import decide_needs_cpu_seq_lens
+from sglang.srt.mem_cache import allocation_sizing
+from sglang.srt.speculative.draft_utils import DraftBackendFactory
+from torch import Tensor
+
+from specdiff.cases.case import SPECULATIVE_MODES, Request
+from specdiff.harness.backends.record import Backend
+from specdiff.harness.faults import Violation, under_test
+from specdiff.harness.guards import GuardBands
+from specdiff.harness.kernels.taps import logging_launches
+from specdiff.harness.lane import Lane
+from specdiff.harness.observation import Cache, Observation
+from specdiff.harness.placement import PlacedBatch, Placement, slots_by_token
+from specdiff.harness.sglang_adapter.batches import Batches
+from specdiff.harness.sglang_adapter.model import Model
+from specdiff.harness.sglang_adapter.replay import GraphRunner, Outputs, request_width
+from specdiff.harness.sglang_adapter.runner import Runner, copies_prefix_tails, server_args_for
+from specdiff.harness.workload import Workload
+from specdiff.reference.modes import Mode
+
+
+def run(backend: Backend, workload: Workload, lane: Lane) -> Observation:
+    with server_args_for(backend.name, workload.case, lane.device) as server_args:
+        return _Server(backend, workload, server_args).observe()
+
+
+class _Server:
+    """One deployment, from start-up to the judged batch."""
+
+    def __init__(self, backend: Backend, workload: Workload, server_args: Any) -> None:
+        self._workload, self._server_args = workload, server_args
+        case = self._case = workload.case
+        extra = allocation_sizing.get_req_to_token_extra_context_len(server_args)
+        self._columns = case.context_len + extra
+        self._placement = Placement(case, self._columns, self._reserve)
+        runner = self._runner = Runner(workload, server_args, self._placement, self._columns)
+        graphed = case.execution == "graph"
+        tokens = case.max_batch_size * request_width(case) if graphed else len(workload.calls[0])
+        self._model = Model(backend, workload, runner, tokens)
+        self._guards = GuardBands("sglang.")
+        with under_test():
+            with self._guards:
+                self._attention = runner.attn_backend = self._create_backend(backend.name)
+            self._graphs = (
+                GraphRunner(case, runner, self._attention, self._model, self._guards)
+                if graphed
+                else None
+            )
+        host_lens = (
+            case.host_lens
+            or case.judged_mode not in SPECULATIVE_MODES
+            or decide_needs_cpu_seq_lens(server_args, [self._attention])
+        )
+        self._batches = Batches(case, runner, host_lens)
+
+    def observe(self) -> Observation:
+        case, workload = self._case, self._workload
+        for requests in case.earlier:
+            placed = self._admit(self._placement.place(requests))
+            with under_test(), logging_launches():
+                self._forward(self._batches.prepare(placed))
+
+        placed = self._admit(self._placement.place(case.requests))
+        slots = slots_by_token(workload, placed)
+        for layer, cache in zip(workload.layers, self._caches(slots, slots[:0]), strict=True):
+            cache.fill(workload, layer)
+        if case.mode == Mode.IDLE:
+            with under_test(), logging_launches():
+                self._idle()
+        self._model.load_workload()
+        with under_test():
+            batch = self._batches.prepare(placed)
+        scratch = slots[:0]
+        if case.mode == Mode.DRAFT_DECODE:
+            scratch = self._adopt_draft_slots(placed, batch.out_cache_loc, slots)
+
+        inputs = self._inputs(batch)
+        before = {name: tensor.clone() for name, tensor in inputs.items()}
+        before["req_to_token"] = placed.table.to(workload.device)
+        with under_test():
+            outputs = self._forward(batch)
+        self._guards.check()
+        return Observation(
+            self._model.by_token(outputs),
+            self._caches(slots, scratch),
+            [name for name, tensor in inputs.items() if not torch.equal(tensor, before[name])],
+        )
+
+    def _create_backend(self, name: str) -> Any:
+        case, runner = self._case, self._runner
+        if not runner.is_draft_worker:
+            return ATTENTION_BACKENDS[name](runner)
+        factory = DraftBackendFactory(self._server_args, runner, case.topk, case.steps)
+        if case.mode == Mode.DRAFT_DECODE:
+            return factory.create_decode_backend()
+        return factory.create_draft_extend_backend()
+
+    def _reserve(self, request: Request) -> int:
+        slots = self._case.new_tokens(request)
+        if self._case.mode == Mode.DRAFT_DECODE:
+            slots = allocation_sizing.get_alloc_len_per_decode(self._server_args)
+        if request.prefix + slots > self._columns:
+            raise Violation(
+                "bounds",
+                "request row too short",
+                f"a request with {request.prefix} tokens takes {slots} more slots for this step,"
+                f" but a row of req_to_token has {self._columns} columns",
+            )
+        return slots
+
+    def _admit(self, placed: PlacedBatch) -> PlacedBatch:
+        self._runner.req_to_token_pool.req_to_token.copy_(placed.table)
+        return placed
+
+    def _forward(self, batch: Any) -> Outputs:
+        if self._graphs:
+            return self._graphs.replay(batch)
+        with self._guards:
+            self._attention.init_forward_metadata(batch)
+        self._guards.check()
+        return self._model.forward(self._attention, batch)
+
+    def _idle(self) -> None:
+        if self._graphs:
+            self._graphs.replay(self._batches.idle(0))
+        elif self._case.topk:
+            # The eager runner plans nothing for an empty batch.
+            self._attention.forward_metadata = None
+            self._model.forward(self._attention, self._batches.idle(0))
+        else:
+            self._forward(self._batches.idle(len(self._case.requests)))
+
+    def _inputs(self, batch: Any) -> dict[str, Tensor]:
+        inputs = {
+            "req_to_token": self._runner.req_to_token_pool.req_to_token,
+            "req_pool_indices": batch.req_pool_indices,
+            "seq_lens": batch.seq_lens,
+            "seq_lens_cpu": batch.seq_lens_cpu,
+            "out_cache_loc": batch.out_cache_loc,
+            "positions": batch.positions,
+            **self._model.inputs(),
+        }
+        return {name: tensor for name, tensor in inputs.items() if tensor is not None}
+
+    def _adopt_draft_slots(self, placed: PlacedBatch, chosen: Tensor, slots: Tensor) -> Tensor:
+        """Puts SGLang's choice of draft slots into `slots`. Returns where it copies prefix tails.
+
+        Any layout will do in which each branch and step has a slot of its own, from its request's
+        reserve.
+        """
+        case, scratch = self._case, [slots[:0]]
+        for index, mine in enumerate(chosen.view(-1, case.topk, case.steps)):
+            request = case.requests[index]
+            reserve = placed.following_slots(index, self._reserve(request)).to(mine.device)
+            if not torch.isin(mine, reserve).all() or mine.unique().numel() != mine.numel():
+                message = f"request {index} got draft slots that are repeated or not its own"
+                raise Violation("writes", "draft slots", f"{message}: {mine.tolist()}")
+            slots[self._workload.sequences[index].queries] = mine[:, :-1].T.flatten()
+            if copies_prefix_tails(case):
+                tail = torch.arange(-(request.prefix % case.page_size), 0, device=mine.device)
+                scratch.append((mine[1:, :1] + tail).flatten())
+        return torch.cat(scratch)
+
+    def _caches(self, slots: Tensor, scratch: Tensor) -> list[Cache]:
+        pool, caches = self._runner.token_to_kv_pool, []
+        for index, layer in enumerate(self._workload.layers):
+            places = (slots, scratch)
+            if self._case.swa_pool and layer.reach.window:
+                mapping = pool.full_to_swa_index_mapping
+                places = (mapping[slots], mapping[scratch])
+            v = None if self._case.mla else pool.get_value_buffer(index)
+            caches.append(Cache(pool.get_key_buffer(index), v, *places))
+        return caches

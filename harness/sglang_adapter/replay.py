@@ -1,0 +1,153 @@
+"""Capture and replay, calling the backend as SGLang's three graph runners do.
+
+They differ in what they hand to the backend at replay, and those differences are kept.
+"""
+
+import copy
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from sglang.srt.model_executor.forward_batch_info import ForwardBatch, ForwardMode
+from sglang.srt.model_executor.runner.decode_cuda_graph_runner import build_replay_fb_view
+from sglang.srt.speculative.eagle_info import EagleDraftInput
+from torch import Tensor
+
+from specdiff.cases.case import Case
+from specdiff.harness.graphs import Graph
+from specdiff.harness.guards import GuardBands
+from specdiff.harness.kernels.taps import (
+    Logged,
+    check_launches,
+    logging_launches,
+    report_launches,
+)
+from specdiff.harness.sglang_adapter.batches import draft_extend_input, verify_input
+from specdiff.harness.sglang_adapter.model import Model
+from specdiff.harness.sglang_adapter.runner import Runner
+from specdiff.reference.modes import Mode
+
+Outputs = list[list[Tensor]]
+
+
+def request_width(case: Case) -> int:
+    """Queries per request in one call of a captured model."""
+    return case.topk if case.mode == Mode.DRAFT_DECODE else case.new_tokens(case.requests[0])
+
+
+class GraphRunner:
+    def __init__(
+        self, case: Case, runner: Runner, attention: Any, model: Model, guards: GuardBands
+    ) -> None:
+        self._case, self._runner, self._attention, self._model = case, runner, attention, model
+        self._drafting = case.mode == Mode.DRAFT_DECODE
+        self._mode = ForwardMode.DECODE if self._drafting else ForwardMode[case.judged_mode.name]
+        self._width = request_width(case)
+        self._slots_per_request = self._width * (case.steps if self._drafting else 1)
+        largest = case.max_batch_size
+        with guards:
+            attention.init_cuda_graph_state(largest, largest * self._width)
+        single = attention.attn_backends[0] if self._drafting else attention
+        self._fill = single.get_cuda_graph_seq_len_fill_value()
+        self._buffers = self._allocate(largest)
+        # Largest first, as in a server: all sizes share the backend's buffers.
+        sizes = sorted({largest, len(case.requests) + case.padding}, reverse=True)
+        self._graphs = {size: self._capture(size) for size in sizes}
+
+    def replay(self, batch: Any) -> Outputs:
+        size = min(size for size in self._graphs if size >= batch.batch_size)
+        graph, launches = self._graphs[size]
+        self._load(batch, size)
+        self._attention.init_forward_metadata_out_graph(self._view(batch, size))
+        check_launches(launches)
+        graph.replay()
+        check_launches(launches)  # Some metadata is only built inside the graph.
+        report_launches(launches)
+        return graph.outputs
+
+    def _allocate(self, size: int) -> SimpleNamespace:
+        tokens = size * self._width
+        with torch.device(self._runner.device):
+            return SimpleNamespace(
+                input_ids=torch.zeros(tokens, dtype=torch.int64),
+                positions=torch.zeros(tokens, dtype=torch.int64),
+                out_cache_loc=torch.zeros(size * self._slots_per_request, dtype=torch.int64),
+                req_pool_indices=torch.zeros(size, dtype=torch.int64),
+                seq_lens=torch.full((size,), self._fill, dtype=torch.int64),
+                seq_lens_cpu=torch.full((size,), self._fill, dtype=torch.int64, device="cpu"),
+                extend_seq_lens=torch.full((size,), self._width, dtype=torch.int32),
+                custom_mask=torch.ones(
+                    (size * self._fill + tokens) * self._width, dtype=torch.bool
+                ),
+                mamba_track_indices=None,
+            )
+
+    def _capture(self, size: int) -> tuple[Graph[Outputs], list[Logged]]:
+        case, buffers, tokens = self._case, self._buffers, size * self._width
+        batch = ForwardBatch(
+            forward_mode=self._mode,
+            batch_size=size,
+            input_ids=buffers.input_ids[:tokens],
+            positions=buffers.positions[:tokens],
+            out_cache_loc=buffers.out_cache_loc[: size * self._slots_per_request],
+            req_pool_indices=buffers.req_pool_indices[:size],
+            seq_lens=buffers.seq_lens[:size],
+            seq_lens_cpu=buffers.seq_lens_cpu[:size],
+            seq_lens_sum=size * self._fill,
+            spec_algorithm=self._runner.spec_algorithm,
+        )
+        if self._drafting:
+            batch.spec_info = EagleDraftInput()
+        elif case.mode == Mode.DRAFT_EXTEND_V2:
+            batch.spec_info = draft_extend_input(case, size, self._runner.device)
+            batch.extend_seq_lens = buffers.extend_seq_lens[:size]
+            batch.extend_seq_lens_cpu = [self._width] * size
+        elif case.topk:
+            batch.spec_info = verify_input(
+                case, draft_token=None, positions=None, custom_mask=buffers.custom_mask
+            )
+        self._attention.init_forward_metadata_out_graph(batch, in_capture=True)
+        captured: list[Logged] = []
+
+        def forward() -> Outputs:
+            with logging_launches() as launches:
+                self._attention.init_forward_metadata_in_graph(batch)
+                outputs = self._model.forward(self._attention, batch)
+            captured[:] = launches
+            return outputs
+
+        after_warm_up = getattr(self._attention, "on_after_cuda_graph_warmup", None)
+        return Graph(forward, torch.device(self._runner.device), after_warm_up), captured
+
+    def _load(self, batch: Any, size: int) -> None:
+        padding = {"seq_lens": self._fill, "seq_lens_cpu": self._fill}
+        for name in ("req_pool_indices", "out_cache_loc", "positions", *padding):
+            buffer, values = getattr(self._buffers, name), getattr(batch, name)
+            if values is None:
+                continue
+            if size != batch.batch_size:
+                buffer.fill_(padding.get(name, 0))
+            buffer[: len(values)] = values
+
+    def _view(self, batch: Any, size: int) -> Any:
+        buffers, real, tokens = self._buffers, batch.batch_size, size * self._width
+        if batch.forward_mode.is_idle() and batch.spec_info is not None:
+            batch.spec_info.custom_mask = buffers.custom_mask
+        view = build_replay_fb_view(
+            batch, buffers, size, real, tokens, self._fill, self._mode, False
+        )
+        if self._drafting:
+            # The draft runner pads the batch itself, all but its out_cache_loc.
+            padded = copy.copy(batch)
+            names = ["seq_lens", "req_pool_indices", "positions", "seq_lens_sum", "batch_size"]
+            for name in ["seq_lens_cpu", *(names if size != real else [])]:
+                setattr(padded, name, getattr(view, name))
+            return padded
+        if self._case.mode == Mode.DRAFT_EXTEND_V2:
+            # The draft-extend runner passes its buffers whole.
+            view.req_pool_indices, view.seq_lens = buffers.req_pool_indices, buffers.seq_lens
+            view.seq_lens_cpu = None if batch.seq_lens_cpu is None else buffers.seq_lens_cpu
+            view.out_cache_loc = buffers.out_cache_loc[: real * self._width]
+            batch.spec_info.extend_seq_lens_cpu = [self._width] * size
+            batch.spec_info.extend_seq_lens_tensor = buffers.extend_seq_lens[:size]
+        return view

@@ -1,0 +1,195 @@
+"""The model runner that backends are built on: real pools and layers, with no weights."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from sglang.srt.configs.model_config import AttentionArch
+from sglang.srt.layers.radix_attention import AttentionType, RadixAttention
+from sglang.srt.mem_cache.memory_pool import MHATokenToKVPool, MLATokenToKVPool, ReqToTokenPool
+from sglang.srt.mem_cache.swa_memory_pool import SWAKVPool
+from sglang.srt.model_executor import cuda_graph_config
+from sglang.srt.runtime_context import get_context, get_parallel
+from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
+
+from specdiff.cases.case import Case
+from specdiff.harness.faults import Fake
+from specdiff.harness.placement import RESERVED_PAGES, Placement, slots_of
+from specdiff.harness.workload import Layer, Workload
+from specdiff.reference.modes import Mode
+
+VOCAB_SIZE = 16
+
+
+@contextmanager
+def server_args_for(backend: str, case: Case, device: str) -> Iterator[Any]:
+    """Publishes the deployment's flags, which SGLang keeps process-wide."""
+    graphs, phase = cuda_graph_config.Backend, cuda_graph_config.PhaseConfig
+    flags = get_context().override_server_args(
+        attention_backend=backend,
+        device=device,
+        page_size=case.page_size,
+        kv_cache_dtype=case.kv_dtype,
+        chunked_prefill_size=-1,
+        speculative_algorithm="EAGLE" if case.topk else None,
+        speculative_eagle_topk=case.topk or None,
+        speculative_num_steps=case.steps or None,
+        speculative_num_draft_tokens=case.draft_tokens or None,
+        cuda_graph_config=cuda_graph_config.CudaGraphConfig(
+            decode=phase(backend=graphs.FULL if case.execution == "graph" else graphs.DISABLED),
+            prefill=phase(backend=graphs.DISABLED),
+        ),
+    )
+    one_gpu = get_parallel().override(
+        attn_tp_size=1, attn_cp_size=1, attn_dcp_size=1, attn_dcp_rank=0, moe_ep_size=1
+    )
+    with flags as server_args, one_gpu:
+        yield server_args
+
+
+class HFConfig(Fake):
+    def __init__(self, case: Case) -> None:
+        self.architectures = ["SpecdiffForCausalLM"]
+        self.num_attention_heads = case.q_heads
+        self.attn_logit_softcapping = float(case.softcap) or None
+
+    def get_text_config(self) -> "HFConfig":
+        return self
+
+
+class ModelConfig(Fake):
+    is_encoder_decoder = is_multimodal = model_is_mrope = is_draft_model = False
+    linear_attn_registry_result = None
+    vocab_size = VOCAB_SIZE
+
+    def __init__(self, workload: Workload) -> None:
+        case = workload.case
+        self.hf_config = self.hf_text_config = HFConfig(case)
+        self.attention_arch = AttentionArch.MLA if case.mla else AttentionArch.MHA
+        self.dtype = workload.dtype
+        self.context_len = case.context_len
+        self.num_attention_heads, self._kv_heads = case.q_heads, case.kv_heads
+        self.head_dim = case.head_dim
+        self.v_head_dim = self.swa_v_head_dim = case.value_dim
+        self.hidden_size = case.q_heads * case.head_dim
+        self.is_local_attention_model = bool(case.chunk)
+
+    def get_num_kv_heads(self, tensor_parallel_size: int) -> int:
+        return self._kv_heads
+
+    def get_max_num_attention_heads(self) -> int:
+        return self.num_attention_heads
+
+
+@dataclass(frozen=True)
+class Allocator(Fake):
+    page_size: int
+    pool: Any
+
+    def get_kvcache(self) -> Any:
+        return self.pool
+
+
+class SingleGPU(Fake):
+    tp_size = attn_cp_size = 1
+
+
+class Disabled(Fake):
+    enabled = False
+
+
+class Runner(Fake):
+    gpu_id = 0
+    ps = SingleGPU()
+    ngram_embedding_manager = Disabled()
+    decode_cuda_graph_runner = None
+    init_new_workspace = False
+    attn_backend: Any
+
+    def __init__(
+        self, workload: Workload, server_args: Any, placement: Placement, columns: int
+    ) -> None:
+        case = workload.case
+        self.server_args = server_args
+        self.device = workload.device.type
+        self.dtype, self.kv_cache_dtype = workload.dtype, workload.kv_dtype
+        self.kv_cache_dtype_str = case.kv_dtype
+        self.page_size = case.page_size
+        self.model_config = ModelConfig(workload)
+        self.use_mla_backend = case.mla
+        self.is_draft_worker = case.mode in (Mode.DRAFT_DECODE, Mode.DRAFT_EXTEND_V2)
+        self.spec_algorithm = SpeculativeAlgorithm.from_string(server_args.speculative_algorithm)
+        # resolve_sliding_window_size falls back on the chunk size.
+        self.sliding_window_size = case.window or case.chunk or None
+        self.attention_chunk_size = case.chunk or None
+        self.is_hybrid_swa = case.swa_pool
+        self.model = torch.nn.ModuleList(
+            _attention_layer(workload, layer, index) for index, layer in enumerate(workload.layers)
+        )
+        self.req_to_token_pool = ReqToTokenPool(case.max_batch_size, columns, self.device, False)
+        self.token_to_kv_pool = _kv_pool(workload, placement)
+        self.token_to_kv_pool_allocator = Allocator(case.page_size, self.token_to_kv_pool)
+
+
+def _attention_layer(workload: Workload, layer: Layer, index: int) -> Any:
+    case, reach = workload.case, layer.reach
+    attention = RadixAttention(
+        num_heads=case.q_heads,
+        head_dim=case.head_dim,
+        scaling=layer.scoring.scale,
+        num_kv_heads=case.kv_heads,
+        layer_id=index,
+        logit_cap=float(case.softcap),
+        v_head_dim=case.value_dim,
+        sliding_window_size=reach.window or -1,
+        attn_type=AttentionType.ENCODER_ONLY if reach.bidirectional else AttentionType.DECODER,
+        use_irope=bool(reach.chunk),
+    )
+    if workload.k_scale != 1:  # As a checkpoint with KV scales leaves them.
+        attention.k_scale_float, attention.v_scale_float = workload.k_scale, workload.v_scale
+        attention.k_scale = torch.tensor(workload.k_scale, device=workload.device)
+        attention.v_scale = torch.tensor(workload.v_scale, device=workload.device)
+    return attention
+
+
+def _kv_pool(workload: Workload, placement: Placement) -> Any:
+    case, layers = workload.case, workload.layers
+    size = (placement.pages - 1) * case.page_size  # The pools add page 0 themselves.
+    common: dict[str, object] = {
+        "size": size,
+        "page_size": case.page_size,
+        "dtype": workload.kv_dtype,
+        "device": workload.device.type,
+        "enable_memory_saver": False,
+    }
+    if case.mla:
+        rope_dim = case.head_dim - case.value_dim
+        return MLATokenToKVPool(
+            **common, kv_lora_rank=case.value_dim, qk_rope_head_dim=rope_dim, layer_num=len(layers)
+        )
+    common |= {
+        "head_num": case.kv_heads,
+        "head_dim": case.head_dim,
+        "v_head_dim": case.value_dim,
+        "enable_kv_cache_copy": copies_prefix_tails(case),
+    }
+    if not case.swa_pool:
+        return MHATokenToKVPool(**common, layer_num=len(layers))
+    pool = SWAKVPool(
+        **common,
+        size_swa=size,
+        swa_attention_layer_ids=[i for i, layer in enumerate(layers) if layer.reach.window],
+        full_attention_layer_ids=[i for i, layer in enumerate(layers) if not layer.reach.window],
+    )
+    # The allocator maps page to page, and ends the map with -1 so that slot -1 stays -1.
+    pages = torch.cat([torch.arange(RESERVED_PAGES), placement.shuffled_pages()])
+    mapping = torch.cat([slots_of(pages, case.page_size), torch.tensor([-1])])
+    pool.register_mapping(mapping.to(workload.device))
+    return pool
+
+
+def copies_prefix_tails(case: Case) -> bool:
+    """Whether each draft branch gets pages of its own, starting with the prefix's last page."""
+    return case.mode == Mode.DRAFT_DECODE and case.topk > 1 and case.page_size > 1

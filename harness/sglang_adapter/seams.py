@@ -1,0 +1,100 @@
+"""Where SGLang calls its kernels: stand-ins go in when emulating, and taps on a GPU."""
+
+import importlib
+from collections.abc import Callable, Collection
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.graphs import as_kernel
+from specdiff.harness.kernels import flash3, flash4, trtllm
+from specdiff.harness.kernels.launch import Launch
+from specdiff.harness.kernels.taps import tapped
+from specdiff.harness.sglang_adapter.absent import Inert, replace_absent_packages
+
+_ATTENTION = "sglang.srt.layers.attention"
+_KERNELS = "sglang.kernels.ops"
+_FA3 = "sgl_kernel.flash_attn"
+_FA4 = f"{_KERNELS}.attention.flash_attention_v4"
+_ASKS_FOR_HARDWARE = (
+    f"{_ATTENTION}.attention_registry",
+    f"{_ATTENTION}.flashattention_backend",
+    f"{_ATTENTION}.flashinfer_backend",
+    f"{_ATTENTION}.trtllm_mha_backend",
+    f"{_KERNELS}.attention.flash_attention_v3",
+)
+
+
+def _set(module: str, **names: object) -> None:
+    vars(importlib.import_module(module)).update(names)
+
+
+def install_stand_ins(architecture: Architecture) -> None:
+    from triton.runtime.interpreter import GridExecutor
+
+    GridExecutor.__call__ = as_kernel(GridExecutor.__call__)
+    replace_absent_packages()
+    _set("sgl_kernel", merge_state_v2=flash3.merge_state_v2)
+    _set(
+        _FA3,
+        flash_attn_with_kvcache=flash3.flash_attn_with_kvcache,
+        get_scheduler_metadata=flash3.get_scheduler_metadata,
+    )
+    _set(_FA4, _flash_attn_varlen_func=partial(flash4.flash_attn_varlen_func, architecture))
+    _set(
+        f"{_ATTENTION}.trtllm_mha_backend",
+        flashinfer=SimpleNamespace(
+            decode=SimpleNamespace(
+                trtllm_batch_decode_with_kv_cache=partial(trtllm.batch_decode, architecture)
+            ),
+            prefill=SimpleNamespace(
+                trtllm_batch_context_with_kv_cache=partial(trtllm.batch_context, architecture)
+            ),
+        ),
+    )
+    _set(
+        f"{_KERNELS}.kvcache.fused_fp8_qkv_kv_cache",
+        fused_fp8_qkv_kv_cache=trtllm.fused_fp8_qkv_kv_cache,
+    )
+    # trtllm_mha inherits a constructor that builds these, and never uses them.
+    _set(
+        f"{_ATTENTION}.flashinfer_backend",
+        BatchPrefillWithRaggedKVCacheWrapper=Inert,
+        BatchPrefillWithPagedKVCacheWrapper=Inert,
+        BatchDecodeWithPagedKVCacheWrapper=Inert,
+    )
+    # Its Triton kernels are chosen by this flag.
+    _set(f"{_KERNELS}.speculative.cache_locs", _is_cuda=True)
+    for module in _ASKS_FOR_HARDWARE:
+        pretend_hardware(module, architecture)
+
+
+def pretend_hardware(module: str, architecture: Architecture) -> None:
+    """Answers one SGLang module's questions about the GPU."""
+    answers: dict[str, object] = {
+        "get_device_capability": architecture.capability,
+        "is_sm90_supported": architecture == Architecture.HOPPER,
+        "is_sm100_supported": architecture == Architecture.BLACKWELL,
+        "is_sm120_supported": architecture == Architecture.SM120,
+        "_is_fa3_supported": architecture == Architecture.HOPPER,
+    }
+    names = vars(importlib.import_module(module))
+    for question in answers.keys() & names.keys():
+        names[question] = lambda *args, answer=answers[question], **kwargs: answer
+
+
+def tap_real_kernels(backends: Collection[str]) -> None:
+    def tap(module: str, name: str, launch_of: Callable[..., Launch | None]) -> None:
+        kernel: Any = getattr(importlib.import_module(module), name)
+        if kernel is None:
+            raise ImportError(f"{module} could not load its kernel")
+        _set(module, **{name: tapped(kernel, launch_of)})
+
+    if "fa3" in backends:
+        tap(_FA3, "flash_attn_with_kvcache", flash3.launch_of)
+    if "fa4" in backends:
+        tap(_FA4, "_flash_attn_varlen_func", flash4.launch_of)
+    if "trtllm_mha" in backends:
+        tap("flashinfer.decode", "trtllm_batch_decode_with_kv_cache", trtllm.launch_of)
+        tap("flashinfer.prefill", "trtllm_batch_context_with_kv_cache", trtllm.launch_of)

@@ -1,0 +1,101 @@
+"""Finds the SGLang to test: the installed one, a checkout, or a release fetched into the cache."""
+
+import importlib.metadata
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from specdiff.cases.errors import UsageError
+
+DEFAULT_RELEASE = "0.5.17"
+_RELEASE = re.compile(r"v?(\d+(\.\d+)+(rc\d+|\.post\d+)?)")
+
+
+@dataclass(frozen=True)
+class SGLangSource:
+    root: Path  # the folder that holds the `sglang` package
+    version: str
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "specdiff"
+
+
+def find_sglang(choice: str | None, *, fetch: bool = True) -> SGLangSource | None:
+    """None only if a release is wanted, is not in the cache, and may not be fetched."""
+    installed = _installed()
+    if choice is None and installed:
+        return installed
+    choice = choice or DEFAULT_RELEASE
+    if root := _package_parent(Path(choice).expanduser()):
+        return SGLangSource(root, _version_in(root))
+    if not (release := _RELEASE.fullmatch(choice)):
+        raise UsageError(
+            f"--sglang {choice!r} holds no sglang package; give a checkout's folder,"
+            f" or a release such as {DEFAULT_RELEASE}"
+        )
+    if installed and installed.version == release[1]:
+        return installed
+    root = cache_dir() / "sglang" / release[1]
+    if not root.exists():
+        if not fetch:
+            return None
+        _fetch(release[1], root)
+    return SGLangSource(root, release[1])
+
+
+def _installed() -> SGLangSource | None:
+    spec = importlib.util.find_spec("sglang")
+    if spec is None or spec.origin is None:
+        return None
+    root = Path(spec.origin).parent.parent
+    return SGLangSource(root, _version_in(root))
+
+
+def _package_parent(path: Path) -> Path | None:
+    parents = [path, path / "python", *([path.parent] if path.name == "sglang" else [])]
+    return next((p.resolve() for p in parents if (p / "sglang" / "srt").is_dir()), None)
+
+
+def _version_in(root: Path) -> str:
+    for distribution in importlib.metadata.distributions(name="sglang", path=[str(root)]):
+        return distribution.version
+    stamp = root / "sglang" / "_version.py"
+    stated = stamp.exists() and re.search(r"version = ['\"](.+)['\"]", stamp.read_text())
+    return stated[1] if stated and not stated[1].startswith("0.0.0") else "unknown"
+
+
+def _fetch(release: str, root: Path) -> None:
+    if importlib.util.find_spec("pip"):
+        installer = [sys.executable, "-m", "pip", "install", "--no-compile"]
+    elif uv := shutil.which("uv"):
+        installer = [uv, "pip", "install", "--python", sys.executable]
+    else:
+        raise UsageError(f"fetching SGLang {release} takes pip or uv; or pass --sglang PATH")
+    try:
+        root.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{root}.lock"), tempfile.TemporaryDirectory(dir=root.parent) as scratch:
+            if root.exists():  # Another process fetched it while this one waited.
+                return
+            print(f"fetching SGLang {release} into {root}", file=sys.stderr)
+            target = Path(scratch) / "site"
+            options = ["--no-deps", "--only-binary=:all:", f"--target={target}"]
+            command = [*installer, *options, f"sglang=={release}"]
+            done = subprocess.run(command, capture_output=True, text=True)
+            if done.returncode:
+                errors = [line for line in done.stderr.splitlines() if "error" in line.lower()]
+                raise UsageError(
+                    f"cannot fetch SGLang {release} ({''.join(errors[-1:])[:200]});"
+                    " check the release and the network, or pass --sglang PATH"
+                )
+            target.rename(root)
+    except OSError as error:
+        raise UsageError(f"cannot write {root}: {error.strerror}; set XDG_CACHE_HOME") from error

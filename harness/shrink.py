@@ -1,0 +1,102 @@
+"""Reduces failures to one small case for each cause."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+
+from specdiff.cases.coverage import TRAITS
+from specdiff.cases.errors import UsageError
+from specdiff.cases.simplify import complexity, simpler
+from specdiff.cases.where import Where
+from specdiff.harness.engine import Engine
+from specdiff.harness.workers.messages import Job
+from specdiff.reports.records import Result
+
+SHRINK_SECONDS = 60.0
+# After this many causes the rest are reported as they were found.
+MAX_SHRUNK = 12
+_DISTINCTIONS = [Where.parse(c) for c in (*TRAITS, "execution=graph", "topk>1", "page_size>1")]
+
+
+@dataclass(frozen=True)
+class Finding:
+    smallest: Result
+    members: list[Result]
+
+
+def findings(engine: Engine, failures: list[Result], *, shrink: bool = True) -> Iterator[Finding]:
+    """A failure joins a finding if it fails alike and has all that the shrunk case still needs."""
+    left, count = sorted(failures, key=lambda result: complexity(result.case)), 0
+    while left:
+        first, shrinking = left[0], shrink and count < MAX_SHRUNK
+        smallest = _shrink(engine, first) if shrinking else first
+        needed = [where for where in _DISTINCTIONS if shrinking and where.matches(smallest.case)]
+        members: list[Result] = []
+        others: list[Result] = []
+        for result in left:
+            alike = _alike(result, first) and all(w.matches(result.case) for w in needed)
+            known_alike = first.known_issue and result.known_issue == first.known_issue
+            (members if alike or known_alike or result is first else others).append(result)
+        left, count = others, count + 1
+        yield Finding(smallest, members)
+
+
+def _alike(one: Result, other: Result) -> bool:
+    fields = ("verdict", "oracle", "cause", "known_issue")
+    return all(getattr(one, field) == getattr(other, field) for field in fields)
+
+
+def _with_note(result: Result, note: str) -> Result:
+    return msgspec.structs.replace(result, message=f"{result.message}\n{note}")
+
+
+def _shrink(engine: Engine, failure: Result) -> Result:
+    if failure.cause == "hang":
+        return failure  # Each attempt would take the whole timeout.
+    if (
+        failure.verdict == "crash"
+        and engine.lane.real
+        and (found := _by_emulation(engine, failure))
+    ):
+        return found
+    if not _alike(engine.check(failure.backend, failure.case), failure):
+        return _with_note(failure, "it did not fail in this way when it was run again")
+    return _descend(engine, failure)
+
+
+def _descend(engine: Engine, best: Result) -> Result:
+    deadline, tried = time.monotonic() + SHRINK_SECONDS, set()
+    while True:
+        jobs = [Job(best.backend, case) for case in simpler(best.case) if case not in tried]
+        for job, outcome in engine.pool.run_in_order([j for j in jobs if not engine.refuse(j)]):
+            tried.add(job.case)
+            result = engine.judge(job, outcome)
+            if improved := _alike(result, best):
+                best = result
+            if time.monotonic() > deadline:
+                return best
+            if improved:
+                break
+        else:
+            return best
+
+
+def _by_emulation(engine: Engine, crash: Result) -> Result | None:
+    """Each GPU crash costs a new process. If the CPU sees the bug too, shrink there and confirm."""
+    target = msgspec.structs.replace(
+        engine.target, device="cpu", gpu_class=engine.lane.architecture
+    )
+    try:
+        with Engine(target, [crash.backend], min(engine.workers, 4)) as twin:
+            emulated = twin.check(crash.backend, crash.case)
+            if not emulated.failed:
+                return None
+            emulated = _descend(twin, emulated)
+    except UsageError:  # This backend cannot be emulated.
+        return None
+    confirmed = engine.check(crash.backend, emulated.case)
+    if not _alike(confirmed, crash):
+        return None
+    return _with_note(confirmed, f"the metadata is at fault: emulated, it gives {emulated.message}")

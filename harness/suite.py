@@ -1,0 +1,108 @@
+"""What the `specdiff` fixture gives to a test."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytest
+
+from specdiff.cases.case import Case
+from specdiff.cases.where import Where
+from specdiff.harness.engine import Engine
+from specdiff.harness.narrate import describe_finding, describe_result
+from specdiff.harness.search import Campaign, ImpossibleSearch
+from specdiff.harness.session import default_out
+from specdiff.harness.settings import Search, Target, parse_modes, split_names
+from specdiff.harness.shrink import findings
+from specdiff.harness.backends.registry import find_backend
+from specdiff.reports.records import Result
+from specdiff.reports.store import RunFolder
+
+
+class Suite:
+    """A test says what it covers; pytest's options narrow that, or change its budget."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._search = Search(
+            backends=split_names(options["backend"]),
+            modes=parse_modes(options["mode"]),
+            where=str(Where.parse(",".join(options["where"] or ()))),
+            seed=options["seed"] or 0,
+            cases=options["cases"],
+            seconds=options["seconds"],
+        )
+        target = Target(
+            sglang=options["sglang"],
+            device=options["device"] or "auto",
+            gpu_class=options["gpu_class"],
+            revert_pr=options["revert_pr"],
+            keep_guards=bool(options["keep_guards"]),
+            patches=tuple(options["patch"] or ()),
+            no_known=bool(options["no_known"]),
+            ledgers=tuple(options["known"] or ()),
+        )
+        self.engine = Engine(target, self._search.backends)
+        self._folder = RunFolder(Path(options["out"])) if options["out"] else None
+
+    def begin(self, command: list[str]) -> None:
+        """Called once in a pytest run, however many workers it has."""
+        Campaign(self.engine, self._search)
+        if self._folder:
+            self._folder.require_unused()
+            self._folder.begin(self.engine.describe_run(command, self._search))
+
+    def select(self, backend: str, mode: str) -> None:
+        """Skips the test if pytest's options leave out this backend or mode."""
+        find_backend(backend)
+        if backend not in self.engine.backends:
+            pytest.skip(f"{backend} is not selected, or not installed")
+        if self._search.modes and parse_modes([mode])[0] not in self._search.modes:
+            pytest.skip(f"{mode} is not selected")
+
+    def check(self, backend: str, case: Case) -> Result:
+        """Runs one case and returns its result, whatever the verdict."""
+        self.select(backend, case.mode)
+        return self._stored([self.engine.check(backend, case)])[0]
+
+    def search(self, backend: str, mode: str, *, where: str = "", cases: int = 20) -> list[Result]:
+        """Fails the test with shrunk cases if any case fails; skips it if none can run."""
+        __tracebackhide__ = True
+        self.select(backend, mode)
+        given = self._search
+        search = msgspec.structs.replace(
+            given,
+            backends=(backend,),
+            modes=parse_modes([mode]),
+            where=",".join(filter(None, (where, given.where))),
+            cases=given.cases or (None if given.seconds else cases),
+        )
+        try:
+            campaign = Campaign(self.engine, search)
+        except ImpossibleSearch as error:
+            if not given.where:
+                raise
+            pytest.skip(str(error))
+        results = self._stored(campaign.results())
+        problems = self._describe_failures([result for result in results if result.failed])
+        problems += [describe_result(r) for r in results if r.verdict == "error"][:1]
+        if problems:
+            pytest.fail("\n\n".join(problems), pytrace=False)
+        if all(result.verdict == "unsupported" for result in results):
+            pytest.skip(f"unsupported: {results[0].message}" if results else "no time for a case")
+        return results
+
+    def _stored(self, results: Iterable[Result]) -> list[Result]:
+        kept = []
+        for result in results:
+            if self._folder:
+                self._folder.append(result)
+            kept.append(result)
+        return kept
+
+    def _describe_failures(self, failures: list[Result]) -> list[str]:
+        folder = self._folder or RunFolder(default_out())
+        return [
+            describe_finding(f, self.engine.replay_command(folder.save_failure(f.smallest)))
+            for f in findings(self.engine, failures)
+        ]

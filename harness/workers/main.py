@@ -1,0 +1,142 @@
+"""A worker: imports once, then forks a child that runs cases, and another when that one dies."""
+
+import importlib
+import importlib.machinery
+import logging
+import os
+import select
+import signal
+import sys
+import time
+import traceback
+import warnings
+from typing import BinaryIO, NoReturn
+
+import msgspec
+
+from specdiff.harness.backends.record import SGLANG_DRIVER
+from specdiff.harness.backends.registry import find_backend
+from specdiff.harness.patching.hook import install_sources
+from specdiff.harness.sglang_source import cache_dir
+from specdiff.harness.workers.messages import Died, Job, Message, Ready, Setup, Started, Unusable
+
+# The slow imports that leave CUDA untouched. SGLang's do not, and CUDA does not survive a fork.
+_BEFORE_CUDA = ("torch", "torch._dynamo", "transformers.modeling_utils", "openai.types.responses")
+
+
+class Worker:
+    def __init__(self, jobs: BinaryIO, replies: BinaryIO) -> None:
+        self._jobs, self._replies = jobs, replies
+        self._setup = msgspec.json.decode(jobs.readline(), type=Setup)
+
+    def run(self) -> None:
+        _set_environment(self._setup)
+        install_sources(self._setup.patched_sources)
+        if self._setup.sglang_root:
+            _import_sglang_from(self._setup.sglang_root)
+        self._load(everything=not self._setup.lane.real)
+        while True:
+            child = os.fork()
+            if child == 0:
+                self._serve()
+            self._send(Died(self._wait_for(child)))
+
+    def _send(self, message: Message) -> None:
+        self._replies.write(msgspec.json.encode(message) + b"\n")
+        self._replies.flush()
+
+    def _load(self, *, everything: bool) -> None:
+        try:
+            for module in _BEFORE_CUDA:
+                importlib.import_module(module)
+            if everything:
+                _load_backends(self._setup)
+        except Exception as error:
+            traceback.print_exc()
+            self._send(Unusable(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"))
+            os._exit(1)
+
+    def _serve(self) -> NoReturn:
+        try:
+            if self._setup.lane.real:
+                self._load(everything=True)
+            from specdiff.harness.execute import execute
+
+            self._send(Ready(os.getpid()))
+            while line := self._jobs.readline():
+                self._send(Started())
+                job, started = msgspec.json.decode(line, type=Job), time.perf_counter()
+                outcome = execute(find_backend(job.backend), job.case, self._setup.lane)
+                self._send(msgspec.structs.replace(outcome, seconds=time.perf_counter() - started))
+                if outcome.verdict == "crash":
+                    break
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+
+    def _wait_for(self, child: int) -> int:
+        """The child's exit code. Ends both if the supervisor is gone, even by kill -9."""
+        hang_up = select.poll()
+        hang_up.register(self._jobs, 0)
+        while True:
+            if hang_up.poll(50):
+                os.kill(child, signal.SIGKILL)
+                os._exit(0)
+            pid, status = os.waitpid(child, os.WNOHANG)
+            if pid:
+                return os.waitstatus_to_exitcode(status)
+
+
+def _set_environment(setup: Setup) -> None:
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    os.environ.update(OMP_NUM_THREADS="1", PYTORCH_NVML_BASED_CUDA_CHECK="1")
+    # Compiling SGLang's few torch.compile helpers would take longer than a whole search.
+    os.environ.setdefault("TORCHDYNAMO_DISABLE", "1")
+    if not setup.lane.real:
+        os.environ.update(
+            CUDA_VISIBLE_DEVICES="",
+            TRITON_INTERPRET="1",
+            TORCHDYNAMO_DISABLE="1",
+            SGLANG_FLASHINFER_WORKSPACE_SIZE="1024",
+        )
+    elif any("/cute/" in path for path in setup.patched_sources):
+        # FA4's cache is keyed on its files, which a patch leaves unchanged.
+        os.environ["FLASH_ATTENTION_CUTE_DSL_CACHE_ENABLED"] = "0"
+    else:
+        os.environ.setdefault("FLASH_ATTENTION_CUTE_DSL_CACHE_ENABLED", "1")
+        os.environ.setdefault("FLASH_ATTENTION_CUTE_DSL_CACHE_DIR", str(cache_dir() / "fa4"))
+
+
+def _import_sglang_from(root: str) -> None:
+    """Takes only `sglang` from there: the folder may be another environment's site-packages."""
+
+    class Finder:
+        def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
+            wanted = name == "sglang"
+            return importlib.machinery.PathFinder.find_spec(name, [root]) if wanted else None
+
+    sys.meta_path.insert(0, Finder())  # type: ignore[arg-type]
+
+
+def _load_backends(setup: Setup) -> None:
+    backends = [find_backend(name) for name in setup.backends]
+    if any(backend.driver == SGLANG_DRIVER for backend in backends):
+        from specdiff.harness.sglang_adapter import seams
+
+        if setup.lane.real:
+            seams.tap_real_kernels(setup.backends)
+        else:
+            seams.install_stand_ins(setup.lane.architecture)
+    for module in {backend.driver.partition(":")[0] for backend in backends}:
+        importlib.import_module(module)
+    importlib.import_module("specdiff.harness.execute")
+
+
+if __name__ == "__main__":
+    # Whatever the code under test prints goes to the log, and stays out of the protocol.
+    channels = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    Worker(*channels).run()

@@ -1,0 +1,50 @@
+"""What the supervisor and a worker tell each other, as lines of JSON."""
+
+from typing import Literal
+
+import msgspec
+
+from specdiff.cases.case import Case
+from specdiff.harness.lane import Lane
+
+
+class Setup(msgspec.Struct, frozen=True):
+    lane: Lane
+    backends: tuple[str, ...]
+    sglang_root: str | None
+    patched_sources: dict[str, str]  # by file path
+
+
+class Job(msgspec.Struct, frozen=True):
+    backend: str
+    case: Case
+
+
+class Ready(msgspec.Struct, frozen=True, tag=True):
+    pid: int
+
+
+class Started(msgspec.Struct, frozen=True, tag=True):
+    """From here on, the worker's death is the job's doing."""
+
+
+class Outcome(msgspec.Struct, frozen=True, tag=True):
+    """`cause` is alike for failures of one kind: grouping and shrinking go by it."""
+
+    verdict: Literal["pass", "fail", "crash", "error"]
+    oracle: str | None = None
+    cause: str = ""
+    message: str = ""
+    headroom: float | None = None
+    seconds: float = 0.0
+
+
+class Died(msgspec.Struct, frozen=True, tag=True):
+    exit_code: int  # negative: the signal
+
+
+class Unusable(msgspec.Struct, frozen=True, tag=True):
+    reason: str
+
+
+Message = Ready | Started | Outcome | Died | Unusable

@@ -1,0 +1,147 @@
+"""The supervisor's handle on one worker."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+
+import msgspec
+
+from specdiff.cases.errors import UsageError
+from specdiff.harness.workers.messages import (
+    Died,
+    Job,
+    Message,
+    Outcome,
+    Ready,
+    Setup,
+    Started,
+    Unusable,
+)
+
+START_UP_SECONDS = 900
+_LOG_TAIL_BYTES = 1 << 16
+_decode = msgspec.json.Decoder(Message).decode
+
+
+class WorkerProcess:
+    """Runs one job at a time. Whatever becomes of the process, the job gets an outcome."""
+
+    def __init__(self, setup: Setup, timeout: float) -> None:
+        self._setup, self._timeout = setup, timeout
+        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - closed in close()
+        self.job: Job | None = None
+        self._spawn()
+
+    @property
+    def idle(self) -> bool:
+        return self._child is not None and self.job is None
+
+    def fileno(self) -> int:
+        assert self._process.stdout
+        return self._process.stdout.fileno()
+
+    def submit(self, job: Job) -> None:
+        self.job, self.deadline = job, time.monotonic() + self._timeout
+        self._write(job)
+
+    def receive(self) -> Outcome | None:
+        """Reads what the worker has sent. Call when it is readable."""
+        data = os.read(self.fileno(), 1 << 16)
+        if not data:
+            return self._restart(self._death(self._process.wait()))
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        outcomes = [self._handle(_decode(line)) for line in lines]
+        return next(filter(None, outcomes), None)
+
+    def expire(self) -> Outcome | None:
+        """Call when the deadline has passed."""
+        if self._child is None:
+            raise self._unusable(f"it was not ready after {START_UP_SECONDS} s")
+        message = f"no answer after {self._timeout:g} s (see --timeout)"
+        return self._restart(Outcome("crash", "crash", "hang", message, seconds=self._timeout))
+
+    def close(self) -> None:
+        self._kill()
+        self._log.close()
+
+    def _spawn(self) -> None:
+        # -P keeps the user's folder off the import path; a session of its own keeps Ctrl-C away.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "specdiff.harness.workers.main"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            start_new_session=True,
+        )
+        self._partial, self._started, self._expect_death = b"", False, False
+        self._await_child()
+        self._write(self._setup)
+
+    def _await_child(self) -> None:
+        self._child: int | None = None
+        self.deadline = time.monotonic() + START_UP_SECONDS
+
+    def _kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.communicate()
+
+    def _restart(self, outcome: Outcome) -> Outcome | None:
+        self._kill()
+        self._spawn()
+        return outcome if self.job else None
+
+    def _write(self, message: object) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):  # The reading side reports the death.
+            self._process.stdin.write(msgspec.json.encode(message) + b"\n")
+            self._process.stdin.flush()
+
+    def _handle(self, message: Message) -> Outcome | None:
+        match message:
+            case Unusable(reason):
+                raise self._unusable(reason)
+            case Ready(pid):
+                self._child = pid
+                self.deadline = time.monotonic() + self._timeout if self.job else float("inf")
+            case Started():
+                self._started = True
+            case Outcome():
+                self._started, self.deadline = False, float("inf")
+                if message.verdict == "crash":  # The child is about to leave.
+                    self._expect_death = True
+                    self._await_child()
+                    return msgspec.structs.replace(message, message=self._with_log(message.message))
+                self._log.truncate(0)
+                return message
+            case Died(exit_code):
+                outcome = None if self._expect_death else self._death(exit_code)
+                blamed, self._started, self._expect_death = self._started, False, False
+                self._await_child()
+                return outcome if blamed else None
+        return None
+
+    def _death(self, exit_code: int) -> Outcome:
+        how = signal.Signals(-exit_code).name if exit_code < 0 else f"exit code {exit_code}"
+        if self._child is None and not self._expect_death:
+            raise self._unusable(self._with_log(f"it ended with {how}").replace("\n", ": "))
+        return Outcome("crash", "crash", how, self._with_log(f"the worker died with {how}"))
+
+    def _with_log(self, message: str) -> str:
+        """Adds the most telling line that the worker printed: a device assert's, or the last."""
+        self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - _LOG_TAIL_BYTES))
+        lines = self._log.read().decode(errors="replace").strip().splitlines()
+        self._log.truncate(0)
+        asserts = [line for line in lines if re.search(r"Assertion .* failed", line)]
+        return "\n".join([message, *(line[-300:] for line in (asserts or lines)[-1:])])
+
+    def _unusable(self, reason: str) -> UsageError:
+        return UsageError(
+            f"a worker cannot load the code under test ({reason});"
+            " check --sglang and any patches, or run `specdiff doctor`"
+        )

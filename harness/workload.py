@@ -1,0 +1,149 @@
+"""A case's tensors, on logical tokens.
+
+The model has several layers that share one plan: for each kind of layer, one with random inputs
+for the numeric oracle, and the count code's probes for the visibility oracle.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from specdiff.cases.case import Case
+from specdiff.harness.coding import CountCode
+from specdiff.reference.attention import Scoring
+from specdiff.reference.masks import Reach
+from specdiff.reference.modes import Mode
+from specdiff.reference.tokens import Tokens, tokens_of
+
+# Not 1, so that forgetting one changes the answer; exact in every dtype after scaling.
+FP8_K_SCALE, FP8_V_SCALE = 0.5, 4.0
+SCALE_GAIN = 1.5
+
+
+@dataclass(frozen=True)
+class Layer:
+    """q is [new tokens, heads, d]; k and v are [all tokens, kv_heads, d], new tokens first."""
+
+    reach: Reach
+    scoring: Scoring
+    q: Tensor
+    k: Tensor
+    v: Tensor
+
+
+@dataclass(frozen=True)
+class LayerKind:
+    """Indices of the layers that have one reach."""
+
+    reach: Reach
+    numeric: int
+    probes: range
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """One request. `keys` holds its token numbers, prefix first; `queries` are the new ones."""
+
+    tokens: Tokens
+    keys: Tensor
+    queries: slice
+
+
+class Workload:
+    def __init__(self, case: Case, device: torch.device) -> None:
+        self.case, self.device = case, device
+        self.dtype: torch.dtype = getattr(torch, case.dtype)
+        self.kv_dtype = torch.float8_e4m3fn if case.fp8 else self.dtype
+        scaled = case.fp8 and not case.mla  # SGLang's MLA pool stores latents unscaled.
+        self.k_scale, self.v_scale = (FP8_K_SCALE, FP8_V_SCALE) if scaled else (1.0, 1.0)
+        self.new_tokens = sum(map(case.new_tokens, case.requests))
+        self.total_tokens = self.new_tokens + sum(r.prefix - r.shared for r in case.requests)
+        self.sequences = self._number_tokens()
+        self.code = CountCode(self.total_tokens, case.kv_heads * case.value_dim)
+        self.layers: list[Layer] = []
+        self.kinds: list[LayerKind] = []
+        self._random = torch.Generator().manual_seed(case.seed)
+        self._add_kind(Reach(case.window, case.chunk, case.bidirectional))
+        if case.full_layers:
+            self._add_kind(Reach(bidirectional=case.bidirectional))
+
+    @property
+    def calls(self) -> list[Tensor]:
+        """The new tokens of each model call, in batch order. Only draft decode makes several."""
+        new = torch.arange(self.new_tokens, device=self.device)
+        if self.case.mode != Mode.DRAFT_DECODE:
+            return [new]
+        by_step = new.view(len(self.sequences), -1, self.case.topk).unbind(1)
+        return [step.flatten() for step in by_step]
+
+    def locate(self, token: int, preferred: int) -> tuple[int, int]:
+        """A token's request and key index. Shared tokens count as the preferred request's."""
+        for request in (preferred, *range(len(self.sequences))):
+            found = (self.sequences[request].keys == token).nonzero()
+            if len(found):
+                return request, int(found[0])
+        raise IndexError(token)
+
+    def name(self, request: int, key: int) -> str:
+        """What a person would call one of a request's keys."""
+        new = key - self.sequences[request].tokens.prefix
+        if new < 0:
+            return f"prefix token {key}"
+        if self.case.mode == Mode.DRAFT_DECODE:
+            return f"branch {new % self.case.topk} step {new // self.case.topk}"
+        return f"node {new}" if self.case.judged_mode == Mode.TARGET_VERIFY else f"new token {new}"
+
+    def _number_tokens(self) -> list[Sequence]:
+        case, sequences = self.case, []
+        next_new, next_cached = 0, self.new_tokens
+        for request in case.requests:
+            new, own = case.new_tokens(request), request.prefix - request.shared
+            keys = torch.cat(
+                [
+                    self.new_tokens + torch.arange(request.shared),
+                    next_cached + torch.arange(own),
+                    next_new + torch.arange(new),
+                ]
+            )
+            tokens = tokens_of(case.mode, request.prefix, new, tree=request.tree, topk=case.topk)
+            queries = slice(next_new, next_new + new)
+            sequences.append(Sequence(tokens, keys.to(self.device), queries))
+            next_new, next_cached = next_new + new, next_cached + own
+        return sequences
+
+    def _normal(self, tokens: int, heads: int, dim: int, gain: float = 1.0) -> Tensor:
+        # Drawn on the CPU, so both lanes get the same numbers. With an FP8 cache they are FP8
+        # numbers, so that storing them loses nothing.
+        values = torch.randn(tokens, heads, dim, generator=self._random).to(self.device) * gain
+        return values.to(self.kv_dtype).to(self.dtype)
+
+    def _add_kind(self, reach: Reach) -> None:
+        case, first = self.case, len(self.layers)
+        scale = SCALE_GAIN / math.sqrt(case.head_dim)
+        q_gain = max(1.0, case.softcap / 2)  # Scores must come near the cap for it to matter.
+        q = self._normal(self.new_tokens, case.q_heads, case.head_dim, q_gain)
+        k = self._normal(self.total_tokens, case.kv_heads, case.head_dim) * self.k_scale
+        v = self._normal(self.total_tokens, case.kv_heads, case.value_dim) * self.v_scale
+        sinks = self._sinks(reach) if case.sinks else None
+        self._add_layer(reach, Scoring(scale, case.softcap, sinks), q, k, v)
+
+        # A sink of 0 weighs exactly as much as one key.
+        probing = Scoring(scale, case.softcap, None if sinks is None else torch.zeros_like(sinks))
+        for marks in self.code.marks(self.dtype, self.device):
+            self._add_layer(reach, probing, torch.zeros_like(q), k, marks.view_as(v))
+        self.kinds.append(LayerKind(reach, first, range(first + 1, len(self.layers))))
+
+    def _add_layer(self, reach: Reach, scoring: Scoring, q: Tensor, k: Tensor, v: Tensor) -> None:
+        if self.case.mla:  # The value is the leading part of the latent key.
+            k = torch.cat([v, k[..., v.shape[-1] :]], -1)
+        self.layers.append(Layer(reach, scoring, q, k, v))
+
+    def _sinks(self, reach: Reach) -> Tensor:
+        """Logits that weigh about as much as all of a query's keys together."""
+        keys = max(sequence.tokens.keys for sequence in self.sequences)
+        keys = min(keys, reach.window or reach.chunk or keys)
+        level = max(math.log(keys) + 1, 0.8 * self.case.softcap)
+        logits = level + torch.rand(self.case.q_heads, generator=self._random) - 0.5
+        return logits.bfloat16().float().to(self.device)

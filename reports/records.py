@@ -1,0 +1,51 @@
+"""The records that a run stores. docs/formats.md describes them."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from specdiff.cases.case import Case
+from specdiff.cases.features import Features
+from specdiff.cases.files import FORMAT
+
+Verdict = Literal["pass", "fail", "crash", "known", "unsupported", "error"]
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    """One line of results.jsonl."""
+
+    format: int = FORMAT
+    case_id: str
+    case: Case
+    features: Features
+    backend: str
+    mode: str
+    execution: str
+    kernels: Literal["real", "emulated"]
+    verdict: Verdict
+    oracle: str | None = None
+    cause: str = ""
+    message: str = ""
+    known_issue: str | None = None
+    headroom: float | None = None
+    seconds: float = 0.0
+    at: float = 0.0
+
+    @property
+    def failed(self) -> bool:
+        return self.verdict in ("fail", "crash")
+
+
+class Run(msgspec.Struct, frozen=True, kw_only=True):
+    """run.json."""
+
+    format: int = FORMAT
+    command: str
+    started: str
+    seed: int
+    patches: list[str]
+    device: str
+    kernels: str
+    architecture: str
+    versions: dict[str, str]
+    options: dict[str, Any]

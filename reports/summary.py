@@ -1,0 +1,29 @@
+"""The closing backend by mode table."""
+
+from collections.abc import Iterable, Mapping
+from typing import get_args
+
+import pandas as pd
+
+from specdiff.reference.modes import Mode
+from specdiff.reports.records import Result, Verdict
+
+NOT_RUN = "not run"
+
+
+def verdict_counts(results: Iterable[Result]) -> pd.DataFrame:
+    """A row for each mode and backend, a column for each verdict."""
+    rows = [(result.mode, result.backend, result.verdict) for result in results]
+    frame = pd.DataFrame(rows, columns=["mode", "backend", "verdict"])
+    counts = pd.crosstab([frame["mode"], frame["backend"]], frame["verdict"])
+    return counts.reindex(columns=get_args(Verdict), fill_value=0)
+
+
+def matrix(counts: pd.DataFrame, empty: Mapping[tuple[str, str], str]) -> pd.DataFrame:
+    """Modes down and backends across. `empty` is the text for planned cells without results."""
+    cells = dict(empty)
+    for cell, row in zip(counts.index, counts.to_dict("records"), strict=True):
+        ran = [f"{n} {verdict}" for verdict, n in row.items() if n and verdict != "unsupported"]
+        cells[cell] = ", ".join(ran) or "unsupported"
+    table = pd.Series(cells).unstack(fill_value="-", sort=False)
+    return table.loc[[mode.value for mode in Mode if mode.value in table.index]]
