@@ -28,7 +28,7 @@ Pair = tuple[str, str]
 def grid(mode: Mode) -> list[Where]:
     """Execution by tree by page size."""
     trees = (*TREES, *(() if mode in SPECULATIVE_MODES else ("topk=0",)))
-    pages = (*PAGES, *((ACROSS_PAGES,) if mode in SPECULATIVE_MODES else ()))
+    pages = (ACROSS_PAGES, *PAGES) if mode in SPECULATIVE_MODES else PAGES
     return [Where.parse(",".join(cell)) for cell in itertools.product(EXECUTIONS, trees, pages)]
 
 

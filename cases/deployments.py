@@ -102,7 +102,7 @@ def _with_heads(case: Case, steer: Steering) -> Case:
 
 
 def _with_layer_traits(case: Case, steer: Steering) -> Case:
-    window_percent = 100 if steer.demands("swa_pool", "full_layers") else 2 * TRAIT_PERCENT
+    window_percent = 100 if steer.demands("swa_pool", "full_layers", "local") else 2 * TRAIT_PERCENT
     window = steer.trait("window", WINDOWS, 0 if steer.demands("chunk") else window_percent)
     chunks = [chunk for chunk in CHUNKS if chunk % case.page_size == 0]
     chunk = 0 if window else steer.trait("chunk", chunks, TRAIT_PERCENT // 2)

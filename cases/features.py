@@ -27,6 +27,8 @@ _DERIVED: dict[str, Callable[[Case], Value]] = {
     "seq_len": lambda case: max(map(case.seq_len, case.requests)),
     "v_head_dim": lambda case: case.value_dim,
     "unequal_heads": lambda case: not case.mla and case.value_dim != case.head_dim,
+    "group_size": lambda case: case.q_heads // case.kv_heads,
+    "local": lambda case: bool(case.window or case.chunk),
     "host_lens": lambda case: case.host_lens or case.judged_mode not in SPECULATIVE_MODES,
     "overshoot": _overshoot,
 }
@@ -34,9 +36,20 @@ _DERIVED: dict[str, Callable[[Case], Value]] = {
 FIELDS = (
     *("topk", "steps", "draft_tokens", "page_size", "batch_size", "seq_len", "context_len"),
     *("execution", "window", "chunk", "sinks", "softcap", "dtype", "kv_dtype", "head_dim"),
-    *("v_head_dim", "mla", "q_heads", "kv_heads", "unequal_heads", "full_layers", "swa_pool"),
-    *("bidirectional", "host_lens", "padding", "spare", "overshoot"),
+    *(
+        "v_head_dim",
+        "mla",
+        "q_heads",
+        "kv_heads",
+        "group_size",
+        "unequal_heads",
+        "full_layers",
+        "swa_pool",
+    ),
+    *("local", "bidirectional", "host_lens", "padding", "spare", "overshoot"),
 )
+# Known only once the batches are drawn.
+BATCH_FIELDS = ("batch_size", "seq_len", "context_len", "padding", "spare", "overshoot")
 
 
 def feature(case: Case, field: str) -> Value:

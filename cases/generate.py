@@ -10,7 +10,14 @@ from specdiff.cases.case import (
 )
 from specdiff.cases.choices import Chooser
 from specdiff.cases.deployments import DeadEnd, Steering
-from specdiff.cases.validity import CONTEXT_MARGIN, MAX_BATCH_SIZE, MAY_SPECULATE, problem
+from specdiff.cases.features import BATCH_FIELDS
+from specdiff.cases.validity import (
+    CONTEXT_MARGIN,
+    MAX_BATCH_SIZE,
+    MAY_SPECULATE,
+    problem,
+    settings_problem,
+)
 from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
 
@@ -19,14 +26,17 @@ BATCH_SIZES = (1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 7, 8, 17)
 TILES = (16, 32, 64, 128, 256, 512)
 LONG_LENGTHS = (1024, 2048, 2048, 4096, 4096, 8192, 16384, 32768)
 DLLM_BLOCKS = (4, 32)
-# Queries times keys of one request: keeps the float64 reference quick.
-MAX_SCORES = 1 << 21
+# Multiplications for one prefill batch's scores: keeps the float64 reference quick.
+MAX_WORK = 1 << 29
 
 
 def draw_case(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> Case:
     """A reachable case that meets `where`. Raises DeadEnd if these choices lead to none."""
+    return draw_batches(draw_settings(deployment, mode, chooser, where), chooser, where)
+
+
+def draw_batches(case: Case, chooser: Chooser, where: Where) -> Case:
     steer = Steering(chooser, where)
-    case = _in_mode(deployment, mode, steer)
     graph = case.execution == "graph"
     longest = _longest(case, steer)
     size = steer.pick("batch_size", BATCH_SIZES if longest <= 1024 else BATCH_SIZES[:7])
@@ -52,7 +62,9 @@ def draw_case(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> C
     return case
 
 
-def _in_mode(deployment: Case, mode: Mode, steer: Steering) -> Case:
+def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> Case:
+    """All but the batches, which take longest to draw: most dead ends show by here."""
+    steer = Steering(chooser, where)
     case = deployment.replace(mode=mode)
     encoder = mode == Mode.EXTEND and bool(steer.trait("bidirectional"))
     may_speculate = mode in MAY_SPECULATE and not encoder
@@ -64,11 +76,14 @@ def _in_mode(deployment: Case, mode: Mode, steer: Steering) -> Case:
         case = case.replace(topk=0, steps=0, draft_tokens=0)
     executions = ("eager",) if mode in PREFILL_MODES else ("eager", "graph")
     speculative = case.judged_mode in SPECULATIVE_MODES
-    return case.replace(
+    case = case.replace(
         bidirectional=encoder or mode == Mode.DLLM_EXTEND,
         execution=steer.pick("execution", executions),
         host_lens=speculative and bool(steer.trait("host_lens", percent=35)),
     )
+    if settings_problem(case) or not where.without(BATCH_FIELDS).matches(case):
+        raise DeadEnd
+    return case
 
 
 def _length(case: Case, chooser: Chooser) -> int:
@@ -117,7 +132,7 @@ def _batch(case: Case, size: int, longest: int, block: int, chooser: Chooser) ->
         if case.mode == Mode.DLLM_EXTEND:
             prefix, extend = (length - 1) // block * block, block
         elif case.mode in EXTENDING_MODES:
-            extend = 1 if index >= size - decoding else _extend(case, length, chooser)
+            extend = 1 if index >= size - decoding else _extend(case, length, size, chooser)
             prefix = length - extend
         else:
             prefix, extend = max(1, length - (case.judged_mode == Mode.DECODE)), 0
@@ -129,15 +144,17 @@ def _batch(case: Case, size: int, longest: int, block: int, chooser: Chooser) ->
     return tuple(requests)
 
 
-def _extend(case: Case, length: int, chooser: Chooser) -> int:
+def _extend(case: Case, length: int, size: int, chooser: Chooser) -> int:
+    affordable = max(1, MAX_WORK // (size * length * case.q_heads * case.head_dim))
     if case.bidirectional:
-        if length * length > 8 * MAX_SCORES:
+        if length > 4 * affordable:
             raise DeadEnd
         return length
     extend = length if chooser.chance(30) else min(length, _length(case, chooser))
-    extend = max(1, min(extend, MAX_SCORES // length))
+    extend = min(extend, affordable)
     # Cache hits and prefill chunks end on a page boundary; sessions need not.
-    return extend + (length - extend) % case.page_size if chooser.chance(70) else extend
+    aligned = extend + (length - extend) % case.page_size
+    return aligned if chooser.chance(70) and aligned <= 4 * affordable else extend
 
 
 def _tree(case: Case, chooser: Chooser) -> tuple[int, ...]:

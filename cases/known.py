@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
@@ -31,11 +32,14 @@ class KnownIssue(Record, frozen=True):
     signatures: tuple[Signature, ...]
     case: Case  # fails on the first of `backends` for as long as the issue is live
     architectures: tuple[str, ...] = ()  # none: all
+    kernels: Literal["real", "emulated"] | None = None  # if only one lane can show it
     since: str = ""
     fixed_in: str = ""
     upstream: str = ""
 
-    def is_live(self, sglang_version: str, architecture: str) -> bool:
+    def is_live(self, sglang_version: str, architecture: str, kernels: str) -> bool:
+        if self.kernels not in (None, kernels):
+            return False
         if self.architectures and architecture not in self.architectures:
             return False
         try:

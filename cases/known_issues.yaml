@@ -1,2 +1,301 @@
+# Bugs that are live in SGLang. docs/findings.md explains each; docs/formats.md has the schema.
 format: 1
-issues: []
+issues:
+  - id: page-table-ends-at-context-len
+    title: Page tables are sized by context_len, though speculation reaches past it.
+    upstream: https://github.com/sgl-project/sglang/pull/35985
+    fixed_in: 1.0.1
+    backends: [fa3, fa4, trtllm_mha]
+    modes: [target_verify, draft_decode, draft_extend_v2]
+    where: overshoot>0
+    signatures:
+      - {oracle: bounds, message: 'keys, but its page table holds'}
+      - {oracle: bounds, message: 'past the end of the \[\d+, \d+\] buffer made in trtllm_mha_backend'}
+    case:
+      {mode: draft_extend_v2, requests: [{prefix: 2}], topk: 1, steps: 2, draft_tokens: 3,
+       context_len: 4}
+
+  - id: request-row-too-short
+    title: At page size 1, a req_to_token row has no room for a tree's draft slots near the limit.
+    upstream: https://github.com/sgl-project/sglang/pull/33579
+    fixed_in: 1.0.1
+    backends: [fa3, fa4, triton]
+    modes: [draft_decode]
+    where: topk>1,page_size=1
+    signatures:
+      - {oracle: bounds, message: 'but a row of req_to_token has'}
+    case:
+      {mode: draft_decode, requests: [{prefix: 1}], topk: 4, steps: 3, draft_tokens: 4,
+       context_len: 4}
+
+  - id: xqa-without-draft-mask
+    title: Verify and draft extend call XQA without the mask that it requires.
+    upstream: https://github.com/sgl-project/sglang/pull/32269
+    fixed_in: 0.5.22
+    architectures: [hopper, sm120]
+    backends: [trtllm_mha]
+    modes: [target_verify, draft_extend_v2]
+    where: draft_tokens>1
+    signatures:
+      - {oracle: exception, message: Mask is required for speculative decoding}
+    case:
+      {mode: target_verify, requests: [{prefix: 1}], topk: 1, steps: 1, draft_tokens: 2,
+       page_size: 16}
+
+  - id: fa4-small-key-tile
+    title: FA4's page loader does not compile on Hopper when the key tile is under 128.
+    upstream: https://github.com/sgl-project/sglang/pull/35757
+    fixed_in: 0.5.22
+    architectures: [hopper]
+    backends: [fa4]
+    modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
+    where: head_dim>128
+    signatures:
+      - {oracle: exception, message: 'Expected size in shape to be strictly positive, but got 0'}
+    case: {mode: decode, requests: [{prefix: 1}], head_dim: 256}
+
+  - id: tree-verify-v-head-size
+    title: Tree verify views the V cache with K's head size.
+    fixed_in: 0.5.20
+    backends: [fa3, fa4]
+    modes: [target_verify]
+    where: topk>1,unequal_heads=1
+    signatures:
+      - {oracle: exception, message: 'is invalid for input of size .*forward_extend'}
+      - {oracle: exception, message: 'v must have shape|k and v must have the same pages'}
+    case:
+      {mode: target_verify, requests: [{prefix: 1, tree: [0]}], v_head_dim: 256, topk: 2, steps: 1,
+       draft_tokens: 2}
+
+  - id: fp8-output-dtype
+    title: With an FP8 cache, a float16 model gets bfloat16 back from attention.
+    backends: [fa3, fa4]
+    modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
+    where: kv_dtype=fp8_e4m3,dtype=float16,mla=0
+    signatures:
+      - {oracle: output, message: 'is torch.bfloat16 .*, not torch.float16'}
+    case: {mode: decode, requests: [{prefix: 1}], kv_dtype: fp8_e4m3}
+
+  - id: tree-fp8-descale-shape
+    title: A tree's second pass has a row per token, but gets FP8 scales with a row per request.
+    backends: [fa3, fa4]
+    modes: [target_verify, draft_decode]
+    where: topk>1,kv_dtype=fp8_e4m3,mla=0
+    signatures:
+      - {oracle: exception, message: k_descale must have shape}
+    case:
+      {mode: target_verify, requests: [{prefix: 1, tree: [0]}], dtype: bfloat16,
+       kv_dtype: fp8_e4m3, topk: 2, steps: 1, draft_tokens: 2}
+
+  - id: tree-sink-counted-twice
+    title: Both passes of a tree add the attention sink, so it weighs double.
+    backends: [fa3, fa4]
+    modes: [target_verify, draft_decode]
+    where: topk>1,sinks=1
+    signatures:
+      - {oracle: visibility, message: 'gave its keys 0\.[6-9]\d* times their weight'}
+      - {oracle: numeric, message: 'error of .* is allowed'}
+    case:
+      {mode: target_verify, requests: [{prefix: 1, tree: [0]}], sinks: true, topk: 2, steps: 1,
+       draft_tokens: 2}
+
+  - id: tree-draft-window
+    title: Tree drafting applies the sliding window to each of its two passes separately.
+    backends: [fa3, fa4]
+    modes: [draft_decode]
+    where: topk>1,window>0
+    signatures:
+      - {oracle: visibility, message: 'on a window layer (missed|read) (its|at least)'}
+    case:
+      {mode: draft_decode, requests: [{prefix: 1}], window: 1, topk: 2, steps: 3, draft_tokens: 4}
+
+  - id: draft-swa-pool-slots
+    title: Every draft step gets the SWA-pool slots of all steps, or none, instead of its own.
+    backends: [fa3, fa4]
+    modes: [draft_decode]
+    where: swa_pool=1
+    signatures:
+      - {oracle: exception, message: '(must match the size of tensor|the broadcast shape) .*_apply_cuda_graph_metadata'}
+      - {oracle: exception, message: 'swa_memory_pool.py:set_kv_buffer|_set_kv_buffer_impl|store_cache'}
+      - {oracle: writes, message: 'never written|with the wrong value|to unused slot'}
+    case:
+      {mode: draft_decode, requests: [{prefix: 1}], window: 8, full_layers: true, swa_pool: true,
+       topk: 1, steps: 2, draft_tokens: 3, execution: graph}
+
+  - id: mla-tree-verify-pages
+    title: MLA tree verify hands token slots to the kernel as page numbers.
+    backends: [fa3, fa4]
+    modes: [target_verify]
+    where: mla=1,topk>1,page_size>1
+    signatures:
+      - {oracle: bounds, message: 'reads page \d+, but the pool has'}
+      - {oracle: visibility, message: 'holds no token|missed (its node|at least)'}
+    case:
+      {mode: target_verify, requests: [{prefix: 1, tree: [0]}], head_dim: 576, v_head_dim: 512,
+       mla: true, topk: 2, steps: 1, draft_tokens: 2, page_size: 2}
+
+  - id: kv-copy-cuts-wider-v
+    title: move_kv_cache copies only as many bytes of V as a row of K has.
+    backends: [fa3, fa4, triton]
+    modes: [draft_decode]
+    where: unequal_heads=1,head_dim<128,topk>1,page_size>1
+    signatures:
+      - {oracle: visibility, message: 'branch [1-9]\d* .*holds no token'}
+    case:
+      {mode: draft_decode, requests: [{prefix: 1}], v_head_dim: 256, topk: 2, steps: 2,
+       draft_tokens: 3, page_size: 2}
+
+  - id: fa3-fp8-wide-v
+    title: FA3 has no FP8 kernel for a V wider than K, and runs the one for K's size.
+    kernels: real
+    backends: [fa3]
+    modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
+    where: kv_dtype=fp8_e4m3,unequal_heads=1,head_dim<=64
+    signatures:
+      - {oracle: visibility, message: the kernel is at fault}
+      - {oracle: numeric, message: the kernel is at fault}
+    case:
+      {mode: decode, requests: [{prefix: 100}], v_head_dim: 256, dtype: bfloat16,
+       kv_dtype: fp8_e4m3}
+
+  - id: chunk-slots-as-pages
+    title: Eager chunked attention builds its table before slots are turned into pages.
+    backends: [fa3]
+    modes: [extend, decode, target_verify, draft_decode]
+    where: chunk>0,page_size>1,execution=eager
+    signatures:
+      - {oracle: bounds, message: 'reads page \d+, but the pool has'}
+      - {oracle: visibility, message: on a chunked layer}
+    case: {mode: decode, requests: [{prefix: 1}], chunk: 2, page_size: 2}
+
+  - id: chunk-shrunk-to-pages
+    title: A batch shorter than one chunk is cut into chunks at its last page boundary.
+    backends: [fa3]
+    modes: [decode]
+    where: chunk>0,page_size>1,execution=graph
+    signatures:
+      - {oracle: visibility, message: 'on a chunked layer missed (its prefix token 0 |at least)'}
+    case: {mode: decode, requests: [{prefix: 2}], chunk: 4, page_size: 2, execution: graph}
+
+  - id: chunk-ignored-in-extend-modes
+    title: Of the extend modes, only EXTEND itself honours chunked attention.
+    backends: [fa3]
+    modes: [mixed, split_prefill, draft_extend_v2]
+    where: chunk>0
+    signatures:
+      - {oracle: visibility, message: 'on a chunked layer read (its|at least)'}
+    case: {mode: mixed, requests: [{prefix: 0, extend: 1}, {prefix: 1, extend: 1}], chunk: 1}
+
+  - id: chunk-ignored-in-speculative-graphs
+    title: Captured verify and draft passes ignore chunked attention.
+    backends: [fa3]
+    modes: [target_verify, draft_decode]
+    where: chunk>0,topk=1,execution=graph
+    signatures:
+      - {oracle: visibility, message: 'on a chunked layer read (its|at least)'}
+    case:
+      {mode: target_verify, requests: [{prefix: 1}], chunk: 1, topk: 1, steps: 1, draft_tokens: 2,
+       execution: graph}
+
+  - id: chunk-in-trees
+    title: Trees ignore chunked attention, and eager tree drafting drops the branch's own tokens.
+    backends: [fa3]
+    modes: [target_verify, draft_decode]
+    where: chunk>0,topk>1
+    signatures:
+      - {oracle: visibility, message: 'on a chunked layer (missed|read) (its|at least)'}
+    case:
+      {mode: target_verify, requests: [{prefix: 1, tree: [0]}], chunk: 1, topk: 2, steps: 1,
+       draft_tokens: 2}
+
+  - id: chunk-not-implemented
+    title: SGLang accepts these backends for Llama 4, but they ignore its chunked attention.
+    backends: [trtllm_mha, triton]
+    modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
+    where: chunk>0
+    signatures:
+      - {oracle: visibility, message: 'on a chunked layer read (its|at least)'}
+    case: {mode: decode, requests: [{prefix: 16}], chunk: 16, page_size: 16}
+
+  - id: trtllm-softcap-ignored
+    title: trtllm_mha ignores a layer's logit cap.
+    backends: [trtllm_mha]
+    modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
+    where: softcap>0
+    signatures:
+      - {oracle: numeric, message: '(?s)error of .*(is furthest off$|the metadata is at fault)'}
+    case: {mode: decode, requests: [{prefix: 7}], softcap: 2, page_size: 16}
+
+  - id: trtllm-draft-with-local-layers
+    title: The draft backend cannot be built for a draft model with window or chunked layers.
+    backends: [trtllm_mha]
+    modes: [draft_decode]
+    where: local=1
+    signatures:
+      - {oracle: exception, message: 'AssertionError: +\[flashinfer_backend.py:__init__\]'}
+    case:
+      {mode: draft_decode, requests: [{prefix: 1}], window: 1, topk: 1, steps: 2, draft_tokens: 3,
+       page_size: 16}
+
+  - id: xqa-fp8-draft-extend-query
+    title: Draft extend casts the query to FP8, which XQA does not take.
+    architectures: [hopper, sm120]
+    backends: [trtllm_mha]
+    modes: [draft_extend_v2]
+    where: kv_dtype=fp8_e4m3
+    signatures:
+      - {oracle: exception, message: Output and query must have the same dtype}
+    case:
+      {mode: draft_extend_v2, requests: [{prefix: 1}], kv_dtype: fp8_e4m3, topk: 1, steps: 1,
+       draft_tokens: 2, page_size: 16}
+
+  - id: trtllm-encoder-is-causal
+    title: trtllm_mha prefills bidirectional layers with a causal mask.
+    architectures: [blackwell]
+    backends: [trtllm_mha]
+    modes: [extend]
+    where: bidirectional=1
+    signatures:
+      - {oracle: visibility, message: 'new token 0( on a window layer)? missed (its new token 1 |at least)'}
+    case: {mode: extend, requests: [{prefix: 0, extend: 2}], bidirectional: true, page_size: 16}
+
+  - id: fa4-fp8-extend-query
+    title: With an FP8 cache, FA4's extend path neither casts the query nor passes the scales.
+    architectures: [blackwell]
+    backends: [fa4]
+    modes: [extend, mixed, split_prefill, target_verify, draft_extend_v2]
+    where: kv_dtype=fp8_e4m3,mla=0
+    signatures:
+      - {oracle: exception, message: 'q.dtype .* != k.dtype torch.float8_e4m3fn'}
+    case:
+      {mode: extend, requests: [{prefix: 0, extend: 1}], dtype: bfloat16, kv_dtype: fp8_e4m3,
+       page_size: 128}
+
+  - id: triton-decode-window-short
+    title: Triton's decode sees one key fewer than its extend, and than every other backend.
+    backends: [triton]
+    modes: [decode]
+    where: window>0
+    signatures:
+      - {oracle: visibility, message: 'window layer missed its prefix token \d+ \(slot \d+\)$'}
+    case: {mode: decode, requests: [{prefix: 1}], window: 1}
+
+  - id: triton-draft-window-missing
+    title: Draft decode builds no window indices, and launches the kernel without them.
+    backends: [triton]
+    modes: [draft_decode]
+    where: window>0,execution=eager
+    signatures:
+      - {oracle: exception, message: 'NoneType.*decode_attention.py'}
+    case: {mode: draft_decode, requests: [{prefix: 1}], window: 1, topk: 1, steps: 2, draft_tokens: 3}
+
+  - id: triton-tree-window-by-index
+    title: Tree verify measures the window from a node's index, not from its depth.
+    backends: [triton]
+    modes: [target_verify]
+    where: window>0,topk>1
+    signatures:
+      - {oracle: visibility, message: 'node [1-9]\d* on a window layer missed (its|at least)'}
+    case:
+      {mode: target_verify, requests: [{prefix: 2, tree: [0, 0]}], window: 2, topk: 2, steps: 1,
+       draft_tokens: 3}

@@ -51,10 +51,10 @@ def complexity(case: Case) -> tuple[int, ...]:
 
 def _candidates(case: Case) -> Iterator[Case]:
     incidental = [field for group in _FIELD_GROUPS[:-1] for field in group]
-    for start in (_reset(case, *incidental), case):
+    for start in (_reset(case, *incidental), _reset(case, "earlier"), case):
         for request in case.requests:
             yield start.replace(requests=(replace(request, shared=0),))
-    for group in _FIELD_GROUPS:
+    for group in (*_FIELD_GROUPS, ("context_len",)):
         yield _reset(case, *group)
     for index, batch in enumerate(case.batches):
         for smaller in _fewer_requests(batch):
@@ -69,7 +69,6 @@ def _candidates(case: Case) -> Iterator[Case]:
     for field in ("window", "chunk", "padding", "spare", "softcap", "q_heads", "kv_heads"):
         for value in _below(getattr(case, field)):
             yield case.replace(**{field: value})
-    yield _reset(case, "context_len")
 
 
 def _reset(case: Case, *fields: str) -> Case:
@@ -83,7 +82,7 @@ def _below(n: int) -> list[int]:
 
 
 def _with_batch(case: Case, index: int, batch: Batch) -> Case:
-    *earlier, requests = (*case.batches[:index], batch, *case.batches[index + 1 :])
+    *earlier, requests = [batch if at == index else old for at, old in enumerate(case.batches)]
     return case.replace(earlier=tuple(earlier), requests=requests)
 
 

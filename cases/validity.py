@@ -44,7 +44,16 @@ Checks = Iterator[tuple[object, str]]
 
 def problem(case: Case) -> str | None:
     """The first rule that the case breaks, if any."""
-    return next((rule for holds, rule in _checks(case) if not holds), None)
+    batches = (check for batch in case.batches for check in _batch_checks(case, batch))
+    return settings_problem(case) or _first_broken(batches)
+
+
+def settings_problem(case: Case) -> str | None:
+    return _first_broken(_settings_checks(case))
+
+
+def _first_broken(checks: Checks) -> str | None:
+    return next((rule for holds, rule in checks if not holds), None)
 
 
 def most_draft_tokens(topk: int, steps: int) -> int:
@@ -52,7 +61,7 @@ def most_draft_tokens(topk: int, steps: int) -> int:
     return 1 + topk + (steps - 1) * topk * topk
 
 
-def _checks(case: Case) -> Checks:
+def _settings_checks(case: Case) -> Checks:
     # Lazy, so that each rule may rely on those before it.
     for name, (low, high) in RANGES.items():
         yield low <= getattr(case, name) <= high, f"{name} must be from {low} to {high}"
@@ -60,8 +69,6 @@ def _checks(case: Case) -> Checks:
     yield from _model_checks(case)
     yield from _speculation_checks(case)
     yield from _execution_checks(case)
-    for batch in case.batches:
-        yield from _batch_checks(case, batch)
 
 
 def _model_checks(case: Case) -> Checks:

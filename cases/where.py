@@ -2,8 +2,9 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 from specdiff.cases.case import Case
@@ -20,8 +21,13 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
 }
 _CLAUSE = re.compile(r"\s*(\w+)\s*(==?|!=|[<>]=?)\s*(-?\w+)\s*", re.ASCII)
 _SPELLINGS = {
-    **{"fp16": "float16", "half": "float16", "bf16": "bfloat16"},
-    **{"fp8": "fp8_e4m3", "float8_e4m3fn": "fp8_e4m3", "true": "1", "false": "0"},
+    "fp16": "float16",
+    "half": "float16",
+    "bf16": "bfloat16",
+    "fp8": "fp8_e4m3",
+    "float8_e4m3fn": "fp8_e4m3",
+    "true": "1",
+    "false": "0",
 }
 
 
@@ -44,21 +50,38 @@ class Where:
 
     clauses: tuple[Clause, ...] = ()
 
-    @classmethod
-    def parse(cls, text: str) -> "Where":
-        return cls(tuple(_parse_clause(part) for part in text.split(",") if part.strip()))
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def parse(text: str) -> "Where":
+        return Where(tuple(_parse_clause(part) for part in text.split(",") if part.strip()))
 
     def matches(self, case: Case) -> bool:
         return all(clause.allows(feature(case, clause.field)) for clause in self.clauses)
 
     def allows(self, field: str, value: Value) -> bool:
-        return all(clause.allows(value) for clause in self.clauses if clause.field == field)
+        clauses = self._by_field.get(field)
+        return not clauses or all(clause.allows(value) for clause in clauses)
+
+    @property
+    def contradictory(self) -> bool:
+        return not all(
+            any(self.allows(field, v) for v in WORDS.get(field) or self.values_near_bounds(field))
+            for field in self._by_field
+        )
+
+    @cached_property
+    def _by_field(self) -> dict[str, list[Clause]]:
+        fields = {clause.field for clause in self.clauses}
+        return {field: [c for c in self.clauses if c.field == field] for field in fields}
 
     def values_near_bounds(self, field: str) -> list[int]:
         """Numbers to try when a field's usual values are all ruled out."""
         bounds = [c.value for c in self.clauses if c.field == field and isinstance(c.value, int)]
-        near = {n for b in bounds for n in (b - 1, b, b + 1, 2 * b, 1 << b.bit_length())}
+        near = {n for b in bounds for n in (max(b - 1, 0), b, b + 1, 2 * b, 1 << b.bit_length())}
         return sorted(n for n in near if n >= 0 and self.allows(field, n))
+
+    def without(self, fields: Collection[str]) -> "Where":
+        return Where(tuple(clause for clause in self.clauses if clause.field not in fields))
 
     def __and__(self, other: "Where") -> "Where":
         return Where(self.clauses + other.clauses)

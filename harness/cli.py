@@ -57,9 +57,9 @@ Timeout = Annotated[float, _option("timeout", "S")]
 
 
 def _target(context: typer.Context) -> Target:
-    given = {name: context.params.get(name) for name in Target.__struct_fields__}
-    lists = {name: tuple(given[name] or ()) for name in ("patches", "ledgers")}
-    return Target(**{name: v for name, v in (given | lists).items() if v is not None})
+    """From the command's parameters that bear a Target field's name."""
+    given = {name: value for name, value in context.params.items() if value is not None}
+    return msgspec.convert(given, Target)
 
 
 @app.command()
@@ -173,7 +173,10 @@ def main() -> None:
         if format_message := getattr(error, "format_message", None):
             message = format_message()
             is_help = message.startswith("Usage:")
-            print(message if is_help else f"specdiff: {message} See --help.", file=sys.stderr)
+            print(
+                message if is_help else f"specdiff: {message.rstrip('.')}; see --help",
+                file=sys.stderr,
+            )
             sys.exit(Exit.USAGE)
         traceback.print_exc()
         sys.exit(Exit.ERROR)

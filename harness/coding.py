@@ -11,6 +11,8 @@ from torch import Tensor
 
 # bfloat16 keeps 8 bits and a kernel may round several times: counts stay exact up to here.
 MARKS_PER_CHANNEL = 32
+# Half a key in the fullest channel; proportionally less in the others.
+TOLERANCE = 0.5 / MARKS_PER_CHANNEL
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """`specdiff doctor`: what is installed, what can run here, and why the rest cannot."""
 
+from specdiff.cases.where import Where
 from specdiff.harness.backends.registry import all_backends
 from specdiff.harness.machine import (
     PACKAGES,
@@ -9,7 +10,6 @@ from specdiff.harness.machine import (
     real_lane,
 )
 from specdiff.harness.plan import Plan
-from specdiff.cases.where import Where
 from specdiff.harness.settings import Target
 from specdiff.harness.sglang_source import DEFAULT_RELEASE, find_sglang
 from specdiff.reference.modes import Mode

@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -26,10 +25,11 @@ from specdiff.reports.records import Result, Run
 
 
 class Engine:
-    """Checks every option when it is built. Workers start with the first case; close() ends them."""
+    """Checks every option when built. Workers start with the first case; close() ends them."""
 
     def __init__(self, target: Target, backends: Iterable[str] = (), workers: int = 1) -> None:
         self.target, self.workers = target, workers
+        self._pool: Pool | None = None
         self.lane, why_emulated = choose_lane(target.device, target.gpu_class)
         self.notices = [f"emulating, because {why_emulated}"] if why_emulated else []
         self.backends = self._usable(tuple(backends))
@@ -45,7 +45,10 @@ class Engine:
         uses_sglang = any(find_backend(name).driver == SGLANG_DRIVER for name in self.backends)
         self.sglang = find_sglang(target.sglang) if uses_sglang else None
         root, version = (self.sglang.root, self.sglang.version) if self.sglang else (None, "")
-        self.known_issues = [i for i in issues if i.is_live(version, self.lane.architecture)]
+        lane = self.lane
+        self.known_issues = [
+            i for i in issues if i.is_live(version, lane.architecture, lane.kernels)
+        ]
         sources = patched_sources(patches, root)
         self._setup = Setup(self.lane, self.backends, str(root) if root else None, sources)
 
@@ -56,12 +59,14 @@ class Engine:
         self.close()
 
     def close(self) -> None:
-        if pool := vars(self).pop("pool", None):
-            pool.close()
+        if self._pool:
+            self._pool.close()
+            self._pool = None
 
-    @cached_property
-    def pool(self) -> Pool:
-        return Pool(self._setup, self.workers, self.target.timeout)
+    def start(self) -> Pool:
+        if not self._pool:
+            self._pool = Pool(self._setup, self.workers, self.target.timeout)
+        return self._pool
 
     def check(self, backend: str, case: Case) -> Result:
         """Runs one case."""
@@ -75,7 +80,7 @@ class Engine:
         return self.refuse(job) or next(self.run([job]))
 
     def run(self, jobs: Iterable[Job]) -> Iterator[Result]:
-        return (self.judge(job, outcome) for job, outcome in self.pool.run(jobs))
+        return (self.judge(job, outcome) for job, outcome in self.start().run(jobs))
 
     def refuse(self, job: Job) -> Result | None:
         reason = find_backend(job.backend).refusal(job.case, self.lane.architecture)

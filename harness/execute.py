@@ -7,7 +7,7 @@ import torch
 
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
-from specdiff.harness.faults import Violation, describe, is_device_fault
+from specdiff.harness.faults import Violation, is_device_fault
 from specdiff.harness.kernels.taps import Logged, logging_launches
 from specdiff.harness.lane import Lane
 from specdiff.harness.observation import Observation
@@ -34,7 +34,7 @@ def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
                 return Outcome("fail", violation.oracle, violation.cause, message)
     except Exception as error:
         if is_device_fault(error):
-            return Outcome("crash", "crash", "device fault", describe(error).split(" Search ")[0])
+            return Outcome("crash", "crash", "device fault", str(error).strip().splitlines()[0])
         return Outcome("error", None, type(error).__name__, traceback.format_exc(limit=-6))
 
 

@@ -30,7 +30,10 @@ def is_device_fault(error: BaseException) -> bool:
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+    text = " ".join(str(error).split())
+    if len(text) > 400:  # Compilers quote the source first, and give the reason last.
+        text = f"{text[:100]} ... {text[-250:]}"
+    return f"{type(error).__name__}: {text}"
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Graph capture and replay: a real CUDA graph on a GPU, a recording of operations on a CPU."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial, wraps
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -30,18 +32,36 @@ class Graph(Generic[T]):
         if after_warm_up:
             after_warm_up()
         self._graph = torch.cuda.CUDAGraph()
-        torch.cuda.synchronize()
-        # torch.cuda.graph() would also collect garbage, which takes longer than a whole case.
-        with torch.cuda.stream(_capture_stream()):
-            self._graph.capture_begin()
-            try:
-                self.outputs = forward()
-            finally:
-                self._graph.capture_end()
-        torch.cuda.synchronize()
+        with _capturing(self._graph, _memory_keeper().pool()):
+            self.outputs = forward()
 
     def replay(self) -> None:
         self._graph.replay()
+
+
+@contextmanager
+def _capturing(graph: torch.cuda.CUDAGraph, pool: Any = None) -> Iterator[None]:
+    # Freeing an old graph would break the capture. torch.cuda.graph() collects garbage first,
+    # which takes longer than a whole case; pausing the collector is enough.
+    torch.cuda.synchronize()
+    with torch.cuda.stream(_capture_stream()):
+        gc.disable()
+        graph.capture_begin(pool)
+        try:
+            yield
+        finally:
+            graph.capture_end()
+            gc.enable()
+    torch.cuda.synchronize()
+
+
+@cache
+def _memory_keeper() -> torch.cuda.CUDAGraph:
+    """Keeps one memory pool alive for all graphs, as a server does."""
+    graph = torch.cuda.CUDAGraph()
+    with _capturing(graph):
+        torch.zeros(1, device="cuda")
+    return graph
 
 
 @cache

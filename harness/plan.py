@@ -1,20 +1,22 @@
 """Which cases a search runs on a backend, and in what order. Depends on nothing but its inputs."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from functools import cached_property
 
 from specdiff.cases import coverage
 from specdiff.cases.case import SPECULATIVE_MODES, Case
-from specdiff.cases.choices import SeededChooser
+from specdiff.cases.choices import Chooser, SeededChooser
 from specdiff.cases.deployments import DeadEnd, draw_deployment
-from specdiff.cases.generate import draw_case
+from specdiff.cases.generate import draw_batches, draw_settings
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import Backend
 from specdiff.reference.modes import Mode
 
-ATTEMPTS = 400
+ATTEMPTS = 200
+BATCH_ATTEMPTS = 3
 SPECULATIVE_WEIGHT = 4
 # Cases that share a deployment are this far apart, so that workers compile different kernels.
 INTERLEAVED_DEPLOYMENTS = 16
@@ -84,15 +86,19 @@ class Plan:
         refusable: bool = False,
     ) -> Case | None:
         where = self._where & extra
-        for attempt in range(attempts):
-            chooser = SeededChooser(self._seed, label, attempt)
-            # A few batches are tried on each deployment, so that it is seldom given up.
-            settings = SeededChooser(self._seed, "deployment", deployment or label, attempt // 2)
-            try:
-                deployed = draw_deployment(settings, where)
-                case = draw_case(deployed, chooser.pick(modes), chooser, where)
-            except DeadEnd:
-                continue
-            if refusable or not self.backend.refusal(case, self._architecture):
-                return case
+        chooser = SeededChooser(self._seed, label)
+        deployments = SeededChooser(self._seed, "deployment", deployment or label)
+        for _ in range(0 if where.contradictory else attempts):
+            with contextlib.suppress(DeadEnd):
+                deployed = draw_deployment(deployments, where)
+                case = draw_settings(deployed, chooser.pick(modes), chooser, where)
+                if refusable or not self.backend.refusal(case, self._architecture):
+                    return _with_batches(case, chooser, where)
         return None
+
+
+def _with_batches(case: Case, chooser: Chooser, where: Where) -> Case:
+    for _ in range(BATCH_ATTEMPTS - 1):
+        with contextlib.suppress(DeadEnd):
+            return draw_batches(case, chooser, where)
+    return draw_batches(case, chooser, where)

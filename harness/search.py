@@ -52,7 +52,7 @@ class Campaign:
                     yield refusal
         if not any(plan.modes for plan in self.plans):
             return
-        pool = self._engine.pool
+        pool = self._engine.start()
         jobs = (job for job in self._jobs() if (job.backend, job.case.id) not in done)
         first = list(itertools.islice(jobs, 1))  # Planning and start-up overlap, off the clock.
         pool.wait_until_ready()

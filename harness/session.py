@@ -76,6 +76,8 @@ class Session:
             command = ["specdiff", *sys.argv[1:]]
             self._folder.begin(self._engine.describe_run(command, self._search))
         announce(self._engine)
+        if any(plan.modes for plan in self._campaign.plans):
+            self._engine.start()  # Workers load while the cases are planned.
         try:
             self._search_with_progress(done)
             self._report_failures(shrink=True)
@@ -147,7 +149,7 @@ class Session:
     def _table(self) -> Table:
         from specdiff.reports import summary  # pandas is slow to import
 
-        empty = {}
+        empty: dict[tuple[str, str], str] = {}
         for plan in self._campaign.plans:
             name = plan.backend.name
             empty |= {(mode.value, name): summary.NOT_RUN for mode in plan.modes}

@@ -70,7 +70,7 @@ def _descend(engine: Engine, best: Result) -> Result:
     deadline, tried = time.monotonic() + SHRINK_SECONDS, set()
     while True:
         jobs = [Job(best.backend, case) for case in simpler(best.case) if case not in tried]
-        for job, outcome in engine.pool.run_in_order([j for j in jobs if not engine.refuse(j)]):
+        for job, outcome in engine.start().run_in_order([j for j in jobs if not engine.refuse(j)]):
             tried.add(job.case)
             result = engine.judge(job, outcome)
             if improved := _alike(result, best):

@@ -9,13 +9,13 @@ import pytest
 
 from specdiff.cases.case import Case
 from specdiff.cases.where import Where
+from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.engine import Engine
 from specdiff.harness.narrate import describe_finding, describe_result
 from specdiff.harness.search import Campaign, ImpossibleSearch
 from specdiff.harness.session import default_out
 from specdiff.harness.settings import Search, Target, parse_modes, split_names
 from specdiff.harness.shrink import findings
-from specdiff.harness.backends.registry import find_backend
 from specdiff.reports.records import Result
 from specdiff.reports.store import RunFolder
 
@@ -51,6 +51,10 @@ class Suite:
         if self._folder:
             self._folder.require_unused()
             self._folder.begin(self.engine.describe_run(command, self._search))
+
+    def engine_with(self, backends: Iterable[str], **changes: object) -> Engine:
+        """Another engine on the same SGLang and lane, for instance with other patches."""
+        return Engine(msgspec.structs.replace(self.engine.target, **changes), backends)
 
     def select(self, backend: str, mode: str) -> None:
         """Skips the test if pytest's options leave out this backend or mode."""

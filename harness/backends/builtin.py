@@ -8,16 +8,15 @@ from specdiff.reference.modes import Mode
 HOPPER, BLACKWELL, SM120 = Architecture.HOPPER, Architecture.BLACKWELL, Architecture.SM120
 
 _NO_DLLM = Refusal(
-    "SGLang serves diffusion models with flashinfer or triton (_dllm_attention_backend)",
+    "it has no branch for diffusion models, which SGLang moves to flashinfer"
+    " (_dllm_attention_backend)",
     modes=(Mode.DLLM_EXTEND,),
 )
-_NO_PAGED_LOCAL_TREES = tuple(
-    Refusal(
-        "FlashAttention asserts page size 1 for tree verify on a model with local layers"
-        " (_init_sliding_window_attn_spec_metadata)",
-        f"{trait}>0,topk>1,page_size>1",
-    )
-    for trait in ("window", "chunk")
+_NO_PAGED_LOCAL_TREES = Refusal(
+    "FlashAttention asserts page size 1 for tree verify on a model with window or chunked layers"
+    " (_init_sliding_window_attn_spec_metadata)",
+    "local=1,topk>1,page_size>1",
+    (Mode.TARGET_VERIFY, Mode.IDLE),
 )
 
 FA3 = Backend(
@@ -29,7 +28,7 @@ FA3 = Backend(
             architectures=(BLACKWELL, SM120),
         ),
         _NO_DLLM,
-        *_NO_PAGED_LOCAL_TREES,
+        _NO_PAGED_LOCAL_TREES,
     ),
 )
 
@@ -40,7 +39,7 @@ FA4 = Backend(
     refusals=(
         Refusal("FA4 has no paged kernel for SM120 (_flash_attn_fwd)", architectures=(SM120,)),
         _NO_DLLM,
-        *_NO_PAGED_LOCAL_TREES,
+        _NO_PAGED_LOCAL_TREES,
         Refusal("SGLang refuses fa4 for Llama 4, the model with chunked layers", "chunk>0"),
         Refusal("FA4 takes FP8 only on SM100 (_flash_attn_fwd)", "kv_dtype!=auto", (), (HOPPER,)),
         Refusal("FA4 runs MLA only on SM100 (_flash_attn_fwd)", "mla=1", (), (HOPPER,)),
@@ -69,9 +68,28 @@ TRTLLM_MHA = Backend(
             Refusal("trtllm_mha takes pages of 16 to 128 (_mla_backend_page_constraints)", where)
             for where in ("page_size<16", "page_size>128")
         ),
+        Refusal(
+            "trtllm-gen takes pages of 128 only with grouped heads (TRTLLMHAAttnBackend.__init__)",
+            "page_size=128,group_size=1",
+            architectures=(BLACKWELL,),
+        ),
         Refusal("trtllm_mha refuses MLA models (create_trtllm_mha_backend)", "mla=1"),
         Refusal("TRT-LLM's kernels take one head size for K and V", "unequal_heads=1"),
     ),
 )
 
-BUILT_IN = (FA3, FA4, TRTLLM_MHA)
+TRITON = Backend(
+    "triton",
+    needs=("sgl_kernel",),
+    cases_per_deployment=4,
+    splits_rope=False,
+    refusals=(
+        Refusal(
+            "with graphs SGLang moves diffusion models to flashinfer (_dllm_attention_backend)",
+            "execution=graph",
+            (Mode.DLLM_EXTEND,),
+        ),
+    ),
+)
+
+BUILT_IN = (FA3, FA4, TRTLLM_MHA, TRITON)

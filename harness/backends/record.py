@@ -12,7 +12,10 @@ SGLANG_DRIVER = "specdiff.harness.sglang_adapter.driver:run"
 
 @dataclass(frozen=True)
 class Refusal:
-    """Cases that SGLang or the kernel turns away. The empty default of a field matches all."""
+    """Cases that SGLang or the kernel turns away. The empty default of a field matches all.
+
+    `where` speaks of a deployment's settings only, not of its batches' sizes and lengths.
+    """
 
     reason: str
     where: str = ""
@@ -38,6 +41,8 @@ class Backend:
     # Above 1 for kernels that compile for each deployment, to spread that cost.
     cases_per_deployment: int = 1
     sink_dtype: str = "bfloat16"
+    # Whether MLA models pass it the rotary part of Q and K as separate arguments.
+    splits_rope: bool = True
 
     def refusal(self, case: Case, architecture: Architecture) -> str | None:
         return next((r.reason for r in self.refusals if r.covers(case, architecture)), None)

@@ -49,7 +49,8 @@ def _launch(
 ) -> Launch:
     left, right = (None if side < 0 else side for side in window_size)
     return Launch(
-        *("FA3", q, k_cache, v_cache, page_table, cache_seqlens, cu_seqlens_q, max_seqlen_q),
+        *("FA3", q, k_cache, v_cache, _whole_rows(page_table), cache_seqlens, cu_seqlens_q),
+        max_queries=max_seqlen_q,
         scale=softmax_scale,
         out_dtype=torch.bfloat16 if q.element_size() == 1 else q.dtype,
         left=left,
@@ -60,6 +61,15 @@ def _launch(
         k_descale=k_descale,
         v_descale=v_descale,
     )
+
+
+def _whole_rows(table: Tensor) -> Tensor:
+    """FA3 goes by a table's stride, not its width: it can use all of a sliced buffer's row."""
+    width = table.stride(0)
+    end = (int(table.storage_offset()) + len(table) * width) * table.element_size()
+    if table.stride(-1) != 1 or width <= table.shape[-1] or end > table.untyped_storage().nbytes():
+        return table
+    return table.as_strided((len(table), width), table.stride())
 
 
 _MODELLED = {*inspect.signature(_launch).parameters, *_WITHOUT_EFFECT}

@@ -80,6 +80,11 @@ def _refuse(launch: Launch, architecture: Architecture) -> None:
     require(q.dtype == k.dtype == v.dtype, f"q.dtype {q.dtype} != k.dtype {k.dtype}")
     require(q.shape[1] % k.shape[2] == 0, "num_head must be divisible by num_head_kv")
     require(launch.sinks is None or launch.sinks.dtype == torch.bfloat16, "sinks must be bfloat16")
+    for descale in (launch.k_descale, launch.v_descale):
+        rows = (len(launch.lengths), k.shape[2])
+        require(
+            descale is None or descale.shape == rows, "k_descale must have shape (batch, heads)"
+        )
     require(blackwell or q.element_size() == 2, "FP8 is only supported on SM100")
     require(blackwell or launch.qv is None, "only support Blackwell arch with qv")
     require(architecture != Architecture.SM120, "Paged KV not supported on SM 12.0")

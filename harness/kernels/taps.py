@@ -55,12 +55,13 @@ def report_launches(launches: list[Logged]) -> None:
     _log.extend(launches)
 
 
+def _metadata(launch: Launch) -> tuple[int, ...]:
+    """Layers share their metadata, so most launches repeat another's and need no new check."""
+    return launch.table.data_ptr(), launch.lengths.data_ptr(), len(launch.v)
+
+
 def check_launches(launches: list[Logged]) -> None:
-    # Layers share their metadata, so most launches repeat another's.
-    distinct = {
-        (entry.launch.table.data_ptr(), entry.launch.lengths.data_ptr()): entry.launch
-        for entry in launches
-    }
+    distinct = {_metadata(entry.launch): entry.launch for entry in launches}
     for launch in distinct.values():
         check_launch(launch)
 
@@ -73,10 +74,7 @@ def tapped(kernel: Callable[..., Any], launch_of: Callable[..., Launch | None]) 
         launch = launch_of(*args, **kwargs)
         if launch is None:
             return kernel(*args, **kwargs)
-        repeated = any(
-            entry.launch.table is launch.table and entry.launch.lengths is launch.lengths
-            for entry in _log[-2:]
-        )
+        repeated = any(_metadata(entry.launch) == _metadata(launch) for entry in _log[-2:])
         if not repeated and not torch.cuda.is_current_stream_capturing():
             check_launch(launch)
         result = kernel(*args, **kwargs)

@@ -23,6 +23,7 @@ class Model:
     def __init__(self, backend: Backend, workload: Workload, runner: Runner, tokens: int) -> None:
         case = workload.case
         self._workload, self._layers = workload, runner.model
+        self._splits_rope = backend.splits_rope
         self._widths = [
             case.q_heads * case.head_dim,
             case.kv_heads * case.head_dim,
@@ -54,7 +55,8 @@ class Model:
         slots, outputs = batch.out_cache_loc, []
         by_step = per_step_draft_out_cache_loc(slots, batch.batch_size, case.topk, case.steps)
         for step in range(case.steps - 1):
-            batch.out_cache_loc = by_step[step]
+            # The model runner copies each step's strided slots into a buffer of its own.
+            batch.out_cache_loc = by_step[step].contiguous()
             outputs.append(self._call(step, attention.attn_backends[step], batch))
         batch.out_cache_loc = slots
         return outputs
@@ -72,7 +74,7 @@ class Model:
                     or real.numel() != len(tokens) * shape[1] * shape[2]
                 ):
                     raise Violation(
-                        "numeric",
+                        "output",
                         "output type",
                         f"the output is {real.dtype} {list(real.shape)},"
                         f" not {workload.dtype} {[len(tokens), shape[1] * shape[2]]}",
@@ -95,7 +97,10 @@ class Model:
         case = self._workload.case
         q, k, v = self._qkv[call, index, : len(batch.out_cache_loc)].split(self._widths, -1)
         extras = self._extras[index]
-        if case.mla:
+        if case.mla and not self._splits_rope:
+            v = k.unsqueeze(1)[..., : case.value_dim]
+            q, k = q.contiguous(), k.contiguous()
+        elif case.mla:
             parts = [case.value_dim, case.head_dim - case.value_dim]
             q, q_rope = q.unflatten(1, (case.q_heads, -1)).split(parts, -1)
             k, k_rope = k.unsqueeze(1).split(parts, -1)

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.graphs import as_kernel
 from specdiff.harness.kernels import flash3, flash4, trtllm
+from specdiff.harness.kernels.interpreter import prepare_interpreter
 from specdiff.harness.kernels.launch import Launch
 from specdiff.harness.kernels.taps import tapped
 from specdiff.harness.sglang_adapter.absent import Inert, replace_absent_packages
@@ -31,9 +31,7 @@ def _set(module: str, **names: object) -> None:
 
 
 def install_stand_ins(architecture: Architecture) -> None:
-    from triton.runtime.interpreter import GridExecutor
-
-    GridExecutor.__call__ = as_kernel(GridExecutor.__call__)
+    prepare_interpreter()
     replace_absent_packages()
     _set("sgl_kernel", merge_state_v2=flash3.merge_state_v2)
     _set(

@@ -117,7 +117,7 @@ def _import_sglang_from(root: str) -> None:
             wanted = name == "sglang"
             return importlib.machinery.PathFinder.find_spec(name, [root]) if wanted else None
 
-    sys.meta_path.insert(0, Finder())  # type: ignore[arg-type]
+    sys.meta_path.insert(0, Finder())
 
 
 def _load_backends(setup: Setup) -> None:

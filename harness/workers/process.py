@@ -78,7 +78,8 @@ class WorkerProcess:
             stderr=self._log,
             start_new_session=True,
         )
-        self._partial, self._started, self._expect_death = b"", False, False
+        self._partial: bytes = b""
+        self._started = self._expect_death = False
         self._await_child()
         self._write(self._setup)
 

@@ -1,0 +1,104 @@
+"""Reads a wrong count code back into the keys that a query missed, read or doubled."""
+
+import torch
+from torch import Tensor
+
+from specdiff.harness.coding import MARKS_PER_CHANNEL, TOLERANCE
+from specdiff.harness.faults import Violation
+from specdiff.harness.observation import V_POISON
+from specdiff.harness.workload import LayerKind, Workload
+from specdiff.reference.masks import visible
+
+NAMED_KEYS = 3
+
+
+def explain(
+    workload: Workload, kind: LayerKind, slots: Tensor, query: int, means: Tensor, counts: Tensor
+) -> Violation:
+    request, key = workload.locate(query, 0)
+    sequence = workload.sequences[request]
+    reach = kind.reach
+    layer = " on a window layer" if reach.window else " on a chunked layer" if reach.chunk else ""
+
+    def violation(cause: str, detail: str) -> Violation:
+        who = f"request {request}, {workload.name(request, key)}{layer}"
+        return Violation("visibility", cause + layer, f"{who} {detail}")
+
+    if not means.isfinite().all():
+        return violation("not finite", "gave an output that is not finite")
+    divisor = float(counts.sum()) / workload.code.codings + workload.case.sinks
+    # Poison fills whole rows, where marks are few.
+    if float(means.median()) * divisor > V_POISON / 2:
+        return violation("wrong keys", "read a slot that holds no token")
+
+    residual = _counts_behind(means, counts) - counts
+    if not residual.any():
+        weight = float(means.sum() / counts.sum()) * divisor
+        return violation("wrong weight", f"gave its keys {weight:.3g} times their weight")
+    surplus = _surplus_by_token(workload, request, residual)
+    if surplus is None:
+        few, many = (
+            int(residual.mul(sign).relu().sum()) // workload.code.codings for sign in (-1, 1)
+        )
+        amounts = [f"missed at least {few} keys"] * bool(few) + [
+            f"read at least {many} extra keys"
+        ] * bool(many)
+        return violation("wrong keys", " and ".join(amounts) or "saw other keys than it should")
+    row = key - sequence.tokens.prefix
+    should_see = torch.zeros_like(surplus, dtype=torch.bool)
+    seen = visible(sequence.tokens, reach, slice(row, row + 1), workload.device)[0]
+    should_see[sequence.keys[seen]] = True
+
+    def listed(verb: str, chosen: Tensor) -> str:
+        tokens = chosen.nonzero().flatten().tolist()
+        names = [_token_name(workload, slots, request, token) for token in tokens[:NAMED_KEYS]]
+        more = f" and {len(tokens) - NAMED_KEYS} more" if len(tokens) > NAMED_KEYS else ""
+        return f"{verb} {', '.join(names)}{more}" if tokens else ""
+
+    findings = [
+        listed("missed", (surplus < 0) & should_see),
+        listed("read", (surplus > 0) & ~should_see),
+        listed("doubled", (surplus > 0) & should_see),
+    ]
+    return violation("wrong keys", " and ".join(filter(None, findings)))
+
+
+def _surplus_by_token(workload: Workload, request: int, residual: Tensor) -> Tensor | None:
+    """[tokens]: how much too often each was seen; None if too many are wrong to be told apart.
+
+    A token is a suspect if its cells are off in every coding. An innocent one can share each of
+    its cells with a guilty one, so suspects are named only if they add up to the residual.
+    """
+    cells = workload.code.cells(workload.device)
+    in_cells = residual[cells]
+    suspects = in_cells.amin(0).relu() - (-in_cells).amin(0).relu()
+    own = torch.zeros_like(suspects).index_fill_(0, workload.sequences[request].keys, 1)
+    for surplus in (suspects, suspects.sign(), suspects * own, suspects.sign() * own):
+        total = torch.zeros_like(residual).index_add_(
+            0, cells.flatten(), surplus.repeat(len(cells))
+        )
+        if torch.equal(total, residual):
+            return surplus
+    return None
+
+
+def _counts_behind(means: Tensor, expected: Tensor) -> Tensor:
+    """The whole numbers that the means are proportional to; the nearest, if several would do.
+
+    The backend divided by the number of keys that it saw, which is not known.
+    """
+    if not (means > 0).any():
+        return torch.zeros_like(means)
+    smallest = torch.arange(1, 2 * MARKS_PER_CHANNEL + 1, device=means.device)[:, None]
+    guesses = means / means[means > 0].min() * smallest
+    misfit = ((guesses - guesses.round()).abs() / guesses.clamp_min(1)).amax(1)
+    distance = (guesses.round() - expected).abs().sum(1)
+    return guesses[
+        distance.where(misfit <= misfit.min() + TOLERANCE / 2, torch.inf).argmin()
+    ].round()
+
+
+def _token_name(workload: Workload, slots: Tensor, reader: int, token: int) -> str:
+    request, key = workload.locate(token, reader)
+    owner = "its" if request == reader else f"request {request}'s"
+    return f"{owner} {workload.name(request, key)} (slot {int(slots[token])})"

@@ -1,0 +1,102 @@
+import json
+
+import pytest
+
+from specdiff.cases import Case, Mode, Request, UsageError
+from specdiff.cases.files import MAX_FILE_BYTES, load_case
+from specdiff.cases.known import BUILT_IN_LEDGER, load_known_issues
+from specdiff.cases.patches import load_patches
+
+CASE = json.dumps({"format": 1, "case": {"mode": "decode", "requests": [{"prefix": 3}]}}, indent=1)
+PATCH = (
+    "patches:\n  - target: a.b\n    edits:\n      - match: |\n          x = 1\n          y = 2\n"
+)
+LEDGER = """\
+format: 1
+issues:
+  - id: mine
+    title: Mine.
+    since: 0.5.13
+    fixed_in: 0.5.20
+    backends: [fa3]
+    modes: [decode]
+    where: page_size>1
+    signatures: [{oracle: bounds, message: 'row \\d+'}]
+    case: {mode: decode, requests: [{prefix: 3}], page_size: 2}
+"""
+
+
+def load_ledger(path):
+    return load_known_issues([path])[-1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("load", "text"), [(load_case, CASE), (load_patches, PATCH), (load_ledger, LEDGER)]
+)
+def test_files_read_the_same_however_they_were_saved(tmp_path, load, text, encoding):
+    (tmp_path / "plain").write_text(text)
+    (tmp_path / "saved").write_text(text, encoding=encoding, newline="\r\n")
+    assert load(tmp_path / "saved") == load(tmp_path / "plain")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CASE[:-5], "truncated"),
+        (CASE.replace('"format": 1', '"format": 2'), "upgrade specdiff"),
+        (CASE.replace("prefix", "prefx"), "unknown field `prefx`"),
+        (CASE.replace("3", '"3"'), "Expected `int`"),
+        (CASE.replace("3", "300"), "before context_len"),
+        (CASE.replace("3", "10000000000"), "at most 524288 tokens"),
+        (" " * (MAX_FILE_BYTES + 1), "over the limit"),
+    ],
+    ids=lambda value: value[-12:],
+)
+def test_bad_cases_name_the_cause(tmp_path, text, message):
+    (tmp_path / "case.json").write_text(text)
+    with pytest.raises(UsageError, match=message):
+        load_case(tmp_path / "case.json")
+
+
+@pytest.fixture
+def issue(tmp_path):
+    (tmp_path / "known.yaml").write_text(LEDGER)
+    return load_ledger(tmp_path / "known.yaml")
+
+
+def test_known_needs_both_condition_and_signature(issue):
+    case = Case(Mode.DECODE, (Request(9),), page_size=4)
+    assert issue.explains("fa3", case, "bounds", "row 3 is long")
+    assert not issue.explains("fa4", case, "bounds", "row 3 is long")
+    assert not issue.explains("fa3", case.replace(page_size=1), "bounds", "row 3 is long")
+    assert not issue.explains("fa3", case.replace(mode=Mode.EXTEND), "bounds", "row 3 is long")
+    assert not issue.explains("fa3", case, "writes", "row 3 is long")
+    assert not issue.explains("fa3", case, "bounds", "something else")
+
+
+def test_an_issue_is_live_only_in_its_releases(issue):
+    versions = ["0.5.12.post1", "0.5.13", "0.5.19", "0.5.20", "unknown"]
+    live = [issue.is_live(version, "hopper", "real") for version in versions]
+    assert live == [False, True, True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("page_size>1", "page_size>2", "outside its own"),
+        ("page_size>1", "pages>1", "unknown field"),
+        ("row \\d+", "row (", "unterminated"),
+        ("id: mine", "id: xqa-without-draft-mask", "is taken"),
+        ("backends: [fa3]", "backends: [fa3", "not valid YAML"),
+    ],
+)
+def test_bad_ledgers_name_the_cause(tmp_path, old, new, message):
+    (tmp_path / "known.yaml").write_text(LEDGER.replace(old, new))
+    with pytest.raises(UsageError, match=message):
+        load_ledger(tmp_path / "known.yaml")
+
+
+def test_every_known_issue_is_documented():
+    findings = (BUILT_IN_LEDGER.parents[1] / "docs" / "findings.md").read_text()
+    assert [issue.id for issue in load_known_issues() if issue.id not in findings] == []

@@ -1,0 +1,134 @@
+import itertools
+
+import msgspec
+import pytest
+from hypothesis import given
+
+from specdiff.cases import Case, Mode, Request
+from specdiff.cases.case import SPECULATIVE_MODES
+from specdiff.cases.coverage import TRAITS, pairs_in
+from specdiff.cases.features import features
+from specdiff.cases.simplify import complexity, simpler
+from specdiff.cases.strategies import cases
+from specdiff.cases.validity import problem
+from specdiff.cases.where import Where
+from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.backends.builtin import FA3, TRTLLM_MHA
+from specdiff.harness.plan import Plan
+
+
+def plan(where="", modes=Mode, seed=0, backend=FA3):
+    return Plan(backend, Architecture.HOPPER, list(modes), Where.parse(where), seed)
+
+
+@pytest.fixture(scope="module")
+def default_plan():
+    return plan()
+
+
+@given(cases())
+def test_cases_survive_storage(case):
+    stored = msgspec.json.decode(msgspec.json.encode(case), type=Case)
+    assert (stored, stored.id) == (case, case.id)
+
+
+@given(cases(modes=["target_verify"], where="topk>1,page_size>1"))
+def test_the_strategy_is_steered(case):
+    assert case.mode == Mode.TARGET_VERIFY
+    assert min(case.topk, case.page_size) > 1
+    assert all(len(request.tree) == case.draft_tokens - 1 for request in case.requests)
+
+
+@given(cases())
+def test_simpler_cases_are_reachable_and_simpler(case):
+    for smaller in simpler(case):
+        assert problem(smaller) is None
+        assert complexity(smaller) < complexity(case)
+
+
+def test_an_id_depends_on_content_alone():
+    case = Case(Mode.DECODE, (Request(3),))
+    assert case.id == "4af3df322311"
+    assert case.replace(seed=1).id != case.id
+
+
+def test_one_seed_gives_the_same_cases_everywhere():
+    def ids(seed):
+        drawn = plan("window=0,chunk=0", [Mode.MIXED], seed)
+        return [case.id for case in itertools.islice(drawn, 0, 61, 30)]
+
+    assert ids(7) == ["752d5c33c992", "5c5bda3d41ac", "8c66650c0ef6"]
+    assert not set(ids(7)) & set(ids(8))
+
+
+def test_a_default_run_first_covers_the_grid(default_plan):
+    cells = {(c.mode, c.execution, c.topk > 1, c.page_size > 1) for c in default_plan.covering}
+    both = (False, True)
+    assert cells >= set(itertools.product(SPECULATIVE_MODES, ("eager", "graph"), both, both))
+    assert cells >= set(itertools.product([Mode.DECODE], ("eager", "graph"), [False], both))
+    assert {mode for mode, *_ in cells} == set(Mode) - {Mode.DLLM_EXTEND}
+
+
+def test_a_default_run_crosses_each_trait_with_speculation(default_plan):
+    covered = set().union(*map(pairs_in, default_plan.covering))
+    others = (*SPECULATIVE_MODES, "execution=graph", "topk>1", "page_size>1")
+    causal_traits = set(TRAITS) - {"bidirectional=1"}
+    assert covered >= set(itertools.product(causal_traits, others))
+
+
+def test_the_search_spans_the_stated_ranges(default_plan):
+    drawn = list(itertools.islice(default_plan, 3000))
+    seen = {field: {features(c)[field] for c in drawn[:1500]} for field in features(drawn[0])}
+    assert seen["topk"] >= {1, 2, 4, 8, 16}
+    assert seen["page_size"] == {1 << n for n in range(9)}
+    assert seen["head_dim"] >= {64, 128, 256}
+    assert seen["dtype"] == {"float16", "bfloat16"}
+    assert seen["host_lens"] == {0, 1}
+    prefixes = [request.prefix for case in drawn for request in case.requests]
+    assert min(prefixes) == 0
+    assert max(prefixes) > 32000
+    assert any(request.shared for case in drawn for request in case.requests)
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "topk=8,page_size=2,steps=5",
+        "seq_len>=32768",
+        "seq_len=77,batch_size=33",
+        "context_len=64,overshoot>0",
+        "context_len>100000",
+        "topk=6,draft_tokens=13",
+        "window=100,sinks=1",
+        "head_dim=96,dtype=bf16",
+        "v_head_dim=512",
+        "mla=1,kv_dtype=fp8",
+        "page_size=512",
+        "q_heads=32,kv_heads=8",
+    ],
+)
+def test_where_steers_even_to_unusual_values(where):
+    drawn = list(itertools.islice(plan(where, [Mode.TARGET_VERIFY]), 12))
+    assert len(drawn) == 12
+    assert all(map(Where.parse(where).matches, drawn))
+
+
+def test_refused_modes_are_told_apart_from_impossible_ones():
+    trees = plan("topk>1", [Mode.TARGET_VERIFY, Mode.DECODE], backend=TRTLLM_MHA)
+    assert trees.modes == []
+    assert [case.mode for case in trees.refused] == [Mode.TARGET_VERIFY]
+
+
+@pytest.mark.parametrize(
+    ("tree", "rule"),
+    [
+        ((0, 1), "lists draft_tokens - 1"),
+        ((0, 2, 0), "comes before it"),
+        ((0, 1, 0), "ordered by depth"),
+        ((0, 1, 2), "at most `steps` deep"),
+        ((0, 0, 0), "at most topk children"),
+    ],
+)
+def test_illegal_trees_are_unreachable(tree, rule):
+    case = Case(Mode.TARGET_VERIFY, (Request(4, tree=tree),), topk=2, steps=2, draft_tokens=4)
+    assert rule in problem(case)

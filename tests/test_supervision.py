@@ -1,0 +1,86 @@
+"""Whatever happens to a worker or to the run, no result is lost."""
+
+import signal
+import time
+
+import psutil
+import pytest
+
+from specdiff.cases import Case, Mode, Request
+from specdiff.harness.engine import Engine
+from specdiff.harness.settings import Target
+
+SABOTAGE = """\
+patches:
+  - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.init_forward_metadata
+    preamble: |
+      import ctypes, os, signal, time
+      if forward_batch.seq_lens.max() > 20 and forward_batch.batch_size > 1:
+          ctypes.string_at(0)
+      if self.max_context_len == 101:
+          os.kill(os.getpid(), signal.SIGKILL)
+      if self.max_context_len == 102:
+          os.killpg(0, signal.SIGKILL)
+      if self.max_context_len == 103:
+          time.sleep(1000)
+      if self.max_context_len == 104:
+          print("noise on stdout", flush=True)
+      if self.max_context_len == 105:
+          self.token_to_kv_pool = None
+    edits: []
+"""
+SEARCH = ("run", "--backend", "fa3", "--mode", "decode", "--out", "out", "-n", 1)
+PLAIN = ("--where", "execution=eager,local=0,kv_dtype=auto,mla=0,seq_len<200,context_len>110")
+
+
+@pytest.fixture
+def sabotage(tmp_path):
+    (tmp_path / "sabotage.yaml").write_text(SABOTAGE)
+    return str(tmp_path / "sabotage.yaml")
+
+
+def test_deaths_and_hangs_become_crashes_of_that_case(sabotage):
+    with Engine(Target(device="cpu", patches=(sabotage,), timeout=8), ["fa3"]) as engine:
+        outcomes = [
+            engine.check("fa3", Case(Mode.DECODE, (Request(3),), context_len=context_len))
+            for context_len in (101, 100, 102, 103, 104, 105)
+        ]
+    assert [(result.verdict, result.cause.split()[:1]) for result in outcomes] == [
+        ("crash", ["SIGKILL"]),
+        ("pass", []),
+        ("crash", ["SIGKILL"]),
+        ("crash", ["hang"]),
+        ("pass", []),
+        ("fail", ["AttributeError"]),
+    ]
+
+
+def test_a_segfault_is_survived_and_shrunk(cli, sabotage):
+    done = cli(*SEARCH, *PLAIN, "--cases", 25, "--patch", sabotage)
+    verdicts = [result["verdict"] for result in cli.results()]
+    assert (done.returncode, len(verdicts), set(verdicts)) == (1, 25, {"pass", "crash"})
+    assert done.stdout.count("CRASH") == 1
+    assert "SIGSEGV" in done.stdout
+    assert "prefixes=[1,20]" in done.stdout or "prefixes=[20,1]" in done.stdout
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill -9"])
+def test_a_stopped_run_resumes(cli, how):
+    with cli.start(*SEARCH, *PLAIN, "--cases", 150) as process:
+        while len(cli.results()) < 3:
+            assert process.poll() is None
+            time.sleep(0.02)
+        workers = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(how)
+        process.communicate()
+    alive = psutil.wait_procs(workers, timeout=5)[1]
+    assert [p for p in alive if p.status() != psutil.STATUS_ZOMBIE] == []
+    before = cli.results()
+    assert len(before) < 150
+    with (cli.folder / "out" / "results.jsonl").open("a") as file:
+        file.write('{"format":1,"case_id":"cut of')
+
+    assert cli("run", "--resume", "--out", "out", "-n", 1).returncode == 0
+    after = cli.results()
+    assert after[: len(before)] == before
+    assert len(after) == len({result["case_id"] for result in after}) == 150
