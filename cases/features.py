@@ -17,7 +17,7 @@ WORDS = {
 
 def _overshoot(case: Case) -> int:
     """How many positions past context_len speculation reaches, over all batches."""
-    depth = case.steps - 1 if case.mode == Mode.DRAFT_DECODE else None
+    depth = case.steps if case.mode == Mode.DRAFT_DECODE else None
     ends = (r.prefix + (depth or case.new_tokens(r)) for batch in case.batches for r in batch)
     return max(0, max(ends) - case.context_len)
 

@@ -105,7 +105,9 @@ def _longest(case: Case, steer: Steering) -> int:
         block = chooser.pick(DLLM_BLOCKS)
         lengths = [-(-length // block) * block for length in lengths]
     contexts = steer.where.values_near_bounds("context_len")
-    if contexts and not steer.where.allows("context_len", max(lengths) + CONTEXT_MARGIN):
+    if len(contexts) == 1 and contexts[0] <= LONG_LENGTHS[-1] and chooser.chance(10):
+        lengths = [max(1, contexts[0] - CONTEXT_MARGIN - chooser.integer(0, case.draft_tokens))]
+    elif contexts and not steer.where.allows("context_len", max(lengths) + CONTEXT_MARGIN):
         limit = max(1, contexts[-1] - CONTEXT_MARGIN)
         lengths = [min(length, limit) for length in lengths]
     return max(1, steer.pick("seq_len", lengths))

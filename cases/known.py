@@ -14,6 +14,7 @@ from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
 
 BUILT_IN_LEDGER = Path(__file__).parent / "known_issues.yaml"
+FIXES_DIR = Path(__file__).parent / "fixes"
 
 
 class Signature(Record, frozen=True):
@@ -36,6 +37,13 @@ class KnownIssue(Record, frozen=True):
     since: str = ""
     fixed_in: str = ""
     upstream: str = ""
+    fix_needs: tuple[str, ...] = ()  # issues whose fixes its case needs as well
+    fix_works_on: str = ""  # the one lane or architecture on which the fix can be tried
+
+    def fix_files(self) -> list[Path]:
+        """The proposed fix that comes with specdiff, after those that it builds on."""
+        paths = (FIXES_DIR / f"{name}.yaml" for name in (*self.fix_needs, self.id))
+        return [path for path in paths if path.exists()]
 
     def is_live(self, sglang_version: str, architecture: str, kernels: str) -> bool:
         if self.kernels not in (None, kernels):

@@ -5,12 +5,12 @@ issues:
     title: Page tables are sized by context_len, though speculation reaches past it.
     upstream: https://github.com/sgl-project/sglang/pull/35985
     fixed_in: 1.0.1
-    backends: [fa3, fa4, trtllm_mha]
+    backends: [fa3, fa4, trtllm_mha, triton]
     modes: [target_verify, draft_decode, draft_extend_v2]
     where: overshoot>0
     signatures:
       - {oracle: bounds, message: 'keys, but its page table holds'}
-      - {oracle: bounds, message: 'past the end of the \[\d+, \d+\] buffer made in trtllm_mha_backend'}
+      - {oracle: bounds, message: 'past the end of the \[\d+, \d+\] buffer made in (trtllm_mha|triton)_backend'}
     case:
       {mode: draft_extend_v2, requests: [{prefix: 2}], topk: 1, steps: 2, draft_tokens: 3,
        context_len: 4}
@@ -44,11 +44,13 @@ issues:
 
   - id: fa4-small-key-tile
     title: FA4's page loader does not compile on Hopper when the key tile is under 128.
+    fix_works_on: real
     upstream: https://github.com/sgl-project/sglang/pull/35757
     fixed_in: 0.5.22
     architectures: [hopper]
-    backends: [fa4]
-    modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
+    backends: [fa4, flash_attn]
+    modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
+            draft_extend_v2]
     where: head_dim>128
     signatures:
       - {oracle: exception, message: 'Expected size in shape to be strictly positive, but got 0'}
@@ -94,7 +96,7 @@ issues:
     where: topk>1,sinks=1
     signatures:
       - {oracle: visibility, message: 'gave its keys 0\.[6-9]\d* times their weight'}
-      - {oracle: numeric, message: 'error of .* is allowed'}
+      - {oracle: numeric, message: times what is allowed}
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], sinks: true, topk: 2, steps: 1,
        draft_tokens: 2}
@@ -111,7 +113,7 @@ issues:
 
   - id: draft-swa-pool-slots
     title: Every draft step gets the SWA-pool slots of all steps, or none, instead of its own.
-    backends: [fa3, fa4]
+    backends: [fa3, fa4, triton]
     modes: [draft_decode]
     where: swa_pool=1
     signatures:
@@ -181,21 +183,10 @@ issues:
     title: Of the extend modes, only EXTEND itself honours chunked attention.
     backends: [fa3]
     modes: [mixed, split_prefill, draft_extend_v2]
-    where: chunk>0
+    where: chunk>0,execution=eager
     signatures:
       - {oracle: visibility, message: 'on a chunked layer read (its|at least)'}
     case: {mode: mixed, requests: [{prefix: 0, extend: 1}, {prefix: 1, extend: 1}], chunk: 1}
-
-  - id: chunk-ignored-in-speculative-graphs
-    title: Captured verify and draft passes ignore chunked attention.
-    backends: [fa3]
-    modes: [target_verify, draft_decode]
-    where: chunk>0,topk=1,execution=graph
-    signatures:
-      - {oracle: visibility, message: 'on a chunked layer read (its|at least)'}
-    case:
-      {mode: target_verify, requests: [{prefix: 1}], chunk: 1, topk: 1, steps: 1, draft_tokens: 2,
-       execution: graph}
 
   - id: chunk-in-trees
     title: Trees ignore chunked attention, and eager tree drafting drops the branch's own tokens.
@@ -208,6 +199,17 @@ issues:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], chunk: 1, topk: 2, steps: 1,
        draft_tokens: 2}
 
+  - id: chunk-ignored-in-speculative-graphs
+    title: Captured verify and draft passes ignore chunked attention.
+    backends: [fa3]
+    modes: [target_verify, draft_decode, draft_extend_v2]
+    where: chunk>0,execution=graph
+    signatures:
+      - {oracle: visibility, message: 'on a chunked layer read (its|at least)'}
+    case:
+      {mode: target_verify, requests: [{prefix: 1}], chunk: 1, topk: 1, steps: 1, draft_tokens: 2,
+       execution: graph}
+
   - id: chunk-not-implemented
     title: SGLang accepts these backends for Llama 4, but they ignore its chunked attention.
     backends: [trtllm_mha, triton]
@@ -219,11 +221,12 @@ issues:
 
   - id: trtllm-softcap-ignored
     title: trtllm_mha ignores a layer's logit cap.
+    fix_works_on: hopper
     backends: [trtllm_mha]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: softcap>0
     signatures:
-      - {oracle: numeric, message: '(?s)error of .*(is furthest off$|the metadata is at fault)'}
+      - {oracle: numeric, message: 'times what is allowed.*(is furthest off$|\nthe metadata is at fault)'}
     case: {mode: decode, requests: [{prefix: 7}], softcap: 2, page_size: 16}
 
   - id: trtllm-draft-with-local-layers
@@ -239,6 +242,7 @@ issues:
 
   - id: xqa-fp8-draft-extend-query
     title: Draft extend casts the query to FP8, which XQA does not take.
+    fix_needs: [xqa-without-draft-mask]
     architectures: [hopper, sm120]
     backends: [trtllm_mha]
     modes: [draft_extend_v2]
@@ -281,12 +285,13 @@ issues:
     case: {mode: decode, requests: [{prefix: 1}], window: 1}
 
   - id: triton-draft-window-missing
-    title: Draft decode builds no window indices, and launches the kernel without them.
+    title: Draft decode builds no window indices; none when eager, empty ones in a graph.
     backends: [triton]
     modes: [draft_decode]
-    where: window>0,execution=eager
+    where: window>0
     signatures:
       - {oracle: exception, message: 'NoneType.*decode_attention.py'}
+      - {oracle: visibility, message: 'branch 0 step 0 on a window layer'}
     case: {mode: draft_decode, requests: [{prefix: 1}], window: 1, topk: 1, steps: 2, draft_tokens: 3}
 
   - id: triton-tree-window-by-index
@@ -299,3 +304,14 @@ issues:
     case:
       {mode: target_verify, requests: [{prefix: 2, tree: [0, 0]}], window: 2, topk: 2, steps: 1,
        draft_tokens: 3}
+
+  - id: triton-mha-decode-precision
+    title: Triton's decode kernel for ungrouped heads sums Q times K in 16 bits.
+    kernels: real
+    backends: [triton]
+    modes: [decode, draft_decode]
+    where: group_size=1,kv_dtype=auto
+    signatures:
+      - {oracle: numeric, message: 'is 1\.\d+ times what is allowed'}
+    case:
+      {mode: decode, requests: [{prefix: 3}], q_heads: 2, kv_heads: 2, seed: 9262}

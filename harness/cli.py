@@ -12,6 +12,7 @@ import typer
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import convert, load_case
+from specdiff.cases.server_args import read_deployment
 from specdiff.cases.where import Where
 from specdiff.harness.doctor import diagnose
 from specdiff.harness.engine import Engine
@@ -68,6 +69,9 @@ def run(
     backend: Backends = None,
     mode: Annotated[list[str] | None, _option("mode", "A,B")] = None,
     where: Annotated[list[str] | None, _option("where", "CONDITIONS")] = None,
+    server_args: Annotated[str | None, _option("server_args", "COMMAND")] = None,
+    model: Annotated[str | None, _option("model", "PRESET")] = None,
+    model_config: Annotated[Path | None, _option("model_config", "FILE")] = None,
     seed: Annotated[int, _option("seed", "N")] = 0,
     cases: Annotated[int | None, _option("cases", "N")] = None,
     seconds: Annotated[float | None, _option("seconds", "S")] = None,
@@ -104,6 +108,9 @@ def run(
         seconds=seconds,
         exit_first=exit_first,
     )
+    if server_args is not None or model or model_config:
+        search = search.around(read_deployment(server_args, model, model_config))
+        print(f"searching {', '.join(search.modes) or 'all modes'} where {search.where}")
     if resume:
         if out is None:
             raise UsageError("--resume needs the folder of the run; add --out DIR")
@@ -129,6 +136,7 @@ def replay(
     context: typer.Context,
     case_file: Annotated[Path, typer.Argument(metavar="CASE.json", show_default=False)],
     backend: Backends = None,
+    sanitize: Annotated[bool, _option("sanitize")] = False,
     no_known: NoKnown = False,
     ledgers: Ledgers = None,
     sglang: SGLang = None,

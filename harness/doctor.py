@@ -11,19 +11,19 @@ from specdiff.harness.machine import (
 )
 from specdiff.harness.plan import Plan
 from specdiff.harness.settings import Target
-from specdiff.harness.sglang_source import DEFAULT_RELEASE, find_sglang
+from specdiff.harness.sglang_source import locate_sglang
 from specdiff.reference.modes import Mode
 
 
 def diagnose(target: Target) -> list[str]:
     lane, _ = choose_lane(target.device, target.gpu_class)
     versions, real = package_versions(), real_lane()
-    sglang = find_sglang(target.sglang, fetch=False)
-    unfetched = f"not here yet; the first run fetches {target.sglang or DEFAULT_RELEASE}"
+    sglang = locate_sglang(target.sglang)
+    place = f"in {sglang.root}" if sglang.root.exists() else "will be fetched by the first run"
     lines = [
         "installed",
         *(f"  {name:20}{versions.get(name, 'not installed')}" for name in ("python", *PACKAGES)),
-        f"  {'sglang':20}{f'{sglang.version} in {sglang.root}' if sglang else unfetched}",
+        f"  {'sglang':20}{sglang.version} {place}",
         f"GPU: {f'cannot be used, because {real}' if isinstance(real, str) else real.device_name}",
         f"a run uses {lane}",
     ]

@@ -14,8 +14,13 @@ from specdiff.cases.known import load_known_issues
 from specdiff.cases.patches import load_patches, load_revert
 from specdiff.cases.validity import problem
 from specdiff.harness.backends.record import SGLANG_DRIVER
-from specdiff.harness.backends.registry import DEFAULT_BACKENDS, find_backend
-from specdiff.harness.machine import choose_lane, missing_modules, package_versions
+from specdiff.harness.backends.registry import DEFAULT_BACKENDS, find_backend, require_known
+from specdiff.harness.machine import (
+    choose_lane,
+    missing_modules,
+    package_versions,
+    sanitizer_command,
+)
 from specdiff.harness.patching.sources import patched_sources
 from specdiff.harness.settings import Search, Target
 from specdiff.harness.sglang_source import find_sglang
@@ -49,8 +54,11 @@ class Engine:
         self.known_issues = [
             i for i in issues if i.is_live(version, lane.architecture, lane.kernels)
         ]
+        launcher = sanitizer_command(lane) if target.sanitize else ()
         sources = patched_sources(patches, root)
-        self._setup = Setup(self.lane, self.backends, str(root) if root else None, sources)
+        self._setup = Setup(
+            self.lane, self.backends, str(root) if root else None, sources, launcher
+        )
 
     def __enter__(self) -> "Engine":
         return self
@@ -88,8 +96,9 @@ class Engine:
 
     def judge(self, job: Job, outcome: Outcome) -> Result:
         result = self._result(job, **msgspec.structs.asdict(outcome))
+        serving = find_backend(job.backend).serving(job.case).name
         for issue in self.known_issues if result.failed else ():
-            if issue.explains(job.backend, job.case, outcome.oracle or "", outcome.message):
+            if issue.explains(serving, job.case, outcome.oracle or "", outcome.message):
                 verdict = result.verdict if self.target.no_known else "known"
                 return msgspec.structs.replace(result, verdict=verdict, known_issue=issue.id)
         return result
@@ -126,6 +135,8 @@ class Engine:
         )
 
     def _usable(self, asked_for: tuple[str, ...]) -> tuple[str, ...]:
+        for name in asked_for:
+            require_known(name, lambda: find_sglang(self.target.sglang).root)
         usable = []
         for backend in map(find_backend, asked_for or DEFAULT_BACKENDS):
             missing = ", ".join(missing_modules(backend)) if self.lane.real else ""

@@ -5,6 +5,7 @@ import importlib.metadata
 import importlib.util
 import json
 import platform
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -82,6 +83,17 @@ def choose_lane(device: str, gpu_class: str | None) -> tuple[Lane, str | None]:
             " add --device cpu to emulate that class"
         )
     return real, None
+
+
+def sanitizer_command(lane: Lane) -> tuple[str, ...]:
+    if not lane.real:
+        raise UsageError("--sanitize checks real kernels; run it on a GPU that has them")
+    program = shutil.which("compute-sanitizer") or shutil.which(
+        "/usr/local/cuda/bin/compute-sanitizer"
+    )
+    if not program:
+        raise UsageError("--sanitize needs compute-sanitizer; put the CUDA toolkit's bin on PATH")
+    return (program, "--log-file=/dev/stderr", "--print-limit=1", "--report-api-errors=no")
 
 
 def package_versions() -> dict[str, str]:

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 import msgspec
 
 from specdiff.cases.errors import UsageError, unknown
+from specdiff.cases.server_args import Deployment
+from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
 
 REVERT_VARIABLE = "SGLANG_DEBUG_REVERT_PR"
@@ -15,6 +17,9 @@ HELP = {
     "backend": "Backends, separated by commas. Default: fa3, fa4 and trtllm_mha.",
     "mode": f"Modes, separated by commas: {', '.join(Mode)}. Default: all.",
     "where": "Steer the generator, as in 'topk>1,page_size>1'.",
+    "server_args": "Search around one deployment: a pasted launch_server command line.",
+    "model": "A model preset, such as llama3 or gpt-oss.",
+    "model_config": "A model's config.json.",
     "seed": "One seed gives the same cases on any machine.",
     "cases": "Cases for each backend.",
     "seconds": "Stop searching after this long. Start-up and shrinking do not count.",
@@ -27,6 +32,7 @@ HELP = {
     "revert_pr": f"Reverse-apply a historical fix, as {REVERT_VARIABLE} does.",
     "keep_guards": "Keep the assertions that came with the reverted fix.",
     "patch": "Apply a source_patcher YAML file, in memory. May be repeated.",
+    "sanitize": "Run under compute-sanitizer, which names a kernel's illegal access.",
     "timeout": "Seconds after which a case counts as hung.",
 }
 DEFAULT_TIMEOUT = 600.0  # A case may have to compile a kernel.
@@ -44,6 +50,7 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
     no_known: bool = False
     ledgers: tuple[str, ...] = ()
     timeout: float = DEFAULT_TIMEOUT
+    sanitize: bool = False
 
     def __post_init__(self) -> None:
         require_positive("--timeout", self.timeout)
@@ -69,6 +76,17 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         require_positive("--cases", self.cases)
         require_positive("--seconds", self.seconds)
+
+    def around(self, deployment: Deployment) -> "Search":
+        """--backend and --mode take precedence, and --where does for the fields that it names."""
+        given = Where.parse(self.where)
+        implied = deployment.where.without([clause.field for clause in given.clauses])
+        return msgspec.structs.replace(
+            self,
+            backends=self.backends or deployment.backends,
+            modes=self.modes or deployment.modes,
+            where=str(implied & given),
+        )
 
 
 def require_positive(option: str, value: float | None) -> None:

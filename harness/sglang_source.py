@@ -29,8 +29,16 @@ def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "specdiff"
 
 
-def find_sglang(choice: str | None, *, fetch: bool = True) -> SGLangSource | None:
-    """None only if a release is wanted, is not in the cache, and may not be fetched."""
+def find_sglang(choice: str | None) -> SGLangSource:
+    """Fetches a release that is not in the cache yet."""
+    source = locate_sglang(choice)
+    if not source.root.exists():
+        _fetch(source.version, source.root)
+    return source
+
+
+def locate_sglang(choice: str | None) -> SGLangSource:
+    """The root of a release that was never fetched does not exist."""
     installed = _installed()
     if choice is None and installed:
         return installed
@@ -44,12 +52,7 @@ def find_sglang(choice: str | None, *, fetch: bool = True) -> SGLangSource | Non
         )
     if installed and installed.version == release[1]:
         return installed
-    root = cache_dir() / "sglang" / release[1]
-    if not root.exists():
-        if not fetch:
-            return None
-        _fetch(release[1], root)
-    return SGLangSource(root, release[1])
+    return SGLangSource(cache_dir() / "sglang" / release[1], release[1])
 
 
 def _installed() -> SGLangSource | None:

@@ -9,7 +9,6 @@ import pytest
 
 from specdiff.cases.case import Case
 from specdiff.cases.where import Where
-from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.engine import Engine
 from specdiff.harness.narrate import describe_finding, describe_result
 from specdiff.harness.search import Campaign, ImpossibleSearch
@@ -58,7 +57,6 @@ class Suite:
 
     def select(self, backend: str, mode: str) -> None:
         """Skips the test if pytest's options leave out this backend or mode."""
-        find_backend(backend)
         if backend not in self.engine.backends:
             pytest.skip(f"{backend} is not selected, or not installed")
         if self._search.modes and parse_modes([mode])[0] not in self._search.modes:

@@ -10,9 +10,10 @@ from specdiff.cases import Case, Mode, Request
 from specdiff.harness.engine import Engine
 from specdiff.harness.settings import Target
 
-SABOTAGE = """\
+BACKEND = "sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend"
+SABOTAGE = f"""\
 patches:
-  - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.init_forward_metadata
+  - target: {BACKEND}.init_forward_metadata
     preamble: |
       import ctypes, os, signal, time
       if forward_batch.seq_lens.max() > 20 and forward_batch.batch_size > 1:

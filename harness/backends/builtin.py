@@ -1,4 +1,4 @@
-"""SGLang's backends. Each refusal names the check in SGLang or the kernel that it mirrors."""
+"""The backends that come with specdiff. A refusal names the check that it mirrors."""
 
 from specdiff.cases.case import PREFILL_MODES
 from specdiff.ci.gpu_classes import Architecture
@@ -92,4 +92,29 @@ TRITON = Backend(
     ),
 )
 
-BUILT_IN = (FA3, FA4, TRTLLM_MHA, TRITON)
+FLASH_ATTN = Backend(
+    "flash_attn",
+    driver="specdiff.harness.backends.flash_attn:run",
+    needs=("flash_attn", "cutlass", "quack"),
+    cases_per_deployment=8,
+    refusals=(
+        Refusal("FA4 has no paged kernel for SM120", architectures=(SM120,)),
+        Refusal(
+            "a bare kernel has no scheduler and no draft loop",
+            modes=(Mode.IDLE, Mode.PREBUILT, Mode.SPLIT_PREFILL, Mode.DRAFT_DECODE),
+        ),
+        Refusal("a bare kernel has no graph runner", "execution=graph"),
+        Refusal("the paged call takes no tree mask", "topk>1", (Mode.TARGET_VERIFY,)),
+        *(
+            Refusal(f"the driver does not pass {trait}", where)
+            for trait, where in (
+                ("chunks", "chunk>0"),
+                ("a second pool", "swa_pool=1"),
+                ("MLA", "mla=1"),
+                ("FP8", "kv_dtype!=auto"),
+            )
+        ),
+    ),
+)
+
+BUILT_IN = (FA3, FA4, TRTLLM_MHA, TRITON, FLASH_ATTN)

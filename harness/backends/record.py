@@ -43,6 +43,17 @@ class Backend:
     sink_dtype: str = "bfloat16"
     # Whether MLA models pass it the rotary part of Q and K as separate arguments.
     splits_rope: bool = True
+    # For a hybrid: its prefill and its decode backend.
+    phases: "tuple[Backend, Backend] | None" = None
+
+    def serving(self, case: Case) -> "Backend":
+        """The backend whose kernels answer the case. A hybrid verifies with its prefill backend."""
+        if self.phases is None:
+            return self
+        return self.phases[case.judged_mode in (Mode.DECODE, Mode.DRAFT_DECODE)]
 
     def refusal(self, case: Case, architecture: Architecture) -> str | None:
-        return next((r.reason for r in self.refusals if r.covers(case, architecture)), None)
+        # What is not tied to a mode is refused at start-up, whichever backend serves the case.
+        at_start_up = [r for phase in self.phases or () for r in phase.refusals if not r.modes]
+        refusals = (*self.serving(case).refusals, *at_start_up)
+        return next((r.reason for r in refusals if r.covers(case, architecture)), None)

@@ -3,13 +3,24 @@
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+import torch
+import triton.language as tl
 from triton.runtime import interpreter
 
 from specdiff.harness.graphs import as_kernel
 
+# NumPy lacks these, so the interpreter holds their bits in integers.
+_NARROW = {"bf16": (torch.bfloat16, np.uint16), "fp8e4nv": (torch.float8_e4m3fn, np.uint8)}
+
 
 def prepare_interpreter() -> None:
     interpreter.GridExecutor.__call__ = as_kernel(interpreter.GridExecutor.__call__)
+    _swap_language_once()
+    _compute_narrow_floats()
+
+
+def _swap_language_once() -> None:
     patch_language, patched = interpreter._patch_lang, set()
 
     # The interpreter swaps all of `triton.language` in at every call and out again after it,
@@ -21,3 +32,47 @@ def prepare_interpreter() -> None:
         return SimpleNamespace(restore=lambda: None)
 
     interpreter._patch_lang = patch_language_once
+
+
+def _widened(handle: Any) -> Any:
+    if handle.dtype.scalar.name not in _NARROW:
+        return handle
+    bits = torch.from_numpy(np.array(handle.data))
+    values = bits.view(_NARROW[handle.dtype.scalar.name][0]).float()
+    return interpreter.TensorHandle(values.numpy(), tl.float32)
+
+
+def _rounded(values: Any, dtype: Any) -> Any:
+    if dtype.name not in _NARROW:
+        return interpreter.TensorHandle(values.astype(interpreter._get_np_dtype(dtype)), dtype)
+    narrow, bits = _NARROW[dtype.name]
+    rounded = torch.from_numpy(np.array(values, np.float32)).to(narrow)
+    return interpreter.TensorHandle(rounded.view(getattr(torch, bits.__name__)).numpy(), dtype)
+
+
+def _compute_narrow_floats() -> None:
+    """Unaided, the interpreter does arithmetic on their bits and silently returns nonsense."""
+    builder, reductions = interpreter.InterpreterBuilder, interpreter.ReduceOps
+    binary_op, dot, total = builder.binary_op, builder.create_dot, reductions.sum
+
+    def cast(self: Any, source: Any, to: Any, rounding_mode: object = None) -> Any:
+        return _rounded(_widened(source).data, to.scalar)
+
+    def narrow_binary_op(self: Any, left: Any, right: Any, operation: Any) -> Any:
+        if left.dtype.scalar.name not in _NARROW:
+            return binary_op(self, left, right, operation)
+        result = operation(_widened(left).data, _widened(right).data)
+        return _rounded(result, tl.int1 if result.dtype == bool else left.dtype.scalar)
+
+    def narrow_dot(self: Any, left: Any, right: Any, *rest: Any) -> Any:
+        return dot(self, _widened(left), _widened(right), *rest)
+
+    def narrow_sum(self: Any, tensor: Any) -> Any:
+        if tensor.dtype.name not in _NARROW:
+            return total(self, tensor)
+        result = total(self, tl.core.tensor(_widened(tensor.handle), tl.float32))
+        return self.to_tensor(_rounded(result.handle.data, tensor.dtype).data, tensor.dtype)
+
+    builder.get_bf16 = lambda self, value: _rounded(np.array([value]), tl.bfloat16)
+    builder.cast_impl = builder.create_fp_to_fp = cast
+    builder.binary_op, builder.create_dot, reductions.sum = narrow_binary_op, narrow_dot, narrow_sum

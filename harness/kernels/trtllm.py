@@ -52,13 +52,24 @@ _MODELLED = {
 
 
 def batch_decode(architecture: Architecture, **arguments: Any) -> Tensor:
+    mask = arguments.pop("mask", None)
     launch = _checked_launch(arguments)
     if architecture != Architecture.BLACKWELL:
         refuse_unless(launch.query_starts is None, "xqa takes no cum_seq_lens_q", ValueError)
         refuse_unless(launch.q.dtype == launch.out_dtype, _SAME_DTYPE, AssertionError)
-        # A mask is not modelled, so a call that gets this far has none.
-        refuse_unless(launch.max_queries == 1, _MASK_REQUIRED, AssertionError)
+        if launch.max_queries > 1:
+            refuse_unless(mask is not None, _MASK_REQUIRED, AssertionError)
+            _require_causal(mask, len(launch.lengths), launch.max_queries)
     return emulate(launch)[0]
+
+
+@as_kernel
+def _require_causal(mask: Tensor, rows: int, width: int) -> None:
+    """XQA's mask has a bit for each pair of a row's queries, in whole 32-bit words."""
+    packed = mask[:rows].view(torch.uint8).int()
+    bits = (packed[..., None] >> torch.arange(8, device=mask.device) & 1).flatten(2)
+    causal = torch.ones(rows, width, width + -width % 32, device=mask.device).tril().int()
+    not_modelled("TRT-LLM", masks_that_are_not_causal=not torch.equal(bits, causal))
 
 
 def batch_context(architecture: Architecture, **arguments: Any) -> Tensor:

@@ -37,8 +37,8 @@ def check_numeric(workload: Workload, observation: Observation) -> float:
     raise Violation(
         "numeric",
         "wrong output",
-        f"request {request} has a {('largest', 'mean')[statistic]} error of"
-        f" {errors[worst, statistic]:.3g} where {bounds[worst, statistic]:.3g} is allowed;"
+        f"request {request}'s {('largest', 'mean')[statistic]} error of"
+        f" {errors[worst, statistic]:.3g} is {used[worst, statistic]:.3g} times what is allowed;"
         f" {workload.name(request, key)} is furthest off",
     )
 

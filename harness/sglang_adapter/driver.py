@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from sglang.srt.layers.attention.attention_registry import ATTENTION_BACKENDS
+from sglang.srt.layers.attention.hybrid_attn_backend import HybridAttnBackend
 from sglang.srt.managers.overlap_utils import decide_needs_cpu_seq_lens
 from sglang.srt.mem_cache import allocation_sizing
 from sglang.srt.speculative.draft_utils import DraftBackendFactory
@@ -26,7 +27,7 @@ from specdiff.reference.modes import Mode
 
 
 def run(backend: Backend, workload: Workload, lane: Lane) -> Observation:
-    with server_args_for(backend.name, workload.case, lane.device) as server_args:
+    with server_args_for(backend, workload.case, lane.device) as server_args:
         return _Server(backend, workload, server_args).observe()
 
 
@@ -42,11 +43,11 @@ class _Server:
         runner = self._runner = Runner(workload, server_args, self._placement, self._columns)
         graphed = case.execution == "graph"
         tokens = case.max_batch_size * request_width(case) if graphed else len(workload.calls[0])
-        self._model = Model(backend, workload, runner, tokens)
+        self._model = Model(backend.serving(case), workload, runner, tokens)
         self._guards = GuardBands("sglang.")
         with under_test():
             with self._guards:
-                self._attention = runner.attn_backend = self._create_backend(backend.name)
+                self._attention = runner.attn_backend = self._create_backend(backend)
             self._graphs = (
                 GraphRunner(case, runner, self._attention, self._model, self._guards)
                 if graphed
@@ -92,10 +93,14 @@ class _Server:
             [name for name, tensor in inputs.items() if not torch.equal(tensor, before[name])],
         )
 
-    def _create_backend(self, name: str) -> Any:
+    def _create_backend(self, backend: Backend) -> Any:
         case, runner = self._case, self._runner
         if not runner.is_draft_worker:
-            return ATTENTION_BACKENDS[name](runner)
+            if not backend.phases:
+                return ATTENTION_BACKENDS[backend.name](runner)
+            return HybridAttnBackend(
+                runner, *(ATTENTION_BACKENDS[b.name](runner) for b in backend.phases)
+            )
         factory = DraftBackendFactory(self._server_args, runner, case.topk, case.steps)
         if case.mode == Mode.DRAFT_DECODE:
             return factory.create_decode_backend()

@@ -15,6 +15,7 @@ from sglang.srt.runtime_context import get_context, get_parallel
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
 from specdiff.cases.case import Case
+from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import Fake
 from specdiff.harness.placement import RESERVED_PAGES, Placement, slots_of
 from specdiff.harness.workload import Layer, Workload
@@ -24,11 +25,13 @@ VOCAB_SIZE = 16
 
 
 @contextmanager
-def server_args_for(backend: str, case: Case, device: str) -> Iterator[Any]:
+def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
     """Publishes the deployment's flags, which SGLang keeps process-wide."""
     graphs, phase = cuda_graph_config.Backend, cuda_graph_config.PhaseConfig
+    prefill, decode = backend.phases or (backend, backend)
     flags = get_context().override_server_args(
-        attention_backend=backend,
+        attention_backend=prefill.name,
+        decode_attention_backend=decode.name,
         device=device,
         page_size=case.page_size,
         kv_cache_dtype=case.kv_dtype,

@@ -126,7 +126,7 @@ def _load_backends(setup: Setup) -> None:
         from specdiff.harness.sglang_adapter import seams
 
         if setup.lane.real:
-            seams.tap_real_kernels(setup.backends)
+            seams.tap_real_kernels({p.name for b in backends for p in b.phases or (b,)})
         else:
             seams.install_stand_ins(setup.lane.architecture)
     for module in {backend.driver.partition(":")[0] for backend in backends}:

@@ -13,6 +13,7 @@ class Setup(msgspec.Struct, frozen=True):
     backends: tuple[str, ...]
     sglang_root: str | None
     patched_sources: dict[str, str]  # by file path
+    launcher: tuple[str, ...] = ()  # a command to run the worker under
 
 
 class Job(msgspec.Struct, frozen=True):

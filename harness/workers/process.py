@@ -35,6 +35,7 @@ class WorkerProcess:
         self._setup, self._timeout = setup, timeout
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - closed in close()
         self.job: Job | None = None
+        self._partial: bytes
         self._spawn()
 
     @property
@@ -72,13 +73,13 @@ class WorkerProcess:
     def _spawn(self) -> None:
         # -P keeps the user's folder off the import path; a session of its own keeps Ctrl-C away.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "specdiff.harness.workers.main"],
+            [*self._setup.launcher, sys.executable, "-P", "-m", "specdiff.harness.workers.main"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             start_new_session=True,
         )
-        self._partial: bytes = b""
+        self._partial = b""
         self._started = self._expect_death = False
         self._await_child()
         self._write(self._setup)
@@ -134,12 +135,14 @@ class WorkerProcess:
         return Outcome("crash", "crash", how, self._with_log(f"the worker died with {how}"))
 
     def _with_log(self, message: str) -> str:
-        """Adds the most telling line that the worker printed: a device assert's, or the last."""
+        """Adds the most telling of what the worker printed: a sanitizer report, a device assert."""
         self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - _LOG_TAIL_BYTES))
         lines = self._log.read().decode(errors="replace").strip().splitlines()
         self._log.truncate(0)
+        reports = [at for at, line in enumerate(lines) if line.startswith("========= Invalid")]
         asserts = [line for line in lines if re.search(r"Assertion .* failed", line)]
-        return "\n".join([message, *(line[-300:] for line in (asserts or lines)[-1:])])
+        telling = lines[reports[0] : reports[0] + 5] if reports else (asserts or lines)[-1:]
+        return "\n".join([message, *(line[:300] for line in telling)])
 
     def _unusable(self, reason: str) -> UsageError:
         return UsageError(

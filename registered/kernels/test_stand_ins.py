@@ -45,17 +45,31 @@ def paged(queries=(1, 5, 3), keys=(37, 5, 150), page=16, dim=64, v_dim=64, dtype
 
 def fa3_arguments(p):
     return {
-        "q": p["q"], "k_cache": p["k"], "v_cache": p["v"], "page_table": p["table"],
-        "cache_seqlens": p["lengths"], "cu_seqlens_q": p["starts"], "max_seqlen_q": p["most"],
-        "softmax_scale": 0.2, "causal": True, "return_softmax_lse": True,
+        "q": p["q"],
+        "k_cache": p["k"],
+        "v_cache": p["v"],
+        "page_table": p["table"],
+        "cache_seqlens": p["lengths"],
+        "cu_seqlens_q": p["starts"],
+        "max_seqlen_q": p["most"],
+        "softmax_scale": 0.2,
+        "causal": True,
+        "return_softmax_lse": True,
     }
 
 
 def fa4_arguments(p):
     return {
-        "q": p["q"], "k": p["k"], "v": p["v"], "page_table": p["table"],
-        "seqused_k": p["lengths"], "cu_seqlens_q": p["starts"], "max_seqlen_q": p["most"],
-        "softmax_scale": 0.2, "causal": True, "return_lse": True,
+        "q": p["q"],
+        "k": p["k"],
+        "v": p["v"],
+        "page_table": p["table"],
+        "seqused_k": p["lengths"],
+        "cu_seqlens_q": p["starts"],
+        "max_seqlen_q": p["most"],
+        "softmax_scale": 0.2,
+        "causal": True,
+        "return_lse": True,
     }
 
 
@@ -64,8 +78,11 @@ def trtllm_arguments(p):
         "query": p["q"],
         "kv_cache": (p["k"].transpose(1, 2), p["v"].transpose(1, 2)),
         "workspace_buffer": torch.zeros(128 << 20, dtype=torch.uint8, device="cuda"),
-        "block_tables": p["table"], "seq_lens": p["lengths"], "max_seq_len": 160,
-        "bmm1_scale": 0.2, "out_dtype": torch.bfloat16,
+        "block_tables": p["table"],
+        "seq_lens": p["lengths"],
+        "max_seq_len": 160,
+        "bmm1_scale": 0.2,
+        "out_dtype": torch.bfloat16,
     }
 
 
@@ -93,6 +110,9 @@ ANSWERS = {
     "fa3 two-sided": lambda: fa3_arguments(paged()) | {"window_size": (2, 2), "causal": False},
     "fa3 softcap": lambda: fa3_arguments(paged()) | {"softcap": 2.0},
     "fa3 sinks": lambda: fa3_arguments(paged()) | {"sinks": random(4) + 3},
+    "fa3 sinks, no keys": lambda: (
+        fa3_arguments(paged(keys=(0, 5, 20))) | {"causal": False, "sinks": random(4)}
+    ),
     "fa3 fp8": lambda: fa3_arguments(paged(dtype=FP8)) | scales(3),
     "fa3 wide v": lambda: fa3_arguments(paged(v_dim=256)),
     "fa3 mla": lambda: fa3_arguments(paged(v_dim=512)) | {"qv": random(9, 4, 512) / 4},
@@ -102,7 +122,14 @@ ANSWERS = {
     "fa4 window": lambda: fa4_arguments(paged()) | {"window_size": (7, 0)},
     "fa4 softcap": lambda: fa4_arguments(paged()) | {"softcap": 2.0},
     "fa4 sinks": lambda: fa4_arguments(paged()) | {"learnable_sink": random(4) + 3},
+    "fa4 sinks, no keys": lambda: (
+        fa4_arguments(paged(keys=(0, 5, 20))) | {"causal": False, "learnable_sink": random(4)}
+    ),
     "trtllm decode": lambda: trtllm_arguments(single()),
+    "trtllm mask": lambda: (
+        trtllm_arguments(paged(queries=(2, 2, 2)))
+        | {"q_len_per_req": 2, "mask": ints([[[1], [3]]] * 3).view(torch.uint16)}
+    ),
     "trtllm window": lambda: trtllm_arguments(single()) | {"window_left": 7},
     "trtllm sinks": lambda: trtllm_arguments(single()) | {"sinks": random(4).float() + 3},
     "trtllm fp8": lambda: trtllm_arguments(with_fp8_cache(single())) | {"bmm2_scale": 2.0},

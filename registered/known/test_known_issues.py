@@ -21,3 +21,23 @@ def test_is_not_stale(specdiff, issue):
         pytest.skip(result.message)
     assert result.verdict != "pass", f"{issue.id} is stale: its case passes. Set its fixed_in."
     assert result.known_issue == issue.id, result.message
+
+
+@pytest.fixture(scope="module")
+def fixed(specdiff):
+    """SGLang with every proposed fix. One at a time would cost a worker's start-up for each."""
+    files = {str(path): None for i in specdiff.engine.known_issues for path in i.fix_files()}
+    with specdiff.engine_with(specdiff.engine.backends, patches=tuple(files)) as engine:
+        yield engine
+
+
+@ISSUES
+@pytest.mark.xdist_group("fixes")
+def test_the_proposed_fix_makes_its_case_pass(specdiff, fixed, issue):
+    skip_unless_live(specdiff, issue)
+    if issue.fix_works_on not in ("", fixed.lane.kernels, fixed.lane.architecture):
+        pytest.skip(f"the fix works only on: {issue.fix_works_on}")
+    result = fixed.check(issue.backends[0], issue.case)
+    if result.verdict == "unsupported":
+        pytest.skip(result.message)
+    assert result.verdict == "pass", result.message
