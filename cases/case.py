@@ -57,6 +57,7 @@ class Case(Record, frozen=True):
     steps: int = 0
     draft_tokens: int = 0
     host_lens: bool = False
+    late_tree: bool = False
 
     page_size: int = 1
     context_len: int = 256

@@ -46,7 +46,7 @@ FIELDS = (
         "full_layers",
         "swa_pool",
     ),
-    *("local", "bidirectional", "host_lens", "padding", "spare", "overshoot"),
+    *("local", "bidirectional", "host_lens", "late_tree", "padding", "spare", "overshoot"),
 )
 # Known only once the batches are drawn.
 BATCH_FIELDS = ("batch_size", "seq_len", "context_len", "padding", "spare", "overshoot")

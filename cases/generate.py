@@ -81,6 +81,8 @@ def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) 
         execution=steer.pick("execution", executions),
         host_lens=speculative and bool(steer.trait("host_lens", percent=35)),
     )
+    if (mode, case.execution) == (Mode.TARGET_VERIFY, "graph"):
+        case = case.replace(late_tree=bool(steer.trait("late_tree")))
     if settings_problem(case) or not where.without(BATCH_FIELDS).matches(case):
         raise DeadEnd
     return case

@@ -62,6 +62,9 @@ class _Flags:
     def text(self, name: str) -> str:
         return Template(self._values.get(name, "")).safe_substitute(self._variables).rstrip(";")
 
+    def enables(self, variable: str) -> bool:
+        return self._variables.get(variable, "").lower() in ("1", "true")
+
     def number(self, name: str) -> int | None:
         if name not in self:
             return None
@@ -86,6 +89,8 @@ def read_deployment(command: str | None, preset: str | None, config: Path | None
     features["page_size"] = page_size
     if context_len := flags.number("context-length"):
         features["context_len"] = context_len
+    if not flags.enables("SGLANG_ENABLE_OVERLAP_PLAN_STREAM"):
+        features["late_tree"] = 0
     if "disable-cuda-graph" in flags:
         features["execution"] = "eager"
     return Deployment(_where(features), backends, modes)

@@ -25,6 +25,7 @@ _FIELD_GROUPS = (
     ("kv_dtype",),
     ("dtype",),
     ("host_lens",),
+    ("late_tree",),
     ("seed",),
     ("execution", "padding", "earlier"),
 )

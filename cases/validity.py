@@ -128,6 +128,10 @@ def _execution_checks(case: Case) -> Checks:
         len(case.earlier) <= MAX_EARLIER_BATCHES,
         (f"there are at most {MAX_EARLIER_BATCHES} earlier batches"),
     )
+    yield (
+        not case.late_tree or (case.mode, case.execution) == (Mode.TARGET_VERIFY, "graph"),
+        ("late_tree is for target_verify in a graph"),
+    )
     if case.execution == "graph":
         yield case.mode not in PREFILL_MODES, f"{case.mode} runs eagerly"
     else:

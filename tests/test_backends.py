@@ -53,6 +53,7 @@ def engine():
 
 
 DECODE = Case(Mode.DECODE, (Request(20),), q_heads=2, page_size=16)
+TREE = Case(Mode.TARGET_VERIFY, (Request(3, tree=(0, 0)),), topk=2, steps=1, draft_tokens=3)
 
 
 @pytest.mark.xdist_group("backends")
@@ -63,6 +64,7 @@ DECODE = Case(Mode.DECODE, (Request(20),), q_heads=2, page_size=16)
         ("triton", DECODE.replace(dtype="bfloat16"), None),
         ("triton", DECODE.replace(dtype="bfloat16", kv_dtype="fp8_e4m3"), None),
         ("triton", Case(Mode.DLLM_EXTEND, (Request(8, 4),), bidirectional=True), None),
+        ("triton", TREE.replace(execution="graph", late_tree=True), None),
         ("fa3+trtllm_mha", DECODE.replace(softcap=2), "trtllm-softcap-ignored"),
         ("fa3+trtllm_mha", Case(Mode.EXTEND, (Request(0, 9),), softcap=2, page_size=16), None),
     ],

@@ -72,7 +72,7 @@ def test_a_default_run_first_covers_the_grid(default_plan):
 def test_a_default_run_crosses_each_trait_with_speculation(default_plan):
     covered = set().union(*map(pairs_in, default_plan.covering))
     others = (*SPECULATIVE_MODES, "execution=graph", "topk>1", "page_size>1")
-    causal_traits = set(TRAITS) - {"bidirectional=1"}
+    causal_traits = set(TRAITS) - {"bidirectional=1", "late_tree=1"}
     assert covered >= set(itertools.product(causal_traits, others))
 
 

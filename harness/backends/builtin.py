@@ -19,6 +19,12 @@ _NO_PAGED_LOCAL_TREES = Refusal(
     (Mode.TARGET_VERIFY, Mode.IDLE),
 )
 
+_NO_LATE_TREES = Refusal(
+    "FlashAttention does not implement update_verify_buffers_to_fill_after_draft",
+    "late_tree=1",
+    (Mode.TARGET_VERIFY,),
+)
+
 FA3 = Backend(
     "fa3",
     needs=("sgl_kernel",),
@@ -29,6 +35,7 @@ FA3 = Backend(
         ),
         _NO_DLLM,
         _NO_PAGED_LOCAL_TREES,
+        _NO_LATE_TREES,
     ),
 )
 
@@ -40,6 +47,7 @@ FA4 = Backend(
         Refusal("FA4 has no paged kernel for SM120 (_flash_attn_fwd)", architectures=(SM120,)),
         _NO_DLLM,
         _NO_PAGED_LOCAL_TREES,
+        _NO_LATE_TREES,
         Refusal("SGLang refuses fa4 for Llama 4, the model with chunked layers", "chunk>0"),
         Refusal("FA4 takes FP8 only on SM100 (_flash_attn_fwd)", "kv_dtype!=auto", (), (HOPPER,)),
         Refusal("FA4 runs MLA only on SM100 (_flash_attn_fwd)", "mla=1", (), (HOPPER,)),

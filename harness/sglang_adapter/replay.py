@@ -58,12 +58,25 @@ class GraphRunner:
         size = min(size for size in self._graphs if size >= batch.batch_size)
         graph, launches = self._graphs[size]
         self._load(batch, size)
-        self._attention.init_forward_metadata_out_graph(self._view(batch, size))
+        view = self._view(batch, size)
+        if self._case.late_tree:
+            self._plan_before_the_tree(view, size)
+        else:
+            self._attention.init_forward_metadata_out_graph(view)
         check_launches(launches)
         graph.replay()
         check_launches(launches)  # Some metadata is only built inside the graph.
         report_launches(launches)
         return graph.outputs
+
+    def _plan_before_the_tree(self, view: Any, size: int) -> None:
+        """With a plan stream, planning overlaps the draft, and finds the mask still unwritten."""
+        mask = view.spec_info.custom_mask
+        tree = mask.clone()
+        mask.fill_(True)
+        self._attention.init_forward_metadata_out_graph(view)
+        mask.copy_(tree)
+        self._attention.update_verify_buffers_to_fill_after_draft(view.spec_info, size)
 
     def _allocate(self, size: int) -> SimpleNamespace:
         tokens = size * self._width
