@@ -29,6 +29,10 @@ TRAIT_PERCENT = 12
 class DeadEnd(Exception):
     """The choices so far leave nothing that the conditions allow."""
 
+    def __init__(self, rule: str | None = None) -> None:
+        super().__init__(rule)
+        self.rule = rule  # the rule of reachability that stood in the way, if one did
+
 
 class Steering:
     """Picks among the values that the conditions allow."""

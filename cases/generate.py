@@ -57,8 +57,8 @@ def draw_batches(case: Case, chooser: Chooser, where: Where) -> Case:
             for _ in range(chooser.pick((0, 1, 1, 2)))
         ]
         case = case.replace(earlier=tuple(earlier))
-    if problem(case) or not where.matches(case):
-        raise DeadEnd
+    if (rule := problem(case)) or not where.matches(case):
+        raise DeadEnd(rule)
     return case
 
 
@@ -83,8 +83,8 @@ def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) 
     )
     if (mode, case.execution) == (Mode.TARGET_VERIFY, "graph"):
         case = case.replace(late_tree=bool(steer.trait("late_tree")))
-    if settings_problem(case) or not where.without(BATCH_FIELDS).matches(case):
-        raise DeadEnd
+    if (rule := settings_problem(case)) or not where.without(BATCH_FIELDS).matches(case):
+        raise DeadEnd(rule)
     return case
 
 

@@ -18,8 +18,13 @@ FIXES_DIR = Path(__file__).parent / "fixes"
 
 
 class Signature(Record, frozen=True):
-    oracle: str
+    oracle: Literal["visibility", "numeric", "writes", "bounds", "output", "exception", "crash"]
     message: str  # a regular expression, searched for in the failure's message
+    where: str = ""  # narrows the issue's condition for this signature
+
+    def matches(self, case: Case, oracle: str, message: str) -> bool:
+        found = oracle == self.oracle and re.search(self.message, message)
+        return bool(found) and Where.parse(self.where).matches(case)
 
 
 class KnownIssue(Record, frozen=True):
@@ -32,7 +37,7 @@ class KnownIssue(Record, frozen=True):
     where: str
     signatures: tuple[Signature, ...]
     case: Case  # fails on the first of `backends` for as long as the issue is live
-    architectures: tuple[str, ...] = ()  # none: all
+    architectures: tuple[Literal["hopper", "blackwell", "sm120"], ...] = ()  # none: all
     kernels: Literal["real", "emulated"] | None = None  # if only one lane can show it
     since: str = ""
     fixed_in: str = ""
@@ -62,7 +67,7 @@ class KnownIssue(Record, frozen=True):
             backend in self.backends
             and (case.mode in self.modes or case.judged_mode in self.modes)
             and Where.parse(self.where).matches(case)
-            and any(s.oracle == oracle and re.search(s.message, message) for s in self.signatures)
+            and any(signature.matches(case, oracle, message) for signature in self.signatures)
         )
 
 
@@ -88,6 +93,7 @@ def _check(issue: KnownIssue, source: str) -> None:
         in_condition = Where.parse(issue.where).matches(issue.case)
         for signature in issue.signatures:
             re.compile(signature.message)
+            Where.parse(signature.where)
         for release in filter(None, (issue.since, issue.fixed_in)):
             Version(release)
     except (UsageError, re.error, InvalidVersion) as error:

@@ -75,7 +75,7 @@ issues:
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: kv_dtype=fp8_e4m3,dtype=float16,mla=0
     signatures:
-      - {oracle: output, message: 'is torch.bfloat16 .*, not torch.float16'}
+      - {oracle: output, message: 'is torch.bfloat16, not torch.float16'}
     case: {mode: decode, requests: [{prefix: 1}], kv_dtype: fp8_e4m3}
 
   - id: tree-fp8-descale-shape
@@ -96,7 +96,8 @@ issues:
     where: topk>1,sinks=1
     signatures:
       - {oracle: visibility, message: 'gave its keys 0\.[6-9]\d* times their weight'}
-      - {oracle: numeric, message: times what is allowed}
+      # Among this many keys, the count code cannot see one more sink.
+      - {oracle: numeric, message: times what is allowed, where: seq_len>=48}
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], sinks: true, topk: 2, steps: 1,
        draft_tokens: 2}
@@ -169,6 +170,17 @@ issues:
       - {oracle: bounds, message: 'reads page \d+, but the pool has'}
       - {oracle: visibility, message: on a chunked layer}
     case: {mode: decode, requests: [{prefix: 1}], chunk: 2, page_size: 2}
+
+  - id: chunk-fp8-descale-shape
+    title: Chunked attention has a row per chunk, but gets FP8 scales with a row per request.
+    backends: [fa3]
+    modes: [extend, target_verify]
+    where: chunk>0,kv_dtype=fp8_e4m3,execution=eager
+    signatures:
+      - {oracle: exception, message: k_descale must have shape}
+    case:
+      {mode: extend, requests: [{prefix: 0, extend: 2}], dtype: bfloat16, kv_dtype: fp8_e4m3,
+       chunk: 1}
 
   - id: chunk-shrunk-to-pages
     title: A batch shorter than one chunk is cut into chunks at its last page boundary.

@@ -1,5 +1,6 @@
 """A model's attention settings, from a preset or from its config.json."""
 
+import os
 import re
 from pathlib import Path
 
@@ -92,7 +93,8 @@ def load_model_config(path: Path) -> ModelConfig:
 
 def model_at(model_path: str) -> ModelConfig | None:
     """A local folder's own config, else the preset that the name suggests."""
-    if (path := Path(model_path) / "config.json").is_file():
+    path = Path(model_path) / "config.json"
+    if model_path and os.path.isfile(path):
         return load_model_config(path)
     matches = (p.config for p in presets().values() if re.search(p.paths, model_path, re.I))
     return next(matches, None)

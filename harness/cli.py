@@ -172,8 +172,9 @@ def doctor(
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled job is a Ctrl-C.
     try:
-        sys.exit(app(standalone_mode=False))
-    except UsageError as error:
+        code = app(standalone_mode=False)
+        sys.exit(Exit.USAGE if code == 128 + signal.SIGINT else code)
+    except (UsageError, OSError) as error:
         print(f"specdiff: {' '.join(str(error).splitlines())}", file=sys.stderr)
         sys.exit(Exit.USAGE)
     except Exception as error:

@@ -38,7 +38,8 @@ class CountCode:
 
     def cells(self, device: torch.device) -> Tensor:
         """[codings, tokens]: where each token is marked, as `layer * channels + channel`."""
-        token = torch.arange(self.tokens, device=device)
+        # Shuffled, or two whole pages of tokens could fill the same channels equally.
+        token = torch.randperm(self.tokens, generator=torch.Generator().manual_seed(0)).to(device)
         lap = token // self.channels
         coding = torch.arange(self.codings, device=device)[:, None]
         layer = coding * self.passes + lap // MARKS_PER_CHANNEL

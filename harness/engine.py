@@ -22,7 +22,7 @@ from specdiff.harness.machine import (
     sanitizer_command,
 )
 from specdiff.harness.patching.sources import patched_sources
-from specdiff.harness.settings import Search, Target
+from specdiff.harness.settings import DEFAULT_TIMEOUT, Search, Target
 from specdiff.harness.sglang_source import find_sglang
 from specdiff.harness.workers.messages import Job, Outcome, Setup
 from specdiff.harness.workers.pool import Pool
@@ -40,6 +40,7 @@ class Engine:
         self.backends = self._usable(tuple(backends))
         issues = load_known_issues(map(Path, target.ledgers))
         revert = load_revert(target.revert) if target.revert else None
+        self.notices += [f"the bug that comes back: {revert.bug}"] if revert else []
         if target.keep_guards and not revert:
             raise UsageError("--keep-guards has no revert to apply to; add --revert-pr N")
         patches = (
@@ -112,6 +113,8 @@ class Engine:
             ("--device", None if target.device == "auto" else target.device),
             ("--gpu-class", target.gpu_class),
             ("--revert-pr", target.revert),
+            ("--timeout", None if target.timeout == DEFAULT_TIMEOUT else f"{target.timeout:g}"),
+            *(("--known", path) for path in target.ledgers),
             *(("--patch", path) for path in target.patches),
         ):
             words += [option, value] if value else []

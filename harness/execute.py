@@ -29,6 +29,11 @@ def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
                 if lane.real:
                     torch.cuda.synchronize()  # A pending device fault belongs to this case.
                 message = str(violation)
+                if violation.oracle == "exception" and not (
+                    lane.real or backend.serving(case).has_record
+                ):
+                    message = f"{backend.name} may need kernels that have no stand-in: {message}"
+                    return Outcome("error", None, violation.cause, message)
                 if violation.oracle in ("numeric", "visibility") and launches:
                     message += "\n" + _blame(launches)
                 return Outcome("fail", violation.oracle, violation.cause, message)
@@ -42,7 +47,10 @@ def judge(workload: Workload, observation: Observation) -> float:
     """Applies the oracles, the most telling first. Returns the numeric headroom."""
     check_writes(workload, observation)
     check_visibility(workload, observation)
-    return check_numeric(workload, observation)
+    headroom = check_numeric(workload, observation)
+    if (dtype := observation.outputs[0].dtype) != workload.dtype:
+        raise Violation("output", "output type", f"the output is {dtype}, not {workload.dtype}")
+    return headroom
 
 
 def _blame(launches: list[Logged]) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -33,6 +34,7 @@ class Plan:
     ) -> None:
         self.backend, self._architecture = backend, architecture
         self._where, self._seed = where, seed
+        self.obstacles: Counter[str | None] = Counter()
         self.modes: list[Mode] = []
         self.refused: list[Case] = []  # one for each mode in which the backend takes no case
         for mode in sorted(modes, key=lambda mode: mode not in SPECULATIVE_MODES):
@@ -89,11 +91,13 @@ class Plan:
         chooser = SeededChooser(self._seed, label)
         deployments = SeededChooser(self._seed, "deployment", deployment or label)
         for _ in range(0 if where.contradictory else attempts):
-            with contextlib.suppress(DeadEnd):
+            try:
                 deployed = draw_deployment(deployments, where)
                 case = draw_settings(deployed, chooser.pick(modes), chooser, where)
                 if refusable or not self.backend.refusal(case, self._architecture):
                     return _with_batches(case, chooser, where)
+            except DeadEnd as dead_end:
+                self.obstacles[dead_end.rule] += 1
         return None
 
 

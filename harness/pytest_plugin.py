@@ -52,22 +52,28 @@ def _options(config: pytest.Config) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _as_usage_error() -> Iterator[None]:
+def _as_usage_error(config: pytest.Config) -> Iterator[None]:
     from specdiff.cases.errors import UsageError
 
     try:
         yield
     except UsageError as error:
-        pytest.exit(f"specdiff: {error}", returncode=2)
+        message = f"specdiff: {error}"
+    else:
+        return
+    if hasattr(config, "workerinput"):  # To xdist, a worker that exits has crashed.
+        pytest.fail(message, pytrace=False)
+    pytest.exit(message, returncode=2)
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
     """Checks the options once, before any xdist worker starts."""
     options = _options(session.config)
-    if any(options.values()) and not hasattr(session.config, "workerinput"):
+    given = any(value is not None and value is not False for value in options.values())
+    if given and not hasattr(session.config, "workerinput"):
         from specdiff.harness.suite import Suite
 
-        with _as_usage_error():
+        with _as_usage_error(session.config):
             Suite(options).begin(["pytest", *session.config.invocation_params.args])
 
 
@@ -75,16 +81,29 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 def specdiff(pytestconfig: pytest.Config) -> Iterator["Suite"]:
     from specdiff.harness.suite import Suite
 
-    with _as_usage_error():
+    with _as_usage_error(pytestconfig):
         suite = Suite(_options(pytestconfig))
-    with suite.engine:
+    with contextlib.closing(suite):
         yield suite
 
 
+def _lanes(reporter: Any, *outcomes: str) -> set[str]:
+    """The lanes of the tests that used the fixture and had one of these outcomes."""
+    reports = (report for outcome in outcomes for report in reporter.stats.get(outcome, ()))
+    return {value for r in reports for name, value in r.user_properties if name == "specdiff lane"}
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """A run that only skipped exercised nothing, which is not a pass."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if not reporter or session.exitstatus != 0 or reporter.stats.get("passed"):
+        return
+    if _lanes(reporter, "skipped"):
+        session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+
+
 def pytest_terminal_summary(terminalreporter: Any) -> None:
-    reports = (report for reports in terminalreporter.stats.values() for report in reports)
-    properties = (p for report in reports for p in getattr(report, "user_properties", ()))
-    for lane in sorted({value for name, value in properties if name == "specdiff lane"}):
+    for lane in sorted(_lanes(terminalreporter, "passed", "failed")):
         terminalreporter.write_line(f"specdiff ran {lane}")
 
 
@@ -93,5 +112,5 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     if (suite := getattr(item, "funcargs", {}).get("specdiff")) is None:
         return (yield)
     item.user_properties.append(("specdiff lane", str(suite.engine.lane)))
-    with _as_usage_error():
+    with _as_usage_error(item.config):
         return (yield)

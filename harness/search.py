@@ -29,8 +29,9 @@ class Campaign:
         ]
         if not any(plan.modes or plan.refused for plan in self.plans):
             among = f" in {', '.join(search.modes)}" if search.modes else ""
+            rule = "".join(f" ({r})" for r, _ in self.plans[0].obstacles.most_common(1) if r)
             raise ImpossibleSearch(
-                f"no case that a server can reach{among} was found to meet '{where}';"
+                f"no case that a server can reach{among} was found to meet '{where}'{rule};"
                 " loosen --where or --mode"
             )
 

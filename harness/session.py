@@ -135,7 +135,7 @@ class Session:
         Console().print(self._table())
         for issue in self._engine.known_issues:
             if count := self._known[issue.id]:
-                print(f"known ({count}): {issue.id}: {issue.title}")
+                print(f"known ({count}): {issue.id}: {issue.title} {issue.upstream}".rstrip())
         for plan in self._campaign.plans:
             name, reachable = plan.backend.name, set().union(*map(pairs_in, plan.covering))
             if missed := sorted(pair for pair in reachable if (name, pair) not in self._pairs):

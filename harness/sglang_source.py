@@ -43,7 +43,7 @@ def locate_sglang(choice: str | None) -> SGLangSource:
     if choice is None and installed:
         return installed
     choice = choice or DEFAULT_RELEASE
-    if root := _package_parent(Path(choice).expanduser()):
+    if root := _package_parent(Path(os.path.expanduser(choice))):
         return SGLangSource(root, _version_in(root))
     if not (release := _RELEASE.fullmatch(choice)):
         raise UsageError(

@@ -9,6 +9,7 @@ import pytest
 
 from specdiff.cases.case import Case
 from specdiff.cases.where import Where
+from specdiff.harness.backends.registry import DEFAULT_BACKENDS
 from specdiff.harness.engine import Engine
 from specdiff.harness.narrate import describe_finding, describe_result
 from specdiff.harness.search import Campaign, ImpossibleSearch
@@ -42,6 +43,7 @@ class Suite:
             ledgers=tuple(options["known"] or ()),
         )
         self.engine = Engine(target, self._search.backends)
+        self._engines = dict.fromkeys(self.engine.backends, self.engine)
         self._folder = RunFolder(Path(options["out"])) if options["out"] else None
 
     def begin(self, command: list[str]) -> None:
@@ -55,23 +57,29 @@ class Suite:
         """Another engine on the same SGLang and lane, for instance with other patches."""
         return Engine(msgspec.structs.replace(self.engine.target, **changes), backends)
 
-    def select(self, backend: str, mode: str) -> None:
-        """Skips the test if pytest's options leave out this backend or mode."""
-        if backend not in self.engine.backends:
-            pytest.skip(f"{backend} is not selected, or not installed")
+    def close(self) -> None:
+        for engine in self._engines.values():
+            engine.close()
+
+    def select(self, backend: str, mode: str) -> Engine:
+        """The engine for a backend. Skips the test if pytest's options leave it or the mode out."""
+        if backend not in self._engines:
+            other = self.engine_with([backend]) if backend not in DEFAULT_BACKENDS else None
+            if other is None or self._search.backends:
+                pytest.skip(f"{backend} is not selected, or not installed")
+            self._engines[backend] = other
         if self._search.modes and parse_modes([mode])[0] not in self._search.modes:
             pytest.skip(f"{mode} is not selected")
+        return self._engines[backend]
 
     def check(self, backend: str, case: Case) -> Result:
         """Runs one case and returns its result, whatever the verdict."""
-        self.select(backend, case.mode)
-        return self._stored([self.engine.check(backend, case)])[0]
+        return self._stored([self.select(backend, case.mode).check(backend, case)])[0]
 
     def search(self, backend: str, mode: str, *, where: str = "", cases: int = 20) -> list[Result]:
         """Fails the test with shrunk cases if any case fails; skips it if none can run."""
         __tracebackhide__ = True
-        self.select(backend, mode)
-        given = self._search
+        engine, given = self.select(backend, mode), self._search
         search = msgspec.structs.replace(
             given,
             backends=(backend,),
@@ -80,13 +88,13 @@ class Suite:
             cases=given.cases or (None if given.seconds else cases),
         )
         try:
-            campaign = Campaign(self.engine, search)
+            campaign = Campaign(engine, search)
         except ImpossibleSearch as error:
             if not given.where:
                 raise
             pytest.skip(str(error))
         results = self._stored(campaign.results())
-        problems = self._describe_failures([result for result in results if result.failed])
+        problems = self._describe_failures(engine, [result for result in results if result.failed])
         problems += [describe_result(r) for r in results if r.verdict == "error"][:1]
         if problems:
             pytest.fail("\n\n".join(problems), pytrace=False)
@@ -102,9 +110,9 @@ class Suite:
             kept.append(result)
         return kept
 
-    def _describe_failures(self, failures: list[Result]) -> list[str]:
+    def _describe_failures(self, engine: Engine, failures: list[Result]) -> list[str]:
         folder = self._folder or RunFolder(default_out())
         return [
-            describe_finding(f, self.engine.replay_command(folder.save_failure(f.smallest)))
-            for f in findings(self.engine, failures)
+            describe_finding(f, engine.replay_command(folder.save_failure(f.smallest)))
+            for f in findings(engine, failures)
         ]

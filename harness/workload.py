@@ -61,7 +61,7 @@ class Workload:
         self.new_tokens = sum(map(case.new_tokens, case.requests))
         self.total_tokens = self.new_tokens + sum(r.prefix - r.shared for r in case.requests)
         self.sequences = self._number_tokens()
-        self.code = CountCode(self.total_tokens, case.kv_heads * case.value_dim)
+        self.code = CountCode(self.total_tokens, case.value_dim)
         self.layers: list[Layer] = []
         self.kinds: list[LayerKind] = []
         self._random = torch.Generator().manual_seed(case.seed)
@@ -132,7 +132,9 @@ class Workload:
         # A sink of 0 weighs exactly as much as one key.
         probing = Scoring(scale, case.softcap, None if sinks is None else torch.zeros_like(sinks))
         for marks in self.code.marks(self.dtype, self.device):
-            self._add_layer(reach, probing, torch.zeros_like(q), k, marks.view_as(v))
+            # Every head has every mark, each in another channel, so a mix-up of heads shows too.
+            by_head = torch.stack([marks.roll(head, -1) for head in range(case.kv_heads)], 1)
+            self._add_layer(reach, probing, torch.zeros_like(q), k, by_head)
         self.kinds.append(LayerKind(reach, first, range(first + 1, len(self.layers))))
 
     def _add_layer(self, reach: Reach, scoring: Scoring, q: Tensor, k: Tensor, v: Tensor) -> None:

@@ -62,5 +62,9 @@ class RunFolder:
         """The result itself is the case file, so it also says what went wrong."""
         path = self.path / "failures" / f"{result.case_id}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:  # Failures on two backends often shrink to the same case.
+            path = path.with_stem(f"{result.case_id}-{result.backend}")
         write_json(path, result)
         return path

@@ -39,6 +39,9 @@ patches:
         ("run --patch absent.yaml", "cannot read absent.yaml"),
         ("run --patch mismatch.yaml", "does not apply"),
         ("run --out mismatch.yaml/out", "cannot write"),
+        ("run --backend fa3 --where head_dim=80", "multiples of 32"),
+        ("run --sglang ~nobody-here/sglang", "holds no sglang package"),
+        ("run --out " + "x" * 300, "File name too long"),
         ("run --resume", "add --out"),
         ("replay mismatch.yaml", "JSON is malformed"),
     ],
@@ -120,6 +123,12 @@ def test_pytest_takes_the_same_options_under_xdist(cli):
     assert "replay: specdiff replay out/failures/" in done.stdout
     assert "specdiff ran emulated kernels" in done.stdout
     assert len(cli.results()) == 8
+
+
+def test_pytest_does_not_pass_when_nothing_ran(cli):
+    command = [sys.executable, "-m", "pytest", REGISTERED / "spec" / "verify"]
+    command += ["--backend=trtllm_mha", "--where=topk>1"]
+    assert subprocess.run(command, cwd=cli.folder, capture_output=True).returncode == 5
 
 
 def test_the_plugin_leaves_other_projects_alone(tmp_path):

@@ -43,6 +43,8 @@ class Backend:
     sink_dtype: str = "bfloat16"
     # Whether MLA models pass it the rotary part of Q and K as separate arguments.
     splits_rope: bool = True
+    # False for one that is only known by its name in SGLang's registry.
+    has_record: bool = True
     # For a hybrid: its prefill and its decode backend.
     phases: "tuple[Backend, Backend] | None" = None
 

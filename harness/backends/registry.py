@@ -33,7 +33,7 @@ def all_backends() -> dict[str, Backend]:
 def find_backend(name: str) -> Backend:
     """`prefill+decode` names a hybrid. Any other name without a record is left to SGLang."""
     if "+" not in name:
-        return all_backends().get(name) or Backend(name)
+        return all_backends().get(name) or Backend(name, has_record=False)
     prefill, decode = map(find_backend, name.split("+", 1))
     return Backend(
         name,

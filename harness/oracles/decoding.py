@@ -5,7 +5,6 @@ from torch import Tensor
 
 from specdiff.harness.coding import MARKS_PER_CHANNEL, TOLERANCE
 from specdiff.harness.faults import Violation
-from specdiff.harness.observation import V_POISON
 from specdiff.harness.workload import LayerKind, Workload
 from specdiff.reference.masks import visible
 
@@ -26,24 +25,23 @@ def explain(
 
     if not means.isfinite().all():
         return violation("not finite", "gave an output that is not finite")
-    divisor = float(counts.sum()) / workload.code.codings + workload.case.sinks
-    # Poison fills whole rows, where marks are few.
-    if float(means.median()) * divisor > V_POISON / 2:
-        return violation("wrong keys", "read a slot that holds no token")
-
+    codings = workload.code.codings
     residual = _counts_behind(means, counts) - counts
     if not residual.any():
+        divisor = float(counts.sum()) / codings + workload.case.sinks
         weight = float(means.sum() / counts.sum()) * divisor
         return violation("wrong weight", f"gave its keys {weight:.3g} times their weight")
+    # Marks add up to 1 in each coding, whichever keys were seen. Poison adds far more.
+    if float(means.sum()) > 1.5 * codings:
+        return violation("wrong keys", "read a slot that holds no token")
     surplus = _surplus_by_token(workload, request, residual)
     if surplus is None:
         few, many = (
-            int(residual.mul(sign).relu().sum()) // workload.code.codings for sign in (-1, 1)
+            int((sign * residual).relu().view(codings, -1).sum(1).max()) for sign in (-1, 1)
         )
-        amounts = [f"missed at least {few} keys"] * bool(few) + [
-            f"read at least {many} extra keys"
-        ] * bool(many)
-        return violation("wrong keys", " and ".join(amounts) or "saw other keys than it should")
+        amounts = [f"missed at least {few} of its keys"] * bool(few)
+        amounts += [f"read at least {many} that it should not"] * bool(many)
+        return violation("wrong keys", " and ".join(amounts))
     row = key - sequence.tokens.prefix
     should_see = torch.zeros_like(surplus, dtype=torch.bool)
     seen = visible(sequence.tokens, reach, slice(row, row + 1), workload.device)[0]

@@ -20,9 +20,9 @@ def check_visibility(workload: Workload, observation: Observation) -> None:
         deviation = (means * divisor[:, None, None] - counts[:, None]).abs()
         wrong = (~(deviation <= TOLERANCE * counts[:, None].clamp_min(1))).any(-1)
         if wrong.any():
-            query, group = wrong.nonzero()[0].tolist()
+            query, head = wrong.nonzero()[0].tolist()
             slots = observation.caches[kind.numeric].slots
-            raise explain(workload, kind, slots, query, means[query, group], counts[query])
+            raise explain(workload, kind, slots, query, means[query, head], counts[query])
 
 
 def _expected_counts(workload: Workload, kind: LayerKind, cells: Tensor) -> tuple[Tensor, Tensor]:
@@ -38,8 +38,7 @@ def _expected_counts(workload: Workload, kind: LayerKind, cells: Tensor) -> tupl
 
 
 def _observed_means(workload: Workload, observation: Observation, kind: LayerKind) -> Tensor:
-    """[queries, query heads per KV head, cells]."""
-    outputs = torch.stack([observation.outputs[layer] for layer in kind.probes]).float()
-    return (
-        torch.unflatten(outputs, 2, (workload.case.kv_heads, -1)).permute(1, 3, 0, 2, 4).flatten(2)
-    )
+    """[queries, heads, cells], with each KV head's channels rolled back."""
+    outputs = torch.stack([observation.outputs[layer] for layer in kind.probes], 2).float()
+    groups = outputs.chunk(workload.case.kv_heads, 1)
+    return torch.cat([group.roll(-head, -1) for head, group in enumerate(groups)], 1).flatten(2)

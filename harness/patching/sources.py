@@ -49,7 +49,7 @@ class _SourceTree:
     def _module_file(self, module: list[str]) -> Path | None:
         if module[0] == "sglang" and self._sglang_root:
             roots = [self._sglang_root / "sglang"]
-        elif spec := importlib.util.find_spec(module[0]):
+        elif module[0] != "__main__" and (spec := importlib.util.find_spec(module[0])):
             folders = spec.submodule_search_locations or [(spec.origin or "").removesuffix(".py")]
             roots = [Path(folder) for folder in folders]
         else:

@@ -25,6 +25,11 @@ from specdiff.harness.sglang_adapter.runner import Runner, copies_prefix_tails, 
 from specdiff.harness.workload import Workload
 from specdiff.reference.modes import Mode
 
+_BATCH_INPUTS = (
+    *("req_pool_indices", "seq_lens", "seq_lens_cpu", "out_cache_loc", "positions"),
+    *("extend_seq_lens", "extend_prefix_lens"),
+)
+
 
 def run(backend: Backend, workload: Workload, lane: Lane) -> Observation:
     with server_args_for(backend, workload.case, lane.device) as server_args:
@@ -87,10 +92,10 @@ class _Server:
         with under_test():
             outputs = self._forward(batch)
         self._guards.check()
+        changed = {name for name, tensor in inputs.items() if not torch.equal(tensor, before[name])}
+        changed.update(self._graphs.changed_inputs if self._graphs else ())
         return Observation(
-            self._model.by_token(outputs),
-            self._caches(slots, scratch),
-            [name for name, tensor in inputs.items() if not torch.equal(tensor, before[name])],
+            self._model.by_token(outputs), self._caches(slots, scratch), sorted(changed)
         )
 
     def _create_backend(self, backend: Backend) -> Any:
@@ -144,11 +149,8 @@ class _Server:
     def _inputs(self, batch: Any) -> dict[str, Tensor]:
         inputs = {
             "req_to_token": self._runner.req_to_token_pool.req_to_token,
-            "req_pool_indices": batch.req_pool_indices,
-            "seq_lens": batch.seq_lens,
-            "seq_lens_cpu": batch.seq_lens_cpu,
-            "out_cache_loc": batch.out_cache_loc,
-            "positions": batch.positions,
+            **{name: getattr(batch, name) for name in _BATCH_INPUTS},
+            "custom_mask": getattr(batch.spec_info, "custom_mask", None),
             **self._model.inputs(),
         }
         return {name: tensor for name, tensor in inputs.items() if tensor is not None}

@@ -65,20 +65,13 @@ class Model:
         """For each layer, [new tokens, heads, v_head_dim], without the padding."""
         workload, case = self._workload, self._workload.case
         shape = (workload.new_tokens, case.q_heads, case.value_dim)
-        ordered = self._qkv.new_empty((len(workload.layers), *shape))
+        ordered = outputs[0][0].new_empty((len(workload.layers), *shape))
         for tokens, layers in zip(workload.calls, outputs, strict=True):
             for index, output in enumerate(layers):
                 real = output[: len(tokens)]
-                if (
-                    real.dtype != workload.dtype
-                    or real.numel() != len(tokens) * shape[1] * shape[2]
-                ):
-                    raise Violation(
-                        "output",
-                        "output type",
-                        f"the output is {real.dtype} {list(real.shape)},"
-                        f" not {workload.dtype} {[len(tokens), shape[1] * shape[2]]}",
-                    )
+                if real.numel() != len(tokens) * shape[1] * shape[2]:
+                    message = f"the output has shape {list(real.shape)} for {len(tokens)} tokens"
+                    raise Violation("output", "output shape", message)
                 ordered[index, tokens] = real.reshape(-1, *shape[1:])
         return list(ordered)
 

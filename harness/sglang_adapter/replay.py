@@ -42,6 +42,7 @@ class GraphRunner:
         self._case, self._runner, self._attention, self._model = case, runner, attention, model
         self._drafting = case.mode == Mode.DRAFT_DECODE
         self._mode = ForwardMode.DECODE if self._drafting else ForwardMode[case.judged_mode.name]
+        self.changed_inputs: list[str] = []
         self._width = request_width(case)
         self._slots_per_request = self._width * (case.steps if self._drafting else 1)
         largest = case.max_batch_size
@@ -59,6 +60,7 @@ class GraphRunner:
         graph, launches = self._graphs[size]
         self._load(batch, size)
         view = self._view(batch, size)
+        loaded = {name: b.clone() for name, b in vars(self._buffers).items() if b is not None}
         if self._case.late_tree:
             self._plan_before_the_tree(view, size)
         else:
@@ -67,6 +69,11 @@ class GraphRunner:
         graph.replay()
         check_launches(launches)  # Some metadata is only built inside the graph.
         report_launches(launches)
+        self.changed_inputs += [
+            name
+            for name, old in loaded.items()
+            if not torch.equal(old, getattr(self._buffers, name))
+        ]
         return graph.outputs
 
     def _plan_before_the_tree(self, view: Any, size: int) -> None:

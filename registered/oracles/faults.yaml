@@ -48,7 +48,15 @@ patches:
           k = k * 2
       if self.fault == 16:
           layer.scaling *= 1.02
-    edits: []
+      if self.fault == 19 and not q.any():
+          lost = self.req_to_token[forward_batch.req_pool_indices[0], 1000]
+          mark = values[lost, -1].clone()
+          values[lost, -1] = 0
+    edits:
+      - match: return o.view(-1, layer.tp_q_head_num * layer.v_head_dim)
+        prepend: |
+          if self.fault == 19 and not q.any():
+              values[lost, -1] = mark
 
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend._apply_cuda_graph_metadata
     edits:
@@ -61,3 +69,5 @@ patches:
               metadata_expand.cache_seqlens_int32.clamp_(min=depths)
           else:
               metadata_expand.cache_seqlens_int32.copy_(depths)
+          if self.fault == 20:
+              seq_lens.add_(1)

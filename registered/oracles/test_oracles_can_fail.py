@@ -12,13 +12,14 @@ pytestmark = pytest.mark.xdist_group("faults")
 FAULTS = [
     *("none", "dropped", "added", "doubled", "swapped", "unused slot", "long row", "wild page"),
     *("buffer overrun", "changed input", "no write", "stray write", "overwrite", "wrong value"),
-    *("wrong scale", "rebound tensor", "stale buffer"),
+    *("wrong scale", "rebound tensor", "stale buffer", "one head", "changed graph input"),
 ]
 KEY_FAULTS = {
     "dropped": r"missed its \w+ token",
     "added": r"read request 1's \w+ token",
     "doubled": r"doubled its \w+ token",
-    "swapped": r"missed its \w+ token .* and read request 1's \w+ token",
+    # Two tokens that share a channel in one coding show up, but cannot be named.
+    "swapped": r"missed its \w+ token .* and read request 1's \w+ token|at least 1 .* at least 1",
 }
 
 
@@ -93,3 +94,13 @@ def test_a_graph_keeps_the_tensors_that_it_captured(run):
 def test_earlier_replays_stay_in_the_buffers(run):
     assert run("stale buffer", verify((0, 0))).verdict == "pass"
     assert run("stale buffer", verify((0, 1), (0, 0))).oracle == "visibility"
+
+
+def test_a_key_lost_by_one_head_alone_is_caught(run):
+    for seed in range(4):
+        result = run("one head", decode(2048 + seed, q_heads=4, kv_heads=4, seed=seed))
+        assert "missed its prefix token 1000" in result.message
+
+
+def test_a_graph_runners_buffers_are_inputs_too(run):
+    assert "changed its input seq_lens" in run("changed graph input", verify((0, 0))).message
