@@ -65,6 +65,8 @@ issues:
     signatures:
       - {oracle: exception, message: 'is invalid for input of size .*forward_extend'}
       - {oracle: exception, message: 'v must have shape|k and v must have the same pages'}
+      - {oracle: exception, message: 'AssertionError: +\[interface.py:_flash_attn_fwd\]'}
+      - {oracle: bounds, message: 'reads page \d+, but the pool has', where: head_dim>128}
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], v_head_dim: 256, topk: 2, steps: 1,
        draft_tokens: 2}
@@ -160,6 +162,19 @@ issues:
     case:
       {mode: decode, requests: [{prefix: 100}], v_head_dim: 256, dtype: bfloat16,
        kv_dtype: fp8_e4m3}
+
+  - id: fa4-wide-v-does-not-compile
+    title: FA4 accepts a V much wider than K on Hopper, and then fails to compile.
+    kernels: real
+    architectures: [hopper]
+    fix_needs: [fa4-small-key-tile]
+    backends: [fa4, flash_attn]
+    modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
+            draft_extend_v2]
+    where: head_dim<=64,v_head_dim=256
+    signatures:
+      - {oracle: exception, message: NVVM backend compilation failed}
+    case: {mode: decode, requests: [{prefix: 1}], v_head_dim: 256}
 
   - id: chunk-slots-as-pages
     title: Eager chunked attention builds its table before slots are turned into pages.
@@ -326,4 +341,5 @@ issues:
     signatures:
       - {oracle: numeric, message: 'is 1\.\d+ times what is allowed'}
     case:
-      {mode: decode, requests: [{prefix: 3}], q_heads: 2, kv_heads: 2, seed: 9262}
+      {mode: decode, requests: [{prefix: 3}], q_heads: 2, kv_heads: 2, window: 8,
+       full_layers: true, seed: 9262}

@@ -1,9 +1,12 @@
 """Who is to blame for an exception: the code under test, or specdiff."""
 
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Violation(Exception):
@@ -30,7 +33,7 @@ def is_device_fault(error: BaseException) -> bool:
 
 
 def describe(error: BaseException) -> str:
-    text = " ".join(str(error).split())
+    text = " ".join(_COLOURS.sub("", str(error)).split())
     if len(text) > 400:  # Compilers quote the source first, and give the reason last.
         text = f"{text[:100]} ... {text[-250:]}"
     return f"{type(error).__name__}: {text}"

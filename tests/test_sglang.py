@@ -76,6 +76,10 @@ def test_refused_cases_fail_when_they_are_run_anyway():
         ("fa3", Case(Mode.DLLM_EXTEND, (Request(0, 4),), bidirectional=True), "unpaged_calls"),
         ("fa4", DECODE.replace(kv_dtype="fp8_e4m3"), "FP8 is only supported on SM100"),
         ("fa3", TREE.replace(execution="graph", late_tree=True), "NotImplementedError"),
+        *(
+            ("fa3", DECODE.replace(head_dim=k, v_head_dim=v), "V headdim differs")
+            for k, v in ((128, 64), (192, 64), (256, 128))
+        ),
         ("fa4", MLA, "Blackwell"),
         ("trtllm_mha", MLA, "only be used with non-MLA"),
         ("trtllm_mha", DECODE.replace(v_head_dim=256), "must have one shape"),

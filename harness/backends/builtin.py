@@ -36,6 +36,17 @@ FA3 = Backend(
         _NO_DLLM,
         _NO_PAGED_LOCAL_TREES,
         _NO_LATE_TREES,
+        *(
+            Refusal(
+                "FA3 takes unequal head sizes only with K up to 64, or K up to 192 and V 128 (mha_fwd)",
+                f"unequal_heads=1,{sizes}",
+            )
+            for sizes in (
+                "head_dim>64,head_dim<=128",
+                "head_dim>128,v_head_dim!=128",
+                "head_dim>192",
+            )
+        ),
     ),
 )
 
@@ -50,6 +61,19 @@ FA4 = Backend(
         _NO_LATE_TREES,
         Refusal("SGLang refuses fa4 for Llama 4, the model with chunked layers", "chunk>0"),
         Refusal("FA4 takes FP8 only on SM100 (_flash_attn_fwd)", "kv_dtype!=auto", (), (HOPPER,)),
+        *(
+            Refusal(
+                "on SM100, FA4 takes head sizes over 128 only as 192/128 or 256/256 (_validate_head_dims)",
+                f"mla=0,{sizes}",
+                architectures=(BLACKWELL,),
+            )
+            for sizes in (
+                "v_head_dim>128,v_head_dim<256",
+                "v_head_dim=256,head_dim<256",
+                "head_dim>128,head_dim!=192,v_head_dim<=128",
+                "head_dim=192,v_head_dim<128",
+            )
+        ),
         Refusal("FA4 runs MLA only on SM100 (_flash_attn_fwd)", "mla=1", (), (HOPPER,)),
         Refusal(
             "on SM100 SGLang sets fa4's page size to 128 (_fa4_page_constraint)",

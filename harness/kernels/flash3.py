@@ -92,7 +92,16 @@ def flash_attn_with_kvcache(*args: Any, **kwargs: Any) -> Tensor | tuple[Tensor,
     if schedule is not None:
         _check_schedule(schedule, launch.lengths)
     out, lse = emulate(launch)
-    return (out, lse) if wants_lse else out
+    return (out, _without_empty_rows(lse, launch)) if wants_lse else out
+
+
+@as_kernel
+def _without_empty_rows(lse: Tensor, launch: Launch) -> Tensor:
+    """FA3 skips a row without keys, so its sum is -inf even with a sink."""
+    empty = (launch.lengths == 0).repeat_interleave(launch.starts.diff())
+    return lse.masked_fill(
+        torch.nn.functional.pad(empty, (0, len(launch.q) - len(empty))), -torch.inf
+    )
 
 
 def _refuse(launch: Launch) -> None:
