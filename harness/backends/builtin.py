@@ -38,7 +38,7 @@ FA3 = Backend(
         _NO_LATE_TREES,
         *(
             Refusal(
-                "FA3 takes unequal head sizes only with K up to 64, or K up to 192 and V 128 (mha_fwd)",
+                "FA3 takes unequal head sizes only with K up to 64, or as 192/128 (mha_fwd)",
                 f"unequal_heads=1,{sizes}",
             )
             for sizes in (
@@ -63,7 +63,7 @@ FA4 = Backend(
         Refusal("FA4 takes FP8 only on SM100 (_flash_attn_fwd)", "kv_dtype!=auto", (), (HOPPER,)),
         *(
             Refusal(
-                "on SM100, FA4 takes head sizes over 128 only as 192/128 or 256/256 (_validate_head_dims)",
+                "on SM100, FA4's only large heads are 192/128 and 256/256 (_validate_head_dims)",
                 f"mla=0,{sizes}",
                 architectures=(BLACKWELL,),
             )

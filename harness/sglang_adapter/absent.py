@@ -72,6 +72,13 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         pass
 
 
+def tolerate_newer_transformers() -> None:
+    """SGLang registers model types that a transformers newer than its pin may already have."""
+    config = importlib.import_module("transformers").AutoConfig
+    register = config.register
+    config.register = lambda name, cls, exist_ok=True: register(name, cls, exist_ok=True)
+
+
 def replace_absent_packages() -> None:
     absent = [name for name in OPTIONAL_PACKAGES if importlib.util.find_spec(name) is None]
     if "torchvision" in absent:

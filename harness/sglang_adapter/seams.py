@@ -11,7 +11,11 @@ from specdiff.harness.kernels import flash3, flash4, trtllm
 from specdiff.harness.kernels.interpreter import prepare_interpreter
 from specdiff.harness.kernels.launch import Launch
 from specdiff.harness.kernels.taps import tapped
-from specdiff.harness.sglang_adapter.absent import Inert, replace_absent_packages
+from specdiff.harness.sglang_adapter.absent import (
+    Inert,
+    replace_absent_packages,
+    tolerate_newer_transformers,
+)
 
 _ATTENTION = "sglang.srt.layers.attention"
 _KERNELS = "sglang.kernels.ops"
@@ -33,6 +37,7 @@ def _set(module: str, **names: object) -> None:
 def install_stand_ins(architecture: Architecture) -> None:
     prepare_interpreter()
     replace_absent_packages()
+    tolerate_newer_transformers()
     _set("sgl_kernel", merge_state_v2=flash3.merge_state_v2)
     _set(
         _FA3,
