@@ -110,7 +110,7 @@ issues:
     modes: [draft_decode]
     where: topk>1,window>0
     signatures:
-      - {oracle: visibility, message: 'on a window layer (missed|read) (its|at least)'}
+      - {oracle: visibility, message: 'on a window layer (missed its|read its|has wrong keys)'}
     case:
       {mode: draft_decode, requests: [{prefix: 1}], window: 1, topk: 2, steps: 3, draft_tokens: 4}
 
@@ -134,7 +134,7 @@ issues:
     where: mla=1,topk>1,page_size>1
     signatures:
       - {oracle: bounds, message: 'reads page \d+, but the pool has'}
-      - {oracle: visibility, message: 'holds no token|missed (its node|at least)'}
+      - {oracle: visibility, message: 'holds no token|(missed its node|has wrong keys)'}
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], head_dim: 576, v_head_dim: 512,
        mla: true, topk: 2, steps: 1, draft_tokens: 2, page_size: 2}
@@ -203,7 +203,7 @@ issues:
     modes: [decode]
     where: chunk>0,page_size>1,execution=graph
     signatures:
-      - {oracle: visibility, message: 'on a chunked layer missed (its prefix token 0 |at least)'}
+      - {oracle: visibility, message: 'on a chunked layer (missed its prefix token 0 |has wrong keys)'}
     case: {mode: decode, requests: [{prefix: 2}], chunk: 4, page_size: 2, execution: graph}
 
   - id: chunk-ignored-in-extend-modes
@@ -212,7 +212,7 @@ issues:
     modes: [mixed, split_prefill, draft_extend_v2]
     where: chunk>0,execution=eager
     signatures:
-      - {oracle: visibility, message: 'on a chunked layer read (its|at least)'}
+      - {oracle: visibility, message: 'on a chunked layer (read its|has wrong keys)'}
     case: {mode: mixed, requests: [{prefix: 0, extend: 1}, {prefix: 1, extend: 1}], chunk: 1}
 
   - id: chunk-in-trees
@@ -221,7 +221,7 @@ issues:
     modes: [target_verify, draft_decode]
     where: chunk>0,topk>1
     signatures:
-      - {oracle: visibility, message: 'on a chunked layer (missed|read) (its|at least)'}
+      - {oracle: visibility, message: 'on a chunked layer (missed its|read its|has wrong keys)'}
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], chunk: 1, topk: 2, steps: 1,
        draft_tokens: 2}
@@ -232,7 +232,7 @@ issues:
     modes: [target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,execution=graph
     signatures:
-      - {oracle: visibility, message: 'on a chunked layer read (its|at least)'}
+      - {oracle: visibility, message: 'on a chunked layer (read its|has wrong keys)'}
     case:
       {mode: target_verify, requests: [{prefix: 1}], chunk: 1, topk: 1, steps: 1, draft_tokens: 2,
        execution: graph}
@@ -243,7 +243,7 @@ issues:
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: chunk>0
     signatures:
-      - {oracle: visibility, message: 'on a chunked layer read (its|at least)'}
+      - {oracle: visibility, message: 'on a chunked layer (read its|has wrong keys)'}
     case: {mode: decode, requests: [{prefix: 16}], chunk: 16, page_size: 16}
 
   - id: trtllm-softcap-ignored
@@ -287,7 +287,7 @@ issues:
     modes: [extend]
     where: bidirectional=1
     signatures:
-      - {oracle: visibility, message: 'new token 0( on a window layer)? missed (its new token 1 |at least)'}
+      - {oracle: visibility, message: 'new token 0( on a window layer)? (missed its new token 1 |has wrong keys)'}
     case: {mode: extend, requests: [{prefix: 0, extend: 2}], bidirectional: true, page_size: 16}
 
   - id: fa4-fp8-extend-query
@@ -327,7 +327,7 @@ issues:
     modes: [target_verify]
     where: window>0,topk>1
     signatures:
-      - {oracle: visibility, message: 'node [1-9]\d* on a window layer missed (its|at least)'}
+      - {oracle: visibility, message: 'node [1-9]\d* on a window layer (missed its|has wrong keys)'}
     case:
       {mode: target_verify, requests: [{prefix: 2, tree: [0, 0]}], window: 2, topk: 2, steps: 1,
        draft_tokens: 3}

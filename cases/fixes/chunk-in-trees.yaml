@@ -9,7 +9,7 @@ patches:
               nodes, use_cascade_attn = metadata.swa_spec_metadata, False
               starts = (nodes.cache_seqlens_int32 - 1) // self.attention_chunk_size * self.attention_chunk_size
               pages = torch.arange(self.attention_chunk_size // self.page_size, device=q.device)
-              columns = ((starts // self.page_size)[:, None] + pages).clamp(max=nodes.page_table.shape[1] - 1)
+              columns = ((starts // self.page_size)[:, None] + pages).clamp(0, nodes.page_table.shape[1] - 1)
               local_attn_metadata = FlashAttentionMetadata.LocalAttentionMetadata(
                   local_query_start_loc=torch.arange(len(q) + 1, dtype=torch.int32, device=q.device),
                   local_seqused_k=(nodes.cache_seqlens_int32 - starts).int(),
@@ -38,7 +38,7 @@ patches:
               table, ends = metadata.page_table, metadata.cache_seqlens_int32
               starts = (ends - 1) // self.attention_chunk_size * self.attention_chunk_size
               pages = torch.arange(self.attention_chunk_size // self.page_size, device=q.device)
-              columns = ((starts // self.page_size)[:, None] + pages).clamp(max=table.shape[1] - 1)
+              columns = ((starts // self.page_size)[:, None] + pages).clamp(0, table.shape[1] - 1)
               local_attn_metadata = FlashAttentionMetadata.LocalAttentionMetadata(
                   local_query_start_loc=torch.arange(len(q) + 1, dtype=torch.int32, device=q.device),
                   local_seqused_k=(ends - starts).int(),

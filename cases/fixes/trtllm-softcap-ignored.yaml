@@ -1,12 +1,12 @@
-# TRT-LLM's kernels have no cap. This decodes capped layers with FA3, on Hopper; elsewhere the
-# server should refuse the model.
+# TRT-LLM's kernels have no cap. This decodes plain capped layers with FA3, on Hopper. In all
+# other cases the server should refuse the model.
 patches:
   - target: sglang.srt.layers.attention.trtllm_mha_backend.TRTLLMHAAttnBackend.forward_decode
     edits:
       - match: |
           page_table = self._get_layer_page_table(layer, forward_batch)
         append: |
-          if layer.logit_cap:
+          if layer.logit_cap and attention_sink is None and q.dtype == kv_cache[0].dtype:
               from sglang.kernels.ops.attention.flash_attention import flash_attn_with_kvcache
 
               return flash_attn_with_kvcache(

@@ -36,12 +36,8 @@ def explain(
         return violation("wrong keys", "read a slot that holds no token")
     surplus = _surplus_by_token(workload, request, residual)
     if surplus is None:
-        few, many = (
-            int((sign * residual).relu().view(codings, -1).sum(1).max()) for sign in (-1, 1)
-        )
-        amounts = [f"missed at least {few} of its keys"] * bool(few)
-        amounts += [f"read at least {many} that it should not"] * bool(many)
-        return violation("wrong keys", " and ".join(amounts))
+        wrong = int(residual.abs().sum() / codings + 0.5)
+        return violation("wrong keys", f"has wrong keys that cannot be named, {wrong} or more")
     row = key - sequence.tokens.prefix
     should_see = torch.zeros_like(surplus, dtype=torch.bool)
     seen = visible(sequence.tokens, reach, slice(row, row + 1), workload.device)[0]

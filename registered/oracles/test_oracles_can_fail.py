@@ -19,7 +19,7 @@ KEY_FAULTS = {
     "added": r"read request 1's \w+ token",
     "doubled": r"doubled its \w+ token",
     # Two tokens that share a channel in one coding show up, but cannot be named.
-    "swapped": r"missed its \w+ token .* and read request 1's \w+ token|at least 1 .* at least 1",
+    "swapped": r"missed its \w+ token .* and read request 1's \w+ token|cannot be named",
 }
 
 
