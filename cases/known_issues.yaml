@@ -222,6 +222,8 @@ issues:
     where: chunk>0,topk>1
     signatures:
       - {oracle: visibility, message: 'on a chunked layer (missed its|read its|has wrong keys)'}
+      # With more branches than prefix tokens, the chunks start before the row does.
+      - {oracle: visibility, message: 'branch .* chunked layer read a slot', where: execution=eager}
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], chunk: 1, topk: 2, steps: 1,
        draft_tokens: 2}
