@@ -7,6 +7,9 @@ from torch import Tensor
 
 from specdiff.harness.faults import HarnessFault
 
+# The relative error of the GPU's tanh instruction, which the cap multiplies.
+TANH_ERROR = 2.0**-11
+
 
 @dataclass(frozen=True)
 class Launch:

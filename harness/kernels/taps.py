@@ -11,7 +11,7 @@ from torch import Tensor
 
 from specdiff.harness.faults import HarnessFault, describe
 from specdiff.harness.graphs import as_kernel
-from specdiff.harness.kernels.launch import Launch
+from specdiff.harness.kernels.launch import TANH_ERROR, Launch
 from specdiff.harness.kernels.paged import paged_attention
 from specdiff.harness.oracles.bounds import check_launch
 
@@ -26,7 +26,7 @@ class Logged:
 
     def agrees_with_stand_in(self) -> bool:
         expected = paged_attention(self.launch)[0].float()
-        step = torch.finfo(self.launch.v.dtype).eps * (1 + self.launch.softcap)
+        step = torch.finfo(self.launch.v.dtype).eps + self.launch.softcap * TANH_ERROR
         # Rows with fewer keys than queries are padding, and their output is arbitrary.
         counts = self.launch.starts.diff()
         real = (self.launch.lengths >= counts) | (self.launch.right is None)

@@ -4,14 +4,13 @@ import torch
 from torch import Tensor
 
 from specdiff.harness.faults import Violation
+from specdiff.harness.kernels.launch import TANH_ERROR
 from specdiff.harness.observation import Observation
 from specdiff.harness.workload import Layer, Sequence, Workload
 from specdiff.reference.attention import attention
 
 # flash-attention's own tests allow these multiples.
 MAX_FACTOR, MEAN_FACTOR = 2.0, 1.5
-# The relative error of the GPU's tanh instruction, which the cap multiplies.
-TANH_ERROR = 2.0**-11
 
 
 def check_numeric(workload: Workload, observation: Observation) -> float:

@@ -1,0 +1,24 @@
+"""Telling a faulty kernel from faulty metadata."""
+
+import pytest
+import torch
+
+from specdiff.harness.kernels.launch import Launch
+from specdiff.harness.kernels.paged import paged_attention
+from specdiff.harness.kernels.taps import Logged
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float8_e4m3fn])
+@pytest.mark.parametrize("softcap", [0, 2, 50])
+def test_a_kernel_that_leaves_channels_unwritten_differs_from_its_stand_in(dtype, softcap):
+    random = torch.Generator().manual_seed(0)
+    q, k, v = (
+        torch.randn(*shape, generator=random).to(dtype)
+        for shape in ((1, 2, 64), (9, 1, 1, 64), (9, 1, 1, 256))
+    )
+    rows = (torch.arange(9)[None], torch.tensor([9]), None, 1)
+    launch = Launch("FA3", q, k, v, *rows, 0.125, torch.bfloat16, softcap=softcap)
+    output = paged_attention(launch)[0]
+    assert Logged(launch, output).agrees_with_stand_in()
+    output[..., 64:] = 0
+    assert not Logged(launch, output).agrees_with_stand_in()
