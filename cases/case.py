@@ -44,6 +44,7 @@ class Case(Record, frozen=True):
     dtype: Dtype = "float16"
     kv_dtype: KVDtype = "auto"
     mla: bool = False
+    kv_capacity: int = 0
 
     window: int = 0
     chunk: int = 0

@@ -8,14 +8,8 @@ from specdiff.reference.modes import Mode
 
 TRAITS = (
     *("window>0", "swa_pool=1", "full_layers=1", "chunk>0", "sinks=1", "softcap>0"),
-    *(
-        "kv_dtype=fp8_e4m3",
-        "unequal_heads=1",
-        "bidirectional=1",
-        "mla=1",
-        "overshoot>0",
-        "late_tree=1",
-    ),
+    *("kv_dtype=fp8_e4m3", "unequal_heads=1", "bidirectional=1", "mla=1", "kv_capacity>0"),
+    *("overshoot>0", "late_tree=1"),
 )
 EXECUTIONS = ("execution=graph", "execution=eager")
 TREES = ("topk>1", "topk=1")

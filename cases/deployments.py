@@ -78,7 +78,8 @@ def draw_deployment(chooser: Chooser, where: Where) -> Case:
     layer_traits = ("window", "chunk", "sinks", "softcap", "swa_pool", "full_layers")
     plain = steer.demands(*layer_traits, "unequal_heads", "bidirectional")
     only_mla = not where.allows("head_dim", 256) and where.allows("head_dim", MLA_HEAD_DIM)
-    if steer.trait("mla", percent=0 if plain else 50 if only_mla else 6):
+    percent = 100 if steer.demands("kv_capacity") else 0 if plain else 50 if only_mla else 6
+    if steer.trait("mla", percent=percent):
         return case.replace(
             mla=True,
             q_heads=steer.pick("q_heads", (8, 16)),

@@ -25,6 +25,7 @@ def _overshoot(case: Case) -> int:
 _DERIVED: dict[str, Callable[[Case], Value]] = {
     "batch_size": lambda case: len(case.requests),
     "seq_len": lambda case: max(map(case.seq_len, case.requests)),
+    "prefix_len": lambda case: max(request.prefix for request in case.requests),
     "v_head_dim": lambda case: case.value_dim,
     "unequal_heads": lambda case: not case.mla and case.value_dim != case.head_dim,
     "group_size": lambda case: case.q_heads // case.kv_heads,
@@ -36,20 +37,15 @@ _DERIVED: dict[str, Callable[[Case], Value]] = {
 FIELDS = (
     *("topk", "steps", "draft_tokens", "page_size", "batch_size", "seq_len", "context_len"),
     *("execution", "window", "chunk", "sinks", "softcap", "dtype", "kv_dtype", "head_dim"),
-    *(
-        "v_head_dim",
-        "mla",
-        "q_heads",
-        "kv_heads",
-        "group_size",
-        "unequal_heads",
-        "full_layers",
-        "swa_pool",
-    ),
+    *("v_head_dim", "mla", "kv_capacity", "q_heads", "kv_heads", "group_size", "unequal_heads"),
+    *("full_layers", "swa_pool", "prefix_len"),
     *("local", "bidirectional", "host_lens", "late_tree", "padding", "spare", "overshoot"),
 )
 # Known only once the batches are drawn.
-BATCH_FIELDS = ("batch_size", "seq_len", "context_len", "padding", "spare", "overshoot")
+BATCH_FIELDS = (
+    *("batch_size", "seq_len", "context_len", "padding", "spare", "overshoot"),
+    *("kv_capacity", "prefix_len"),
+)
 
 
 def feature(case: Case, field: str) -> Value:

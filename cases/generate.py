@@ -13,6 +13,7 @@ from specdiff.cases.deployments import DeadEnd, Steering
 from specdiff.cases.features import BATCH_FIELDS
 from specdiff.cases.validity import (
     CONTEXT_MARGIN,
+    KV_CAPACITY_RULE,
     MAX_BATCH_SIZE,
     MAY_SPECULATE,
     problem,
@@ -48,8 +49,16 @@ def draw_batches(case: Case, chooser: Chooser, where: Where) -> Case:
         spare=steer.pick("spare", (0, 0, 1, 3)),
         seed=chooser.integer(0, 9999),
     )
-    block = chooser.pick([b for b in DLLM_BLOCKS if longest % b == 0] or [1])
+    block = chooser.pick(
+        [b for b in DLLM_BLOCKS if longest % b == 0 and b >= case.page_size] or [1]
+    )
     case = case.replace(requests=_batch(case, size, longest, block, chooser))
+    if case.mla and case.mode in PREFILL_MODES:
+        # Around the size at which one shot gives way to chunks, and from 1 to 8 chunks.
+        total = sum(map(case.seq_len, case.requests))
+        sizes = (total, total - 1, *(size * -(-longest // chunks) for chunks in (2, 3, 8)))
+        capacities = [max(size, capacity) for capacity in sizes]
+        case = case.replace(kv_capacity=steer.trait("kv_capacity", capacities, percent=70))
     if graph:
         ceiling = min(case.context_len - CONTEXT_MARGIN, longest + 300) // block * block
         earlier = [
@@ -83,6 +92,8 @@ def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) 
     )
     if (mode, case.execution) == (Mode.TARGET_VERIFY, "graph"):
         case = case.replace(late_tree=bool(steer.trait("late_tree")))
+    if steer.demands("kv_capacity") and not (case.mla and mode in PREFILL_MODES):
+        raise DeadEnd(KV_CAPACITY_RULE)
     if (rule := settings_problem(case)) or not where.without(BATCH_FIELDS).matches(case):
         raise DeadEnd(rule)
     return case

@@ -21,9 +21,11 @@ class Signature(Record, frozen=True):
     oracle: Literal["visibility", "numeric", "writes", "bounds", "output", "exception", "crash"]
     message: str  # a regular expression, searched for in the failure's message
     where: str = ""  # narrows the issue's condition for this signature
+    backend: str = ""  # the one backend on which it holds
 
-    def matches(self, case: Case, oracle: str, message: str) -> bool:
-        found = oracle == self.oracle and re.search(self.message, message)
+    def matches(self, backend: str, case: Case, oracle: str, message: str) -> bool:
+        applies = oracle == self.oracle and self.backend in ("", backend)
+        found = applies and re.search(self.message, message)
         return bool(found) and Where.parse(self.where).matches(case)
 
 
@@ -67,7 +69,7 @@ class KnownIssue(Record, frozen=True):
             backend in self.backends
             and (case.mode in self.modes or case.judged_mode in self.modes)
             and Where.parse(self.where).matches(case)
-            and any(signature.matches(case, oracle, message) for signature in self.signatures)
+            and any(s.matches(backend, case, oracle, message) for s in self.signatures)
         )
 
 

@@ -5,12 +5,13 @@ issues:
     title: Page tables are sized by context_len, though speculation reaches past it.
     upstream: https://github.com/sgl-project/sglang/pull/35985
     fixed_in: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [target_verify, draft_decode, draft_extend_v2]
     where: overshoot>0
     signatures:
       - {oracle: bounds, message: 'keys, but its page table holds'}
       - {oracle: bounds, message: 'past the end of the \[\d+, \d+\] buffer made in (trtllm_mha|triton)_backend'}
+      - {oracle: exception, message: 'EAGLE draft kv_indices row .* > capacity'}
     case:
       {mode: draft_extend_v2, requests: [{prefix: 2}], topk: 1, steps: 2, draft_tokens: 3,
        context_len: 4}
@@ -19,7 +20,7 @@ issues:
     title: At page size 1, a req_to_token row has no room for a tree's draft slots near the limit.
     upstream: https://github.com/sgl-project/sglang/pull/33579
     fixed_in: 1.0.1
-    backends: [fa3, fa4, triton]
+    backends: [fa3, fa4, triton, flashinfer]
     modes: [draft_decode]
     where: topk>1,page_size=1
     signatures:
@@ -75,7 +76,7 @@ issues:
     title: With an FP8 cache, a float16 model gets bfloat16 back from attention.
     backends: [fa3, fa4]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
-    where: kv_dtype=fp8_e4m3,dtype=float16,mla=0
+    where: kv_dtype=fp8_e4m3,dtype=float16
     signatures:
       - {oracle: output, message: 'is torch.bfloat16, not torch.float16'}
     case: {mode: decode, requests: [{prefix: 1}], kv_dtype: fp8_e4m3}
@@ -258,9 +259,9 @@ issues:
       - {oracle: numeric, message: 'times what is allowed.*(is furthest off$|\nthe metadata is at fault)'}
     case: {mode: decode, requests: [{prefix: 7}], softcap: 2, page_size: 16}
 
-  - id: trtllm-draft-with-local-layers
+  - id: draft-with-local-layers
     title: The draft backend cannot be built for a draft model with window or chunked layers.
-    backends: [trtllm_mha]
+    backends: [trtllm_mha, flashinfer]
     modes: [draft_decode]
     where: local=1
     signatures:
@@ -345,3 +346,112 @@ issues:
     case:
       {mode: decode, requests: [{prefix: 3}], q_heads: 2, kv_heads: 2, window: 8,
        full_layers: true, seed: 9262}
+
+  - id: flashinfer-verify-window
+    title: Window verify shortens the prefix, but gathers from its start and keeps the whole mask.
+    upstream: https://github.com/sgl-project/sglang/pull/39287
+    fixed_in: 1.0.1
+    backends: [flashinfer]
+    modes: [target_verify]
+    where: window>0
+    signatures:
+      - {oracle: visibility, message: 'node \d+ on a window layer'}
+    case: {mode: target_verify, requests: [{prefix: 2}], window: 1, topk: 1, steps: 1, draft_tokens: 2}
+
+  - id: flashinfer-draft-extend-window
+    title: Draft extend gathers a window layer's keys from the request's start, and plans no window.
+    fixed_in: 1.0.1
+    backends: [flashinfer]
+    modes: [draft_extend_v2]
+    where: window>0,execution=graph
+    signatures:
+      - {oracle: visibility, message: 'new token \d+ on a window layer'}
+    case:
+      {mode: draft_extend_v2, requests: [{prefix: 1}], window: 1, topk: 1, steps: 1,
+       draft_tokens: 2, execution: graph}
+
+  - id: flashinfer-ragged-window
+    title: Prefill applies no window among the new tokens.
+    upstream: https://github.com/sgl-project/sglang/pull/34093
+    fixed_in: 1.0.1
+    backends: [flashinfer]
+    modes: [extend, mixed, split_prefill, draft_extend_v2]
+    where: window>0,execution=eager
+    signatures:
+      - {oracle: visibility, message: 'on a window layer (read its new token|has wrong keys)'}
+    case: {mode: extend, requests: [{prefix: 0, extend: 3}], window: 1}
+
+  - id: flashinfer-full-layer-prefix
+    title: In a model with window layers, a full layer's prefix pass also reads the unwritten slots.
+    fixed_in: 1.0.1
+    backends: [flashinfer]
+    modes: [extend, mixed, split_prefill, draft_extend_v2]
+    where: window>0,full_layers=1,prefix_len>0,execution=eager
+    signatures:
+      - {oracle: visibility, message: 'new token 0 read a slot that holds no token'}
+    case: {mode: extend, requests: [{prefix: 1, extend: 1}], window: 8, full_layers: true}
+
+  - id: flashinfer-softcap-ignored
+    title: flashinfer plans its kernels without the logit cap, so they ignore it.
+    upstream: https://github.com/sgl-project/sglang/issues/33915
+    backends: [flashinfer]
+    modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
+            draft_extend_v2]
+    where: softcap>0
+    signatures:
+      - {oracle: numeric, message: times what is allowed}
+    case: {mode: decode, requests: [{prefix: 7}], softcap: 2}
+
+  - id: flashinfer-fp8-prefix-scales
+    title: Prefill reads a cached FP8 prefix without its scales.
+    fixed_in: 1.0.1
+    backends: [flashinfer]
+    modes: [extend, mixed, split_prefill, dllm_extend, draft_extend_v2]
+    where: kv_dtype=fp8_e4m3,mla=0,prefix_len>0
+    signatures:
+      - oracle: visibility
+        message: &unscaled 'new token 0( on a window layer)? (doubled its new token|has wrong keys)'
+        where: execution=eager
+      - {oracle: visibility, message: *unscaled, where: bidirectional=1}
+    case: {mode: extend, requests: [{prefix: 1, extend: 1}], kv_dtype: fp8_e4m3}
+
+  - id: flashinfer-unequal-heads
+    title: flashinfer accepts a model whose V and K differ in size, and uses K's size for both.
+    backends: [flashinfer]
+    modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
+            draft_extend_v2]
+    where: unequal_heads=1
+    signatures:
+      - {oracle: exception, message: '(head sizes differ|view size is not|is invalid for input).*flashinfer_backend.py:forward'}
+      - {oracle: output, message: the output has shape}
+    case: {mode: extend, requests: [{prefix: 0, extend: 1}], head_dim: 192, v_head_dim: 128}
+
+  - id: mla-draft-misses-its-tokens
+    title: MLA draft steps attend to the prefix alone, not to the tokens drafted so far.
+    fixed_in: 1.0.1
+    backends: [flashinfer, trtllm_mla]
+    modes: [draft_decode]
+    where: mla=1
+    signatures:
+      - {oracle: visibility, message: 'request 0, branch 0 step 0 (missed its branch 0 step 0 \(slot \d+\)$|has wrong keys)'}
+    case:
+      {mode: draft_decode, requests: [{prefix: 1}], head_dim: 576, v_head_dim: 512, mla: true,
+       topk: 1, steps: 2, draft_tokens: 3}
+
+  - id: mla-chunks-merged-in-base-2
+    title: MLA's chunked prefix merges FlashInfer's base-2 sums as if they were natural logarithms.
+    upstream: https://github.com/sgl-project/sglang/issues/40903
+    backends: [flashinfer, trtllm_mla]
+    modes: [extend, mixed, split_prefill]
+    where: mla=1,prefix_len>0
+    signatures:
+      - oracle: visibility
+        message: &unequal gave its keys|doubled its|has wrong keys
+        where: kv_capacity>0
+      - {oracle: numeric, message: times what is allowed, where: kv_capacity>0}
+      # It takes every prefix in chunks.
+      - {oracle: visibility, message: *unequal, backend: trtllm_mla}
+      - {oracle: numeric, message: times what is allowed, backend: trtllm_mla}
+    case:
+      {mode: extend, requests: [{prefix: 2, extend: 1}], head_dim: 576, v_head_dim: 512, mla: true,
+       kv_capacity: 2}

@@ -13,7 +13,8 @@ _FIELD_GROUPS = (
     ("earlier",),
     ("padding",),
     ("spare",),
-    ("mla", "head_dim", "v_head_dim"),
+    ("kv_capacity",),
+    ("mla", "kv_capacity", "head_dim", "v_head_dim"),
     ("head_dim", "v_head_dim"),
     ("q_heads", "kv_heads"),
     ("window", "chunk", "full_layers", "swa_pool"),
@@ -29,6 +30,7 @@ _FIELD_GROUPS = (
     ("seed",),
     ("execution", "padding", "earlier"),
 )
+_SIZES = ("window", "chunk", "padding", "spare", "softcap", "q_heads", "kv_heads", "kv_capacity")
 
 
 def simpler(case: Case) -> list[Case]:
@@ -45,7 +47,7 @@ def complexity(case: Case) -> tuple[int, ...]:
         sum(getattr(case, field) != getattr(_PLAIN, field) for field in fields),
         case.topk + case.steps + case.draft_tokens + case.page_size + case.padding + case.spare,
         sum(r.prefix + r.extend + r.shared for r in requests) + case.window + case.chunk,
-        case.q_heads + case.kv_heads + case.softcap,
+        case.q_heads + case.kv_heads + case.softcap + case.kv_capacity,
         0 if case.context_len == _PLAIN.context_len else case.context_len,
     )
 
@@ -67,7 +69,7 @@ def _candidates(case: Case) -> Iterator[Case]:
     for page_size in (1 << n for n in range(case.page_size.bit_length() - 1)):
         yield case.replace(page_size=page_size)
     yield from _shorter(case)
-    for field in ("window", "chunk", "padding", "spare", "softcap", "q_heads", "kv_heads"):
+    for field in _SIZES:
         for value in _below(getattr(case, field)):
             yield case.replace(**{field: value})
 

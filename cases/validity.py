@@ -17,6 +17,7 @@ from specdiff.reference.modes import Mode
 CONTEXT_MARGIN = 2
 MAY_SPECULATE = SPECULATIVE_MODES | {Mode.EXTEND, Mode.IDLE}
 MLA_HEAD_DIM, MLA_VALUE_DIM = 576, 512
+KV_CAPACITY_RULE = "kv_capacity is for MLA prefill, and at least the number of requests"
 
 MAX_TOKENS = 1 << 19
 MAX_BATCH_SIZE = 512
@@ -26,6 +27,7 @@ RANGES = {
     "kv_heads": (1, 256),
     "head_dim": (32, MLA_HEAD_DIM),
     "v_head_dim": (0, MLA_VALUE_DIM),
+    "kv_capacity": (0, 1 << 20),
     "window": (0, 1 << 20),
     "chunk": (0, 1 << 20),
     "softcap": (0, 1000),
@@ -82,6 +84,9 @@ def _model_checks(case: Case) -> Checks:
         not case.swa_pool or (case.window and case.full_layers),
         ("swa_pool needs a window and full_layers"),
     )
+    if case.kv_capacity:
+        expands = case.mla and case.mode in PREFILL_MODES
+        yield expands and case.kv_capacity >= len(case.requests), KV_CAPACITY_RULE
     if case.mla:
         shape = (case.kv_heads, case.head_dim, case.v_head_dim)
         yield (
@@ -166,6 +171,7 @@ def _request_checks(case: Case, request: Request, first: Request) -> Checks:
             request.extend == block and request.prefix % block == 0,
             ("dllm_extend adds one block, of one size, to a prefix of whole blocks"),
         )
+        yield case.page_size <= block, "a diffusion model's page is no larger than its block"
     elif case.bidirectional:
         yield not request.prefix, "an encoder caches no prefix"
     yield (

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from specdiff.harness.faults import Violation
+from specdiff.harness.kernels import cpu_torch
 from specdiff.harness.placement import STALE_PAGE
 
 BAND = 4096
@@ -46,6 +47,8 @@ class GuardBands(TorchFunctionMode):
         if torch.compiler.is_compiling() or func not in _FACTORIES:
             return made
         caller = sys._getframe(1)
+        if caller.f_globals is vars(cpu_torch):
+            caller = sys._getframe(2)
         ours = caller.f_globals.get("__name__", "").startswith(self._package)
         if not ours or made.dtype not in _INDEX_DTYPES or (kwargs or {}).get("pin_memory"):
             return made

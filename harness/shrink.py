@@ -63,7 +63,11 @@ def _shrink(engine: Engine, failure: Result) -> Result:
         return found
     if not _alike(engine.check(failure.backend, failure.case), failure):
         return _with_note(failure, "it did not fail in this way when it was run again")
-    return _descend(engine, failure)
+    smallest = _descend(engine, failure)
+    wrong_answer = smallest.oracle in ("numeric", "visibility")
+    if engine.lane.real and wrong_answer and " is at fault: " not in smallest.message:
+        return _with_blame(engine, smallest)
+    return smallest
 
 
 def _descend(engine: Engine, best: Result) -> Result:
@@ -83,13 +87,29 @@ def _descend(engine: Engine, best: Result) -> Result:
             return best
 
 
+def _emulated_twin(engine: Engine, backend: str, workers: int = 1) -> Engine:
+    changes = {"device": "cpu", "gpu_class": engine.lane.architecture, "sanitize": False}
+    return Engine(msgspec.structs.replace(engine.target, **changes), [backend], workers)
+
+
+def _with_blame(engine: Engine, failure: Result) -> Result:
+    """For kernels whose launches are not logged, the whole case is emulated."""
+    try:
+        with _emulated_twin(engine, failure.backend) as twin:
+            emulated = twin.check(failure.backend, failure.case)
+    except UsageError:
+        return failure
+    if emulated.verdict == "pass":
+        return _with_note(failure, "the kernel is at fault: the case passes when emulated")
+    if emulated.oracle in ("numeric", "visibility", "bounds"):
+        return _with_note(failure, "SGLang's code is at fault: the case fails when emulated too")
+    return failure
+
+
 def _by_emulation(engine: Engine, crash: Result) -> Result | None:
     """Each GPU crash costs a new process. If the CPU sees the bug too, shrink there and confirm."""
-    target = msgspec.structs.replace(
-        engine.target, device="cpu", gpu_class=engine.lane.architecture
-    )
     try:
-        with Engine(target, [crash.backend], min(engine.workers, 4)) as twin:
+        with _emulated_twin(engine, crash.backend, min(engine.workers, 4)) as twin:
             emulated = twin.check(crash.backend, crash.case)
             if not emulated.failed:
                 return None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from specdiff.cases.case import Case
+from specdiff.cases.case import PREFILL_MODES, Case
 from specdiff.harness.coding import CountCode
 from specdiff.reference.attention import Scoring
 from specdiff.reference.masks import Reach
@@ -20,6 +20,13 @@ from specdiff.reference.tokens import Tokens, tokens_of
 # Not 1, so that forgetting one changes the answer; exact in every dtype after scaling.
 FP8_K_SCALE, FP8_V_SCALE = 0.5, 4.0
 SCALE_GAIN = 1.5
+# In MLA prefill, a head's K and V are this many channels, projected from the latent.
+EXPANDED_DIM = 128
+
+
+def scoring_parts(heads: Tensor) -> Tensor:
+    """The quarter of the latent that serves as each head's K in MLA prefill."""
+    return heads % 4
 
 
 @dataclass(frozen=True)
@@ -124,6 +131,11 @@ class Workload:
         scale = SCALE_GAIN / math.sqrt(case.head_dim)
         q_gain = max(1.0, case.softcap / 2)  # Scores must come near the cap for it to matter.
         q = self._normal(self.new_tokens, case.q_heads, case.head_dim, q_gain)
+        if case.mla and case.mode in PREFILL_MODES:
+            part = torch.arange(case.value_dim, device=self.device) // EXPANDED_DIM
+            heads = torch.arange(case.q_heads, device=self.device)
+            q[..., : case.value_dim] *= part == scoring_parts(heads)[:, None]
+            q *= 2
         k = self._normal(self.total_tokens, case.kv_heads, case.head_dim) * self.k_scale
         v = self._normal(self.total_tokens, case.kv_heads, case.value_dim) * self.v_scale
         sinks = self._sinks(reach) if case.sinks else None

@@ -18,3 +18,9 @@ patches:
           self.max_context_len = self.attn_backends[0].max_context_len
         replacement: |
           self.max_context_len = model_runner.req_to_token_pool.req_to_token.shape[1]
+  - target: sglang.srt.layers.attention.flashinfer_backend.FlashInferAttnBackend.__init__
+    edits:
+      - match: |
+          self.max_context_len = model_runner.model_config.context_len
+        replacement: |
+          self.max_context_len = model_runner.req_to_token_pool.req_to_token.shape[1]

@@ -6,6 +6,7 @@ from specdiff.harness.backends.record import Backend, Refusal
 from specdiff.reference.modes import Mode
 
 HOPPER, BLACKWELL, SM120 = Architecture.HOPPER, Architecture.BLACKWELL, Architecture.SM120
+_AFTER_PREFILL = tuple(mode for mode in Mode if mode not in PREFILL_MODES)
 
 _NO_DLLM = Refusal(
     "it has no branch for diffusion models, which SGLang moves to flashinfer"
@@ -20,9 +21,16 @@ _NO_PAGED_LOCAL_TREES = Refusal(
 )
 
 _NO_LATE_TREES = Refusal(
-    "FlashAttention does not implement update_verify_buffers_to_fill_after_draft",
+    "it does not implement update_verify_buffers_to_fill_after_draft",
     "late_tree=1",
     (Mode.TARGET_VERIFY,),
+)
+_FA3_HEAD_SIZES = tuple(
+    Refusal(
+        "FA3 takes unequal head sizes only with K up to 64, or as 192/128 (mha_fwd)",
+        f"unequal_heads=1,{sizes}",
+    )
+    for sizes in ("head_dim>64,head_dim<=128", "head_dim>128,v_head_dim!=128", "head_dim>192")
 )
 
 FA3 = Backend(
@@ -36,17 +44,7 @@ FA3 = Backend(
         _NO_DLLM,
         _NO_PAGED_LOCAL_TREES,
         _NO_LATE_TREES,
-        *(
-            Refusal(
-                "FA3 takes unequal head sizes only with K up to 64, or as 192/128 (mha_fwd)",
-                f"unequal_heads=1,{sizes}",
-            )
-            for sizes in (
-                "head_dim>64,head_dim<=128",
-                "head_dim>128,v_head_dim!=128",
-                "head_dim>192",
-            )
-        ),
+        *_FA3_HEAD_SIZES,
     ),
 )
 
@@ -60,7 +58,9 @@ FA4 = Backend(
         _NO_PAGED_LOCAL_TREES,
         _NO_LATE_TREES,
         Refusal("SGLang refuses fa4 for Llama 4, the model with chunked layers", "chunk>0"),
-        Refusal("FA4 takes FP8 only on SM100 (_flash_attn_fwd)", "kv_dtype!=auto", (), (HOPPER,)),
+        Refusal(
+            "FA4 takes FP8 only on SM100 (_flash_attn_fwd)", "kv_dtype!=auto,mla=0", (), (HOPPER,)
+        ),
         *(
             Refusal(
                 "on SM100, FA4's only large heads are 192/128 and 256/256 (_validate_head_dims)",
@@ -74,7 +74,12 @@ FA4 = Backend(
                 "head_dim=192,v_head_dim<128",
             )
         ),
-        Refusal("FA4 runs MLA only on SM100 (_flash_attn_fwd)", "mla=1", (), (HOPPER,)),
+        Refusal(
+            "FA4 runs absorbed MLA only on SM100 (_flash_attn_fwd)",
+            "mla=1",
+            _AFTER_PREFILL,
+            (HOPPER,),
+        ),
         Refusal(
             "on SM100 SGLang sets fa4's page size to 128 (_fa4_page_constraint)",
             "page_size!=128,topk<=1,mla=0",
@@ -124,29 +129,89 @@ TRITON = Backend(
     ),
 )
 
-FLASH_ATTN = Backend(
-    "flash_attn",
-    driver="specdiff.harness.backends.flash_attn:run",
-    needs=("flash_attn", "cutlass", "quack"),
-    cases_per_deployment=8,
+FLASHINFER = Backend(
+    "flashinfer",
+    needs=("sgl_kernel", "flashinfer"),
+    cases_per_deployment=32,
     refusals=(
-        Refusal("FA4 has no paged kernel for SM120", architectures=(SM120,)),
+        _NO_LATE_TREES,
+        Refusal("SGLang refuses flashinfer for gpt-oss, the model with sinks", "sinks=1"),
+        Refusal("SGLang refuses flashinfer for Llama 4, the model with chunked layers", "chunk>0"),
+        Refusal("its MLA takes only topk 1 (FlashInferMLAMultiStepDraftBackend)", "mla=1,topk>1"),
         Refusal(
-            "a bare kernel has no scheduler and no draft loop",
-            modes=(Mode.IDLE, Mode.PREBUILT, Mode.SPLIT_PREFILL, Mode.DRAFT_DECODE),
-        ),
-        Refusal("a bare kernel has no graph runner", "execution=graph"),
-        Refusal("the paged call takes no tree mask", "topk>1", (Mode.TARGET_VERIFY,)),
-        *(
-            Refusal(f"the driver does not pass {trait}", where)
-            for trait, where in (
-                ("chunks", "chunk>0"),
-                ("a second pool", "swa_pool=1"),
-                ("MLA", "mla=1"),
-                ("FP8", "kv_dtype!=auto"),
-            )
+            "SGLang captures no draft extend for its MLA (_capture_cuda_graphs)",
+            "mla=1,execution=graph",
+            (Mode.DRAFT_EXTEND_V2,),
         ),
     ),
 )
 
-BUILT_IN = (FA3, FA4, TRTLLM_MHA, TRITON, FLASH_ATTN)
+TRTLLM_MLA = Backend(
+    "trtllm_mla",
+    needs=("sgl_kernel", "flashinfer"),
+    cases_per_deployment=4,
+    refusals=(
+        Refusal("trtllm_mla needs Blackwell (_mla_kv_cache_dtype_checks)", architectures=(HOPPER,)),
+        _NO_DLLM,
+        _NO_LATE_TREES,
+        Refusal("trtllm_mla takes only MLA models (create_trtllm_mla_backend)", "mla=0"),
+        Refusal("trtllm_mla takes only topk 1 (FlashInferMLAMultiStepDraftBackend)", "topk>1"),
+        Refusal("trtllm-gen's MLA kernels return bfloat16 only", "dtype=float16"),
+        *(
+            Refusal("trtllm_mla takes pages of 32 or 64 (_mla_backend_page_constraints)", where)
+            for where in ("page_size<32", "page_size>64")
+        ),
+    ),
+)
+
+
+def _bare_kernel(name: str, needs: tuple[str, ...], *refusals: Refusal) -> Backend:
+    unpassed = {
+        "chunks": "chunk>0",
+        "a second pool": "swa_pool=1",
+        "MLA": "mla=1",
+        "FP8": "kv_dtype!=auto",
+    }
+    return Backend(
+        name,
+        driver="specdiff.harness.backends.flash_attn:run",
+        needs=needs,
+        cases_per_deployment=8,
+        refusals=(
+            *refusals,
+            Refusal(
+                "a bare kernel has no scheduler and no draft loop",
+                modes=(Mode.IDLE, Mode.PREBUILT, Mode.SPLIT_PREFILL, Mode.DRAFT_DECODE),
+            ),
+            Refusal("a bare kernel has no graph runner", "execution=graph"),
+            Refusal("the paged call takes no tree mask", "topk>1", (Mode.TARGET_VERIFY,)),
+            *(Refusal(f"the driver does not pass {t}", where) for t, where in unpassed.items()),
+        ),
+    )
+
+
+_NO_SINKS = Refusal("its kernel takes no sinks", "sinks=1")
+FLASH_ATTN = _bare_kernel(
+    "flash_attn",
+    ("flash_attn", "cutlass", "quack"),
+    Refusal("FA4 has no paged kernel for SM120", architectures=(SM120,)),
+)
+FLASH_ATTN_3 = _bare_kernel(
+    "flash_attn_3",
+    ("flash_attn_interface",),
+    Refusal("FA3 needs Hopper", architectures=(BLACKWELL, SM120)),
+    _NO_SINKS,
+    *_FA3_HEAD_SIZES,
+)
+FLASH_ATTN_2 = _bare_kernel(
+    "flash_attn_2",
+    ("flash_attn_2_cuda",),
+    Refusal("FA2 takes pages of a multiple of 256", "page_size<256"),
+    Refusal("FA2 takes one head size for K and V", "unequal_heads=1"),
+    _NO_SINKS,
+)
+
+BUILT_IN = (
+    *(FA3, FA4, TRTLLM_MHA, TRITON, FLASHINFER, TRTLLM_MLA),
+    *(FLASH_ATTN, FLASH_ATTN_3, FLASH_ATTN_2),
+)

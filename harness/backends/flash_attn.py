@@ -1,19 +1,21 @@
-"""Drives the flash-attn-4 package's paged kernel, with no SGLang. A model for other drivers."""
+"""Drives the flash-attn packages' paged kernels, with no SGLang. A model for other drivers."""
 
+import importlib
 import itertools
 from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import under_test
-from specdiff.harness.kernels import flash4
+from specdiff.harness.kernels import flash2, flash3, flash4
 from specdiff.harness.kernels.taps import tapped
 from specdiff.harness.lane import Lane
 from specdiff.harness.observation import Cache, Observation
 from specdiff.harness.placement import Placement, slots_by_token
-from specdiff.harness.workload import Workload
+from specdiff.harness.workload import Layer, Workload
 
 
 def run(backend: Backend, workload: Workload, lane: Lane) -> Observation:
@@ -24,13 +26,10 @@ def run(backend: Backend, workload: Workload, lane: Lane) -> Observation:
     new = slice(0, workload.new_tokens)
     queries = [sequence.tokens.new for sequence in workload.sequences]
     int32 = partial(torch.tensor, dtype=torch.int32, device=device)
-    batch = {
-        "page_table": (placed.table[placed.rows, :: case.page_size] // case.page_size).to(device),
-        "seqused_k": int32([sequence.tokens.keys for sequence in workload.sequences]),
-        "cu_seqlens_q": int32([0, *itertools.accumulate(queries)]),
-        "max_seqlen_q": max(queries),
-    }
-    kernel, outputs, caches = _kernel(lane), [], []
+    table = (placed.table[placed.rows, :: case.page_size] // case.page_size).to(device)
+    lengths = int32([sequence.tokens.keys for sequence in workload.sequences])
+    attend = {"flash_attn_2": _fa2, "flash_attn_3": _fa3}.get(backend.name, _fa4)
+    outputs, caches = [], []
     for layer in workload.layers:
         k, v = (
             part.new_empty(placement.pages, case.page_size, *part.shape[1:])
@@ -39,27 +38,61 @@ def run(backend: Backend, workload: Workload, lane: Lane) -> Observation:
         cache = Cache(k.flatten(0, 1), v.flatten(0, 1), slots, scratch=slots[:0])
         cache.fill(workload, layer)
         k.flatten(0, 1)[slots[new]], v.flatten(0, 1)[slots[new]] = layer.k[new], layer.v[new]
-        window, sinks = layer.reach.window or None, layer.scoring.sinks
         with under_test():
-            output, _ = kernel(
-                q=layer.q,
-                k=k,
-                v=v,
-                **batch,
+            output = attend(
+                *(lane, layer, k, v, table, lengths),
+                cu_seqlens_q=int32([0, *itertools.accumulate(queries)]),
+                max_seqlen_q=max(queries),
                 softmax_scale=layer.scoring.scale,
                 softcap=float(layer.scoring.softcap),
                 causal=not layer.reach.bidirectional,
-                window_size=(window, window),
-                learnable_sink=None if sinks is None else sinks.bfloat16(),
             )
         outputs.append(output)
         caches.append(cache)
     return Observation(outputs, caches)
 
 
-def _kernel(lane: Lane) -> Any:
-    if not lane.real:
-        return partial(flash4.flash_attn_varlen_func, lane.architecture)
-    from flash_attn.cute import flash_attn_varlen_func
+def _fa4(
+    lane: Lane, layer: Layer, k: Tensor, v: Tensor, table: Tensor, lengths: Tensor, **common: Any
+) -> Any:
+    kernel: Any = partial(flash4.flash_attn_varlen_func, lane.architecture)
+    if lane.real:
+        kernel = tapped(_real("flash_attn.cute", "flash_attn_varlen_func"), flash4.launch_of)
+    sinks = layer.scoring.sinks
+    return kernel(
+        **{"q": layer.q, "k": k, "v": v, "page_table": table, "seqused_k": lengths} | common,
+        window_size=(layer.reach.window or None,) * 2,
+        learnable_sink=None if sinks is None else sinks.bfloat16(),
+    )[0]
 
-    return tapped(flash_attn_varlen_func, flash4.launch_of)
+
+def _fa3(
+    lane: Lane, layer: Layer, k: Tensor, v: Tensor, table: Tensor, lengths: Tensor, **common: Any
+) -> Any:
+    kernel: Any = flash3.flash_attn_with_kvcache
+    if lane.real:
+        kernel = tapped(_real("flash_attn_interface", kernel.__name__), flash3.launch_of)
+    window = (layer.reach.window or -1,) * 2
+    return kernel(
+        layer.q, k, v, page_table=table, cache_seqlens=lengths, window_size=window, **common
+    )
+
+
+def _fa2(
+    lane: Lane, layer: Layer, k: Tensor, v: Tensor, table: Tensor, lengths: Tensor, **common: Any
+) -> Any:
+    kernel: Any = flash2.flash_attn_varlen_func
+    if lane.real:
+        kernel = tapped(_real("flash_attn", kernel.__name__), flash2.launch_of)
+    return kernel(
+        *(layer.q, k, v),
+        block_table=table,
+        cu_seqlens_k=torch.nn.functional.pad(lengths.cumsum(0), (1, 0)).int(),
+        max_seqlen_k=int(lengths.max()),
+        window_size=(layer.reach.window or -1,) * 2,
+        **common,
+    )
+
+
+def _real(module: str, function: str) -> Any:
+    return getattr(importlib.import_module(module), function)

@@ -9,6 +9,7 @@ from torch import Tensor
 from specdiff.harness.faults import Violation
 from specdiff.harness.graphs import as_kernel
 from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless
+from specdiff.harness.kernels.ragged import packed
 from specdiff.harness.kernels.taps import emulate
 
 # SGLang passes these by position.
@@ -81,6 +82,15 @@ def launch_of(*args: Any, **kwargs: Any) -> Launch | None:
     return _launch(**named) if paged else None
 
 
+def flash_attn_varlen_func(
+    *, k: Tensor, v: Tensor, cu_seqlens_k: Tensor, max_seqlen_k: int, **others: Any
+) -> Tensor | tuple[Tensor, Tensor]:
+    names = ("k_cache", "v_cache", "page_table", "cache_seqlens")
+    keys = dict(zip(names, packed("FA3", k, v, cu_seqlens_k, max_seqlen_k), strict=True))
+    not_modelled("FA3", paged_varlen_calls=others.pop("page_table", None))
+    return flash_attn_with_kvcache(**keys, **others)
+
+
 def flash_attn_with_kvcache(*args: Any, **kwargs: Any) -> Tensor | tuple[Tensor, Tensor]:
     named = _named(args, kwargs)
     wants_lse, schedule = named.pop("return_softmax_lse", 0), named.pop("scheduler_metadata", None)
@@ -151,10 +161,14 @@ def _check_schedule(schedule: Tensor, lengths: Tensor) -> None:
 
 
 @as_kernel
-def merge_state_v2(v_a: Tensor, s_a: Tensor, v_b: Tensor, s_b: Tensor) -> tuple[Tensor, Tensor]:
+def merge_state_v2(
+    v_a: Tensor, s_a: Tensor, v_b: Tensor, s_b: Tensor, *outputs: Tensor
+) -> tuple[Tensor, Tensor]:
     """Merges two partial attentions; the log-sum-exps are [queries, heads]."""
     refuse_unless(v_a.shape == v_b.shape, "the two outputs must have one shape")
     refuse_unless(s_a.shape == s_b.shape == v_a.shape[:2], "the two sums must be [tokens, heads]")
     total = torch.logaddexp(s_a, s_b)
     merged = v_a * (s_a - total).exp()[..., None] + v_b * (s_b - total).exp()[..., None]
+    for output, value in zip(outputs, (merged, total), strict=False):
+        output.copy_(value)
     return merged.to(v_a.dtype), total

@@ -1,4 +1,4 @@
-"""FA4's `flash_attn_varlen_func`, called with a page table."""
+"""FA4's `flash_attn_varlen_func`, with a page table or with packed keys."""
 
 import inspect
 from typing import Any
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless
+from specdiff.harness.kernels.ragged import packed
 from specdiff.harness.kernels.taps import emulate
 
 # The threads that load pages on Hopper; each must get at least one key of a tile.
@@ -21,7 +22,9 @@ def launch_of(
     *,
     qv: Tensor | None = None,
     cu_seqlens_q: Tensor | None = None,
+    cu_seqlens_k: Tensor | None = None,
     seqused_k: Tensor | None = None,
+    max_seqlen_k: int | None = None,
     max_seqlen_q: int = 1,
     page_table: Tensor | None = None,
     softmax_scale: float = 1.0,
@@ -33,6 +36,8 @@ def launch_of(
     v_descale: Tensor | None = None,
     **_others: object,
 ) -> Launch | None:
+    if page_table is None and cu_seqlens_k is not None:
+        k, v, page_table, seqused_k = packed("FA4", k, v, cu_seqlens_k, max_seqlen_k)
     if page_table is None or seqused_k is None or cu_seqlens_q is None:
         return None
     left, right = window_size
@@ -50,7 +55,7 @@ def launch_of(
     )
 
 
-_MODELLED = {*inspect.signature(launch_of).parameters, "num_splits", "pack_gqa", "max_seqlen_k"}
+_MODELLED = {*inspect.signature(launch_of).parameters, "num_splits", "pack_gqa"}
 
 
 def flash_attn_varlen_func(
@@ -61,6 +66,8 @@ def flash_attn_varlen_func(
     not_modelled("FA4", **others, unpaged_calls=launch is None)
     assert launch is not None
     _refuse(launch, architecture)
+    if arguments.get("page_table") is not None:
+        _refuse_pages(launch, architecture)
     out, lse = emulate(launch)
     return out, lse if return_lse else None
 
@@ -87,11 +94,15 @@ def _refuse(launch: Launch, architecture: Architecture) -> None:
         )
     require(blackwell or q.element_size() == 2, "FP8 is only supported on SM100")
     require(blackwell or launch.qv is None, "only support Blackwell arch with qv")
-    require(architecture != Architecture.SM120, "Paged KV not supported on SM 12.0")
+
+
+def _refuse_pages(launch: Launch, architecture: Architecture) -> None:
+    paged = architecture != Architecture.SM120
+    refuse_unless(paged, "Paged KV not supported on SM 12.0", AssertionError)
     if architecture == Architecture.HOPPER:
         tile = _hopper_key_tile(launch)
         refuse_unless(
-            tile >= HOPPER_LOADER_THREADS or k.shape[1] == tile,
+            tile >= HOPPER_LOADER_THREADS or launch.k.shape[1] == tile,
             "Expected size in shape to be strictly positive, but got 0",
             ValueError,
         )

@@ -37,6 +37,7 @@ class Launch:
     k_descale: Tensor | None = None  # [rows, kv_heads]
     v_descale: Tensor | None = None
     out_scale: float = 1.0
+    mask: Tensor | None = None  # [rows, max_queries, keys]
 
     @property
     def starts(self) -> Tensor:

@@ -51,6 +51,8 @@ def _attend_rows(launch: Launch, rows: slice, out: Tensor, lse: Tensor) -> None:
             allowed = allowed & (distance <= launch.left)
         if launch.right is not None:
             allowed = allowed & (-distance <= launch.right)
+        if launch.mask is not None:
+            allowed = allowed & launch.mask[rows, first : first + len(query), : len(key)]
 
         scores = _products(launch.q.float()[index], k)
         if launch.qv is not None:

@@ -43,6 +43,9 @@ def explain(
     seen = visible(sequence.tokens, reach, slice(row, row + 1), workload.device)[0]
     should_see[sequence.keys[seen]] = True
 
+    if (surplus[should_see] > 0).all() and not surplus[~should_see].any():
+        return violation("wrong weight", "gave its keys unequal weights")
+
     def listed(verb: str, chosen: Tensor) -> str:
         tokens = chosen.nonzero().flatten().tolist()
         names = [_token_name(workload, slots, request, token) for token in tokens[:NAMED_KEYS]]

@@ -6,6 +6,7 @@ from torch import Tensor
 from specdiff.harness.faults import Violation
 from specdiff.harness.observation import Cache, Observation
 from specdiff.harness.workload import Workload
+from specdiff.reference.modes import Mode
 
 
 def check_writes(workload: Workload, observation: Observation) -> None:
@@ -18,7 +19,10 @@ def check_writes(workload: Workload, observation: Observation) -> None:
             wrong = _differs(buffer, torch.full_like(buffer[:1], int(poison)))
             wrong[: workload.case.page_size] = False
             wrong[cache.scratch] = False
-            wrong[cache.slots] = _differs(buffer[cache.slots], stored)
+            # Nothing reads an encoder's keys later, so it need not store them.
+            optional = workload.case.bidirectional and workload.case.mode == Mode.EXTEND
+            if not (optional and not wrong[cache.slots].any()):
+                wrong[cache.slots] = _differs(buffer[cache.slots], stored)
             found.append((name, cache, buffer, poison, wrong))
     # One sync for all layers.
     flags = torch.stack([wrong.any() for *_, wrong in found]).tolist()

@@ -7,8 +7,10 @@ from sglang.srt.model_executor.forward_context import ForwardContext, forward_co
 from sglang.srt.speculative.eagle_utils import per_step_draft_out_cache_loc
 from torch import Tensor
 
+from specdiff.cases.case import PREFILL_MODES
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import Violation
+from specdiff.harness.sglang_adapter.mla_prefill import ExpandedMLA
 from specdiff.harness.sglang_adapter.runner import Runner
 from specdiff.harness.workload import Workload
 from specdiff.reference.modes import Mode
@@ -24,6 +26,8 @@ class Model:
         case = workload.case
         self._workload, self._layers = workload, runner.model
         self._splits_rope = backend.splits_rope
+        expands = case.mla and case.mode in PREFILL_MODES
+        self._expanded = [ExpandedMLA(case, backend.name, a) for a in runner.model if expands]
         self._widths = [
             case.q_heads * case.head_dim,
             case.kv_heads * case.head_dim,
@@ -89,6 +93,9 @@ class Model:
     def _layer(self, call: int, index: int, batch: Any) -> Tensor:
         case = self._workload.case
         q, k, v = self._qkv[call, index, : len(batch.out_cache_loc)].split(self._widths, -1)
+        expanded = self._expanded[index].forward(q, k, batch) if self._expanded else None
+        if expanded is not None:
+            return expanded
         extras = self._extras[index]
         if case.mla and not self._splits_rope:
             v = k.unsqueeze(1)[..., : case.value_dim]

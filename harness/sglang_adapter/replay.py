@@ -12,6 +12,7 @@ from sglang.srt.model_executor.forward_batch_info import ForwardBatch, ForwardMo
 from sglang.srt.model_executor.runner.decode_cuda_graph_runner import build_replay_fb_view
 from sglang.srt.speculative.eagle_info import EagleDraftInput
 from torch import Tensor
+from torch.nn.functional import pad
 
 from specdiff.cases.case import Case
 from specdiff.harness.graphs import Graph
@@ -49,7 +50,8 @@ class GraphRunner:
         with guards:
             attention.init_cuda_graph_state(largest, largest * self._width)
         single = attention.attn_backends[0] if self._drafting else attention
-        self._fill = single.get_cuda_graph_seq_len_fill_value()
+        diffusion = case.mode == Mode.DLLM_EXTEND
+        self._fill = self._width if diffusion else single.get_cuda_graph_seq_len_fill_value()
         self._buffers = self._allocate(largest)
         # Largest first, as in a server: all sizes share the backend's buffers.
         sizes = sorted({largest, len(case.requests) + case.padding}, reverse=True)
@@ -168,6 +170,9 @@ class GraphRunner:
             view.req_pool_indices, view.seq_lens = buffers.req_pool_indices, buffers.seq_lens
             view.seq_lens_cpu = None if batch.seq_lens_cpu is None else buffers.seq_lens_cpu
             view.out_cache_loc = buffers.out_cache_loc[: real * self._width]
+            for name in ("num_correct_drafts", "num_accept_tokens"):
+                counts = getattr(batch.spec_info, name)
+                setattr(batch.spec_info, name, pad(counts, (0, size - real), value=self._width))
             batch.spec_info.extend_seq_lens_cpu = [self._width] * size
             batch.spec_info.extend_seq_lens_tensor = buffers.extend_seq_lens[:size]
         return view

@@ -1,12 +1,15 @@
 """The model runner that backends are built on: real pools and layers, with no weights."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import torch
 from sglang.srt.configs.model_config import AttentionArch
+from sglang.srt.dllm.config import DllmConfig
+from sglang.srt.environ import envs
 from sglang.srt.layers.radix_attention import AttentionType, RadixAttention
 from sglang.srt.mem_cache.memory_pool import MHATokenToKVPool, MLATokenToKVPool, ReqToTokenPool
 from sglang.srt.mem_cache.swa_memory_pool import SWAKVPool
@@ -18,7 +21,7 @@ from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import Fake
 from specdiff.harness.placement import RESERVED_PAGES, Placement, slots_of
-from specdiff.harness.workload import Layer, Workload
+from specdiff.harness.workload import EXPANDED_DIM, Layer, Workload
 from specdiff.reference.modes import Mode
 
 VOCAB_SIZE = 16
@@ -48,7 +51,15 @@ def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
     one_gpu = get_parallel().override(
         attn_tp_size=1, attn_cp_size=1, attn_dcp_size=1, attn_dcp_rank=0, moe_ep_size=1
     )
-    with flags as server_args, one_gpu:
+    with flags as server_args, one_gpu, ExitStack() as settings:
+        if case.kv_capacity:
+            settings.enter_context(envs.SGLANG_MAX_KV_CHUNK_CAPACITY.override(case.kv_capacity))
+            settings.enter_context(envs.SGLANG_CHUNKED_PREFIX_CACHE_THRESHOLD.override(0))
+        if case.mode == Mode.DLLM_EXTEND:  # SGLang would load a model's config to learn its block.
+            config = DllmConfig("", {}, case.requests[0].extend, 0, case.max_batch_size)
+            settings.enter_context(
+                mock.patch.object(DllmConfig, "from_server_args", return_value=config)
+            )
         yield server_args
 
 
@@ -78,6 +89,13 @@ class ModelConfig(Fake):
         self.v_head_dim = self.swa_v_head_dim = case.value_dim
         self.hidden_size = case.q_heads * case.head_dim
         self.is_local_attention_model = bool(case.chunk)
+        if case.mla:
+            self.kv_lora_rank, self.qk_rope_head_dim = (
+                case.value_dim,
+                case.head_dim - case.value_dim,
+            )
+            self.qk_nope_head_dim = self.v_head_dim = self.swa_v_head_dim = EXPANDED_DIM
+            self.scaling = workload.layers[0].scoring.scale
 
     def get_num_kv_heads(self, tensor_parallel_size: int) -> int:
         return self._kv_heads
@@ -109,6 +127,7 @@ class Runner(Fake):
     ngram_embedding_manager = Disabled()
     decode_cuda_graph_runner = None
     init_new_workspace = False
+    plan_stream_for_flashinfer = Disabled()  # Only made, never used, by the backend's factory.
     attn_backend: Any
 
     def __init__(
@@ -121,6 +140,7 @@ class Runner(Fake):
         self.kv_cache_dtype_str = case.kv_dtype
         self.page_size = case.page_size
         self.model_config = ModelConfig(workload)
+        self.max_running_requests = case.max_batch_size
         self.use_mla_backend = case.mla
         self.is_draft_worker = case.mode in (Mode.DRAFT_DECODE, Mode.DRAFT_EXTEND_V2)
         self.spec_algorithm = SpeculativeAlgorithm.from_string(server_args.speculative_algorithm)

@@ -7,25 +7,28 @@ from types import SimpleNamespace
 from typing import Any
 
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.kernels import flash3, flash4, trtllm
+from specdiff.harness.kernels import flash3, flash4, flashinfer, trtllm, trtllm_mla
+from specdiff.harness.kernels.cpu_torch import CPUTorch
 from specdiff.harness.kernels.interpreter import prepare_interpreter
 from specdiff.harness.kernels.launch import Launch
 from specdiff.harness.kernels.taps import tapped
 from specdiff.harness.sglang_adapter.absent import (
-    Inert,
     replace_absent_packages,
     tolerate_newer_transformers,
 )
 
 _ATTENTION = "sglang.srt.layers.attention"
 _KERNELS = "sglang.kernels.ops"
+_DEEPSEEK = "sglang.srt.models.deepseek_common"
 _FA3 = "sgl_kernel.flash_attn"
 _FA4 = f"{_KERNELS}.attention.flash_attention_v4"
 _ASKS_FOR_HARDWARE = (
     f"{_ATTENTION}.attention_registry",
     f"{_ATTENTION}.flashattention_backend",
     f"{_ATTENTION}.flashinfer_backend",
+    f"{_ATTENTION}.flashinfer_mla_backend",
     f"{_ATTENTION}.trtllm_mha_backend",
+    f"{_DEEPSEEK}.attention_backend_handler",
     f"{_KERNELS}.attention.flash_attention_v3",
 )
 
@@ -38,39 +41,81 @@ def install_stand_ins(architecture: Architecture) -> None:
     prepare_interpreter()
     replace_absent_packages()
     tolerate_newer_transformers()
+    _flash_attention(architecture)
+    _flashinfer()
+    _trtllm(architecture)
+    # Their GPU code is chosen by this flag.
+    _set(f"{_KERNELS}.speculative.cache_locs", _is_cuda=True)
+    _set(
+        f"{_DEEPSEEK}.attention_forward_methods.forward_mha",
+        _is_cuda=True,
+        merge_state_v2=flash3.merge_state_v2,
+        concat_mla_k=trtllm_mla.concat_mla_k,
+    )
+    for module in _ASKS_FOR_HARDWARE:
+        pretend_hardware(module, architecture)
+
+
+def _flash_attention(architecture: Architecture) -> None:
     _set("sgl_kernel", merge_state_v2=flash3.merge_state_v2)
     _set(
         _FA3,
         flash_attn_with_kvcache=flash3.flash_attn_with_kvcache,
+        flash_attn_varlen_func=flash3.flash_attn_varlen_func,
         get_scheduler_metadata=flash3.get_scheduler_metadata,
     )
     _set(_FA4, _flash_attn_varlen_func=partial(flash4.flash_attn_varlen_func, architecture))
+
+
+def _flashinfer() -> None:
     _set(
-        f"{_ATTENTION}.trtllm_mha_backend",
-        flashinfer=SimpleNamespace(
-            decode=SimpleNamespace(
-                trtllm_batch_decode_with_kv_cache=partial(trtllm.batch_decode, architecture)
-            ),
-            prefill=SimpleNamespace(
-                trtllm_batch_context_with_kv_cache=partial(trtllm.batch_context, architecture)
-            ),
+        f"{_ATTENTION}.flashinfer_backend",
+        torch=CPUTorch(),
+        BatchPrefillWithRaggedKVCacheWrapper=flashinfer.RaggedPrefill,
+        BatchPrefillWithPagedKVCacheWrapper=flashinfer.PagedPrefill,
+        BatchDecodeWithPagedKVCacheWrapper=flashinfer.PagedDecode,
+        fast_decode_plan=flashinfer.fast_decode_plan,
+        merge_state=flashinfer.merge_state,
+        _safe_merge_state=flashinfer.merge_state,
+    )
+    _set(
+        f"{_ATTENTION}.flashinfer_mla_backend",
+        torch=CPUTorch(),
+        BatchPrefillWithRaggedKVCacheWrapper=flashinfer.RaggedPrefill,
+        BatchMLAPagedAttentionWrapper=flashinfer.PagedMLA,
+    )
+
+
+def _trtllm(architecture: Architecture) -> None:
+    package = SimpleNamespace(
+        decode=SimpleNamespace(
+            trtllm_batch_decode_with_kv_cache=partial(trtllm.batch_decode, architecture),
+            trtllm_batch_decode_with_kv_cache_mla=trtllm_mla.batch_decode,
         ),
+        prefill=SimpleNamespace(
+            trtllm_batch_context_with_kv_cache=partial(trtllm.batch_context, architecture),
+            trtllm_ragged_attention_deepseek=trtllm_mla.ragged_attention,
+        ),
+        # These only size a scratch buffer, which the stand-ins do not use.
+        utils=SimpleNamespace(
+            get_device_sm_count=lambda device: 1,
+            get_trtllm_gen_multi_ctas_kv_counter_bytes=lambda *sizes: 1,
+        ),
+    )
+    _set(f"{_ATTENTION}.trtllm_mha_backend", flashinfer=package)
+    _set(
+        f"{_ATTENTION}.trtllm_mla_backend",
+        flashinfer=package,
+        DEFAULT_WORKSPACE_SIZE_MB=0,
+        fixup_zero_kv_rows=trtllm_mla.fixup_zero_kv_rows,
+        # SGLang has unfused code for where these kernels cannot be built.
+        can_use_set_mla_kv_concat_q=lambda *sizes: False,
+        can_use_set_mla_kv_concat_q_fp8=lambda: False,
     )
     _set(
         f"{_KERNELS}.kvcache.fused_fp8_qkv_kv_cache",
         fused_fp8_qkv_kv_cache=trtllm.fused_fp8_qkv_kv_cache,
     )
-    # trtllm_mha inherits a constructor that builds these, and never uses them.
-    _set(
-        f"{_ATTENTION}.flashinfer_backend",
-        BatchPrefillWithRaggedKVCacheWrapper=Inert,
-        BatchPrefillWithPagedKVCacheWrapper=Inert,
-        BatchDecodeWithPagedKVCacheWrapper=Inert,
-    )
-    # Its Triton kernels are chosen by this flag.
-    _set(f"{_KERNELS}.speculative.cache_locs", _is_cuda=True)
-    for module in _ASKS_FOR_HARDWARE:
-        pretend_hardware(module, architecture)
 
 
 def pretend_hardware(module: str, architecture: Architecture) -> None:
@@ -79,6 +124,7 @@ def pretend_hardware(module: str, architecture: Architecture) -> None:
         "get_device_capability": architecture.capability,
         "is_sm90_supported": architecture == Architecture.HOPPER,
         "is_sm100_supported": architecture == Architecture.BLACKWELL,
+        "is_sm100_or_sm110_supported": architecture == Architecture.BLACKWELL,
         "is_sm120_supported": architecture == Architecture.SM120,
         "_is_fa3_supported": architecture == Architecture.HOPPER,
     }

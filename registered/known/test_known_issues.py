@@ -27,7 +27,7 @@ def test_is_not_stale(specdiff, issue):
 def fixed(specdiff):
     """SGLang with every proposed fix. One at a time would cost a worker's start-up for each."""
     files = {str(path): None for i in specdiff.engine.known_issues for path in i.fix_files()}
-    backends = {*specdiff.engine.backends, "triton"}
+    backends = {*specdiff.engine.backends, "triton", "flashinfer"}
     with specdiff.engine_with(backends, patches=tuple(files)) as engine:
         yield engine
 

@@ -1,4 +1,5 @@
-# Gives the second wrapper a buffer of its own. trtllm_mha uses neither wrapper.
+# Gives the second wrapper a buffer of its own. trtllm_mha uses neither wrapper; flashinfer would also
+# need indices for the window.
 patches:
   - target: sglang.srt.layers.attention.flashinfer_backend.FlashInferAttnBackend.__init__
     edits:

@@ -1,0 +1,23 @@
+"""A `torch` for the modules that name the device "cuda" in their source."""
+
+from types import ModuleType
+from typing import Any
+
+import torch
+
+_FACTORIES = ("zeros", "empty", "ones", "full", "arange", "tensor")
+
+
+class CPUTorch(ModuleType):
+    def __init__(self) -> None:
+        super().__init__("torch")
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(torch, name)
+        if name not in _FACTORIES:
+            return found
+
+        def on_the_cpu(*args: Any, **kwargs: Any) -> Any:
+            return found(*args, **kwargs | {"device": "cpu", "pin_memory": False})
+
+        return on_the_cpu

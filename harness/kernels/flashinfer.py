@@ -1,0 +1,284 @@
+"""FlashInfer's wrappers, which plan on the host and then run on the buffers that they hold.
+
+The names with a leading underscore are FlashInfer's: SGLang's own fast planners reach for them.
+"""
+
+import math
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from specdiff.harness.faults import Fake, Violation
+from specdiff.harness.graphs import as_kernel
+from specdiff.harness.kernels import flash3
+from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless
+from specdiff.harness.kernels.ragged import packed, table_of
+from specdiff.harness.kernels.taps import emulate
+
+KERNEL = "FlashInfer"
+_WITHOUT_EFFECT = ("non_blocking", "disable_split_kv", "causal")
+
+
+class _Wrapper(Fake):
+    _float_workspace_buffer = _int_workspace_buffer = _pin_memory_int_workspace_buffer = None
+    device = torch.device("cpu")
+
+    def __init__(self, graphed: bool) -> None:
+        self.is_cuda_graph_enabled = graphed
+        self._cached_module = SimpleNamespace(plan=self._schedule)
+        self._scheduled: list[Tensor] = []
+
+    def _schedule(self, *arguments: Any) -> None:
+        """Keeps the host's query offsets, key offsets and lengths, as the workspace does."""
+        self._scheduled[:] = [tensor.clone() for tensor in arguments[3:6]]
+
+    def _hold(self, **tensors: Tensor) -> None:
+        for name, tensor in tensors.items():
+            if not self.is_cuda_graph_enabled:
+                setattr(self, name, tensor)
+                continue
+            buffer = getattr(self, name)
+            if "indices" in name:
+                message = "The length of the indices exceeds the allocated buffer size."
+                refuse_unless(len(tensor) <= len(buffer), message, ValueError)
+                buffer = buffer[: len(tensor)]
+            refuse_unless(len(tensor) == len(buffer), "The batch size should be fixed", ValueError)
+            buffer.copy_(tensor.clone())
+
+
+class _Attention(_Wrapper):
+    """A kernel is compiled when planning, with a window and a cap only if the plan has them."""
+
+    def _compile(self, q_dtype: torch.dtype, kv_dtype: torch.dtype, **options: Any) -> None:
+        self._dtypes = q_dtype, kv_dtype
+        self._has_window = options.pop("window_left", -1) >= 0
+        self._has_cap = bool(options.pop("logits_soft_cap", None))
+        not_modelled(KERNEL, **{k: v for k, v in options.items() if k not in _WITHOUT_EFFECT})
+
+    def _attend(
+        self,
+        q: Tensor,
+        keys: tuple[Tensor, ...],
+        query_starts: Tensor,
+        mask: Tensor | None = None,
+        *,
+        sm_scale: float,
+        causal: bool = False,
+        window_left: int = -1,
+        logits_soft_cap: float | None = None,
+        k_scale: float | None = None,
+        v_scale: float | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        k, v, table, lengths = keys
+        refuse_unless((q.dtype, k.dtype) == self._dtypes, "dtypes differ from the plan", ValueError)
+        refuse_unless(len(q) == query_starts[-1], "q.shape[0] does not match qo_indptr", ValueError)
+        refuse_unless(q.shape[2] == k.shape[3], "q and k must have one head size")
+        launch = Launch(
+            *(KERNEL, q, k, v, table, lengths, query_starts),
+            max_queries=int(query_starts.diff().max()),
+            scale=sm_scale * (k_scale or 1),
+            out_dtype=q.dtype,
+            left=window_left if self._has_window and window_left >= 0 else None,
+            right=0 if causal and mask is None else None,
+            softcap=(logits_soft_cap or 0) * self._has_cap,
+            out_scale=v_scale or 1,
+            mask=mask,
+        )
+        out, lse = emulate(launch)
+        return out, lse.T / math.log(2)
+
+    def forward_return_lse(self, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+        raise NotImplementedError
+
+    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        return self.forward_return_lse(*args, **kwargs)[0]
+
+
+class RaggedPrefill(_Attention):
+    def __init__(self, workspace: Tensor, layout: str, backend: str = "auto") -> None:
+        super().__init__(graphed=False)
+
+    def begin_forward(
+        self,
+        qo_indptr: Tensor,
+        kv_indptr: Tensor,
+        num_qo_heads: int,
+        num_kv_heads: int,
+        head_dim_qk: int,
+        *,
+        q_data_type: torch.dtype,
+        head_dim_vo: int | None = None,
+        **options: Any,
+    ) -> None:
+        self._offsets = qo_indptr, kv_indptr
+        self._head_dims = head_dim_qk, head_dim_vo or head_dim_qk
+        self._compile(q_data_type, q_data_type, **options)
+
+    @as_kernel
+    def forward_return_lse(
+        self, q: Tensor, k: Tensor, v: Tensor, **options: Any
+    ) -> tuple[Tensor, Tensor]:
+        queries, keys = self._offsets
+        refuse_unless((k.shape[2], v.shape[2]) == self._head_dims, "head sizes differ from plan")
+        return self._attend(q, packed(KERNEL, k, v, keys), queries, **options)
+
+
+class PagedPrefill(_Attention):
+    def __init__(
+        self,
+        workspace: Tensor,
+        layout: str,
+        backend: str = "auto",
+        use_cuda_graph: bool = False,
+        **buffers: Any,
+    ) -> None:
+        super().__init__(use_cuda_graph)
+        self._backend, self._max_total_num_rows = backend, None
+        self._mask_buffer = buffers.get("custom_mask_buf")
+        self._qo_indptr_buf: Tensor = buffers.get("qo_indptr_buf", torch.empty(0))
+        self._paged_kv_indptr_buf: Tensor = buffers.get("paged_kv_indptr_buf", torch.empty(0))
+        self._paged_kv_indices_buf: Tensor = buffers.get("paged_kv_indices_buf", torch.empty(0))
+        self._paged_kv_last_page_len_buf = buffers.get("paged_kv_last_page_len_buf")
+        self._mask: Tensor | None = None
+
+    def begin_forward(
+        self,
+        qo_indptr: Tensor,
+        indptr: Tensor,
+        indices: Tensor,
+        last_page_len: Tensor,
+        q_heads: int,
+        kv_heads: int,
+        head_dim: int,
+        page_size: int,
+        *,
+        q_data_type: torch.dtype,
+        kv_data_type: torch.dtype,
+        custom_mask: Tensor | None = None,
+        **options: Any,
+    ) -> None:
+        not_modelled(KERNEL, pages_of_several_tokens=page_size != 1)
+        refuse_unless(len(qo_indptr) == len(indptr), "the indptrs differ in length", ValueError)
+        self._head_dim = head_dim
+        self._hold(
+            _qo_indptr_buf=qo_indptr,
+            _paged_kv_indptr_buf=indptr,
+            _paged_kv_indices_buf=indices,
+            _paged_kv_last_page_len_buf=last_page_len,
+        )
+        self._schedule(None, None, None, qo_indptr, indptr, indptr.diff())
+        self._compile(q_data_type, kv_data_type, **options)
+        if custom_mask is not None:
+            self._mask = self._by_row(custom_mask.flatten(), qo_indptr.diff(), indptr.diff())
+        elif not self.is_cuda_graph_enabled:
+            self._mask = None
+
+    def _by_row(self, bits: Tensor, queries: Tensor, keys: Tensor) -> Tensor:
+        """Planning packs the mask, so later changes to the caller's tensor have no effect."""
+        sizes = (queries * keys).tolist()
+        if sum(sizes) > len(bits):
+            message = f"{KERNEL} reads {sum(sizes)} entries of a mask that has {len(bits)}"
+            raise Violation("bounds", "mask too short", message)
+        if self._mask_buffer is not None:
+            fits = sum(-(-size // 8) for size in sizes) <= len(self._mask_buffer)
+            refuse_unless(fits, "the packed mask is larger than custom_mask_buf")
+        mask = torch.zeros(
+            len(sizes), int(queries.max()), max(1, int(keys.max())), dtype=torch.bool
+        )
+        for row, block in enumerate(bits[: sum(sizes)].split(sizes)):
+            height, width = int(queries[row]), int(keys[row])
+            mask[row, :height, :width] = block.view(height, width)
+        return mask
+
+    @as_kernel
+    def forward_return_lse(
+        self, q: Tensor, cache: tuple[Tensor, Tensor], **options: Any
+    ) -> tuple[Tensor, Tensor]:
+        offsets, (k, v) = self._paged_kv_indptr_buf, cache
+        refuse_unless(k.shape[2] == v.shape[2] == self._head_dim, "head sizes differ from plan")
+        planned = self._scheduled[1].diff().tolist()
+        if planned != offsets.diff().tolist():
+            message = f"a schedule made for lengths {planned}, not {offsets.diff().tolist()}"
+            raise Violation("bounds", "stale schedule", f"{KERNEL} got {message}")
+        table = table_of(KERNEL, offsets[:-1], offsets.diff(), self._paged_kv_indices_buf)
+        keys = (k[:, None], v[:, None], table, offsets.diff())
+        return self._attend(q, keys, self._qo_indptr_buf, self._mask, **options)
+
+
+class PagedDecode(PagedPrefill):
+    """A prefill with one query a row."""
+
+    def __init__(self, *args: Any, use_tensor_cores: bool = False, **options: Any) -> None:
+        renamed = {name.replace("_buffer", "_buf"): value for name, value in options.items()}
+        super().__init__(*args, **renamed)
+        self._qo_indptr_buf = torch.arange(len(self._paged_kv_indptr_buf), dtype=torch.int32)
+
+    def begin_forward(self, indptr: Tensor, *args: Any, **options: Any) -> None:  # type: ignore[override]
+        one_each = torch.arange(len(indptr), dtype=torch.int32)
+        kv_dtype = options.pop("data_type")
+        super().begin_forward(one_each, indptr, *args, kv_data_type=kv_dtype, **options)
+
+
+def fast_decode_plan(
+    wrapper: PagedDecode,
+    indptr: Tensor,
+    indices: Tensor,
+    last_page_len: Tensor,
+    *shape: int,
+    global_override_indptr_cpu: Tensor | None = None,
+    **as_when_captured: Any,
+) -> None:
+    """Copies nothing: the caller has written the wrapper's own buffers."""
+    rows = len(wrapper._paged_kv_indptr_buf) - 1
+    refuse_unless(len(last_page_len) == rows, "The batch size should be fixed", ValueError)
+    fits = len(indices) <= len(wrapper._paged_kv_indices_buf)
+    refuse_unless(fits, "The size of indices exceeds the allocated buffer", ValueError)
+    host = indptr if global_override_indptr_cpu is None else global_override_indptr_cpu
+    wrapper._schedule(None, None, None, wrapper._qo_indptr_buf, host, host.diff())
+
+
+class PagedMLA(_Wrapper):
+    """Its kernel takes offsets and lengths from the schedule, and only indices from the device."""
+
+    def __init__(
+        self,
+        workspace: Tensor,
+        use_cuda_graph: bool = False,
+        kv_indices: Tensor | None = None,
+        **unread_by_the_kernel: Any,
+    ) -> None:
+        super().__init__(use_cuda_graph)
+        self._kv_indices_buf = torch.empty(0) if kv_indices is None else kv_indices
+
+    def plan(
+        self, queries: Tensor, keys: Tensor, indices: Tensor, lengths: Tensor, *settings: Any
+    ) -> None:
+        _heads, _rank, _rope, page_size, self._causal, self._sm_scale, *_dtypes = settings
+        not_modelled(KERNEL, pages_of_several_tokens=page_size != 1)
+        self._hold(_kv_indices_buf=indices)
+        self._schedule(None, None, None, queries, keys, lengths)
+
+    @as_kernel
+    def run(
+        self, q: Tensor, q_rope: Tensor, latent: Tensor, k_rope: Tensor, out: Tensor, **options: Any
+    ) -> Tensor:
+        not_modelled(KERNEL, **options)
+        queries, keys, lengths = self._scheduled
+        table = table_of(KERNEL, keys[: len(lengths)], lengths, self._kv_indices_buf)
+        launch = Launch(
+            *(KERNEL, q_rope, k_rope[:, None], latent[:, None], table, lengths, queries),
+            max_queries=int(queries.diff().max()),
+            scale=self._sm_scale,
+            out_dtype=out.dtype,
+            right=0 if self._causal else None,
+            qv=q,
+        )
+        return out.copy_(emulate(launch)[0])
+
+
+def merge_state(v_a: Tensor, s_a: Tensor, v_b: Tensor, s_b: Tensor) -> tuple[Tensor, Tensor]:
+    """FlashInfer's sums are in base 2."""
+    merged, total = flash3.merge_state_v2(v_a, s_a * math.log(2), v_b, s_b * math.log(2))
+    return merged, total / math.log(2)
