@@ -455,3 +455,14 @@ issues:
     case:
       {mode: extend, requests: [{prefix: 2, extend: 1}], head_dim: 576, v_head_dim: 512, mla: true,
        kv_capacity: 2}
+
+  - id: flashinfer-dllm-graph-indices
+    title: A diffusion block's indices are padded by 256, for which a small graph buffer has no room.
+    backends: [flashinfer]
+    modes: [dllm_extend]
+    where: execution=graph,context_len<90
+    signatures:
+      - {oracle: exception, message: 'indices exceeds the allocated buffer size.*call_begin_forward'}
+    case:
+      {mode: dllm_extend, requests: [{prefix: 0, extend: 4}], bidirectional: true, context_len: 8,
+       execution: graph}
