@@ -26,13 +26,18 @@ class Request(Record, frozen=True):
     extend: int = 0  # new tokens, in EXTENDING_MODES
     tree: tuple[int, ...] = ()  # parents of verify nodes 1, 2, ... when topk > 1
     shared: int = 0  # leading tokens whose pages it shares with the batch's first request
+    # In a history, `prefix` is the prompt's length. Ticks are turns of the scheduler's loop.
+    arrives: int = 0
+    limit: int = 0  # max_new_tokens; 0 runs to the context limit
+    stop: int = 0  # its nth output token is a stop token
+    abort: int = 0  # the tick at which the client aborts it
 
 
 Batch = tuple[Request, ...]
 
 
 class Case(Record, frozen=True):
-    """One forward pass on one deployment. docs/formats.md describes each field."""
+    """One forward pass, or one history, on one deployment. docs/formats.md describes each field."""
 
     mode: Mode
     requests: Batch
@@ -67,6 +72,12 @@ class Case(Record, frozen=True):
     padding: int = 0
     spare: int = 0
     earlier: tuple[Batch, ...] = ()
+
+    overlap: bool = False
+    prefill_chunk: int = 0
+    pool: int = 0
+    max_running: int = 0
+    retractions: tuple[int, ...] = ()
 
     seed: int = 0
 
@@ -111,6 +122,8 @@ class Case(Record, frozen=True):
 
     def seq_len(self, request: Request) -> int:
         """The request's length, leaving out tokens that are still speculative."""
+        if self.mode == Mode.LOOP:
+            return request.prefix + request.limit if request.limit else self.context_len - 2
         speculative = self.judged_mode in SPECULATIVE_MODES
         return request.prefix + (0 if speculative else self.new_tokens(request))
 
@@ -124,8 +137,12 @@ class Case(Record, frozen=True):
             settings.pop(shown_elsewhere, None)
         if self.earlier:
             settings["earlier"] = [[r.prefix for r in batch] for batch in self.earlier]
-        settings["prefixes"] = [r.prefix for r in self.requests]
-        for field in ("extend", "tree", "shared"):
+        if self.retractions:
+            settings["retractions"] = list(self.retractions)
+        settings["prompts" if self.mode == Mode.LOOP else "prefixes"] = [
+            r.prefix for r in self.requests
+        ]
+        for field in Request.__struct_fields__[1:]:
             if any(values := [getattr(r, field) for r in self.requests]):
                 settings[field] = msgspec.json.decode(msgspec.json.encode(values))
         return " ".join(f"{name}={value}".replace(" ", "") for name, value in settings.items())

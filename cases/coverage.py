@@ -28,6 +28,9 @@ Pair = tuple[str, str]
 
 def grid(mode: Mode) -> list[Where]:
     """Execution by tree by page size."""
+    if mode == Mode.LOOP:
+        cells = itertools.product(("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
+        return [Where.parse(",".join(cell)) for cell in cells]
     trees = (*TREES, *(() if mode in SPECULATIVE_MODES else ("topk=0",)))
     pages = (ACROSS_PAGES, *PAGES) if mode in SPECULATIVE_MODES else PAGES
     return [Where.parse(",".join(cell)) for cell in itertools.product(EXECUTIONS, trees, pages)]
@@ -46,6 +49,8 @@ def demands(pair: Pair, modes: list[Mode]) -> tuple[list[Mode], Where]:
 
 
 def pairs_in(case: Case) -> set[Pair]:
+    if case.mode == Mode.LOOP:
+        return set()
     held = [text for text, where in _CONDITIONS.items() if where.matches(case)]
     return {
         pair for pair in itertools.combinations([*held, case.mode.value], 2) if pair[0] in TRAITS

@@ -17,6 +17,10 @@ WORDS = {
 
 def _overshoot(case: Case) -> int:
     """How many positions past context_len speculation reaches, over all batches."""
+    if case.mode == Mode.LOOP:
+        # Under overlap a step runs on top of an accepted run that has ended the request.
+        beyond = case.draft_tokens + case.overlap * (case.steps + 1)
+        return max(0, max(map(case.seq_len, case.requests)) + beyond - case.context_len)
     depth = case.steps if case.mode == Mode.DRAFT_DECODE else None
     ends = (r.prefix + (depth or case.new_tokens(r)) for batch in case.batches for r in batch)
     return max(0, max(ends) - case.context_len)
@@ -38,7 +42,7 @@ FIELDS = (
     *("topk", "steps", "draft_tokens", "page_size", "batch_size", "seq_len", "context_len"),
     *("execution", "window", "chunk", "sinks", "softcap", "dtype", "kv_dtype", "head_dim"),
     *("v_head_dim", "mla", "kv_capacity", "q_heads", "kv_heads", "group_size", "unequal_heads"),
-    *("full_layers", "swa_pool", "prefix_len"),
+    *("full_layers", "swa_pool", "prefix_len", "overlap", "prefill_chunk"),
     *("local", "bidirectional", "host_lens", "late_tree", "padding", "spare", "overshoot"),
 )
 # Known only once the batches are drawn.

@@ -11,6 +11,7 @@ from specdiff.cases.case import (
 from specdiff.cases.choices import Chooser
 from specdiff.cases.deployments import DeadEnd, Steering
 from specdiff.cases.features import BATCH_FIELDS
+from specdiff.cases.histories import draw_history, draw_server
 from specdiff.cases.validity import (
     CONTEXT_MARGIN,
     KV_CAPACITY_RULE,
@@ -37,6 +38,13 @@ def draw_case(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> C
 
 
 def draw_batches(case: Case, chooser: Chooser, where: Where) -> Case:
+    case = (draw_history if case.mode == Mode.LOOP else _with_batches)(case, chooser, where)
+    if (rule := problem(case)) or not where.matches(case):
+        raise DeadEnd(rule)
+    return case
+
+
+def _with_batches(case: Case, chooser: Chooser, where: Where) -> Case:
     steer = Steering(chooser, where)
     graph = case.execution == "graph"
     longest = _longest(case, steer)
@@ -66,13 +74,21 @@ def draw_batches(case: Case, chooser: Chooser, where: Where) -> Case:
             for _ in range(chooser.pick((0, 1, 1, 2)))
         ]
         case = case.replace(earlier=tuple(earlier))
-    if (rule := problem(case)) or not where.matches(case):
-        raise DeadEnd(rule)
     return case
 
 
 def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> Case:
     """All but the batches, which take longest to draw: most dead ends show by here."""
+    if mode == Mode.LOOP:
+        case = draw_server(chooser, where)
+    else:
+        case = _with_settings(deployment, mode, chooser, where)
+    if (rule := settings_problem(case)) or not where.without(BATCH_FIELDS).matches(case):
+        raise DeadEnd(rule)
+    return case
+
+
+def _with_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> Case:
     steer = Steering(chooser, where)
     case = deployment.replace(mode=mode)
     encoder = mode == Mode.EXTEND and bool(steer.trait("bidirectional"))
@@ -94,8 +110,6 @@ def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) 
         case = case.replace(late_tree=bool(steer.trait("late_tree")))
     if steer.demands("kv_capacity") and not (case.mla and mode in PREFILL_MODES):
         raise DeadEnd(KV_CAPACITY_RULE)
-    if (rule := settings_problem(case)) or not where.without(BATCH_FIELDS).matches(case):
-        raise DeadEnd(rule)
     return case
 
 

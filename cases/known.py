@@ -16,9 +16,22 @@ from specdiff.reference.modes import Mode
 BUILT_IN_LEDGER = Path(__file__).parent / "known_issues.yaml"
 FIXES_DIR = Path(__file__).parent / "fixes"
 
+Oracle = Literal[
+    "visibility",
+    "numeric",
+    "writes",
+    "bounds",
+    "output",
+    "ledger",
+    "draft",
+    "tokens",
+    "exception",
+    "crash",
+]
+
 
 class Signature(Record, frozen=True):
-    oracle: Literal["visibility", "numeric", "writes", "bounds", "output", "exception", "crash"]
+    oracle: Oracle
     message: str  # a regular expression, searched for in the failure's message
     where: str = ""  # narrows the issue's condition for this signature
     backend: str = ""  # the one backend on which it holds

@@ -6,7 +6,7 @@ issues:
     upstream: https://github.com/sgl-project/sglang/pull/35985
     fixed_in: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
-    modes: [target_verify, draft_decode, draft_extend_v2]
+    modes: [target_verify, draft_decode, draft_extend_v2, loop]
     where: overshoot>0
     signatures:
       - {oracle: bounds, message: 'keys, but its page table holds'}
@@ -21,9 +21,10 @@ issues:
     upstream: https://github.com/sgl-project/sglang/pull/33579
     fixed_in: 1.0.1
     backends: [fa3, fa4, triton, flashinfer]
-    modes: [draft_decode]
+    modes: [draft_decode, loop]
     where: topk>1,page_size=1
     signatures:
+      - {oracle: ledger, message: 'but a row of req_to_token has'}
       - {oracle: bounds, message: 'but a row of req_to_token has'}
     case:
       {mode: draft_decode, requests: [{prefix: 1}], topk: 4, steps: 3, draft_tokens: 4,
@@ -466,3 +467,26 @@ issues:
     case:
       {mode: dllm_extend, requests: [{prefix: 0, extend: 4}], bidirectional: true, context_len: 8,
        execution: graph}
+
+  - id: draft-branch-keeps-its-keys
+    title: A draft branch that continues another branch's token still attends to its own earlier ones.
+    upstream: https://github.com/sgl-project/sglang/issues/7523
+    backends: [fa3, fa4, triton, flashinfer]
+    modes: [loop]
+    where: topk>1,steps>2
+    signatures:
+      - {oracle: draft, message: 'a parent from another branch, but it attended to its own'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 8}], topk: 2, steps: 3, draft_tokens: 4,
+       context_len: 32, pool: 48}
+
+  - id: limit-hides-stop-token
+    title: An accepted run that reaches max_new_tokens is sent whole, past a stop token inside it.
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: topk>0
+    signatures:
+      - {oracle: tokens, message: 'after its stop token, and ended by length'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 3, stop: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 16, pool: 32}

@@ -8,6 +8,7 @@ from specdiff.cases.case import Batch, Case, Request
 from specdiff.cases.validity import CONTEXT_MARGIN, most_draft_tokens, problem
 from specdiff.reference.modes import Mode
 
+RESEEDED = 24
 _PLAIN = Case(Mode.DECODE, ())
 _FIELD_GROUPS = (
     ("earlier",),
@@ -27,15 +28,20 @@ _FIELD_GROUPS = (
     ("dtype",),
     ("host_lens",),
     ("late_tree",),
+    ("overlap",),
+    ("prefill_chunk",),
+    ("max_running",),
+    ("retractions",),
     ("seed",),
     ("execution", "padding", "earlier"),
 )
 _SIZES = ("window", "chunk", "padding", "spare", "softcap", "q_heads", "kv_heads", "kv_capacity")
+_SCRIPTED = ("abort", "stop", "shared", "arrives", "limit", "prefix")
 
 
 def simpler(case: Case) -> list[Case]:
     """Reachable cases that are each strictly simpler, so that shrinking always ends."""
-    unique = dict.fromkeys(_candidates(case))
+    unique = dict.fromkeys(_histories(case) if case.mode == Mode.LOOP else _candidates(case))
     return [c for c in unique if not problem(c) and complexity(c) < complexity(case)]
 
 
@@ -47,9 +53,45 @@ def complexity(case: Case) -> tuple[int, ...]:
         sum(getattr(case, field) != getattr(_PLAIN, field) for field in fields),
         case.topk + case.steps + case.draft_tokens + case.page_size + case.padding + case.spare,
         sum(r.prefix + r.extend + r.shared for r in requests) + case.window + case.chunk,
+        _script_length(case) if case.mode == Mode.LOOP else 0,
         case.q_heads + case.kv_heads + case.softcap + case.kv_capacity,
         0 if case.context_len == _PLAIN.context_len else case.context_len,
     )
+
+
+def _script_length(case: Case) -> int:
+    ticks = sum(case.seq_len(r) + r.arrives + r.stop + r.abort for r in case.requests)
+    return ticks + sum(case.retractions) + case.pool + case.prefill_chunk
+
+
+def _histories(case: Case) -> Iterator[Case]:
+    """A smaller history takes another course, so each is also tried with other tokens."""
+    candidates = list(_smaller_histories(case))
+    yield from candidates
+    yield from (candidate.replace(seed=case.seed + 1) for candidate in candidates[:RESEEDED])
+
+
+def _smaller_histories(case: Case) -> Iterator[Case]:
+    for batch in (
+        *((replace(r, shared=0),) for r in case.requests),
+        *_fewer_requests(case.requests),
+    ):
+        yield case.replace(requests=batch)
+    for group in _FIELD_GROUPS:
+        yield _reset(case, *group)
+    pages = (case.replace(page_size=1 << n) for n in range(case.page_size.bit_length() - 1))
+    yield from (*_less_speculation(case), *pages)
+    for at in range(len(case.retractions)):
+        yield case.replace(retractions=case.retractions[:at] + case.retractions[at + 1 :])
+    for field in _SCRIPTED:
+        for at, request in enumerate(case.requests):
+            for value in _below(getattr(request, field) or (field == "limit") * case.context_len):
+                smaller = replace(request, **{field: value})
+                yield case.replace(
+                    requests=(*case.requests[:at], smaller, *case.requests[at + 1 :])
+                )
+    for context_len in _below(case.context_len):
+        yield case.replace(context_len=context_len)
 
 
 def _candidates(case: Case) -> Iterator[Case]:

@@ -10,7 +10,7 @@ from specdiff.cases.choices import Chooser
 from specdiff.cases.deployments import DeadEnd, draw_deployment
 from specdiff.cases.generate import draw_case
 from specdiff.cases.where import Where
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 
 class _HypothesisChooser(Chooser):
@@ -22,7 +22,7 @@ class _HypothesisChooser(Chooser):
 
 
 @st.composite
-def cases(draw: st.DrawFn, modes: Sequence[str] = tuple(Mode), where: str = "") -> Case:
+def cases(draw: st.DrawFn, modes: Sequence[str] = SINGLE_FORWARD_MODES, where: str = "") -> Case:
     """Reachable cases of `modes` that meet `where`, which is written as for `--where`."""
     chooser, conditions = _HypothesisChooser(draw), Where.parse(where)
     try:

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import msgspec
+
 from specdiff.cases.case import (
     EXTENDING_MODES,
     PREFILL_MODES,
@@ -15,13 +17,22 @@ from specdiff.reference.modes import Mode
 
 # The scheduler stops a request this many tokens short of the context length.
 CONTEXT_MARGIN = 2
-MAY_SPECULATE = SPECULATIVE_MODES | {Mode.EXTEND, Mode.IDLE}
+MAY_SPECULATE = SPECULATIVE_MODES | {Mode.EXTEND, Mode.IDLE, Mode.LOOP}
 MLA_HEAD_DIM, MLA_VALUE_DIM = 576, 512
 KV_CAPACITY_RULE = "kv_capacity is for MLA prefill, and at least the number of requests"
 
 MAX_TOKENS = 1 << 19
 MAX_BATCH_SIZE = 512
 MAX_EARLIER_BATCHES = 16
+# The toy models count exactly only among this many keys.
+MAX_LOOP_CONTEXT = 256
+MAX_LOOP_REQUESTS = 32
+MAX_TICK = 10_000
+_SERVER_FIELDS = {
+    *("mode", "requests", "dtype", "topk", "steps", "draft_tokens", "page_size", "context_len"),
+    *("execution", "seed"),
+}
+_HISTORY_FIELDS = {"overlap", "prefill_chunk", "pool", "max_running", "retractions"}
 RANGES = {
     "q_heads": (1, 256),
     "kv_heads": (1, 256),
@@ -38,6 +49,9 @@ RANGES = {
     "context_len": (4, 1 << 20),
     "padding": (0, MAX_BATCH_SIZE),
     "spare": (0, MAX_BATCH_SIZE),
+    "prefill_chunk": (0, 1 << 20),
+    "pool": (0, 1 << 16),
+    "max_running": (0, MAX_BATCH_SIZE),
     "seed": (0, (1 << 63) - 1),
 }
 
@@ -46,6 +60,8 @@ Checks = Iterator[tuple[object, str]]
 
 def problem(case: Case) -> str | None:
     """The first rule that the case breaks, if any."""
+    if case.mode == Mode.LOOP:
+        return settings_problem(case) or _first_broken(_history_checks(case))
     batches = (check for batch in case.batches for check in _batch_checks(case, batch))
     return settings_problem(case) or _first_broken(batches)
 
@@ -68,6 +84,14 @@ def _settings_checks(case: Case) -> Checks:
     for name, (low, high) in RANGES.items():
         yield low <= getattr(case, name) <= high, f"{name} must be from {low} to {high}"
     yield not case.page_size & (case.page_size - 1), "page_size must be a power of two"
+    given = msgspec.to_builtins(case).keys()
+    if case.mode == Mode.LOOP:
+        unused = ", ".join(sorted(given - _SERVER_FIELDS - _HISTORY_FIELDS))
+        yield not unused, f"a loop's toy models have no {unused}"
+        yield case.topk, "loop needs topk, steps and draft_tokens"
+        yield case.prefill_chunk % case.page_size == 0, "prefill_chunk must be whole pages"
+    else:
+        yield not given & _HISTORY_FIELDS, f"{', '.join(sorted(_HISTORY_FIELDS))} are for loop"
     yield from _model_checks(case)
     yield from _speculation_checks(case)
     yield from _execution_checks(case)
@@ -158,6 +182,8 @@ def _batch_checks(case: Case, batch: Batch) -> Checks:
 
 
 def _request_checks(case: Case, request: Request, first: Request) -> Checks:
+    scripted = request.arrives or request.limit or request.stop or request.abort
+    yield not scripted, "arrives, limit, stop and abort are for loop"
     if case.mode in EXTENDING_MODES:
         yield request.prefix >= 0 and request.extend >= 1, "prefix must be >= 0 and extend >= 1"
     else:
@@ -199,3 +225,53 @@ def _tree_checks(case: Case, tree: tuple[int, ...]) -> Checks:
         max(Counter(depths[p] for p in set(tree)).values()) <= case.topk,
         ("at most topk nodes of one depth have children"),
     )
+
+
+def reserved_tokens(case: Case) -> int:
+    """What the tokenizer keeps free at the end of a request's context."""
+    return max(case.topk * case.steps, case.draft_tokens)
+
+
+def longest_prompt(case: Case) -> int:
+    """The scheduler keeps 7 tokens free, whatever the tokenizer does."""
+    return case.context_len - max(reserved_tokens(case) + 1, 7)
+
+
+def smallest_pool(case: Case) -> int:
+    """Room for one request at the context limit, with two steps' worth of draft slots."""
+    paged_tree = case.topk > 1 and case.page_size > 1
+    branch = case.steps + 2 * case.page_size if paged_tree else case.steps
+    slots = case.context_len + 2 * max(case.topk * branch, case.draft_tokens)
+    return (slots // case.page_size + 2) * case.page_size
+
+
+def _history_checks(case: Case) -> Checks:
+    yield (
+        case.context_len <= MAX_LOOP_CONTEXT,
+        f"a loop's context_len is at most {MAX_LOOP_CONTEXT}",
+    )
+    yield (
+        1 <= len(case.requests) <= MAX_LOOP_REQUESTS,
+        f"a loop has 1 to {MAX_LOOP_REQUESTS} requests",
+    )
+    yield (
+        case.pool >= smallest_pool(case) and case.pool % case.page_size == 0,
+        f"pool must be whole pages, and here at least {smallest_pool(case)}",
+    )
+    ticks = [*case.retractions, *(tick for r in case.requests for tick in (r.arrives, r.abort))]
+    yield all(0 <= tick <= MAX_TICK for tick in ticks), f"ticks are from 0 to {MAX_TICK}"
+    yield not case.requests[0].shared, "the first request has no request to share with"
+    for request in case.requests:
+        yield not (request.extend or request.tree), "a loop's requests have no extend or tree"
+        yield (
+            1 <= request.prefix <= longest_prompt(case),
+            f"here a prompt has 1 to {longest_prompt(case)} tokens",
+        )
+        room = case.context_len - reserved_tokens(case) - request.prefix
+        yield 0 <= request.limit <= room, f"this prompt leaves room for a limit of {room}"
+        yield 0 <= request.stop <= case.context_len, "stop must lie within the context"
+        yield (
+            0 <= request.shared <= min(request.prefix, case.requests[0].prefix),
+            "shared exceeds a prompt",
+        )
+        yield not request.abort or request.abort >= request.arrives, "abort comes before arrives"

@@ -2,45 +2,61 @@
 
 import pkgutil
 import traceback
+from collections import Counter
 
+import msgspec
 import torch
 
 from specdiff.cases.case import Case
-from specdiff.harness.backends.record import Backend
+from specdiff.harness.backends.record import LOOP_DRIVER, Backend
 from specdiff.harness.faults import Violation, is_device_fault
 from specdiff.harness.kernels.taps import Logged, logging_launches
 from specdiff.harness.lane import Lane
+from specdiff.harness.loop.judge import Judge
+from specdiff.harness.loop.script import Script
 from specdiff.harness.observation import Observation
 from specdiff.harness.oracles.numeric import check_numeric
 from specdiff.harness.oracles.visibility import check_visibility
 from specdiff.harness.oracles.writes import check_writes
 from specdiff.harness.workers.messages import Outcome
 from specdiff.harness.workload import Workload
+from specdiff.reference.modes import Mode
 
 
 def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
+    tally: Counter[str] = Counter()
     try:
         with torch.no_grad(), logging_launches() as launches:
             try:
-                workload = Workload(case, torch.device(lane.device))
-                observation = pkgutil.resolve_name(backend.driver)(backend, workload, lane)
-                return Outcome("pass", headroom=judge(workload, observation))
+                outcome = Outcome("pass", headroom=_run(backend, case, lane, tally))
             except Violation as violation:
-                if lane.real:
-                    torch.cuda.synchronize()  # A pending device fault belongs to this case.
-                message = str(violation)
-                if violation.oracle == "exception" and not (
-                    lane.real or backend.serving(case).has_record
-                ):
-                    message = f"{backend.name} may need kernels that have no stand-in: {message}"
-                    return Outcome("error", None, violation.cause, message)
-                if violation.oracle in ("numeric", "visibility") and launches:
-                    message += "\n" + _blame(launches)
-                return Outcome("fail", violation.oracle, violation.cause, message)
+                outcome = _failure(violation, backend.serving(case), lane, launches)
+        return msgspec.structs.replace(outcome, events=dict(+tally))
     except Exception as error:
         if is_device_fault(error):
             return Outcome("crash", "crash", "device fault", str(error).strip().splitlines()[0])
         return Outcome("error", None, type(error).__name__, traceback.format_exc(limit=-6))
+
+
+def _run(backend: Backend, case: Case, lane: Lane, tally: Counter[str]) -> float | None:
+    if case.mode == Mode.LOOP:
+        script = Script(case)
+        pkgutil.resolve_name(LOOP_DRIVER)(backend, script, lane, Judge(script, tally))
+        return None
+    workload = Workload(case, torch.device(lane.device))
+    return judge(workload, pkgutil.resolve_name(backend.driver)(backend, workload, lane))
+
+
+def _failure(violation: Violation, backend: Backend, lane: Lane, launches: list[Logged]) -> Outcome:
+    if lane.real:
+        torch.cuda.synchronize()  # A pending device fault belongs to this case.
+    message = str(violation)
+    if violation.oracle == "exception" and not (lane.real or backend.has_record):
+        message = f"{backend.name} may need kernels that have no stand-in: {message}"
+        return Outcome("error", None, violation.cause, message)
+    if violation.oracle in ("numeric", "visibility") and launches:
+        message += "\n" + _blame(launches)
+    return Outcome("fail", violation.oracle, violation.cause, message)
 
 
 def judge(workload: Workload, observation: Observation) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_OUTSIDE_THE_TEST = frozenset({"sglang_adapter", "loop", "oracles", "reference"})
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -51,8 +52,10 @@ def under_test() -> Iterator[None]:
             raise
         if isinstance(error, AttributeError) and isinstance(error.obj, Fake):
             raise HarnessFault(f"SGLang wants more than specdiff provides: {error}") from error
+        if isinstance(error, ModuleNotFoundError):
+            raise HarnessFault(f"SGLang imports {error.name}, which is not installed") from error
         frames = traceback.extract_tb(error.__traceback__)
-        if Path(frames[-1].filename).parent.name == "sglang_adapter":
+        if _OUTSIDE_THE_TEST.intersection(Path(frames[-1].filename).parts[-3:-1]):
             raise  # Our own lines between two of SGLang's calls.
         place = _innermost_place(frames)
         cause = f"{type(error).__name__} in {place}"

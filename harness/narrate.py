@@ -5,6 +5,11 @@ from collections import Counter
 from specdiff.harness.shrink import Finding
 from specdiff.reports.records import Result
 
+LOOP_EVENTS = (
+    *("all accepted", "later branches", "retractions", "late results", "prefill chunks"),
+    *("cache hits", "context limits", "ended by length", "ended by stop", "ended by abort"),
+)
+
 
 def describe_result(result: Result) -> str:
     heading = f"{result.backend} {result.mode} {result.execution}, {result.kernels} kernels"
@@ -22,3 +27,17 @@ def describe_finding(finding: Finding, replay_command: str) -> str:
         places = Counter(f"{result.backend} {result.mode}" for result in finding.members)
         lines.append("seen in: " + ", ".join(f"{place} ({n})" for place, n in places.items()))
     return "\n".join([*lines, f"replay: {replay_command}"])
+
+
+def describe_events(events: Counter[str], steps: int) -> str:
+    """What a run's histories went through, and what they never did. `steps` is the largest."""
+    lengths = [f"accepted {count}" for count in range(steps + 1)]
+    counted = ", ".join(f"{count}: {events[name]}" for count, name in enumerate(lengths))
+    others = [*LOOP_EVENTS, "near ties"]
+    lines = [
+        f"steps by accepted drafts: {counted}",
+        ", ".join(f"{name}: {events[name]}" for name in others if events[name]),
+    ]
+    if never := [name for name in (*lengths, *LOOP_EVENTS) if not events[name]]:
+        lines.append(f"never happened: {', '.join(never)}")
+    return "\n".join(lines)

@@ -50,14 +50,15 @@ class Plan:
         cases = []
         for mode, cell in filter(None, itertools.chain(*itertools.zip_longest(*grids))):
             label = f"{mode},{cell}"
-            case = self._draw([mode], cell & coverage.PLAIN, label)
+            case = self._draw([mode], cell if mode == Mode.LOOP else cell & coverage.PLAIN, label)
             if case := case or self._draw([mode], cell, label):
                 cases.append(case)
         covered = set().union(*map(coverage.pairs_in, cases))
-        for pair in coverage.all_pairs(self.modes) if self.modes else ():
+        with_traits = [mode for mode in self.modes if mode != Mode.LOOP]
+        for pair in coverage.all_pairs(with_traits) if with_traits else ():
             if pair in covered:
                 continue
-            if case := self._draw(*coverage.demands(pair, self.modes), ",".join(pair)):
+            if case := self._draw(*coverage.demands(pair, with_traits), ",".join(pair)):
                 cases.append(case)
                 covered |= coverage.pairs_in(case)
         return cases

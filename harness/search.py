@@ -13,7 +13,7 @@ from specdiff.harness.engine import Engine
 from specdiff.harness.plan import Plan
 from specdiff.harness.settings import Search
 from specdiff.harness.workers.messages import Job
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import SINGLE_FORWARD_MODES
 from specdiff.reports.records import Result
 
 DEFAULT_RANDOM_CASES = 50
@@ -22,7 +22,7 @@ DEFAULT_RANDOM_CASES = 50
 class Campaign:
     def __init__(self, engine: Engine, search: Search) -> None:
         self._engine, self._search = engine, search
-        where, modes = Where.parse(search.where), list(search.modes or Mode)
+        where, modes = Where.parse(search.where), list(search.modes or SINGLE_FORWARD_MODES)
         self.plans = [
             Plan(find_backend(name), engine.lane.architecture, modes, where, search.seed)
             for name in search.backends or engine.backends

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from specdiff.cases.coverage import Pair, pairs_in
 from specdiff.harness.engine import Engine
-from specdiff.harness.narrate import describe_finding, describe_result
+from specdiff.harness.narrate import describe_events, describe_finding, describe_result
 from specdiff.harness.search import Campaign
 from specdiff.harness.settings import Search
 from specdiff.harness.shrink import findings
@@ -63,6 +63,8 @@ class Session:
         self._failures: list[Result] = []
         self._explained: dict[tuple[str, str], Result] = {}
         self._pairs: set[tuple[str, Pair]] = set()
+        self._events: Counter[str] = Counter()
+        self._deepest = 0
         self._seconds = 0.0
 
     def run(self, *, resume: bool) -> Exit:
@@ -107,6 +109,9 @@ class Session:
     def _count(self, result: Result) -> None:
         self._verdicts[result.verdict] += 1
         self._seconds = max(self._seconds, result.at)
+        if result.events:
+            self._events.update(result.events)
+            self._deepest = max(self._deepest, result.case.steps)
         if result.failed:
             self._failures.append(result)
         elif result.verdict == "known":
@@ -143,6 +148,8 @@ class Session:
                 print(
                     f"not reached on {name}: {len(missed)} of {len(reachable)} pairs ({examples})"
                 )
+        if self._events:
+            print(describe_events(self._events, self._deepest))
         print(f"{self._tally() or 'no cases'} in {self._seconds:.1f} s: {self._engine.lane}")
         print(f"results: {self._folder.path}")
 

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Mode(StrEnum):
-    """Each of SGLang's ForwardModes by its lower-case name, and multi-step draft decode."""
+    """Each of SGLang's ForwardModes by its lower-case name; multi-step draft decode; histories."""
 
     EXTEND = "extend"
     DECODE = "decode"
@@ -16,3 +16,7 @@ class Mode(StrEnum):
     DLLM_EXTEND = "dllm_extend"
     IDLE = "idle"
     PREBUILT = "prebuilt"
+    LOOP = "loop"
+
+
+SINGLE_FORWARD_MODES = tuple(mode for mode in Mode if mode != Mode.LOOP)

@@ -67,5 +67,7 @@ def tokens_of(
         case Mode.DRAFT_DECODE:
             # Token `step * topk + branch` continues the same branch's previous step.
             return Tokens(prefix, new, tuple(max(i - topk, PREFIX) for i in range(new)))
+        case Mode.LOOP:
+            raise ValueError("a history is many forward passes")
         case _:
             assert_never(mode)

@@ -28,6 +28,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     message: str = ""
     known_issue: str | None = None
     headroom: float | None = None
+    events: dict[str, int] = {}
     seconds: float = 0.0
     at: float = 0.0
 

@@ -8,6 +8,8 @@ from specdiff.ci.gpu_classes import Architecture
 from specdiff.reference.modes import Mode
 
 SGLANG_DRIVER = "specdiff.harness.sglang_adapter.driver:run"
+LOOP_DRIVER = "specdiff.harness.sglang_adapter.loop.driver:run"
+_IN_A_LOOP = (Mode.EXTEND, Mode.DRAFT_DECODE, Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,11 @@ class Backend:
         return self.phases[case.judged_mode in (Mode.DECODE, Mode.DRAFT_DECODE)]
 
     def refusal(self, case: Case, architecture: Architecture) -> str | None:
+        if case.mode == Mode.LOOP:
+            if self.driver != SGLANG_DRIVER:
+                return "only SGLang's backends can serve its scheduler"
+            reasons = (self.refusal(case.replace(mode=mode), architecture) for mode in _IN_A_LOOP)
+            return next(filter(None, reasons), None)
         # What is not tied to a mode is refused at start-up, whichever backend serves the case.
         at_start_up = [r for phase in self.phases or () for r in phase.refusals if not r.modes]
         refusals = (*self.serving(case).refusals, *at_start_up)

@@ -17,7 +17,12 @@ OPTIONAL_PACKAGES = (
 )
 # Always replaced when emulating. SGLang has fallbacks for sgl_kernel's other submodules, which
 # an empty module would defeat.
-KERNEL_MODULES = ("sgl_kernel", "sgl_kernel.flash_attn", "sgl_kernel.kvcacheio")
+KERNEL_MODULES = (
+    "sgl_kernel",
+    "sgl_kernel.flash_attn",
+    "sgl_kernel.flash_mla",
+    "sgl_kernel.kvcacheio",
+)
 
 
 class _InertType(type):

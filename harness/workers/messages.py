@@ -37,6 +37,7 @@ class Outcome(msgspec.Struct, frozen=True, tag=True):
     cause: str = ""
     message: str = ""
     headroom: float | None = None
+    events: dict[str, int] = {}
     seconds: float = 0.0
 
 

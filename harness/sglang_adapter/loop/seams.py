@@ -1,0 +1,52 @@
+"""Makes SGLang's speculative loop take on a CPU the paths that it takes on a GPU."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import torch
+from sglang.srt.arg_groups import speculative_hook
+from sglang.srt.model_executor.forward_batch_info import ForwardMode
+from sglang.srt.model_executor.model_runner_components import cuda_graph_setup
+from sglang.srt.model_executor.runner import decode_cuda_graph_runner
+from sglang.srt.model_executor.runner_backend.full_cuda_graph_backend import FullCudaGraphBackend
+from sglang.srt.speculative import eagle_utils, eagle_worker_v2
+
+from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.graphs import Graph
+from specdiff.harness.sglang_adapter.seams import pretend_hardware
+
+
+@cache
+def emulate_loop(architecture: Architecture) -> None:
+    for module in ("sglang.srt.server_args", "sglang.srt.arg_groups.overrides"):
+        pretend_hardware(module, architecture)
+    speculative_hook._disable_overlap_schedule_for_cpu = lambda server_args: None
+    eagle_worker_v2._is_cuda = True
+    # SGLang's Triton tree kernels stand in for its CUDA ones. The flag also forces greedy sampling.
+    eagle_utils._is_xpu = True
+    torch.Tensor.record_stream = lambda self, s: None  # type: ignore[method-assign]
+    ForwardMode.is_cpu_graph = ForwardMode.is_cuda_graph
+    cuda_graph_setup.CPUGraphRunner = decode_cuda_graph_runner.DecodeCudaGraphRunner
+    FullCudaGraphBackend.capture_session = lambda self, stream: nullcontext()
+    FullCudaGraphBackend.capture_one = _record
+    decode_cuda_graph_runner.graph_capture = lambda: nullcontext(SimpleNamespace(stream=None))
+
+
+@contextmanager
+def capturing_on_the_cpu(scheduler: Any) -> Iterator[None]:
+    """SGLang picks its graph runners by the device's name, and has none on a CPU by default."""
+    compiling = SimpleNamespace(capture=SimpleNamespace(enable_torch_compile=True))
+    with (
+        mock.patch.object(scheduler.tp_worker, "device", "cuda"),
+        mock.patch.object(cuda_graph_setup, "get_flags", return_value=compiling),
+    ):
+        yield
+
+
+def _record(backend: Any, key: object, forward: Callable[[], object], **_hooks: object) -> None:
+    graph = backend._graphs[key] = Graph(forward, torch.device("cpu"))
+    backend._outputs[key] = graph.outputs

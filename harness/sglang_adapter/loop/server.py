@@ -1,0 +1,143 @@
+"""Starts SGLang's scheduler in this process, with everything outside it replaced."""
+
+import importlib
+import json
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import zmq
+from sglang.srt.distributed import bootstrap
+from sglang.srt.environ import envs
+from sglang.srt.managers import scheduler
+from sglang.srt.mem_cache.kv_cache_configurator import KVCacheConfigurator
+from sglang.srt.runtime_context import get_context, publish
+from sglang.srt.server_args import ServerArgs
+
+from specdiff.cases.case import Case
+from specdiff.harness.backends.record import Backend
+from specdiff.harness.faults import Fake
+from specdiff.harness.lane import Lane
+from specdiff.harness.sglang_adapter.loop.models import CallLog, ToyModel, hf_config
+from specdiff.reference.toy_models import ToyModels
+
+TARGET, DRAFT = "SpecdiffForCausalLM", "SpecdiffForCausalLMEagle"
+
+
+class Registry(Fake):
+    """SGLang's own imports every model that it has, which takes longer than many histories."""
+
+    def __init__(self, models: dict[str, Callable[..., ToyModel]]) -> None:
+        self.models = models
+
+    def get_supported_archs(self) -> list[str]:
+        return list(self.models)
+
+    def resolve_model_cls(self, architectures: list[str]) -> tuple[object, str]:
+        return self.models[architectures[0]], architectures[0]
+
+
+class EmptySocket(Fake):
+    """Requests are handed to the scheduler directly, and its replies are taken before encoding."""
+
+    def recv(self, *args: object, **kwargs: object) -> None:
+        raise zmq.Again
+
+    recv_pyobj = recv
+
+
+def server_flags(backend: Backend, case: Case, lane: Lane) -> dict[str, object]:
+    prefill, decode = backend.phases or (backend, backend)
+    running = case.max_running or len(case.requests)
+    return {
+        "model_path": _model_folder(TARGET, case.context_len, case.dtype),
+        "speculative_draft_model_path": _model_folder(DRAFT, case.context_len, case.dtype),
+        "load_format": "dummy",
+        "skip_tokenizer_init": True,
+        "grammar_backend": "none",
+        "sampling_backend": "pytorch",
+        "device": lane.device,
+        "random_seed": 0,
+        # By phase, which the server takes for more deployments than it takes --attention-backend.
+        "attention_backend": "triton",
+        "prefill_attention_backend": prefill.name,
+        "decode_attention_backend": decode.name,
+        "page_size": case.page_size,
+        "mem_fraction_static": 0.5,
+        "max_total_tokens": case.pool,
+        "max_running_requests": running,
+        "chunked_prefill_size": case.prefill_chunk or -1,
+        "disable_overlap_schedule": not case.overlap,
+        # Admits requests as if they would be short, so that memory runs out.
+        "schedule_conservativeness": 0.01,
+        "disable_cuda_graph": case.execution == "eager",
+        "disable_prefill_cuda_graph": True,
+        "cuda_graph_bs_decode": sorted({1, running}),
+        "speculative_algorithm": "EAGLE",
+        "speculative_eagle_topk": case.topk,
+        "speculative_num_steps": case.steps,
+        "speculative_num_draft_tokens": case.draft_tokens,
+    }
+
+
+@contextmanager
+def serving(kind: type, flags: dict[str, object], models: ToyModels, log: CallLog) -> Iterator[Any]:
+    """A scheduler of class `kind`. SGLang's process-wide settings are restored afterwards."""
+    registry = Registry(
+        {name: partial(ToyModel, models, log, name == DRAFT) for name in (TARGET, DRAFT)}
+    )
+    channels = importlib.import_module("sglang.srt.managers.scheduler_components.ipc_channels")
+    _share_process_groups()
+    with ExitStack() as stack:
+        for patch in (
+            mock.patch.object(channels, "get_zmq_socket", return_value=EmptySocket()),
+            mock.patch.object(scheduler, "create_scheduler_watchdog", return_value=None),
+            mock.patch.object(scheduler, "create_load_snapshot_writer", return_value=None),
+            # Other workers change the free memory while SGLang measures it.
+            mock.patch.object(
+                KVCacheConfigurator, "_profile_available_bytes", return_value=1 << 30
+            ),
+            # Reverts have been applied to the source already.
+            mock.patch.object(scheduler, "maybe_revert_pr_fix"),
+            envs.SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE.override(f"file://{_scratch()}/group"),
+            get_context().preserve_config(),
+        ):
+            stack.enter_context(patch)
+        sys.modules["sglang.srt.models.registry"] = SimpleNamespace(ModelRegistry=registry)  # type: ignore[assignment]
+        server_args = ServerArgs(**flags)
+        publish(server_args, role="scheduler")
+        ports = SimpleNamespace(
+            nccl_port=0,
+            **dict.fromkeys(("scheduler_input_ipc_name", "rpc_ipc_name", "tokenizer_ipc_name")),
+        )
+        yield kind(server_args, ports, 0, 0, 0, 0, 0, 0, None)
+
+
+@cache
+def _share_process_groups() -> None:
+    """A process can build them only once."""
+    build, built = bootstrap._init_parallel_groups, []
+
+    def build_once(*args: object, **kwargs: object) -> None:
+        if not built:
+            built.append(build(*args, **kwargs))
+
+    bootstrap._init_parallel_groups = build_once
+
+
+@cache
+def _scratch() -> Path:
+    return Path(tempfile.mkdtemp(prefix="loop-"))
+
+
+@cache
+def _model_folder(architecture: str, context_len: int, dtype: str) -> str:
+    folder = Path(tempfile.mkdtemp(dir=_scratch()))
+    (folder / "config.json").write_text(json.dumps(hf_config(architecture, context_len, dtype)))
+    return str(folder)

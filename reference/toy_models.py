@@ -1,0 +1,89 @@
+"""A tiny target and draft model, whose arithmetic is exact on any device.
+
+A token's key marks a few channels, and attention counts the marks that it sees. The counts are
+reduced to a digest, which is the hidden state and seeds the logits. So one wrong key, position or
+hidden state changes all that follows, and no two logits are ever nearly tied.
+
+Whole numbers may be ints or int64 tensors.
+"""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+N = TypeVar("N", int, Tensor)
+
+VOCAB_SIZE = 64
+CHANNELS = 64
+MARKS = 3
+PRIME = (1 << 31) - 1
+AGREEMENT_PERCENT = 70
+# Where the draft disagrees, it ranks the target's token up to this far down.
+WORST_RANK = 4
+
+
+def mix(a: N, b: N | int) -> N:
+    x = (a * 1_103_515_245 % PRIME + b * 214_013 % PRIME + 12_345) % PRIME
+    x = (x ^ (x >> 13)) * 1_597_334_677 % PRIME
+    return (x ^ (x >> 16)) * 48_271 % PRIME
+
+
+def channel_weight(channel: N) -> N:
+    return mix(channel, 1)
+
+
+def marked_channels(key: N) -> list[N]:
+    return [mix(key, mark) % CHANNELS for mark in range(MARKS)]
+
+
+def digest(key: N) -> N:
+    """That of several keys is the sum of theirs, modulo PRIME."""
+    first, *others = map(channel_weight, marked_channels(key))
+    return sum(others, first) % PRIME
+
+
+def digest_of_counts(counts: Tensor) -> Tensor:
+    weights = channel_weight(torch.arange(CHANNELS, device=counts.device))
+    return (counts.long() * weights).sum(-1) % PRIME
+
+
+@dataclass(frozen=True)
+class ToyModels:
+    """A hidden state is two digests: of the target's keys, and of the draft's (0 in the target)."""
+
+    seed: int
+    dtype: torch.dtype
+
+    def target_key(self, token: N, position: N) -> N:
+        return mix(mix(token, self.seed % PRIME), position)
+
+    def draft_key(self, token: N, position: N, hidden: tuple[N, N]) -> N:
+        return mix(mix(self.target_key(token, position), hidden[0]), hidden[1])
+
+    def predicted_state(self, token: N, position: N, hidden: tuple[N, N]) -> N:
+        """The draft runs one position behind, and foresees the target's state after `token`."""
+        return (hidden[0] + digest(self.target_key(token, position + 1))) % PRIME
+
+    def target_logits(self, state: Tensor) -> Tensor:
+        return self._logits(self._ranks(state), state)
+
+    def draft_logits(self, state: Tensor, own: Tensor) -> Tensor:
+        """The target's ranking, with its first token now and then moved down."""
+        ranks = self._ranks(state)
+        agrees = mix(own, 2) % 100 < AGREEMENT_PERCENT
+        demotion = ((1 + mix(own, 3) % WORST_RANK) * ~agrees)[:, None]
+        return self._logits(
+            torch.where(ranks == 0, demotion, ranks - (ranks <= demotion).long()), own
+        )
+
+    def _ranks(self, state: Tensor) -> Tensor:
+        """[rows, vocabulary]: a rotation of the tokens by an odd stride, which is a permutation."""
+        tokens = torch.arange(VOCAB_SIZE, device=state.device)
+        return (tokens * (mix(state, 4) | 1)[:, None] + mix(state, 5)[:, None]) % VOCAB_SIZE
+
+    def _logits(self, ranks: Tensor, salt: Tensor) -> Tensor:
+        """Gaps vary from row to row, so that two paths' probabilities are seldom close."""
+        gap = 0.5 + (mix(salt, 6) % 4096)[:, None].float() / 2048
+        return (-gap * ranks.float()).to(self.dtype)
