@@ -64,6 +64,7 @@ class Case(Record, frozen=True):
     draft_tokens: int = 0
     host_lens: bool = False
     late_tree: bool = False
+    rejection: bool = False
 
     page_size: int = 1
     context_len: int = 256
@@ -103,8 +104,11 @@ class Case(Record, frozen=True):
 
     @property
     def judged_mode(self) -> Mode:
-        """The pass whose output is checked: idle and prebuilt are judged by what follows them."""
-        if self.mode in (Mode.IDLE, Mode.PREBUILT):
+        """The pass whose output is checked: idle and prebuilt are judged by what follows them.
+
+        Sampling has the shape of the verify that comes before it.
+        """
+        if self.mode in (Mode.IDLE, Mode.PREBUILT, Mode.SAMPLING):
             return Mode.TARGET_VERIFY if self.topk else Mode.DECODE
         return self.mode
 

@@ -4,7 +4,7 @@ import itertools
 
 from specdiff.cases.case import SPECULATIVE_MODES, Case
 from specdiff.cases.where import Where
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 TRAITS = (
     *("window>0", "swa_pool=1", "full_layers=1", "chunk>0", "sinks=1", "softcap>0"),
@@ -28,6 +28,8 @@ Pair = tuple[str, str]
 
 def grid(mode: Mode) -> list[Where]:
     """Execution by tree by page size."""
+    if mode == Mode.SAMPLING:
+        return list(map(Where.parse, ("rejection=1", "rejection=0,topk=1", "topk>1")))
     if mode == Mode.LOOP:
         cells = itertools.product(("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
         return [Where.parse(",".join(cell)) for cell in cells]
@@ -49,7 +51,7 @@ def demands(pair: Pair, modes: list[Mode]) -> tuple[list[Mode], Where]:
 
 
 def pairs_in(case: Case) -> set[Pair]:
-    if case.mode == Mode.LOOP:
+    if case.mode not in SINGLE_FORWARD_MODES:
         return set()
     held = [text for text, where in _CONDITIONS.items() if where.matches(case)]
     return {

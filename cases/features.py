@@ -42,7 +42,7 @@ FIELDS = (
     *("topk", "steps", "draft_tokens", "page_size", "batch_size", "seq_len", "context_len"),
     *("execution", "window", "chunk", "sinks", "softcap", "dtype", "kv_dtype", "head_dim"),
     *("v_head_dim", "mla", "kv_capacity", "q_heads", "kv_heads", "group_size", "unequal_heads"),
-    *("full_layers", "swa_pool", "prefix_len", "overlap", "prefill_chunk"),
+    *("full_layers", "swa_pool", "prefix_len", "overlap", "prefill_chunk", "rejection"),
     *("local", "bidirectional", "host_lens", "late_tree", "padding", "spare", "overshoot"),
 )
 # Known only once the batches are drawn.

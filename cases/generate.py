@@ -38,7 +38,11 @@ def draw_case(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> C
 
 
 def draw_batches(case: Case, chooser: Chooser, where: Where) -> Case:
-    case = (draw_history if case.mode == Mode.LOOP else _with_batches)(case, chooser, where)
+    if case.mode == Mode.SAMPLING:
+        request = Request(1, tree=_tree(case, chooser))
+        case = case.replace(requests=(request,), seed=chooser.integer(0, 9999))
+    else:
+        case = (draw_history if case.mode == Mode.LOOP else _with_batches)(case, chooser, where)
     if (rule := problem(case)) or not where.matches(case):
         raise DeadEnd(rule)
     return case
@@ -81,6 +85,10 @@ def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) 
     """All but the batches, which take longest to draw: most dead ends show by here."""
     if mode == Mode.LOOP:
         case = draw_server(chooser, where)
+    elif mode == Mode.SAMPLING:
+        shape = {name: getattr(deployment, name) for name in ("topk", "steps", "draft_tokens")}
+        rejection = deployment.topk == 1 and Steering(chooser, where).trait("rejection", percent=70)
+        case = Case(mode, (), rejection=bool(rejection), **shape)
     else:
         case = _with_settings(deployment, mode, chooser, where)
     if (rule := settings_problem(case)) or not where.without(BATCH_FIELDS).matches(case):

@@ -17,7 +17,7 @@ from specdiff.reference.modes import Mode
 
 # The scheduler stops a request this many tokens short of the context length.
 CONTEXT_MARGIN = 2
-MAY_SPECULATE = SPECULATIVE_MODES | {Mode.EXTEND, Mode.IDLE, Mode.LOOP}
+MAY_SPECULATE = SPECULATIVE_MODES | {Mode.EXTEND, Mode.IDLE, Mode.LOOP, Mode.SAMPLING}
 MLA_HEAD_DIM, MLA_VALUE_DIM = 576, 512
 KV_CAPACITY_RULE = "kv_capacity is for MLA prefill, and at least the number of requests"
 
@@ -32,6 +32,8 @@ _SERVER_FIELDS = {
     *("mode", "requests", "dtype", "topk", "steps", "draft_tokens", "page_size", "context_len"),
     *("execution", "seed"),
 }
+MAX_SAMPLING_TOPK = 16
+_SAMPLING_FIELDS = {"mode", "requests", "topk", "steps", "draft_tokens", "rejection", "seed"}
 _HISTORY_FIELDS = {"overlap", "prefill_chunk", "pool", "max_running", "retractions"}
 RANGES = {
     "q_heads": (1, 256),
@@ -90,8 +92,19 @@ def _settings_checks(case: Case) -> Checks:
         yield not unused, f"a loop's toy models have no {unused}"
         yield case.topk, "loop needs topk, steps and draft_tokens"
         yield case.prefill_chunk % case.page_size == 0, "prefill_chunk must be whole pages"
+    elif case.mode == Mode.SAMPLING:
+        unused = ", ".join(sorted(given - _SAMPLING_FIELDS))
+        yield not unused, f"the sampler has no {unused}"
+        yield (
+            1 <= case.topk <= MAX_SAMPLING_TOPK,
+            f"sampling needs a topk from 1 to {MAX_SAMPLING_TOPK}",
+        )
     else:
         yield not given & _HISTORY_FIELDS, f"{', '.join(sorted(_HISTORY_FIELDS))} are for loop"
+    yield (
+        not case.rejection or (case.mode, case.topk) == (Mode.SAMPLING, 1),
+        "rejection is for sampling with topk 1",
+    )
     yield from _model_checks(case)
     yield from _speculation_checks(case)
     yield from _execution_checks(case)

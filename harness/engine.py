@@ -35,6 +35,7 @@ class Engine:
     def __init__(self, target: Target, backends: Iterable[str] = (), workers: int = 1) -> None:
         self.target, self.workers = target, workers
         self._pool: Pool | None = None
+        self._lender: Engine | None = None
         self.lane, why_emulated = choose_lane(target.device, target.gpu_class)
         self.notices = [f"emulating, because {why_emulated}"] if why_emulated else []
         self.backends = self._usable(tuple(backends))
@@ -56,10 +57,8 @@ class Engine:
             i for i in issues if i.is_live(version, lane.architecture, lane.kernels)
         ]
         launcher = sanitizer_command(lane) if target.sanitize else ()
-        sources = patched_sources(patches, root)
-        self._setup = Setup(
-            self.lane, self.backends, str(root) if root else None, sources, launcher
-        )
+        self.sources = patched_sources(patches, root)
+        self._setup = Setup(lane, self.backends, str(root) if root else None, launcher=launcher)
 
     def __enter__(self) -> "Engine":
         return self
@@ -73,9 +72,17 @@ class Engine:
             self._pool = None
 
     def start(self) -> Pool:
-        if not self._pool:
-            self._pool = Pool(self._setup, self.workers, self.target.timeout)
-        return self._pool
+        owner = self._lender or self
+        if not owner._pool:
+            owner._pool = Pool(owner._setup, owner.workers, owner.target.timeout, owner.sources)
+        owner._pool.patch(self.sources)
+        return owner._pool
+
+    def variant(self, **changes: object) -> "Engine":
+        """An engine with other patches or ledgers, which borrows this one's warm workers."""
+        other = Engine(msgspec.structs.replace(self.target, **changes), self.backends, self.workers)
+        other._lender = self._lender or self
+        return other
 
     def check(self, backend: str, case: Case) -> Result:
         """Runs one case."""

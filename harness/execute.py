@@ -8,22 +8,28 @@ import msgspec
 import torch
 
 from specdiff.cases.case import Case
-from specdiff.harness.backends.record import LOOP_DRIVER, Backend
+from specdiff.harness.backends.record import LOOP_DRIVER, SAMPLING_DRIVER, Backend
 from specdiff.harness.faults import Violation, is_device_fault
 from specdiff.harness.kernels.taps import Logged, logging_launches
 from specdiff.harness.lane import Lane
 from specdiff.harness.loop.judge import Judge
 from specdiff.harness.loop.script import Script
+from specdiff.harness.loop.trials import Trials
 from specdiff.harness.observation import Observation
 from specdiff.harness.oracles.numeric import check_numeric
+from specdiff.harness.oracles.sampling import check_sampling
 from specdiff.harness.oracles.visibility import check_visibility
 from specdiff.harness.oracles.writes import check_writes
 from specdiff.harness.workers.messages import Outcome
 from specdiff.harness.workload import Workload
 from specdiff.reference.modes import Mode
 
+REAL_TRIALS, EMULATED_TRIALS = 4096, 64
+
 
 def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
+    if case.mode == Mode.SAMPLING and not (case.rejection or lane.real):
+        return Outcome("unsupported", message="the tree sampler is a CUDA binary, with no stand-in")
     tally: Counter[str] = Counter()
     try:
         with torch.no_grad(), logging_launches() as launches:
@@ -42,6 +48,10 @@ def _run(backend: Backend, case: Case, lane: Lane, tally: Counter[str]) -> float
     if case.mode == Mode.LOOP:
         script = Script(case)
         pkgutil.resolve_name(LOOP_DRIVER)(backend, script, lane, Judge(script, tally))
+        return None
+    if case.mode == Mode.SAMPLING:
+        trials = Trials(case, REAL_TRIALS if lane.real else EMULATED_TRIALS)
+        check_sampling(trials, pkgutil.resolve_name(SAMPLING_DRIVER)(backend, trials, lane))
         return None
     workload = Workload(case, torch.device(lane.device))
     return judge(workload, pkgutil.resolve_name(backend.driver)(backend, workload, lane))

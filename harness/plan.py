@@ -14,7 +14,7 @@ from specdiff.cases.generate import draw_batches, draw_settings
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import Backend
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 ATTEMPTS = 200
 BATCH_ATTEMPTS = 3
@@ -54,7 +54,7 @@ class Plan:
             if case := case or self._draw([mode], cell, label):
                 cases.append(case)
         covered = set().union(*map(coverage.pairs_in, cases))
-        with_traits = [mode for mode in self.modes if mode != Mode.LOOP]
+        with_traits = [mode for mode in self.modes if mode in SINGLE_FORWARD_MODES]
         for pair in coverage.all_pairs(with_traits) if with_traits else ():
             if pair in covered:
                 continue

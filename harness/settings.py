@@ -15,7 +15,7 @@ REVERT_VARIABLE = "SGLANG_DEBUG_REVERT_PR"
 
 HELP = {
     "backend": "Backends, separated by commas. Default: fa3, fa4 and trtllm_mha.",
-    "mode": f"Modes, separated by commas: {', '.join(Mode)}. Default: all but loop.",
+    "mode": f"Modes, separated by commas: {', '.join(Mode)}. Default: all but the last two.",
     "where": "Steer the generator, as in 'topk>1,page_size>1'.",
     "server_args": "Search around one deployment: a pasted launch_server command line.",
     "model": "A model preset, such as llama3 or gpt-oss.",

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Mode(StrEnum):
-    """Each of SGLang's ForwardModes by its lower-case name; multi-step draft decode; histories."""
+    """SGLang's ForwardModes in lower case, multi-step draft decode, histories and the sampler."""
 
     EXTEND = "extend"
     DECODE = "decode"
@@ -17,6 +17,7 @@ class Mode(StrEnum):
     IDLE = "idle"
     PREBUILT = "prebuilt"
     LOOP = "loop"
+    SAMPLING = "sampling"
 
 
-SINGLE_FORWARD_MODES = tuple(mode for mode in Mode if mode != Mode.LOOP)
+SINGLE_FORWARD_MODES = tuple(mode for mode in Mode if mode not in (Mode.LOOP, Mode.SAMPLING))

@@ -45,7 +45,7 @@ def grow_tree(draft: Callable[[Path], Distribution], topk: int, steps: int, size
 
     frontier, expanded = [ROOT], []
     for step in range(steps):
-        level = {}
+        level: dict[Path, float] = {}
         for parent in frontier:
             children = {(*parent, t): scores[parent] * p for t, p in enumerate(draft(parent))}
             level |= {child: children[child] for child in best(children, topk)}

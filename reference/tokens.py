@@ -61,7 +61,7 @@ def tokens_of(
         case Mode.DLLM_EXTEND:
             # The block is laid out as a chain; its bidirectional layers let it see itself whole.
             return Tokens(prefix, new)
-        case Mode.TARGET_VERIFY | Mode.IDLE:
+        case Mode.TARGET_VERIFY | Mode.SAMPLING | Mode.IDLE:
             # An idle pass has no answer of its own: the batch that follows it must be unharmed.
             return Tokens(prefix, new, (PREFIX, *tree) if tree else None)
         case Mode.DRAFT_DECODE:

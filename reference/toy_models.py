@@ -40,8 +40,8 @@ def marked_channels(key: N) -> list[N]:
 
 def digest(key: N) -> N:
     """That of several keys is the sum of theirs, modulo PRIME."""
-    first, *others = map(channel_weight, marked_channels(key))
-    return sum(others, first) % PRIME
+    first, second, third = map(channel_weight, marked_channels(key))
+    return (first + second + third) % PRIME
 
 
 def digest_of_counts(counts: Tensor) -> Tensor:

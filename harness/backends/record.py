@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from specdiff.cases.case import Case
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 SGLANG_DRIVER = "specdiff.harness.sglang_adapter.driver:run"
 LOOP_DRIVER = "specdiff.harness.sglang_adapter.loop.driver:run"
+SAMPLING_DRIVER = "specdiff.harness.sglang_adapter.sampling:run"
 _IN_A_LOOP = (Mode.EXTEND, Mode.DRAFT_DECODE, Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2)
 
 
@@ -57,9 +58,11 @@ class Backend:
         return self.phases[case.judged_mode in (Mode.DECODE, Mode.DRAFT_DECODE)]
 
     def refusal(self, case: Case, architecture: Architecture) -> str | None:
+        if case.mode not in SINGLE_FORWARD_MODES and self.driver != SGLANG_DRIVER:
+            return "only SGLang's backends come with its scheduler and sampler"
+        if case.mode == Mode.SAMPLING:
+            return None
         if case.mode == Mode.LOOP:
-            if self.driver != SGLANG_DRIVER:
-                return "only SGLang's backends can serve its scheduler"
             reasons = (self.refusal(case.replace(mode=mode), architecture) for mode in _IN_A_LOOP)
             return next(filter(None, reasons), None)
         # What is not tied to a mode is refused at start-up, whichever backend serves the case.

@@ -1,5 +1,7 @@
 """Readies Triton's interpreter, which runs SGLang's own Triton kernels on a CPU."""
 
+import dataclasses
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,6 +11,7 @@ import triton.language as tl
 from triton.runtime import interpreter
 
 from specdiff.harness.graphs import as_kernel
+from specdiff.harness.kernels import fast_integers
 
 # NumPy lacks these, so the interpreter holds their bits in integers.
 _NARROW = {"bf16": (torch.bfloat16, np.uint16), "fp8e4nv": (torch.float8_e4m3fn, np.uint8)}
@@ -16,8 +19,23 @@ _NARROW = {"bf16": (torch.bfloat16, np.uint16), "fp8e4nv": (torch.float8_e4m3fn,
 
 def prepare_interpreter() -> None:
     interpreter.GridExecutor.__call__ = as_kernel(interpreter.GridExecutor.__call__)
+    # Its overflow checks assert only in debug mode, but are always computed.
+    builder = interpreter.interpreter_builder
+    builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
+    interpreter._get_np_dtype = _by_name(interpreter._get_np_dtype)
     _swap_language_once()
     _compute_narrow_floats()
+
+
+def _by_name(numpy_dtype: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    known: dict[str, Any] = {}
+
+    def remembered(dtype: Any) -> Any:
+        if (name := dtype.scalar.name) not in known:
+            known[name] = numpy_dtype(dtype)
+        return known[name]
+
+    return remembered
 
 
 def _swap_language_once() -> None:
@@ -29,6 +47,8 @@ def _swap_language_once() -> None:
         if function.__module__ not in patched:
             patched.add(function.__module__)
             patch_language(function)
+            if len(patched) == 1:
+                fast_integers.install()
         return SimpleNamespace(restore=lambda: None)
 
     interpreter._patch_lang = patch_language_once

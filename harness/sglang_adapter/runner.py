@@ -43,6 +43,7 @@ def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
         speculative_eagle_topk=case.topk or None,
         speculative_num_steps=case.steps or None,
         speculative_num_draft_tokens=case.draft_tokens or None,
+        **{"speculative_use_rejection_sampling": True} if case.rejection else {},
         cuda_graph_config=cuda_graph_config.CudaGraphConfig(
             decode=phase(backend=graphs.FULL if case.execution == "graph" else graphs.DISABLED),
             prefill=phase(backend=graphs.DISABLED),

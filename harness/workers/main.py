@@ -1,5 +1,6 @@
 """A worker: imports once, then forks a child that runs cases, and another when that one dies."""
 
+import gc
 import importlib
 import importlib.machinery
 import logging
@@ -10,6 +11,7 @@ import sys
 import time
 import traceback
 import warnings
+from pathlib import Path
 from typing import BinaryIO, NoReturn
 
 import msgspec
@@ -28,10 +30,10 @@ class Worker:
     def __init__(self, jobs: BinaryIO, replies: BinaryIO) -> None:
         self._jobs, self._replies = jobs, replies
         self._setup = msgspec.json.decode(jobs.readline(), type=Setup)
+        self._loaded = False
 
     def run(self) -> None:
         _set_environment(self._setup)
-        install_sources(self._setup.patched_sources)
         if self._setup.sglang_root:
             _import_sglang_from(self._setup.sglang_root)
         self._load(everything=not self._setup.lane.real)
@@ -45,12 +47,21 @@ class Worker:
         self._replies.write(msgspec.json.encode(message) + b"\n")
         self._replies.flush()
 
+    def _patch(self) -> None:
+        sources = msgspec.json.decode(Path(self._setup.patches_file).read_bytes())
+        install_sources(sources)
+        # FA4's cache is keyed on its files, which a patch leaves unchanged.
+        if any("/cute/" in path for path in sources):
+            os.environ["FLASH_ATTENTION_CUTE_DSL_CACHE_ENABLED"] = "0"
+
     def _load(self, *, everything: bool) -> None:
         try:
+            self._patch()
             for module in _BEFORE_CUDA:
                 importlib.import_module(module)
-            if everything:
+            if everything and not self._loaded:
                 _load_backends(self._setup)
+                self._loaded = True
         except Exception as error:
             traceback.print_exc()
             self._send(Unusable(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"))
@@ -58,10 +69,10 @@ class Worker:
 
     def _serve(self) -> NoReturn:
         try:
-            if self._setup.lane.real:
-                self._load(everything=True)
+            self._load(everything=True)
             from specdiff.harness.execute import execute
 
+            gc.freeze()  # SGLang collects garbage at each capture, which would scan every module.
             self._send(Ready(os.getpid()))
             while line := self._jobs.readline():
                 self._send(Started())
@@ -91,7 +102,7 @@ class Worker:
 def _set_environment(setup: Setup) -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    os.environ.update(OMP_NUM_THREADS="1", PYTORCH_NVML_BASED_CUDA_CHECK="1")
+    os.environ.update(OMP_NUM_THREADS="1", PYTORCH_NVML_BASED_CUDA_CHECK="1", TQDM_DISABLE="1")
     # Compiling SGLang's few torch.compile helpers would take longer than a whole search.
     os.environ.setdefault("TORCHDYNAMO_DISABLE", "1")
     if not setup.lane.real:
@@ -101,9 +112,6 @@ def _set_environment(setup: Setup) -> None:
             TORCHDYNAMO_DISABLE="1",
             SGLANG_FLASHINFER_WORKSPACE_SIZE="1024",
         )
-    elif any("/cute/" in path for path in setup.patched_sources):
-        # FA4's cache is keyed on its files, which a patch leaves unchanged.
-        os.environ["FLASH_ATTENTION_CUTE_DSL_CACHE_ENABLED"] = "0"
     else:
         os.environ.setdefault("FLASH_ATTENTION_CUTE_DSL_CACHE_ENABLED", "1")
         os.environ.setdefault("FLASH_ATTENTION_CUTE_DSL_CACHE_DIR", str(cache_dir() / "fa4"))

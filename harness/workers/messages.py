@@ -12,7 +12,8 @@ class Setup(msgspec.Struct, frozen=True):
     lane: Lane
     backends: tuple[str, ...]
     sglang_root: str | None
-    patched_sources: dict[str, str]  # by file path
+    # A JSON file of patched texts by path. Each new child of a worker reads it again.
+    patches_file: str = ""
     launcher: tuple[str, ...] = ()  # a command to run the worker under
 
 
@@ -32,7 +33,7 @@ class Started(msgspec.Struct, frozen=True, tag=True):
 class Outcome(msgspec.Struct, frozen=True, tag=True):
     """`cause` is alike for failures of one kind: grouping and shrinking go by it."""
 
-    verdict: Literal["pass", "fail", "crash", "error"]
+    verdict: Literal["pass", "fail", "crash", "unsupported", "error"]
     oracle: str | None = None
     cause: str = ""
     message: str = ""

@@ -1,16 +1,35 @@
 """Spreads jobs over workers."""
 
 import select
+import tempfile
 import time
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
+import msgspec
+
+from specdiff.cases.files import write_json
 from specdiff.harness.workers.messages import Job, Outcome, Setup
 from specdiff.harness.workers.process import WorkerProcess
 
 
 class Pool:
-    def __init__(self, setup: Setup, size: int, timeout: float) -> None:
-        self._workers = [WorkerProcess(setup, timeout) for _ in range(size)]
+    def __init__(self, setup: Setup, size: int, timeout: float, sources: dict[str, str]) -> None:
+        # Also the workers' temporary folder: they are killed, and cannot clean up.
+        self._scratch = tempfile.TemporaryDirectory(prefix="specdiff-", ignore_cleanup_errors=True)
+        self._patches, self._sources = Path(self._scratch.name, "patches.json"), sources
+        write_json(self._patches, sources)
+        setup = msgspec.structs.replace(setup, patches_file=str(self._patches))
+        self._workers = [WorkerProcess(setup, timeout, self._scratch.name) for _ in range(size)]
+
+    def patch(self, sources: dict[str, str]) -> None:
+        """From now on jobs run on these sources, in new processes forked from the warm ones."""
+        if sources != self._sources:
+            self.wait_until_ready()
+            write_json(self._patches, sources)
+            self._sources = sources
+            for worker in self._workers:
+                worker.renew()
 
     def wait_until_ready(self) -> None:
         while not all(worker.idle for worker in self._workers):
@@ -47,6 +66,7 @@ class Pool:
     def close(self) -> None:
         for worker in self._workers:
             worker.close()
+        self._scratch.cleanup()
 
     def _poll(self) -> list[tuple[WorkerProcess, Outcome]]:
         patience = min(worker.deadline for worker in self._workers) - time.monotonic()

@@ -31,8 +31,8 @@ _decode = msgspec.json.Decoder(Message).decode
 class WorkerProcess:
     """Runs one job at a time. Whatever becomes of the process, the job gets an outcome."""
 
-    def __init__(self, setup: Setup, timeout: float) -> None:
-        self._setup, self._timeout = setup, timeout
+    def __init__(self, setup: Setup, timeout: float, scratch: str) -> None:
+        self._setup, self._timeout, self._scratch = setup, timeout, scratch
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - closed in close()
         self.job: Job | None = None
         self._partial: bytes
@@ -66,6 +66,13 @@ class WorkerProcess:
         message = f"no answer after {self._timeout:g} s (see --timeout)"
         return self._restart(Outcome("crash", "crash", "hang", message, seconds=self._timeout))
 
+    def renew(self) -> None:
+        """Replaces an idle worker's child with one that has run nothing."""
+        assert self._child
+        os.kill(self._child, signal.SIGKILL)
+        self._expect_death = True
+        self._await_child()
+
     def close(self) -> None:
         self._kill()
         self._log.close()
@@ -77,6 +84,7 @@ class WorkerProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
+            env=os.environ | {"TMPDIR": self._scratch},
             start_new_session=True,
         )
         self._partial = b""

@@ -14,6 +14,7 @@ from sglang.srt.model_executor.model_runner_components import cuda_graph_setup
 from sglang.srt.model_executor.runner import decode_cuda_graph_runner
 from sglang.srt.model_executor.runner_backend.full_cuda_graph_backend import FullCudaGraphBackend
 from sglang.srt.speculative import eagle_utils, eagle_worker_v2
+from sglang.srt.utils import common
 
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.graphs import Graph
@@ -25,6 +26,7 @@ def emulate_loop(architecture: Architecture) -> None:
     for module in ("sglang.srt.server_args", "sglang.srt.arg_groups.overrides"):
         pretend_hardware(module, architecture)
     speculative_hook._disable_overlap_schedule_for_cpu = lambda server_args: None
+    common.parse_lscpu_topology = lambda: [(0, 0, 0, 0)]  # It would run lscpu twenty times.
     eagle_worker_v2._is_cuda = True
     # SGLang's Triton tree kernels stand in for its CUDA ones. The flag also forces greedy sampling.
     eagle_utils._is_xpu = True

@@ -122,7 +122,8 @@ def serving(kind: type, flags: dict[str, object], models: ToyModels, log: CallLo
 @cache
 def _share_process_groups() -> None:
     """A process can build them only once."""
-    build, built = bootstrap._init_parallel_groups, []
+    build = bootstrap._init_parallel_groups
+    built: list[object] = []
 
     def build_once(*args: object, **kwargs: object) -> None:
         if not built:

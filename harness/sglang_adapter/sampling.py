@@ -1,0 +1,85 @@
+"""Takes trials through SGLang's `eagle_sample`, with their own coins."""
+
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import torch
+from sglang.srt.model_executor.forward_batch_info import ForwardMode
+from sglang.srt.speculative import eagle_utils
+
+from specdiff.harness.backends.record import Backend
+from specdiff.harness.faults import Fake, HarnessFault, under_test
+from specdiff.harness.lane import Lane
+from specdiff.harness.loop.trials import Trials
+from specdiff.harness.sglang_adapter.batches import verify_input
+from specdiff.harness.sglang_adapter.runner import server_args_for
+from specdiff.reference.speculation import Tree
+
+
+class SamplingInfo(Fake):
+    """Temperature 1 and nothing else."""
+
+    is_all_greedy = need_top_k_sampling = need_top_p_sampling = need_min_p_sampling = False
+    acc_additive_penalties = acc_scaling_penalties = logit_bias = sampling_seed = None
+
+    def __init__(self, size: int) -> None:
+        self.temperatures = torch.ones(size, 1)
+
+
+def run(backend: Backend, trials: Trials, lane: Lane) -> list[list[int]]:
+    """Each trial's accepted tokens and bonus."""
+    case, trees = trials.case, [trial.tree for trial in trials.trials]
+    with server_args_for(backend, case, lane.device), torch.device(lane.device):
+        tokens = [node[-1] if node else 0 for tree in trees for node in tree.nodes]
+        drafted = verify_input(
+            case, draft_token=torch.tensor(tokens), custom_mask=None, positions=None
+        )
+        drafted.retrieve_index = torch.arange(len(tokens)).view(len(trees), -1)
+        links = torch.tensor(list(map(_links, trees))).transpose(0, 1).contiguous()
+        drafted.retrieve_next_token, drafted.retrieve_next_sibling = links
+        if case.rejection:
+            drafted.draft_probs = torch.tensor(
+                [list(map(trials.draft, t.nodes[:-1])) for t in trees]
+            )
+        logits = torch.tensor([trials.target(node) for tree in trees for node in tree.nodes]).log()
+        coins = (
+            torch.tensor([trial.coins for trial in trials.trials]),
+            torch.tensor([trial.last_coin for trial in trials.trials]),
+        )
+        batch = SimpleNamespace(
+            device=lane.device,
+            forward_mode=ForwardMode.TARGET_VERIFY,
+            seq_lens=torch.ones(len(trees), dtype=torch.int64),
+            sampling_info=SamplingInfo(len(trees)),
+        )
+        with (
+            mock.patch.object(eagle_utils, "_verify_coins", return_value=coins) as tossed,
+            mock.patch(
+                "sglang.srt.distributed.get_tp_group", return_value=SimpleNamespace(world_size=1)
+            ),
+            mock.patch.multiple(eagle_utils, _is_xpu=False, _is_cuda=True),
+            under_test(),
+        ):
+            predicted, counts, places = eagle_utils.eagle_sample(
+                drafted, batch, SimpleNamespace(next_token_logits=logits)
+            )
+    if not tossed.called:
+        raise HarnessFault("eagle_sample took its greedy branch, so the sampler did not run")
+    rows = zip(predicted[places].tolist(), counts.tolist(), strict=True)
+    return [row[:count] for row, count in rows]
+
+
+def _links(tree: Tree) -> list[list[int]]:
+    """Each node's first child and next sibling, or -1."""
+
+    def first(nodes: list[Any]) -> int:
+        return tree.nodes.index(nodes[0]) if nodes else -1
+
+    def later_siblings(at: int) -> list[Any]:
+        return [n for n in tree.nodes[at + 1 :] if at and n[:-1] == tree.nodes[at][:-1]]
+
+    return [
+        [first(tree.children(node)) for node in tree.nodes],
+        [first(later_siblings(at)) for at in range(len(tree.nodes))],
+    ]
