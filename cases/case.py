@@ -14,7 +14,8 @@ Execution = Literal["eager", "graph"]
 SPECULATIVE_MODES = frozenset({Mode.TARGET_VERIFY, Mode.DRAFT_DECODE, Mode.DRAFT_EXTEND_V2})
 PREFILL_MODES = frozenset({Mode.EXTEND, Mode.MIXED, Mode.SPLIT_PREFILL})
 # Modes in which a request states its own number of new tokens.
-EXTENDING_MODES = PREFILL_MODES | {Mode.DLLM_EXTEND}
+EXTENDING_MODES = PREFILL_MODES | {Mode.DLLM_EXTEND, Mode.DRAFT_EXTEND}
+DRAFT_MODES = frozenset({Mode.DRAFT_DECODE, Mode.DRAFT_EXTEND, Mode.DRAFT_EXTEND_V2})
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -55,6 +56,7 @@ class Case(Record, frozen=True):
     chunk: int = 0
     full_layers: bool = False
     swa_pool: bool = False
+    swa_target: bool = False
     sinks: bool = False
     softcap: int = 0
     bidirectional: bool = False

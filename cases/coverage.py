@@ -9,13 +9,14 @@ from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 TRAITS = (
     *("window>0", "swa_pool=1", "full_layers=1", "chunk>0", "sinks=1", "softcap>0"),
     *("kv_dtype=fp8_e4m3", "unequal_heads=1", "bidirectional=1", "mla=1", "kv_capacity>0"),
-    *("overshoot>0", "late_tree=1"),
+    *("overshoot>0", "late_tree=1", "swa_target=1"),
 )
 EXECUTIONS = ("execution=graph", "execution=eager")
 TREES = ("topk>1", "topk=1")
 PAGES = ("page_size>1", "page_size=1")
 PLAIN = Where.parse(
     "window=0,chunk=0,sinks=0,softcap=0,kv_dtype=auto,unequal_heads=0,mla=0,overshoot=0,late_tree=0"
+    ",swa_target=0"
 )
 # Speculative tokens that cross several page boundaries: too rare to leave to chance.
 ACROSS_PAGES = "page_size=2,steps>=5"

@@ -43,6 +43,7 @@ FIELDS = (
     *("execution", "window", "chunk", "sinks", "softcap", "dtype", "kv_dtype", "head_dim"),
     *("v_head_dim", "mla", "kv_capacity", "q_heads", "kv_heads", "group_size", "unequal_heads"),
     *("full_layers", "swa_pool", "prefix_len", "overlap", "prefill_chunk", "rejection"),
+    "swa_target",
     *("local", "bidirectional", "host_lens", "late_tree", "padding", "spare", "overshoot"),
 )
 # Known only once the batches are drawn.

@@ -1,6 +1,7 @@
 """Draws a mode's batches on a deployment, aiming at edges."""
 
 from specdiff.cases.case import (
+    DRAFT_MODES,
     EXTENDING_MODES,
     PREFILL_MODES,
     SPECULATIVE_MODES,
@@ -14,6 +15,7 @@ from specdiff.cases.features import BATCH_FIELDS
 from specdiff.cases.histories import draw_history, draw_server
 from specdiff.cases.validity import (
     CONTEXT_MARGIN,
+    EAGER_MODES,
     KV_CAPACITY_RULE,
     MAX_BATCH_SIZE,
     MAY_SPECULATE,
@@ -101,19 +103,21 @@ def _with_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where)
     case = deployment.replace(mode=mode)
     encoder = mode == Mode.EXTEND and bool(steer.trait("bidirectional"))
     may_speculate = mode in MAY_SPECULATE and not encoder
-    speculates = mode in SPECULATIVE_MODES or (
+    speculates = mode in SPECULATIVE_MODES | DRAFT_MODES or (
         may_speculate
         and (steer.demands("topk", "steps", "draft_tokens") or steer.chooser.chance(40))
     )
     if not speculates:
         case = case.replace(topk=0, steps=0, draft_tokens=0)
-    executions = ("eager",) if mode in PREFILL_MODES else ("eager", "graph")
+    executions = ("eager",) if mode in EAGER_MODES else ("eager", "graph")
     speculative = case.judged_mode in SPECULATIVE_MODES
     case = case.replace(
         bidirectional=encoder or mode == Mode.DLLM_EXTEND,
         execution=steer.pick("execution", executions),
         host_lens=speculative and bool(steer.trait("host_lens", percent=35)),
     )
+    if mode in DRAFT_MODES and not (case.swa_pool or case.mla):
+        case = case.replace(swa_target=bool(steer.trait("swa_target")))
     if (mode, case.execution) == (Mode.TARGET_VERIFY, "graph"):
         case = case.replace(late_tree=bool(steer.trait("late_tree")))
     if steer.demands("kv_capacity") and not (case.mla and mode in PREFILL_MODES):
@@ -168,6 +172,9 @@ def _batch(case: Case, size: int, longest: int, block: int, chooser: Chooser) ->
     for index, length in enumerate(lengths):
         if case.mode == Mode.DLLM_EXTEND:
             prefix, extend = (length - 1) // block * block, block
+        elif case.mode == Mode.DRAFT_EXTEND:
+            extend = chooser.integer(1, case.steps + 1)
+            prefix = max(1, length - extend)
         elif case.mode in EXTENDING_MODES:
             extend = 1 if index >= size - decoding else _extend(case, length, size, chooser)
             prefix = length - extend

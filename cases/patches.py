@@ -5,6 +5,7 @@ from pathlib import Path
 from specdiff.cases.case import Case, Record
 from specdiff.cases.errors import unknown
 from specdiff.cases.files import read_yaml
+from specdiff.cases.known import Oracle
 
 REVERTS_DIR = Path(__file__).parent / "reverts"
 
@@ -28,15 +29,23 @@ class PatchFile(Record, frozen=True):
     patches: tuple[Patch, ...]
 
 
+class Variant(Record, frozen=True):
+    """`guards` removes the assertions that came with the fix."""
+
+    patches: tuple[Patch, ...]
+    guards: tuple[Patch, ...] = ()
+
+
 class Revert(Record, frozen=True):
-    """Undoes one historical fix. `guards` removes the assertions that came with it."""
+    """Undoes one historical fix, by the first of its variants that applies."""
 
     format: int
     bug: str
     backend: str
+    oracle: Oracle  # the one that sees `case` fail when emulated
     case: Case
-    patches: tuple[Patch, ...]
-    guards: tuple[Patch, ...] = ()
+    variants: tuple[Variant, ...]
+    gpu_class: str | None = None  # if the backend needs one
 
 
 def load_patches(path: Path) -> tuple[Patch, ...]:
@@ -44,7 +53,7 @@ def load_patches(path: Path) -> tuple[Patch, ...]:
 
 
 def revert_names() -> list[str]:
-    return sorted(path.stem for path in REVERTS_DIR.glob("*.yaml"))
+    return sorted((path.stem for path in REVERTS_DIR.glob("*.yaml")), key=lambda n: (len(n), n))
 
 
 def load_revert(name: str) -> Revert:

@@ -21,6 +21,7 @@ _FIELD_GROUPS = (
     ("window", "chunk", "full_layers", "swa_pool"),
     ("full_layers", "swa_pool"),
     ("swa_pool",),
+    ("swa_target",),
     ("sinks",),
     ("softcap",),
     ("bidirectional",),

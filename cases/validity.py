@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from specdiff.cases.case import (
+    DRAFT_MODES,
     EXTENDING_MODES,
     PREFILL_MODES,
     SPECULATIVE_MODES,
@@ -17,7 +18,14 @@ from specdiff.reference.modes import Mode
 
 # The scheduler stops a request this many tokens short of the context length.
 CONTEXT_MARGIN = 2
-MAY_SPECULATE = SPECULATIVE_MODES | {Mode.EXTEND, Mode.IDLE, Mode.LOOP, Mode.SAMPLING}
+MAY_SPECULATE = SPECULATIVE_MODES | {
+    Mode.DRAFT_EXTEND,
+    Mode.EXTEND,
+    Mode.IDLE,
+    Mode.LOOP,
+    Mode.SAMPLING,
+}
+EAGER_MODES = PREFILL_MODES | {Mode.DRAFT_EXTEND}
 MLA_HEAD_DIM, MLA_VALUE_DIM = 576, 512
 KV_CAPACITY_RULE = "kv_capacity is for MLA prefill, and at least the number of requests"
 
@@ -121,6 +129,9 @@ def _model_checks(case: Case) -> Checks:
         not case.swa_pool or (case.window and case.full_layers),
         ("swa_pool needs a window and full_layers"),
     )
+    if case.swa_target:
+        drafts = case.mode in DRAFT_MODES and not (case.swa_pool or case.mla)
+        yield drafts, "swa_target is for a draft mode with neither swa_pool nor mla"
     if case.kv_capacity:
         expands = case.mla and case.mode in PREFILL_MODES
         yield expands and case.kv_capacity >= len(case.requests), KV_CAPACITY_RULE
@@ -147,7 +158,10 @@ def _model_checks(case: Case) -> Checks:
 
 def _speculation_checks(case: Case) -> Checks:
     if not case.topk:
-        yield case.mode not in SPECULATIVE_MODES, f"{case.mode} needs topk, steps and draft_tokens"
+        yield (
+            case.mode not in SPECULATIVE_MODES | DRAFT_MODES,
+            f"{case.mode} needs topk, steps and draft_tokens",
+        )
         yield not (case.steps or case.draft_tokens), "steps and draft_tokens need topk"
     else:
         yield case.mode in MAY_SPECULATE, f"{case.mode} runs without speculation: leave topk out"
@@ -175,7 +189,7 @@ def _execution_checks(case: Case) -> Checks:
         ("late_tree is for target_verify in a graph"),
     )
     if case.execution == "graph":
-        yield case.mode not in PREFILL_MODES, f"{case.mode} runs eagerly"
+        yield case.mode not in EAGER_MODES, f"{case.mode} runs eagerly"
     else:
         yield not (case.padding or case.earlier), "padding and earlier need graph execution"
 
@@ -204,6 +218,9 @@ def _request_checks(case: Case, request: Request, first: Request) -> Checks:
             request.prefix >= 1 and not request.extend,
             (f"{case.mode} needs a prefix of 1 or more, and no extend"),
         )
+    if case.mode == Mode.DRAFT_EXTEND:
+        accepted = request.prefix and request.extend <= case.steps + 1
+        yield accepted, "draft_extend adds up to steps + 1 tokens to a prefix"
     if case.mode == Mode.DLLM_EXTEND:
         block = case.requests[0].extend
         yield (

@@ -1,5 +1,6 @@
 """The one engine behind the command line and pytest: cases in, results out."""
 
+import dataclasses
 import shlex
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -11,9 +12,9 @@ from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError
 from specdiff.cases.features import features
 from specdiff.cases.known import load_known_issues
-from specdiff.cases.patches import load_patches, load_revert
+from specdiff.cases.patches import load_patches
 from specdiff.cases.validity import problem
-from specdiff.harness.backends.record import SGLANG_DRIVER
+from specdiff.harness.backends.record import SGLANG_DRIVER, Backend
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS, find_backend, require_known
 from specdiff.harness.machine import (
     choose_lane,
@@ -21,6 +22,7 @@ from specdiff.harness.machine import (
     package_versions,
     sanitizer_command,
 )
+from specdiff.harness.patching.reverts import revert_patches
 from specdiff.harness.patching.sources import patched_sources
 from specdiff.harness.settings import DEFAULT_TIMEOUT, Search, Target
 from specdiff.harness.sglang_source import find_sglang
@@ -40,14 +42,9 @@ class Engine:
         self.notices = [f"emulating, because {why_emulated}"] if why_emulated else []
         self.backends = self._usable(tuple(backends))
         issues = load_known_issues(map(Path, target.ledgers))
-        revert = load_revert(target.revert) if target.revert else None
-        self.notices += [f"the bug that comes back: {revert.bug}"] if revert else []
-        if target.keep_guards and not revert:
+        if target.keep_guards and not target.revert:
             raise UsageError("--keep-guards has no revert to apply to; add --revert-pr N")
-        patches = (
-            [*revert.patches, *(() if target.keep_guards else revert.guards)] if revert else []
-        )
-        patches += [patch for path in target.patches for patch in load_patches(Path(path))]
+        patches = [patch for path in target.patches for patch in load_patches(Path(path))]
 
         uses_sglang = any(find_backend(name).driver == SGLANG_DRIVER for name in self.backends)
         self.sglang = find_sglang(target.sglang) if uses_sglang else None
@@ -56,6 +53,11 @@ class Engine:
         self.known_issues = [
             i for i in issues if i.is_live(version, lane.architecture, lane.kernels)
         ]
+        self._absent_modes = self.sglang.absent_modes() if self.sglang else frozenset()
+        if target.revert:
+            bug, reverting = revert_patches(target.revert, self.sglang, target.keep_guards)
+            self.notices.append(f"the bug that comes back: {bug}")
+            patches = reverting + patches
         launcher = sanitizer_command(lane) if target.sanitize else ()
         self.sources = patched_sources(patches, root)
         self._setup = Setup(lane, self.backends, str(root) if root else None, launcher=launcher)
@@ -98,8 +100,15 @@ class Engine:
     def run(self, jobs: Iterable[Job]) -> Iterator[Result]:
         return (self.judge(job, outcome) for job, outcome in self.start().run(jobs))
 
+    def backend(self, name: str) -> Backend:
+        backend = find_backend(name)
+        in_sglang = backend.driver == SGLANG_DRIVER
+        return (
+            dataclasses.replace(backend, absent_modes=self._absent_modes) if in_sglang else backend
+        )
+
     def refuse(self, job: Job) -> Result | None:
-        reason = find_backend(job.backend).refusal(job.case, self.lane.architecture)
+        reason = self.backend(job.backend).refusal(job.case, self.lane.architecture)
         return self._result(job, verdict="unsupported", message=reason) if reason else None
 
     def judge(self, job: Job, outcome: Outcome) -> Result:

@@ -2,8 +2,9 @@
 
 from collections import Counter
 
+from specdiff.cases.patches import Revert
 from specdiff.harness.shrink import Finding
-from specdiff.reports.records import Result
+from specdiff.reports.records import Result, RevertCheck
 
 LOOP_EVENTS = (
     *("all accepted", "later branches", "retractions", "late results", "prefill chunks"),
@@ -41,3 +42,28 @@ def describe_events(events: Counter[str], steps: int) -> str:
     if never := [name for name in (*lengths, *LOOP_EVENTS) if not events[name]]:
         lines.append(f"never happened: {', '.join(never)}")
     return "\n".join(lines)
+
+
+def describe_revert(name: str, revert: Revert) -> str:
+    return f"{name:<6} {revert.backend} {revert.case.mode}, seen by {revert.oracle}: {revert.bug}"
+
+
+def describe_check(check: RevertCheck) -> str:
+    search = ""
+    if check.searched:
+        found = check.seconds is not None
+        search = (
+            f", found after {check.cases} cases and {check.seconds:.1f} s"
+            if found
+            else ", not found"
+        )
+    heading = f"{check.verdict.upper()} {check.name}: {check.backend} {check.mode}"
+    return f"{heading}, {check.kernels} kernels{search}\n  {check.message.splitlines()[0]}"
+
+
+def describe_checks(checks: list[RevertCheck]) -> str:
+    line = f"{sum(check.verdict == 'pass' for check in checks)} of {len(checks)} reverts pass"
+    if searched := [check for check in checks if check.searched]:
+        found = sum(check.seconds is not None for check in searched)
+        line += f"; the blind search found {found} of {len(searched)}"
+    return line

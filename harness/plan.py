@@ -54,7 +54,7 @@ class Plan:
             if case := case or self._draw([mode], cell, label):
                 cases.append(case)
         covered = set().union(*map(coverage.pairs_in, cases))
-        with_traits = [mode for mode in self.modes if mode in SINGLE_FORWARD_MODES]
+        with_traits: list[Mode] = [mode for mode in self.modes if mode in SINGLE_FORWARD_MODES]
         for pair in coverage.all_pairs(with_traits) if with_traits else ():
             if pair in covered:
                 continue

@@ -8,7 +8,6 @@ import msgspec
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.where import Where
-from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.engine import Engine
 from specdiff.harness.plan import Plan
 from specdiff.harness.settings import Search
@@ -24,7 +23,7 @@ class Campaign:
         self._engine, self._search = engine, search
         where, modes = Where.parse(search.where), list(search.modes or SINGLE_FORWARD_MODES)
         self.plans = [
-            Plan(find_backend(name), engine.lane.architecture, modes, where, search.seed)
+            Plan(engine.backend(name), engine.lane.architecture, modes, where, search.seed)
             for name in search.backends or engine.backends
         ]
         if not any(plan.modes or plan.refused for plan in self.plans):

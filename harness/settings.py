@@ -33,6 +33,11 @@ HELP = {
     "keep_guards": "Keep the assertions that came with the reverted fix.",
     "patch": "Apply a source_patcher YAML file, in memory. May be repeated.",
     "sanitize": "Run under compute-sanitizer, which names a kernel's illegal access.",
+    "check": "Prove that each applies, and that its case fails with it and passes without.",
+    "search": "Also time a blind search for each, with only its backend and mode given.",
+    "seeds": "Search with this many seeds, and take the median.",
+    "from": "The oldest release to try. Default: the oldest that specdiff can drive.",
+    "to": "The newest release to try. Default: the latest.",
     "timeout": "Seconds after which a case counts as hung.",
 }
 DEFAULT_TIMEOUT = 600.0  # A case may have to compile a kernel.

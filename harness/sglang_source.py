@@ -12,10 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
+from packaging.version import Version
 
 from specdiff.cases.errors import UsageError
+from specdiff.reference.modes import Mode
 
 DEFAULT_RELEASE = "0.5.17"
+OLDEST_RELEASE = "0.5.12.post1"
 _RELEASE = re.compile(r"v?(\d+(\.\d+)+(rc\d+|\.post\d+)?)")
 
 
@@ -23,6 +26,26 @@ _RELEASE = re.compile(r"v?(\d+(\.\d+)+(rc\d+|\.post\d+)?)")
 class SGLangSource:
     root: Path  # the folder that holds the `sglang` package
     version: str
+
+    def text(self, path: str) -> str:
+        """A file under `sglang/srt`; empty if there is none."""
+        file = self.root / "sglang" / "srt" / path
+        return file.read_text(encoding="utf-8") if file.exists() else ""
+
+    def absent_modes(self) -> frozenset[Mode]:
+        files = ("forward_mode.py", "forward_batch_info.py")
+        source = "".join(self.text(f"model_executor/{name}") for name in files)
+        present = {
+            name.lower() for name in re.findall(r"^ +(\w+) = (?:auto\(\)|\d+)", source, re.M)
+        }
+        if "def publish(" in self.text("runtime_context.py"):
+            present |= {Mode.LOOP, Mode.SAMPLING}
+        return frozenset(mode for mode in Mode if mode not in {*present, Mode.DRAFT_DECODE})
+
+    def toggles(self) -> dict[str, str]:
+        """The YAML of SGLang's own reverts, by pull request."""
+        source = self.text("debug_utils/pr_fix_toggle.py")
+        return dict(re.findall(r'^_PR_REVERT_YAML_(\d+) = """(.*?)"""', source, re.M | re.S))
 
 
 def cache_dir() -> Path:
@@ -53,6 +76,16 @@ def locate_sglang(choice: str | None) -> SGLangSource:
     if installed and installed.version == release[1]:
         return installed
     return SGLangSource(cache_dir() / "sglang" / release[1], release[1])
+
+
+def published_releases() -> list[str]:
+    """Those that specdiff can drive, oldest first. Without an index, those in the cache."""
+    command = [sys.executable, "-m", "pip", "index", "versions", "sglang"]
+    listing = subprocess.run(command, capture_output=True, text=True).stdout
+    cached = (path.name for path in (cache_dir() / "sglang").glob("*"))
+    names = {*re.split(r"[,\s]+", listing.partition("Available versions:")[2]), *cached}
+    releases = [name for name in names if _RELEASE.fullmatch(name)]
+    return sorted((r for r in releases if Version(r) >= Version(OLDEST_RELEASE)), key=Version)
 
 
 def _installed() -> SGLangSource | None:

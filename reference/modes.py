@@ -12,6 +12,7 @@ class Mode(StrEnum):
     TARGET_VERIFY = "target_verify"
     DRAFT_DECODE = "draft_decode"
     DRAFT_EXTEND_V2 = "draft_extend_v2"
+    DRAFT_EXTEND = "draft_extend"
     SPLIT_PREFILL = "split_prefill"
     DLLM_EXTEND = "dllm_extend"
     IDLE = "idle"

@@ -53,7 +53,7 @@ def tokens_of(
 ) -> Tokens:
     """The shape that `mode` gives to `new` tokens. `tree` holds the parents of nodes 1, 2, ..."""
     match mode:
-        case Mode.EXTEND | Mode.DECODE | Mode.MIXED | Mode.DRAFT_EXTEND_V2:
+        case Mode.EXTEND | Mode.DECODE | Mode.MIXED | Mode.DRAFT_EXTEND | Mode.DRAFT_EXTEND_V2:
             return Tokens(prefix, new)
         case Mode.SPLIT_PREFILL | Mode.PREBUILT:
             # Neither running layers apart nor where the prefix was computed changes the answer.

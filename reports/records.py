@@ -50,3 +50,23 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     architecture: str
     versions: dict[str, str]
     options: dict[str, Any]
+
+
+class RevertCheck(msgspec.Struct, frozen=True, kw_only=True):
+    """One entry of reverts.json. `cases` and `seconds` are a search's, to its first failure."""
+
+    name: str
+    bug: str
+    backend: str
+    mode: str
+    kernels: Literal["real", "emulated"]
+    verdict: Literal["pass", "fail", "unsupported"]
+    message: str  # the reverted case's failure, or why the check did not pass
+    searched: bool = False
+    cases: int | None = None
+    seconds: float | None = None
+
+
+class RevertChecks(msgspec.Struct, frozen=True):
+    format: int
+    reverts: list[RevertCheck]

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from specdiff.cases.errors import UsageError
-from specdiff.cases.files import convert, read_json, write_json
-from specdiff.reports.records import Result, Run
+from specdiff.cases.files import FORMAT, convert, read_json, write_json
+from specdiff.reports.records import Result, RevertCheck, RevertChecks, Run
 
 
 class RunFolder:
@@ -57,6 +57,14 @@ class RunFolder:
     def drop_unfinished_line(self) -> None:
         data = self._results.read_bytes()
         os.truncate(self._results, data.rfind(b"\n") + 1)
+
+    def save_revert_checks(self, checks: list[RevertCheck]) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        write_json(self.path / "reverts.json", RevertChecks(FORMAT, checks))
+
+    def revert_checks(self) -> list[RevertCheck]:
+        path = self.path / "reverts.json"
+        return read_json(path, RevertChecks).reverts if path.exists() else []
 
     def save_failure(self, result: Result) -> Path:
         """The result itself is the case file, so it also says what went wrong."""

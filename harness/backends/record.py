@@ -48,6 +48,8 @@ class Backend:
     splits_rope: bool = True
     # False for one that is only known by its name in SGLang's registry.
     has_record: bool = True
+    # Modes that the SGLang under test does not have.
+    absent_modes: frozenset[Mode] = frozenset()
     # For a hybrid: its prefill and its decode backend.
     phases: "tuple[Backend, Backend] | None" = None
 
@@ -58,6 +60,8 @@ class Backend:
         return self.phases[case.judged_mode in (Mode.DECODE, Mode.DRAFT_DECODE)]
 
     def refusal(self, case: Case, architecture: Architecture) -> str | None:
+        if case.mode in self.absent_modes:
+            return f"this SGLang has no {case.mode} mode that specdiff can drive"
         if case.mode not in SINGLE_FORWARD_MODES and self.driver != SGLANG_DRIVER:
             return "only SGLang's backends come with its scheduler and sampler"
         if case.mode == Mode.SAMPLING:

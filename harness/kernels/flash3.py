@@ -94,6 +94,8 @@ def flash_attn_varlen_func(
 def flash_attn_with_kvcache(*args: Any, **kwargs: Any) -> Tensor | tuple[Tensor, Tensor]:
     named = _named(args, kwargs)
     wants_lse, schedule = named.pop("return_softmax_lse", 0), named.pop("scheduler_metadata", None)
+    batched = named["q"].dim() == 4 or named.get("cu_seqlens_q") is not None
+    refuse_unless(batched, "without cu_seqlens_q, q must have four dimensions", IndexError)
     launch = launch_of(**named)
     others = {name: value for name, value in named.items() if name not in _MODELLED}
     not_modelled("FA3", **others, unpaged_calls=launch is None)

@@ -23,7 +23,6 @@ class Holding:
     """A request's row of the request table."""
 
     allocated: int
-    committed: int
     from_cache: int  # leading slots that belong to the radix cache
     slots: list[int]  # the whole row
 

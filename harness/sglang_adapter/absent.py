@@ -4,6 +4,7 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import sys
+from collections.abc import Collection
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -13,15 +14,18 @@ from specdiff.harness.faults import HarnessFault
 OPTIONAL_PACKAGES = (
     *("IPython", "aiohttp", "compressed_tensors", "einops", "fastapi", "gguf"),
     *("partial_json_parser", "sentencepiece", "setproctitle", "starlette", "torchvision"),
-    *("uvicorn", "xgrammar"),
+    *("uvicorn", "xgrammar", "blake3", "jsonschema", "referencing", "tvm_ffi"),
 )
 # Always replaced when emulating. SGLang has fallbacks for sgl_kernel's other submodules, which
 # an empty module would defeat.
 KERNEL_MODULES = (
-    "sgl_kernel",
-    "sgl_kernel.flash_attn",
-    "sgl_kernel.flash_mla",
-    "sgl_kernel.kvcacheio",
+    *("sgl_fa3", "sgl_kernel", "sgl_kernel.flash_attn", "sgl_kernel.flash_mla"),
+    *("sgl_kernel.kvcacheio", "sglang.jit_kernel.dsa.cutedsl_paged_mqa_logits"),
+)
+# The scheduler imports these. They need a web framework, and the transformers that SGLang pins.
+SERVING_MODULES = (
+    "sglang.srt.entrypoints.v1_loads",
+    "sglang.srt.multimodal.exact_gpu_image_preprocess",
 )
 
 
@@ -60,13 +64,13 @@ class _EmptyModule(ModuleType):
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def __init__(self, packages: list[str]) -> None:
-        self._packages = packages
+    def __init__(self, modules: Collection[str], packages: Collection[str] = ()) -> None:
+        self._modules, self._packages = modules, packages
 
     def find_spec(
         self, fullname: str, path: object = None, target: object = None
     ) -> importlib.machinery.ModuleSpec | None:
-        if fullname in KERNEL_MODULES or fullname.partition(".")[0] in self._packages:
+        if fullname in self._modules or fullname.partition(".")[0] in self._packages:
             return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
         return None
 
@@ -86,10 +90,16 @@ def tolerate_newer_transformers() -> None:
 
 def replace_absent_packages() -> None:
     absent = [name for name in OPTIONAL_PACKAGES if importlib.util.find_spec(name) is None]
+    if importlib.util.find_spec("meteorjson") is None:  # It has orjson's interface.
+        sys.modules["meteorjson"] = importlib.import_module("orjson")
     if "torchvision" in absent:
         # transformers must find torchvision missing, not empty. SGLang's configs then still
         # register image processors with it when they are imported.
         importlib.import_module("transformers.processing_utils")
         importlib.import_module("transformers.modeling_utils")
         vars(sys.modules["transformers"])["AutoImageProcessor"] = _InertType("Absent", (Inert,), {})
-    sys.meta_path.insert(0, _Finder(absent))
+    sys.meta_path.insert(0, _Finder(KERNEL_MODULES, absent))
+
+
+def replace_serving_modules() -> None:
+    sys.meta_path.insert(0, _Finder(SERVING_MODULES))

@@ -1,6 +1,5 @@
 """Builds each mode's ForwardBatch through the functions that a server uses."""
 
-from array import array
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,13 +11,14 @@ from sglang.srt.model_executor.forward_batch_info import (
     ForwardMode,
 )
 from sglang.srt.sampling.sampling_params import SamplingParams
-from sglang.srt.speculative import eagle_info, eagle_utils, eagle_worker_common
+from sglang.srt.speculative import eagle_info
 from torch import Tensor
 
 from specdiff.cases.case import EXTENDING_MODES, Case
 from specdiff.harness.faults import Violation
 from specdiff.harness.placement import PlacedBatch
-from specdiff.harness.sglang_adapter.runner import VOCAB_SIZE, Runner
+from specdiff.harness.sglang_adapter import legacy, releases
+from specdiff.harness.sglang_adapter.runner import VOCAB_SIZE, Runner, copies_prefix_tails
 from specdiff.reference.modes import Mode
 from specdiff.reference.tokens import tokens_of
 
@@ -29,7 +29,8 @@ def sglang_modes() -> list[str]:
 
 def verify_input(case: Case, **tensors: Tensor | None) -> Any:
     unused = ("retrieve_index", "retrieve_next_token", "retrieve_next_sibling", "retrieve_cum_len")
-    return eagle_info.EagleVerifyInput(
+    return releases.call(
+        eagle_info.EagleVerifyInput,
         **dict.fromkeys((*unused, "capture_hidden_mode", "seq_lens_sum", "seq_lens_cpu")),
         **tensors,
         spec_steps=case.steps,
@@ -55,6 +56,23 @@ class _PlansElsewhere:
     def can_run_graph(self, forward_batch: object) -> bool:
         return True
 
+    can_run = can_run_graph
+
+
+class _Received(Req):  # type: ignore[misc]
+    """A request whose prompt was prefilled elsewhere. Each release has its names for the range."""
+
+    prefix_len = extend_len = extend_input_len = 0
+
+    def cover(self, start: int, end: int) -> None:
+        self.prefix_len, self.fill_ids = start, self.origin_input_ids
+        self.extend_len = self.extend_input_len = end - start
+        self.extend_range = SimpleNamespace(start=start, end=end, length=end - start)
+        self.extend_end = end
+
+    def get_fill_ids(self) -> Any:
+        return self.fill_ids
+
 
 class Batches:
     """`host_lens`: whether speculative batches carry seq_lens_cpu."""
@@ -69,25 +87,37 @@ class Batches:
         if case.judged_mode == Mode.DECODE:
             return self._decode(placed)
         batch = self._schedule(ForwardMode.DECODE, placed.rows, prefixes, self._host_lens)
-        pool, tokens = (
-            self._runner.req_to_token_pool,
-            self._zeros(len(prefixes) * case.draft_tokens),
-        )
+        runner, tokens = self._runner, self._zeros(len(prefixes) * case.draft_tokens)
+        batch.input_ids = tokens[: len(prefixes)]
         if case.mode == Mode.DRAFT_DECODE:
-            batch.spec_info = eagle_info.EagleDraftInput()
-            return eagle_worker_common.prepare_for_draft(
-                batch.spec_info, pool, batch, None, self._runner, case.topk, case.steps
-            )[0]
-        if case.mode == Mode.DRAFT_EXTEND_V2:
-            batch.out_cache_loc = self._new_slots(placed)
-            return eagle_worker_common.prepare_for_draft_extend(
-                draft_extend_input(case, len(prefixes), self._runner.device),
-                *(batch, tokens, case.draft_tokens, self._runner, _PlansElsewhere()),
-                return_hidden_states_before_norm=False,
-            )
-        batch.spec_info = verify_input(case, draft_token=tokens, **self._tree(placed))
-        worker = SimpleNamespace(model_runner=self._runner)
-        return eagle_utils.eagle_prepare_for_verify(batch.spec_info, pool, batch, worker)[0]
+            name, batch.spec_info = "prepare_for_draft", eagle_info.EagleDraftInput()
+        elif case.mode == Mode.DRAFT_EXTEND_V2:
+            name, batch.out_cache_loc = "prepare_for_draft_extend", self._new_slots(placed)
+            batch.spec_info = draft_extend_input(case, len(prefixes), runner.device)
+        else:
+            name = "prepare_for_verify"
+            batch.spec_info = verify_input(case, draft_token=tokens, **self._tree(placed))
+        prepared = releases.call(
+            releases.required(name),
+            **dict.fromkeys(
+                ("self", "draft_input", "draft_extend_input", "verify_input"), batch.spec_info
+            ),
+            batch=releases.for_the_worker(batch),
+            req_to_token_pool=runner.req_to_token_pool,
+            draft_model_runner=runner,
+            target_worker=SimpleNamespace(model_runner=runner),
+            cuda_graph_runner=_PlansElsewhere(),
+            predict=tokens,
+            topk=case.topk,
+            num_steps=case.steps,
+            num_draft_tokens=case.draft_tokens,
+            return_hidden_states_before_norm=False,
+        )
+        prepared = prepared[0] if isinstance(prepared, tuple) else prepared
+        if copies_prefix_tails(case) and not releases.draft_slots(runner.server_args):
+            pool = runner.token_to_kv_pool
+            prepared.out_cache_loc = legacy.paged_draft_slots(case, placed, pool, runner.device)
+        return prepared
 
     def idle(self, padded_rows: int) -> Any:
         """What a rank with no requests runs. Padded rows are row 0, of length 1, at slot 0."""
@@ -127,9 +157,10 @@ class Batches:
         )
 
     def _forward_batch(self, batch: Any) -> Any:
-        return ForwardBatch.init_new(
-            batch,
-            self._runner,
+        return releases.call(
+            ForwardBatch.init_new,
+            batch=releases.for_the_worker(batch),
+            model_runner=self._runner,
             capture_hidden_mode=CaptureHiddenMode.NULL,
             return_hidden_states_before_norm=False,
         )
@@ -142,6 +173,15 @@ class Batches:
         batch.extend_num_tokens = sum(batch.extend_lens)
         batch.input_ids = self._zeros(batch.extend_num_tokens)
         batch.out_cache_loc = self._new_slots(placed)
+        if self._case.mode == Mode.DRAFT_EXTEND:
+            accepted = torch.tensor(
+                batch.extend_lens, dtype=torch.int32, device=self._runner.device
+            )
+            batch.spec_info = eagle_info.EagleDraftExtendInput(
+                num_correct_drafts=accepted - 1,
+                num_accept_tokens=accepted,
+                num_accept_tokens_cpu=batch.extend_lens,
+            )
         return self._forward_batch(batch)
 
     def _decode(self, placed: PlacedBatch) -> Any:
@@ -158,13 +198,12 @@ class Batches:
         sampling = SamplingParams(temperature=0)
         sampling.normalize(None)
         for index, request in enumerate(placed.requests):
-            prompt = array("q", bytes(8 * request.prefix))
-            req = Req(str(index), "", prompt, sampling, vocab_size=VOCAB_SIZE)
-            req.req_pool_idx = placed.rows[index]
+            prompt = releases.token_ids([0] * request.prefix)
+            req = _Received(str(index), "", prompt, sampling, vocab_size=VOCAB_SIZE)
+            releases.kv_record(req, "req_pool_idx").req_pool_idx = placed.rows[index]
             req.output_ids.append(0)  # The prefill server sends its one sampled token along.
-            req._refresh_fill_ids()
             req.prefix_indices = placed.prefix_slots(index)[: request.shared]
-            req.set_extend_range(request.shared, request.prefix)
+            req.cover(request.shared, request.prefix)
             batch.reqs.append(req)
         batch.prepare_for_prebuilt()
         received = [placed.prefix_slots(i)[r.shared :] for i, r in enumerate(placed.requests)]
@@ -176,8 +215,7 @@ class Batches:
     def _tree(self, placed: PlacedBatch) -> dict[str, Tensor]:
         """The mask and positions, laid out as the tree kernel leaves them."""
         case, width = self._case, self._case.draft_tokens
-        owned = self._runner.attn_backend.verify_mask
-        full = owned is None or owned.mode == eagle_utils.TreeMaskMode.FULL_MASK
+        owned, full = releases.mask_buffer(self._runner.attn_backend)
         blocks, positions = [], []
         for request in placed.requests:
             tree = request.tree or range(width - 1)
@@ -188,7 +226,7 @@ class Batches:
             positions.append(tokens.positions[request.prefix :])
         bits, device = torch.cat(blocks), self._runner.device
         if owned is not None:
-            mask = owned.buffer.fill_(True)
+            mask = owned.fill_(True)
         else:
             # Without host lengths the server sizes the mask for the longest possible requests.
             largest = len(blocks) * width * (case.context_len + width)

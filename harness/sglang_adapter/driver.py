@@ -5,8 +5,6 @@ from typing import Any
 import torch
 from sglang.srt.layers.attention.attention_registry import ATTENTION_BACKENDS
 from sglang.srt.layers.attention.hybrid_attn_backend import HybridAttnBackend
-from sglang.srt.managers.overlap_utils import decide_needs_cpu_seq_lens
-from sglang.srt.mem_cache import allocation_sizing
 from sglang.srt.speculative.draft_utils import DraftBackendFactory
 from torch import Tensor
 
@@ -18,10 +16,12 @@ from specdiff.harness.kernels.taps import logging_launches
 from specdiff.harness.lane import Lane
 from specdiff.harness.observation import Cache, Observation
 from specdiff.harness.placement import PlacedBatch, Placement, slots_by_token
+from specdiff.harness.sglang_adapter import legacy, releases
 from specdiff.harness.sglang_adapter.batches import Batches
 from specdiff.harness.sglang_adapter.model import Model
 from specdiff.harness.sglang_adapter.replay import GraphRunner, Outputs, request_width
-from specdiff.harness.sglang_adapter.runner import Runner, copies_prefix_tails, server_args_for
+from specdiff.harness.sglang_adapter.runner import Runner, copies_prefix_tails
+from specdiff.harness.sglang_adapter.settings import server_args_for
 from specdiff.harness.workload import Workload
 from specdiff.reference.modes import Mode
 
@@ -42,8 +42,7 @@ class _Server:
     def __init__(self, backend: Backend, workload: Workload, server_args: Any) -> None:
         self._workload, self._server_args = workload, server_args
         case = self._case = workload.case
-        extra = allocation_sizing.get_req_to_token_extra_context_len(server_args)
-        self._columns = case.context_len + extra
+        self._columns = releases.row_width(server_args, case.context_len)
         self._placement = Placement(case, self._columns, self._reserve)
         runner = self._runner = Runner(workload, server_args, self._placement, self._columns)
         graphed = case.execution == "graph"
@@ -53,6 +52,7 @@ class _Server:
         with under_test():
             with self._guards:
                 self._attention = runner.attn_backend = self._create_backend(backend)
+            releases.share_ids(runner, self._attention)
             self._graphs = (
                 GraphRunner(case, runner, self._attention, self._model, self._guards)
                 if graphed
@@ -61,7 +61,7 @@ class _Server:
         host_lens = (
             case.host_lens
             or case.judged_mode not in SPECULATIVE_MODES
-            or decide_needs_cpu_seq_lens(server_args, [self._attention])
+            or releases.needs_host_lengths(server_args, self._attention)
         )
         self._batches = Batches(case, runner, host_lens)
 
@@ -106,7 +106,13 @@ class _Server:
             return HybridAttnBackend(
                 runner, *(ATTENTION_BACKENDS[b.name](runner) for b in backend.phases)
             )
-        factory = DraftBackendFactory(self._server_args, runner, case.topk, case.steps)
+        factory = releases.call(
+            DraftBackendFactory,
+            server_args=self._server_args,
+            draft_model_runner=runner,
+            topk=case.topk,
+            speculative_num_steps=case.steps,
+        )
         if case.mode == Mode.DRAFT_DECODE:
             return factory.create_decode_backend()
         return factory.create_draft_extend_backend()
@@ -114,7 +120,9 @@ class _Server:
     def _reserve(self, request: Request) -> int:
         slots = self._case.new_tokens(request)
         if self._case.mode == Mode.DRAFT_DECODE:
-            slots = allocation_sizing.get_alloc_len_per_decode(self._server_args)
+            slots = releases.draft_slots(self._server_args) or self._case.topk * legacy.branch_span(
+                self._case, request.prefix
+            )
         if request.prefix + slots > self._columns:
             raise Violation(
                 "bounds",

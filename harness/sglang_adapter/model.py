@@ -3,13 +3,12 @@
 from typing import Any
 
 import torch
-from sglang.srt.model_executor.forward_context import ForwardContext, forward_context
-from sglang.srt.speculative.eagle_utils import per_step_draft_out_cache_loc
 from torch import Tensor
 
 from specdiff.cases.case import PREFILL_MODES
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import Violation
+from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.mla_prefill import ExpandedMLA
 from specdiff.harness.sglang_adapter.runner import Runner
 from specdiff.harness.workload import Workload
@@ -57,7 +56,7 @@ class Model:
         if case.mode != Mode.DRAFT_DECODE:
             return [self._call(0, attention, batch)]
         slots, outputs = batch.out_cache_loc, []
-        by_step = per_step_draft_out_cache_loc(slots, batch.batch_size, case.topk, case.steps)
+        by_step = slots.view(-1, case.steps).T
         for step in range(case.steps - 1):
             # The model runner copies each step's strided slots into a buffer of its own.
             batch.out_cache_loc = by_step[step].contiguous()
@@ -84,7 +83,7 @@ class Model:
         split = self._workload.case.mode == Mode.SPLIT_PREFILL
         outputs = []
         for group in [[index] for index in layers] if split else [list(layers)]:
-            with forward_context(ForwardContext(attn_backend=attention)):
+            with releases.attending(attention, batch):
                 outputs += [self._layer(call, index, batch) for index in group]
             if split:
                 batch.split_index = group[-1] + 1

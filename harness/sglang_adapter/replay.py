@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from sglang.srt.model_executor.forward_batch_info import ForwardBatch, ForwardMode
-from sglang.srt.model_executor.runner.decode_cuda_graph_runner import build_replay_fb_view
 from sglang.srt.speculative.eagle_info import EagleDraftInput
 from torch import Tensor
 from torch.nn.functional import pad
@@ -23,6 +22,7 @@ from specdiff.harness.kernels.taps import (
     logging_launches,
     report_launches,
 )
+from specdiff.harness.sglang_adapter import legacy, releases
 from specdiff.harness.sglang_adapter.batches import draft_extend_input, verify_input
 from specdiff.harness.sglang_adapter.model import Model
 from specdiff.harness.sglang_adapter.runner import Runner
@@ -40,6 +40,8 @@ class GraphRunner:
     def __init__(
         self, case: Case, runner: Runner, attention: Any, model: Model, guards: GuardBands
     ) -> None:
+        if not hasattr(attention, "init_forward_metadata_out_graph"):
+            attention = legacy.PositionalGraphCalls(attention)
         self._case, self._runner, self._attention, self._model = case, runner, attention, model
         self._drafting = case.mode == Mode.DRAFT_DECODE
         self._mode = ForwardMode.DECODE if self._drafting else ForwardMode[case.judged_mode.name]
@@ -128,6 +130,7 @@ class GraphRunner:
             batch.spec_info = verify_input(
                 case, draft_token=None, positions=None, custom_mask=buffers.custom_mask
             )
+        releases.bind_for_capture(self._runner, batch)
         self._attention.init_forward_metadata_out_graph(batch, in_capture=True)
         captured: list[Logged] = []
 
@@ -155,21 +158,34 @@ class GraphRunner:
         buffers, real, tokens = self._buffers, batch.batch_size, size * self._width
         if batch.forward_mode.is_idle() and batch.spec_info is not None:
             batch.spec_info.custom_mask = buffers.custom_mask
-        view = build_replay_fb_view(
-            batch, buffers, size, real, tokens, self._fill, self._mode, False
+        view = releases.call(
+            releases.optional("build_replay_fb_view") or legacy.replay_view,
+            forward_batch=batch,
+            buffers=buffers,
+            bs=size,
+            raw_bs=real,
+            num_tokens=tokens,
+            seq_len_fill_value=self._fill,
+            capture_forward_mode=self._mode,
+            is_encoder_decoder=False,
+            global_num_tokens_cpu=None,
         )
         if self._drafting:
             # The draft runner pads the batch itself, all but its out_cache_loc.
-            padded = copy.copy(batch)
+            padded, view.positions = copy.copy(batch), buffers.positions[:tokens]
             names = ["seq_lens", "req_pool_indices", "positions", "seq_lens_sum", "batch_size"]
             for name in ["seq_lens_cpu", *(names if size != real else [])]:
                 setattr(padded, name, getattr(view, name))
+            if releases.optional("RunnerIds"):  # From then on it pads that too.
+                padded.out_cache_loc = buffers.out_cache_loc[: size * self._slots_per_request]
+                padded.num_padding = size - real
             return padded
         if self._case.mode == Mode.DRAFT_EXTEND_V2:
             # The draft-extend runner passes its buffers whole.
             view.req_pool_indices, view.seq_lens = buffers.req_pool_indices, buffers.seq_lens
             view.seq_lens_cpu = None if batch.seq_lens_cpu is None else buffers.seq_lens_cpu
             view.out_cache_loc = buffers.out_cache_loc[: real * self._width]
+            vars(view).pop("num_padding", None)
             for name in ("num_correct_drafts", "num_accept_tokens"):
                 counts = getattr(batch.spec_info, name)
                 setattr(batch.spec_info, name, pad(counts, (0, size - real), value=self._width))

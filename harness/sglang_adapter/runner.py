@@ -1,67 +1,23 @@
 """The model runner that backends are built on: real pools and layers, with no weights."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
-from unittest import mock
 
 import torch
 from sglang.srt.configs.model_config import AttentionArch
-from sglang.srt.dllm.config import DllmConfig
-from sglang.srt.environ import envs
 from sglang.srt.layers.radix_attention import AttentionType, RadixAttention
 from sglang.srt.mem_cache.memory_pool import MHATokenToKVPool, MLATokenToKVPool, ReqToTokenPool
 from sglang.srt.mem_cache.swa_memory_pool import SWAKVPool
-from sglang.srt.model_executor import cuda_graph_config
-from sglang.srt.runtime_context import get_context, get_parallel
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
-from specdiff.cases.case import Case
-from specdiff.harness.backends.record import Backend
+from specdiff.cases.case import DRAFT_MODES, Case
 from specdiff.harness.faults import Fake
 from specdiff.harness.placement import RESERVED_PAGES, Placement, slots_of
+from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.workload import EXPANDED_DIM, Layer, Workload
 from specdiff.reference.modes import Mode
 
 VOCAB_SIZE = 16
-
-
-@contextmanager
-def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
-    """Publishes the deployment's flags, which SGLang keeps process-wide."""
-    graphs, phase = cuda_graph_config.Backend, cuda_graph_config.PhaseConfig
-    prefill, decode = backend.phases or (backend, backend)
-    flags = get_context().override_server_args(
-        attention_backend=prefill.name,
-        decode_attention_backend=decode.name,
-        device=device,
-        page_size=case.page_size,
-        kv_cache_dtype=case.kv_dtype,
-        chunked_prefill_size=-1,
-        speculative_algorithm="EAGLE" if case.topk else None,
-        speculative_eagle_topk=case.topk or None,
-        speculative_num_steps=case.steps or None,
-        speculative_num_draft_tokens=case.draft_tokens or None,
-        **{"speculative_use_rejection_sampling": True} if case.rejection else {},
-        cuda_graph_config=cuda_graph_config.CudaGraphConfig(
-            decode=phase(backend=graphs.FULL if case.execution == "graph" else graphs.DISABLED),
-            prefill=phase(backend=graphs.DISABLED),
-        ),
-    )
-    one_gpu = get_parallel().override(
-        attn_tp_size=1, attn_cp_size=1, attn_dcp_size=1, attn_dcp_rank=0, moe_ep_size=1
-    )
-    with flags as server_args, one_gpu, ExitStack() as settings:
-        if case.kv_capacity:
-            settings.enter_context(envs.SGLANG_MAX_KV_CHUNK_CAPACITY.override(case.kv_capacity))
-            settings.enter_context(envs.SGLANG_CHUNKED_PREFIX_CACHE_THRESHOLD.override(0))
-        if case.mode == Mode.DLLM_EXTEND:  # SGLang would load a model's config to learn its block.
-            config = DllmConfig("", {}, case.requests[0].extend, 0, case.max_batch_size)
-            settings.enter_context(
-                mock.patch.object(DllmConfig, "from_server_args", return_value=config)
-            )
-        yield server_args
 
 
 class HFConfig(Fake):
@@ -76,6 +32,7 @@ class HFConfig(Fake):
 
 class ModelConfig(Fake):
     is_encoder_decoder = is_multimodal = model_is_mrope = is_draft_model = False
+    is_matryoshka = requires_mm_token_modalities = False
     linear_attn_registry_result = None
     vocab_size = VOCAB_SIZE
 
@@ -98,10 +55,10 @@ class ModelConfig(Fake):
             self.qk_nope_head_dim = self.v_head_dim = self.swa_v_head_dim = EXPANDED_DIM
             self.scaling = workload.layers[0].scoring.scale
 
-    def get_num_kv_heads(self, tensor_parallel_size: int) -> int:
+    def get_num_kv_heads(self, *ranks: int) -> int:
         return self._kv_heads
 
-    def get_max_num_attention_heads(self) -> int:
+    def get_max_num_attention_heads(self, *ranks: int) -> int:
         return self.num_attention_heads
 
 
@@ -109,13 +66,18 @@ class ModelConfig(Fake):
 class Allocator(Fake):
     page_size: int
     pool: Any
+    hands_out_virtual_ids = False
 
     def get_kvcache(self) -> Any:
         return self.pool
 
+    def translate_loc_from_full_to_swa(self, slots: Any) -> Any:
+        return self.pool.translate_loc_from_full_to_swa(slots)
+
 
 class SingleGPU(Fake):
-    tp_size = attn_cp_size = 1
+    tp_size = attn_cp_size = attn_dcp_size = 1
+    attn_dcp_rank = 0
 
 
 class Disabled(Fake):
@@ -126,7 +88,12 @@ class Runner(Fake):
     gpu_id = 0
     ps = SingleGPU()
     ngram_embedding_manager = Disabled()
-    decode_cuda_graph_runner = None
+    decode_cuda_graph_runner = graph_runner = draft_attention_backend = hisparse_coordinator = None
+    hybrid_gdn_config = kimi_linear_config = linear_attn_model_spec = None
+    mambaish_config = prefill_cuda_graph_runner = watermark_state = lora_manager = None
+    tp_size = attn_cp_size = dcp_size = attn_dcp_size = 1
+    attn_dcp_rank = 0
+    use_ngram_embedding = model_is_mrope = False
     init_new_workspace = False
     plan_stream_for_flashinfer = Disabled()  # Only made, never used, by the backend's factory.
     attn_backend: Any
@@ -143,7 +110,7 @@ class Runner(Fake):
         self.model_config = ModelConfig(workload)
         self.max_running_requests = case.max_batch_size
         self.use_mla_backend = case.mla
-        self.is_draft_worker = case.mode in (Mode.DRAFT_DECODE, Mode.DRAFT_EXTEND_V2)
+        self.is_draft_worker = case.mode in DRAFT_MODES
         self.spec_algorithm = SpeculativeAlgorithm.from_string(server_args.speculative_algorithm)
         # resolve_sliding_window_size falls back on the chunk size.
         self.sliding_window_size = case.window or case.chunk or None
@@ -153,8 +120,24 @@ class Runner(Fake):
             _attention_layer(workload, layer, index) for index, layer in enumerate(workload.layers)
         )
         self.req_to_token_pool = ReqToTokenPool(case.max_batch_size, columns, self.device, False)
-        self.token_to_kv_pool = _kv_pool(workload, placement)
-        self.token_to_kv_pool_allocator = Allocator(case.page_size, self.token_to_kv_pool)
+        windowed = [bool(layer.reach.window and case.swa_pool) for layer in workload.layers]
+        self.token_to_kv_pool = targets_pool = _kv_pool(workload, placement, windowed)
+        if case.swa_target:  # A draft shares the target's allocator, and so can reach its pool.
+            targets_pool = _kv_pool(workload, placement, [*[True] * len(windowed), False])
+        self.token_to_kv_pool_allocator = Allocator(case.page_size, targets_pool)
+        if runner_ids := releases.optional("RunnerIds"):
+            table = self.req_to_token_pool.req_to_token
+            self.runner_ids = releases.call(runner_ids, req_to_token=table, **vars(self))
+            self.kv_index_translator = self.runner_ids
+        self.prefill_attention_backend_str = server_args.attention_backend
+        self.decode_attention_backend_str = server_args.decode_attention_backend
+        self._draft_tokens = case.draft_tokens
+
+    def attn_tp_sequence_sharded(self, *_: object) -> bool:
+        return False
+
+    def decode_num_tokens_per_req(self, **_: object) -> int:
+        return self._draft_tokens or 1
 
 
 def _attention_layer(workload: Workload, layer: Layer, index: int) -> Any:
@@ -178,7 +161,8 @@ def _attention_layer(workload: Workload, layer: Layer, index: int) -> Any:
     return attention
 
 
-def _kv_pool(workload: Workload, placement: Placement) -> Any:
+def _kv_pool(workload: Workload, placement: Placement, windowed: list[bool]) -> Any:
+    """`windowed` says which layers live in an SWA pool."""
     case, layers = workload.case, workload.layers
     size = (placement.pages - 1) * case.page_size  # The pools add page 0 themselves.
     common: dict[str, object] = {
@@ -199,13 +183,16 @@ def _kv_pool(workload: Workload, placement: Placement) -> Any:
         "v_head_dim": case.value_dim,
         "enable_kv_cache_copy": copies_prefix_tails(case),
     }
-    if not case.swa_pool:
+    if not any(windowed):
         return MHATokenToKVPool(**common, layer_num=len(layers))
     pool = SWAKVPool(
         **common,
         size_swa=size,
-        swa_attention_layer_ids=[i for i, layer in enumerate(layers) if layer.reach.window],
-        full_attention_layer_ids=[i for i, layer in enumerate(layers) if not layer.reach.window],
+        **{"enable_kvcache_transpose": False}
+        if releases.takes(SWAKVPool, "enable_kvcache_transpose")
+        else {},
+        swa_attention_layer_ids=[i for i, swa in enumerate(windowed) if swa],
+        full_attention_layer_ids=[i for i, swa in enumerate(windowed) if not swa],
     )
     # The allocator maps page to page, and ends the map with -1 so that slot -1 stays -1.
     pages = torch.cat([torch.arange(RESERVED_PAGES), placement.shuffled_pages()])

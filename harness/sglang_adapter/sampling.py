@@ -1,5 +1,6 @@
 """Takes trials through SGLang's `eagle_sample`, with their own coins."""
 
+from contextlib import AbstractContextManager
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -12,8 +13,9 @@ from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import Fake, HarnessFault, under_test
 from specdiff.harness.lane import Lane
 from specdiff.harness.loop.trials import Trials
+from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.batches import verify_input
-from specdiff.harness.sglang_adapter.runner import server_args_for
+from specdiff.harness.sglang_adapter.settings import server_args_for
 from specdiff.reference.speculation import Tree
 
 
@@ -22,6 +24,8 @@ class SamplingInfo(Fake):
 
     is_all_greedy = need_top_k_sampling = need_top_p_sampling = need_min_p_sampling = False
     acc_additive_penalties = acc_scaling_penalties = logit_bias = sampling_seed = None
+
+    facts = SimpleNamespace(all_greedy=False, need_top_k=False, need_top_p=False, need_min_p=False)
 
     def __init__(self, size: int) -> None:
         self.temperatures = torch.ones(size, 1)
@@ -55,19 +59,33 @@ def run(backend: Backend, trials: Trials, lane: Lane) -> list[list[int]]:
         )
         with (
             mock.patch.object(eagle_utils, "_verify_coins", return_value=coins) as tossed,
-            mock.patch(
-                "sglang.srt.distributed.get_tp_group", return_value=SimpleNamespace(world_size=1)
-            ),
+            _alone(),
             mock.patch.multiple(eagle_utils, _is_xpu=False, _is_cuda=True),
             under_test(),
         ):
-            predicted, counts, places = eagle_utils.eagle_sample(
-                drafted, batch, SimpleNamespace(next_token_logits=logits)
+            predicted, counts, places = releases.call(
+                eagle_utils.eagle_sample,
+                verify_input=drafted,
+                batch=batch,
+                logits_output=SimpleNamespace(
+                    next_token_logits=logits, next_token_logits_layout=None
+                ),
+                logits=logits,
+                sampling_info=batch.sampling_info,
+                watermark=False,
             )
     if not tossed.called:
         raise HarnessFault("eagle_sample took its greedy branch, so the sampler did not run")
     rows = zip(predicted[places].tolist(), counts.tolist(), strict=True)
     return [row[:count] for row, count in rows]
+
+
+def _alone() -> AbstractContextManager[object]:
+    """With one rank there is nobody to broadcast the result to."""
+    group = SimpleNamespace(world_size=1, rank_in_group=0)
+    if releases.optional("RunnerIds"):
+        return mock.patch.object(type(releases.required("get_parallel")()), "tp_group", group)
+    return mock.patch("sglang.srt.distributed.get_tp_group", return_value=group)
 
 
 def _links(tree: Tree) -> list[list[int]]:

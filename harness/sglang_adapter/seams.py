@@ -1,10 +1,10 @@
 """Where SGLang calls its kernels: stand-ins go in when emulating, and taps on a GPU."""
 
 import importlib
+import sys
 from collections.abc import Callable, Collection
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
 
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.kernels import flash3, flash4, flashinfer, trtllm, trtllm_mla
@@ -12,16 +12,18 @@ from specdiff.harness.kernels.cpu_torch import CPUTorch
 from specdiff.harness.kernels.interpreter import prepare_interpreter
 from specdiff.harness.kernels.launch import Launch
 from specdiff.harness.kernels.taps import tapped
+from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.absent import (
     replace_absent_packages,
+    replace_serving_modules,
     tolerate_newer_transformers,
 )
 
 _ATTENTION = "sglang.srt.layers.attention"
 _KERNELS = "sglang.kernels.ops"
 _DEEPSEEK = "sglang.srt.models.deepseek_common"
-_FA3 = "sgl_kernel.flash_attn"
-_FA4 = f"{_KERNELS}.attention.flash_attention_v4"
+_FA3 = ("sgl_fa3", "sgl_kernel.flash_attn")
+_FA4 = (f"{_KERNELS}.attention.flash_attention_v4", "sglang.jit_kernel.flash_attention_v4")
 _ASKS_FOR_HARDWARE = (
     f"{_ATTENTION}.attention_registry",
     f"{_ATTENTION}.flashattention_backend",
@@ -30,22 +32,31 @@ _ASKS_FOR_HARDWARE = (
     f"{_ATTENTION}.trtllm_mha_backend",
     f"{_DEEPSEEK}.attention_backend_handler",
     f"{_KERNELS}.attention.flash_attention_v3",
+    "sglang.jit_kernel.flash_attention_v3",
 )
 
 
-def _set(module: str, **names: object) -> None:
-    vars(importlib.import_module(module)).update(names)
+def _set(*modules: str, **names: object) -> None:
+    """In each of the modules that this SGLang has."""
+    for found in filter(None, map(releases.module, modules)):
+        vars(found).update(names)
 
 
 def install_stand_ins(architecture: Architecture) -> None:
     prepare_interpreter()
     replace_absent_packages()
     tolerate_newer_transformers()
+    replace_serving_modules()
     _flash_attention(architecture)
     _flashinfer()
     _trtllm(architecture)
     # Their GPU code is chosen by this flag.
-    _set(f"{_KERNELS}.speculative.cache_locs", _is_cuda=True)
+    _set(
+        f"{_KERNELS}.speculative.cache_locs",
+        "sglang.srt.speculative.triton_ops.cache_locs",
+        "sglang.srt.speculative.eagle_info_v2",
+        _is_cuda=True,
+    )
     _set(
         f"{_DEEPSEEK}.attention_forward_methods.forward_mha",
         _is_cuda=True,
@@ -59,12 +70,12 @@ def install_stand_ins(architecture: Architecture) -> None:
 def _flash_attention(architecture: Architecture) -> None:
     _set("sgl_kernel", merge_state_v2=flash3.merge_state_v2)
     _set(
-        _FA3,
+        *_FA3,
         flash_attn_with_kvcache=flash3.flash_attn_with_kvcache,
         flash_attn_varlen_func=flash3.flash_attn_varlen_func,
         get_scheduler_metadata=flash3.get_scheduler_metadata,
     )
-    _set(_FA4, _flash_attn_varlen_func=partial(flash4.flash_attn_varlen_func, architecture))
+    _set(*_FA4, _flash_attn_varlen_func=partial(flash4.flash_attn_varlen_func, architecture))
 
 
 def _flashinfer() -> None:
@@ -128,22 +139,25 @@ def pretend_hardware(module: str, architecture: Architecture) -> None:
         "is_sm120_supported": architecture == Architecture.SM120,
         "_is_fa3_supported": architecture == Architecture.HOPPER,
     }
-    names = vars(importlib.import_module(module))
+    names = getattr(releases.module(module), "__dict__", {})
     for question in answers.keys() & names.keys():
         names[question] = lambda *args, answer=answers[question], **kwargs: answer
 
 
 def tap_real_kernels(backends: Collection[str]) -> None:
-    def tap(module: str, name: str, launch_of: Callable[..., Launch | None]) -> None:
-        kernel: Any = getattr(importlib.import_module(module), name)
-        if kernel is None:
-            raise ImportError(f"{module} could not load its kernel")
-        _set(module, **{name: tapped(kernel, launch_of)})
+    def tap(modules: tuple[str, ...], name: str, launch_of: Callable[..., Launch | None]) -> None:
+        module = releases.module(*modules)
+        if (kernel := getattr(module, name, None)) is None:
+            raise ImportError(f"{' or '.join(modules)} could not load its kernel")
+        setattr(module, name, tapped(kernel, launch_of))
 
+    replace_serving_modules()
     if "fa3" in backends:
+        if not releases.module("sgl_fa3"):  # The same kernels, before they got their own package.
+            sys.modules["sgl_fa3"] = importlib.import_module("sgl_kernel.flash_attn")
         tap(_FA3, "flash_attn_with_kvcache", flash3.launch_of)
     if "fa4" in backends:
         tap(_FA4, "_flash_attn_varlen_func", flash4.launch_of)
     if "trtllm_mha" in backends:
-        tap("flashinfer.decode", "trtllm_batch_decode_with_kv_cache", trtllm.launch_of)
-        tap("flashinfer.prefill", "trtllm_batch_context_with_kv_cache", trtllm.launch_of)
+        tap(("flashinfer.decode",), "trtllm_batch_decode_with_kv_cache", trtllm.launch_of)
+        tap(("flashinfer.prefill",), "trtllm_batch_context_with_kv_cache", trtllm.launch_of)

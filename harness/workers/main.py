@@ -103,6 +103,7 @@ def _set_environment(setup: Setup) -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     os.environ.update(OMP_NUM_THREADS="1", PYTORCH_NVML_BASED_CUDA_CHECK="1", TQDM_DISABLE="1")
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # A history's process groups have one rank.
     # Compiling SGLang's few torch.compile helpers would take longer than a whole search.
     os.environ.setdefault("TORCHDYNAMO_DISABLE", "1")
     if not setup.lane.real:

@@ -3,17 +3,21 @@
 from collections.abc import Iterator
 from typing import Any
 
-import torch
 from sglang.srt.managers.io_struct import AbortReq
 
 from specdiff.harness.loop.events import Counters, Holding, Planned, Sent
 from specdiff.harness.placement import slots_of
+from specdiff.harness.sglang_adapter import releases
 from specdiff.reference.toy_models import digest_of_counts
+
+
+def _field(req: Any, name: str) -> Any:
+    return getattr(releases.kv_record(req, name), name)
 
 
 def counters_of(req: Any) -> Counters:
     return Counters(
-        committed=req.kv_committed_len,
+        committed=_field(req, "kv_committed_len"),
         outputs=len(req.output_ids),
         verifies=req.spec_verify_ct,
         correct_drafts=req.spec_num_correct_drafts,
@@ -30,20 +34,19 @@ def memory_of(scheduler: Any, reqs: dict[int, Any]) -> Planned:
         "target": scheduler.tp_worker.model_runner,
         "draft": scheduler.draft_worker.draft_worker.draft_runner,
     }
-    free_pages = torch.cat([allocator.free_pages, allocator.release_pages]).cpu()
+    free_pages = releases.free_pages(allocator).cpu()
     return Planned(
         slots=range(page_size, page_size + allocator.size),
         free=slots_of(free_pages, page_size).tolist(),
         cached=cache.all_values_flatten().tolist() if cache.total_size() else [],
         holdings={
             index: Holding(
-                req.kv.kv_allocated_len,
-                req.kv_committed_len,
-                req.cache_protected_len,
-                table[req.req_pool_idx],
+                _field(req, "kv_allocated_len"),
+                _field(req, "cache_protected_len"),
+                table[_field(req, "req_pool_idx")],
             )
             for index, req in reqs.items()
-            if req.req_pool_idx is not None
+            if _field(req, "req_pool_idx") is not None
         },
         contents={
             f"{model} {name}": digest_of_counts(buffer.flatten(1)).tolist()
@@ -68,8 +71,6 @@ def messages_in(output: Any) -> Iterator[Sent]:
         reason = (output.finished_reason or {}).get("message") or ""
         yield Sent(index_of(output.rid), [], "abort", reason)
         return
-    for rid, tokens, finish in zip(
-        output.rids, output.output_ids, output.finished_reasons, strict=True
-    ):
-        ending = finish or {}
-        yield Sent(index_of(rid), list(tokens), ending.get("type"), ending.get("message") or "")
+    for row, (rid, finish) in enumerate(zip(output.rids, output.finished_reasons, strict=True)):
+        tokens, ending = releases.sent_tokens(output, row), finish or {}
+        yield Sent(index_of(rid), tokens, ending.get("type"), ending.get("message") or "")

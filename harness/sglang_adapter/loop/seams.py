@@ -8,8 +8,10 @@ from typing import Any
 from unittest import mock
 
 import torch
+from sglang.kernels.ops.speculative import spec_tree
 from sglang.srt.arg_groups import speculative_hook
 from sglang.srt.model_executor.forward_batch_info import ForwardMode
+from sglang.srt.model_executor.model_runner import ModelRunner
 from sglang.srt.model_executor.model_runner_components import cuda_graph_setup
 from sglang.srt.model_executor.runner import decode_cuda_graph_runner
 from sglang.srt.model_executor.runner_backend.full_cuda_graph_backend import FullCudaGraphBackend
@@ -29,13 +31,15 @@ def emulate_loop(architecture: Architecture) -> None:
     common.parse_lscpu_topology = lambda: [(0, 0, 0, 0)]  # It would run lscpu twenty times.
     eagle_worker_v2._is_cuda = True
     # SGLang's Triton tree kernels stand in for its CUDA ones. The flag also forces greedy sampling.
-    eagle_utils._is_xpu = True
+    eagle_utils._is_xpu = spec_tree._is_xpu = True
     torch.Tensor.record_stream = lambda self, s: None  # type: ignore[method-assign]
     ForwardMode.is_cpu_graph = ForwardMode.is_cuda_graph
+    ModelRunner._uses_cpu_graph_attention_backend = lambda self: True
     cuda_graph_setup.CPUGraphRunner = decode_cuda_graph_runner.DecodeCudaGraphRunner
     FullCudaGraphBackend.capture_session = lambda self, stream: nullcontext()
     FullCudaGraphBackend.capture_one = _record
-    decode_cuda_graph_runner.graph_capture = lambda: nullcontext(SimpleNamespace(stream=None))
+    decode_cuda_graph_runner.graph_capture = lambda **_: nullcontext(SimpleNamespace(stream=None))
+    decode_cuda_graph_runner.get_or_create_global_graph_capture_stream = lambda: None
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import importlib
 import json
 import sys
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
@@ -13,17 +14,18 @@ from typing import Any
 from unittest import mock
 
 import zmq
-from sglang.srt.distributed import bootstrap
+from sglang.srt import runtime_context
+from sglang.srt.distributed import bootstrap, parallel_state
 from sglang.srt.environ import envs
 from sglang.srt.managers import scheduler
 from sglang.srt.mem_cache.kv_cache_configurator import KVCacheConfigurator
-from sglang.srt.runtime_context import get_context, publish
 from sglang.srt.server_args import ServerArgs
 
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import Fake
 from specdiff.harness.lane import Lane
+from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.loop.models import CallLog, ToyModel, hf_config
 from specdiff.reference.toy_models import ToyModels
 
@@ -38,6 +40,9 @@ class Registry(Fake):
 
     def get_supported_archs(self) -> list[str]:
         return list(self.models)
+
+    def is_arch_supported(self, architecture: str) -> bool:
+        return architecture in self.models
 
     def resolve_model_cls(self, architectures: list[str]) -> tuple[object, str]:
         return self.models[architectures[0]], architectures[0]
@@ -88,12 +93,11 @@ def server_flags(backend: Backend, case: Case, lane: Lane) -> dict[str, object]:
 
 @contextmanager
 def serving(kind: type, flags: dict[str, object], models: ToyModels, log: CallLog) -> Iterator[Any]:
-    """A scheduler of class `kind`. SGLang's process-wide settings are restored afterwards."""
+    """A scheduler of class `kind`. SGLang's process-wide settings are cleared afterwards."""
     registry = Registry(
         {name: partial(ToyModel, models, log, name == DRAFT) for name in (TARGET, DRAFT)}
     )
     channels = importlib.import_module("sglang.srt.managers.scheduler_components.ipc_channels")
-    _share_process_groups()
     with ExitStack() as stack:
         for patch in (
             mock.patch.object(channels, "get_zmq_socket", return_value=EmptySocket()),
@@ -105,31 +109,40 @@ def serving(kind: type, flags: dict[str, object], models: ToyModels, log: CallLo
             ),
             # Reverts have been applied to the source already.
             mock.patch.object(scheduler, "maybe_revert_pr_fix"),
-            envs.SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE.override(f"file://{_scratch()}/group"),
-            get_context().preserve_config(),
+            envs.SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE.override(
+                f"file://{_scratch() / uuid.uuid4().hex}"
+            ),
         ):
             stack.enter_context(patch)
         sys.modules["sglang.srt.models.registry"] = SimpleNamespace(ModelRegistry=registry)  # type: ignore[assignment]
+        stack.callback(_forget_the_server)
         server_args = ServerArgs(**flags)
-        publish(server_args, role="scheduler")
+        spawn_ranks = getattr(runtime_context, "SpawnRanks", None)
+        ranks = spawn_ranks and spawn_ranks(world_rank=0, dp_rank=None, gpu_id=0)
+        releases.call(
+            runtime_context.publish, server_args=server_args, role="scheduler", ranks=ranks
+        )
         ports = SimpleNamespace(
             nccl_port=0,
             **dict.fromkeys(("scheduler_input_ipc_name", "rpc_ipc_name", "tokenizer_ipc_name")),
         )
-        yield kind(server_args, ports, 0, 0, 0, 0, 0, 0, None)
+        yield releases.call(
+            kind,
+            server_args=server_args,
+            port_args=ports,
+            dp_rank=None,
+            **dict.fromkeys(
+                ("gpu_id", "tp_rank", "moe_ep_rank", "pp_rank", "attn_cp_rank", "moe_dp_rank"), 0
+            ),
+        )
 
 
-@cache
-def _share_process_groups() -> None:
-    """A process can build them only once."""
-    build = bootstrap._init_parallel_groups
-    built: list[object] = []
-
-    def build_once(*args: object, **kwargs: object) -> None:
-        if not built:
-            built.append(build(*args, **kwargs))
-
-    bootstrap._init_parallel_groups = build_once
+def _forget_the_server() -> None:
+    parallel_state.destroy_model_parallel()
+    parallel_state.destroy_distributed_environment()
+    if hasattr(bootstrap, "reset_parallel_initialised"):
+        bootstrap.reset_parallel_initialised()
+    runtime_context.reset_context()
 
 
 @cache

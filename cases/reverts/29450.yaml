@@ -1,0 +1,16 @@
+format: 1
+bug: >-
+  The graph's buffer for the tree mask leaves out each request's draft-by-draft block.
+backend: triton
+oracle: bounds
+case:
+  {mode: target_verify, requests: [{prefix: 2}], topk: 1, steps: 2, draft_tokens: 3, context_len: 4,
+   execution: graph}
+variants:
+  - patches:
+      - target: sglang.srt.layers.attention.verify_mask.tree_mask_numel
+        edits:
+          - match: |
+              per_req = num_draft_tokens * (max_context_len + num_draft_tokens)
+            replacement: |
+              per_req = num_draft_tokens * max_context_len

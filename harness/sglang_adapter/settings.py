@@ -1,0 +1,93 @@
+"""Publishes a deployment's flags, which SGLang keeps process-wide."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+from sglang.srt import server_args as arguments
+from sglang.srt.dllm.config import DllmConfig
+from sglang.srt.environ import envs
+
+from specdiff.cases.case import Case
+from specdiff.harness.backends.record import Backend
+from specdiff.harness.sglang_adapter import releases
+from specdiff.reference.modes import Mode
+
+
+@contextmanager
+def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
+    with ExitStack() as stack:
+        flags = _flags(backend, case, device)
+        if releases.optional("override_server_args"):
+            context = importlib.import_module("sglang.srt.runtime_context").get_context()
+            server_args = stack.enter_context(context.override_server_args(**flags))
+        else:
+            server_args = arguments.ServerArgs(model_path="dummy")
+            vars(server_args).update(flags)
+            arguments.set_global_server_args_for_scheduler(server_args)
+        _on_one_gpu(stack)
+        if case.kv_capacity:
+            _take_prefixes_in_chunks(stack, case.kv_capacity)
+        if case.mode == Mode.DLLM_EXTEND:  # SGLang would load a model's config to learn its block.
+            config = DllmConfig("", {}, case.requests[0].extend, 0, case.max_batch_size)
+            stack.enter_context(
+                mock.patch.object(DllmConfig, "from_server_args", return_value=config)
+            )
+        yield server_args
+
+
+def _flags(backend: Backend, case: Case, device: str) -> dict[str, object]:
+    prefill, decode = backend.phases or (backend, backend)
+    flags: dict[str, object] = {
+        "attention_backend": prefill.name,
+        "decode_attention_backend": decode.name,
+        "device": device,
+        "page_size": case.page_size,
+        "kv_cache_dtype": case.kv_dtype,
+        "chunked_prefill_size": -1,
+        "speculative_algorithm": "EAGLE" if case.topk else None,
+        "speculative_eagle_topk": case.topk or None,
+        "speculative_num_steps": case.steps or None,
+        "speculative_num_draft_tokens": case.draft_tokens or None,
+    }
+    if case.rejection:
+        flags["speculative_use_rejection_sampling"] = True
+    if not (config := releases.optional("CudaGraphConfig")):
+        return flags | {
+            "disable_cuda_graph": case.execution == "eager",
+            "disable_piecewise_cuda_graph": True,
+        }
+    graphs = importlib.import_module(config.__module__)
+    off, full = graphs.Backend.DISABLED, graphs.Backend.FULL
+    decoding = graphs.PhaseConfig(backend=full if case.execution == "graph" else off)
+    return flags | {
+        "cuda_graph_config": config(decode=decoding, prefill=graphs.PhaseConfig(backend=off))
+    }
+
+
+def _on_one_gpu(stack: ExitStack) -> None:
+    """Without process groups, SGLang cannot ask them for its rank."""
+    groups = importlib.import_module("sglang.srt.distributed.parallel_state")
+    if not releases.optional("override_server_args"):
+        alone = SimpleNamespace(world_size=1, rank_in_group=0)
+        for name in ("_TP", "_ATTN_TP", "_ATTN_CP", "_MOE_EP"):
+            stack.enter_context(mock.patch.object(groups, name, alone))
+    if get_parallel := releases.optional("get_parallel"):
+        sizes = ("attn_tp_size", "attn_cp_size", "attn_dcp_size", "dcp_size", "moe_ep_size")
+        alone_in = dict.fromkeys(sizes, 1) | {
+            "attn_dcp_rank": 0,
+            "dcp_rank": 0,
+            "dcp_enabled": False,
+        }
+        parallel = get_parallel()
+        known = {name: value for name, value in alone_in.items() if hasattr(type(parallel), name)}
+        stack.enter_context(parallel.override(**known))
+
+
+def _take_prefixes_in_chunks(stack: ExitStack, capacity: int) -> None:
+    batch = importlib.import_module("sglang.srt.model_executor.forward_batch_info").ForwardBatch
+    stack.enter_context(mock.patch.object(batch, "get_max_chunk_capacity", return_value=capacity))
+    stack.enter_context(envs.SGLANG_CHUNKED_PREFIX_CACHE_THRESHOLD.override(0))
