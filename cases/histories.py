@@ -42,7 +42,7 @@ def draw_server(chooser: Chooser, where: Where) -> Case:
 
 def draw_history(server: Case, chooser: Chooser, where: Where) -> Case:
     steer = Steering(chooser, where)
-    room = chooser.integer(12, 28) + chooser.pick((0, server.page_size))
+    room = chooser.integer(12, 30) + chooser.pick((0, server.page_size))
     case = server.replace(
         context_len=steer.pick("context_len", [reserved_tokens(server) + room]),
         seed=chooser.integer(0, 9999),

@@ -490,3 +490,24 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 1, limit: 3, stop: 2}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 16, pool: 32}
+
+  - id: triton-draft-extend-window
+    title: A captured draft extend builds no window indices, so window layers see no prefix.
+    fixed_in: 1.0.1
+    backends: [triton]
+    modes: [draft_extend_v2]
+    where: window>0,execution=graph
+    signatures:
+      - {oracle: visibility, message: 'new token 0 on a window layer (missed its prefix|has wrong keys)'}
+    case:
+      {mode: draft_extend_v2, requests: [{prefix: 1}], window: 8, topk: 1, steps: 1,
+       draft_tokens: 2, execution: graph}
+
+  - id: triton-bidirectional-window
+    title: On a bidirectional layer, the window limits only the keys behind a query.
+    backends: [triton]
+    modes: [extend]
+    where: window>0,bidirectional=1
+    signatures:
+      - {oracle: visibility, message: 'new token 0 on a window layer (read its new token|has wrong keys)'}
+    case: {mode: extend, requests: [{prefix: 0, extend: 3}], window: 1, bidirectional: true}

@@ -263,8 +263,8 @@ def reserved_tokens(case: Case) -> int:
 
 
 def longest_prompt(case: Case) -> int:
-    """The scheduler keeps 7 tokens free, whatever the tokenizer does."""
-    return case.context_len - max(reserved_tokens(case) + 1, 7)
+    """The strictest release keeps 7 tokens free on top of those."""
+    return case.context_len - reserved_tokens(case) - 7
 
 
 def smallest_pool(case: Case) -> int:

@@ -9,7 +9,7 @@ import torch
 
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import LOOP_DRIVER, SAMPLING_DRIVER, Backend
-from specdiff.harness.faults import Violation, is_device_fault
+from specdiff.harness.faults import HarnessFault, Violation, innermost_place, is_device_fault
 from specdiff.harness.kernels.taps import Logged, logging_launches
 from specdiff.harness.lane import Lane
 from specdiff.harness.loop.judge import Judge
@@ -41,7 +41,14 @@ def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
     except Exception as error:
         if is_device_fault(error):
             return Outcome("crash", "crash", "device fault", str(error).strip().splitlines()[0])
-        return Outcome("error", None, type(error).__name__, traceback.format_exc(limit=-6))
+        return _error(error)
+
+
+def _error(error: Exception) -> Outcome:
+    if isinstance(error, HarnessFault):
+        message = f"{error} [{innermost_place(traceback.extract_tb(error.__traceback__))}]"
+        return Outcome("error", None, message, message)
+    return Outcome("error", None, type(error).__name__, traceback.format_exc(limit=-6))
 
 
 def _run(backend: Backend, case: Case, lane: Lane, tally: Counter[str]) -> float | None:

@@ -57,14 +57,14 @@ def under_test() -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         if _OUTSIDE_THE_TEST.intersection(Path(frames[-1].filename).parts[-3:-1]):
             raise  # Our own lines between two of SGLang's calls.
-        place = _innermost_place(frames)
+        place = innermost_place(frames)
         cause = f"{type(error).__name__} in {place}"
         raise Violation("exception", cause, f"{describe(error)} [{place}]") from error
 
 
-def _innermost_place(frames: traceback.StackSummary) -> str:
+def innermost_place(frames: traceback.StackSummary) -> str:
     # SGLang's own frame says more than the torch or kernel frame below it, and is the same on
     # both lanes.
-    in_sglang = [frame for frame in frames if "sglang" in Path(frame.filename).parts]
+    in_sglang = [f for f in frames if "sglang" in Path(f.filename).parts and "/jit/" not in f.filename]
     frame = (in_sglang or frames)[-1]
     return f"{Path(frame.filename).name}:{frame.name}"

@@ -4,8 +4,8 @@ bug: >-
 backend: fa3
 oracle: ledger
 case:
-  {mode: loop, requests: [{prefix: 4, limit: 2}], topk: 2, steps: 1, draft_tokens: 2, page_size: 4,
-   context_len: 11, pool: 64}
+  {mode: loop, requests: [{prefix: 4, limit: 4}], topk: 2, steps: 1, draft_tokens: 2, page_size: 4,
+   context_len: 13, pool: 64}
 variants:
   - patches:
       - target: sglang.srt.mem_cache.allocation_sizing.get_req_to_token_extra_context_len

@@ -161,6 +161,8 @@ class PagedPrefill(_Attention):
     ) -> None:
         not_modelled(KERNEL, pages_of_several_tokens=page_size != 1)
         refuse_unless(len(qo_indptr) == len(indptr), "the indptrs differ in length", ValueError)
+        if uniform := options.pop("uniform_q_len", None):
+            refuse_unless((qo_indptr.diff() == uniform).all(), "uniform_q_len is not uniform")
         self._head_dim = head_dim
         self._hold(
             _qo_indptr_buf=qo_indptr,

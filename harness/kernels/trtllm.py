@@ -44,10 +44,11 @@ def launch_of(
     )
 
 
-# The last four only size the launch, or repeat what the modelled arguments say.
+# The others only size the launch, or repeat what the modelled arguments say.
 _MODELLED = {
     *inspect.signature(launch_of).parameters,
     *("workspace_buffer", "max_seq_len", "max_kv_len", "batch_size", "cum_seq_lens_kv"),
+    *("multi_ctas_kv_counter_buffer", "enable_pdl"),
 }
 
 
