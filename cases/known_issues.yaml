@@ -489,7 +489,7 @@ issues:
       - {oracle: tokens, message: 'after its stop token, and ended by length'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 3, stop: 2}], topk: 1, steps: 1, draft_tokens: 2,
-       context_len: 16, pool: 32}
+       context_len: 16, pool: 32, seed: 1}
 
   - id: triton-draft-extend-window
     title: A captured draft extend builds no window indices, so window layers see no prefix.

@@ -80,10 +80,16 @@ class Engine:
         owner._pool.patch(self.sources)
         return owner._pool
 
-    def variant(self, **changes: object) -> "Engine":
-        """An engine with other patches or ledgers, which borrows this one's warm workers."""
-        other = Engine(msgspec.structs.replace(self.target, **changes), self.backends, self.workers)
-        other._lender = self._lender or self
+    def variant(self, backends: Iterable[str] = (), **changes: object) -> "Engine":
+        """An engine with other options. It borrows this one's warm workers if they can serve it."""
+        target = msgspec.structs.replace(self.target, **changes)
+        other = Engine(target, tuple(backends) or self.backends, self.workers)
+        lender = self._lender or self
+        # Stand-ins are installed for every backend, and taps only for those that were named.
+        loaded = not self.lane.real or set(other.backends) <= set(lender.backends)
+        alike = msgspec.structs.replace(other._setup, backends=lender.backends) == lender._setup
+        if loaded and alike and target.timeout == lender.target.timeout:
+            other._lender = lender
         return other
 
     def check(self, backend: str, case: Case) -> Result:

@@ -9,6 +9,7 @@ import torch
 
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import LOOP_DRIVER, SAMPLING_DRIVER, Backend
+from specdiff.harness.emulation_limits import beyond_emulation
 from specdiff.harness.faults import HarnessFault, Violation, innermost_place, is_device_fault
 from specdiff.harness.kernels.taps import Logged, logging_launches
 from specdiff.harness.lane import Lane
@@ -28,8 +29,8 @@ REAL_TRIALS, EMULATED_TRIALS = 4096, 64
 
 
 def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
-    if case.mode == Mode.SAMPLING and not (case.rejection or lane.real):
-        return Outcome("unsupported", message="the tree sampler is a CUDA binary, with no stand-in")
+    if not lane.real and (reason := beyond_emulation(backend.serving(case).name, case)):
+        return Outcome("unsupported", message=reason)
     tally: Counter[str] = Counter()
     try:
         with torch.no_grad(), logging_launches() as launches:

@@ -65,6 +65,8 @@ def under_test() -> Iterator[None]:
 def innermost_place(frames: traceback.StackSummary) -> str:
     # SGLang's own frame says more than the torch or kernel frame below it, and is the same on
     # both lanes.
-    in_sglang = [f for f in frames if "sglang" in Path(f.filename).parts and "/jit/" not in f.filename]
+    in_sglang = [
+        f for f in frames if "sglang" in Path(f.filename).parts and "/jit/" not in f.filename
+    ]
     frame = (in_sglang or frames)[-1]
     return f"{Path(frame.filename).name}:{frame.name}"

@@ -55,7 +55,7 @@ class Suite:
 
     def engine_with(self, backends: Iterable[str], **changes: object) -> Engine:
         """Another engine on the same SGLang and lane, for instance with other patches."""
-        return Engine(msgspec.structs.replace(self.engine.target, **changes), backends)
+        return self.engine.variant(backends, **changes)
 
     def close(self) -> None:
         for engine in self._engines.values():

@@ -73,7 +73,11 @@ TREE = Case(Mode.TARGET_VERIFY, (Request(3, tree=(0,)),), topk=2, steps=1, draft
 def test_refused_cases_fail_when_they_are_run_anyway():
     refused = [
         ("fa3", TREE.replace(window=2, page_size=2), "doesn't support topk > 1"),
-        ("fa3", Case(Mode.DLLM_EXTEND, (Request(0, 4),), bidirectional=True), "without cu_seqlens_q"),
+        (
+            "fa3",
+            Case(Mode.DLLM_EXTEND, (Request(0, 4),), bidirectional=True),
+            "without cu_seqlens_q",
+        ),
         ("fa4", DECODE.replace(kv_dtype="fp8_e4m3"), "FP8 is only supported on SM100"),
         ("fa3", TREE.replace(execution="graph", late_tree=True), "NotImplementedError"),
         *(

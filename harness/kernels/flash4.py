@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless
+from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless, written_to
 from specdiff.harness.kernels.ragged import packed
 from specdiff.harness.kernels.taps import emulate
 
@@ -38,8 +38,10 @@ def launch_of(
 ) -> Launch | None:
     if page_table is None and cu_seqlens_k is not None:
         k, v, page_table, seqused_k = packed("FA4", k, v, cu_seqlens_k, max_seqlen_k)
-    if page_table is None or seqused_k is None or cu_seqlens_q is None:
+    if page_table is None or seqused_k is None:
         return None
+    if cu_seqlens_q is None:  # Rows of one length: [batch, queries, heads, dim].
+        q, max_seqlen_q, qv = q.flatten(0, 1), q.shape[1], None if qv is None else qv.flatten(0, 1)
     left, right = window_size
     return Launch(
         *("FA4", q, k, v, page_table, seqused_k, cu_seqlens_q, max_seqlen_q),
@@ -59,7 +61,12 @@ _MODELLED = {*inspect.signature(launch_of).parameters, "num_splits", "pack_gqa"}
 
 
 def flash_attn_varlen_func(
-    architecture: Architecture, *, return_lse: bool = False, **arguments: Any
+    architecture: Architecture,
+    *,
+    loads_small_tiles: bool = False,
+    return_lse: bool = False,
+    out: Tensor | None = None,
+    **arguments: Any,
 ) -> tuple[Tensor, Tensor | None]:
     launch = launch_of(**arguments)
     others = {name: value for name, value in arguments.items() if name not in _MODELLED}
@@ -67,9 +74,11 @@ def flash_attn_varlen_func(
     assert launch is not None
     _refuse(launch, architecture)
     if arguments.get("page_table") is not None:
-        _refuse_pages(launch, architecture)
-    out, lse = emulate(launch)
-    return out, lse if return_lse else None
+        _refuse_pages(launch, architecture, loads_small_tiles)
+    output, lse = emulate(launch)
+    if (q := arguments["q"]).dim() == 4:
+        output, lse = output.unflatten(0, q.shape[:2]), lse.unflatten(1, q.shape[:2]).movedim(0, 1)
+    return written_to(out, output), lse if return_lse else None
 
 
 def _refuse(launch: Launch, architecture: Architecture) -> None:
@@ -96,10 +105,10 @@ def _refuse(launch: Launch, architecture: Architecture) -> None:
     require(blackwell or launch.qv is None, "only support Blackwell arch with qv")
 
 
-def _refuse_pages(launch: Launch, architecture: Architecture) -> None:
+def _refuse_pages(launch: Launch, architecture: Architecture, loads_small_tiles: bool) -> None:
     paged = architecture != Architecture.SM120
     refuse_unless(paged, "Paged KV not supported on SM 12.0", AssertionError)
-    if architecture == Architecture.HOPPER:
+    if architecture == Architecture.HOPPER and not loads_small_tiles:
         tile = _hopper_key_tile(launch)
         refuse_unless(
             tile >= HOPPER_LOADER_THREADS or launch.k.shape[1] == tile,

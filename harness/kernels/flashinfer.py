@@ -7,6 +7,7 @@ import math
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -136,12 +137,12 @@ class PagedPrefill(_Attention):
     ) -> None:
         super().__init__(use_cuda_graph)
         self._backend, self._max_total_num_rows = backend, None
-        self._mask_buffer = buffers.get("custom_mask_buf")
+        self._custom_mask_buf: Tensor | None = buffers.get("custom_mask_buf")
+        self._mask_indptr_buf: Tensor = buffers.get("mask_indptr_buf", torch.empty(0))
         self._qo_indptr_buf: Tensor = buffers.get("qo_indptr_buf", torch.empty(0))
         self._paged_kv_indptr_buf: Tensor = buffers.get("paged_kv_indptr_buf", torch.empty(0))
         self._paged_kv_indices_buf: Tensor = buffers.get("paged_kv_indices_buf", torch.empty(0))
         self._paged_kv_last_page_len_buf = buffers.get("paged_kv_last_page_len_buf")
-        self._mask: Tensor | None = None
 
     def begin_forward(
         self,
@@ -173,25 +174,36 @@ class PagedPrefill(_Attention):
         self._schedule(None, None, None, qo_indptr, indptr, indptr.diff())
         self._compile(q_data_type, kv_data_type, **options)
         if custom_mask is not None:
-            self._mask = self._by_row(custom_mask.flatten(), qo_indptr.diff(), indptr.diff())
+            self._pack(custom_mask.flatten(), (qo_indptr.diff() * indptr.diff()).tolist())
         elif not self.is_cuda_graph_enabled:
-            self._mask = None
+            self._custom_mask_buf = None
 
-    def _by_row(self, bits: Tensor, queries: Tensor, keys: Tensor) -> Tensor:
+    def _pack(self, bits: Tensor, sizes: list[int]) -> None:
         """Planning packs the mask, so later changes to the caller's tensor have no effect."""
-        sizes = (queries * keys).tolist()
         if sum(sizes) > len(bits):
             message = f"{KERNEL} reads {sum(sizes)} entries of a mask that has {len(bits)}"
             raise Violation("bounds", "mask too short", message)
-        if self._mask_buffer is not None:
-            fits = sum(-(-size // 8) for size in sizes) <= len(self._mask_buffer)
-            refuse_unless(fits, "the packed mask is larger than custom_mask_buf")
-        mask = torch.zeros(
-            len(sizes), int(queries.max()), max(1, int(keys.max())), dtype=torch.bool
-        )
-        for row, block in enumerate(bits[: sum(sizes)].split(sizes)):
-            height, width = int(queries[row]), int(keys[row])
-            mask[row, :height, :width] = block.view(height, width)
+        rows = [np.packbits(row, bitorder="little") for row in bits[: sum(sizes)].split(sizes)]
+        data = torch.from_numpy(np.concatenate(rows))
+        self._hold(_mask_indptr_buf=torch.tensor([0, *map(len, rows)]).cumsum(0))
+        if not self.is_cuda_graph_enabled:
+            self._custom_mask_buf = data
+            return
+        buffer = self._custom_mask_buf
+        refuse_unless(buffer is not None, "a graph needs custom_mask_buf for a mask", ValueError)
+        assert buffer is not None
+        refuse_unless(len(data) <= len(buffer), "the packed mask is larger than custom_mask_buf")
+        buffer[: len(data)] = data
+
+    def _unpacked(self, queries: Tensor, keys: Tensor) -> Tensor | None:
+        if self._custom_mask_buf is None:
+            return None
+        shape = (len(queries), int(queries.max()), max(1, int(keys.max())))
+        mask = torch.zeros(shape, dtype=torch.bool)
+        for row, (height, width) in enumerate(zip(queries.tolist(), keys.tolist(), strict=True)):
+            data = self._custom_mask_buf[int(self._mask_indptr_buf[row]) :].numpy()
+            bits = np.unpackbits(data[: height * width], count=height * width, bitorder="little")
+            mask[row, :height, :width] = torch.from_numpy(bits).view(height, width)
         return mask
 
     @as_kernel
@@ -206,7 +218,8 @@ class PagedPrefill(_Attention):
             raise Violation("bounds", "stale schedule", f"{KERNEL} got {message}")
         table = table_of(KERNEL, offsets[:-1], offsets.diff(), self._paged_kv_indices_buf)
         keys = (k[:, None], v[:, None], table, offsets.diff())
-        return self._attend(q, keys, self._qo_indptr_buf, self._mask, **options)
+        mask = self._unpacked(self._qo_indptr_buf.diff(), offsets.diff())
+        return self._attend(q, keys, self._qo_indptr_buf, mask, **options)
 
 
 class PagedDecode(PagedPrefill):

@@ -43,7 +43,7 @@ class Launch:
     def starts(self) -> Tensor:
         if self.query_starts is not None:
             return self.query_starts
-        return torch.arange(0, len(self.q) + 1, self.max_queries, device=self.q.device)
+        return torch.arange(0, len(self.q) + 1, self.max_queries, device=self.q.device).int()
 
 
 def refuse_unless(condition: object, message: str, error: type[Exception] = RuntimeError) -> None:
@@ -61,3 +61,12 @@ def not_modelled(kernel: str, **arguments: object) -> None:
     ]
     if used:
         raise HarnessFault(f"the {kernel} stand-in does not model {', '.join(used)}")
+
+
+def written_to(out: Tensor | None, output: Tensor) -> Tensor:
+    """For kernels that take the tensor to write."""
+    if out is None:
+        return output
+    fits = (out.shape, out.dtype) == (output.shape, output.dtype)
+    refuse_unless(fits, f"out is {out.dtype} {list(out.shape)}, unlike the output", ValueError)
+    return out.copy_(output)

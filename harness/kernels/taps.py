@@ -78,7 +78,8 @@ def tapped(kernel: Callable[..., Any], launch_of: Callable[..., Launch | None]) 
         if not repeated and not torch.cuda.is_current_stream_capturing():
             check_launch(launch)
         result = kernel(*args, **kwargs)
-        _log.append(Logged(launch, result[0] if isinstance(result, tuple) else result))
+        output = result[0] if isinstance(result, tuple) else result
+        _log.append(Logged(launch, output.flatten(0, -3)))
         return result
 
     return call

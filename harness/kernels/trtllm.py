@@ -8,7 +8,7 @@ from torch import Tensor
 
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.graphs import as_kernel
-from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless
+from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless, written_to
 from specdiff.harness.kernels.taps import emulate
 
 PAGE_SIZES = (16, 32, 64, 128)
@@ -53,7 +53,7 @@ _MODELLED = {
 
 
 def batch_decode(architecture: Architecture, **arguments: Any) -> Tensor:
-    mask = arguments.pop("mask", None)
+    mask, out = arguments.pop("mask", None), arguments.pop("out", None)
     launch = _checked_launch(arguments)
     if architecture != Architecture.BLACKWELL:
         refuse_unless(launch.query_starts is None, "xqa takes no cum_seq_lens_q", ValueError)
@@ -61,7 +61,7 @@ def batch_decode(architecture: Architecture, **arguments: Any) -> Tensor:
         if launch.max_queries > 1:
             refuse_unless(mask is not None, _MASK_REQUIRED, AssertionError)
             _require_causal(mask, len(launch.lengths), launch.max_queries)
-    return emulate(launch)[0]
+    return written_to(out, emulate(launch)[0])
 
 
 @as_kernel
@@ -75,7 +75,8 @@ def _require_causal(mask: Tensor, rows: int, width: int) -> None:
 
 def batch_context(architecture: Architecture, **arguments: Any) -> Tensor:
     refuse_unless(architecture == Architecture.BLACKWELL, "Unsupported architecture")
-    return emulate(_checked_launch(arguments))[0]
+    out = arguments.pop("out", None)
+    return written_to(out, emulate(_checked_launch(arguments))[0])
 
 
 _SAME_DTYPE = "Output and query must have the same dtype"

@@ -7,6 +7,7 @@ from array import array
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -191,3 +192,10 @@ def free_pages(allocator: Any) -> Any:
     if hasattr(allocator, "get_all_free_pages"):
         return allocator.get_all_free_pages()
     return torch.cat([allocator.free_pages, allocator.release_pages])
+
+
+def fa4_loads_small_tiles() -> bool:
+    """Read from the text of SGLang's copy of FA4, which cannot be imported without a GPU stack."""
+    root = Path(importlib.import_module("sglang").__path__[0])
+    loader = root / "kernels/ops/attention/flash_attn/cute/paged_kv.py"
+    return loader.exists() and "= n_block_size // num_threads\n" not in loader.read_text()

@@ -65,6 +65,15 @@ def install_stand_ins(architecture: Architecture) -> None:
     )
     for module in _ASKS_FOR_HARDWARE:
         pretend_hardware(module, architecture)
+    context = releases.module("sglang.srt.runtime_context")
+    if override_platform := getattr(context, "override_platform", None):
+        major, minor = architecture.capability
+        override_platform(
+            is_sm90=major == 9,
+            is_sm100=major == 10,
+            is_sm120=major == 12,
+            device_sm=10 * major + minor,
+        ).install()
 
 
 def _flash_attention(architecture: Architecture) -> None:
@@ -75,7 +84,15 @@ def _flash_attention(architecture: Architecture) -> None:
         flash_attn_varlen_func=flash3.flash_attn_varlen_func,
         get_scheduler_metadata=flash3.get_scheduler_metadata,
     )
-    _set(*_FA4, _flash_attn_varlen_func=partial(flash4.flash_attn_varlen_func, architecture))
+    _set(
+        *_FA4,
+        _flash_attn_varlen_func=partial(
+            flash4.flash_attn_varlen_func,
+            architecture,
+            loads_small_tiles=releases.fa4_loads_small_tiles(),
+        ),
+        _uses_dedicated_hd256_kernel=lambda: architecture == Architecture.BLACKWELL,
+    )
 
 
 def _flashinfer() -> None:
@@ -118,6 +135,7 @@ def _trtllm(architecture: Architecture) -> None:
         f"{_ATTENTION}.trtllm_mla_backend",
         flashinfer=package,
         DEFAULT_WORKSPACE_SIZE_MB=0,
+        _jit_fixup_module=lambda dtype: None,
         fixup_zero_kv_rows=trtllm_mla.fixup_zero_kv_rows,
         # SGLang has unfused code for where these kernels cannot be built.
         can_use_set_mla_kv_concat_q=lambda *sizes: False,
