@@ -1,5 +1,6 @@
-"""GPU architectures, and the CI runner labels that stand for them."""
+"""GPU architectures, and the CI runners that stand for them."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 
 from specdiff.cases.errors import unknown
@@ -15,23 +16,55 @@ class Architecture(StrEnum):
         return {"hopper": (9, 0), "blackwell": (10, 0), "sm120": (12, 0)}[self.value]
 
 
-GPU_CLASSES = {
-    **{architecture.value: architecture for architecture in Architecture},
-    "cpu": Architecture.HOPPER,
-    "1-gpu-h100": Architecture.HOPPER,
-    "2-gpu-h100": Architecture.HOPPER,
-    "4-gpu-h100": Architecture.HOPPER,
-    "8-gpu-h200": Architecture.HOPPER,
-    "4-gpu-b200": Architecture.BLACKWELL,
-    "8-gpu-b200": Architecture.BLACKWELL,
-    "1-gpu-5090": Architecture.SM120,
-}
+# Those on which specdiff's own code has met real kernels.
+TRIED_ON_HARDWARE = frozenset({Architecture.HOPPER})
 
 
-def architecture_of(gpu_class: str) -> Architecture:
-    if gpu_class.lower() not in GPU_CLASSES:
-        raise unknown("GPU class", gpu_class, GPU_CLASSES)
-    return GPU_CLASSES[gpu_class.lower()]
+@dataclass(frozen=True)
+class GPUClass:
+    label: str
+    runner_config: str  # SGLang's name for it in a registration
+    architecture: Architecture  # for the CPU, the code paths that it takes
+    gpus: int
+
+    @property
+    def runs_on(self) -> str:
+        return self.label if self.gpus else "ubuntu-latest"
+
+    def can_run(self, registered: "GPUClass") -> bool:
+        """No test needs several GPUs, so the classes of one architecture run the same files."""
+        if not (self.gpus and registered.gpus):
+            return self.gpus == registered.gpus
+        return self.architecture == registered.architecture
+
+
+CPU = GPUClass("cpu", "cpu", Architecture.HOPPER, 0)
+GPU_CLASSES = (
+    CPU,
+    GPUClass("1-gpu-5090", "1-gpu-small", Architecture.SM120, 1),
+    GPUClass("1-gpu-h100", "1-gpu-large", Architecture.HOPPER, 1),
+    GPUClass("2-gpu-h100", "2-gpu-large", Architecture.HOPPER, 2),
+    GPUClass("4-gpu-h100", "4-gpu-h100", Architecture.HOPPER, 4),
+    GPUClass("8-gpu-h200", "8-gpu-h200", Architecture.HOPPER, 8),
+    GPUClass("4-gpu-b200", "4-gpu-b200", Architecture.BLACKWELL, 4),
+    GPUClass("8-gpu-b200", "8-gpu-b200", Architecture.BLACKWELL, 8),
+)
+
+
+def class_with(architecture: Architecture, gpus: int) -> GPUClass:
+    """The largest class that so many GPUs fill, else the smallest of their architecture."""
+    smallest, *others = (c for c in GPU_CLASSES if c.gpus and c.architecture == architecture)
+    return [smallest, *(c for c in others if c.gpus <= gpus)][-1]
+
+
+def class_named(name: str) -> GPUClass:
+    """By its label, its runner config or its architecture."""
+    for gpu_class in GPU_CLASSES:
+        if name.lower() in (gpu_class.label, gpu_class.runner_config):
+            return gpu_class
+    if name.lower() in list(Architecture):
+        return class_with(Architecture(name.lower()), 1)
+    raise unknown("GPU class", name, [*Architecture, *(c.label for c in GPU_CLASSES)])
 
 
 def architecture_with(major_capability: int) -> Architecture | None:

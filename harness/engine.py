@@ -24,11 +24,12 @@ from specdiff.harness.machine import (
 )
 from specdiff.harness.patching.reverts import revert_patches
 from specdiff.harness.patching.sources import patched_sources
-from specdiff.harness.settings import DEFAULT_TIMEOUT, Search, Target
+from specdiff.harness.settings import Search, Target
 from specdiff.harness.sglang_source import find_sglang
 from specdiff.harness.workers.messages import Job, Outcome, Setup
 from specdiff.harness.workers.pool import Pool
 from specdiff.reports.records import Result, Run
+from specdiff.reports.replay import replay_command
 
 
 class Engine:
@@ -36,6 +37,7 @@ class Engine:
 
     def __init__(self, target: Target, backends: Iterable[str] = (), workers: int = 1) -> None:
         self.target, self.workers = target, workers
+        self._resolved_target = msgspec.structs.replace(target, revert_pr=target.revert or "0")
         self._pool: Pool | None = None
         self._lender: Engine | None = None
         self.lane, why_emulated = choose_lane(target.device, target.gpu_class)
@@ -127,26 +129,13 @@ class Engine:
         return result
 
     def replay_command(self, case_file: Path) -> str:
-        """With the options that the failure may depend on."""
-        target = self.target
-        words = ["specdiff", "replay", str(case_file)]
-        for option, value in (
-            ("--sglang", target.sglang),
-            ("--device", None if target.device == "auto" else target.device),
-            ("--gpu-class", target.gpu_class),
-            ("--revert-pr", target.revert),
-            ("--timeout", None if target.timeout == DEFAULT_TIMEOUT else f"{target.timeout:g}"),
-            *(("--known", path) for path in target.ledgers),
-            *(("--patch", path) for path in target.patches),
-        ):
-            words += [option, value] if value else []
-        words += ["--keep-guards"] * target.keep_guards + ["--no-known"] * target.no_known
-        return shlex.join(words)
+        return replay_command(case_file, msgspec.to_builtins(self._resolved_target))
 
-    def describe_run(self, command: list[str], search: Search) -> Run:
+    def describe_run(
+        self, command: list[str], search: Search, unsupported: dict[str, list[str]] | None = None
+    ) -> Run:
         target = self.target
         guards = " (guards kept)" if target.keep_guards else ""
-        resolved = msgspec.structs.replace(target, revert_pr=target.revert or "0")
         return Run(
             command=shlex.join(command),
             started=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -156,7 +145,8 @@ class Engine:
             kernels=self.lane.kernels,
             architecture=self.lane.architecture.value,
             versions=package_versions() | ({"sglang": self.sglang.version} if self.sglang else {}),
-            options=msgspec.to_builtins({"target": resolved, "search": search}),
+            options=msgspec.to_builtins({"target": self._resolved_target, "search": search}),
+            unsupported=unsupported or {},
         )
 
     def _usable(self, asked_for: tuple[str, ...]) -> tuple[str, ...]:

@@ -74,7 +74,7 @@ def _failure(violation: Violation, backend: Backend, lane: Lane, launches: list[
         return Outcome("error", None, violation.cause, message)
     if violation.oracle in ("numeric", "visibility") and launches:
         message += "\n" + _blame(launches)
-    return Outcome("fail", violation.oracle, violation.cause, message)
+    return Outcome("fail", violation.oracle, violation.cause, message, keys=violation.keys)
 
 
 def judge(workload: Workload, observation: Observation) -> float:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from specdiff.reports.records import SeenKeys
+
 _OUTSIDE_THE_TEST = frozenset({"sglang_adapter", "loop", "oracles", "reference"})
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -13,9 +15,9 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 class Violation(Exception):
     """The code under test did something wrong. `cause` is alike for failures of one kind."""
 
-    def __init__(self, oracle: str, cause: str, message: str) -> None:
+    def __init__(self, oracle: str, cause: str, message: str, keys: SeenKeys | None = None) -> None:
         super().__init__(message)
-        self.oracle, self.cause = oracle, cause
+        self.oracle, self.cause, self.keys = oracle, cause, keys
 
 
 class HarnessFault(Exception):

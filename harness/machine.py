@@ -4,6 +4,7 @@ import ctypes
 import importlib.metadata
 import importlib.util
 import json
+import os
 import platform
 import shutil
 import subprocess
@@ -12,18 +13,28 @@ from dataclasses import dataclass
 from functools import cache
 
 from specdiff.cases.errors import UsageError, unknown
-from specdiff.ci.gpu_classes import Architecture, architecture_of, architecture_with
+from specdiff.ci.gpu_classes import (
+    CPU,
+    Architecture,
+    GPUClass,
+    architecture_with,
+    class_named,
+    class_with,
+)
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.lane import Lane
 
 DEVICES = ("auto", "cpu", "cuda")
+NO_DRIVER = "there is no NVIDIA driver"
 PACKAGES = (
     *("specdiff", "torch", "triton", "transformers", "sglang-kernel", "flashinfer-python"),
     *("flash-attn-4", "nvidia-cutlass-dsl"),
 )
 _ASK_TORCH = (
     "import json, torch;"
-    "print(json.dumps([torch.cuda.get_device_name(), torch.cuda.get_device_capability()[0]]))"
+    "cuda = torch.cuda;"
+    "print(json.dumps([cuda.get_device_name(), cuda.get_device_capability()[0],"
+    " cuda.device_count()]))"
 )
 
 
@@ -31,6 +42,7 @@ _ASK_TORCH = (
 class GPU:
     name: str
     major_capability: int
+    count: int
 
 
 @cache
@@ -39,7 +51,7 @@ def find_gpu() -> GPU | str:
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return "there is no NVIDIA driver"
+        return NO_DRIVER
     # In another process: the supervisor neither imports torch nor holds a CUDA context.
     asked = subprocess.run([sys.executable, "-c", _ASK_TORCH], capture_output=True, text=True)
     if asked.returncode:
@@ -68,7 +80,7 @@ def choose_lane(device: str, gpu_class: str | None) -> tuple[Lane, str | None]:
     """The lane, and why it is the emulated one if the user did not ask for that."""
     if device not in DEVICES:
         raise unknown("device", device, DEVICES)
-    wanted = architecture_of(gpu_class) if gpu_class else None
+    wanted = class_named(gpu_class).architecture if gpu_class else None
     emulated = Lane("emulated", wanted or Architecture.HOPPER)
     if device == "cpu" or (device, gpu_class) == ("auto", "cpu"):
         return emulated, None
@@ -83,6 +95,22 @@ def choose_lane(device: str, gpu_class: str | None) -> tuple[Lane, str | None]:
             " add --device cpu to emulate that class"
         )
     return real, None
+
+
+def local_class(device: str, gpu_class: str | None) -> GPUClass:
+    """The one that was named, else that of this machine."""
+    lane = choose_lane(device, gpu_class)[0]
+    if gpu_class:
+        return class_named(gpu_class)
+    return class_with(lane.architecture, len(visible_gpus())) if lane.real else CPU
+
+
+def visible_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them."""
+    gpu = find_gpu()
+    count = 0 if isinstance(gpu, str) else gpu.count
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return named.split(",")[:count] if named else [str(index) for index in range(count)]
 
 
 def sanitizer_command(lane: Lane) -> tuple[str, ...]:

@@ -1,7 +1,10 @@
 """The pytest door to the engine. Nothing heavy is imported until a test asks for `specdiff`."""
 
 import contextlib
+import os
+import re
 from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -25,6 +28,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "revert_pr": {},
     "keep_guards": {"action": "store_true"},
     "patch": {"action": "append"},
+    "stage": {},
+    "group": {"action": "extend", "type": lambda names: names.split(",")},
+    "shard": {},
 }
 
 
@@ -68,13 +74,62 @@ def _as_usage_error(config: pytest.Config) -> Iterator[None]:
 
 def pytest_sessionstart(session: pytest.Session) -> None:
     """Checks the options once, before any xdist worker starts."""
-    options = _options(session.config)
+    config, options = session.config, _options(session.config)
+    if gpu := getattr(config, "workerinput", {}).get("specdiff_gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     given = any(value is not None and value is not False for value in options.values())
     if given and not hasattr(session.config, "workerinput"):
+        from specdiff.ci.registry import shard
         from specdiff.harness.suite import Suite
 
-        with _as_usage_error(session.config):
-            Suite(options).begin(["pytest", *session.config.invocation_params.args])
+        with _as_usage_error(config):
+            shard([], options["shard"])
+            Suite(options).begin(["pytest", *config.invocation_params.args])
+        if options["out"]:
+            config.pluginmanager.register(_TestLog(Path(options["out"])))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    """Only in a run that names a device or a class: other projects' GPUs are their own affair."""
+    options = _options(node.config)
+    if (options["gpu_class"] or options["device"]) and options["device"] != "cpu":
+        from specdiff.harness.pytest_selection import gpu_for
+
+        node.workerinput["specdiff_gpu"] = gpu_for(node.workerinput["workerid"])
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    options = _options(config)
+    if any(options[name] for name in ("gpu_class", "stage", "group", "shard")):
+        from specdiff.harness.pytest_selection import deselected
+
+        with _as_usage_error(config):
+            dropped = deselected(items, options)
+        config.hook.pytest_deselected(items=dropped)
+        items[:] = [item for item in items if item not in dropped]
+
+
+class _TestLog:
+    """Stores each test's outcome beside the results, for reruns and reports."""
+
+    def __init__(self, out: Path) -> None:
+        self._out = out
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        from specdiff.reports.records import TestOutcome
+        from specdiff.reports.store import RunFolder
+
+        if report.when == "call" or not report.passed:
+            node = re.sub(r"@\w+$", "", report.nodeid)  # xdist appends the test's group.
+            RunFolder(self._out).append(
+                TestOutcome(
+                    id=node.rpartition("registered/")[2],
+                    outcome=report.outcome,
+                    seconds=round(report.duration, 3),
+                    message=report.longreprtext[-2000:] if report.failed else "",
+                )
+            )
 
 
 @pytest.fixture(scope="session")

@@ -40,6 +40,11 @@ class Campaign:
         budgets = [self._budget(plan) for plan in self.plans if plan.modes]
         return None if None in budgets else sum(filter(None, budgets))
 
+    @property
+    def unsupported(self) -> dict[str, list[str]]:
+        """The modes that each backend refuses outright."""
+        return {p.backend.name: [case.mode.value for case in p.refused] for p in self.plans}
+
     def results(
         self, done: Collection[tuple[str, str]] = (), spent: float = 0.0
     ) -> Iterator[Result]:

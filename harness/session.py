@@ -76,7 +76,9 @@ class Session:
                 self._count(result)
         else:
             command = ["specdiff", *sys.argv[1:]]
-            self._folder.begin(self._engine.describe_run(command, self._search))
+            self._folder.begin(
+                self._engine.describe_run(command, self._search, self._campaign.unsupported)
+            )
         announce(self._engine)
         if any(plan.modes for plan in self._campaign.plans):
             self._engine.start()  # Workers load while the cases are planned.
@@ -164,11 +166,5 @@ class Session:
         matrix = summary.matrix(summary.verdict_counts(self._folder.results()), empty)
         table = Table(f"{self._engine.lane.kernels} kernels", *map(str, matrix.columns))
         for mode, *cells in matrix.itertuples():
-            table.add_row(mode, *(Text(cell, _style(cell)) for cell in cells))
+            table.add_row(mode, *(Text(cell, summary.style_of(cell)) for cell in cells))
         return table
-
-
-def _style(cell: str) -> str:
-    if any(verdict in cell for verdict in ("fail", "crash", "error")):
-        return "bold red"
-    return "yellow" if "known" in cell else "green" if "pass" in cell else "dim"

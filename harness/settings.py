@@ -10,6 +10,7 @@ from specdiff.cases.errors import UsageError, unknown
 from specdiff.cases.server_args import Deployment
 from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
+from specdiff.reports.replay import DEFAULT_TIMEOUT
 
 REVERT_VARIABLE = "SGLANG_DEBUG_REVERT_PR"
 
@@ -38,9 +39,16 @@ HELP = {
     "seeds": "Search with this many seeds, and take the median.",
     "from": "The oldest release to try. Default: the oldest that specdiff can drive.",
     "to": "The newest release to try. Default: the latest.",
+    "stage": "Only files registered for this stage: pr (every base-* stage), nightly, ...",
+    "group": "Only these folders of registered/, separated by commas.",
+    "shard": "Run one of N shares of the files, balanced by their estimated times.",
+    "changed": "Only what the SGLang checkout's changes since this commit can affect.",
+    "dry_run": "Print the plan, and run nothing.",
+    "matrix": "Print the plan as a GitHub Actions job matrix, and run nothing.",
+    "registered": "A folder of registered tests. Default: specdiff's own.",
+    "run": "A run's folder, for its failures and case ids. May be repeated.",
     "timeout": "Seconds after which a case counts as hung.",
 }
-DEFAULT_TIMEOUT = 600.0  # A case may have to compile a kernel.
 
 
 class Target(msgspec.Struct, frozen=True, kw_only=True):

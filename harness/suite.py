@@ -12,6 +12,7 @@ from specdiff.cases.where import Where
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
 from specdiff.harness.engine import Engine
 from specdiff.harness.narrate import describe_finding, describe_result
+from specdiff.harness.pytest_selection import require_real_kernels
 from specdiff.harness.search import Campaign, ImpossibleSearch
 from specdiff.harness.session import default_out
 from specdiff.harness.settings import Search, Target, parse_modes, split_names
@@ -32,6 +33,7 @@ class Suite:
             cases=options["cases"],
             seconds=options["seconds"],
         )
+        require_real_kernels(options)
         target = Target(
             sglang=options["sglang"],
             device=options["device"] or "auto",
@@ -48,7 +50,8 @@ class Suite:
 
     def begin(self, command: list[str]) -> None:
         """Called once in a pytest run, however many workers it has."""
-        Campaign(self.engine, self._search)
+        if self._search.where:
+            Campaign(self.engine, self._search)  # An impossible condition is bad usage.
         if self._folder:
             self._folder.require_unused()
             self._folder.begin(self.engine.describe_run(command, self._search))

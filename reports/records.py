@@ -11,6 +11,18 @@ from specdiff.cases.files import FORMAT
 Verdict = Literal["pass", "fail", "crash", "known", "unsupported", "error"]
 
 
+class SeenKeys(msgspec.Struct, frozen=True):
+    """One query's view of a stretch of its request's keys, which begins at `first`."""
+
+    request: int
+    query: int  # its own index among the request's keys
+    first: int
+    slots: list[int]
+    expected: list[int]
+    seen: list[int]  # how many times
+    foreign: int  # keys of other requests that it saw
+
+
 class Result(msgspec.Struct, frozen=True, kw_only=True):
     """One line of results.jsonl."""
 
@@ -29,12 +41,31 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     known_issue: str | None = None
     headroom: float | None = None
     events: dict[str, int] = {}
+    keys: SeenKeys | None = None
     seconds: float = 0.0
     at: float = 0.0
 
     @property
     def failed(self) -> bool:
         return self.verdict in ("fail", "crash")
+
+
+class Row(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """The part of a Result that tables need. It reads several times faster."""
+
+    format: int
+    case_id: str
+    backend: str
+    mode: str
+    execution: str
+    kernels: str
+    verdict: Verdict
+    oracle: str | None = None
+    cause: str = ""
+    message: str = ""
+    known_issue: str | None = None
+    headroom: float | None = None
+    seconds: float = 0.0
 
 
 class Run(msgspec.Struct, frozen=True, kw_only=True):
@@ -50,6 +81,17 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     architecture: str
     versions: dict[str, str]
     options: dict[str, Any]
+    unsupported: dict[str, list[str]] = {}  # modes, by backend
+
+
+class TestOutcome(msgspec.Struct, frozen=True, kw_only=True):
+    """One line of tests.jsonl."""
+
+    format: int = FORMAT
+    id: str  # within `registered/`
+    outcome: str
+    seconds: float
+    message: str = ""
 
 
 class RevertCheck(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,23 +1,29 @@
 """A run's folder."""
 
+import codecs
+import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import FORMAT, convert, read_json, write_json
-from specdiff.reports.records import Result, RevertCheck, RevertChecks, Run
+from specdiff.reports.records import Result, RevertCheck, RevertChecks, Row, Run, TestOutcome
+
+L = TypeVar("L", Result, Row, TestOutcome)
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._run, self._results = path / "run.json", path / "results.jsonl"
+        self._tests = path / "tests.jsonl"
 
     def require_unused(self) -> None:
-        if self._results.exists() and self._results.stat().st_size:
+        if any(path.exists() and path.stat().st_size for path in (self._results, self._tests)):
             raise UsageError(
                 f"{self.path} already holds a run; choose another --out, or finish it with --resume"
             )
@@ -32,27 +38,34 @@ class RunFolder:
                 f"cannot write to {self.path}: {error.strerror}; choose another --out"
             ) from error
 
+    @property
+    def has_run(self) -> bool:
+        """It may hold only reverts.json."""
+        return self._run.exists()
+
     def run(self) -> Run:
         return read_json(self._run, Run)
 
-    def append(self, result: Result) -> None:
+    def append(self, record: Result | TestOutcome) -> None:
+        path = self._results if isinstance(record, Result) else self._tests
         # One write in append mode: whole if we are killed, and safe beside other writers.
-        with self._results.open("ab", buffering=0) as file:
-            file.write(msgspec.json.encode(result) + b"\n")
+        with path.open("ab", buffering=0) as file:
+            file.write(msgspec.json.encode(record) + b"\n")
 
-    def results(self) -> Iterator[Result]:
-        """A last line that was cut off is passed over."""
-        with self._results.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                try:
-                    document = msgspec.json.decode(line)
-                except msgspec.DecodeError as error:
-                    if line.endswith(b"\n") and line.strip():
-                        raise UsageError(
-                            f"{self._results}, line {number}: {error}; delete that line"
-                        ) from error
-                    continue
-                yield convert(self._results, document, Result)
+    def results(self, containing: str = "") -> Iterator[Result]:
+        return _lines(self._results, Result, containing.encode())
+
+    def rows(self) -> Iterator[Row]:
+        return _lines(self._results, Row)
+
+    def tests(self) -> list[TestOutcome]:
+        return list(_lines(self._tests, TestOutcome)) if self._tests.exists() else []
+
+    def failure_files(self) -> list[Path]:
+        return sorted((self.path / "failures").glob("[!.]*.json"))
+
+    def failures(self) -> list[Result]:
+        return [read_json(path, Result) for path in self.failure_files()]
 
     def drop_unfinished_line(self) -> None:
         data = self._results.read_bytes()
@@ -76,3 +89,32 @@ class RunFolder:
             path = path.with_stem(f"{result.case_id}-{result.backend}")
         write_json(path, result)
         return path
+
+
+def _lines(path: Path, schema: type[L], containing: bytes = b"") -> Iterator[L]:
+    """A last line that was cut off is passed over."""
+    decode = msgspec.json.Decoder(schema).decode
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if containing not in line or not line.strip():
+                continue
+            with contextlib.suppress(ValueError):
+                if (record := decode(line)).format == FORMAT:
+                    yield record
+                    continue
+            try:
+                yield convert(path, msgspec.json.decode(line.removeprefix(codecs.BOM_UTF8)), schema)
+            except ValueError as error:
+                if line.endswith(b"\n"):
+                    raise UsageError(f"{path}, line {number}: {error}; delete that line") from error
+
+
+def find_runs(paths: Iterable[Path]) -> list[RunFolder]:
+    """The runs in these folders or below them, as when a CI matrix's artifacts are downloaded."""
+    found: dict[Path, RunFolder] = {}
+    for path in paths:
+        marks = sorted(m for name in ("run.json", "reverts.json") for m in path.rglob(name))
+        if not marks:
+            raise UsageError(f"{path} holds no run; give a folder that --out has written")
+        found |= {mark.parent.resolve(): RunFolder(mark.parent) for mark in marks}
+    return list(found.values())

@@ -1,5 +1,6 @@
 """The closing backend by mode table."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import get_args
 
@@ -9,6 +10,7 @@ from specdiff.reference.modes import Mode
 from specdiff.reports.records import Result, Verdict
 
 NOT_RUN = "not run"
+VERDICTS: tuple[str, ...] = get_args(Verdict)
 
 
 def verdict_counts(results: Iterable[Result]) -> pd.DataFrame:
@@ -16,7 +18,7 @@ def verdict_counts(results: Iterable[Result]) -> pd.DataFrame:
     rows = [(result.mode, result.backend, result.verdict) for result in results]
     frame = pd.DataFrame(rows, columns=["mode", "backend", "verdict"])
     counts = pd.crosstab([frame["mode"], frame["backend"]], frame["verdict"])
-    return counts.reindex(columns=get_args(Verdict), fill_value=0)
+    return counts.reindex(columns=VERDICTS, fill_value=0)
 
 
 def matrix(counts: pd.DataFrame, empty: Mapping[tuple[str, str], str]) -> pd.DataFrame:
@@ -27,3 +29,17 @@ def matrix(counts: pd.DataFrame, empty: Mapping[tuple[str, str], str]) -> pd.Dat
         cells[cell] = ", ".join(ran) or "unsupported"
     table = pd.Series(cells).unstack(fill_value="-", sort=False)
     return table.loc[[mode.value for mode in Mode if mode.value in table.index]]
+
+
+def worst_in(cell: str) -> str:
+    """How a cell is coloured: as fail, known, pass or none."""
+    words = set(re.split(r"[ ,]+", cell))
+    if words & {"fail", "crash", "error"}:
+        return "fail"
+    return next((verdict for verdict in ("known", "pass") if verdict in words), "none")
+
+
+def style_of(cell: str) -> str:
+    if cell in (NOT_RUN, "unsupported"):
+        return "dim"
+    return {"fail": "bold red", "known": "yellow", "pass": "green"}.get(worst_in(cell), "")

@@ -7,8 +7,10 @@ from specdiff.harness.coding import MARKS_PER_CHANNEL, TOLERANCE
 from specdiff.harness.faults import Violation
 from specdiff.harness.workload import LayerKind, Workload
 from specdiff.reference.masks import visible
+from specdiff.reports.records import SeenKeys
 
 NAMED_KEYS = 3
+PICTURED_KEYS = 48
 
 
 def explain(
@@ -19,9 +21,9 @@ def explain(
     reach = kind.reach
     layer = " on a window layer" if reach.window else " on a chunked layer" if reach.chunk else ""
 
-    def violation(cause: str, detail: str) -> Violation:
+    def violation(cause: str, detail: str, keys: SeenKeys | None = None) -> Violation:
         who = f"request {request}, {workload.name(request, key)}{layer}"
-        return Violation("visibility", cause + layer, f"{who} {detail}")
+        return Violation("visibility", cause + layer, f"{who} {detail}", keys)
 
     if not means.isfinite().all():
         return violation("not finite", "gave an output that is not finite")
@@ -57,7 +59,20 @@ def explain(
         listed("read", (surplus > 0) & ~should_see),
         listed("doubled", (surplus > 0) & should_see),
     ]
-    return violation("wrong keys", " and ".join(filter(None, findings)))
+    own = sequence.keys
+    first = max(
+        0,
+        min(int((surplus[own] != 0).int().argmax()) - PICTURED_KEYS // 4, len(own) - PICTURED_KEYS),
+    )
+    shown = own[first : first + PICTURED_KEYS]
+    keys = SeenKeys(
+        *(request, key, first),
+        slots=slots[shown].tolist(),
+        expected=should_see[shown].int().tolist(),
+        seen=(should_see + surplus)[shown].int().tolist(),
+        foreign=int(surplus.index_fill(0, own, 0).sum()),
+    )
+    return violation("wrong keys", " and ".join(filter(None, findings)), keys)
 
 
 def _surplus_by_token(workload: Workload, request: int, residual: Tensor) -> Tensor | None:

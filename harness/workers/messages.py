@@ -6,6 +6,7 @@ import msgspec
 
 from specdiff.cases.case import Case
 from specdiff.harness.lane import Lane
+from specdiff.reports.records import SeenKeys
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -39,6 +40,7 @@ class Outcome(msgspec.Struct, frozen=True, tag=True):
     message: str = ""
     headroom: float | None = None
     events: dict[str, int] = {}
+    keys: SeenKeys | None = None
     seconds: float = 0.0
 
 

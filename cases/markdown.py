@@ -1,0 +1,21 @@
+"""Text that stays text in a GitHub comment."""
+
+import re
+
+
+def code(text: str) -> str:
+    """One line as a code span, in which links, mentions and HTML mean nothing."""
+    line = " ".join(text.split())
+    if "`" not in line:
+        return f"`{line}`" if line else ""
+    fence = _longer_fence(line, 1)
+    return f"{fence} {line} {fence}"
+
+
+def code_block(text: str) -> str:
+    fence = _longer_fence(text, 3)
+    return f"{fence}\n{text}\n{fence}"
+
+
+def _longer_fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

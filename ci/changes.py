@@ -1,0 +1,79 @@
+"""Which groups and backends a change to SGLang can affect."""
+
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+from specdiff.cases.errors import UsageError
+
+_FLASH = ("fa3", "fa4")
+_FORWARD = ("attention", "spec", "known")
+_EVERYTHING = (*_FORWARD, "oracles", "reverts")
+# A path takes the first rule that it matches: patterns, groups, and backends (none: all).
+_RULES: tuple[tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]], ...] = (
+    (("*.md", "test/*", "benchmark/*", "*/sglang/test/*", "*/multimodal_gen/*"), (), ()),
+    (("*/flashattention_backend.py",), _EVERYTHING, _FLASH),
+    (("*/flash_attention*.py", "*/flash_attn*"), (*_FORWARD, "kernels"), _FLASH),
+    (("*/trtllm_mha*",), (*_FORWARD, "reverts", "kernels"), ("trtllm_mha",)),
+    (("*/trtllm_mla*",), (*_FORWARD, "reverts"), ("trtllm_mla",)),
+    # The TRT-LLM backends are subclasses of these.
+    (("*/flashinfer_backend.py",), (*_FORWARD, "reverts"), ("flashinfer", "trtllm_mha")),
+    (("*/flashinfer_mla_backend.py",), (*_FORWARD, "reverts"), ("flashinfer", "trtllm_mla")),
+    (
+        ("*/triton_backend.py", "*/extend_attention.py", "*/decode_attention.py"),
+        (*_FORWARD, "reverts"),
+        ("triton",),
+    ),
+    (
+        ("*/srt/managers/schedule_batch.py", "*/srt/model_executor/*", "*/srt/mem_cache/*"),
+        _EVERYTHING,
+        (),
+    ),
+    (("*/srt/managers/*", "*/srt/sampling/*"), ("spec/loop", "reverts"), ()),
+    (("*/speculative/*",), ("spec", "known", "reverts"), ()),
+    (
+        ("*attention*", "*/kvcache/*", "*/deepseek_common/*", "*/srt/server_args.py"),
+        _EVERYTHING,
+        (),
+    ),
+    (("*/srt/arg_groups/*", "*/srt/runtime_context.py", "*/srt/environ.py"), _EVERYTHING, ()),
+    (("sgl-kernel/*", "*/sglang/kernels/*", "python/pyproject.toml"), (*_FORWARD, "kernels"), ()),
+)
+
+
+@dataclass(frozen=True)
+class Affected:
+    groups: tuple[str, ...]
+    backends: tuple[str, ...]  # none: all
+
+
+def affected_by(paths: Iterable[str]) -> Affected:
+    matched = []
+    for path in paths:
+        rules = (rule for rule in _RULES if any(fnmatch(path, pattern) for pattern in rule[0]))
+        _, groups, backends = next(rules, ((), (), ()))
+        if groups:
+            matched.append((groups, backends))
+    named = {backend for _, backends in matched for backend in backends}
+    return Affected(
+        tuple(sorted({group for groups, _ in matched for group in groups})),
+        tuple(sorted(named)) if all(backends for _, backends in matched) else (),
+    )
+
+
+def changed_paths(checkout: Path, base: str) -> list[str]:
+    """Since the branch left `base`, with what is uncommitted or untracked."""
+
+    def git(*words: str) -> str:
+        done = subprocess.run(["git", "-C", checkout, *words], capture_output=True, text=True)
+        if done.returncode:
+            reason = "".join(done.stderr.splitlines()[:1]) or "no common ancestor"
+            raise UsageError(f"cannot compare {checkout} with {base!r} ({reason}); check --changed")
+        return done.stdout
+
+    fork = git("merge-base", "--end-of-options", base, "HEAD").strip()
+    listed = git("diff", "-z", "--name-only", "--no-renames", fork)
+    listed += git("ls-files", "-z", "--others", "--exclude-standard", "--full-name", ":/")
+    return list(filter(None, listed.split("\0")))

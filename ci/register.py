@@ -1,0 +1,29 @@
+"""What a registered test file imports. The markers are read from its text, as SGLang does."""
+
+import sys
+
+import pytest
+
+
+def register_cuda_ci(est_time: float, *, stage: str, runner_config: str) -> None:
+    """Runs the file on a GPU class. `est_time` is in seconds."""
+
+
+def register_cpu_ci(est_time: float, suite: str) -> None:
+    """Runs the file emulated."""
+
+
+def node_of(file: str, selector: str) -> str:
+    """unittest's `Class.method`, as pytest writes it."""
+    names, bracket, parameters = selector.partition("[")
+    return f"{file}::{names.replace('.', '::')}{bracket}{parameters}" if selector else file
+
+
+def run_file(file: str) -> int:
+    """`python3 FILE [Class.method]... [-f]`, as SGLang's runner means it; then pytest's options."""
+    # To pytest-xdist, -f means looping for ever.
+    words = ["-x" if word in ("-f", "--failfast") else word for word in sys.argv[1:]]
+    start = next((i for i, word in enumerate(words) if word != "-x"), len(words))
+    end = next((i for i in range(start, len(words)) if words[i].startswith("-")), len(words))
+    nodes = [node_of(file, selector) for selector in words[start:end] or [""]]
+    return pytest.main([*nodes, *words[:start], *words[end:]])

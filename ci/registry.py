@@ -1,0 +1,108 @@
+"""The registered test files: which there are, where each runs, and how they are shared out."""
+
+import ast
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from specdiff.cases.errors import UsageError, unknown
+from specdiff.ci.gpu_classes import CPU, GPU_CLASSES, GPUClass
+
+# Beside `ci/` both in a checkout and in the installed package.
+BUILT_IN = Path(__file__).resolve().parents[1] / "registered"
+PULL_REQUEST = "pr"  # stands for every base-* stage
+_MARKERS = ("register_cuda_ci", "register_cpu_ci")
+_POSITIONAL = ("est_time", "suite", "nightly", "disabled")
+
+
+@dataclass(frozen=True)
+class Registration:
+    file: Path
+    gpu_class: GPUClass
+    stage: str
+    seconds: float
+
+    def is_in(self, stage: str | None) -> bool:
+        on_pull_requests = stage == PULL_REQUEST and self.stage.startswith("base-")
+        return on_pull_requests or stage in (None, self.stage)
+
+
+def registrations(file: Path) -> list[Registration]:
+    """The enabled ones. As in SGLang, only top-level calls with literal arguments count."""
+    try:
+        statements = ast.parse(file.read_bytes()).body
+        calls = [s.value for s in statements if isinstance(s, ast.Expr)]
+        found = [_read(file, call) for call in calls if isinstance(call, ast.Call)]
+    except (SyntaxError, ValueError, KeyError, TypeError) as error:
+        raise UsageError(
+            f"cannot read the registration of {file} ({error}); see docs/ci.md"
+        ) from error
+    return list(filter(None, found))
+
+
+def _read(file: Path, call: ast.Call) -> Registration | None:
+    marker = getattr(call.func, "id", None)
+    if marker not in _MARKERS:
+        return None
+    nodes = dict(zip(_POSITIONAL, call.args, strict=False))
+    nodes |= {str(keyword.arg): keyword.value for keyword in call.keywords}
+    given = {name: ast.literal_eval(node) for name, node in nodes.items()}
+    suite = given.get("suite") or f"{given['stage']}-test-{given['runner_config']}"
+    stage, _, config = suite.partition("-test-")
+    if given.get("disabled") is not None:
+        return None
+    gpu_class = next((c for c in GPU_CLASSES if c.runner_config == config), None)
+    if marker == "register_cpu_ci":
+        gpu_class = CPU
+    if gpu_class is None:
+        raise ValueError(f"no GPU class has the runner config {config!r}")
+    return Registration(file, gpu_class, stage, float(given["est_time"]))
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(folder.rglob("test_*.py"))
+
+
+def groups(root: Path) -> list[str]:
+    folders = {parent for file in files_in(root) for parent in file.relative_to(root).parents}
+    return sorted(folder.as_posix() for folder in folders - {Path()})
+
+
+def group_files(root: Path, name: str) -> list[Path]:
+    """Only a name from the list is looked up, so none can lead out of `root`."""
+    if (group := name.strip().strip("/")) not in groups(root):
+        raise unknown("group", name, groups(root))
+    return files_in(root / group)
+
+
+def select(files: Iterable[Path], gpu_class: GPUClass, stage: str | None) -> list[Registration]:
+    """One registration for each file that the class runs in that stage."""
+    chosen = (
+        r
+        for f in files
+        for r in registrations(f)
+        if gpu_class.can_run(r.gpu_class) and r.is_in(stage)
+    )
+    return list({registration.file: registration for registration in chosen}.values())
+
+
+def require_stage(files: Iterable[Path], stage: str | None) -> None:
+    stages = {PULL_REQUEST, *(r.stage for file in files for r in registrations(file))}
+    if stage is not None and stage not in stages:
+        raise unknown("stage", stage, sorted(stages))
+
+
+def shard(chosen: Sequence[Registration], which: str | None) -> list[Registration]:
+    """Shard `I/N`, counted from 1. The longest file goes to the lightest shard, as in SGLang."""
+    match = re.fullmatch(r"(\d{1,4})/(\d{1,4})", which or "1/1")
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise UsageError(f"--shard is {which!r}; write it as I/N, such as 1/3")
+    shards: list[list[Registration]] = [[] for _ in range(int(match[2]))]
+    for registration in sorted(chosen, key=lambda r: (-r.seconds, r.file)):
+        min(shards, key=total_seconds).append(registration)
+    return sorted(shards[int(match[1]) - 1], key=lambda r: r.file)
+
+
+def total_seconds(chosen: Iterable[Registration]) -> float:
+    return sum(registration.seconds for registration in chosen)

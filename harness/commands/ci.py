@@ -1,0 +1,166 @@
+"""`suite` and `rerun`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from specdiff.cases.errors import UsageError
+from specdiff.ci import registry, replies
+from specdiff.ci.changes import affected_by, changed_paths
+from specdiff.ci.comments import Job
+from specdiff.ci.gpu_classes import GPUClass as Class
+from specdiff.ci.gpu_classes import class_named
+from specdiff.harness.commands.options import (
+    Backends,
+    Device,
+    GPUClass,
+    KeepGuards,
+    Ledgers,
+    NoKnown,
+    Out,
+    Patches,
+    Revert,
+    SGLang,
+    Workers,
+    option,
+    target_of,
+    worker_count,
+)
+from specdiff.harness.machine import choose_lane, local_class
+from specdiff.harness.session import Exit, default_out
+from specdiff.harness.settings import split_names
+from specdiff.reports.store import RunFolder, find_runs
+
+DryRun = Annotated[bool, option("dry_run")]
+Matrix = Annotated[bool, option("matrix")]
+Root = Annotated[Path | None, option("registered", "DIR")]
+
+
+def _root(given: Path | None) -> Path:
+    root = (given or registry.BUILT_IN).resolve()
+    if not registry.files_in(root):
+        raise UsageError(f"{root} holds no test_*.py; check --registered")
+    return root
+
+
+def suite(
+    context: typer.Context,
+    gpu_class: GPUClass = None,
+    stage: Annotated[str | None, option("stage", "STAGE")] = None,
+    group: Annotated[list[str] | None, option("group", "A,B")] = None,
+    shard: Annotated[str | None, option("shard", "I/N")] = None,
+    changed: Annotated[str | None, option("changed", "BASE")] = None,
+    backend: Backends = None,
+    seed: Annotated[int, option("seed", "N")] = 0,
+    dry_run: DryRun = False,
+    matrix: Matrix = False,
+    registered: Root = None,
+    workers: Workers = None,
+    out: Out = None,
+    no_known: NoKnown = False,
+    ledgers: Ledgers = None,
+    sglang: SGLang = None,
+    device: Device = "auto",
+    revert_pr: Revert = None,
+    keep_guards: KeepGuards = False,
+    patches: Patches = None,
+) -> int:
+    """Run the registered tests of a GPU class: by default this machine's, for a pull request."""
+    from specdiff.harness.ci_runs import run_pytest  # pytest is slow to import
+
+    root, groups, backends = _root(registered), split_names(group), split_names(backend)
+    files = registry.files_in(root)
+    registry.require_stage(files, stage)
+    stage = stage or (None if groups else registry.PULL_REQUEST)
+    if groups:
+        files = sorted({file for name in groups for file in registry.group_files(root, name)})
+    if changed:
+        checkout = Path(sglang or ".").expanduser()
+        affected = affected_by(changed_paths(checkout, changed))
+        files = [f for f in files if any(f.is_relative_to(root / g) for g in affected.groups)]
+        backends, sglang = backends or affected.backends, str(checkout)
+        on = ", ".join(backends) or "every backend"
+        touched = f"{', '.join(affected.groups)} on {on}" if affected.groups else "nothing"
+        print(f"the changes since {changed} affect {touched}", file=sys.stderr)
+    if matrix:
+        every = [r for file in files for r in registry.registrations(file) if r.is_in(stage)]
+        wanted = [r for r in every if not gpu_class or class_named(gpu_class).can_run(r.gpu_class)]
+        print(replies.matrix(replies.shards_for(wanted)))
+        return Exit.CLEAN
+    local = class_named(gpu_class) if gpu_class and dry_run else local_class(device, gpu_class)
+    chosen = registry.shard(registry.select(files, local, stage), shard)
+    print(f"{local.label}: {len(chosen)} files, about {registry.total_seconds(chosen):.0f} s")
+    for r in chosen:
+        print(f"  {r.file.relative_to(root)}  # {r.stage}, {r.seconds:g} s", flush=True)
+    if dry_run or not chosen:
+        return Exit.CLEAN if dry_run else Exit.NOTHING_RAN
+    folder = out or default_out()
+    options = [f"--out={folder}", f"-n{worker_count(workers)}", f"--seed={seed}"]
+    options += [f"--backend={name}" for name in backends]
+    target = msgspec.structs.replace(target_of(context), gpu_class=local.label, sglang=sglang)
+    code = run_pytest(root, [str(r.file) for r in chosen], target, options)
+    print(f"results: {folder}")
+    return code
+
+
+def rerun(
+    context: typer.Context,
+    comment: Annotated[str, typer.Argument(metavar="COMMENT", show_default=False)],
+    runs: Annotated[list[Path] | None, option("run", "DIR")] = None,
+    dry_run: DryRun = False,
+    matrix: Matrix = False,
+    gpu_class: GPUClass = None,
+    registered: Root = None,
+    workers: Workers = None,
+    out: Out = None,
+    no_known: NoKnown = False,
+    ledgers: Ledgers = None,
+    sglang: SGLang = None,
+    device: Device = "auto",
+    revert_pr: Revert = None,
+    keep_guards: KeepGuards = False,
+    patches: Patches = None,
+) -> Exit:
+    """Obey a /rerun-group, /rerun-test or /rerun-failed-ci comment, and print the reply."""
+    from specdiff.harness.ci_runs import plan_comment, run_jobs  # pytest is slow to import
+
+    root = _root(registered)
+    try:
+        plan = plan_comment(comment, root, [run for run in find_runs(runs or ()) if run.has_run])
+    except UsageError as error:
+        if not matrix:  # Whoever wrote the comment reads only the reply.
+            print(replies.error_line("".join(comment.split()[:1]), str(error)))
+        raise
+    errors = [replies.error_line(*error) for error in plan.errors]
+    blocks: dict[Class, list[Job]] = plan.by_class()
+    if gpu_class:
+        blocks = {c: jobs for c, jobs in blocks.items() if class_named(gpu_class).can_run(c)}
+    if matrix:
+        print(replies.matrix((c, "1/1") for c in blocks))
+        print(*errors, sep="\n", end="\n" * bool(errors), file=sys.stderr)
+        return Exit.USAGE if errors else Exit.CLEAN
+    local = None if dry_run else local_class(device, gpu_class)
+    outcomes: dict[Job, str] = {}
+    if local and (own := [job for c in blocks if local.can_run(c) for job in blocks[c]]):
+        folder = RunFolder(out or default_out())
+        folder.require_unused()
+        target = msgspec.structs.replace(target_of(context), gpu_class=local.label)
+        outcomes = run_jobs(own, root, target, worker_count(workers), folder)
+        print(f"results: {folder.path}", file=sys.stderr)
+    texts = [
+        replies.block(
+            c, jobs, f"ran {choose_lane(device, gpu_class)[0]}", {j: outcomes[j] for j in jobs}
+        )
+        if jobs[0] in outcomes
+        else replies.block(c, jobs, "planned" if dry_run else "not run on this machine")
+        for c, jobs in blocks.items()
+    ]
+    print("\n\n".join([*texts, *errors]) or "There is nothing to rerun.")
+    if replies.FAILED in outcomes.values():
+        return Exit.FAILED
+    if errors:
+        return Exit.USAGE
+    return Exit.CLEAN if dry_run or replies.PASSED in outcomes.values() else Exit.NOTHING_RAN

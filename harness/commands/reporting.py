@@ -1,0 +1,80 @@
+"""`report` and `compare`. They import pandas only when they run, since that is slow."""
+
+import contextlib
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from specdiff.cases.errors import UsageError
+from specdiff.harness.session import Exit
+from specdiff.reports.store import find_runs
+
+
+class Format(StrEnum):
+    TERMINAL = "terminal"
+    MARKDOWN = "markdown"
+    JUNIT = "junit"
+    CSV = "csv"
+    HTML = "html"
+
+
+_BY_SUFFIX = {
+    ".txt": Format.TERMINAL,
+    ".md": Format.MARKDOWN,
+    ".xml": Format.JUNIT,
+    ".csv": Format.CSV,
+    ".html": Format.HTML,
+}
+
+
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", show_default=False)],
+    chosen: Annotated[
+        Format | None,
+        typer.Option("--format", help="Default: by the suffix of --out, else terminal."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option("-o", "--out", metavar="FILE", help="Default: standard output."),
+    ] = None,
+) -> Exit:
+    """Turn runs into a table, a PR comment, JUnit XML, CSV or one HTML page."""
+    from specdiff.reports import exports, page, text
+    from specdiff.reports.report import Report
+
+    if out and out.suffix in (".json", ".jsonl"):
+        raise UsageError(f"{out} has the name of a stored run's file; end it in .md, .html or so")
+    kind = chosen or _BY_SUFFIX.get(out.suffix.lower() if out else "", Format.TERMINAL)
+    loaded = Report(find_runs(folders))
+    write = {
+        Format.TERMINAL: text.write_terminal,
+        Format.MARKDOWN: text.write_markdown,
+        Format.JUNIT: exports.write_junit,
+        Format.CSV: exports.write_csv,
+        Format.HTML: page.write_page,
+    }[kind]
+    with (
+        out.open("w", encoding="utf-8", newline="")
+        if out
+        else contextlib.nullcontext(sys.stdout) as file
+    ):
+        write(loaded, file)
+    return Exit.CLEAN
+
+
+def compare(
+    before: Annotated[Path, typer.Argument(metavar="A", show_default=False)],
+    after: Annotated[Path, typer.Argument(metavar="B", show_default=False)],
+) -> Exit:
+    """Show what got worse or better from run A to run B. Exits 1 on a regression."""
+    from specdiff.reports.comparison import compare_runs
+    from specdiff.reports.report import Report
+
+    comparison = compare_runs(Report(find_runs([before])), Report(find_runs([after])))
+    print(comparison)
+    if comparison.regressed:
+        return Exit.FAILED
+    return Exit.CLEAN if comparison.exercised else Exit.NOTHING_RAN

@@ -1,0 +1,143 @@
+"""`run`, `replay` and `doctor`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from specdiff.cases.errors import UsageError
+from specdiff.cases.files import convert, load_case
+from specdiff.cases.server_args import read_deployment
+from specdiff.cases.where import Where
+from specdiff.harness.commands.options import (
+    Backends,
+    CaseFile,
+    Device,
+    GPUClass,
+    KeepGuards,
+    Ledgers,
+    NoKnown,
+    Out,
+    Patches,
+    Revert,
+    SGLang,
+    Timeout,
+    Workers,
+    option,
+    target_of,
+    worker_count,
+)
+from specdiff.harness.doctor import diagnose
+from specdiff.harness.engine import Engine
+from specdiff.harness.narrate import (
+    describe_result,
+)
+from specdiff.harness.session import Exit, Session, announce, default_out, exit_code
+from specdiff.harness.settings import (
+    Search,
+    Target,
+    parse_modes,
+    split_names,
+)
+from specdiff.reports.replay import DEFAULT_TIMEOUT
+from specdiff.reports.store import RunFolder
+
+
+def run(
+    context: typer.Context,
+    backend: Backends = None,
+    mode: Annotated[list[str] | None, option("mode", "A,B")] = None,
+    where: Annotated[list[str] | None, option("where", "CONDITIONS")] = None,
+    server_args: Annotated[str | None, option("server_args", "COMMAND")] = None,
+    model: Annotated[str | None, option("model", "PRESET")] = None,
+    model_config: Annotated[Path | None, option("model_config", "FILE")] = None,
+    seed: Annotated[int, option("seed", "N")] = 0,
+    cases: Annotated[int | None, option("cases", "N")] = None,
+    seconds: Annotated[float | None, option("seconds", "S")] = None,
+    workers: Workers = None,
+    exit_first: Annotated[
+        bool, typer.Option("-x", "--exitfirst", help="Stop at the first failure.")
+    ] = False,
+    no_known: NoKnown = False,
+    ledgers: Ledgers = None,
+    out: Out = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Finish the run in --out, with its own options.")
+    ] = False,
+    sglang: SGLang = None,
+    device: Device = "auto",
+    gpu_class: GPUClass = None,
+    revert_pr: Revert = None,
+    keep_guards: KeepGuards = False,
+    patches: Patches = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+) -> Exit:
+    """Search for cases on which a backend differs from the reference."""
+    folder = RunFolder(out or default_out())
+    target = target_of(context)
+    search = Search(
+        backends=split_names(backend),
+        modes=parse_modes(mode),
+        where=str(Where.parse(",".join(where or ()))),
+        seed=seed,
+        cases=cases,
+        seconds=seconds,
+        exit_first=exit_first,
+    )
+    if server_args is not None or model or model_config:
+        search = search.around(read_deployment(server_args, model, model_config))
+        print(f"searching {', '.join(search.modes) or 'all modes'} where {search.where}")
+    if resume:
+        if out is None:
+            raise UsageError("--resume needs the folder of the run; add --out DIR")
+        target, search = _stored_options(folder)
+    else:
+        folder.require_unused()
+    with Engine(target, search.backends, worker_count(workers)) as engine:
+        return Session(engine, search, folder).run(resume=resume)
+
+
+def _stored_options(folder: RunFolder) -> tuple[Target, Search]:
+    stored = folder.run()
+    target = convert(folder.path, stored.options.get("target"), Target)
+    # A run stays on the lane that it began on.
+    device = "cuda" if stored.kernels == "real" else "cpu"
+    search = convert(folder.path, stored.options.get("search"), Search)
+    return msgspec.structs.replace(target, device=device), search
+
+
+def replay(
+    context: typer.Context,
+    case_file: CaseFile,
+    backend: Backends = None,
+    sanitize: Annotated[bool, option("sanitize")] = False,
+    no_known: NoKnown = False,
+    ledgers: Ledgers = None,
+    sglang: SGLang = None,
+    device: Device = "auto",
+    gpu_class: GPUClass = None,
+    revert_pr: Revert = None,
+    keep_guards: KeepGuards = False,
+    patches: Patches = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+) -> Exit:
+    """Run one stored case, on the backend that its file names unless --backend is given."""
+    stored = load_case(case_file)
+    backends = split_names(backend) or split_names([stored.backend or ""])
+    with Engine(target_of(context), backends) as engine:
+        announce(engine)
+        results = [engine.check(name, stored.case) for name in engine.backends]
+    print(*map(describe_result, results), sep="\n")
+    return exit_code([result.verdict for result in results])
+
+
+def doctor(
+    context: typer.Context,
+    sglang: SGLang = None,
+    device: Device = "auto",
+    gpu_class: GPUClass = None,
+) -> Exit:
+    """Show what is installed, what can run here, and why the rest cannot."""
+    print(*diagnose(target_of(context)), sep="\n")
+    return Exit.CLEAN

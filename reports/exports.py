@@ -1,0 +1,73 @@
+"""The report for other programs: JUnit XML and CSV."""
+
+import csv
+from typing import TextIO
+from xml.etree import ElementTree
+
+from specdiff.cases.features import FIELDS
+from specdiff.reports.report import PROBLEMS, Report
+from specdiff.reports.text import printable
+
+_COLUMNS = (
+    *("case_id", "backend", "mode", "kernels", "verdict", "oracle", "cause", "message"),
+    *("known_issue", "headroom", "seconds"),
+)
+_STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def write_csv(report: Report, file: TextIO) -> None:
+    """A row for each result, written as it is read."""
+    writer = csv.writer(file)
+    writer.writerow(["run", "architecture", *_COLUMNS, *FIELDS])
+    for folder, run in report.runs.items():
+        for result in folder.results():
+            cells = [str(folder.path), run.architecture]
+            cells += [getattr(result, name) for name in _COLUMNS]
+            writer.writerow(map(_as_text, (*cells, *map(result.features.get, FIELDS))))
+
+
+def _as_text(cell: object) -> object:
+    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_STARTS_A_FORMULA)
+    return f"'{cell}" if is_formula else cell
+
+
+def write_junit(report: Report, file: TextIO) -> None:
+    """A test for each cell of the coverage matrix, each revert, and each failed pytest test."""
+    suite = ElementTree.Element("testsuite", name="specdiff")
+
+    def add(group: str, name: str, outcome: str, message: str, detail: str = "") -> None:
+        names = {"classname": printable(f"specdiff.{group}"), "name": printable(name)}
+        test = ElementTree.SubElement(suite, "testcase", names)
+        if outcome:
+            ElementTree.SubElement(test, outcome, message=printable(message)).text = printable(
+                detail
+            )
+
+    problems = report.frame[report.frame["verdict"].isin(PROBLEMS)]
+    examples = problems.groupby(["lane", "mode", "backend"]).first().to_dict("index")
+    for cell, counts in report.counts.items():
+        lane, mode, backend = cell
+        outcome, detail = "" if counts["pass"] or counts["known"] else "skipped", ""
+        if example := examples.get(cell):
+            outcome = "failure" if counts["fail"] or counts["crash"] else "error"
+            shown = (
+                f for f in report.failures if (f.lane, f.result.cause) == (lane, example["cause"])
+            )
+            replays = "".join(f"\nreplay: {failure.replay}" for failure in shown)
+            detail = f"case {example['case_id']}: {example['message']}{replays}"
+        summary = ", ".join(f"{n} {verdict}" for verdict, n in counts.items() if n)
+        add(f"{lane.replace(' ', '.')}.{backend}", mode, outcome, summary, detail)
+    for check in report.reverts:
+        outcome = {"fail": "failure", "unsupported": "skipped"}.get(check.verdict, "")
+        add(f"{check.kernels}.reverts", check.name, outcome, check.message)
+    for test, message in report.failed_tests:
+        add("registered", test, "failure", "failed", message)
+
+    suite.set("tests", str(len(suite)))
+    for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
+    ElementTree.indent(root)
+    print('<?xml version="1.0" encoding="utf-8"?>', file=file)
+    print(ElementTree.tostring(root, "unicode"), file=file)

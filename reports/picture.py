@@ -1,0 +1,101 @@
+"""The geometry of a failure's picture: its tree, and its keys between page edges."""
+
+from dataclasses import dataclass
+
+from specdiff.cases.case import Case
+from specdiff.reference.modes import Mode
+from specdiff.reports.records import Result
+
+MAX_NODES = 64
+MAX_KEYS = 48
+
+
+@dataclass(frozen=True)
+class Node:
+    label: str
+    depth: int
+    row: int
+    parent: "Node | None"
+    is_query: bool
+
+
+@dataclass(frozen=True)
+class Key:
+    label: str
+    is_new: bool
+    starts_page: bool
+    slot: int | None = None
+    expected: int = 0
+    seen: int = 0
+
+
+@dataclass(frozen=True)
+class Picture:
+    request: int
+    nodes: list[Node]
+    keys: list[Key]
+    observed: bool  # else the keys show only the layout
+    foreign: int
+
+
+def picture_of(result: Result) -> Picture | None:
+    case, seen = result.case, result.keys
+    if case.mode in (Mode.LOOP, Mode.SAMPLING) or not case.requests:
+        return None
+    index = seen.request if seen else 0
+    request = case.requests[index]
+    nodes = _tree(case, index, seen.query - request.prefix if seen else None)
+    if seen is None:
+        end = request.prefix + case.new_tokens(request)
+        # Each draft branch has pages of its own, which only a run can show.
+        laid_out = request.prefix if case.mode == Mode.DRAFT_DECODE and case.topk > 1 else end
+        keys = [
+            Key(
+                _label(case, k, request.prefix),
+                k >= request.prefix,
+                k <= laid_out and k % case.page_size == 0,
+            )
+            for k in range(max(0, end - MAX_KEYS), end)
+        ]
+        return Picture(index, nodes, keys, False, 0)
+    pages = [slot // case.page_size for slot in seen.slots]
+    keys = [
+        Key(_label(case, k, request.prefix), k >= request.prefix, page != before, *counts)
+        for k, (page, before, *counts) in enumerate(
+            zip(pages, [-1, *pages], seen.slots, seen.expected, seen.seen, strict=False), seen.first
+        )
+    ]
+    return Picture(index, nodes, keys, True, seen.foreign)
+
+
+def _label(case: Case, key: int, prefix: int) -> str:
+    new = key - prefix
+    if new < 0:
+        return str(key)
+    return f"b{new % case.topk}s{new // case.topk}" if case.mode == Mode.DRAFT_DECODE else f"n{new}"
+
+
+def _tree(case: Case, index: int, query: int | None) -> list[Node]:
+    request = case.requests[index]
+    count = min(case.new_tokens(request), MAX_NODES)
+    if case.mode == Mode.DRAFT_DECODE:
+        parents = [max(node - case.topk, -1) for node in range(count)]
+    elif case.judged_mode == Mode.TARGET_VERIFY:
+        parents = [-1, *(request.tree or range(count - 1))][:count]
+    else:
+        return []
+    nodes: list[Node] = []
+
+    def place(node: int, parent: Node | None, row: int) -> int:
+        """Draws a node on `row`, level with its first child. Returns the next free row."""
+        label = _label(case, node, 0) if parent else "prefix"
+        nodes.append(
+            own := Node(label, parent.depth + 1 if parent else 0, row, parent, node == query)
+        )
+        children = [child for child in range(count) if parents[child] == node]
+        for child in children:
+            row = place(child, own, row)
+        return row if children else row + 1
+
+    place(-1, None, 0)
+    return nodes

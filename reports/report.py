@@ -1,0 +1,176 @@
+"""What every report format shows, gathered from one or more runs."""
+
+import itertools
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+import pandas as pd
+
+from specdiff.reference.modes import Mode
+from specdiff.reports.records import Result, Row, Run
+from specdiff.reports.replay import replay_command
+from specdiff.reports.store import RunFolder
+from specdiff.reports.summary import NOT_RUN, VERDICTS
+
+PROBLEMS = ("fail", "crash", "error")
+EXERCISED = ("pass", "known", "fail", "crash")
+MAX_FAILURES = 100
+MAX_MESSAGE = 2000
+_CAUSE = ["folder", "verdict", "oracle", "cause"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    result: Result
+    lane: str
+    alike: int  # the results of its run that failed in this way
+    replay: str
+
+    @property
+    def heading(self) -> str:
+        r = self.result
+        return f"{r.verdict.upper()} {r.backend} {r.mode} {r.execution}, {self.lane}"
+
+    @property
+    def message(self) -> str:
+        r = self.result
+        return clipped(f"{r.oracle}: {r.message}" if r.oracle else r.message)
+
+
+def clipped(message: str) -> str:
+    return message if len(message) <= MAX_MESSAGE else f"{message[:MAX_MESSAGE]} [cut short]"
+
+
+def lane_of(run: Run) -> str:
+    return f"{run.kernels} {run.architecture}"
+
+
+class Report:
+    def __init__(self, folders: list[RunFolder]) -> None:
+        self.runs = {folder: folder.run() for folder in folders if folder.has_run}
+        self.reverts = [check for folder in folders for check in folder.revert_checks()]
+        self.tests = [test for folder in self.runs for test in folder.tests()]
+        rows = (
+            (index, lane, *msgspec.structs.astuple(row))
+            for index, (folder, run) in enumerate(self.runs.items())
+            for lane in [lane_of(run)]
+            for row in folder.rows()
+        )
+        frame = pd.DataFrame(rows, columns=["folder", "lane", *Row.__struct_fields__])
+        self.frame = frame.astype({"headroom": float}).fillna({"oracle": ""})
+
+    @cached_property
+    def totals(self) -> dict[str, int]:
+        counts = self.frame["verdict"].value_counts()
+        return {verdict: int(counts[verdict]) for verdict in VERDICTS if verdict in counts}
+
+    @property
+    def failed_tests(self) -> list[tuple[str, str]]:
+        return [(t.id, clipped(t.message)) for t in self.tests if t.outcome == "failed"]
+
+    @property
+    def status(self) -> str:
+        broken = any(check.verdict == "fail" for check in self.reverts)
+        if broken or self.failed_tests or self.totals.keys() & set(PROBLEMS):
+            return "failed"
+        checked = any(check.verdict == "pass" for check in self.reverts)
+        checked |= any(test.outcome == "passed" for test in self.tests)
+        return "passed" if checked or self.totals.keys() & set(EXERCISED) else "nothing ran"
+
+    @property
+    def headline(self) -> str:
+        counts = [f"{count:,} {verdict}" for verdict, count in self.totals.items()]
+        counts += [f"{len(self.failed_tests)} failed tests"] * bool(self.failed_tests)
+        return f"specdiff {self.status}: {', '.join(counts) or 'no cases'}"
+
+    def describe_runs(self) -> list[str]:
+        lines = []
+        for run in self.runs.values():
+            subject = [f"SGLang {run.versions.get('sglang', 'not used')}", *run.patches]
+            where = f"real kernels on {run.device}"
+            if run.kernels != "real":
+                where = f"emulated kernels, {run.architecture} code paths, not run on that hardware"
+            lines.append(f"{', '.join(subject)}; seed {run.seed}; {where}")
+        return list(dict.fromkeys(lines))
+
+    @cached_property
+    def coverage(self) -> dict[str, pd.DataFrame]:
+        """For each lane, modes down and backends across. A cell lists its verdicts."""
+        cells: dict[str, dict[tuple[str, str], str]] = {lane_of(r): {} for r in self.runs.values()}
+        for run in self.runs.values():
+            for backend, modes in run.unsupported.items():
+                cells[lane_of(run)] |= {(mode, backend): "unsupported" for mode in modes}
+        for (lane, mode, backend), counts in self.counts.items():
+            ran = [
+                f"{n} {verdict}" for verdict, n in counts.items() if n and verdict != "unsupported"
+            ]
+            cells[lane][mode, backend] = ", ".join(ran) or "unsupported"
+        return {
+            lane: pd.Series(own).unstack().reindex([mode.value for mode in Mode]).fillna(NOT_RUN)
+            for lane, own in cells.items()
+            if own
+        }
+
+    @cached_property
+    def counts(self) -> dict[tuple[str, str, str], dict[str, int]]:
+        """For each lane, mode and backend, the number of each verdict."""
+        sizes = self.frame.groupby(["lane", "mode", "backend", "verdict"]).size()
+        table = sizes.unstack(fill_value=0).reindex(columns=VERDICTS, fill_value=0)
+        return table.to_dict("index")  # type: ignore[return-value]
+
+    @cached_property
+    def headroom(self) -> pd.DataFrame:
+        """The unused share of the numeric bound, over the passes of each lane and backend."""
+        passes = self.frame.dropna(subset="headroom").groupby(["lane", "backend"])["headroom"]
+        return passes.agg(["count", "min", "median"]).reset_index()
+
+    @cached_property
+    def known(self) -> dict[str, int]:
+        issues = self.frame.loc[self.frame["verdict"] == "known", "known_issue"]
+        return {str(issue): int(count) for issue, count in issues.value_counts().items()}
+
+    @cached_property
+    def _causes(self) -> dict[tuple[int, str, str, str], int]:
+        problems = self.frame[self.frame["verdict"].isin(PROBLEMS)].groupby(_CAUSE)
+        return problems.size().to_dict()  # type: ignore[return-value]
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        return list(itertools.islice(self._all_failures(), MAX_FAILURES))
+
+    @property
+    def omission(self) -> str:
+        more = len(self.failures) == MAX_FAILURES
+        return f"Only the first {MAX_FAILURES} failures are shown; the CSV has them all." * more
+
+    def _all_failures(self) -> Iterator[Failure]:
+        """The shrunk cases, and an example of each cause that has none."""
+        causes = self._causes
+        for index, (folder, run) in enumerate(self.runs.items()):
+            target, shrunk = run.options.get("target", {}), set()
+            for path, result in zip(folder.failure_files(), folder.failures(), strict=True):
+                shrunk.add(key := (index, result.verdict, result.oracle or "", result.cause))
+                alike = causes.get(key, 1)
+                yield Failure(result, lane_of(run), alike, replay_command(path, target))
+            left = {k: v for k, v in causes.items() if k[0] == index and k not in shrunk}
+            if not left:
+                continue
+            for result in folder.results():
+                key = (index, result.verdict, result.oracle or "", result.cause)
+                if alike := left.pop(key, 0):
+                    replay = _replay_from_line(folder, result, target)
+                    yield Failure(result, lane_of(run), alike, replay)
+                    if not left:
+                        break
+
+
+def _replay_from_line(folder: RunFolder, result: Result, target: dict[str, object]) -> str:
+    name, stored = Path(f"{result.case.id}.json"), str(folder.path / "results.jsonl")
+    save = shlex.join(["grep", "-m1", result.case.id, stored])
+    return (
+        f"{save} > {name} && {replay_command(name, target)} --backend {shlex.quote(result.backend)}"
+    )
