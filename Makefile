@@ -20,6 +20,7 @@ lint: setup
 		ln -sfn ../../../$$package build/typing/specdiff/$$package; done
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	@if command -v actionlint >/dev/null; then actionlint; else echo "no actionlint: workflows not checked"; fi
 
 # Where $(PYTHON) has SGLang's kernels, .venv sees its packages and keeps their versions.
 # Elsewhere it gets the versions that specdiff is tested with.

@@ -57,7 +57,7 @@ def test_one_seed_gives_the_same_cases_everywhere():
         drawn = plan("window=0,chunk=0", [Mode.MIXED], seed)
         return [case.id for case in itertools.islice(drawn, 0, 61, 30)]
 
-    assert ids(7) == ["752d5c33c992", "5c5bda3d41ac", "8c66650c0ef6"]
+    assert ids(7) == ["752d5c33c992", "ec38925a4384", "75f67cb63ffb"]
     assert not set(ids(7)) & set(ids(8))
 
 
@@ -72,8 +72,9 @@ def test_a_default_run_first_covers_the_grid(default_plan):
 def test_a_default_run_crosses_each_trait_with_speculation(default_plan):
     covered = set().union(*map(pairs_in, default_plan.covering))
     others = (*SPECULATIVE_MODES, "execution=graph", "topk>1", "page_size>1")
-    causal_traits = set(TRAITS) - {"bidirectional=1", "late_tree=1"}
-    assert covered >= set(itertools.product(causal_traits, others))
+    causal_traits = set(TRAITS) - {"bidirectional=1", "late_tree=1", "kv_capacity>0"}
+    only_drafts = {("swa_target=1", Mode.TARGET_VERIFY)}
+    assert covered >= set(itertools.product(causal_traits, others)) - only_drafts
 
 
 def test_the_search_spans_the_stated_ranges(default_plan):

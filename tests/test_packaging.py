@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = ("cases", "ci", "harness", "reference", "reports")
+PACKAGES = ("cases", "ci", "harness", "reference", "registered", "reports")
 
 
 def test_the_wheel_holds_every_module_and_data_file_under_one_name(tmp_path):
@@ -20,6 +20,6 @@ def test_the_wheel_holds_every_module_and_data_file_under_one_name(tmp_path):
         f"specdiff/{path.relative_to(ROOT)}"
         for package in PACKAGES
         for path in (ROOT / package).rglob("*")
-        if path.suffix in (".py", ".yaml", ".typed")
+        if path.suffix in (".py", ".yaml", ".typed", ".jinja")
     }
     assert packed == sources

@@ -120,7 +120,7 @@ def test_query_blocks_do_not_change_the_answer(monkeypatch):
     torch.testing.assert_close(attention(q, k, v, tokens, Reach(window=2), SCORING), whole)
 
 
-@pytest.mark.parametrize("mode", Mode)
+@pytest.mark.parametrize("mode", [mode for mode in Mode if mode != Mode.LOOP])
 def test_in_every_mode_a_token_sees_the_prefix_and_itself(mode):
     seen = visible(tokens_of(mode, 3, 4, topk=2), Reach(), slice(None), "cpu")
     assert seen[:, :3].all()

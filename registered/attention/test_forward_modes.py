@@ -1,9 +1,28 @@
 """The modes that need no speculation."""
 
+import sys
+
 import pytest
 
+from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 
-@pytest.mark.parametrize("backend", ["fa3", "fa4", "trtllm_mha"])
-@pytest.mark.parametrize("mode", ["extend", "decode", "mixed", "split_prefill", "idle", "prebuilt"])
-def test_mode(specdiff, backend, mode):
-    specdiff.search(backend, mode, cases=12)
+register_cpu_ci(est_time=10, suite="base-a-test-cpu")
+register_cuda_ci(est_time=10, stage="base-b", runner_config="1-gpu-small")
+register_cuda_ci(est_time=10, stage="base-b", runner_config="1-gpu-large")
+register_cuda_ci(est_time=10, stage="base-b", runner_config="4-gpu-b200")
+
+
+class TestForwardModes:
+    @pytest.mark.parametrize("backend", ["fa3", "fa4", "trtllm_mha"])
+    @pytest.mark.parametrize(
+        "mode", ["extend", "decode", "mixed", "split_prefill", "idle", "prebuilt"]
+    )
+    def test_mode(self, specdiff, backend, mode):
+        specdiff.search(backend, mode, cases=12)
+
+    def test_hybrid(self, specdiff):
+        specdiff.search("fa3+trtllm_mha", "decode", cases=6)
+
+
+if __name__ == "__main__":
+    sys.exit(run_file(__file__))

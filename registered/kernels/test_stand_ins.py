@@ -7,7 +7,11 @@ import sys
 import pytest
 import torch
 
+from specdiff.ci.register import register_cuda_ci, run_file
 from specdiff.harness.kernels import flash3, flash4, trtllm
+
+register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-large")
+register_cuda_ci(est_time=10, stage="nightly", runner_config="4-gpu-b200")
 
 FP8 = torch.float8_e4m3fn
 
@@ -223,3 +227,7 @@ def test_fp8_store(architecture):
         caches = torch.zeros(2, 8, 2, 64, device="cuda").to(FP8)
         stored.append((store(q, k, v, *caches, *given).float(), caches.float()))
     torch.testing.assert_close(*stored, atol=0, rtol=0)
+
+
+if __name__ == "__main__":
+    sys.exit(run_file(__file__))

@@ -1,8 +1,16 @@
 """Each ledger entry still describes a live bug."""
 
+import sys
+
 import pytest
 
 from specdiff.cases.known import load_known_issues
+from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+
+register_cpu_ci(est_time=10, suite="base-a-test-cpu")
+register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-small")
+register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-large")
+register_cuda_ci(est_time=10, stage="nightly", runner_config="4-gpu-b200")
 
 ISSUES = pytest.mark.parametrize("issue", load_known_issues(), ids=lambda issue: issue.id)
 
@@ -25,7 +33,7 @@ def test_is_not_stale(specdiff, issue):
 
 @pytest.fixture(scope="module")
 def fixed(specdiff):
-    """SGLang with every proposed fix. One at a time would cost a worker's start-up for each."""
+    """SGLang with every proposed fix. Together, since each change of patches costs a process."""
     files = {str(path): None for i in specdiff.engine.known_issues for path in i.fix_files()}
     backends = {*specdiff.engine.backends, "triton", "flashinfer"}
     with specdiff.engine_with(backends, patches=tuple(files)) as engine:
@@ -42,3 +50,7 @@ def test_the_proposed_fix_makes_its_case_pass(specdiff, fixed, issue):
     if result.verdict == "unsupported":
         pytest.skip(result.message)
     assert result.verdict == "pass", result.message
+
+
+if __name__ == "__main__":
+    sys.exit(run_file(__file__))

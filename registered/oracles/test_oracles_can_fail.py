@@ -1,11 +1,16 @@
 """Every oracle catches the faults that it is there for, planted in SGLang's FA3 backend."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
 from specdiff.cases import Case, Mode, Request
+from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+
+register_cpu_ci(est_time=10, suite="base-a-test-cpu")
+register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-large")
 
 pytestmark = pytest.mark.xdist_group("faults")
 
@@ -104,3 +109,7 @@ def test_a_key_lost_by_one_head_alone_is_caught(run):
 
 def test_a_graph_runners_buffers_are_inputs_too(run):
     assert "changed its input seq_lens" in run("changed graph input", verify((0, 0))).message
+
+
+if __name__ == "__main__":
+    sys.exit(run_file(__file__))

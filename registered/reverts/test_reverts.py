@@ -1,21 +1,30 @@
 """Each revert brings its bug back."""
 
+import sys
+
 import pytest
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.cases.patches import load_revert, revert_names
+from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.harness.revert_check import check_revert
+
+register_cpu_ci(est_time=10, suite="base-a-test-cpu")
+register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-large")
+register_cuda_ci(est_time=10, stage="nightly", runner_config="4-gpu-b200")
 
 
 @pytest.mark.parametrize("name", revert_names())
 def test_case_fails_only_when_reverted(specdiff, name):
     revert = load_revert(name)
-    with specdiff.engine_with([revert.backend], revert_pr=name, keep_guards=False) as engine:
-        specdiff.select(revert.backend, revert.case.mode)
-        reverted = engine.check(revert.backend, revert.case)
-    if reverted.verdict == "unsupported":
-        pytest.skip(reverted.message)
-    assert reverted.failed
-    assert specdiff.check(revert.backend, revert.case).verdict == "pass"
+    lane = specdiff.select(revert.backend, revert.case.mode).lane
+    # A CPU takes the code paths that the entry needs. A GPU is the class that it is.
+    paths = {} if lane.real else {"gpu_class": revert.gpu_class}
+    with specdiff.engine_with([revert.backend], **paths) as engine:
+        check = check_revert(engine, name, revert)
+    if check.verdict == "unsupported":
+        pytest.skip(check.message)
+    assert check.verdict == "pass", check.message
 
 
 def test_27360_with_its_guard_trips_the_assert(specdiff):
@@ -35,3 +44,7 @@ def test_27360_with_its_guard_trips_the_assert(specdiff):
         pytest.skip(result.message)
     assert result.verdict == "fail"
     assert "AssertionError: draft expand page_table" in result.message
+
+
+if __name__ == "__main__":
+    sys.exit(run_file(__file__))

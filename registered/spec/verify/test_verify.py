@@ -1,17 +1,30 @@
 """Target verify: a node sees the prefix and its ancestors."""
 
+import sys
+
 import pytest
+
+from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+
+register_cpu_ci(est_time=10, suite="base-a-test-cpu")
+register_cuda_ci(est_time=10, stage="base-b", runner_config="1-gpu-small")
+register_cuda_ci(est_time=10, stage="base-b", runner_config="1-gpu-large")
+register_cuda_ci(est_time=10, stage="base-b", runner_config="4-gpu-b200")
 
 pytestmark = pytest.mark.parametrize("execution", ["eager", "graph"])
 
 
-@pytest.mark.parametrize("backend", ["fa3", "fa4", "trtllm_mha"])
-def test_chain(specdiff, backend, execution):
-    specdiff.search(backend, "target_verify", where=f"topk=1,execution={execution}", cases=10)
+class TestVerify:
+    @pytest.mark.parametrize("backend", ["fa3", "fa4", "trtllm_mha"])
+    def test_chain(self, specdiff, backend, execution):
+        specdiff.search(backend, "target_verify", where=f"topk=1,execution={execution}", cases=10)
+
+    @pytest.mark.parametrize("backend", ["fa3", "fa4"])
+    @pytest.mark.parametrize("pages", ["page_size=1", "page_size>1"])
+    def test_tree(self, specdiff, backend, pages, execution):
+        where = f"topk>1,{pages},execution={execution}"
+        specdiff.search(backend, "target_verify", where=where, cases=10)
 
 
-@pytest.mark.parametrize("backend", ["fa3", "fa4"])
-@pytest.mark.parametrize("pages", ["page_size=1", "page_size>1"])
-def test_tree(specdiff, backend, pages, execution):
-    where = f"topk>1,{pages},execution={execution}"
-    specdiff.search(backend, "target_verify", where=where, cases=10)
+if __name__ == "__main__":
+    sys.exit(run_file(__file__))

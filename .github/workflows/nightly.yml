@@ -1,0 +1,55 @@
+name: Nightly
+
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  plan:
+    runs-on: ubuntu-latest
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/setup
+      - id: plan
+        run: |
+          matrix=$(specdiff suite --stage nightly --matrix)
+          echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
+
+  search:
+    needs: plan
+    name: ${{ matrix.gpu_class }} ${{ matrix.shard }}
+    runs-on: ${{ matrix.runs_on }}
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    env:
+      GPU_CLASS: ${{ matrix.gpu_class }}
+      DEVICE: ${{ matrix.device }}
+      SHARD: ${{ matrix.shard }}
+      # New each night and for each job, and the same when a job is rerun.
+      SEED: ${{ github.run_number }}0${{ strategy.job-index }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/setup
+      - run: specdiff run --device "$DEVICE" --seed "$SEED" --seconds 1800 --out out/search
+      - if: ${{ !cancelled() }}
+        run: specdiff run --device "$DEVICE" --seed "$SEED" --seconds 600 --mode loop,sampling --out out/loop
+      - if: ${{ !cancelled() }}
+        run: specdiff suite --stage nightly --gpu-class "$GPU_CLASS" --device "$DEVICE" --shard "$SHARD" --out out/suite
+      - if: ${{ !cancelled() && hashFiles('out/*/run.json') }}
+        run: |
+          specdiff report out --format markdown >> "$GITHUB_STEP_SUMMARY"
+          specdiff report out --out out/report.html
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: run-${{ strategy.job-index }}
+          path: out
+          overwrite: true

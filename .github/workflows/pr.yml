@@ -1,0 +1,65 @@
+name: Pull request
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+concurrency:
+  group: pr-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  checks:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: .ci/run
+
+  plan:
+    runs-on: ubuntu-latest
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - id: plan
+        run: |
+          matrix=$(specdiff suite --matrix)
+          echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
+
+  suite:
+    needs: plan
+    name: ${{ matrix.gpu_class }} ${{ matrix.shard }}
+    runs-on: ${{ matrix.runs_on }}
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    env:
+      GPU_CLASS: ${{ matrix.gpu_class }}
+      DEVICE: ${{ matrix.device }}
+      SHARD: ${{ matrix.shard }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: specdiff suite --gpu-class "$GPU_CLASS" --device "$DEVICE" --shard "$SHARD" --out out
+      - if: ${{ !cancelled() && hashFiles('out/run.json') }}
+        run: |
+          specdiff report out --format markdown >> "$GITHUB_STEP_SUMMARY"
+          specdiff report out --out out/report.html
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: run-${{ strategy.job-index }}
+          path: out
+          overwrite: true

@@ -1,0 +1,134 @@
+# The comment reaches the steps only as an environment variable. The jobs that run the pull
+# request's code can only read; the one that posts the reply runs none of it.
+name: Rerun
+
+on:
+  issue_comment:
+    types: [created]
+
+permissions: {}
+
+env:
+  COMMENT: ${{ github.event.comment.body }}
+  PULL_REQUEST: ${{ github.event.issue.number }}
+  GH_REPO: ${{ github.repository }}
+
+jobs:
+  permit:
+    if: ${{ github.event.issue.pull_request && startsWith(github.event.comment.body, '/rerun-') }}
+    runs-on: ubuntu-latest
+    permissions:
+      actions: read
+      pull-requests: write
+    outputs:
+      commit: ${{ steps.check.outputs.commit }}
+      earlier_run: ${{ steps.check.outputs.earlier_run }}
+    steps:
+      - id: check
+        env:
+          GH_TOKEN: ${{ github.token }}
+          AUTHOR: ${{ github.event.comment.user.login }}
+        run: |
+          access=$(gh api "repos/$GH_REPO/collaborators/$AUTHOR/permission" --jq .permission)
+          if [[ $access != write && $access != admin ]]; then
+            gh pr comment "$PULL_REQUEST" --body "⛔ A rerun needs write access to this repository."
+            exit 1
+          fi
+          commit=$(gh pr view "$PULL_REQUEST" --json headRefOid --jq .headRefOid)
+          earlier_run=$(gh run list --workflow pr.yml --commit "$commit" --status completed \
+            --limit 1 --json databaseId --jq '.[].databaseId')
+          printf 'commit=%s\nearlier_run=%s\n' "$commit" "$earlier_run" >> "$GITHUB_OUTPUT"
+
+  plan:
+    needs: permit
+    runs-on: ubuntu-latest
+    permissions:
+      actions: read
+      contents: read
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          ref: ${{ needs.permit.outputs.commit }}
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - if: ${{ needs.permit.outputs.earlier_run }}
+        uses: actions/download-artifact@v4
+        with:
+          run-id: ${{ needs.permit.outputs.earlier_run }}
+          github-token: ${{ github.token }}
+          path: earlier
+      - id: plan
+        run: |
+          runs=(); [[ -d earlier ]] && runs=(--run earlier)
+          # One bad name does not block the others, so the plan is used whatever the exit code.
+          matrix=$(specdiff rerun --matrix "${runs[@]}" -- "$COMMENT") || true
+          if [[ $matrix == *gpu_class* ]]; then
+            echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
+          else
+            specdiff rerun --dry-run "${runs[@]}" -- "$COMMENT" > reply.md || true
+          fi
+      - uses: actions/upload-artifact@v4
+        with:
+          name: reply-plan
+          path: reply.md
+          if-no-files-found: ignore
+
+  run:
+    needs: [permit, plan]
+    if: ${{ needs.plan.outputs.matrix }}
+    name: ${{ matrix.gpu_class }}
+    runs-on: ${{ matrix.runs_on }}
+    timeout-minutes: 60
+    permissions:
+      actions: read
+      contents: read
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    env:
+      GPU_CLASS: ${{ matrix.gpu_class }}
+      DEVICE: ${{ matrix.device }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          ref: ${{ needs.permit.outputs.commit }}
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - if: ${{ needs.permit.outputs.earlier_run }}
+        uses: actions/download-artifact@v4
+        with:
+          run-id: ${{ needs.permit.outputs.earlier_run }}
+          github-token: ${{ github.token }}
+          path: earlier
+      - run: |
+          runs=(); [[ -d earlier ]] && runs=(--run earlier)
+          specdiff rerun --gpu-class "$GPU_CLASS" --device "$DEVICE" "${runs[@]}" -- "$COMMENT" > reply.md
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: reply-${{ matrix.gpu_class }}
+          path: reply.md
+
+  reply:
+    needs: [permit, plan, run]
+    if: ${{ !cancelled() && needs.permit.result == 'success' }}
+    runs-on: ubuntu-latest
+    permissions:
+      pull-requests: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: reply-*
+          path: replies
+      - env:
+          GH_TOKEN: ${{ github.token }}
+          RESULT: ${{ needs.run.result }}
+        run: |
+          mkdir -p replies
+          {
+            find replies -name reply.md -print0 | sort -z | xargs -0r awk 'FNR == 1 {print ""} 1'
+            echo
+            echo "[Workflow run]($GITHUB_SERVER_URL/$GH_REPO/actions/runs/$GITHUB_RUN_ID): $RESULT"
+          } | gh pr comment "$PULL_REQUEST" --body-file -

@@ -1,0 +1,53 @@
+"""Whole histories through SGLang's scheduler, and its samplers under injected coins."""
+
+import sys
+
+import pytest
+
+from specdiff.cases import Case, Mode, Request
+from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+
+register_cpu_ci(est_time=10, suite="base-a-test-cpu")
+register_cuda_ci(est_time=10, stage="base-b", runner_config="1-gpu-large")
+register_cuda_ci(est_time=10, stage="base-b", runner_config="4-gpu-b200")
+
+
+class TestHistories:
+    @pytest.mark.parametrize("backend", ["fa3", "fa4", "trtllm_mha"])
+    def test_generated(self, specdiff, backend):
+        specdiff.search(backend, "loop", cases=4)
+
+    @pytest.mark.parametrize("overlap", [False, True], ids=["at-once", "late"])
+    def test_a_history_goes_through_its_events(self, specdiff, overlap):
+        requests = (
+            Request(9, limit=14),
+            Request(7, shared=4, arrives=4, limit=9, stop=5),
+            Request(3, limit=16, abort=6),
+        )
+        speculation = {"topk": 2, "steps": 2, "draft_tokens": 4, "page_size": 2, "overlap": overlap}
+        events = {"prefill_chunk": 4, "retractions": (7,), "context_len": 48, "pool": 160}
+        result = specdiff.check("fa3", Case(Mode.LOOP, requests, **speculation, **events))
+        if result.verdict == "unsupported":
+            pytest.skip(result.message)
+        assert result.verdict == "pass", result.message
+        assert result.events.keys() >= {
+            "retractions",
+            "prefill chunks",
+            "cache hits",
+            "ended by stop",
+        }
+        assert result.events.keys() >= {
+            "accepted 0",
+            "accepted 2",
+            "ended by abort",
+            "ended by length",
+        }
+        assert ("late results" in result.events) == overlap
+
+    @pytest.mark.parametrize("rejection", [0, 1], ids=["tree", "rejection"])
+    def test_sampling(self, specdiff, rejection):
+        specdiff.search("fa3", "sampling", where=f"rejection={rejection}", cases=2)
+
+
+if __name__ == "__main__":
+    sys.exit(run_file(__file__))

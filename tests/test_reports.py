@@ -1,0 +1,174 @@
+"""Reports and comparisons, on runs that are written here."""
+
+import csv
+import io
+import shlex
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+
+from specdiff.cases import Case, Mode, Request
+from specdiff.cases.features import features
+from specdiff.reports import exports, page, text
+from specdiff.reports.comparison import compare_runs
+from specdiff.reports.records import Result, RevertCheck, Run, SeenKeys
+from specdiff.reports.report import Report
+from specdiff.reports.store import RunFolder, find_runs
+
+AWKWARD = '=1+1 <script>document.title="x"</script> ``` @all [bold]| \x1b[2J\x00'
+TREE = Case(
+    Mode.TARGET_VERIFY, (Request(3, tree=(0, 0, 1)),), topk=2, steps=2, draft_tokens=4, page_size=2
+)
+MISSED = SeenKeys(0, 6, 0, [8, 9, 4, 5, 2, 3, 6], [1, 1, 1, 1, 1, 0, 1], [1, 1, 1, 1, 0, 1, 1], 0)
+
+
+def result(seed, verdict="pass", case=TREE, **fields):
+    case = case.replace(seed=seed)
+    described = {"case_id": case.id, "features": features(case), "mode": case.mode.value}
+    usual = {"backend": "fa3", "execution": "eager", "kernels": "emulated"}
+    return Result(case=case, verdict=verdict, **described, **usual | fields)
+
+
+def store(path, *results, kernels="emulated"):
+    folder = RunFolder(path)
+    machine = {"device": "cpu", "kernels": kernels, "architecture": "hopper", "versions": {}}
+    folder.begin(
+        Run(
+            **machine,
+            command="specdiff run",
+            started="",
+            seed=0,
+            patches=[AWKWARD],
+            options={"target": {"revert_pr": "27360"}},
+            unsupported={"fa3": ["dllm_extend"]},
+        )
+    )
+    for each in results:
+        folder.append(each)
+    return folder
+
+
+@pytest.fixture
+def failed(tmp_path):
+    wrong = result(1, "fail", oracle="visibility", cause="keys", message=AWKWARD, keys=MISSED)
+    known = result(2, "known", known_issue="some-bug", backend="fa4")
+    crash = result(3, "crash", oracle="crash", cause="SIGSEGV", message="it died")
+    folder = store(tmp_path / "a run", result(0, headroom=0.6), wrong, known, crash)
+    folder.save_failure(wrong)
+    check = {"bug": AWKWARD, "backend": "fa3", "mode": "decode", "kernels": "emulated"}
+    folder.save_revert_checks([RevertCheck(name="27360", verdict="pass", message="", **check)])
+    with (folder.path / "results.jsonl").open("a") as file:
+        file.write('{"format":1,"case_id":"cut of')
+    return Report(find_runs([tmp_path]))
+
+
+def rendered(write, report):
+    write(report, file := io.StringIO())
+    return file.getvalue()
+
+
+def test_coverage_tells_unsupported_from_not_run(failed):
+    table = failed.coverage["emulated hopper"]
+    assert table.loc["target_verify"].tolist() == ["1 pass, 1 fail, 1 crash", "1 known"]
+    assert table.loc["dllm_extend"].tolist() == ["unsupported", "not run"]
+
+
+def test_every_cause_gets_a_replay_command_even_if_it_was_not_shrunk(failed):
+    shrunk, unshrunk = (shlex.split(failure.replay) for failure in failed.failures)
+    assert shrunk[2].endswith(f"a run/failures/{TREE.replace(seed=1).id}.json")
+    assert shrunk[3:] == ["--revert-pr", "27360"]
+    assert unshrunk[:3] == ["grep", "-m1", TREE.replace(seed=3).id]
+
+
+def test_messages_stay_text(failed):
+    terminal = rendered(text.write_terminal, failed)
+    assert "[bold]| \\x1b[2J" in terminal
+    assert "\x1b" not in terminal
+    assert "\n````\nFAIL fa3" in rendered(text.write_markdown, failed)
+    rows = list(csv.DictReader(io.StringIO(rendered(exports.write_csv, failed))))
+    assert [(row["topk"], row["message"][:5]) for row in rows[:2]] == [("2", ""), ("2", "'=1+1")]
+    (suite,) = ElementTree.fromstring(rendered(exports.write_junit, failed))
+    assert (suite.get("tests"), suite.get("failures")) == ("3", "1")
+    assert "<script>" in suite.find("testcase/failure").text
+
+
+def test_a_comment_stays_within_githubs_limit(tmp_path):
+    many = (result(n, "fail", cause=str(n), message="x" * 5000) for n in range(150))
+    comment = rendered(text.write_markdown, Report([store(tmp_path, *many)]))
+    assert 50_000 < len(comment) < 65_536
+    assert "More failures do not fit" in comment
+
+
+@pytest.mark.parametrize(
+    "write", [text.write_terminal, text.write_markdown, exports.write_junit, page.write_page]
+)
+def test_an_empty_run_is_not_a_pass(tmp_path, write):
+    output = rendered(write, Report([store(tmp_path)]))
+    assert "nothing ran" in output or 'tests="0"' in output
+
+
+def test_the_page_in_a_browser(failed, tmp_path):
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("it needs Chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    (file := tmp_path / "report.html").write_text(rendered(page.write_page, failed))
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=chromium).new_page()
+        tab.set_viewport_size({"width": 400, "height": 800})
+        requests = []
+        tab.on("request", lambda request: requests.append(request.url))
+        tab.goto(file.as_uri())
+        assert requests == [file.as_uri()]
+        assert tab.title() == "specdiff failed: 1 pass, 1 fail, 1 crash, 1 known"
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 400
+        assert tab.locator("script").count() == 0
+        first = tab.locator("article").first
+        assert "<script>" in first.locator(".message").inner_text()
+        assert first.locator(".tree text").all_text_contents() == ["prefix", "n0", "n1", "n3", "n2"]
+        assert first.locator(".tree .query").text_content() == "n3"
+        assert first.locator(".keys .wrong").all_text_contents() == ["0", "1"]
+        assert first.locator(".keys .edge").count() == 4
+        assert tab.locator(".coverage .fail").inner_text() == "1 pass, 1 fail, 1 crash"
+        assert "60%" in tab.locator("#headroom").inner_text()
+        assert "27360" in tab.locator("#reverts").inner_text()
+
+
+FAILS = {"verdict": "fail", "oracle": "numeric", "cause": "too far"}
+DECODE = Case(Mode.DECODE, (Request(3),))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "changed"),
+    [
+        ([result(0), result(1, **FAILS)], [result(0), result(1, **FAILS), result(2, **FAILS)], ""),
+        ([result(0)], [result(5)], ""),
+        ([result(0)], [result(0, **FAILS)], "new_failures"),
+        ([result(0)], [result(1, **FAILS)], "new_failures"),
+        ([result(0), result(1, **FAILS)], [result(0, **FAILS)], "new_failures"),
+        ([result(0)], [result(0, "known", known_issue="bug")], "new_failures"),
+        ([result(0, "known", known_issue="bug")], [result(0, **FAILS, known_issue="bug")], ""),
+        ([result(0, "known", known_issue="bug")], [result(0, **FAILS)], "new_failures"),
+        ([result(0, **FAILS)], [result(0)], "fixes"),
+        ([result(0), result(0, case=DECODE)], [result(0)], "lost_coverage"),
+        ([result(0), result(1)], [result(0), result(1, "unsupported")], "lost_coverage"),
+        ([result(0, headroom=0.6)], [result(0, headroom=0.2)], "less_headroom"),
+        ([result(0, headroom=0.6)], [result(0, headroom=0.5), result(1, headroom=0.1)], ""),
+        ([], [result(0)], ""),
+    ],
+)
+def test_compare(tmp_path, before, after, changed):
+    a, b = Report([store(tmp_path / "a", *before)]), Report([store(tmp_path / "b", *after)])
+    comparison = compare_runs(a, b)
+    kinds = ("new_failures", "lost_coverage", "less_headroom", "fixes")
+    assert [kind for kind in kinds if getattr(comparison, kind)] == changed.split()
+    assert comparison.regressed == (changed not in ("", "fixes"))
+
+
+def test_emulating_what_was_real_is_a_regression(cli):
+    store(cli.folder / "a", result(0, kernels="real"), kernels="real")
+    store(cli.folder / "b", result(0))
+    assert [cli("compare", "a", other).returncode for other in ("a", "b", "nowhere")] == [0, 1, 2]
+    assert cli("report", "a", "b", "-o", "both.md").returncode == 0
+    assert (cli.folder / "both.md").read_text().count("#### Coverage") == 2
