@@ -1,16 +1,13 @@
 """Draws what is fixed when a server starts: the model, the page size and speculation."""
 
 from collections.abc import Sequence
-from typing import TypeVar, cast
+from typing import cast
 
 from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser
-from specdiff.cases.features import Value
 from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM, most_draft_tokens
-from specdiff.cases.where import Where
+from specdiff.cases.where import V, Where
 from specdiff.reference.modes import Mode
-
-V = TypeVar("V", bound=Value)
 
 # (q_heads, kv_heads) on one tensor-parallel rank: MHA, GQA and MQA. Few, since JIT kernels are
 # compiled for each.
@@ -41,7 +38,7 @@ class Steering:
         self.chooser, self.where = chooser, where
 
     def pick(self, field: str, usual: Sequence[V]) -> V:
-        allowed = [value for value in usual if self.where.allows(field, value)]
+        allowed = self.where.among(field, usual)
         allowed = allowed or cast(list[V], self.where.values_near_bounds(field))
         if not allowed:
             raise DeadEnd

@@ -2,14 +2,16 @@
 
 import operator
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError, unknown
 from specdiff.cases.features import FIELDS, WORDS, Value, feature
+
+V = TypeVar("V", bound=Value)
 
 _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
@@ -61,6 +63,9 @@ class Where:
     def allows(self, field: str, value: Value) -> bool:
         clauses = self._by_field.get(field)
         return not clauses or all(clause.allows(value) for clause in clauses)
+
+    def among(self, field: str, values: Sequence[V]) -> Sequence[V]:
+        return [v for v in values if self.allows(field, v)] if field in self._by_field else values
 
     @property
     def contradictory(self) -> bool:

@@ -1,10 +1,10 @@
 """Which cases a search runs on a backend, and in what order. Depends on nothing but its inputs."""
 
 import contextlib
+import copy
 import itertools
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
 
 from specdiff.cases import coverage
 from specdiff.cases.case import SPECULATIVE_MODES, Case
@@ -35,6 +35,9 @@ class Plan:
         self.backend, self._architecture = backend, architecture
         self._where, self._seed = where, seed
         self.obstacles: Counter[str | None] = Counter()
+        self._met: dict[str, bool] = {}
+        # Drawn as far as it is read, since a short search needs only the first few.
+        (self._covering,) = itertools.tee(self._cover(), 1)
         self.modes: list[Mode] = []
         self.refused: list[Case] = []  # one for each mode in which the backend takes no case
         for mode in sorted(modes, key=lambda mode: mode not in SPECULATIVE_MODES):
@@ -43,29 +46,43 @@ class Plan:
             elif case := self._draw([mode], Where(), "probe", refusable=True):
                 self.refused.append(case)
 
-    @cached_property
+    @property
     def covering(self) -> list[Case]:
         """A plain case for each cell of each mode's grid, then cases for all pairs of traits."""
+        return list(copy.copy(self._covering))
+
+    def _cover(self) -> Iterator[Case]:
         grids = [[(mode, cell) for cell in coverage.grid(mode)] for mode in self.modes]
-        cases = []
+        covered: set[coverage.Pair] = set()
         for mode, cell in filter(None, itertools.chain(*itertools.zip_longest(*grids))):
             label = f"{mode},{cell}"
+            if not all(self._can_meet(str(clause)) for clause in cell.clauses):
+                continue
             case = self._draw([mode], cell if mode == Mode.LOOP else cell & coverage.PLAIN, label)
             if case := case or self._draw([mode], cell, label):
-                cases.append(case)
-        covered = set().union(*map(coverage.pairs_in, cases))
+                covered |= coverage.pairs_in(case)
+                yield case
         with_traits: list[Mode] = [mode for mode in self.modes if mode in SINGLE_FORWARD_MODES]
         for pair in coverage.all_pairs(with_traits) if with_traits else ():
-            if pair in covered:
+            modes, where = coverage.demands(pair, with_traits)
+            if pair in covered or not all(self._can_meet(str(c)) for c in where.clauses):
                 continue
-            if case := self._draw(*coverage.demands(pair, with_traits), ",".join(pair)):
-                cases.append(case)
+            if case := self._draw(modes, where, ",".join(pair)):
                 covered |= coverage.pairs_in(case)
-        return cases
+                yield case
+
+    def _can_meet(self, clause: str) -> bool:
+        """Giving up on a condition takes long, so it is done once and not for each of its pairs."""
+        if clause not in self._met:
+            tries = ATTEMPTS * max(5, len(self.modes))
+            self._met[clause] = bool(
+                self._draw(self.modes, Where.parse(clause), clause, attempts=tries)
+            )
+        return self._met[clause]
 
     def __iter__(self) -> Iterator[Case]:
         """Endless, unless the backend takes none of the modes."""
-        yield from self.covering
+        yield from copy.copy(self._covering)
         weighted = [
             mode
             for mode in self.modes

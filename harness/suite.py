@@ -79,10 +79,17 @@ class Suite:
         """Runs one case and returns its result, whatever the verdict."""
         return self._stored([self.select(backend, case.mode).check(backend, case)])[0]
 
-    def search(self, backend: str, mode: str, *, where: str = "", cases: int = 20) -> list[Result]:
-        """Fails the test with shrunk cases if any case fails; skips it if none can run."""
+    def search(
+        self, backend: str, mode: str, *, where: str = "", if_emulated: str = "", cases: int = 20
+    ) -> list[Result]:
+        """Fails the test with shrunk cases if any case fails; skips it if none can run.
+
+        `if_emulated` keeps slow cases from a CPU, unless pytest's options set a budget or --where.
+        """
         __tracebackhide__ = True
         engine, given = self.select(backend, mode), self._search
+        if not (engine.lane.real or given.cases or given.seconds or given.where):
+            where += f",{if_emulated}"
         search = msgspec.structs.replace(
             given,
             backends=(backend,),

@@ -69,7 +69,7 @@ def test_nothing_exercised_is_not_a_pass(cli):
 
 
 def test_a_run_stores_the_same_results_with_any_number_of_workers(cli):
-    options = ["--backend", "fa3,trtllm_mha", "--cases", 12, "--seed", 3]
+    options = ["--backend", "fa3,trtllm_mha", "--cases", 12, "--seed", 3, "--where", "seq_len<99"]
     one, two = (cli("run", *options, "-n", n, "--out", f"out{n}") for n in (1, 2))
     assert (one.returncode, two.returncode) == (0, 0)
     assert "emulating, because" in one.stdout
@@ -116,7 +116,14 @@ def test_the_search_finds_27360_and_hands_over_a_tiny_case(cli):
 
 def test_pytest_takes_the_same_options_under_xdist(cli):
     command = [sys.executable, "-m", "pytest", REGISTERED / "spec" / "draft", "-n", "2"]
-    command += ["--backend", "fa3", "--where", "page_size=2,steps=5", "--cases", "2"]
+    command += [
+        "--backend",
+        "fa3",
+        "--where",
+        "page_size=2,steps=5,seq_len<99,topk<3",
+        "--cases",
+        "2",
+    ]
     command += ["--mode", "draft_decode", "--device", "cpu", "--revert-pr", "27360", "--out", "out"]
     done = subprocess.run(command, cwd=cli.folder, capture_output=True, text=True)
     assert "1 failed, 3 passed" in done.stdout

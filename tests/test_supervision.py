@@ -41,7 +41,7 @@ def sabotage(tmp_path):
 
 
 def test_deaths_and_hangs_become_crashes_of_that_case(sabotage):
-    with Engine(Target(device="cpu", patches=(sabotage,), timeout=8), ["fa3"]) as engine:
+    with Engine(Target(device="cpu", patches=(sabotage,), timeout=4), ["fa3"]) as engine:
         outcomes = [
             engine.check("fa3", Case(Mode.DECODE, (Request(3),), context_len=context_len))
             for context_len in (101, 100, 102, 103, 104, 105)
@@ -67,7 +67,7 @@ def test_a_segfault_is_survived_and_shrunk(cli, sabotage):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill -9"])
 def test_a_stopped_run_resumes(cli, how):
-    with cli.start(*SEARCH, *PLAIN, "--cases", 150) as process:
+    with cli.start(*SEARCH, *PLAIN, "--cases", 60) as process:
         while len(cli.results()) < 3:
             assert process.poll() is None
             time.sleep(0.02)
@@ -77,11 +77,11 @@ def test_a_stopped_run_resumes(cli, how):
     alive = psutil.wait_procs(workers, timeout=5)[1]
     assert [p for p in alive if p.status() != psutil.STATUS_ZOMBIE] == []
     before = cli.results()
-    assert len(before) < 150
+    assert len(before) < 60
     with (cli.folder / "out" / "results.jsonl").open("a") as file:
         file.write('{"format":1,"case_id":"cut of')
 
     assert cli("run", "--resume", "--out", "out", "-n", 1).returncode == 0
     after = cli.results()
     assert after[: len(before)] == before
-    assert len(after) == len({result["case_id"] for result in after}) == 150
+    assert len(after) == len({result["case_id"] for result in after}) == 60

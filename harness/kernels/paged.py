@@ -5,7 +5,8 @@ from torch import Tensor
 
 from specdiff.harness.kernels.launch import Launch
 
-BLOCK_ELEMENTS = 1 << 23
+BLOCK_ELEMENTS = 1 << 21
+LEAST_EXPONENT = -60.0
 
 
 def paged_attention(launch: Launch) -> tuple[Tensor, Tensor]:
@@ -25,9 +26,10 @@ def paged_attention(launch: Launch) -> tuple[Tensor, Tensor]:
 
 
 def _gather(cache: Tensor, pages: Tensor, offsets: Tensor) -> Tensor:
-    if cache.element_size() == 1:  # torch cannot index FP8
-        return cache.view(torch.uint8)[pages, offsets].view(cache.dtype).float()
-    return cache[pages, offsets].float()
+    """[rows, kv_heads, keys, d], the order in which the products need no further copy."""
+    bits = cache.view(torch.uint8) if cache.element_size() == 1 else cache  # FP8 has no indexing.
+    gathered = bits[pages, offsets].view(cache.dtype).transpose(1, 2)
+    return gathered.to(torch.float32, memory_format=torch.contiguous_format)
 
 
 def _attend_rows(launch: Launch, rows: slice, out: Tensor, lse: Tensor) -> None:
@@ -62,17 +64,21 @@ def _attend_rows(launch: Launch, rows: slice, out: Tensor, lse: Tensor) -> None:
             scores *= launch.k_descale[rows, :, None, None, None]
         if launch.softcap:
             scores = torch.tanh(scores / launch.softcap) * launch.softcap
-        scores.masked_fill_(~allowed[:, None, None], -torch.inf)
-        total = scores.logsumexp(-1)
+        hidden = ~allowed[:, None, None]
+        top = scores.masked_fill_(hidden, -torch.inf).amax(-1)
+        # A CPU is many times slower on exponentials that underflow.
+        scores = scores.sub_(top.nan_to_num(neginf=0)[..., None]).clamp_min_(LEAST_EXPONENT)
+        weights = scores.exp_().masked_fill_(hidden, 0)
+        total = top + weights.sum(-1).log()
         if launch.sinks is not None:
             total = torch.logaddexp(total, launch.sinks.float().view(1, kv_heads, -1, 1))
-        weights = (scores - total.nan_to_num(neginf=0)[..., None]).exp()
+        weights *= (top - total.nan_to_num(neginf=0)).exp()[..., None]
         if launch.v_descale is not None:
             weights *= launch.v_descale[rows, :, None, None, None]
-        values = torch.einsum("bhgqk,bkhd->bqhgd", weights, v).flatten(2, 3)
+        values = torch.einsum("bhgqk,bhkd->bqhgd", weights, v).flatten(2, 3)
         out[index[real]] = values[real] * launch.out_scale
         lse[index[real]] = total.permute(0, 3, 1, 2).flatten(2)[real]
 
 
 def _products(queries: Tensor, keys: Tensor) -> Tensor:
-    return torch.einsum("bqhgd,bkhd->bhgqk", queries.unflatten(2, (keys.shape[2], -1)), keys)
+    return torch.einsum("bqhgd,bhkd->bhgqk", queries.unflatten(2, (keys.shape[1], -1)), keys)

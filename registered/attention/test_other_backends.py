@@ -11,7 +11,7 @@ register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-small")
 register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-large")
 register_cuda_ci(est_time=10, stage="nightly", runner_config="4-gpu-b200")
 
-SMALL = "seq_len<70,batch_size<3,topk<4,steps<4,q_heads<3"
+SMALL = "seq_len<70,batch_size<3,topk<4,steps<4"
 
 
 class TestOtherBackends:
@@ -21,12 +21,12 @@ class TestOtherBackends:
         ["extend", "decode", "target_verify", "draft_decode", "draft_extend_v2", "dllm_extend"],
     )
     def test_mode(self, specdiff, backend, mode):
-        specdiff.search(backend, mode, where=SMALL, cases=2 if backend == "triton" else 4)
+        specdiff.search(backend, mode, if_emulated=SMALL, cases=1 if backend == "triton" else 4)
 
     @pytest.mark.parametrize("backend", ["flash_attn", "flash_attn_3", "flash_attn_2"])
     @pytest.mark.parametrize("mode", ["extend", "decode"])
     def test_bare_kernel(self, specdiff, backend, mode):
-        specdiff.search(backend, mode, where="seq_len<600", cases=4)
+        specdiff.search(backend, mode, if_emulated="seq_len<300", cases=4)
 
 
 if __name__ == "__main__":

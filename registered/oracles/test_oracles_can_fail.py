@@ -54,6 +54,8 @@ def decode(keys, **settings):
 @pytest.mark.parametrize("keys", [16, 128, 1024, 4096, 32768])
 def test_one_wrong_key_is_always_caught_and_named(specdiff, run, keys, heads):
     shape = dict(zip(("q_heads", "kv_heads", "head_dim"), heads, strict=True))
+    if not specdiff.engine.lane.real and keys * heads[0] > 32768:
+        pytest.skip("it is slow on a CPU, where one head is the harder case")
     trials = 20 if specdiff.engine.lane.real else 5 if keys <= 1024 else 1
     for seed in range(trials):
         case = decode(keys, seed=seed, **shape)

@@ -11,19 +11,27 @@ register_cuda_ci(est_time=10, stage="base-b", runner_config="1-gpu-small")
 register_cuda_ci(est_time=10, stage="base-b", runner_config="1-gpu-large")
 register_cuda_ci(est_time=10, stage="base-b", runner_config="4-gpu-b200")
 
+SHORT = "seq_len<300"
+
 pytestmark = pytest.mark.parametrize("execution", ["eager", "graph"])
 
 
 class TestVerify:
     @pytest.mark.parametrize("backend", ["fa3", "fa4", "trtllm_mha"])
     def test_chain(self, specdiff, backend, execution):
-        specdiff.search(backend, "target_verify", where=f"topk=1,execution={execution}", cases=10)
+        specdiff.search(
+            backend,
+            "target_verify",
+            where=f"topk=1,execution={execution}",
+            if_emulated=SHORT,
+            cases=10,
+        )
 
     @pytest.mark.parametrize("backend", ["fa3", "fa4"])
     @pytest.mark.parametrize("pages", ["page_size=1", "page_size>1"])
     def test_tree(self, specdiff, backend, pages, execution):
         where = f"topk>1,{pages},execution={execution}"
-        specdiff.search(backend, "target_verify", where=where, cases=10)
+        specdiff.search(backend, "target_verify", where=where, if_emulated=SHORT, cases=10)
 
 
 if __name__ == "__main__":
