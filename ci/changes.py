@@ -1,5 +1,6 @@
 """Which groups and backends a change to SGLang can affect."""
 
+import re
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -65,15 +66,30 @@ def affected_by(paths: Iterable[str]) -> Affected:
 
 def changed_paths(checkout: Path, base: str) -> list[str]:
     """Since the branch left `base`, with what is uncommitted or untracked."""
-
-    def git(*words: str) -> str:
-        done = subprocess.run(["git", "-C", checkout, *words], capture_output=True, text=True)
-        if done.returncode:
-            reason = "".join(done.stderr.splitlines()[:1]) or "no common ancestor"
-            raise UsageError(f"cannot compare {checkout} with {base!r} ({reason}); check --changed")
-        return done.stdout
-
-    fork = git("merge-base", "--end-of-options", base, "HEAD").strip()
-    listed = git("diff", "-z", "--name-only", "--no-renames", fork)
-    listed += git("ls-files", "-z", "--others", "--exclude-standard", "--full-name", ":/")
+    listed = _diff(checkout, base, "-z", "--name-only", "--no-renames")
+    listed += _git(
+        checkout, base, "ls-files", "-z", "--others", "--exclude-standard", "--full-name", ":/"
+    )
     return list(filter(None, listed.split("\0")))
+
+
+def changed_lines(file: Path, base: str) -> set[int]:
+    """In the file as it is now. A deletion counts as a change of the line before it."""
+    if not _git(file.parent, base, "ls-files", "--", file.name):
+        return set(range(1, file.read_bytes().count(b"\n") + 2))
+    diff = _diff(file.parent, base, "--no-ext-diff", "--no-color", "-U0", "--", file.name)
+    hunks = re.findall(r"^@@ \S+ \+(\d+)(?:,(\d+))? @@", diff, re.M)
+    return {int(start) + n for start, count in hunks for n in range(max(1, int(count or 1)))}
+
+
+def _diff(checkout: Path, base: str, *options: str) -> str:
+    fork = _git(checkout, base, "merge-base", "--end-of-options", base, "HEAD").strip()
+    return _git(checkout, base, "diff", fork, *options)
+
+
+def _git(checkout: Path, base: str, *words: str) -> str:
+    done = subprocess.run(["git", "-C", checkout, *words], capture_output=True, text=True)
+    if done.returncode:
+        reason = "".join(done.stderr.splitlines()[:1]) or "no common ancestor"
+        raise UsageError(f"cannot compare {checkout} with {base!r} ({reason}); check --changed")
+    return done.stdout

@@ -7,7 +7,7 @@ import traceback
 import typer
 
 from specdiff.cases.errors import UsageError
-from specdiff.harness.commands import ci, history, reporting, searching
+from specdiff.harness.commands import ci, history, measuring, reporting, searching
 from specdiff.harness.session import Exit
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
 )
 for command in (
     *(searching.run, searching.replay, history.bisect, history.reverts, ci.suite, ci.rerun),
-    *(reporting.report, reporting.compare, searching.doctor),
+    *(reporting.report, reporting.compare, measuring.mutate, measuring.benchmark, searching.doctor),
 ):
     app.command()(command)
 

@@ -62,7 +62,13 @@ class Engine:
             patches = reverting + patches
         launcher = sanitizer_command(lane) if target.sanitize else ()
         self.sources = patched_sources(patches, root)
-        self._setup = Setup(lane, self.backends, str(root) if root else None, launcher=launcher)
+        self._setup = Setup(
+            lane,
+            self.backends,
+            str(root) if root else None,
+            launcher=launcher,
+            reuse=not target.no_reuse,
+        )
 
     def __enter__(self) -> "Engine":
         return self
@@ -75,11 +81,12 @@ class Engine:
             self._pool.close()
             self._pool = None
 
-    def start(self) -> Pool:
+    def start(self, replaced: dict[str, str] | None = None) -> Pool:
+        """`replaced` holds other texts for some files, until the next call."""
         owner = self._lender or self
         if not owner._pool:
             owner._pool = Pool(owner._setup, owner.workers, owner.target.timeout, owner.sources)
-        owner._pool.patch(self.sources)
+        owner._pool.patch(self.sources | (replaced or {}))
         return owner._pool
 
     def variant(self, backends: Iterable[str] = (), **changes: object) -> "Engine":
@@ -120,7 +127,8 @@ class Engine:
         return self._result(job, verdict="unsupported", message=reason) if reason else None
 
     def judge(self, job: Job, outcome: Outcome) -> Result:
-        result = self._result(job, **msgspec.structs.asdict(outcome))
+        stored = set(Outcome.__struct_fields__).intersection(Result.__struct_fields__)
+        result = self._result(job, **{name: getattr(outcome, name) for name in stored})
         serving = find_backend(job.backend).serving(job.case).name
         for issue in self.known_issues if result.failed else ():
             if issue.explains(serving, job.case, outcome.oracle or "", outcome.message):

@@ -1,10 +1,11 @@
 """Results in words, for the terminal and for pytest alike."""
 
 from collections import Counter
+from textwrap import shorten
 
 from specdiff.cases.patches import Revert
 from specdiff.harness.shrink import Finding
-from specdiff.reports.records import Result, RevertCheck
+from specdiff.reports.records import MutantCheck, Mutation, Result, RevertCheck
 
 LOOP_EVENTS = (
     *("all accepted", "later branches", "retractions", "late results", "prefill chunks"),
@@ -67,3 +68,28 @@ def describe_checks(checks: list[RevertCheck]) -> str:
         found = sum(check.seconds is not None for check in searched)
         line += f"; the blind search found {found} of {len(searched)}"
     return line
+
+
+def describe_survivor(check: MutantCheck) -> str:
+    return (
+        f"SURVIVED {check.file}:{check.line} in {check.function}: {check.kind}, {check.cases} cases"
+        f"\n  - {shorten(check.original, 200)}\n  + {shorten(check.replacement, 200)}"
+    )
+
+
+def describe_mutation(mutation: Mutation) -> str:
+    lines = [
+        f"{found.file}: {found.taken} of {found.branches} branches taken;"
+        f" never called: {', '.join(found.never_called) or 'none'}"
+        for found in mutation.coverage
+    ]
+    oracles = Counter(check.caught_by for check in mutation.mutants if check.caught_by)
+    by_oracle = ", ".join(f"{oracle} {count}" for oracle, count in oracles.most_common())
+    return "\n".join(
+        [
+            *lines,
+            f"{mutation.unexecuted} mutants lie on lines that no passing case executes",
+            f"{oracles.total()} of {len(mutation.mutants)} mutants caught"
+            f" ({by_oracle or 'none'}): {mutation.run.kernels} kernels",
+        ]
+    )

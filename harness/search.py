@@ -58,7 +58,7 @@ class Campaign:
         if not any(plan.modes for plan in self.plans):
             return
         pool = self._engine.start()
-        jobs = (job for job in self._jobs() if (job.backend, job.case.id) not in done)
+        jobs = (job for job in self.jobs() if (job.backend, job.case.id) not in done)
         first = list(itertools.islice(jobs, 1))  # Planning and start-up overlap, off the clock.
         pool.wait_until_ready()
         started, stopped = time.monotonic() - spent, False
@@ -77,7 +77,7 @@ class Campaign:
             return self._search.cases
         return len(plan.covering) + DEFAULT_RANDOM_CASES
 
-    def _jobs(self) -> Iterator[Job]:
+    def jobs(self) -> Iterator[Job]:
         streams = [itertools.islice(plan, self._budget(plan)) for plan in self.plans]
         for turn in itertools.zip_longest(*streams):
             for plan, case in zip(self.plans, turn, strict=True):

@@ -47,6 +47,10 @@ HELP = {
     "matrix": "Print the plan as a GitHub Actions job matrix, and run nothing.",
     "registered": "A folder of registered tests. Default: specdiff's own.",
     "run": "A run's folder, for its failures and case ids. May be repeated.",
+    "no_reuse": "Run each case in a process of its own, so that none can affect another. Slow.",
+    "file": "The file to mutate, also from within the sglang package. Default: the backend's.",
+    "mutants": "Try a seeded sample of this many. Default: all.",
+    "tries": "The most cases that one mutant meets.",
     "timeout": "Seconds after which a case counts as hung.",
 }
 
@@ -64,6 +68,7 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
     ledgers: tuple[str, ...] = ()
     timeout: float = DEFAULT_TIMEOUT
     sanitize: bool = False
+    no_reuse: bool = False
 
     def __post_init__(self) -> None:
         require_positive("--timeout", self.timeout)

@@ -112,3 +112,33 @@ class RevertCheck(msgspec.Struct, frozen=True, kw_only=True):
 class RevertChecks(msgspec.Struct, frozen=True):
     format: int
     reverts: list[RevertCheck]
+
+
+class MutantCheck(msgspec.Struct, frozen=True, kw_only=True):
+    file: str
+    line: int
+    function: str
+    kind: str
+    original: str
+    replacement: str
+    cases: int  # how many it met
+    caught_by: str | None  # an oracle, or `error`
+    case_id: str | None
+
+
+class FileCoverage(msgspec.Struct, frozen=True, kw_only=True):
+    file: str
+    branches: int
+    taken: int
+    never_called: list[str]
+    not_taken: dict[str, list[tuple[int, int]]]  # by function: from one line to another
+
+
+class Mutation(msgspec.Struct, frozen=True, kw_only=True):
+    """mutants.json."""
+
+    format: int = FORMAT
+    run: Run
+    coverage: list[FileCoverage]
+    unexecuted: int  # mutants on lines that no passing case executes
+    mutants: list[MutantCheck]

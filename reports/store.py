@@ -11,7 +11,15 @@ import msgspec
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import FORMAT, convert, read_json, write_json
-from specdiff.reports.records import Result, RevertCheck, RevertChecks, Row, Run, TestOutcome
+from specdiff.reports.records import (
+    Mutation,
+    Result,
+    RevertCheck,
+    RevertChecks,
+    Row,
+    Run,
+    TestOutcome,
+)
 
 L = TypeVar("L", Result, Row, TestOutcome)
 
@@ -78,6 +86,14 @@ class RunFolder:
     def revert_checks(self) -> list[RevertCheck]:
         path = self.path / "reverts.json"
         return read_json(path, RevertChecks).reverts if path.exists() else []
+
+    def require_no_mutation(self) -> None:
+        if (self.path / "mutants.json").exists():
+            raise UsageError(f"{self.path} already holds mutants.json; choose another --out")
+        self.path.mkdir(parents=True, exist_ok=True)
+
+    def save_mutation(self, mutation: Mutation) -> None:
+        write_json(self.path / "mutants.json", mutation)
 
     def save_failure(self, result: Result) -> Path:
         """The result itself is the case file, so it also says what went wrong."""

@@ -12,8 +12,8 @@ from specdiff.harness.kernels.interpreter import prepare_interpreter
 prepare_interpreter()
 checked = []
 
-def compare(left, right):
-    for name in fast_integers.OPERATIONS:
+def compare(left, right, names=fast_integers.OPERATIONS):
+    for name in names:
         method = getattr(tl.core.tensor, f"__{name}__")
         short, long = method(left, right), method.__wrapped__(left, right)
         assert (str(short.type), short.shape) == (str(long.type), long.shape), name
@@ -28,6 +28,9 @@ def kernel(narrow, wide):
     for left in values:
         for right in (*values, 7, -(2**31) + 1):
             compare(left, right)
+    for pointer in (narrow, wide + at):
+        for right in (*values, 7, -3):
+            compare(pointer, right, ["add"])
 
 narrow = torch.tensor([2**31 - 1, -5, 0, 3], dtype=torch.int32)
 kernel[(1,)](narrow, torch.tensor([2**40, -1, 3, 2**62]))
@@ -40,4 +43,4 @@ def test_results_types_and_shapes_are_tritons(tmp_path):
     environment = os.environ | {"TRITON_INTERPRET": "1"}
     command = [sys.executable, tmp_path / "program.py"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.stdout.strip() == str(4 * 6 * 8), done.stderr
+    assert done.stdout.strip() == str(4 * 6 * 8 + 2 * 6), done.stderr

@@ -35,6 +35,7 @@ _FA3_HEAD_SIZES = tuple(
 
 FA3 = Backend(
     "fa3",
+    source="srt/layers/attention/flashattention_backend.py",
     needs=("sgl_kernel",),
     refusals=(
         Refusal(
@@ -50,6 +51,7 @@ FA3 = Backend(
 
 FA4 = Backend(
     "fa4",
+    source="srt/layers/attention/flashattention_backend.py",
     needs=("sgl_kernel", "cutlass", "quack"),
     cases_per_deployment=8,
     refusals=(
@@ -57,6 +59,11 @@ FA4 = Backend(
         _NO_DLLM,
         _NO_PAGED_LOCAL_TREES,
         _NO_LATE_TREES,
+        Refusal(
+            "a server takes paged trees on fa4 only beside another backend (_handle_eagle_family)",
+            "topk>1,page_size>1",
+            (Mode.LOOP,),
+        ),
         Refusal("SGLang refuses fa4 for Llama 4, the model with chunked layers", "chunk>0"),
         Refusal(
             "FA4 takes FP8 only on SM100 (_flash_attn_fwd)", "kv_dtype!=auto,mla=0", (), (HOPPER,)
@@ -90,6 +97,7 @@ FA4 = Backend(
 
 TRTLLM_MHA = Backend(
     "trtllm_mha",
+    source="srt/layers/attention/trtllm_mha_backend.py",
     needs=("sgl_kernel", "flashinfer"),
     cases_per_deployment=16,
     sink_dtype="float32",
@@ -117,6 +125,7 @@ TRTLLM_MHA = Backend(
 
 TRITON = Backend(
     "triton",
+    source="srt/layers/attention/triton_backend.py",
     needs=("sgl_kernel",),
     cases_per_deployment=4,
     splits_rope=False,
@@ -131,6 +140,7 @@ TRITON = Backend(
 
 FLASHINFER = Backend(
     "flashinfer",
+    source="srt/layers/attention/flashinfer_backend.py",
     needs=("sgl_kernel", "flashinfer"),
     cases_per_deployment=32,
     refusals=(
@@ -148,6 +158,7 @@ FLASHINFER = Backend(
 
 TRTLLM_MLA = Backend(
     "trtllm_mla",
+    source="srt/layers/attention/trtllm_mla_backend.py",
     needs=("sgl_kernel", "flashinfer"),
     cases_per_deployment=4,
     refusals=(

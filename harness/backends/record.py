@@ -52,6 +52,8 @@ class Backend:
     absent_modes: frozenset[Mode] = frozenset()
     # For a hybrid: its prefill and its decode backend.
     phases: "tuple[Backend, Backend] | None" = None
+    # The file within the `sglang` package that `specdiff mutate` changes.
+    source: str = ""
 
     def serving(self, case: Case) -> "Backend":
         """The backend whose kernels answer the case. A hybrid verifies with its prefill backend."""
@@ -68,7 +70,8 @@ class Backend:
             return None
         if case.mode == Mode.LOOP:
             reasons = (self.refusal(case.replace(mode=mode), architecture) for mode in _IN_A_LOOP)
-            return next(filter(None, reasons), None)
+            own = (r.reason for r in self.refusals if r.covers(case, architecture))
+            return next(filter(None, (*reasons, *own)), None)
         # What is not tied to a mode is refused at start-up, whichever backend serves the case.
         at_start_up = [r for phase in self.phases or () for r in phase.refusals if not r.modes]
         refusals = (*self.serving(case).refusals, *at_start_up)

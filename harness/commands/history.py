@@ -13,6 +13,7 @@ from specdiff.harness.commands.options import (
     CaseFile,
     Device,
     GPUClass,
+    NoReuse,
     Out,
     SGLang,
     Timeout,
@@ -47,6 +48,7 @@ def reverts(
     out: Out = None,
     sglang: SGLang = None,
     device: Device = "auto",
+    no_reuse: NoReuse = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
 ) -> Exit:
     """List the historical fixes that can be reverted, or prove that they still can."""

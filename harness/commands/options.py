@@ -29,6 +29,7 @@ Revert = Annotated[str | None, option("revert_pr", "N")]
 KeepGuards = Annotated[bool, option("keep_guards")]
 Patches = Annotated[list[str] | None, option("patch", "FILE")]
 NoKnown = Annotated[bool, option("no_known")]
+NoReuse = Annotated[bool, option("no_reuse")]
 Ledgers = Annotated[list[str] | None, option("known", "FILE")]
 Workers = Annotated[
     int | None, typer.Option("-n", "--workers", help="Default: one a core, up to 8.")

@@ -18,6 +18,7 @@ from specdiff.harness.commands.options import (
     KeepGuards,
     Ledgers,
     NoKnown,
+    NoReuse,
     Out,
     Patches,
     Revert,
@@ -71,6 +72,7 @@ def run(
     revert_pr: Revert = None,
     keep_guards: KeepGuards = False,
     patches: Patches = None,
+    no_reuse: NoReuse = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
 ) -> Exit:
     """Search for cases on which a backend differs from the reference."""

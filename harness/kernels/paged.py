@@ -9,10 +9,11 @@ BLOCK_ELEMENTS = 1 << 21
 LEAST_EXPONENT = -60.0
 
 
-def paged_attention(launch: Launch) -> tuple[Tensor, Tensor]:
+def paged_attention(launch: Launch, *, compute: bool = True) -> tuple[Tensor, Tensor]:
     """The output [queries, heads, d] and the log-sum-exp [heads, queries], in natural log.
 
-    A query with no keys gets zeros and -inf; one that belongs to no row gets NaN.
+    A query with no keys gets zeros and -inf; one that belongs to no row gets NaN, as all do
+    without `compute`.
     """
     total, heads = launch.q.shape[:2]
     out = launch.q.new_full((total, heads, launch.v.shape[-1]), torch.nan, dtype=torch.float32)
@@ -20,16 +21,22 @@ def paged_attention(launch: Launch) -> tuple[Tensor, Tensor]:
     longest = max(1, int(launch.lengths.max()))
     per_row = longest * max(launch.v[0, 0].numel(), launch.max_queries * heads)
     step = max(1, BLOCK_ELEMENTS // per_row)
-    for first in range(0, len(launch.lengths), step):
+    for first in range(0, len(launch.lengths), step) if compute else ():
         _attend_rows(launch, slice(first, first + step), out, lse)
     return out.to(launch.out_dtype), lse.T.contiguous()
 
 
 def _gather(cache: Tensor, pages: Tensor, offsets: Tensor) -> Tensor:
     """[rows, kv_heads, keys, d], the order in which the products need no further copy."""
-    bits = cache.view(torch.uint8) if cache.element_size() == 1 else cache  # FP8 has no indexing.
-    gathered = bits[pages, offsets].view(cache.dtype).transpose(1, 2)
+    gathered = _rows_of(cache, pages, offsets).transpose(1, 2)
     return gathered.to(torch.float32, memory_format=torch.contiguous_format)
+
+
+def _rows_of(tensor: Tensor, *indices: Tensor) -> Tensor:
+    bits = (
+        tensor.view(torch.uint8) if tensor.element_size() == 1 else tensor
+    )  # FP8 has no indexing.
+    return bits[indices].view(tensor.dtype)
 
 
 def _attend_rows(launch: Launch, rows: slice, out: Tensor, lse: Tensor) -> None:
@@ -47,38 +54,43 @@ def _attend_rows(launch: Launch, rows: slice, out: Tensor, lse: Tensor) -> None:
         query = torch.arange(first, min(first + block, most), device=device)
         real = query < counts
         index = (starts + query) * real
-        distance = (query + lengths - counts)[:, :, None] - key
-        allowed = present[:, None, :].expand_as(distance)
+        own_key = (query + lengths - counts)[:, :, None]
+        allowed = present[:, None, :].expand(-1, len(query), -1)
         if launch.left is not None:
-            allowed = allowed & (distance <= launch.left)
+            allowed = allowed & (key >= own_key - launch.left)
         if launch.right is not None:
-            allowed = allowed & (-distance <= launch.right)
+            allowed = allowed & (key <= own_key + launch.right)
         if launch.mask is not None:
             allowed = allowed & launch.mask[rows, first : first + len(query), : len(key)]
 
-        scores = _products(launch.q.float()[index], k)
+        scores = _products(_rows_of(launch.q, index).float() * launch.scale, k)
         if launch.qv is not None:
-            scores += _products(launch.qv.float()[index], v)
-        scores *= launch.scale
+            scores += _products(launch.qv[index].float() * launch.scale, v)
         if launch.k_descale is not None:
             scores *= launch.k_descale[rows, :, None, None, None]
         if launch.softcap:
             scores = torch.tanh(scores / launch.softcap) * launch.softcap
-        hidden = ~allowed[:, None, None]
-        top = scores.masked_fill_(hidden, -torch.inf).amax(-1)
+        # Only the keys that some query must not see need masking: few, in a long causal row.
+        edge = int(allowed.flatten(0, 1).all(0).cumprod(0).sum())
+        hidden = ~allowed[:, None, None, :, edge:]
+        scores[..., edge:].masked_fill_(hidden, -torch.inf)
+        top = scores.amax(-1)
         # A CPU is many times slower on exponentials that underflow.
         scores = scores.sub_(top.nan_to_num(neginf=0)[..., None]).clamp_min_(LEAST_EXPONENT)
-        weights = scores.exp_().masked_fill_(hidden, 0)
+        weights = scores.exp_()
+        weights[..., edge:].mul_(~hidden)
         total = top + weights.sum(-1).log()
         if launch.sinks is not None:
             total = torch.logaddexp(total, launch.sinks.float().view(1, kv_heads, -1, 1))
-        weights *= (top - total.nan_to_num(neginf=0)).exp()[..., None]
+        values = (weights.flatten(2, 3) @ v).unflatten(2, weights.shape[2:4])
+        values *= (top - total.nan_to_num(neginf=0)).exp()[..., None] * launch.out_scale
         if launch.v_descale is not None:
-            weights *= launch.v_descale[rows, :, None, None, None]
-        values = torch.einsum("bhgqk,bhkd->bqhgd", weights, v).flatten(2, 3)
-        out[index[real]] = values[real] * launch.out_scale
+            values *= launch.v_descale[rows, :, None, None, None]
+        out[index[real]] = values.permute(0, 3, 1, 2, 4).flatten(2, 3)[real]
         lse[index[real]] = total.permute(0, 3, 1, 2).flatten(2)[real]
 
 
 def _products(queries: Tensor, keys: Tensor) -> Tensor:
-    return torch.einsum("bqhgd,bhkd->bhgqk", queries.unflatten(2, (keys.shape[1], -1)), keys)
+    """[rows, kv_heads, group, queries, keys]."""
+    grouped = queries.unflatten(2, (keys.shape[1], -1)).permute(0, 2, 3, 1, 4)
+    return (grouped.flatten(2, 3) @ keys.mT).unflatten(2, grouped.shape[2:4])

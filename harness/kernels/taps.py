@@ -37,6 +37,19 @@ class Logged:
 
 
 _log: list[Logged] = []
+_judged = True
+
+
+@contextmanager
+def outputs_unread() -> Iterator[None]:
+    """Around passes that only leave state behind. Stand-ins check their launches, and skip the rest."""
+    global _judged
+    _judged = False
+    try:
+        with logging_launches():
+            yield
+    finally:
+        _judged = True
 
 
 @contextmanager
@@ -90,6 +103,6 @@ def emulate(launch: Launch) -> tuple[Tensor, Tensor]:
     """What stand-ins run, once they have refused what their kernel refuses."""
     check_launch(launch)
     try:
-        return paged_attention(launch)
+        return paged_attention(launch, compute=_judged)
     except (RuntimeError, IndexError) as error:
         raise HarnessFault(f"the {launch.kernel} stand-in broke: {describe(error)}") from error

@@ -20,7 +20,11 @@ OPTIONAL_PACKAGES = (
 # an empty module would defeat.
 KERNEL_MODULES = (
     *("sgl_fa3", "sgl_kernel", "sgl_kernel.flash_attn", "sgl_kernel.flash_mla"),
-    *("sgl_kernel.kvcacheio", "sglang.jit_kernel.dsa.cutedsl_paged_mqa_logits"),
+    *(
+        "sgl_kernel.kvcacheio",
+        "sgl_kernel.sparse_flash_attn",
+        "sglang.jit_kernel.dsa.cutedsl_paged_mqa_logits",
+    ),
 )
 # The scheduler imports these. They need a web framework, and the transformers that SGLang pins.
 SERVING_MODULES = (

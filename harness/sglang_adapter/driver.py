@@ -12,7 +12,7 @@ from specdiff.cases.case import SPECULATIVE_MODES, Request
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import Violation, under_test
 from specdiff.harness.guards import GuardBands
-from specdiff.harness.kernels.taps import logging_launches
+from specdiff.harness.kernels.taps import outputs_unread
 from specdiff.harness.lane import Lane
 from specdiff.harness.observation import Cache, Observation
 from specdiff.harness.placement import PlacedBatch, Placement, slots_by_token
@@ -49,7 +49,7 @@ class _Server:
         tokens = case.max_batch_size * request_width(case) if graphed else len(workload.calls[0])
         self._model = Model(backend.serving(case), workload, runner, tokens)
         self._guards = GuardBands("sglang.")
-        with under_test():
+        with under_test(), outputs_unread():
             with self._guards:
                 self._attention = runner.attn_backend = self._create_backend(backend)
             releases.share_ids(runner, self._attention)
@@ -69,7 +69,7 @@ class _Server:
         case, workload = self._case, self._workload
         for requests in case.earlier:
             placed = self._admit(self._placement.place(requests))
-            with under_test(), logging_launches():
+            with under_test(), outputs_unread():
                 self._forward(self._batches.prepare(placed))
 
         placed = self._admit(self._placement.place(case.requests))
@@ -77,7 +77,7 @@ class _Server:
         for layer, cache in zip(workload.layers, self._caches(slots, slots[:0]), strict=True):
             cache.fill(workload, layer)
         if case.mode == Mode.IDLE:
-            with under_test(), logging_launches():
+            with under_test(), outputs_unread():
                 self._idle()
         self._model.load_workload()
         with under_test():

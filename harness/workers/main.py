@@ -33,6 +33,7 @@ class Worker:
         self._loaded = False
 
     def run(self) -> None:
+        gc.disable()  # Imports make little garbage, and looking for it is a fifth of their time.
         _set_environment(self._setup)
         if self._setup.sglang_root:
             _import_sglang_from(self._setup.sglang_root)
@@ -70,16 +71,17 @@ class Worker:
     def _serve(self) -> NoReturn:
         try:
             self._load(everything=True)
-            from specdiff.harness.execute import execute
+            from specdiff.harness.workers.tasks import perform
 
             gc.freeze()  # SGLang collects garbage at each capture, which would scan every module.
+            gc.enable()
             self._send(Ready(os.getpid()))
             while line := self._jobs.readline():
                 self._send(Started())
                 job, started = msgspec.json.decode(line, type=Job), time.perf_counter()
-                outcome = execute(find_backend(job.backend), job.case, self._setup.lane)
+                outcome = perform(job, self._setup.lane)
                 self._send(msgspec.structs.replace(outcome, seconds=time.perf_counter() - started))
-                if outcome.verdict == "crash":
+                if outcome.verdict == "crash" or not self._setup.reuse:
                     break
         except BaseException:
             traceback.print_exc()
@@ -127,6 +129,9 @@ def _import_sglang_from(root: str) -> None:
             return importlib.machinery.PathFinder.find_spec(name, [root]) if wanted else None
 
     sys.meta_path.insert(0, Finder())
+    # A fetched release comes without bytecode, and every worker would compile it again.
+    if Path(root).is_relative_to(cache_dir()):
+        sys.dont_write_bytecode = False
 
 
 def _load_backends(setup: Setup) -> None:
@@ -140,7 +145,7 @@ def _load_backends(setup: Setup) -> None:
             seams.install_stand_ins(setup.lane.architecture)
     for module in {backend.driver.partition(":")[0] for backend in backends}:
         importlib.import_module(module)
-    importlib.import_module("specdiff.harness.execute")
+    importlib.import_module("specdiff.harness.workers.tasks")
 
 
 if __name__ == "__main__":

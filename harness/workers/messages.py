@@ -8,6 +8,8 @@ from specdiff.cases.case import Case
 from specdiff.harness.lane import Lane
 from specdiff.reports.records import SeenKeys
 
+Task = Literal["check", "profile", "kit"]
+
 
 class Setup(msgspec.Struct, frozen=True):
     lane: Lane
@@ -16,11 +18,14 @@ class Setup(msgspec.Struct, frozen=True):
     # A JSON file of patched texts by path. Each new child of a worker reads it again.
     patches_file: str = ""
     launcher: tuple[str, ...] = ()  # a command to run the worker under
+    reuse: bool = True  # whether a child runs more than one job
 
 
 class Job(msgspec.Struct, frozen=True):
     backend: str
     case: Case
+    task: Task = "check"
+    traced: tuple[str, ...] = ()  # files whose executed branches the outcome lists
 
 
 class Ready(msgspec.Struct, frozen=True, tag=True):
@@ -42,6 +47,8 @@ class Outcome(msgspec.Struct, frozen=True, tag=True):
     events: dict[str, int] = {}
     keys: SeenKeys | None = None
     seconds: float = 0.0
+    arcs: dict[str, list[tuple[int, int]]] = {}
+    profile: dict[str, float] = {}
 
 
 class Died(msgspec.Struct, frozen=True, tag=True):

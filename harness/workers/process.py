@@ -123,9 +123,10 @@ class WorkerProcess:
                 self._started = True
             case Outcome():
                 self._started, self.deadline = False, float("inf")
-                if message.verdict == "crash":  # The child is about to leave.
+                if message.verdict == "crash" or not self._setup.reuse:  # The child will leave.
                     self._expect_death = True
                     self._await_child()
+                if message.verdict == "crash":
                     return msgspec.structs.replace(message, message=self._with_log(message.message))
                 self._log.truncate(0)
                 return message

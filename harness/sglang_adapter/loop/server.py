@@ -19,6 +19,8 @@ from sglang.srt.distributed import bootstrap, parallel_state
 from sglang.srt.environ import envs
 from sglang.srt.managers import scheduler
 from sglang.srt.mem_cache.kv_cache_configurator import KVCacheConfigurator
+from sglang.srt.model_executor import input_buffers
+from sglang.srt.model_executor.graph_shared_output import GraphSharedOutput
 from sglang.srt.server_args import ServerArgs
 
 from specdiff.cases.case import Case
@@ -69,7 +71,7 @@ def server_flags(backend: Backend, case: Case, lane: Lane) -> dict[str, object]:
         "sampling_backend": "pytorch",
         "device": lane.device,
         "random_seed": 0,
-        # By phase, which the server takes for more deployments than it takes --attention-backend.
+        # With a backend for each phase, the server checks only this one for paged trees.
         "attention_backend": "triton",
         "prefill_attention_backend": prefill.name,
         "decode_attention_backend": decode.name,
@@ -143,6 +145,9 @@ def _forget_the_server() -> None:
     if hasattr(bootstrap, "reset_parallel_initialised"):
         bootstrap.reset_parallel_initialised()
     runtime_context.reset_context()
+    # Graph runners share buffers by name and size, and the next server would inherit their values.
+    input_buffers._forward_input_buffer_pool.clear()
+    GraphSharedOutput._process_shared = None
 
 
 @cache

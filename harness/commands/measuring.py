@@ -1,0 +1,87 @@
+"""`mutate` and `benchmark`, which measure specdiff itself."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from specdiff.cases.where import Where
+from specdiff.harness.benchmark import benchmark as run_benchmark
+from specdiff.harness.commands.options import (
+    Backends,
+    Device,
+    GPUClass,
+    Ledgers,
+    NoReuse,
+    Out,
+    SGLang,
+    Timeout,
+    Workers,
+    option,
+    target_of,
+    worker_count,
+)
+from specdiff.harness.engine import Engine
+from specdiff.harness.session import Exit, announce
+from specdiff.harness.settings import Search, parse_modes, require_positive, split_names
+from specdiff.reports.replay import DEFAULT_TIMEOUT
+
+
+def mutate(
+    context: typer.Context,
+    places: Annotated[
+        list[str] | None, typer.Argument(metavar="[FUNCTION|LINE]...", show_default=False)
+    ] = None,
+    backend: Backends = None,
+    file: Annotated[Path | None, option("file", "PATH")] = None,
+    changed: Annotated[
+        str | None,
+        typer.Option(metavar="BASE", help="Only functions changed since this commit."),
+    ] = None,
+    mutants: Annotated[int | None, option("mutants", "N")] = None,
+    tries: Annotated[int, option("tries", "N")] = 100,
+    mode: Annotated[list[str] | None, option("mode", "A,B")] = None,
+    where: Annotated[list[str] | None, option("where", "CONDITIONS")] = None,
+    seed: Annotated[int, option("seed", "N")] = 0,
+    cases: Annotated[int | None, option("cases", "N")] = None,
+    workers: Workers = None,
+    ledgers: Ledgers = None,
+    out: Out = None,
+    sglang: SGLang = None,
+    device: Device = "auto",
+    gpu_class: GPUClass = None,
+    no_reuse: NoReuse = False,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+) -> Exit:
+    """Make small wrong versions of a backend, and list those that the search does not catch."""
+    from specdiff.harness.mutation.session import Choice, mutation_session  # coverage loads slowly
+
+    require_positive("--mutants", mutants)
+    require_positive("--tries", tries)
+    search = Search(
+        backends=split_names(backend) or ("fa3",),
+        modes=parse_modes(mode),
+        where=str(Where.parse(",".join(where or ()))),
+        seed=seed,
+        cases=cases,
+    )
+    choice = Choice(file, tuple(places or ()), changed, mutants)
+    with Engine(target_of(context), search.backends, worker_count(workers)) as engine:
+        return mutation_session(engine, search, choice, tries, out)
+
+
+def benchmark(
+    context: typer.Context,
+    backend: Annotated[str, typer.Option(metavar="NAME", help="One backend.")] = "fa3",
+    seconds: Annotated[float, typer.Option(metavar="S", help="For each timing.")] = 2,
+    sglang: SGLang = None,
+    device: Device = "auto",
+    gpu_class: GPUClass = None,
+) -> Exit:
+    """Time warm cases beside SGLang's own test kit, and show where the time goes."""
+    require_positive("--seconds", seconds)
+    with Engine(target_of(context), [backend]) as engine:
+        announce(engine)
+        for line in run_benchmark(engine, backend, seconds):
+            print(line, flush=True)
+    return Exit.CLEAN

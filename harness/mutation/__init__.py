@@ -1,0 +1,1 @@
+"""`specdiff mutate`: would the search notice if this line were wrong?"""

@@ -1,0 +1,114 @@
+"""`specdiff mutate` from start to exit code."""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import track
+
+from specdiff.cases.choices import SeededChooser
+from specdiff.cases.errors import UsageError, unknown
+from specdiff.ci.changes import changed_lines
+from specdiff.harness.engine import Engine
+from specdiff.harness.mutation.mutants import Mutant, functions_in, mutants_of
+from specdiff.harness.mutation.trial import Baseline
+from specdiff.harness.narrate import describe_mutation, describe_result, describe_survivor
+from specdiff.harness.session import Exit, announce
+from specdiff.harness.settings import Search
+from specdiff.reports.records import Mutation
+from specdiff.reports.store import RunFolder
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which mutants to try. Empty fields narrow nothing."""
+
+    file: Path | None
+    places: tuple[str, ...]
+    changed_since: str | None
+    sample: int | None
+
+
+def mutation_session(
+    engine: Engine, search: Search, choice: Choice, tries: int, out: Path | None
+) -> Exit:
+    files = _files(engine, choice.file)
+    sources = {file: engine.sources.get(str(file)) or file.read_text("utf-8") for file in files}
+    chosen = [(file, m) for file in files for m in _mutants(file, sources[file], choice)]
+    if not chosen:
+        print(f"nothing to mutate there in {', '.join(file.name for file in files)}")
+        return Exit.NOTHING_RAN
+    if out:
+        RunFolder(out).require_no_mutation()
+    announce(engine)
+    console = Console(stderr=True)
+    bar = {"console": console, "transient": True, "disable": not console.is_terminal}
+    engine.start()
+    baseline = Baseline(engine, search, files)
+    searched = track(baseline.results(), "searching", baseline.size, **bar)  # type: ignore[arg-type]
+    verdicts = Counter(result.verdict for result in searched)
+    print("unmutated:", ", ".join(f"{n} {verdict}" for verdict, n in verdicts.most_common()))
+    for result in baseline.unexplained[:1]:
+        print(describe_result(result))
+
+    executed = [(file, mutant) for file, mutant in chosen if baseline.cases_for(file, mutant)]
+    drawn = SeededChooser(search.seed).shuffled(range(len(executed)))[: choice.sample]
+    mutation = Mutation(
+        run=engine.describe_run(["specdiff", *sys.argv[1:]], search),
+        coverage=baseline.coverage(),
+        unexecuted=len(chosen) - len(executed),
+        mutants=[],
+    )
+    for index in track(sorted(drawn), "mutating", **bar):  # type: ignore[arg-type]
+        file, mutant = executed[index]
+        mutation.mutants.append(check := baseline.try_mutant(file, sources[file], mutant, tries))
+        if not check.caught_by:
+            print(describe_survivor(check), flush=True)
+        if out:
+            RunFolder(out).save_mutation(mutation)
+    print(describe_mutation(mutation))
+    if not mutation.mutants:
+        return Exit.NOTHING_RAN
+    return Exit.CLEAN if all(check.caught_by for check in mutation.mutants) else Exit.FAILED
+
+
+def _files(engine: Engine, given: Path | None) -> list[Path]:
+    package = engine.sglang.root / "sglang" if engine.sglang else Path()
+    if given:
+        if not (
+            found := [p for p in (given, package / given) if p.suffix == ".py" and p.is_file()]
+        ):
+            raise UsageError(f"--file {given} is no Python file, here or in {package}; check it")
+        return [found[0].resolve()]
+    backends = [part for b in map(engine.backend, engine.backends) for part in b.phases or (b,)]
+    for backend in backends:
+        if not (package / backend.source).is_file():
+            raise UsageError(f"specdiff knows no source file for {backend.name}; add --file PATH")
+    return list(dict.fromkeys((package / backend.source).resolve() for backend in backends))
+
+
+def _mutants(file: Path, source: str, choice: Choice) -> list[Mutant]:
+    try:
+        functions = list(functions_in(source))
+    except SyntaxError as error:
+        raise UsageError(f"{file} is not Python: {error}; mend it first") from error
+    if choice.changed_since:
+        touched = changed_lines(file, choice.changed_since)
+        functions = [
+            (name, function)
+            for name, function in functions
+            if touched.intersection(range(function.lineno, (function.end_lineno or 0) + 1))
+        ]
+    names = {part for name, _ in functions_in(source) for part in (name, *name.split("."))}
+    for place in choice.places:
+        if not place.isdecimal() and place not in names:
+            raise unknown("function", place, sorted(name for name in names if "." not in name))
+    return [
+        mutant
+        for name, function in functions
+        for mutant in mutants_of(name, function)
+        if not choice.places
+        or {name, *name.split("."), str(mutant.node.lineno)}.intersection(choice.places)
+    ]

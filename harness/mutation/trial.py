@@ -1,0 +1,81 @@
+"""Runs one search, and then each mutant on the passing cases that execute its line."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from specdiff.harness.engine import Engine
+from specdiff.harness.mutation.mutants import Mutant
+from specdiff.harness.mutation.tracing import branch_coverage
+from specdiff.harness.search import Campaign
+from specdiff.harness.settings import Search
+from specdiff.harness.workers.messages import Job
+from specdiff.reports.records import FileCoverage, MutantCheck, Result
+
+# A mutant meets the larger cases last. Size, not time, so that every run has the same order.
+SMALL_CASE_KEYS = 1500
+
+
+class Baseline:
+    """What the search does with the code as it is."""
+
+    def __init__(self, engine: Engine, search: Search, files: list[Path]) -> None:
+        self._engine, self._files = engine, files
+        self._arcs: dict[Path, set[tuple[int, int]]] = defaultdict(set)
+        self._passing: dict[tuple[Path, int], set[Job]] = defaultdict(set)
+        self._order = {job: at for at, job in enumerate(Campaign(engine, search).jobs())}
+        self.unexplained: list[Result] = []
+
+    @property
+    def size(self) -> int:
+        return len(self._order)
+
+    def results(self) -> Iterator[Result]:
+        traced = tuple(map(str, self._files))
+        jobs = (msgspec.structs.replace(job, trace=traced) for job in self._order)
+        for job, outcome in self._engine.start().run(jobs):
+            result, plain = self._engine.judge(job, outcome), Job(job.backend, job.case)
+            if result.failed or result.verdict == "error":
+                self.unexplained.append(result)
+            for file, arcs in outcome.arcs.items():
+                self._arcs[Path(file)].update(arcs)
+                for _, line in arcs if result.verdict == "pass" else ():
+                    self._passing[Path(file), line].add(plain)
+            yield result
+
+    def coverage(self) -> list[FileCoverage]:
+        return [branch_coverage(file, self._arcs[file]) for file in self._files]
+
+    def cases_for(self, file: Path, mutant: Mutant) -> list[Job]:
+        jobs = self._passing[file, mutant.node.lineno]
+        return sorted(jobs, key=lambda job: (_is_large(job), self._order[job]))
+
+    def try_mutant(self, file: Path, source: str, mutant: Mutant, tries: int) -> MutantCheck:
+        engine, jobs = self._engine, self.cases_for(file, mutant)
+        pool = engine.start({str(file): mutant.applied_to(source)})
+        tried, caught = 0, None
+        for job, outcome in pool.run_in_order(jobs[:tries]):
+            tried += 1
+            # A failure that the ledger explains is one that nobody would notice.
+            if (result := engine.judge(job, outcome)).verdict not in ("pass", "known"):
+                caught = result
+                break
+        return MutantCheck(
+            file=file.name,
+            line=mutant.node.lineno,
+            function=mutant.function,
+            kind=mutant.kind,
+            original=mutant.original,
+            replacement=mutant.replacement,
+            cases=tried,
+            caught_by=(caught.oracle or caught.verdict) if caught else None,
+            case_id=caught.case_id if caught else None,
+        )
+
+
+def _is_large(job: Job) -> bool:
+    case = job.case
+    keys = sum(r.prefix + case.new_tokens(r) for batch in case.batches for r in batch)
+    return keys > SMALL_CASE_KEYS or case.mla

@@ -1,0 +1,35 @@
+"""What a worker does with a job: judge its case, and perhaps measure that."""
+
+import pkgutil
+
+import msgspec
+
+from specdiff.harness.backends.registry import find_backend
+from specdiff.harness.execute import execute
+from specdiff.harness.faults import describe
+from specdiff.harness.lane import Lane
+from specdiff.harness.profiler import sampling
+from specdiff.harness.workers.messages import Job, Outcome
+
+KIT_DRIVER = "specdiff.harness.sglang_adapter.kit:run"
+
+
+def perform(job: Job, lane: Lane) -> Outcome:
+    backend = find_backend(job.backend)
+    if job.traced:
+        from specdiff.harness.mutation.tracing import tracing
+
+        with tracing(job.traced) as arcs:
+            outcome = execute(backend, job.case, lane)
+        return msgspec.structs.replace(outcome, arcs=arcs)
+    if job.task == "profile":
+        with sampling() as seconds:
+            outcome = execute(backend, job.case, lane)
+        return msgspec.structs.replace(outcome, profile=dict(seconds))
+    if job.task == "kit":
+        try:
+            pkgutil.resolve_name(KIT_DRIVER)(job.backend, job.case, lane.device)
+        except Exception as error:
+            return Outcome("error", message=describe(error))
+        return Outcome("pass")
+    return execute(backend, job.case, lane)
