@@ -20,6 +20,8 @@ PLAIN = Where.parse(
 )
 # Speculative tokens that cross several page boundaries: too rare to leave to chance.
 ACROSS_PAGES = "page_size=2,steps>=5"
+# So is a pass over several attention chunks that no other trait disturbs.
+ACROSS_CHUNKS = "chunk=4,page_size=1,topk=0,seq_len>16,batch_size>1,sinks=0,kv_dtype=auto"
 
 _CONDITIONS = {text: Where.parse(text) for text in (*TRAITS, *EXECUTIONS, *TREES, *PAGES)}
 _MODE_NAMES = {mode.value for mode in Mode}
@@ -36,7 +38,12 @@ def grid(mode: Mode) -> list[Where]:
         return [Where.parse(",".join(cell)) for cell in cells]
     trees = (*TREES, *(() if mode in SPECULATIVE_MODES else ("topk=0",)))
     pages = (ACROSS_PAGES, *PAGES) if mode in SPECULATIVE_MODES else PAGES
-    return [Where.parse(",".join(cell)) for cell in itertools.product(EXECUTIONS, trees, pages)]
+    cells = [",".join(cell) for cell in itertools.product(EXECUTIONS, trees, pages)]
+    if mode == Mode.EXTEND:
+        cells += [f"{ACROSS_CHUNKS},prefix_len=0", f"{ACROSS_CHUNKS},prefix_len>0,prefix_len<8"]
+    if mode == Mode.DECODE:
+        cells += [f"{ACROSS_CHUNKS},{execution}" for execution in EXECUTIONS]
+    return list(map(Where.parse, cells))
 
 
 def all_pairs(modes: list[Mode]) -> list[Pair]:

@@ -66,7 +66,12 @@ def _with_batches(case: Case, chooser: Chooser, where: Where) -> Case:
     block = chooser.pick(
         [b for b in DLLM_BLOCKS if longest % b == 0 and b >= case.page_size] or [1]
     )
-    case = case.replace(requests=_batch(case, size, longest, block, chooser))
+    # Buffers that the whole batch shares fill up only when every request is at the limit.
+    full = case.context_len < longest + case.draft_tokens + CONTEXT_MARGIN and chooser.chance(30)
+    if full:
+        unused = (field for field in ("padding", "spare") if where.allows(field, 0))
+        case = case.replace(**dict.fromkeys(unused, 0))
+    case = case.replace(requests=_batch(case, size, longest, block, chooser, 100 if full else 15))
     if case.mla and case.mode in PREFILL_MODES:
         # Around the size at which one shot gives way to chunks, and from 1 to 8 chunks.
         total = sum(map(case.seq_len, case.requests))
@@ -131,8 +136,9 @@ def _length(case: Case, chooser: Chooser) -> int:
         return chooser.integer(1, chooser.pick((4, 12, 40, 300)))
     local = case.window or case.chunk or case.page_size
     edge = chooser.pick((case.page_size, local, chooser.pick(TILES))) * chooser.integer(1, 3)
-    behind = chooser.pick((1, 2, case.draft_tokens + 1))
-    return max(1, edge + chooser.integer(-behind, 1))
+    # Either the prefix or the speculative tokens end next to the edge.
+    ahead = chooser.pick((0, 0, chooser.integer(0, case.draft_tokens), case.draft_tokens))
+    return max(1, edge - ahead + chooser.integer(-chooser.pick((1, 2)), 1))
 
 
 def _longest(case: Case, steer: Steering) -> int:
@@ -157,13 +163,19 @@ def _context_len(case: Case, longest: int, steer: Steering) -> int:
     if steer.demands("overshoot") or steer.chooser.chance(20):
         near = tight + steer.chooser.integer(0, case.draft_tokens // 2)
         return steer.pick("context_len", (max(near, 4), max(near + -near % case.page_size, 4)))
+    if case.judged_mode in SPECULATIVE_MODES and steer.chooser.chance(10):
+        # The last speculative token takes the last position.
+        reach = case.steps if case.mode == Mode.DRAFT_DECODE else case.draft_tokens
+        return steer.pick("context_len", (max(longest + reach, tight, 4),))
     roomy = 1 << (tight + case.draft_tokens + case.steps).bit_length()
     return steer.pick("context_len", (roomy, roomy, 2 * roomy, roomy + 100, max(roomy, 2048)))
 
 
-def _batch(case: Case, size: int, longest: int, block: int, chooser: Chooser) -> Batch:
+def _batch(
+    case: Case, size: int, longest: int, block: int, chooser: Chooser, percent_longest: int = 15
+) -> Batch:
     others = [
-        longest if chooser.chance(15) else min(longest, _length(case, chooser))
+        longest if chooser.chance(percent_longest) else min(longest, _length(case, chooser))
         for _ in range(size - 1)
     ]
     lengths = chooser.shuffled([longest, *others])

@@ -84,6 +84,7 @@ issues:
 
   - id: tree-fp8-descale-shape
     title: A tree's second pass has a row per token, but gets FP8 scales with a row per request.
+    fixed_in: 1.0.1
     backends: [fa3, fa4]
     modes: [target_verify, draft_decode]
     where: topk>1,kv_dtype=fp8_e4m3,mla=0
@@ -118,6 +119,7 @@ issues:
 
   - id: draft-swa-pool-slots
     title: Every draft step gets the SWA-pool slots of all steps, or none, instead of its own.
+    fixed_in: 1.0.1
     backends: [fa3, fa4, triton]
     modes: [draft_decode]
     where: swa_pool=1
@@ -128,6 +130,18 @@ issues:
     case:
       {mode: draft_decode, requests: [{prefix: 1}], window: 8, full_layers: true, swa_pool: true,
        topk: 1, steps: 2, draft_tokens: 3, execution: graph}
+
+  - id: tree-draft-swa-pages
+    title: A draft tree's second pass reads the SWA pool at the full pool's page numbers.
+    since: 1.0.1
+    backends: [fa3, fa4]
+    modes: [draft_decode]
+    where: swa_pool=1,topk>1
+    signatures:
+      - {oracle: visibility, message: 'on a window layer '}
+    case:
+      {mode: draft_decode, requests: [{prefix: 1}], window: 8, full_layers: true, swa_pool: true,
+       topk: 2, steps: 2, draft_tokens: 3}
 
   - id: mla-tree-verify-pages
     title: MLA tree verify hands token slots to the kernel as page numbers.
@@ -180,6 +194,7 @@ issues:
 
   - id: chunk-slots-as-pages
     title: Eager chunked attention builds its table before slots are turned into pages.
+    fixed_in: 1.0.1
     backends: [fa3]
     modes: [extend, decode, target_verify, draft_decode]
     where: chunk>0,page_size>1,execution=eager
@@ -190,6 +205,7 @@ issues:
 
   - id: chunk-fp8-descale-shape
     title: Chunked attention has a row per chunk, but gets FP8 scales with a row per request.
+    fixed_in: 1.0.1
     backends: [fa3]
     modes: [extend, target_verify]
     where: chunk>0,kv_dtype=fp8_e4m3,execution=eager
@@ -201,6 +217,7 @@ issues:
 
   - id: chunk-shrunk-to-pages
     title: A batch shorter than one chunk is cut into chunks at its last page boundary.
+    fixed_in: 1.0.1
     backends: [fa3]
     modes: [decode]
     where: chunk>0,page_size>1,execution=graph
@@ -262,6 +279,7 @@ issues:
 
   - id: draft-with-local-layers
     title: The draft backend cannot be built for a draft model with window or chunked layers.
+    fixed_in: 1.0.1
     backends: [trtllm_mha, flashinfer]
     modes: [draft_decode]
     where: local=1
@@ -275,6 +293,7 @@ issues:
     title: Draft extend casts the query to FP8, which XQA does not take.
     fix_needs: [xqa-without-draft-mask]
     architectures: [hopper, sm120]
+    fixed_in: 1.0.1
     backends: [trtllm_mha]
     modes: [draft_extend_v2]
     where: kv_dtype=fp8_e4m3
@@ -287,6 +306,7 @@ issues:
   - id: trtllm-encoder-is-causal
     title: trtllm_mha prefills bidirectional layers with a causal mask.
     architectures: [blackwell]
+    fixed_in: 1.0.1
     backends: [trtllm_mha]
     modes: [extend]
     where: bidirectional=1
@@ -482,6 +502,7 @@ issues:
 
   - id: limit-hides-stop-token
     title: An accepted run that reaches max_new_tokens is sent whole, past a stop token inside it.
+    fixed_in: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: topk>0
@@ -505,6 +526,7 @@ issues:
 
   - id: triton-bidirectional-window
     title: On a bidirectional layer, the window limits only the keys behind a query.
+    fixed_in: 1.0.1
     backends: [triton]
     modes: [extend]
     where: window>0,bidirectional=1

@@ -50,7 +50,7 @@ HELP = {
     "no_reuse": "Run each case in a process of its own, so that none can affect another. Slow.",
     "file": "The file to mutate, also from within the sglang package. Default: the backend's.",
     "mutants": "Try a seeded sample of this many. Default: all.",
-    "tries": "The most cases that one mutant meets.",
+    "tries": "The most cases that one mutant meets. Default: all that execute its line.",
     "timeout": "Seconds after which a case counts as hung.",
 }
 

@@ -39,7 +39,7 @@ def mutate(
         typer.Option(metavar="BASE", help="Only functions changed since this commit."),
     ] = None,
     mutants: Annotated[int | None, option("mutants", "N")] = None,
-    tries: Annotated[int, option("tries", "N")] = 100,
+    tries: Annotated[int | None, option("tries", "N")] = None,
     mode: Annotated[list[str] | None, option("mode", "A,B")] = None,
     where: Annotated[list[str] | None, option("where", "CONDITIONS")] = None,
     seed: Annotated[int, option("seed", "N")] = 0,

@@ -146,13 +146,18 @@ def _refuse(launch: Launch) -> None:
 
 def get_scheduler_metadata(*, batch_size: int, cache_seqlens: Tensor, **_hints: object) -> Tensor:
     """The real schedule depends on the lengths; this one records them, so a stale one shows."""
-    schedule = cache_seqlens.new_zeros(1 + 4 * (batch_size + -batch_size % 4))
+    schedule = cache_seqlens.new_zeros(_schedule_size(batch_size))
     schedule[1 : 1 + batch_size] = cache_seqlens
     return schedule
 
 
+def _schedule_size(rows: int) -> int:
+    return 1 + 4 * (rows + -rows % 4)
+
+
 @as_kernel
 def _check_schedule(schedule: Tensor, lengths: Tensor) -> None:
+    refuse_unless(len(schedule) == _schedule_size(len(lengths)), "the schedule has the wrong size")
     planned = schedule[1 : 1 + len(lengths)]
     if not torch.equal(planned, lengths):
         raise Violation(
@@ -169,6 +174,7 @@ def merge_state_v2(
     """Merges two partial attentions; the log-sum-exps are [queries, heads]."""
     refuse_unless(v_a.shape == v_b.shape, "the two outputs must have one shape")
     refuse_unless(s_a.shape == s_b.shape == v_a.shape[:2], "the two sums must be [tokens, heads]")
+    refuse_unless(all(t.is_contiguous() for t in (v_a, s_a, v_b, s_b)), "inputs must be contiguous")
     total = torch.logaddexp(s_a, s_b)
     merged = v_a * (s_a - total).exp()[..., None] + v_b * (s_b - total).exp()[..., None]
     for output, value in zip(outputs, (merged, total), strict=False):

@@ -54,7 +54,8 @@ class _Attention(_Wrapper):
 
     def _compile(self, q_dtype: torch.dtype, kv_dtype: torch.dtype, **options: Any) -> None:
         self._dtypes = q_dtype, kv_dtype
-        self._has_window = options.pop("window_left", -1) >= 0
+        self._window_left = options.pop("window_left", -1)
+        self._has_window = self._window_left >= 0
         self._has_cap = bool(options.pop("logits_soft_cap", None))
         not_modelled(KERNEL, **{k: v for k, v in options.items() if k not in _WITHOUT_EFFECT})
 

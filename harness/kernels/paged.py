@@ -93,4 +93,4 @@ def _attend_rows(launch: Launch, rows: slice, out: Tensor, lse: Tensor) -> None:
 def _products(queries: Tensor, keys: Tensor) -> Tensor:
     """[rows, kv_heads, group, queries, keys]."""
     grouped = queries.unflatten(2, (keys.shape[1], -1)).permute(0, 2, 3, 1, 4)
-    return (grouped.flatten(2, 3) @ keys.mT).unflatten(2, grouped.shape[2:4])
+    return torch.unflatten(grouped.flatten(2, 3) @ keys.mT, 2, grouped.shape[2:4])

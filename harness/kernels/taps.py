@@ -42,7 +42,7 @@ _judged = True
 
 @contextmanager
 def outputs_unread() -> Iterator[None]:
-    """Around passes that only leave state behind. Stand-ins check their launches, and skip the rest."""
+    """Around passes that only leave state behind: stand-ins check a launch but compute nothing."""
     global _judged
     _judged = False
     try:

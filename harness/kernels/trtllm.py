@@ -96,6 +96,7 @@ def _checked_launch(arguments: dict[str, Any]) -> Launch:
     refuse_unless(launch.sinks is None or launch.sinks.dtype == torch.float32, "sinks must be fp32")
     rows = len(launch.starts) - 1
     refuse_unless(len(launch.table) == len(launch.lengths) == rows, "batch sizes must be equal")
+    refuse_unless(arguments.get("batch_size", rows) == rows, "batch_size must count the rows")
     refuse_unless(launch.k.shape == launch.v.shape, "K and V caches must have one shape")
     return launch
 

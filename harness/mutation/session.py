@@ -32,7 +32,7 @@ class Choice:
 
 
 def mutation_session(
-    engine: Engine, search: Search, choice: Choice, tries: int, out: Path | None
+    engine: Engine, search: Search, choice: Choice, tries: int | None, out: Path | None
 ) -> Exit:
     files = _files(engine, choice.file)
     sources = {file: engine.sources.get(str(file)) or file.read_text("utf-8") for file in files}

@@ -34,7 +34,7 @@ class Baseline:
 
     def results(self) -> Iterator[Result]:
         traced = tuple(map(str, self._files))
-        jobs = (msgspec.structs.replace(job, trace=traced) for job in self._order)
+        jobs = (msgspec.structs.replace(job, traced=traced) for job in self._order)
         for job, outcome in self._engine.start().run(jobs):
             result, plain = self._engine.judge(job, outcome), Job(job.backend, job.case)
             if result.failed or result.verdict == "error":
@@ -49,10 +49,11 @@ class Baseline:
         return [branch_coverage(file, self._arcs[file]) for file in self._files]
 
     def cases_for(self, file: Path, mutant: Mutant) -> list[Job]:
-        jobs = self._passing[file, mutant.node.lineno]
+        lines = range(mutant.node.lineno, (mutant.node.end_lineno or 0) + 1)
+        jobs = set().union(*(self._passing[file, line] for line in lines))
         return sorted(jobs, key=lambda job: (_is_large(job), self._order[job]))
 
-    def try_mutant(self, file: Path, source: str, mutant: Mutant, tries: int) -> MutantCheck:
+    def try_mutant(self, file: Path, source: str, mutant: Mutant, tries: int | None) -> MutantCheck:
         engine, jobs = self._engine, self.cases_for(file, mutant)
         pool = engine.start({str(file): mutant.applied_to(source)})
         tried, caught = 0, None

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection
 from functools import partial
 from types import SimpleNamespace
 
+import msgspec
+
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.kernels import flash3, flash4, flashinfer, trtllm, trtllm_mla
 from specdiff.harness.kernels.cpu_torch import CPUTorch
@@ -65,6 +67,9 @@ def install_stand_ins(architecture: Architecture) -> None:
     )
     for module in _ASKS_FOR_HARDWARE:
         pretend_hardware(module, architecture)
+    platform = getattr(releases.module("sglang.srt.platforms"), "current_platform", None)
+    if platform and hasattr(getattr(platform, "capabilities", None), "supports_triton"):
+        platform.capabilities = msgspec.structs.replace(platform.capabilities, supports_triton=True)
     context = releases.module("sglang.srt.runtime_context")
     if override_platform := getattr(context, "override_platform", None):
         major, minor = architecture.capability

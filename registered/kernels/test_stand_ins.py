@@ -215,6 +215,9 @@ def test_merge_state(architecture):
     torch.testing.assert_close(
         sgl_kernel.merge_state_v2(*arguments), flash3.merge_state_v2(*arguments), atol=0.02, rtol=0
     )
+    for merge in (sgl_kernel.merge_state_v2, flash3.merge_state_v2):
+        with pytest.raises(RuntimeError, match="contiguous"):
+            merge(*arguments[:3], sums[1].T.contiguous().T)
 
 
 def test_fp8_store(architecture):

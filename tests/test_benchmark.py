@@ -1,0 +1,19 @@
+import time
+
+from specdiff.cases.validity import problem
+from specdiff.harness.benchmark import SHAPES
+from specdiff.harness.profiler import SGLANG, sampling
+
+
+def test_a_server_can_reach_every_shape():
+    assert [problem(shape) for shape in SHAPES] == [None] * len(SHAPES)
+
+
+def test_a_librarys_time_goes_to_its_caller():
+    def sleeper(module):
+        return eval("lambda seconds: sleep(seconds)", {"__name__": module, "sleep": time.sleep})
+
+    with sampling() as seconds:
+        sleeper("sglang.srt.layers")(0.2)
+        sleeper("specdiff.harness.oracles.writes")(0.05)
+    assert seconds[SGLANG] > seconds["oracles.writes"] > 0.02
