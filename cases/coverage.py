@@ -34,8 +34,8 @@ def grid(mode: Mode) -> list[Where]:
     if mode == Mode.SAMPLING:
         return list(map(Where.parse, ("rejection=1", "rejection=0,topk=1", "topk>1")))
     if mode == Mode.LOOP:
-        cells = itertools.product(("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
-        return [Where.parse(",".join(cell)) for cell in cells]
+        servers = itertools.product(("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
+        return [Where.parse(",".join(server)) for server in servers]
     trees = (*TREES, *(() if mode in SPECULATIVE_MODES else ("topk=0",)))
     pages = (ACROSS_PAGES, *PAGES) if mode in SPECULATIVE_MODES else PAGES
     cells = [",".join(cell) for cell in itertools.product(EXECUTIONS, trees, pages)]

@@ -134,11 +134,12 @@ issues:
   - id: tree-draft-swa-pages
     title: A draft tree's second pass reads the SWA pool at the full pool's page numbers.
     since: 1.0.1
+    fix_needs: [tree-draft-window]
     backends: [fa3, fa4]
     modes: [draft_decode]
     where: swa_pool=1,topk>1
     signatures:
-      - {oracle: visibility, message: 'on a window layer '}
+      - {oracle: visibility, message: 'on a window layer read a slot that holds no token'}
     case:
       {mode: draft_decode, requests: [{prefix: 1}], window: 8, full_layers: true, swa_pool: true,
        topk: 2, steps: 2, draft_tokens: 3}

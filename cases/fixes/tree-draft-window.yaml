@@ -3,8 +3,8 @@ patches:
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_decode
     edits:
       - match: |
-          window_size = (layer.sliding_window_size, 0) if is_swa_layer else (-1, -1)
-        append: |
+          causal = True
+        prepend: |
           if use_cascade_attn and is_swa_layer:
               suffix = self.forward_metadata_spec_decode_expand
               front = metadata.cache_seqlens_int32.repeat_interleave(self.topk)

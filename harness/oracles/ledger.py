@@ -24,8 +24,11 @@ class LedgerOracle:
                 self._written.pop(request, None)
                 self._tally["retractions"] += 1
         claims = {"the free list": memory.free, "the radix cache": memory.cached}
+        # First, since a row that spills damages the next request's.
         for request, holding in memory.holdings.items():
-            self._check_row(request, holding, set(memory.cached))
+            _check_fits(request, holding)
+        for request, holding in memory.holdings.items():
+            _check_cached(request, holding, set(memory.cached))
             claims[f"request {request}"] = self._owned(holding)
         if found := misowned(memory.slots, claims):
             slot, owners = found
@@ -70,18 +73,6 @@ class LedgerOracle:
         unused = range(1, 1 + -holding.allocated % page_size) if own else ()
         return own + [own[-1] + offset for offset in unused]
 
-    def _check_row(self, request: int, holding: Holding, cached: set[int]) -> None:
-        if holding.allocated > len(holding.slots):
-            raise Violation(
-                "ledger",
-                "row spills",
-                f"request {request} was given {holding.allocated} slots, but a row of req_to_token"
-                f" has {len(holding.slots)} columns",
-            )
-        if evicted := set(holding.slots[: holding.from_cache]) - cached:
-            message = f"request {request} uses slot {min(evicted)}, which has left the radix cache"
-            raise Violation("ledger", "evicted in use", message)
-
     def _check_contents(
         self, request: int, holding: Holding, contents: dict[str, list[int]]
     ) -> None:
@@ -98,6 +89,22 @@ class LedgerOracle:
                         f"slot {slot} lacks the {buffer} of request {request}'s token {position}"
                     )
                     raise Violation("ledger", f"wrong committed {buffer}", message)
+
+
+def _check_fits(request: int, holding: Holding) -> None:
+    if holding.allocated > len(holding.slots):
+        raise Violation(
+            "ledger",
+            "row spills",
+            f"request {request} was given {holding.allocated} slots, but a row of req_to_token"
+            f" has {len(holding.slots)} columns",
+        )
+
+
+def _check_cached(request: int, holding: Holding, cached: set[int]) -> None:
+    if evicted := set(holding.slots[: holding.from_cache]) - cached:
+        message = f"request {request} uses slot {min(evicted)}, which has left the radix cache"
+        raise Violation("ledger", "evicted in use", message)
 
 
 def _after_step(before: Counters, tokens: int, finished: bool) -> Counters:

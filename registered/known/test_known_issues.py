@@ -4,8 +4,12 @@ import sys
 
 import pytest
 
+from specdiff.cases import UsageError
 from specdiff.cases.known import load_known_issues
+from specdiff.cases.patches import load_patches
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.harness.patching.sources import patched_sources
+from specdiff.harness.sglang_source import DEFAULT_RELEASE
 
 register_cpu_ci(est_time=10, suite="base-a-test-cpu")
 register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-small")
@@ -31,10 +35,26 @@ def test_is_not_stale(specdiff, issue):
     assert result.known_issue == issue.id, result.message
 
 
+def applies(specdiff, issue):
+    patches = [patch for path in issue.fix_files() for patch in load_patches(path)]
+    try:
+        patched_sources(patches, specdiff.engine.sglang.root)
+    except UsageError:
+        if specdiff.engine.sglang.version == DEFAULT_RELEASE:
+            raise
+        return False
+    return True
+
+
 @pytest.fixture(scope="module")
-def fixed(specdiff):
+def fixable(specdiff):
+    return [issue for issue in specdiff.engine.known_issues if applies(specdiff, issue)]
+
+
+@pytest.fixture(scope="module")
+def fixed(specdiff, fixable):
     """SGLang with every proposed fix. Together, since each change of patches costs a process."""
-    files = {str(path): None for i in specdiff.engine.known_issues for path in i.fix_files()}
+    files = {str(path): None for issue in fixable for path in issue.fix_files()}
     backends = {*specdiff.engine.backends, "triton", "flashinfer"}
     with specdiff.engine_with(backends, patches=tuple(files)) as engine:
         yield engine
@@ -42,8 +62,10 @@ def fixed(specdiff):
 
 @ISSUES
 @pytest.mark.xdist_group("fixes")
-def test_the_proposed_fix_makes_its_case_pass(specdiff, fixed, issue):
+def test_the_proposed_fix_makes_its_case_pass(specdiff, fixable, fixed, issue):
     skip_unless_live(specdiff, issue)
+    if issue not in fixable:
+        pytest.skip(f"the fix is written for SGLang {DEFAULT_RELEASE}")
     if issue.fix_works_on not in ("", fixed.lane.kernels, fixed.lane.architecture):
         pytest.skip(f"the fix works only on: {issue.fix_works_on}")
     result = fixed.check(issue.backends[0], issue.case)
