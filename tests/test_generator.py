@@ -57,7 +57,7 @@ def test_one_seed_gives_the_same_cases_everywhere():
         drawn = plan("window=0,chunk=0", [Mode.MIXED], seed)
         return [case.id for case in itertools.islice(drawn, 0, 61, 30)]
 
-    assert ids(7) == ["752d5c33c992", "ec38925a4384", "75f67cb63ffb"]
+    assert ids(7) == ["3c09696b2cce", "99ac67d975eb", "a8ef24ae302f"]
     assert not set(ids(7)) & set(ids(8))
 
 

@@ -79,10 +79,10 @@ def test_bad_input(cli, arguments, message):
 def test_a_weak_search_leaves_survivors_and_names_them(cli):
     narrow = ["--mode", "draft_decode", "--cases", 3, "-n", 1, "--out", "out"]
     narrow += ["--where", "topk=1,execution=eager,local=0,kv_dtype=auto,seq_len<50,overshoot=0"]
-    done = cli("mutate", "init_forward_metadata", "--mutants", 8, *narrow)
+    done = cli("mutate", "init_forward_metadata", *narrow)
     stored = json.loads((cli.folder / "out" / "mutants.json").read_text())
     survivors = [mutant for mutant in stored["mutants"] if not mutant["caught_by"]]
-    assert 0 < len(survivors) < len(stored["mutants"]) == 8
+    assert 0 < len(survivors) < len(stored["mutants"])
     assert (done.returncode, done.stdout.count("SURVIVED")) == (1, len(survivors))
     (coverage,) = stored["coverage"]
     assert 0 < coverage["taken"] < coverage["branches"]

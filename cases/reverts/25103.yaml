@@ -14,3 +14,10 @@ variants:
               if model_runner.is_draft_worker:
             replacement: |
               if False:
+  - patches:
+      - target: sglang.srt.layers.attention.base_attn_backend.resolve_window_kv_pool
+        edits:
+          - match: |
+              model_runner.is_draft_worker
+            replacement: |
+              False

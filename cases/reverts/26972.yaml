@@ -27,3 +27,10 @@ variants:
           if get_alloc_page_size() > 1 and (get_spec().speculative_eagle_topk or 1) > 1:
               return context_len + 4 + max_speculative_num_draft_tokens()
         edits: []
+    guards:
+      - target: sglang.srt.mem_cache.allocation.alloc_for_spec_decode
+        edits:
+          - match: |
+              if max_nxt_kv_len > req_to_token_row_width:
+            replacement: |
+              if False:

@@ -89,7 +89,7 @@ class _Attention(_Wrapper):
             mask=mask,
         )
         out, lse = emulate(launch)
-        return out, lse.T / math.log(2)
+        return out, lse.T.contiguous() / math.log(2)
 
     def forward_return_lse(self, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
         raise NotImplementedError

@@ -8,6 +8,7 @@ from specdiff.harness.patching.edit import Function
 
 _OFF_BY_ONE: dict[type, type] = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}
 _OPPOSITE = {"max": "min", "min": "max", "maximum": "minimum", "minimum": "maximum"}
+_COUNTING = (ast.Add, ast.Sub, ast.Mult, ast.Mod)
 # A wrong check or message is no wrong answer.
 _LEFT_ALONE = (ast.Assert, ast.Raise, ast.JoinedStr)
 
@@ -62,7 +63,7 @@ def mutants_of(name: str, function: Function) -> Iterator[Mutant]:
 
 def _changes(node: ast.expr | ast.stmt) -> Iterator[tuple[ast.expr | ast.stmt, Change]]:
     if isinstance(node, ast.Slice):
-        bounds = filter(None, (node.lower, node.upper))
+        bounds = (b for b in (node.lower, node.upper) if b and not _is_count(b))
         yield from ((bound, ("off by one", f"{_text(bound)} - 1")) for bound in bounds)
     elif isinstance(node, ast.BinOp):
         yield from ((node, change) for change in _of_arithmetic(node))
@@ -72,9 +73,15 @@ def _changes(node: ast.expr | ast.stmt) -> Iterator[tuple[ast.expr | ast.stmt, C
         yield from ((node, change) for change in _of_expression(node))
 
 
+def _is_count(node: ast.expr) -> bool:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, _COUNTING)
+
+
 def _of_arithmetic(node: ast.BinOp) -> Iterator[Change]:
     left, right = _text(node.left), _text(node.right)
-    if isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.Mod):
+    # One off `a + b - 1` is the same mutant as one off its `a + b`.
+    repeats = isinstance(node.op, ast.Add | ast.Sub) and _is_count(node.left)
+    if _is_count(node) and not repeats:
         yield "off by one", f"{_text(node)} - 1"
     if isinstance(node.op, ast.Add):
         yield "swapped operand", f"{left} - {right}"

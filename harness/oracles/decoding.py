@@ -38,8 +38,7 @@ def explain(
         return violation("wrong keys", "read a slot that holds no token")
     surplus = _surplus_by_token(workload, request, residual)
     if surplus is None:
-        wrong = int(residual.abs().sum() / codings + 0.5)
-        return violation("wrong keys", f"has wrong keys that cannot be named, {wrong} or more")
+        return violation("wrong keys", "has wrong keys that cannot be named")
     row = key - sequence.tokens.prefix
     should_see = torch.zeros_like(surplus, dtype=torch.bool)
     seen = visible(sequence.tokens, reach, slice(row, row + 1), workload.device)[0]
