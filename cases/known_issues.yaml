@@ -144,6 +144,18 @@ issues:
       {mode: draft_decode, requests: [{prefix: 1}], window: 8, full_layers: true, swa_pool: true,
        topk: 2, steps: 2, draft_tokens: 3}
 
+  - id: draft-swa-slots-strided
+    title: An eager draft step's SWA-pool slots are a strided view, which the KV write refuses.
+    since: 1.0.1
+    backends: [flashinfer, triton]
+    modes: [draft_decode]
+    where: swa_pool=1,execution=eager
+    signatures:
+      - {oracle: exception, message: 'KV write window_locs.* must be contiguous'}
+    case:
+      {mode: draft_decode, requests: [{prefix: 1}], window: 8, full_layers: true, swa_pool: true,
+       topk: 2, steps: 2, draft_tokens: 3}
+
   - id: mla-tree-verify-pages
     title: MLA tree verify hands token slots to the kernel as page numbers.
     backends: [fa3, fa4]
@@ -380,6 +392,18 @@ issues:
       - {oracle: visibility, message: 'node \d+ on a window layer'}
     case: {mode: target_verify, requests: [{prefix: 2}], window: 1, topk: 1, steps: 1, draft_tokens: 2}
 
+  - id: flashinfer-graph-masks-collide
+    title: In a captured verify, the full layers' mask overwrites the window layers' mask.
+    since: 1.0.1
+    backends: [flashinfer]
+    modes: [target_verify]
+    where: window>0,execution=graph
+    signatures:
+      - {oracle: visibility, message: 'node \d+ on a window layer (missed its|read its|has wrong keys)'}
+    case:
+      {mode: target_verify, requests: [{prefix: 1}], window: 1, topk: 1, steps: 1, draft_tokens: 2,
+       execution: graph}
+
   - id: flashinfer-draft-extend-window
     title: Draft extend gathers a window layer's keys from the request's start, and plans no window.
     fixed_in: 1.0.1
@@ -477,6 +501,18 @@ issues:
     case:
       {mode: extend, requests: [{prefix: 2, extend: 1}], head_dim: 576, v_head_dim: 512, mla: true,
        kv_capacity: 2}
+
+  - id: mla-graph-indices-end-at-context-len
+    title: FlashInfer MLA's graph buffer holds context_len keys a request, though verify has more.
+    fixed_in: 1.0.1
+    backends: [flashinfer]
+    modes: [target_verify, idle]
+    where: mla=1,execution=graph,overshoot>0
+    signatures:
+      - {oracle: exception, message: 'must match the size of tensor b .*call_begin_forward'}
+    case:
+      {mode: target_verify, requests: [{prefix: 2}], head_dim: 576, v_head_dim: 512, mla: true,
+       topk: 1, steps: 2, draft_tokens: 3, context_len: 4, execution: graph}
 
   - id: flashinfer-dllm-graph-indices
     title: A diffusion block's indices are padded by 256, for which a small graph buffer has no room.

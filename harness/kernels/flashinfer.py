@@ -266,6 +266,8 @@ class PagedMLA(_Wrapper):
         **unread_by_the_kernel: Any,
     ) -> None:
         super().__init__(use_cuda_graph)
+        for name in ("qo_indptr", "kv_indptr", "kv_len_arr"):
+            setattr(self, f"_{name}_buf", unread_by_the_kernel.get(name))
         self._kv_indices_buf = torch.empty(0) if kv_indices is None else kv_indices
 
     def plan(
@@ -273,7 +275,10 @@ class PagedMLA(_Wrapper):
     ) -> None:
         _heads, _rank, _rope, page_size, self._causal, self._sm_scale, *_dtypes = settings
         not_modelled(KERNEL, pages_of_several_tokens=page_size != 1)
-        self._hold(_kv_indices_buf=indices)
+        if self.is_cuda_graph_enabled:  # Unlike the other wrappers, it leaves the check to torch.
+            self._kv_indices_buf[: len(indices)].copy_(indices.clone())
+        else:
+            self._kv_indices_buf = indices
         self._schedule(None, None, None, queries, keys, lengths)
 
     @as_kernel
