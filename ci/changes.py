@@ -28,11 +28,12 @@ _RULES: tuple[tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]], ...] = (
         ("triton",),
     ),
     (
-        ("*/srt/managers/schedule_batch.py", "*/srt/model_executor/*", "*/srt/mem_cache/*"),
+        ("*/srt/managers/schedule_batch.py", "*/srt/managers/overlap_utils.py"),
         _EVERYTHING,
         (),
     ),
-    (("*/srt/managers/*", "*/srt/sampling/*"), ("spec/loop", "reverts"), ()),
+    (("*/srt/model_executor/*", "*/srt/mem_cache/*"), _EVERYTHING, ()),
+    (("*/srt/managers/*", "*/srt/sampling/*"), ("spec/loop", "known", "reverts"), ()),
     (("*/speculative/*",), ("spec", "known", "reverts"), ()),
     (
         ("*attention*", "*/kvcache/*", "*/deepseek_common/*", "*/srt/server_args.py"),

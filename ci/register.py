@@ -5,11 +5,13 @@ import sys
 import pytest
 
 
-def register_cuda_ci(est_time: float, *, stage: str, runner_config: str) -> None:
-    """Runs the file on a GPU class. `est_time` is in seconds."""
+def register_cuda_ci(
+    est_time: float, *, stage: str, runner_config: str, disabled: str | None = None
+) -> None:
+    """Runs the file on a GPU class. `est_time` is in seconds; `disabled` is a reason not to."""
 
 
-def register_cpu_ci(est_time: float, suite: str) -> None:
+def register_cpu_ci(est_time: float, suite: str, *, disabled: str | None = None) -> None:
     """Runs the file emulated."""
 
 

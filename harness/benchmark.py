@@ -46,7 +46,8 @@ def benchmark(engine: Engine, backend: str, seconds: float) -> Iterator[str]:
             ours = _time(engine, backend, shape, "check", seconds)
             sampled = _time(engine, backend, shape, "profile", seconds)
             if isinstance(ours, str) or isinstance(sampled, str):
-                yield f"{name:<24}not timed, since it does not pass: {ours}"
+                reason = ours if isinstance(ours, str) else sampled
+                yield f"{name:<24}not timed, since it does not pass: {reason}"
                 continue
             total.update(sampled.profile)
             share = sampled.profile[SGLANG] / sampled.profile.total()

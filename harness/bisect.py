@@ -7,9 +7,10 @@ import msgspec
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError, unknown
 from specdiff.harness.engine import Engine
-from specdiff.harness.session import Exit
+from specdiff.harness.exits import Exit
 from specdiff.harness.settings import Target
 from specdiff.harness.sglang_source import published_releases
+from specdiff.harness.workers.process import CannotLoad
 
 
 def releases_between(first: str | None, last: str | None) -> list[str]:
@@ -29,7 +30,11 @@ def bisect_case(case: Case, backend: str, target: Target, releases: list[str]) -
         with Engine(
             msgspec.structs.replace(target, sglang=release, no_known=True), [backend]
         ) as engine:
-            result = engine.check(backend, case)
+            try:
+                result = engine.check(backend, case)
+            except CannotLoad as error:
+                print(f"{release:<14}{error}", flush=True)
+                return None
         detail = "".join(f": {line}" for line in result.message.strip().splitlines()[:1])
         print(f"{release:<14}{result.verdict} ({result.kernels} kernels){detail}", flush=True)
         return None if result.verdict in ("unsupported", "error") else result.failed

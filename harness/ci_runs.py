@@ -14,8 +14,8 @@ from specdiff.ci.comments import CaseJob, Job, Plan, TestJob, plan_groups, plan_
 from specdiff.ci.gpu_classes import CPU, Architecture, GPUClass, class_named, class_with
 from specdiff.ci.register import node_of
 from specdiff.harness.engine import Engine
+from specdiff.harness.exits import Exit
 from specdiff.harness.narrate import describe_result
-from specdiff.harness.session import Exit
 from specdiff.harness.settings import Search, Target
 from specdiff.reports.records import Result, Run
 from specdiff.reports.replay import option_words

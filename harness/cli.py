@@ -7,8 +7,8 @@ import traceback
 import typer
 
 from specdiff.cases.errors import UsageError
-from specdiff.harness.commands import ci, history, measuring, reporting, searching
-from specdiff.harness.session import Exit
+from specdiff.harness.commands import ci, measuring, releases, reporting, searching
+from specdiff.harness.exits import Exit
 
 app = typer.Typer(
     help="Differential tests for SGLang's speculative-decoding attention backends.",
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(searching.run, searching.replay, history.bisect, history.reverts, ci.suite, ci.rerun),
+    *(searching.run, searching.replay, releases.bisect, releases.reverts, ci.suite, ci.rerun),
     *(reporting.report, reporting.compare, measuring.mutate, measuring.benchmark, searching.doctor),
 ):
     app.command()(command)

@@ -1,6 +1,7 @@
 """Who is to blame for an exception: the code under test, or specdiff."""
 
 import re
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,8 +68,7 @@ def under_test() -> Iterator[None]:
 def innermost_place(frames: traceback.StackSummary) -> str:
     # SGLang's own frame says more than the torch or kernel frame below it, and is the same on
     # both lanes.
-    in_sglang = [
-        f for f in frames if "sglang" in Path(f.filename).parts and "/jit/" not in f.filename
-    ]
+    package = tuple(f"{path}/" for path in getattr(sys.modules.get("sglang"), "__path__", ()))
+    in_sglang = [f for f in frames if f.filename.startswith(package) and "/jit/" not in f.filename]
     frame = (in_sglang or frames)[-1]
     return f"{Path(frame.filename).name}:{frame.name}"

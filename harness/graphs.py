@@ -50,8 +50,10 @@ def _capturing(graph: torch.cuda.CUDAGraph, pool: Any = None) -> Iterator[None]:
         try:
             yield
         finally:
-            graph.capture_end()
-            gc.enable()
+            try:
+                graph.capture_end()
+            finally:
+                gc.enable()
     torch.cuda.synchronize()
 
 

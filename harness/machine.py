@@ -121,7 +121,8 @@ def sanitizer_command(lane: Lane) -> tuple[str, ...]:
     )
     if not program:
         raise UsageError("--sanitize needs compute-sanitizer; put the CUDA toolkit's bin on PATH")
-    return (program, "--log-file=/dev/stderr", "--print-limit=1", "--report-api-errors=no")
+    reporting = ("--log-file=/dev/stderr", "--print-limit=1", "--report-api-errors=no")
+    return (program, "--target-processes=all", *reporting)
 
 
 def package_versions() -> dict[str, str]:

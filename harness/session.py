@@ -3,9 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Collection
 from datetime import datetime
-from enum import IntEnum
 from pathlib import Path
 
 from rich.console import Console
@@ -15,6 +13,7 @@ from rich.text import Text
 
 from specdiff.cases.coverage import Pair, pairs_in
 from specdiff.harness.engine import Engine
+from specdiff.harness.exits import Exit, exit_code
 from specdiff.harness.narrate import describe_events, describe_finding, describe_result
 from specdiff.harness.search import Campaign
 from specdiff.harness.settings import Search
@@ -23,24 +22,6 @@ from specdiff.reports.records import Result
 from specdiff.reports.store import RunFolder
 
 LISTED_PAIRS = 4
-
-
-class Exit(IntEnum):
-    """As pytest's."""
-
-    CLEAN = 0
-    FAILED = 1
-    USAGE = 2
-    ERROR = 3
-    NOTHING_RAN = 5
-
-
-def exit_code(verdicts: Collection[str]) -> Exit:
-    if "fail" in verdicts or "crash" in verdicts:
-        return Exit.FAILED
-    if "error" in verdicts:
-        return Exit.ERROR
-    return Exit.CLEAN if "pass" in verdicts or "known" in verdicts else Exit.NOTHING_RAN
 
 
 def default_out() -> Path:
@@ -74,6 +55,7 @@ class Session:
             for result in self._folder.results():
                 done.add((result.backend, result.case_id))
                 self._count(result)
+            self._folder.drop_unshrunk_failures(done)
         else:
             command = ["specdiff", *sys.argv[1:]]
             self._folder.begin(

@@ -34,7 +34,11 @@ class TinyLlama:
             eos_token_id=None,
             dtype="float16",
         )
-        self._half: Any = LlamaForCausalLM(config).half().requires_grad_(False)
+        self._half: Any = LlamaForCausalLM(config).requires_grad_(False)
+        rotary = self._half.model.rotary_emb
+        frequencies = rotary.inv_freq
+        self._half.half()
+        rotary.inv_freq = frequencies  # A server keeps them in float32.
         random = torch.Generator().manual_seed(seed)
         for name, weight in self._half.named_parameters():
             if weight.dim() == 2:

@@ -47,8 +47,7 @@ def compare_runs(before: Report, after: Report) -> Comparison:
     was, now = both["verdict_before"], both["verdict"]
     # On a case that A never ran, a failure is old if A failed in that way on any other.
     seen_before = pd.MultiIndex.from_frame(both[_CAUSE]).isin(pd.MultiIndex.from_frame(a[_CAUSE]))
-    new = now.isin(PROBLEMS) & ~was.isin(PROBLEMS) & (was.notna() | ~seen_before)
-    new |= now.isin(PROBLEMS) & ~seen_before
+    new = now.isin(PROBLEMS) & (~seen_before | (was.notna() & ~was.isin(PROBLEMS)))
     # --no-known changes the verdict of a known issue, and nothing else.
     new &= both["known_issue"].isna() | (both["known_issue"] != both["known_issue_before"])
     new |= (now == "known") & (was == "pass")

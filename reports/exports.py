@@ -50,9 +50,11 @@ def write_junit(report: Report, file: TextIO) -> None:
         outcome, detail = "" if counts["pass"] or counts["known"] else "skipped", ""
         if example := examples.get(cell):
             outcome = "failure" if counts["fail"] or counts["crash"] else "error"
-            shown = (
+            alike = [
                 f for f in report.failures if (f.lane, f.result.cause) == (lane, example["cause"])
-            )
+            ]
+            # One bug has one shrunk case, which may be another backend's.
+            shown = [f for f in alike if f.result.backend == backend] or alike
             replays = "".join(f"\nreplay: {failure.replay}" for failure in shown)
             detail = f"case {example['case_id']}: {example['message']}{replays}"
         summary = ", ".join(f"{n} {verdict}" for verdict, n in counts.items() if n)

@@ -3,7 +3,7 @@
 import codecs
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -75,6 +75,12 @@ class RunFolder:
     def failures(self) -> list[Result]:
         return [read_json(path, Result) for path in self.failure_files()]
 
+    def drop_unshrunk_failures(self, searched: Collection[tuple[str, str]]) -> None:
+        """Those that only repeat one of the results, given as (backend, case id)."""
+        for path, failure in zip(self.failure_files(), self.failures(), strict=True):
+            if (failure.backend, failure.case_id) in searched:
+                path.unlink()
+
     def drop_unfinished_line(self) -> None:
         data = self._results.read_bytes()
         os.truncate(self._results, data.rfind(b"\n") + 1)
@@ -102,7 +108,8 @@ class RunFolder:
         try:
             path.touch(exist_ok=False)
         except FileExistsError:  # Failures on two backends often shrink to the same case.
-            path = path.with_stem(f"{result.case_id}-{result.backend}")
+            if not path.stat().st_size or read_json(path, Result).backend != result.backend:
+                path = path.with_stem(f"{result.case_id}-{result.backend}")
         write_json(path, result)
         return path
 

@@ -189,6 +189,7 @@ def test_a_diff_picks_its_groups_and_backends(cli):
     (managers / "scheduler.py").touch()
     listed = cli("suite", "--changed", "HEAD", "--dry-run").stdout.splitlines()[1:]
     assert [line.split()[0] for line in listed] == [
+        "known/test_known_issues.py",
         "reverts/test_reverts.py",
         "spec/loop/test_histories.py",
     ]

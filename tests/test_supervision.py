@@ -1,5 +1,6 @@
 """Whatever happens to a worker or to the run, no result is lost."""
 
+import json
 import signal
 import time
 
@@ -64,6 +65,14 @@ def test_a_segfault_is_survived_and_shrunk(cli, sabotage):
     assert "SIGSEGV" in done.stdout
     assert "prefixes=[1,20]" in done.stdout or "prefixes=[20,1]" in done.stdout
 
+    # As if Ctrl-C had saved a failure before it was shrunk.
+    failures = cli.folder / "out" / "failures"
+    shrunk = list(failures.iterdir())
+    unshrunk = next(result for result in cli.results() if result["verdict"] == "crash")
+    (failures / f"{unshrunk['case_id']}.json").write_text(json.dumps(unshrunk))
+    assert cli("run", "--resume", "--out", "out", "-n", 1).returncode == 1
+    assert list(failures.iterdir()) == shrunk
+
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill -9"])
 def test_a_stopped_run_resumes(cli, how):
@@ -85,3 +94,22 @@ def test_a_stopped_run_resumes(cli, how):
     after = cli.results()
     assert after[: len(before)] == before
     assert len(after) == len({result["case_id"] for result in after}) == 60
+
+
+def test_nothing_follows_a_history_in_its_process(tmp_path):
+    (patch := tmp_path / "pids.yaml").write_text(f"""\
+patches:
+  - target: {BACKEND}.__init__
+    preamble: |
+      import os
+      with open({str(tmp_path / "pids")!r}, "w") as file: file.write(str(os.getpid()))
+    edits: []
+""")
+    decode = Case(Mode.DECODE, (Request(3),))
+    history = Case(Mode.LOOP, (Request(2, limit=2),), topk=1, steps=1, draft_tokens=2)
+    history, pids = history.replace(context_len=16, pool=32), []
+    with Engine(Target(device="cpu", patches=(str(patch),)), ["fa3"]) as engine:
+        for case in (decode, history, history, decode, decode):
+            assert engine.check("fa3", case).verdict == "pass"
+            pids.append((tmp_path / "pids").read_text())
+    assert pids[0] == pids[1] == pids[2] != pids[3] == pids[4]

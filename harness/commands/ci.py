@@ -29,8 +29,9 @@ from specdiff.harness.commands.options import (
     target_of,
     worker_count,
 )
+from specdiff.harness.exits import Exit
 from specdiff.harness.machine import choose_lane, local_class
-from specdiff.harness.session import Exit, default_out
+from specdiff.harness.session import default_out
 from specdiff.harness.settings import split_names
 from specdiff.reports.store import RunFolder, find_runs
 

@@ -22,7 +22,8 @@ from specdiff.harness.commands.options import (
     worker_count,
 )
 from specdiff.harness.engine import Engine
-from specdiff.harness.session import Exit, announce
+from specdiff.harness.exits import Exit
+from specdiff.harness.session import announce
 from specdiff.harness.settings import Search, parse_modes, require_positive, split_names
 from specdiff.reports.replay import DEFAULT_TIMEOUT
 

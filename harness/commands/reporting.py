@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from specdiff.cases.errors import UsageError
-from specdiff.harness.session import Exit
+from specdiff.harness.exits import Exit
 from specdiff.reports.store import find_runs
 
 

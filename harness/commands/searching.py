@@ -31,10 +31,11 @@ from specdiff.harness.commands.options import (
 )
 from specdiff.harness.doctor import diagnose
 from specdiff.harness.engine import Engine
+from specdiff.harness.exits import Exit, exit_code
 from specdiff.harness.narrate import (
     describe_result,
 )
-from specdiff.harness.session import Exit, Session, announce, default_out, exit_code
+from specdiff.harness.session import Session, announce, default_out
 from specdiff.harness.settings import (
     Search,
     Target,

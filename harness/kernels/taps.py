@@ -37,7 +37,18 @@ class Logged:
 
 
 _log: list[Logged] = []
-_judged = True
+_judged = _tapping = True
+
+
+@contextmanager
+def untapped() -> Iterator[None]:
+    """Around code that is timed against ours: real kernels run with no check and no log."""
+    global _tapping
+    _tapping = False
+    try:
+        yield
+    finally:
+        _tapping = True
 
 
 @contextmanager
@@ -70,7 +81,8 @@ def report_launches(launches: list[Logged]) -> None:
 
 def _metadata(launch: Launch) -> tuple[int, ...]:
     """Layers share their metadata, so most launches repeat another's and need no new check."""
-    return launch.table.data_ptr(), launch.lengths.data_ptr(), len(launch.v)
+    addresses = (tensor.data_ptr() for tensor in (launch.table, launch.lengths, launch.starts))
+    return *addresses, *launch.table.shape, launch.max_queries, len(launch.v)
 
 
 def check_launches(launches: list[Logged]) -> None:
@@ -84,7 +96,7 @@ def tapped(kernel: Callable[..., Any], launch_of: Callable[..., Launch | None]) 
 
     @wraps(kernel)
     def call(*args: Any, **kwargs: Any) -> Any:
-        launch = launch_of(*args, **kwargs)
+        launch = launch_of(*args, **kwargs) if _tapping else None
         if launch is None:
             return kernel(*args, **kwargs)
         repeated = any(_metadata(entry.launch) == _metadata(launch) for entry in _log[-2:])

@@ -12,10 +12,11 @@ from specdiff.cases.choices import SeededChooser
 from specdiff.cases.errors import UsageError, unknown
 from specdiff.ci.changes import changed_lines
 from specdiff.harness.engine import Engine
+from specdiff.harness.exits import Exit
 from specdiff.harness.mutation.mutants import Mutant, functions_in, mutants_of
 from specdiff.harness.mutation.trial import Baseline
 from specdiff.harness.narrate import describe_mutation, describe_result, describe_survivor
-from specdiff.harness.session import Exit, announce
+from specdiff.harness.session import announce
 from specdiff.harness.settings import Search
 from specdiff.reports.records import Mutation
 from specdiff.reports.store import RunFolder
@@ -36,6 +37,7 @@ def mutation_session(
 ) -> Exit:
     files = _files(engine, choice.file)
     sources = {file: engine.sources.get(str(file)) or file.read_text("utf-8") for file in files}
+    _require_places(sources, choice.places)
     chosen = [(file, m) for file in files for m in _mutants(file, sources[file], choice)]
     if not chosen:
         print(f"nothing to mutate there in {', '.join(file.name for file in files)}")
@@ -89,11 +91,20 @@ def _files(engine: Engine, given: Path | None) -> list[Path]:
     return list(dict.fromkeys((package / backend.source).resolve() for backend in backends))
 
 
+def _require_places(sources: dict[Path, str], places: tuple[str, ...]) -> None:
+    names: set[str] = set()
+    for file, source in sources.items():
+        try:
+            names |= {part for name, _ in functions_in(source) for part in (name, *name.split("."))}
+        except SyntaxError as error:
+            raise UsageError(f"{file} is not Python: {error}; mend it first") from error
+    for place in places:
+        if not place.isdecimal() and place not in names:
+            raise unknown("function", place, sorted(name for name in names if "." not in name))
+
+
 def _mutants(file: Path, source: str, choice: Choice) -> list[Mutant]:
-    try:
-        functions = list(functions_in(source))
-    except SyntaxError as error:
-        raise UsageError(f"{file} is not Python: {error}; mend it first") from error
+    functions = list(functions_in(source))
     if choice.changed_since:
         touched = changed_lines(file, choice.changed_since)
         functions = [
@@ -101,10 +112,6 @@ def _mutants(file: Path, source: str, choice: Choice) -> list[Mutant]:
             for name, function in functions
             if touched.intersection(range(function.lineno, (function.end_lineno or 0) + 1))
         ]
-    names = {part for name, _ in functions_in(source) for part in (name, *name.split("."))}
-    for place in choice.places:
-        if not place.isdecimal() and place not in names:
-            raise unknown("function", place, sorted(name for name in names if "." not in name))
     return [
         mutant
         for name, function in functions

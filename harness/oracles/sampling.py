@@ -14,15 +14,21 @@ MAX_SURPRISE = math.log(2e9)
 def check_sampling(trials: Trials, emitted: list[list[int]]) -> None:
     pairs = list(zip(trials.trials, emitted, strict=True))
     _check_distribution(trials, [tokens[0] for trial, tokens in pairs if trial.fair])
+    impossible = ""
     for trial, tokens in pairs:
         coins = f"with coins {[round(c, 3) for c in (*trial.coins, trial.last_coin)]}"
-        for depth, token in enumerate(tokens):
-            if not trials.target(tuple(tokens[:depth]))[token]:
-                message = f"{coins}, token {depth} of {tokens} has a target probability of 0"
-                raise Violation("tokens", "impossible token", message)
+        zeros = (d for d, token in enumerate(tokens) if not trials.target(tuple(tokens[:d]))[token])
+        if (depth := next(zeros, None)) is not None:
+            message = f"{coins}, token {depth} of {tokens} has a target probability of 0"
+            impossible = impossible or message
+            continue
         right = _sample(trials, trial, trial.coins)
         if tokens != right and not any(tokens == _sample(trials, trial, c) for c in _nudged(trial)):
             raise Violation("tokens", "wrong sample", f"{coins}, it gave {tokens}, not {right}")
+    if (
+        impossible
+    ):  # Last, since a boundary coin provokes it in every case and it would hide the rest.
+        raise Violation("tokens", "impossible token", impossible)
 
 
 def _nudged(trial: Trial) -> list[list[float]]:

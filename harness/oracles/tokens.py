@@ -1,10 +1,13 @@
-"""The client gets what decoding without speculation gives, and is told once that it has ended."""
+"""The client gets what decoding without speculation gives, and is told that it has ended."""
 
 from collections import Counter, defaultdict
 
 from specdiff.harness.faults import Violation
 from specdiff.harness.loop.events import Ended, Sent
 from specdiff.harness.loop.script import Script
+
+# What a scheduler may keep back: the pool and the prompt are rounded to pages, and a page is spare.
+SPARE_PAGES, SPARE_TOKENS = 3, 2
 
 
 class TokensOracle:
@@ -43,8 +46,18 @@ class TokensOracle:
                     )
                 continue
             limit = end.limits[index]
+            self._check_limit(index, limit)
             self._tally["context limits"] += not request.limit and len(received) == limit
             stopped = self._script.stop_token(index) in received
             if len(received) > limit or (len(received) < limit and not stopped):
                 detail = f"ended by {ending.finish} after {len(received)} of {limit} tokens"
                 raise Violation("tokens", "wrong length", f"request {index} {detail}")
+
+    def _check_limit(self, index: int, limit: int) -> None:
+        """The scheduler may lower a request's limit only to fit the context or the pool."""
+        case = self._script.case
+        room = min(case.context_len, case.pool) - len(self._script.prompts[index])
+        asked = case.requests[index].limit or room
+        if not min(asked, room - SPARE_PAGES * case.page_size - SPARE_TOKENS) <= limit <= asked:
+            detail = f"was limited to {limit} tokens, though it may have {min(asked, room)}"
+            raise Violation("tokens", "wrong limit", f"request {index} {detail}")

@@ -23,7 +23,7 @@ class Pool:
         self._workers = [WorkerProcess(setup, timeout, self._scratch.name) for _ in range(size)]
 
     def patch(self, sources: dict[str, str]) -> None:
-        """From now on jobs run on these sources, in new processes forked from the warm ones."""
+        """From now on jobs run on these sources, in new processes forked from the workers."""
         if sources != self._sources:
             self.wait_until_ready()
             write_json(self._patches, sources)

@@ -22,10 +22,15 @@ from specdiff.harness.workers.messages import (
     Started,
     Unusable,
 )
+from specdiff.reference.modes import Mode
 
 START_UP_SECONDS = 900
 _LOG_TAIL_BYTES = 1 << 16
 _decode = msgspec.json.Decoder(Message).decode
+
+
+class CannotLoad(UsageError):
+    pass
 
 
 class WorkerProcess:
@@ -36,6 +41,7 @@ class WorkerProcess:
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - closed in close()
         self.job: Job | None = None
         self._partial: bytes
+        self._has_played: bool
         self._spawn()
 
     @property
@@ -48,7 +54,14 @@ class WorkerProcess:
 
     def submit(self, job: Job) -> None:
         self.job, self.deadline = job, time.monotonic() + self._timeout
-        self._write(job)
+        # Emulating a history changes SGLang for good, so no other kind of case may follow one.
+        plays = job.case.mode == Mode.LOOP and not self._setup.lane.real
+        self._held_back = self._has_played and not plays
+        if self._held_back:
+            self.renew()
+        else:
+            self._has_played = plays
+            self._write(job)
 
     def receive(self) -> Outcome | None:
         """Reads what the worker has sent. Call when it is readable."""
@@ -88,7 +101,7 @@ class WorkerProcess:
             start_new_session=True,
         )
         self._partial = b""
-        self._started = self._expect_death = False
+        self._started = self._expect_death = self._has_played = self._held_back = False
         self._await_child()
         self._write(self._setup)
 
@@ -117,8 +130,10 @@ class WorkerProcess:
             case Unusable(reason):
                 raise self._unusable(reason)
             case Ready(pid):
-                self._child = pid
+                self._child, self._has_played = pid, False
                 self.deadline = time.monotonic() + self._timeout if self.job else float("inf")
+                if self.job and self._held_back:
+                    self.submit(self.job)
             case Started():
                 self._started = True
             case Outcome():
@@ -146,15 +161,16 @@ class WorkerProcess:
     def _with_log(self, message: str) -> str:
         """Adds the most telling of what the worker printed: a sanitizer report, a device assert."""
         self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - _LOG_TAIL_BYTES))
-        lines = self._log.read().decode(errors="replace").strip().splitlines()
+        # The sanitizer writes at an offset of its own, which leaves zeros after a truncation.
+        lines = self._log.read().replace(b"\0", b"").decode(errors="replace").strip().splitlines()
         self._log.truncate(0)
         reports = [at for at, line in enumerate(lines) if line.startswith("========= Invalid")]
         asserts = [line for line in lines if re.search(r"Assertion .* failed", line)]
         telling = lines[reports[0] : reports[0] + 5] if reports else (asserts or lines)[-1:]
         return "\n".join([message, *(line[:300] for line in telling)])
 
-    def _unusable(self, reason: str) -> UsageError:
-        return UsageError(
+    def _unusable(self, reason: str) -> CannotLoad:
+        return CannotLoad(
             f"a worker cannot load the code under test ({reason});"
             " check --sglang and any patches, or run `specdiff doctor`"
         )

@@ -6,7 +6,8 @@ import msgspec
 
 from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.execute import execute
-from specdiff.harness.faults import describe
+from specdiff.harness.faults import describe, is_device_fault
+from specdiff.harness.kernels.taps import untapped
 from specdiff.harness.lane import Lane
 from specdiff.harness.profiler import sampling
 from specdiff.harness.workers.messages import Job, Outcome
@@ -28,8 +29,9 @@ def perform(job: Job, lane: Lane) -> Outcome:
         return msgspec.structs.replace(outcome, profile=dict(seconds))
     if job.task == "kit":
         try:
-            pkgutil.resolve_name(KIT_DRIVER)(job.backend, job.case, lane.device)
+            with untapped():
+                pkgutil.resolve_name(KIT_DRIVER)(job.backend, job.case, lane.device)
         except Exception as error:
-            return Outcome("error", message=describe(error))
+            return Outcome("crash" if is_device_fault(error) else "error", message=describe(error))
         return Outcome("pass")
     return execute(backend, job.case, lane)

@@ -20,7 +20,11 @@ from specdiff.harness.loop.events import Ended, Event, Ran, Settled
 from specdiff.harness.loop.script import Script
 from specdiff.harness.sglang_adapter.loop import books
 from specdiff.harness.sglang_adapter.loop.models import CallLog
-from specdiff.harness.sglang_adapter.loop.seams import capturing_on_the_cpu, emulate_loop
+from specdiff.harness.sglang_adapter.loop.seams import (
+    capturing_on_the_cpu,
+    checking_replays,
+    emulate_loop,
+)
 from specdiff.harness.sglang_adapter.loop.server import server_flags, serving
 
 # Ticks without a batch, after the last scripted event, that mean the scheduler has stopped.
@@ -82,6 +86,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
     client, flags = _Client(script), server_flags(backend, script.case, lane)
     with (
         under_test(),
+        checking_replays(),
         mock.patch.object(SenderWrapper, "send_output", send),
         serving(Observed, flags, script.models, log) as server,
     ):

@@ -1,4 +1,4 @@
-"""Makes SGLang's speculative loop take on a CPU the paths that it takes on a GPU."""
+"""Makes SGLang's speculative loop take a GPU's paths on a CPU, and taps its graphs on a GPU."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -20,6 +20,7 @@ from sglang.srt.utils import common
 
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.graphs import Graph
+from specdiff.harness.kernels.taps import Logged, check_launches, logging_launches
 from specdiff.harness.sglang_adapter.seams import pretend_hardware
 
 
@@ -40,6 +41,28 @@ def emulate_loop(architecture: Architecture) -> None:
     FullCudaGraphBackend.capture_one = _record
     decode_cuda_graph_runner.graph_capture = lambda **_: nullcontext(SimpleNamespace(stream=None))
     decode_cuda_graph_runner.get_or_create_global_graph_capture_stream = lambda: None
+
+
+@contextmanager
+def checking_replays() -> Iterator[None]:
+    """A CUDA graph's replay runs no Python, so the launches of its capture are checked again."""
+    capture_one, replay = FullCudaGraphBackend.capture_one, FullCudaGraphBackend.replay
+    captured: dict[tuple[int, object], list[Logged]] = {}
+
+    def capture(backend: Any, key: object, forward: Callable[[], object], **hooks: object) -> None:
+        def logged() -> object:
+            with logging_launches() as captured[id(backend), key]:
+                return forward()
+
+        capture_one(backend, key, logged, **hooks)
+
+    def checked(backend: Any, key: object, *args: object, **kwargs: object) -> object:
+        outputs = replay(backend, key, *args, **kwargs)
+        check_launches(captured[id(backend), key])
+        return outputs
+
+    with mock.patch.multiple(FullCudaGraphBackend, capture_one=capture, replay=checked):
+        yield
 
 
 @contextmanager

@@ -85,6 +85,7 @@ def server_flags(backend: Backend, case: Case, lane: Lane) -> dict[str, object]:
         "schedule_conservativeness": 0.01,
         "disable_cuda_graph": case.execution == "eager",
         "disable_prefill_cuda_graph": True,
+        "enable_cudagraph_gc": True,  # Otherwise a capture undoes the worker's gc.freeze().
         "cuda_graph_bs_decode": sorted({1, running}),
         "speculative_algorithm": "EAGLE",
         "speculative_eagle_topk": case.topk,

@@ -22,13 +22,13 @@ from specdiff.harness.commands.options import (
     target_of,
     worker_count,
 )
+from specdiff.harness.exits import Exit, exit_code
 from specdiff.harness.narrate import (
     describe_check,
     describe_checks,
     describe_revert,
 )
 from specdiff.harness.revert_check import SEARCH_SECONDS, check_reverts
-from specdiff.harness.session import Exit, exit_code
 from specdiff.harness.settings import (
     Search,
     require_positive,
