@@ -43,10 +43,14 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path, schema: type[T]) -> T:
+    if not (text := read_text(path)).strip():
+        raise UsageError(f"{path} is empty; see docs/formats.md")
     try:
-        document = msgspec.json.decode(read_text(path))
+        document = msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise UsageError(f"{path}: {error}; see docs/formats.md") from error
+        several = path.suffix == ".jsonl" and "trailing" in str(error)
+        way_out = "save one of its lines to a file" if several else "see docs/formats.md"
+        raise UsageError(f"{path}: {error}; {way_out}") from error
     return convert(path, document, schema)
 
 

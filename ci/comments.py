@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -64,6 +65,7 @@ def read_comment(comment: str) -> tuple[str, list[str]]:
 
 def plan_groups(root: Path, names: Sequence[str]) -> Plan:
     """One bad group cancels the whole command."""
+    names = [name for word in names for name in word.split(",") if name] or names
     plan = _each(names, lambda n: [j for f in group_files(root, n) for j in jobs_of(root, f, "")])
     return Plan(errors=plan.errors) if plan.errors else plan
 
@@ -97,7 +99,9 @@ def _resolve(root: Path, spec: str) -> list[TestJob]:
 
     found = [p for p in paths if any(fnmatchcase(n, name.rstrip("/")) for n in names_of(p))]
     if not found:
-        raise UsageError("no registered file has this name")
+        close = get_close_matches(Path(name).name, [path.name for path in paths], n=1)
+        hint = f"; did you mean {close[0]}?" if close else "; for a folder, use /rerun-group"
+        raise UsageError(f"no registered file has this name{hint}")
     if len(found) > 1 and not is_glob:
         raise UsageError(f"several files have this name: {', '.join(map(str, found))}")
     selector = selector.replace("::", ".")

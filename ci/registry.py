@@ -47,6 +47,8 @@ def _read(file: Path, call: ast.Call) -> Registration | None:
         return None
     nodes = dict(zip(_POSITIONAL, call.args, strict=False))
     nodes |= {str(keyword.arg): keyword.value for keyword in call.keywords}
+    if loose := [name for name, node in nodes.items() if not isinstance(node, ast.Constant)]:
+        raise ValueError(f"{loose[0]} must be a literal")
     given = {name: ast.literal_eval(node) for name, node in nodes.items()}
     suite = given.get("suite") or f"{given['stage']}-test-{given['runner_config']}"
     stage, _, config = suite.partition("-test-")

@@ -20,6 +20,8 @@ def releases_between(first: str | None, last: str | None) -> list[str]:
             raise unknown("release", release, releases)
     start = releases.index(first.removeprefix("v")) if first else 0
     chosen = releases[start : releases.index(last.removeprefix("v")) + 1 if last else None]
+    if first and last and len(chosen) < 2:
+        raise UsageError(f"--from {first} must be older than --to {last}")
     if len(chosen) < 2:
         raise UsageError("bisect needs two releases or more; check --from, --to and the network")
     return chosen

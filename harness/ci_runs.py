@@ -46,7 +46,7 @@ def plan_comment(comment: str, root: Path, runs: Sequence[RunFolder]) -> Plan:
     if command == "/rerun-test":
         return plan_tests(root, names, lambda case_id: _cases_with(case_id, runs))
     if not runs:
-        raise UsageError("/rerun-failed-ci needs the run that failed; add --run DIR")
+        raise UsageError("/rerun-failed-ci needs the run that failed; give it with --run DIR")
     plan = Plan()
     for folder in runs:
         run = folder.run()
@@ -56,7 +56,7 @@ def plan_comment(comment: str, root: Path, runs: Sequence[RunFolder]) -> Plan:
                 plan.errors += own.errors
                 plan.jobs += [j for j in own.jobs if _class_of(run).can_run(j.gpu_class)]
         # Shrunk cases stand for the failures that they came from.
-        failures = folder.failures() or [r for r in folder.results() if r.failed]
+        failures = [*folder.failures().values()] or [r for r in folder.results() if r.failed]
         plan.jobs += [_job_of(run, result) for result in failures]
     return plan
 
@@ -65,7 +65,7 @@ def _cases_with(case_id: str, runs: Sequence[RunFolder]) -> list[CaseJob]:
     jobs = [
         _job_of(folder.run(), result)
         for folder in runs
-        for result in (*folder.failures(), *folder.results(containing=case_id))
+        for result in (*folder.failures().values(), *folder.results(containing=case_id))
         if result.case_id.startswith(case_id)
     ]
     if len(ids := {job.stored.case.id for job in jobs}) > 1:

@@ -1,5 +1,7 @@
 """The `specdiff` command."""
 
+import importlib.metadata
+import io
 import signal
 import sys
 import traceback
@@ -26,11 +28,19 @@ for command in (
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled job is a Ctrl-C.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.argv[1:] == ["--version"]:
+        print(f"specdiff {importlib.metadata.version('specdiff')}")
+        return
     try:
         code = app(standalone_mode=False)
         sys.exit(Exit.USAGE if code == 128 + signal.SIGINT else code)
     except (UsageError, OSError) as error:
-        print(f"specdiff: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        message = " ".join(str(error).splitlines())
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}; check the path"
+        print(f"specdiff: {message}", file=sys.stderr)
         sys.exit(Exit.USAGE)
     except Exception as error:
         # Typer's own usage errors, whose class lives in click or in typer by version.

@@ -12,7 +12,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 
-from specdiff.cases.errors import UsageError, unknown
+from specdiff.cases.errors import UsageError
 from specdiff.ci.gpu_classes import (
     CPU,
     Architecture,
@@ -79,7 +79,7 @@ def real_lane() -> Lane | str:
 def choose_lane(device: str, gpu_class: str | None) -> tuple[Lane, str | None]:
     """The lane, and why it is the emulated one if the user did not ask for that."""
     if device not in DEVICES:
-        raise unknown("device", device, DEVICES)
+        raise UsageError(f"unknown device {device!r}; choose auto, cpu, or cuda for a GPU")
     wanted = class_named(gpu_class).architecture if gpu_class else None
     emulated = Lane("emulated", wanted or Architecture.HOPPER)
     if device == "cpu" or (device, gpu_class) == ("auto", "cpu"):

@@ -16,6 +16,10 @@ def deselected(items: list[pytest.Item], options: dict[str, Any]) -> list[pytest
     files = sorted({item.path for item in items})
     gpu_class = local_class(options["device"] or "auto", options["gpu_class"])
     registered = [file for file in files if registry.registrations(file)]
+    if registered:
+        registry.require_stage(
+            [*registered, *registry.files_in(registry.BUILT_IN)], options["stage"]
+        )
     wanted = set(files)
     if groups := options["group"]:
         roots = {p for file in registered for p in file.parents if p.name == "registered"}

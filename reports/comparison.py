@@ -34,11 +34,12 @@ class Comparison:
             ("new failures", self.new_failures),
             ("lost coverage", self.lost_coverage),
             ("shrinking headroom", self.less_headroom),
-            ("fixes", self.fixes),
+            ("fixes, as they failed in A", self.fixes),
         ):
             lines += [f"{title}: {len(entries) or 'none'}", *(f"  {e}" for e in entries[:LISTED])]
             lines += [f"  and {len(entries) - LISTED} more"] * (len(entries) > LISTED)
-        return printable("\n".join([*lines, "regression" if self.regressed else "no regression"]))
+        clean = "no regression" if self.exercised else "nothing to compare: a run has no results"
+        return printable("\n".join([*lines, "regression" if self.regressed else clean]))
 
 
 def compare_runs(before: Report, after: Report) -> Comparison:
@@ -62,7 +63,7 @@ def compare_runs(before: Report, after: Report) -> Comparison:
             *(f"B: {line}" for line in after.describe_runs()),
             f"{was.notna().sum()} of B's {len(b)} cases are also in A",
         ],
-        exercised=bool(now.isin(EXERCISED).any()),
+        exercised=all(frame["verdict"].isin(EXERCISED).any() for frame in (a, b)),
         new_failures=[*_by_cause(both[new]), *(f"test {test}" for test in sorted(tests))],
         lost_coverage=_lost(a, b, both[was.isin(EXERCISED) & (now == "unsupported")]),
         less_headroom=_less_headroom(both),

@@ -75,7 +75,7 @@ class Report:
     @property
     def status(self) -> str:
         broken = any(check.verdict == "fail" for check in self.reverts)
-        if broken or self.failed_tests or self.totals.keys() & set(PROBLEMS):
+        if broken or self.failed_tests or self.failures:
             return "failed"
         checked = any(check.verdict == "pass" for check in self.reverts)
         checked |= any(test.outcome == "passed" for test in self.tests)
@@ -84,7 +84,11 @@ class Report:
     @property
     def headline(self) -> str:
         counts = [f"{count:,} {verdict}" for verdict, count in self.totals.items()]
-        counts += [f"{len(self.failed_tests)} failed tests"] * bool(self.failed_tests)
+        counts += [f"failed tests: {len(self.failed_tests)}"] * bool(self.failed_tests)
+        held = sum(check.verdict == "pass" for check in self.reverts)
+        counts = counts or [f"{held} of {len(self.reverts)} reverts pass"] * bool(self.reverts)
+        if self.status == "nothing ran":
+            return f"specdiff: nothing ran{''.join(f', {count}' for count in counts)}"
         return f"specdiff {self.status}: {', '.join(counts) or 'no cases'}"
 
     def describe_runs(self) -> list[str]:
@@ -93,7 +97,8 @@ class Report:
             subject = [f"SGLang {run.versions.get('sglang', 'not used')}", *run.patches]
             where = f"real kernels on {run.device}"
             if run.kernels != "real":
-                where = f"emulated kernels, {run.architecture} code paths, not run on that hardware"
+                where = f"emulated kernels, {run.architecture} code paths, on a CPU"
+                where += "" if run.architecture == "hopper" else ", never run on that hardware"
             lines.append(f"{', '.join(subject)}; seed {run.seed}; {where}")
         return list(dict.fromkeys(lines))
 
@@ -152,7 +157,7 @@ class Report:
         causes = self._causes
         for index, (folder, run) in enumerate(self.runs.items()):
             target, shrunk = run.options.get("target", {}), set()
-            for path, result in zip(folder.failure_files(), folder.failures(), strict=True):
+            for path, result in folder.failures().items():
                 shrunk.add(key := (index, result.verdict, result.oracle or "", result.cause))
                 alike = causes.get(key, 1)
                 yield Failure(result, lane_of(run), alike, replay_command(path, target))

@@ -3,9 +3,10 @@
 import codecs
 import contextlib
 import os
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 
@@ -33,7 +34,8 @@ class RunFolder:
     def require_unused(self) -> None:
         if any(path.exists() and path.stat().st_size for path in (self._results, self._tests)):
             raise UsageError(
-                f"{self.path} already holds a run; choose another --out, or finish it with --resume"
+                f"{self.path} already holds a run; choose another --out"
+                " (`specdiff run --resume` finishes a stopped search)"
             )
 
     def begin(self, run: Run) -> None:
@@ -69,15 +71,19 @@ class RunFolder:
     def tests(self) -> list[TestOutcome]:
         return list(_lines(self._tests, TestOutcome)) if self._tests.exists() else []
 
-    def failure_files(self) -> list[Path]:
-        return sorted((self.path / "failures").glob("[!.]*.json"))
-
-    def failures(self) -> list[Result]:
-        return [read_json(path, Result) for path in self.failure_files()]
+    def failures(self) -> dict[Path, Result]:
+        """A file that holds no result is passed over: its failure is among the results too."""
+        found = {}
+        for path in sorted((self.path / "failures").glob("[!.]*.json")):
+            try:
+                found[path] = read_json(path, Result)
+            except UsageError as error:
+                print(f"specdiff: passing over {error}", file=sys.stderr)
+        return found
 
     def drop_unshrunk_failures(self, searched: Collection[tuple[str, str]]) -> None:
         """Those that only repeat one of the results, given as (backend, case id)."""
-        for path, failure in zip(self.failure_files(), self.failures(), strict=True):
+        for path, failure in self.failures().items():
             if (failure.backend, failure.case_id) in searched:
                 path.unlink()
 
@@ -93,9 +99,9 @@ class RunFolder:
         path = self.path / "reverts.json"
         return read_json(path, RevertChecks).reverts if path.exists() else []
 
-    def require_no_mutation(self) -> None:
-        if (self.path / "mutants.json").exists():
-            raise UsageError(f"{self.path} already holds mutants.json; choose another --out")
+    def reserve(self, name: Literal["mutants.json", "reverts.json"]) -> None:
+        if (self.path / name).exists():
+            raise UsageError(f"{self.path} already holds {name}; choose another --out")
         self.path.mkdir(parents=True, exist_ok=True)
 
     def save_mutation(self, mutation: Mutation) -> None:
@@ -118,6 +124,8 @@ def _lines(path: Path, schema: type[L], containing: bytes = b"") -> Iterator[L]:
     """A last line that was cut off is passed over."""
     decode = msgspec.json.Decoder(schema).decode
     with path.open("rb") as file:
+        if file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            raise UsageError(f"{path} is UTF-16; save it as UTF-8")
         for number, line in enumerate(file, 1):
             if containing not in line or not line.strip():
                 continue
@@ -138,6 +146,7 @@ def find_runs(paths: Iterable[Path]) -> list[RunFolder]:
     for path in paths:
         marks = sorted(m for name in ("run.json", "reverts.json") for m in path.rglob(name))
         if not marks:
-            raise UsageError(f"{path} holds no run; give a folder that --out has written")
+            way_out = "its folder" if path.is_file() else "a folder that --out has written"
+            raise UsageError(f"{path} holds no run; give {way_out}")
         found |= {mark.parent.resolve(): RunFolder(mark.parent) for mark in marks}
     return list(found.values())

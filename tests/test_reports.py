@@ -172,3 +172,33 @@ def test_emulating_what_was_real_is_a_regression(cli):
     assert [cli("compare", "a", other).returncode for other in ("a", "b", "nowhere")] == [0, 1, 2]
     assert cli("report", "a", "b", "-o", "both.md").returncode == 0
     assert (cli.folder / "both.md").read_text().count("#### Coverage") == 2
+
+
+def test_a_damaged_failure_file_hides_no_failure(cli):
+    folder = store(cli.folder / "a", wrong := result(0, **FAILS))
+    folder.save_failure(wrong).write_text('{"format": 1, "case_')
+    done = cli("report", "a")
+    assert (done.returncode, "passing over" in done.stderr) == (0, True)
+    assert "FAIL fa3" in done.stdout
+
+
+def test_a_report_that_fails_leaves_the_old_one(cli):
+    folder = store(cli.folder / "a", result(0))
+    # The summary does not read a result's case, so only the writer of the CSV meets this.
+    stored = folder.path / "results.jsonl"
+    stored.write_text(stored.read_text().replace('"prefix":3', '"prefix":"three"'))
+    (old := cli.folder / "old.csv").write_text("kept")
+    assert cli("report", "a").returncode == 0
+    assert (cli("report", "a", "--out", "old.csv").returncode, old.read_text()) == (2, "kept")
+
+
+def test_comparing_with_an_empty_run_is_not_a_pass(cli):
+    store(cli.folder / "a")
+    store(cli.folder / "b", result(0))
+    assert cli("compare", "a", "b").returncode == 5
+
+
+def test_stored_revert_checks_are_not_overwritten(cli):
+    RunFolder(cli.folder / "out").save_revert_checks([])
+    done = cli("reverts", "27360", "--check", "--out", "out")
+    assert (done.returncode, "already holds reverts.json" in done.stderr) == (2, True)

@@ -15,6 +15,8 @@ jobs:
       matrix: ${{ steps.plan.outputs.matrix }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
       - uses: ./.github/actions/setup
       - id: plan
         run: |
@@ -37,9 +39,12 @@ jobs:
       SEED: ${{ github.run_number }}0${{ strategy.job-index }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
       - uses: ./.github/actions/setup
-      - run: specdiff run --device "$DEVICE" --seed "$SEED" --seconds 1800 --out out/search
-      - if: ${{ !cancelled() }}
+      - if: ${{ startsWith(matrix.shard, '1/') }}
+        run: specdiff run --device "$DEVICE" --seed "$SEED" --seconds 1800 --out out/search
+      - if: ${{ !cancelled() && startsWith(matrix.shard, '1/') }}
         run: specdiff run --device "$DEVICE" --seed "$SEED" --seconds 600 --mode loop,sampling --out out/loop
       - if: ${{ !cancelled() }}
         run: specdiff suite --stage nightly --gpu-class "$GPU_CLASS" --device "$DEVICE" --shard "$SHARD" --out out/suite

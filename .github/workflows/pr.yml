@@ -22,6 +22,8 @@ jobs:
       - run: .ci/run
 
   plan:
+    # A fork's code reaches the GPU runners only when a maintainer comments /rerun-group.
+    if: ${{ github.event_name == 'push' || !github.event.pull_request.head.repo.fork }}
     runs-on: ubuntu-latest
     outputs:
       matrix: ${{ steps.plan.outputs.matrix }}

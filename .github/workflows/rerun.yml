@@ -28,13 +28,20 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
           AUTHOR: ${{ github.event.comment.user.login }}
+          COMMENTED: ${{ github.event.comment.created_at }}
         run: |
           access=$(gh api "repos/$GH_REPO/collaborators/$AUTHOR/permission" --jq .permission)
           if [[ $access != write && $access != admin ]]; then
             gh pr comment "$PULL_REQUEST" --body "⛔ A rerun needs write access to this repository."
             exit 1
           fi
-          commit=$(gh pr view "$PULL_REQUEST" --json headRefOid --jq .headRefOid)
+          head=$(gh api "repos/$GH_REPO/pulls/$PULL_REQUEST" \
+            --jq '.head | "\(.sha) \(.repo.full_name) \(.repo.pushed_at)"')
+          read -r commit source pushed <<< "$head"
+          if [[ $source != "$GH_REPO" && ! $pushed < $COMMENTED ]]; then
+            gh pr comment "$PULL_REQUEST" --body "⛔ The fork was pushed to after the comment. Review it, and comment again."
+            exit 1
+          fi
           earlier_run=$(gh run list --workflow pr.yml --commit "$commit" --status completed \
             --limit 1 --json databaseId --jq '.[].databaseId')
           printf 'commit=%s\nearlier_run=%s\n' "$commit" "$earlier_run" >> "$GITHUB_OUTPUT"
@@ -104,7 +111,19 @@ jobs:
           path: earlier
       - run: |
           runs=(); [[ -d earlier ]] && runs=(--run earlier)
-          specdiff rerun --gpu-class "$GPU_CLASS" --device "$DEVICE" "${runs[@]}" -- "$COMMENT" > reply.md
+          code=0
+          specdiff rerun --gpu-class "$GPU_CLASS" --device "$DEVICE" --out out "${runs[@]}" \
+            -- "$COMMENT" > reply.md || code=$?
+          [[ -s reply.md ]] || echo "❌ $GPU_CLASS could not run; see the log." > reply.md
+          exit "$code"
+      - if: ${{ !cancelled() && hashFiles('out/run.json') }}
+        run: specdiff report out --format markdown >> "$GITHUB_STEP_SUMMARY"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: run-${{ matrix.gpu_class }}
+          path: out
+          if-no-files-found: ignore
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
         with:
@@ -128,7 +147,8 @@ jobs:
         run: |
           mkdir -p replies
           {
-            find replies -name reply.md -print0 | sort -z | xargs -0r awk 'FNR == 1 {print ""} 1'
+            find replies -name reply.md -print0 | sort -z |
+              xargs -0r awk 'FNR == 1 {print ""} !(/^⛔/ && seen[$0]++)'
             echo
             echo "[Workflow run]($GITHUB_SERVER_URL/$GH_REPO/actions/runs/$GITHUB_RUN_ID): $RESULT"
           } | gh pr comment "$PULL_REQUEST" --body-file -

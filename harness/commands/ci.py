@@ -29,6 +29,7 @@ from specdiff.harness.commands.options import (
     target_of,
     worker_count,
 )
+from specdiff.harness.engine import Engine
 from specdiff.harness.exits import Exit
 from specdiff.harness.machine import choose_lane, local_class
 from specdiff.harness.session import default_out
@@ -45,6 +46,12 @@ def _root(given: Path | None) -> Path:
     if not registry.files_in(root):
         raise UsageError(f"{root} holds no test_*.py; check --registered")
     return root
+
+
+def _classes_with_files(files: list[Path], stage: str | None, local: Class) -> list[str]:
+    if registry.select(files, local, stage):
+        return []
+    return [r.gpu_class.label for f in files for r in registry.registrations(f) if r.is_in(stage)]
 
 
 def suite(
@@ -78,12 +85,15 @@ def suite(
     stage = stage or (None if groups else registry.PULL_REQUEST)
     if groups:
         files = sorted({file for name in groups for file in registry.group_files(root, name)})
+    if matrix and shard:
+        raise UsageError("--matrix makes its own shards; leave out --shard")
     if changed:
-        checkout = Path(sglang or ".").expanduser()
+        if not (checkout := Path(sglang or ".").expanduser()).is_dir():
+            raise UsageError(f"--changed needs a checkout, and {sglang} is none; check --sglang")
         affected = affected_by(changed_paths(checkout, changed))
         files = [f for f in files if any(f.is_relative_to(root / g) for g in affected.groups)]
         backends, sglang = backends or affected.backends, str(checkout)
-        on = ", ".join(backends) or "every backend"
+        on = ", ".join(affected.backends) or "every backend"
         touched = f"{', '.join(affected.groups)} on {on}" if affected.groups else "nothing"
         print(f"the changes since {changed} affect {touched}", file=sys.stderr)
     if matrix:
@@ -93,15 +103,24 @@ def suite(
         return Exit.CLEAN
     local = class_named(gpu_class) if gpu_class and dry_run else local_class(device, gpu_class)
     chosen = registry.shard(registry.select(files, local, stage), shard)
-    print(f"{local.label}: {len(chosen)} files, about {registry.total_seconds(chosen):.0f} s")
+    target = msgspec.structs.replace(target_of(context), gpu_class=local.label, sglang=sglang)
+    if not dry_run and chosen:
+        Engine(target, backends)  # It checks the options, in one line where pytest takes three.
+        if out:
+            RunFolder(out).require_unused()
+    elif not changed and (backend or revert_pr or patches or ledgers or sglang):
+        Engine(msgspec.structs.replace(target, device="cpu"), backends)
+    count = f"{len(chosen)} file{'s' * (len(chosen) != 1)}"
+    print(f"{local.label}: {count}, about {registry.total_seconds(chosen):.0f} s")
+    if not chosen and (others := _classes_with_files(files, stage, local)):
+        print(f"these files are for other classes; try --gpu-class {others[0]}", file=sys.stderr)
     for r in chosen:
         print(f"  {r.file.relative_to(root)}  # {r.stage}, {r.seconds:g} s", flush=True)
     if dry_run or not chosen:
-        return Exit.CLEAN if dry_run else Exit.NOTHING_RAN
+        return Exit.CLEAN if dry_run or (changed and not files) else Exit.NOTHING_RAN
     folder = out or default_out()
     options = [f"--out={folder}", f"-n{worker_count(workers)}", f"--seed={seed}"]
     options += [f"--backend={name}" for name in backends]
-    target = msgspec.structs.replace(target_of(context), gpu_class=local.label, sglang=sglang)
     code = run_pytest(root, [str(r.file) for r in chosen], target, options)
     print(f"results: {folder}")
     return code
@@ -151,6 +170,9 @@ def rerun(
         target = msgspec.structs.replace(target_of(context), gpu_class=local.label)
         outcomes = run_jobs(own, root, target, worker_count(workers), folder)
         print(f"results: {folder.path}", file=sys.stderr)
+    elif local and blocks:
+        label = next(iter(blocks)).label
+        print(f"to emulate a block here, add --gpu-class {label} --device cpu", file=sys.stderr)
     texts = [
         replies.block(
             c, jobs, f"ran {choose_lane(device, gpu_class)[0]}", {j: outcomes[j] for j in jobs}

@@ -8,12 +8,10 @@ import typer
 from specdiff.cases.where import Where
 from specdiff.harness.benchmark import benchmark as run_benchmark
 from specdiff.harness.commands.options import (
-    Backends,
     Device,
     GPUClass,
     Ledgers,
     NoReuse,
-    Out,
     SGLang,
     Timeout,
     Workers,
@@ -33,7 +31,7 @@ def mutate(
     places: Annotated[
         list[str] | None, typer.Argument(metavar="[FUNCTION|LINE]...", show_default=False)
     ] = None,
-    backend: Backends = None,
+    backend: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Default: fa3.")] = None,
     file: Annotated[Path | None, option("file", "PATH")] = None,
     changed: Annotated[
         str | None,
@@ -47,7 +45,9 @@ def mutate(
     cases: Annotated[int | None, option("cases", "N")] = None,
     workers: Workers = None,
     ledgers: Ledgers = None,
-    out: Out = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Folder for mutants.json.")
+    ] = None,
     sglang: SGLang = None,
     device: Device = "auto",
     gpu_class: GPUClass = None,

@@ -1,5 +1,6 @@
 """`reverts` and `bisect`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -14,7 +15,6 @@ from specdiff.harness.commands.options import (
     Device,
     GPUClass,
     NoReuse,
-    Out,
     SGLang,
     Timeout,
     Workers,
@@ -45,19 +45,26 @@ def reverts(
     seconds: Annotated[float, option("seconds", "S")] = SEARCH_SECONDS,
     seeds: Annotated[int, option("seeds", "N")] = 1,
     workers: Workers = None,
-    out: Out = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Folder for reverts.json.")
+    ] = None,
     sglang: SGLang = None,
     device: Device = "auto",
     no_reuse: NoReuse = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
 ) -> Exit:
     """List the historical fixes that can be reverted, or prove that they still can."""
-    chosen = {name: load_revert(name) for name in names or revert_names()}
+    numbers = [name.lstrip("#") for name in names or revert_names()]
+    chosen = {name: load_revert(name) for name in numbers}
     if not (check or search):
+        if out:
+            raise UsageError("only a check can be stored in --out; add --check")
         print(*(describe_revert(name, revert) for name, revert in chosen.items()), sep="\n")
         return Exit.CLEAN
     require_positive("--seeds", seeds)
     blind = Search(seconds=seconds, exit_first=True) if search else None
+    if out:
+        RunFolder(out).reserve("reverts.json")
     checks = []
     for done in check_reverts(chosen, target_of(context), worker_count(workers), blind, seeds):
         checks.append(done)

@@ -1,7 +1,8 @@
 """`report` and `compare`. They import pandas only when they run, since that is slow."""
 
-import contextlib
+import shutil
 import sys
+import tempfile
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -46,8 +47,12 @@ def report(
     from specdiff.reports.report import Report
 
     if out and out.suffix in (".json", ".jsonl"):
-        raise UsageError(f"{out} has the name of a stored run's file; end it in .md, .html or so")
-    kind = chosen or _BY_SUFFIX.get(out.suffix.lower() if out else "", Format.TERMINAL)
+        raise UsageError(f"{out} could be a run's own file; end it in {', '.join(_BY_SUFFIX)}")
+    kind = chosen or _BY_SUFFIX.get(out.suffix.lower() or ".txt" if out else ".txt")
+    if not kind:
+        raise UsageError(
+            f"no format is known for {out}; add --format, or use {', '.join(_BY_SUFFIX)}"
+        )
     loaded = Report(find_runs(folders))
     write = {
         Format.TERMINAL: text.write_terminal,
@@ -56,12 +61,15 @@ def report(
         Format.CSV: exports.write_csv,
         Format.HTML: page.write_page,
     }[kind]
-    with (
-        out.open("w", encoding="utf-8", newline="")
-        if out
-        else contextlib.nullcontext(sys.stdout) as file
-    ):
-        write(loaded, file)
+    if not out:
+        write(loaded, sys.stdout)
+        return Exit.CLEAN
+    # A report that fails halfway leaves the earlier one as it was.
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as draft:
+        write(loaded, draft)
+        draft.seek(0)
+        with out.open("w", encoding="utf-8", newline="") as file:
+            shutil.copyfileobj(draft, file)
     return Exit.CLEAN
 
 

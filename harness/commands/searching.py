@@ -113,7 +113,9 @@ def _stored_options(folder: RunFolder) -> tuple[Target, Search]:
 def replay(
     context: typer.Context,
     case_file: CaseFile,
-    backend: Backends = None,
+    backend: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Default: the one that the file names.")
+    ] = None,
     sanitize: Annotated[bool, option("sanitize")] = False,
     no_known: NoKnown = False,
     ledgers: Ledgers = None,

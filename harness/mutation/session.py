@@ -43,7 +43,7 @@ def mutation_session(
         print(f"nothing to mutate there in {', '.join(file.name for file in files)}")
         return Exit.NOTHING_RAN
     if out:
-        RunFolder(out).require_no_mutation()
+        RunFolder(out).reserve("mutants.json")
     announce(engine)
     console = Console(stderr=True)
     bar = {"console": console, "transient": True, "disable": not console.is_terminal}
