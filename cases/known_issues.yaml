@@ -256,6 +256,9 @@ issues:
       - {oracle: visibility, message: 'on a chunked layer (missed its|read its|has wrong keys)'}
       # With more branches than prefix tokens, the chunks start before the row does.
       - {oracle: visibility, message: 'branch .* chunked layer read a slot', where: execution=eager}
+      - oracle: exception
+        message: 'index -\d+ is out of bounds .*make_local_attention_virtual_batches'
+        where: execution=eager,seq_len<16
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], chunk: 1, topk: 2, steps: 1,
        draft_tokens: 2}

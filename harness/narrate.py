@@ -54,7 +54,7 @@ def describe_check(check: RevertCheck) -> str:
     if check.searched:
         found = check.seconds is not None
         search = (
-            f", found after {check.cases} cases and {check.seconds:.1f} s"
+            f", found at case {check.cases}, after {check.seconds:.1f} s"
             if found
             else ", not found"
         )

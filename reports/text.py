@@ -33,7 +33,7 @@ def printable(text: str) -> str:
 def search_time(check: RevertCheck) -> str:
     if check.seconds is None:
         return "not found" if check.searched else NOT_RUN
-    return f"{check.cases} cases, {check.seconds:.1f} s"
+    return f"case {check.cases}, {check.seconds:.1f} s"
 
 
 def _grids(report: Report) -> Iterator[Grid]:

@@ -46,3 +46,8 @@ patches:
                   local_max_query_len=1,
               )
               use_local_attn = True
+  - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend._maybe_init_local_attn_metadata
+    preamble: |
+      if self.topk > 1 and forwardbatch.spec_info is not None and forwardbatch.forward_mode.is_decode():
+          return
+    edits: []
