@@ -17,6 +17,8 @@ PAGE_SIZES = (1, 1, 1, 2, 2, 4, 4, 8, 16)
 TOPKS = (1, 1, 1, 2, 2, 2, 3, 4)
 STEPS = (1, 2, 2, 3, 3, 4, 5)
 REQUESTS = (1, 2, 2, 2, 3, 3, 4)
+# What a history takes from a real deployment. Its models are toys, with a short context.
+SERVER_FIELDS = ("topk", "steps", "draft_tokens", "page_size", "execution", "dtype")
 
 
 def draw_server(chooser: Chooser, where: Where) -> Case:

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 import msgspec
 
 from specdiff.cases.errors import UsageError, unknown
+from specdiff.cases.histories import SERVER_FIELDS
 from specdiff.cases.server_args import Deployment
 from specdiff.cases.where import Where
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 from specdiff.reports.replay import DEFAULT_TIMEOUT
 
 REVERT_VARIABLE = "SGLANG_DEBUG_REVERT_PR"
@@ -99,6 +100,8 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
         """--backend and --mode take precedence, and --where does for the fields that it names."""
         given = Where.parse(self.where)
         implied = deployment.where.without([clause.field for clause in given.clauses])
+        if self.modes and set(self.modes).isdisjoint(SINGLE_FORWARD_MODES):
+            implied = Where(tuple(c for c in implied.clauses if c.field in SERVER_FIELDS))
         return msgspec.structs.replace(
             self,
             backends=self.backends or deployment.backends,

@@ -6,6 +6,7 @@ import pytest
 from specdiff.cases import Mode, UsageError
 from specdiff.cases.models import presets
 from specdiff.cases.server_args import read_deployment
+from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import FA3
 from specdiff.harness.plan import Plan
@@ -84,6 +85,14 @@ def test_explicit_options_take_precedence():
     search = Search(backends=("fa4",), where="topk<4").around(read_deployment(PLAIN, None, None))
     assert search.backends == ("fa4",)
     assert [clause for clause in search.where.split(",") if "topk" in clause] == ["topk<4"]
+
+
+def test_histories_keep_a_deployments_speculation():
+    deployment = read_deployment(PLAIN, None, None)
+    where = Where.parse(Search(modes=(Mode.LOOP,)).around(deployment).where)
+    history = next(iter(Plan(FA3, Architecture.HOPPER, [Mode.LOOP], where, 0)))
+    assert f"topk={history.topk}," in str(deployment.where)
+    assert f"steps={history.steps}," in str(deployment.where)
 
 
 @pytest.mark.parametrize("name", presets())
