@@ -52,7 +52,7 @@ issues:
     architectures: [hopper]
     backends: [fa4, flash_attn]
     modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
-            draft_extend_v2]
+            draft_extend_v2, draft_extend]
     where: head_dim>128
     signatures:
       - {oracle: exception, message: 'Expected size in shape to be strictly positive, but got 0'}
@@ -144,6 +144,19 @@ issues:
       {mode: draft_decode, requests: [{prefix: 1}], window: 8, full_layers: true, swa_pool: true,
        topk: 2, steps: 2, draft_tokens: 3}
 
+  - id: tree-draft-graph-lacks-swa-slots
+    title: A captured draft tree is given no SWA-pool slots to write to.
+    since: 1.0.1
+    fix_needs: [tree-draft-swa-pages]
+    backends: [fa3, fa4]
+    modes: [draft_decode]
+    where: swa_pool=1,topk>1,execution=graph
+    signatures:
+      - {oracle: exception, message: 'but the attention backend bundled write ids for \[\]'}
+    case:
+      {mode: draft_decode, requests: [{prefix: 1}], window: 8, full_layers: true, swa_pool: true,
+       topk: 2, steps: 2, draft_tokens: 3, execution: graph}
+
   - id: draft-swa-slots-strided
     title: An eager draft step's SWA-pool slots are a strided view, which the KV write refuses.
     since: 1.0.1
@@ -199,7 +212,7 @@ issues:
     fix_needs: [fa4-small-key-tile]
     backends: [fa4, flash_attn]
     modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
-            draft_extend_v2]
+            draft_extend_v2, draft_extend]
     where: head_dim<=64,v_head_dim=256
     signatures:
       - {oracle: exception, message: NVVM backend compilation failed}
