@@ -340,7 +340,7 @@ issues:
     modes: [extend]
     where: bidirectional=1
     signatures:
-      - {oracle: visibility, message: 'new token 0( on a window layer)? (missed its new token 1 |has wrong keys)'}
+      - {oracle: visibility, message: 'new token 0 (missed its new token 1 |has wrong keys)'}
     case: {mode: extend, requests: [{prefix: 0, extend: 2}], bidirectional: true, page_size: 16}
 
   - id: fa4-fp8-extend-query

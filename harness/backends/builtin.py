@@ -118,6 +118,10 @@ TRTLLM_MHA = Backend(
             "page_size=128,group_size=1",
             architectures=(BLACKWELL,),
         ),
+        Refusal(
+            "trtllm-gen takes a window only if causal (trtllm_batch_context_with_kv_cache)",
+            "bidirectional=1,window>0",
+        ),
         Refusal("trtllm_mha refuses MLA models (create_trtllm_mha_backend)", "mla=1"),
         Refusal("TRT-LLM's kernels take one head size for K and V", "unequal_heads=1"),
     ),

@@ -24,6 +24,7 @@ def launch_of(
     bmm2_scale: float = 1.0,
     window_left: int = -1,
     sinks: Tensor | None = None,
+    out: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
     q_len_per_req: int | None = 1,
     max_q_len: int | None = None,
@@ -36,7 +37,7 @@ def launch_of(
         *("TRT-LLM", query, k, v, block_tables, seq_lens, cum_seq_lens_q),
         max_queries=max_q_len or q_len_per_req or 1,
         scale=bmm1_scale,
-        out_dtype=out_dtype or query.dtype,
+        out_dtype=out_dtype or (query if out is None else out).dtype,
         left=None if window_left < 0 else window_left,
         right=0 if causal else None,
         sinks=sinks,
@@ -53,7 +54,7 @@ _MODELLED = {
 
 
 def batch_decode(architecture: Architecture, **arguments: Any) -> Tensor:
-    mask, out = arguments.pop("mask", None), arguments.pop("out", None)
+    mask, out = arguments.pop("mask", None), arguments.get("out")
     launch = _checked_launch(arguments)
     if architecture != Architecture.BLACKWELL:
         refuse_unless(launch.query_starts is None, "xqa takes no cum_seq_lens_q", ValueError)
@@ -75,8 +76,10 @@ def _require_causal(mask: Tensor, rows: int, width: int) -> None:
 
 def batch_context(architecture: Architecture, **arguments: Any) -> Tensor:
     refuse_unless(architecture == Architecture.BLACKWELL, "Unsupported architecture")
-    out = arguments.pop("out", None)
-    return written_to(out, emulate(_checked_launch(arguments))[0])
+    launch = _checked_launch(arguments)
+    is_causal_or_dense = launch.right is not None or launch.left is None
+    refuse_unless(is_causal_or_dense, "a window needs a causal mask", NotImplementedError)
+    return written_to(arguments.get("out"), emulate(launch)[0])
 
 
 _SAME_DTYPE = "Output and query must have the same dtype"
