@@ -169,7 +169,7 @@ def _check_schedule(schedule: Tensor, lengths: Tensor) -> None:
 
 @as_kernel
 def merge_state_v2(
-    v_a: Tensor, s_a: Tensor, v_b: Tensor, s_b: Tensor, *outputs: Tensor
+    v_a: Tensor, s_a: Tensor, v_b: Tensor, s_b: Tensor, *outputs: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """Merges two partial attentions; the log-sum-exps are [queries, heads]."""
     refuse_unless(v_a.shape == v_b.shape, "the two outputs must have one shape")
@@ -178,5 +178,6 @@ def merge_state_v2(
     total = torch.logaddexp(s_a, s_b)
     merged = v_a * (s_a - total).exp()[..., None] + v_b * (s_b - total).exp()[..., None]
     for output, value in zip(outputs, (merged, total), strict=False):
-        output.copy_(value)
+        if output is not None:
+            output.copy_(value)
     return merged.to(v_a.dtype), total

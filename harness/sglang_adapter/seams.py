@@ -65,6 +65,7 @@ def install_stand_ins(architecture: Architecture) -> None:
         merge_state_v2=flash3.merge_state_v2,
         concat_mla_k=trtllm_mla.concat_mla_k,
     )
+    _set(f"{_ATTENTION}.merge_state", _is_cuda=True, merge_state_v2=flash3.merge_state_v2)
     for module in _ASKS_FOR_HARDWARE:
         pretend_hardware(module, architecture)
     platform = getattr(releases.module("sglang.srt.platforms"), "current_platform", None)
