@@ -443,6 +443,16 @@ issues:
       - {oracle: visibility, message: 'on a window layer (read its new token|has wrong keys)'}
     case: {mode: extend, requests: [{prefix: 0, extend: 3}], window: 1}
 
+  - id: flashinfer-bidirectional-window
+    title: On a bidirectional layer, flashinfer's window limits only the keys behind a query.
+    since: 1.0.1
+    backends: [flashinfer]
+    modes: [extend]
+    where: window>0,bidirectional=1
+    signatures:
+      - {oracle: visibility, message: 'new token 0 on a window layer (read its new token|has wrong keys)'}
+    case: {mode: extend, requests: [{prefix: 0, extend: 3}], window: 1, bidirectional: true}
+
   - id: flashinfer-full-layer-prefix
     title: In a model with window layers, a full layer's prefix pass also reads the unwritten slots.
     fixed_in: 1.0.1

@@ -26,6 +26,7 @@ _METHODS = {
 
 class ExpandedMLA(DeepseekMHAForwardMixin, Fake):  # type: ignore[misc]
     q_lora_rank = rotary_emb = None
+    dcp_size = 1
     use_dsa = flashinfer_mla_disable_ragged = False
     kv_lora_rank, qk_rope_head_dim = MLA_VALUE_DIM, MLA_HEAD_DIM - MLA_VALUE_DIM
     qk_nope_head_dim = v_head_dim = EXPANDED_DIM

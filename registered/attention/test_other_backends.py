@@ -6,10 +6,10 @@ import pytest
 
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 
-register_cpu_ci(est_time=10, suite="base-a-test-cpu")
-register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-small")
-register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-large")
-register_cuda_ci(est_time=10, stage="nightly", runner_config="4-gpu-b200")
+register_cpu_ci(est_time=40, suite="base-a-test-cpu")
+register_cuda_ci(est_time=40, stage="nightly", runner_config="1-gpu-small")
+register_cuda_ci(est_time=40, stage="nightly", runner_config="1-gpu-large")
+register_cuda_ci(est_time=40, stage="nightly", runner_config="4-gpu-b200")
 
 SMALL = "seq_len<70,batch_size<3,topk<4,steps<4"
 

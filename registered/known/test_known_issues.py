@@ -11,10 +11,10 @@ from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 from specdiff.harness.patching.sources import patched_sources
 from specdiff.harness.sglang_source import DEFAULT_RELEASE
 
-register_cpu_ci(est_time=10, suite="base-a-test-cpu")
-register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-small")
-register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-large")
-register_cuda_ci(est_time=10, stage="nightly", runner_config="4-gpu-b200")
+register_cpu_ci(est_time=33, suite="base-a-test-cpu")
+register_cuda_ci(est_time=33, stage="nightly", runner_config="1-gpu-small")
+register_cuda_ci(est_time=33, stage="nightly", runner_config="1-gpu-large")
+register_cuda_ci(est_time=33, stage="nightly", runner_config="4-gpu-b200")
 
 ISSUES = pytest.mark.parametrize("issue", load_known_issues(), ids=lambda issue: issue.id)
 

@@ -9,8 +9,8 @@ import pytest
 from specdiff.cases import Case, Mode, Request
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 
-register_cpu_ci(est_time=10, suite="base-a-test-cpu")
-register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-large")
+register_cpu_ci(est_time=34, suite="base-a-test-cpu")
+register_cuda_ci(est_time=34, stage="nightly", runner_config="1-gpu-large")
 
 pytestmark = pytest.mark.xdist_group("faults")
 

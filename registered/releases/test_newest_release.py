@@ -8,7 +8,7 @@ from specdiff.ci.register import register_cpu_ci, run_file
 from specdiff.harness.search import Campaign
 from specdiff.harness.settings import Search
 
-register_cpu_ci(est_time=10, suite="base-a-test-cpu")
+register_cpu_ci(est_time=31, suite="base-a-test-cpu")
 
 NEWEST = "1.0.1"
 

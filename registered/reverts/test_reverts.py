@@ -9,9 +9,9 @@ from specdiff.cases.patches import load_revert, revert_names
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 from specdiff.harness.revert_check import check_revert
 
-register_cpu_ci(est_time=10, suite="base-a-test-cpu")
-register_cuda_ci(est_time=10, stage="nightly", runner_config="1-gpu-large")
-register_cuda_ci(est_time=10, stage="nightly", runner_config="4-gpu-b200")
+register_cpu_ci(est_time=63, suite="base-a-test-cpu")
+register_cuda_ci(est_time=63, stage="nightly", runner_config="1-gpu-large")
+register_cuda_ci(est_time=63, stage="nightly", runner_config="4-gpu-b200")
 
 
 @pytest.mark.parametrize("name", revert_names())
