@@ -146,6 +146,7 @@ jobs:
           RESULT: ${{ needs.run.result }}
         run: |
           mkdir -p replies
+          # shellcheck disable=SC2016 # $0 is awk's. Every class repeats a bad name's line.
           {
             find replies -name reply.md -print0 | sort -z |
               xargs -0r awk 'FNR == 1 {print ""} !(/^⛔/ && seen[$0]++)'
