@@ -81,8 +81,10 @@ def report_launches(launches: list[Logged]) -> None:
 
 def _metadata(launch: Launch) -> tuple[int, ...]:
     """Layers share their metadata, so most launches repeat another's and need no new check."""
-    addresses = (tensor.data_ptr() for tensor in (launch.table, launch.lengths, launch.starts))
-    return *addresses, *launch.table.shape, launch.max_queries, len(launch.v)
+    # Not `starts`, which makes a new tensor for a launch that has no offsets.
+    given = (launch.table, launch.lengths, launch.query_starts)
+    addresses = (tensor.data_ptr() for tensor in given if tensor is not None)
+    return *addresses, *launch.table.shape, launch.max_queries, len(launch.q), len(launch.v)
 
 
 def check_launches(launches: list[Logged]) -> None:
