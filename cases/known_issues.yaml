@@ -212,7 +212,7 @@ issues:
     fix_needs: [fa4-small-key-tile]
     backends: [fa4, flash_attn]
     modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
-            draft_extend_v2, draft_extend]
+            draft_extend_v2]
     where: head_dim<=64,v_head_dim=256
     signatures:
       - {oracle: exception, message: NVVM backend compilation failed}
