@@ -28,9 +28,10 @@ from specdiff.harness.settings import Search, Target
 from specdiff.harness.sglang_source import find_sglang
 from specdiff.harness.workers.messages import Job, Outcome, Setup
 from specdiff.harness.workers.pool import Pool
-from specdiff.reference.modes import Mode
 from specdiff.reports.records import Result, Run
 from specdiff.reports.replay import replay_command
+
+_STORED = frozenset(Outcome.__struct_fields__).intersection(Result.__struct_fields__)
 
 
 class Engine:
@@ -128,14 +129,11 @@ class Engine:
         return self._result(job, verdict="unsupported", message=reason) if reason else None
 
     def judge(self, job: Job, outcome: Outcome) -> Result:
-        stored = set(Outcome.__struct_fields__).intersection(Result.__struct_fields__)
-        result = self._result(job, **{name: getattr(outcome, name) for name in stored})
-        backend = find_backend(job.backend)
-        in_history = backend.phases if job.case.mode == Mode.LOOP else None
-        serving = [part.name for part in in_history or [backend.serving(job.case)]]
+        result = self._result(job, **{name: getattr(outcome, name) for name in _STORED})
+        involved = find_backend(job.backend).involved_in(job.case)
         failure = (job.case, outcome.oracle or "", outcome.message)
         for issue in self.known_issues if result.failed else ():
-            if any(issue.explains(name, *failure) for name in serving):
+            if any(issue.explains(part.name, *failure) for part in involved):
                 verdict = result.verdict if self.target.no_known else "known"
                 return msgspec.structs.replace(result, verdict=verdict, known_issue=issue.id)
         return result

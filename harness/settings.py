@@ -120,6 +120,10 @@ def split_names(values: Iterable[str] | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, names)))
 
 
+def parse_where(values: Iterable[str] | None) -> str:
+    return str(Where.parse(",".join(values or ())))
+
+
 def parse_modes(values: Iterable[str] | None) -> tuple[Mode, ...]:
     names = [name.lower() for name in split_names(values)]
     for name in names:

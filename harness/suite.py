@@ -8,14 +8,13 @@ import msgspec
 import pytest
 
 from specdiff.cases.case import Case
-from specdiff.cases.where import Where
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
 from specdiff.harness.engine import Engine
 from specdiff.harness.narrate import describe_finding, describe_result
 from specdiff.harness.pytest_selection import require_real_kernels
 from specdiff.harness.search import Campaign, ImpossibleSearch
 from specdiff.harness.session import default_out
-from specdiff.harness.settings import Search, Target, parse_modes, split_names
+from specdiff.harness.settings import Search, Target, parse_modes, parse_where, split_names
 from specdiff.harness.shrink import findings
 from specdiff.reports.records import Result
 from specdiff.reports.store import RunFolder
@@ -28,7 +27,7 @@ class Suite:
         self._search = Search(
             backends=split_names(options["backend"]),
             modes=parse_modes(options["mode"]),
-            where=str(Where.parse(",".join(options["where"] or ()))),
+            where=parse_where(options["where"]),
             seed=options["seed"] or 0,
             cases=options["cases"],
             seconds=options["seconds"],

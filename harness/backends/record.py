@@ -61,6 +61,10 @@ class Backend:
             return self
         return self.phases[case.judged_mode in (Mode.DECODE, Mode.DRAFT_DECODE)]
 
+    def involved_in(self, case: Case) -> "tuple[Backend, ...]":
+        """A history runs both of a hybrid's backends."""
+        return self.phases if self.phases and case.mode == Mode.LOOP else (self.serving(case),)
+
     def refusal(self, case: Case, architecture: Architecture) -> str | None:
         if case.mode in self.absent_modes:
             return f"this SGLang has no {case.mode} mode that specdiff can drive"

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from specdiff.cases.where import Where
 from specdiff.harness.benchmark import benchmark as run_benchmark
 from specdiff.harness.commands.options import (
     Device,
@@ -22,7 +21,13 @@ from specdiff.harness.commands.options import (
 from specdiff.harness.engine import Engine
 from specdiff.harness.exits import Exit
 from specdiff.harness.session import announce
-from specdiff.harness.settings import Search, parse_modes, require_positive, split_names
+from specdiff.harness.settings import (
+    Search,
+    parse_modes,
+    parse_where,
+    require_positive,
+    split_names,
+)
 from specdiff.reports.replay import DEFAULT_TIMEOUT
 
 
@@ -62,7 +67,7 @@ def mutate(
     search = Search(
         backends=split_names(backend) or ("fa3",),
         modes=parse_modes(mode),
-        where=str(Where.parse(",".join(where or ()))),
+        where=parse_where(where),
         seed=seed,
         cases=cases,
     )

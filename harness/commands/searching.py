@@ -9,7 +9,6 @@ import typer
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import convert, load_case
 from specdiff.cases.server_args import read_deployment
-from specdiff.cases.where import Where
 from specdiff.harness.commands.options import (
     Backends,
     CaseFile,
@@ -40,6 +39,7 @@ from specdiff.harness.settings import (
     Search,
     Target,
     parse_modes,
+    parse_where,
     split_names,
 )
 from specdiff.reports.replay import DEFAULT_TIMEOUT
@@ -82,7 +82,7 @@ def run(
     search = Search(
         backends=split_names(backend),
         modes=parse_modes(mode),
-        where=str(Where.parse(",".join(where or ()))),
+        where=parse_where(where),
         seed=seed,
         cases=cases,
         seconds=seconds,

@@ -33,9 +33,8 @@ def _gather(cache: Tensor, pages: Tensor, offsets: Tensor) -> Tensor:
 
 
 def _rows_of(tensor: Tensor, *indices: Tensor) -> Tensor:
-    bits = (
-        tensor.view(torch.uint8) if tensor.element_size() == 1 else tensor
-    )  # FP8 has no indexing.
+    # FP8 has no indexing.
+    bits = tensor.view(torch.uint8) if tensor.element_size() == 1 else tensor
     return bits[indices].view(tensor.dtype)
 
 

@@ -25,7 +25,8 @@ class Baseline:
         self._engine, self._files = engine, files
         self._arcs: dict[Path, set[tuple[int, int]]] = defaultdict(set)
         self._passing: dict[tuple[Path, int], set[Job]] = defaultdict(set)
-        self._order = {job: at for at, job in enumerate(Campaign(engine, search).jobs())}
+        jobs = Campaign(engine, search).jobs()
+        self._order = {job: (_is_large(job), at) for at, job in enumerate(jobs)}
         self.unexplained: list[Result] = []
 
     @property
@@ -51,7 +52,7 @@ class Baseline:
     def cases_for(self, file: Path, mutant: Mutant) -> list[Job]:
         lines = range(mutant.node.lineno, (mutant.node.end_lineno or 0) + 1)
         jobs = set().union(*(self._passing[file, line] for line in lines))
-        return sorted(jobs, key=lambda job: (_is_large(job), self._order[job]))
+        return sorted(jobs, key=self._order.__getitem__)
 
     def try_mutant(self, file: Path, source: str, mutant: Mutant, tries: int | None) -> MutantCheck:
         engine, jobs = self._engine, self.cases_for(file, mutant)

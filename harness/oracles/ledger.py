@@ -27,8 +27,9 @@ class LedgerOracle:
         # First, since a row that spills damages the next request's.
         for request, holding in memory.holdings.items():
             _check_fits(request, holding)
+        cached = set(memory.cached)
         for request, holding in memory.holdings.items():
-            _check_cached(request, holding, set(memory.cached))
+            _check_cached(request, holding, cached)
             claims[f"request {request}"] = self._owned(holding)
         if found := misowned(memory.slots, claims):
             slot, owners = found

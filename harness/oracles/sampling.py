@@ -25,9 +25,8 @@ def check_sampling(trials: Trials, emitted: list[list[int]]) -> None:
         right = _sample(trials, trial, trial.coins)
         if tokens != right and not any(tokens == _sample(trials, trial, c) for c in _nudged(trial)):
             raise Violation("tokens", "wrong sample", f"{coins}, it gave {tokens}, not {right}")
-    if (
-        impossible
-    ):  # Last, since a boundary coin provokes it in every case and it would hide the rest.
+    # Last, since a boundary coin provokes it in every case and it would hide the rest.
+    if impossible:
         raise Violation("tokens", "impossible token", impossible)
 
 
