@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from specdiff.harness.transfers import to_device
+
 # bfloat16 keeps 8 bits and a kernel may round several times: counts stay exact up to here.
 MARKS_PER_CHANNEL = 32
 # Half a key in the fullest channel; proportionally less in the others.
@@ -39,16 +41,17 @@ class CountCode:
     def cells(self, device: torch.device) -> Tensor:
         """[codings, tokens]: where each token is marked, as `layer * channels + channel`."""
         # Shuffled, or two whole pages of tokens could fill the same channels equally.
-        token = torch.randperm(self.tokens, generator=torch.Generator().manual_seed(0)).to(device)
+        token = torch.randperm(self.tokens, generator=torch.Generator().manual_seed(0))
         lap = token // self.channels
-        coding = torch.arange(self.codings, device=device)[:, None]
+        coding = torch.arange(self.codings)[:, None]
         layer = coding * self.passes + lap // MARKS_PER_CHANNEL
-        return layer * self.channels + (token + coding * lap) % self.channels
+        return to_device(layer * self.channels + (token + coding * lap) % self.channels, device)
 
     def marks(self, dtype: torch.dtype, device: torch.device) -> Tensor:
         """[layers, tokens, channels]."""
-        cells = self.cells(device)
+        cells = self.cells(torch.device("cpu"))
+        rows = cells // self.channels * self.tokens + torch.arange(self.tokens)
+        marked = to_device((rows * self.channels + cells % self.channels).flatten(), device)
         marks = torch.zeros(self.layers, self.tokens, self.channels, dtype=dtype, device=device)
-        token = torch.arange(self.tokens, device=device)
-        marks[cells // self.channels, token, cells % self.channels] = 1
+        marks.view(-1).index_fill_(0, marked, 1)
         return marks

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from specdiff.cases.case import Batch, Case, Request
+from specdiff.harness.transfers import to_device
 from specdiff.harness.workload import Workload
 
 # Page 0 takes the writes of padding, as in a server. Page 1 belongs to nobody: entries that an
@@ -68,7 +69,12 @@ def slots_of(pages: Tensor, page_size: int) -> Tensor:
 
 def slots_by_token(workload: Workload, placed: PlacedBatch) -> Tensor:
     """[tokens]: each token's slot, with a request's new tokens following its prefix."""
-    slots = torch.empty(workload.total_tokens, dtype=torch.long)
-    for index, sequence in enumerate(workload.sequences):
-        slots[sequence.keys.cpu()] = placed.table[placed.rows[index], : sequence.tokens.keys].long()
-    return slots.to(workload.device)
+    sequences = workload.sequences
+    by_key = [
+        placed.table[row, : s.tokens.keys] for row, s in zip(placed.rows, sequences, strict=True)
+    ]
+    slots = torch.empty(workload.total_tokens, dtype=torch.long, device=workload.device)
+    slots[torch.cat([s.keys for s in sequences])] = to_device(
+        torch.cat(by_key).long(), workload.device
+    )
+    return slots

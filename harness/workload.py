@@ -12,6 +12,7 @@ from torch import Tensor
 
 from specdiff.cases.case import PREFILL_MODES, Case
 from specdiff.harness.coding import CountCode
+from specdiff.harness.transfers import to_device
 from specdiff.reference.attention import Scoring
 from specdiff.reference.masks import Reach
 from specdiff.reference.modes import Mode
@@ -116,15 +117,15 @@ class Workload:
             )
             tokens = tokens_of(case.mode, request.prefix, new, tree=request.tree, topk=case.topk)
             queries = slice(next_new, next_new + new)
-            sequences.append(Sequence(tokens, keys.to(self.device), queries))
+            sequences.append(Sequence(tokens, to_device(keys, self.device), queries))
             next_new, next_cached = next_new + new, next_cached + own
         return sequences
 
     def _normal(self, tokens: int, heads: int, dim: int, gain: float = 1.0) -> Tensor:
         # Drawn on the CPU, so both lanes get the same numbers. With an FP8 cache they are FP8
         # numbers, so that storing them loses nothing.
-        values = torch.randn(tokens, heads, dim, generator=self._random).to(self.device) * gain
-        return values.to(self.kv_dtype).to(self.dtype)
+        values = torch.randn(tokens, heads, dim, generator=self._random)
+        return (to_device(values, self.device) * gain).to(self.kv_dtype).to(self.dtype)
 
     def _add_kind(self, reach: Reach) -> None:
         case, first = self.case, len(self.layers)
@@ -160,4 +161,4 @@ class Workload:
         keys = min(keys, reach.window or reach.chunk or keys)
         level = max(math.log(keys) + 1, 0.8 * self.case.softcap)
         logits = level + torch.rand(self.case.q_heads, generator=self._random) - 0.5
-        return logits.bfloat16().float().to(self.device)
+        return to_device(logits.bfloat16().float(), self.device)

@@ -23,11 +23,11 @@ class Reach:
 
 def visible(tokens: Tokens, reach: Reach, queries: slice, device: torch.device) -> Tensor:
     """[queries, keys], for a slice of the new tokens."""
-    key = tokens.positions.to(device)[None, :]
+    key = tokens.positions.to(device, non_blocking=True)[None, :]
     query = key[0, tokens.prefix :][queries, None]
     seen = key <= query
     if tokens.ancestry is not None:
-        seen[:, tokens.prefix :] = tokens.ancestry[queries].to(device)
+        seen[:, tokens.prefix :] = tokens.ancestry[queries].to(device, non_blocking=True)
     if reach.bidirectional:
         seen.fill_(True)
     if reach.window:

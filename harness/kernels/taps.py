@@ -13,7 +13,7 @@ from specdiff.harness.faults import HarnessFault, describe
 from specdiff.harness.graphs import as_kernel
 from specdiff.harness.kernels.launch import TANH_ERROR, Launch
 from specdiff.harness.kernels.paged import paged_attention
-from specdiff.harness.oracles.bounds import check_launch
+from specdiff.harness.oracles.bounds import check_bounds
 
 # How far a kernel may be from its stand-in, in rounding steps of its largest output.
 AGREEMENT_STEPS = 4
@@ -89,8 +89,7 @@ def _metadata(launch: Launch) -> tuple[int, ...]:
 
 def check_launches(launches: list[Logged]) -> None:
     distinct = {_metadata(entry.launch): entry.launch for entry in launches}
-    for launch in distinct.values():
-        check_launch(launch)
+    check_bounds(*distinct.values())
 
 
 def tapped(kernel: Callable[..., Any], launch_of: Callable[..., Launch | None]) -> Any:
@@ -103,7 +102,7 @@ def tapped(kernel: Callable[..., Any], launch_of: Callable[..., Launch | None]) 
             return kernel(*args, **kwargs)
         repeated = any(_metadata(entry.launch) == _metadata(launch) for entry in _log[-2:])
         if not repeated and not torch.cuda.is_current_stream_capturing():
-            check_launch(launch)
+            check_bounds(launch)
         result = kernel(*args, **kwargs)
         output = result[0] if isinstance(result, tuple) else result
         _log.append(Logged(launch, output.flatten(0, -3)))
@@ -115,7 +114,7 @@ def tapped(kernel: Callable[..., Any], launch_of: Callable[..., Launch | None]) 
 @as_kernel
 def emulate(launch: Launch) -> tuple[Tensor, Tensor]:
     """What stand-ins run, once they have refused what their kernel refuses."""
-    check_launch(launch)
+    check_bounds(launch)
     try:
         return paged_attention(launch, compute=_judged)
     except (RuntimeError, IndexError) as error:

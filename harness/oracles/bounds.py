@@ -1,14 +1,21 @@
 """A kernel's lengths and page table stay inside the memory that they describe."""
 
 import torch
+from torch import Tensor
 
 from specdiff.harness.faults import Violation
 from specdiff.harness.kernels.launch import Launch
+from specdiff.harness.transfers import to_host
 
 
-def check_launch(launch: Launch) -> None:
+def check_bounds(*launches: Launch) -> None:
     """Names what a kernel would do silently. Malformed arguments are the kernel's to refuse."""
-    table, lengths, starts = (t.cpu() for t in (launch.table, launch.lengths, launch.starts))
+    copies = to_host([t for one in launches for t in (one.table, one.lengths, one.starts)])
+    for index, launch in enumerate(launches):
+        _check(launch, *copies[3 * index : 3 * index + 3])
+
+
+def _check(launch: Launch, table: Tensor, lengths: Tensor, starts: Tensor) -> None:
     if table.dim() != 2 or not len(table) == len(lengths) == len(starts) - 1 or not len(table):
         return
 

@@ -18,7 +18,7 @@ def check_writes(workload: Workload, observation: Observation) -> None:
         for name, buffer, stored, poison in cache.contents(workload, layer):
             wrong = _differs(buffer, torch.full_like(buffer[:1], int(poison)))
             wrong[: workload.case.page_size] = False
-            wrong[cache.scratch] = False
+            wrong.index_fill_(0, cache.scratch, False)
             # Nothing reads an encoder's keys later, so it need not store them.
             optional = workload.case.bidirectional and workload.case.mode == Mode.EXTEND
             if not (optional and not wrong[cache.slots].any()):

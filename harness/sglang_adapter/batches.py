@@ -19,6 +19,7 @@ from specdiff.harness.faults import Violation
 from specdiff.harness.placement import PlacedBatch
 from specdiff.harness.sglang_adapter import legacy, releases
 from specdiff.harness.sglang_adapter.runner import VOCAB_SIZE, Runner, copies_prefix_tails
+from specdiff.harness.transfers import to_device
 from specdiff.reference.modes import Mode
 from specdiff.reference.tokens import tokens_of
 
@@ -138,7 +139,7 @@ class Batches:
     def _new_slots(self, placed: PlacedBatch) -> Tensor:
         counts = map(self._case.new_tokens, placed.requests)
         slots = [placed.following_slots(index, count) for index, count in enumerate(counts)]
-        return torch.cat(slots).to(self._runner.device)
+        return to_device(torch.cat(slots), self._runner.device)
 
     def _schedule(self, mode: Any, rows: list[int], lengths: list[int], host_lens: bool) -> Any:
         runner = self._runner
@@ -150,8 +151,8 @@ class Batches:
             spec_algorithm=runner.spec_algorithm,
             req_to_token_pool=runner.req_to_token_pool,
             token_to_kv_pool_allocator=runner.token_to_kv_pool_allocator,
-            req_pool_indices=torch.tensor(rows, dtype=torch.int64, device=runner.device),
-            seq_lens=torch.tensor(lengths, dtype=torch.int64, device=runner.device),
+            req_pool_indices=to_device(torch.tensor(rows, dtype=torch.int64), runner.device),
+            seq_lens=to_device(torch.tensor(lengths, dtype=torch.int64), runner.device),
             seq_lens_cpu=torch.tensor(lengths, dtype=torch.int64) if host_lens else None,
             seq_lens_sum=sum(lengths) if host_lens else None,
         )
@@ -235,5 +236,5 @@ class Batches:
         if len(bits) > len(mask):
             message = f"the tree mask has {len(bits)} entries, but its buffer holds {len(mask)}"
             raise Violation("bounds", "tree mask buffer", message)
-        mask[: len(bits)] = bits.to(device)
-        return {"custom_mask": mask, "positions": torch.cat(positions).to(device)}
+        mask[: len(bits)] = to_device(bits, device)
+        return {"custom_mask": mask, "positions": to_device(torch.cat(positions), device)}

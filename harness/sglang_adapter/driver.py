@@ -22,6 +22,7 @@ from specdiff.harness.sglang_adapter.model import Model
 from specdiff.harness.sglang_adapter.replay import GraphRunner, Outputs, request_width
 from specdiff.harness.sglang_adapter.runner import Runner, copies_prefix_tails
 from specdiff.harness.sglang_adapter.settings import server_args_for
+from specdiff.harness.transfers import differs, raised, to_device
 from specdiff.harness.workload import Workload
 from specdiff.reference.modes import Mode
 
@@ -88,14 +89,14 @@ class _Server:
 
         inputs = self._inputs(batch)
         before = {name: tensor.clone() for name, tensor in inputs.items()}
-        before["req_to_token"] = placed.table.to(workload.device)
+        before["req_to_token"] = to_device(placed.table, workload.device)
         with under_test():
             outputs = self._forward(batch)
         self._guards.check()
-        changed = {name for name, tensor in inputs.items() if not torch.equal(tensor, before[name])}
-        changed.update(self._graphs.changed_inputs if self._graphs else ())
+        changed = [(name, differs(tensor, before[name])) for name, tensor in inputs.items()]
+        changed += self._graphs.changed_inputs if self._graphs else []
         return Observation(
-            self._model.by_token(outputs), self._caches(slots, scratch), sorted(changed)
+            self._model.by_token(outputs), self._caches(slots, scratch), raised(changed)
         )
 
     def _create_backend(self, backend: Backend) -> Any:
@@ -133,7 +134,7 @@ class _Server:
         return slots
 
     def _admit(self, placed: PlacedBatch) -> PlacedBatch:
-        self._runner.req_to_token_pool.req_to_token.copy_(placed.table)
+        self._runner.req_to_token_pool.req_to_token.copy_(placed.table, non_blocking=True)
         return placed
 
     def _forward(self, batch: Any) -> Outputs:
@@ -169,18 +170,20 @@ class _Server:
         Any layout will do in which each branch and step has a slot of its own, from its request's
         reserve.
         """
-        case, scratch = self._case, [slots[:0]]
-        for index, mine in enumerate(chosen.view(-1, case.topk, case.steps)):
+        case, by_request = self._case, chosen.cpu().view(-1, self._case.topk, self._case.steps)
+        scratch = [by_request.new_empty(0)]
+        for index, mine in enumerate(by_request):
             request = case.requests[index]
-            reserve = placed.following_slots(index, self._reserve(request)).to(mine.device)
+            reserve = placed.following_slots(index, self._reserve(request))
             if not torch.isin(mine, reserve).all() or mine.unique().numel() != mine.numel():
                 message = f"request {index} got draft slots that are repeated or not its own"
                 raise Violation("writes", "draft slots", f"{message}: {mine.tolist()}")
-            slots[self._workload.sequences[index].queries] = mine[:, :-1].T.flatten()
             if copies_prefix_tails(case):
-                tail = torch.arange(-(request.prefix % case.page_size), 0, device=mine.device)
+                tail = torch.arange(-(request.prefix % case.page_size), 0)
                 scratch.append((mine[1:, :1] + tail).flatten())
-        return torch.cat(scratch)
+        by_step = by_request[..., :-1].mT.flatten()
+        slots[: self._workload.new_tokens] = to_device(by_step, slots.device)
+        return to_device(torch.cat(scratch).long(), slots.device)
 
     def _caches(self, slots: Tensor, scratch: Tensor) -> list[Cache]:
         pool, caches = self._runner.token_to_kv_pool, []

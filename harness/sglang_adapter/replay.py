@@ -26,6 +26,7 @@ from specdiff.harness.sglang_adapter import legacy, releases
 from specdiff.harness.sglang_adapter.batches import draft_extend_input, verify_input
 from specdiff.harness.sglang_adapter.model import Model
 from specdiff.harness.sglang_adapter.runner import Runner
+from specdiff.harness.transfers import differs
 from specdiff.reference.modes import Mode
 
 Outputs = list[list[Tensor]]
@@ -45,7 +46,7 @@ class GraphRunner:
         self._case, self._runner, self._attention, self._model = case, runner, attention, model
         self._drafting = case.mode == Mode.DRAFT_DECODE
         self._mode = ForwardMode.DECODE if self._drafting else ForwardMode[case.judged_mode.name]
-        self.changed_inputs: list[str] = []
+        self.changed_inputs: list[tuple[str, Tensor]] = []
         self._width = request_width(case)
         self._slots_per_request = self._width * (case.steps if self._drafting else 1)
         largest = case.max_batch_size
@@ -74,9 +75,7 @@ class GraphRunner:
         check_launches(launches)  # Some metadata is only built inside the graph.
         report_launches(launches)
         self.changed_inputs += [
-            name
-            for name, old in loaded.items()
-            if not torch.equal(old, getattr(self._buffers, name))
+            (name, differs(old, getattr(self._buffers, name))) for name, old in loaded.items()
         ]
         return graph.outputs
 

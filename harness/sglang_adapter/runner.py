@@ -14,6 +14,7 @@ from specdiff.cases.case import DRAFT_MODES, Case
 from specdiff.harness.faults import Fake
 from specdiff.harness.placement import RESERVED_PAGES, Placement, slots_of
 from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.transfers import to_device
 from specdiff.harness.workload import EXPANDED_DIM, Layer, Workload
 from specdiff.reference.modes import Mode
 
@@ -156,8 +157,8 @@ def _attention_layer(workload: Workload, layer: Layer, index: int) -> Any:
     )
     if workload.k_scale != 1:  # As a checkpoint with KV scales leaves them.
         attention.k_scale_float, attention.v_scale_float = workload.k_scale, workload.v_scale
-        attention.k_scale = torch.tensor(workload.k_scale, device=workload.device)
-        attention.v_scale = torch.tensor(workload.v_scale, device=workload.device)
+        attention.k_scale = torch.full((), workload.k_scale, device=workload.device)
+        attention.v_scale = torch.full((), workload.v_scale, device=workload.device)
     return attention
 
 
@@ -197,7 +198,7 @@ def _kv_pool(workload: Workload, placement: Placement, windowed: list[bool]) -> 
     # The allocator maps page to page, and ends the map with -1 so that slot -1 stays -1.
     pages = torch.cat([torch.arange(RESERVED_PAGES), placement.shuffled_pages()])
     mapping = torch.cat([slots_of(pages, case.page_size), torch.tensor([-1])])
-    pool.register_mapping(mapping.to(workload.device))
+    pool.register_mapping(to_device(mapping, workload.device))
     return pool
 
 

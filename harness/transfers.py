@@ -1,0 +1,34 @@
+"""Moves tensors between host and GPU with few waits.
+
+Workers that share a GPU take turns on it, so each wait costs a whole round of turns.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+
+def to_device(tensor: Tensor, device: torch.device | str) -> Tensor:
+    """For a host tensor. The driver has copied it by the time this returns, without a wait."""
+    return tensor.to(device, non_blocking=True)
+
+
+def to_host(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """One wait for all of them."""
+    copies = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
+    if any(tensor.is_cuda for tensor in tensors):
+        torch.cuda.current_stream().synchronize()
+    return copies
+
+
+def differs(one: Tensor, other: Tensor) -> Tensor:
+    """A flag that stays on the tensors' device until `raised` reads it."""
+    return (one != other).any() if one.shape == other.shape else torch.tensor(True)
+
+
+def raised(flags: Iterable[tuple[str, Tensor]]) -> list[str]:
+    """The names of the flags that are set, sorted."""
+    named = list(flags)
+    values = to_host([flag for _, flag in named])
+    return sorted({name for (name, _), value in zip(named, values, strict=True) if value})
