@@ -79,16 +79,25 @@ class Suite:
         return self._stored([self.select(backend, case.mode).check(backend, case)])[0]
 
     def search(
-        self, backend: str, mode: str, *, where: str = "", if_emulated: str = "", cases: int = 20
+        self,
+        backend: str,
+        mode: str,
+        *,
+        where: str = "",
+        if_emulated: str = "",
+        few_kernels: bool = False,
+        cases: int = 20,
     ) -> list[Result]:
         """Fails the test with shrunk cases if any case fails; skips it if none can run.
 
-        `if_emulated` keeps slow cases from a CPU, unless pytest's options set a budget or --where.
+        `if_emulated` keeps slow cases from a CPU, and `few_kernels` slow compiles from a GPU.
+        Neither holds if pytest's options set a budget or --where.
         """
         __tracebackhide__ = True
         engine, given = self.select(backend, mode), self._search
-        if not (engine.lane.real or given.cases or given.seconds or given.where):
-            where += f",{if_emulated}"
+        if not (given.cases or given.seconds or given.where):
+            if_real = engine.backend(backend).few_kernels if few_kernels else ""
+            where += f",{if_real if engine.lane.real else if_emulated}"
         search = msgspec.structs.replace(
             given,
             backends=(backend,),

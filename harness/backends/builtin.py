@@ -7,6 +7,7 @@ from specdiff.reference.modes import Mode
 
 HOPPER, BLACKWELL, SM120 = Architecture.HOPPER, Architecture.BLACKWELL, Architecture.SM120
 _AFTER_PREFILL = tuple(mode for mode in Mode if mode not in PREFILL_MODES)
+_ONE_SHAPE = "dtype=bfloat16,kv_dtype=auto,q_heads=8,kv_heads=2,head_dim=128,v_head_dim=128"
 
 _NO_DLLM = Refusal(
     "it has no branch for diffusion models, which SGLang moves to flashinfer"
@@ -54,6 +55,7 @@ FA4 = Backend(
     source="srt/layers/attention/flashattention_backend.py",
     needs=("sgl_kernel", "cutlass", "quack"),
     cases_per_deployment=8,
+    few_kernels=f"{_ONE_SHAPE},sinks=0,softcap=0",
     refusals=(
         Refusal("FA4 has no paged kernel for SM120 (_flash_attn_fwd)", architectures=(SM120,)),
         _NO_DLLM,
@@ -100,6 +102,7 @@ TRTLLM_MHA = Backend(
     source="srt/layers/attention/trtllm_mha_backend.py",
     needs=("sgl_kernel", "flashinfer"),
     cases_per_deployment=16,
+    few_kernels=f"{_ONE_SHAPE},page_size=32,steps<=3",
     sink_dtype="float32",
     refusals=(
         _NO_DLLM,

@@ -54,6 +54,8 @@ class Backend:
     phases: "tuple[Backend, Backend] | None" = None
     # The file within the `sglang` package that `specdiff mutate` changes.
     source: str = ""
+    # Conditions under which it compiles only a handful of kernels, for suites that must be quick.
+    few_kernels: str = ""
 
     def serving(self, case: Case) -> "Backend":
         """The backend whose kernels answer the case. A hybrid verifies with its prefill backend."""

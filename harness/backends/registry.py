@@ -40,6 +40,7 @@ def find_backend(name: str) -> Backend:
         needs=(*prefill.needs, *decode.needs),
         cases_per_deployment=max(prefill.cases_per_deployment, decode.cases_per_deployment),
         phases=(prefill, decode),
+        few_kernels=f"{prefill.few_kernels},{decode.few_kernels}",
     )
 
 

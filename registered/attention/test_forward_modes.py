@@ -11,7 +11,7 @@ register_cuda_ci(est_time=29, stage="base-b", runner_config="1-gpu-small")
 register_cuda_ci(est_time=29, stage="base-b", runner_config="1-gpu-large")
 register_cuda_ci(est_time=29, stage="base-b", runner_config="4-gpu-b200")
 
-SHORT = "seq_len<300"
+QUICK = {"if_emulated": "seq_len<300", "few_kernels": True}
 
 
 class TestForwardModes:
@@ -20,10 +20,10 @@ class TestForwardModes:
         "mode", ["extend", "decode", "mixed", "split_prefill", "idle", "prebuilt"]
     )
     def test_mode(self, specdiff, backend, mode):
-        specdiff.search(backend, mode, if_emulated=SHORT, cases=12)
+        specdiff.search(backend, mode, cases=12, **QUICK)
 
     def test_hybrid(self, specdiff):
-        specdiff.search("fa3+trtllm_mha", "decode", if_emulated=SHORT, cases=6)
+        specdiff.search("fa3+trtllm_mha", "decode", cases=6, **QUICK)
 
 
 if __name__ == "__main__":

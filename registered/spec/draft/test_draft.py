@@ -11,7 +11,7 @@ register_cuda_ci(est_time=24, stage="base-b", runner_config="1-gpu-small")
 register_cuda_ci(est_time=24, stage="base-b", runner_config="1-gpu-large")
 register_cuda_ci(est_time=24, stage="base-b", runner_config="4-gpu-b200")
 
-SHORT = "seq_len<300"
+QUICK = {"if_emulated": "seq_len<300", "few_kernels": True}
 
 pytestmark = pytest.mark.parametrize("execution", ["eager", "graph"])
 
@@ -20,23 +20,19 @@ class TestDraft:
     @pytest.mark.parametrize("backend", ["fa3", "fa4", "trtllm_mha"])
     def test_chain_decode(self, specdiff, backend, execution):
         specdiff.search(
-            backend,
-            "draft_decode",
-            where=f"topk=1,execution={execution}",
-            if_emulated=SHORT,
-            cases=8,
+            backend, "draft_decode", where=f"topk=1,execution={execution}", cases=8, **QUICK
         )
 
     @pytest.mark.parametrize("backend", ["fa3", "fa4"])
     @pytest.mark.parametrize("pages", ["page_size=1", "page_size>1"])
     def test_tree_decode(self, specdiff, backend, pages, execution):
         where = f"topk>1,{pages},execution={execution}"
-        specdiff.search(backend, "draft_decode", where=where, if_emulated=SHORT, cases=8)
+        specdiff.search(backend, "draft_decode", where=where, cases=8, **QUICK)
 
     @pytest.mark.parametrize("backend", ["fa3", "fa4", "trtllm_mha"])
     def test_extend(self, specdiff, backend, execution):
         specdiff.search(
-            backend, "draft_extend_v2", where=f"execution={execution}", if_emulated=SHORT, cases=8
+            backend, "draft_extend_v2", where=f"execution={execution}", cases=8, **QUICK
         )
 
 

@@ -11,7 +11,7 @@ register_cuda_ci(est_time=27, stage="base-b", runner_config="1-gpu-small")
 register_cuda_ci(est_time=27, stage="base-b", runner_config="1-gpu-large")
 register_cuda_ci(est_time=27, stage="base-b", runner_config="4-gpu-b200")
 
-SHORT = "seq_len<300"
+QUICK = {"if_emulated": "seq_len<300", "few_kernels": True}
 
 pytestmark = pytest.mark.parametrize("execution", ["eager", "graph"])
 
@@ -20,18 +20,14 @@ class TestVerify:
     @pytest.mark.parametrize("backend", ["fa3", "fa4", "trtllm_mha"])
     def test_chain(self, specdiff, backend, execution):
         specdiff.search(
-            backend,
-            "target_verify",
-            where=f"topk=1,execution={execution}",
-            if_emulated=SHORT,
-            cases=10,
+            backend, "target_verify", where=f"topk=1,execution={execution}", cases=10, **QUICK
         )
 
     @pytest.mark.parametrize("backend", ["fa3", "fa4"])
     @pytest.mark.parametrize("pages", ["page_size=1", "page_size>1"])
     def test_tree(self, specdiff, backend, pages, execution):
         where = f"topk>1,{pages},execution={execution}"
-        specdiff.search(backend, "target_verify", where=where, if_emulated=SHORT, cases=10)
+        specdiff.search(backend, "target_verify", where=where, cases=10, **QUICK)
 
 
 if __name__ == "__main__":
