@@ -12,6 +12,7 @@ from torch import Tensor
 
 from specdiff.cases.case import PREFILL_MODES, Case
 from specdiff.harness.coding import CountCode
+from specdiff.harness.groups import grouped
 from specdiff.harness.transfers import to_device
 from specdiff.reference.attention import Scoring
 from specdiff.reference.masks import Reach
@@ -69,6 +70,9 @@ class Workload:
         self.new_tokens = sum(map(case.new_tokens, case.requests))
         self.total_tokens = self.new_tokens + sum(r.prefix - r.shared for r in case.requests)
         self.sequences = self._number_tokens()
+        self.groups = grouped(
+            [s.tokens for s in self.sequences], [s.keys for s in self.sequences], case.q_heads
+        )
         self.code = CountCode(self.total_tokens, case.value_dim)
         self.layers: list[Layer] = []
         self.kinds: list[LayerKind] = []

@@ -1,6 +1,6 @@
 """Softmax attention, written for clarity."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -12,6 +12,9 @@ from specdiff.reference.tokens import Tokens
 # Queries are taken in blocks of about this many scores, so memory grows linearly with the keys.
 BLOCK_SCORES = 1 << 23
 
+# Some of the queries, and [queries, keys]: what they see.
+Mask = tuple[slice, Tensor]
+
 
 @dataclass(frozen=True)
 class Scoring:
@@ -22,24 +25,24 @@ class Scoring:
     sinks: Tensor | None = None
 
 
-def query_blocks(tokens: Tokens, heads: int = 1) -> Iterator[slice]:
+def masks_of(tokens: Tokens, reach: Reach, heads: int, device: torch.device) -> Iterator[Mask]:
     rows = max(1, BLOCK_SCORES // (tokens.keys * heads))
     for start in range(0, tokens.new, rows):
-        yield slice(start, start + rows)
+        queries = slice(start, start + rows)
+        yield queries, visible(tokens, reach, queries, device)
 
 
 def attention(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    tokens: Tokens,
-    reach: Reach,
+    masks: Iterable[Mask],
     scoring: Scoring,
     *,
     dtype: torch.dtype = torch.float64,
     weight_dtype: torch.dtype | None = None,
 ) -> Tensor:
-    """One request: q [new, heads, d], k and v [keys, kv_heads, d]; returns [new, heads, v's d].
+    """q is [new, heads, d], k and v [keys, kv_heads, d]; returns [new, heads, v's d].
 
     Every intermediate is rounded to `dtype`, and the unnormalised weights also to `weight_dtype`.
     float64 gives the answer; a working dtype gives plain torch's error in that dtype.
@@ -49,15 +52,15 @@ def attention(
     def rounded(x: Tensor, to: torch.dtype | None = dtype) -> Tensor:
         return x if to is None else x.to(to).to(carrier)
 
-    heads, kv_heads = q.shape[1], k.shape[1]
+    kv_heads = k.shape[1]
     grouped, k, v = rounded(q).unflatten(1, (kv_heads, -1)), rounded(k), rounded(v)
     blocks = []
-    for queries in query_blocks(tokens, heads):
+    for queries, seen in masks:
         scores = rounded(torch.einsum("qhgd,khd->hgqk", grouped[queries], k))
         scores = rounded(scores * scoring.scale)
         if scoring.softcap:
             scores = rounded(rounded(torch.tanh(scores / scoring.softcap)) * scoring.softcap)
-        scores = scores.masked_fill(~visible(tokens, reach, queries, q.device), -torch.inf)
+        scores = scores.where(seen, -torch.inf)
         top = scores.amax(-1, keepdim=True)
         weights = (scores - top).exp()
         divisor = weights.sum(-1, keepdim=True)

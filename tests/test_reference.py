@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specdiff.reference import attention as attention_module
-from specdiff.reference.attention import Scoring, attention
+from specdiff.reference.attention import Scoring, masks_of
 from specdiff.reference.masks import Reach, visible
 from specdiff.reference.modes import Mode
 from specdiff.reference.tokens import Tokens, tokens_of
@@ -20,6 +20,11 @@ def inputs(tokens):
     random = torch.Generator().manual_seed(0)
     shapes = [(tokens.new, 4, 8), (tokens.keys, 2, 8), (tokens.keys, 2, 6)]
     return [torch.randn(shape, generator=random, dtype=torch.float64) for shape in shapes]
+
+
+def attention(q, k, v, tokens, reach, scoring):
+    masks = masks_of(tokens, reach, q.shape[1], q.device)
+    return attention_module.attention(q, k, v, masks, scoring)
 
 
 def sdpa(q, k, v, **options):

@@ -7,8 +7,6 @@ from specdiff.harness.coding import TOLERANCE
 from specdiff.harness.observation import Observation
 from specdiff.harness.oracles.decoding import explain
 from specdiff.harness.workload import LayerKind, Workload
-from specdiff.reference.attention import query_blocks
-from specdiff.reference.masks import visible
 
 
 def check_visibility(workload: Workload, observation: Observation) -> None:
@@ -29,11 +27,10 @@ def _expected_counts(workload: Workload, kind: LayerKind, cells: Tensor) -> tupl
     """[queries, cells]: the marked keys that each query should see; and [queries], all its keys."""
     code = workload.code
     counts = torch.zeros(workload.new_tokens, code.layers * code.channels, device=workload.device)
-    for sequence in workload.sequences:
-        for block in query_blocks(sequence.tokens):
-            seen = visible(sequence.tokens, kind.reach, block, workload.device).float()
-            for coding in cells:
-                counts[sequence.queries][block].index_add_(1, coding[sequence.keys], seen)
+    for group in workload.groups:
+        for block, seen in group.masks(kind.reach):
+            for coding in cells[:, group.keys]:
+                counts[group.queries][block].index_add_(1, coding, seen.float())
     return counts, counts.sum(1) / code.codings
 
 

@@ -1,5 +1,6 @@
 """Runs a case's shape through SGLang's own `attention_unittest` kit, for the benchmark."""
 
+import gc
 import unittest
 
 import torch
@@ -30,6 +31,7 @@ _RUNNERS = {
 
 
 def run(backend: str, case: Case, device: str) -> None:
+    gc.unfreeze()  # As in its own tests. A frozen heap is specdiff's tuning, not the kit's.
     drafting = case.mode == Mode.DRAFT_DECODE
     shape = dense_attention.DenseAttentionCase(
         name="benchmark",
