@@ -575,6 +575,18 @@ issues:
       {mode: loop, requests: [{prefix: 1, limit: 3, stop: 2}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 16, pool: 32, seed: 1}
 
+  - id: sampler-accepts-impossible-draft
+    title: With a coin of exactly 0, the tree sampler accepts a draft token of probability 0.
+    upstream: https://github.com/sgl-project/sglang/pull/35771
+    kernels: real
+    fixed_in: 0.5.21
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [sampling]
+    where: rejection=0
+    signatures:
+      - {oracle: tokens, message: 'with coins \[(.*, )?0\.0, .* has a target probability of 0'}
+    case: {mode: sampling, requests: [{prefix: 1}], topk: 1, steps: 1, draft_tokens: 2, seed: 2}
+
   - id: triton-draft-extend-window
     title: A captured draft extend builds no window indices, so window layers see no prefix.
     fixed_in: 1.0.1

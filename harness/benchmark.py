@@ -41,6 +41,9 @@ def benchmark(engine: Engine, backend: str, seconds: float) -> Iterator[str]:
     total: Counter[str] = Counter()
     yield f"{'shape':<24}{'specdiff':>12}{'in SGLang':>11}{'its kit':>12}{'speed-up':>10}"
     with Engine(engine.target, [backend]) as for_the_kit:
+        # Both load at once, and neither while the other is being timed.
+        for pool in (engine.start(), for_the_kit.start()):
+            pool.wait_until_ready()
         for shape in shapes:
             name = f"{shape.mode} {shape.execution}"
             ours = _time(engine, backend, shape, "check", seconds)

@@ -12,7 +12,7 @@ from specdiff.harness.engine import Engine
 from specdiff.harness.machine import choose_lane
 from specdiff.harness.search import Campaign
 from specdiff.harness.settings import Search, Target
-from specdiff.reports.records import RevertCheck
+from specdiff.reports.records import Result, RevertCheck
 
 SEARCH_SECONDS = 60.0
 
@@ -28,8 +28,10 @@ def check_reverts(
         unreverted = msgspec.structs.replace(target, gpu_class=gpu_class, revert_pr="0")
         backends = dict.fromkeys(revert.backend for revert in group.values())
         with Engine(unreverted, backends, workers if blind else 1) as engine:
-            for name, revert in group.items():
-                check = check_revert(engine, name, revert)
+            # All at once: on a GPU, each change of patches costs an import of SGLang.
+            without = [engine.check(revert.backend, revert.case) for revert in group.values()]
+            for (name, revert), result in zip(group.items(), without, strict=True):
+                check = check_revert(engine, name, revert, result)
                 if blind and check.verdict == "pass":
                     check = _with_search(
                         engine.variant(revert_pr=name), check, revert, blind, seeds
@@ -37,8 +39,9 @@ def check_reverts(
                 yield check
 
 
-def check_revert(engine: Engine, name: str, revert: Revert) -> RevertCheck:
-    verdict, message = _three_ways(engine, name, revert)
+def check_revert(engine: Engine, name: str, revert: Revert, without: Result) -> RevertCheck:
+    """`without` is the result of its case with nothing reverted."""
+    verdict, message = _three_ways(engine, name, revert, without)
     return RevertCheck(
         name=name,
         bug=revert.bug,
@@ -50,12 +53,11 @@ def check_revert(engine: Engine, name: str, revert: Revert) -> RevertCheck:
     )
 
 
-def _three_ways(engine: Engine, name: str, revert: Revert) -> tuple[str, str]:
+def _three_ways(engine: Engine, name: str, revert: Revert, without: Result) -> tuple[str, str]:
     try:
         reverted = engine.variant(revert_pr=name, keep_guards=False)
     except UsageError as error:
         return "fail", str(error)
-    without = engine.variant(revert_pr="0", keep_guards=False).check(revert.backend, revert.case)
     if without.verdict == "unsupported":
         return "unsupported", without.message
     if without.verdict != "pass":

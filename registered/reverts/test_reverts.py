@@ -21,7 +21,8 @@ def test_case_fails_only_when_reverted(specdiff, name):
     # A CPU takes the code paths that the entry needs. A GPU is the class that it is.
     paths = {} if lane.real else {"gpu_class": revert.gpu_class}
     with specdiff.engine_with([revert.backend], **paths) as engine:
-        check = check_revert(engine, name, revert)
+        unreverted = engine.variant(revert_pr="0", keep_guards=False)
+        check = check_revert(engine, name, revert, unreverted.check(revert.backend, revert.case))
     if check.verdict == "unsupported":
         pytest.skip(check.message)
     assert check.verdict == "pass", check.message
