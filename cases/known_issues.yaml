@@ -272,6 +272,7 @@ issues:
       - oracle: exception
         message: 'index -\d+ is out of bounds .*make_local_attention_virtual_batches'
         where: execution=eager,seq_len<16
+      - {oracle: crash, message: 'IndexKernel.*index out of bounds', where: 'execution=eager,seq_len<16'}
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], chunk: 1, topk: 2, steps: 1,
        draft_tokens: 2}
@@ -588,13 +589,14 @@ issues:
     case: {mode: sampling, requests: [{prefix: 1}], topk: 1, steps: 1, draft_tokens: 2, seed: 2}
 
   - id: triton-draft-extend-window
-    title: A captured draft extend builds no window indices, so window layers see no prefix.
+    title: A captured draft extend builds no window indices for its window layers.
     fixed_in: 1.0.1
     backends: [triton]
     modes: [draft_extend_v2]
     where: window>0,execution=graph
     signatures:
       - {oracle: visibility, message: 'new token 0 on a window layer (missed its prefix|has wrong keys)'}
+      - {oracle: exception, message: 'CompilationError.*NoneType.*extend_attention_fwd'}
     case:
       {mode: draft_extend_v2, requests: [{prefix: 1}], window: 8, topk: 1, steps: 1,
        draft_tokens: 2, execution: graph}

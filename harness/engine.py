@@ -11,11 +11,17 @@ import msgspec
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError
 from specdiff.cases.features import features
-from specdiff.cases.known import load_known_issues
+from specdiff.cases.known import KnownIssue, load_known_issues
 from specdiff.cases.patches import load_patches
 from specdiff.cases.validity import problem
 from specdiff.harness.backends.record import SGLANG_DRIVER, Backend
-from specdiff.harness.backends.registry import DEFAULT_BACKENDS, find_backend, require_known
+from specdiff.harness.backends.registry import (
+    DEFAULT_BACKENDS,
+    all_backends,
+    find_backend,
+    registered_in,
+    require_known,
+)
 from specdiff.harness.machine import (
     choose_lane,
     missing_modules,
@@ -53,6 +59,7 @@ class Engine:
         uses_sglang = any(find_backend(name).driver == SGLANG_DRIVER for name in self.backends)
         self.sglang = find_sglang(target.sglang) if uses_sglang else None
         root, version = (self.sglang.root, self.sglang.version) if self.sglang else (None, "")
+        self.notices += _misspelt_backends(issues, root) if target.ledgers else []
         lane = self.lane
         self.known_issues = [
             i for i in issues if i.is_live(version, lane.architecture, lane.kernels)
@@ -187,3 +194,14 @@ class Engine:
             kernels=self.lane.kernels,
             **outcome,  # type: ignore[arg-type]
         )
+
+
+def _misspelt_backends(issues: Iterable[KnownIssue], sglang_root: Path | None) -> list[str]:
+    """No error, since one ledger may serve machines that have different backends."""
+    names = {*all_backends(), *(registered_in(sglang_root) if sglang_root else ())}
+    return [
+        f"known issue {issue.id} names {name}, which is no backend here"
+        for issue in issues
+        for name in issue.backends
+        if name not in names
+    ]

@@ -114,10 +114,18 @@ class RunFolder:
         try:
             path.touch(exist_ok=False)
         except FileExistsError:  # Failures on two backends often shrink to the same case.
-            if not path.stat().st_size or read_json(path, Result).backend != result.backend:
+            if _backend_in(path) != result.backend:
                 path = path.with_stem(f"{result.case_id}-{result.backend}")
         write_json(path, result)
         return path
+
+
+def _backend_in(path: Path) -> str | None:
+    """None for a file that is being written or is damaged, which must then be left as it is."""
+    try:
+        return read_json(path, Result).backend
+    except UsageError:
+        return None
 
 
 def _lines(path: Path, schema: type[L], containing: bytes = b"") -> Iterator[L]:

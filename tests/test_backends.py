@@ -7,6 +7,7 @@ from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.engine import Engine
 from specdiff.harness.settings import Target
+from specdiff.harness.workers.messages import Job, Outcome
 
 THIRD_PARTY = """\
 from specdiff.harness.backends.record import Backend
@@ -44,6 +45,14 @@ def test_a_hybrid_has_the_refusals_of_both():
     assert hybrid.refusal(prefill, hopper) is None
     assert "pages of 16 to 128" in hybrid.refusal(prefill.replace(page_size=1), hopper)
     assert "only on SM100" in find_backend("trtllm_mha+fa3").refusal(prefill, hopper)
+
+
+def test_a_hybrids_history_has_the_known_issues_of_both():
+    history = Case(Mode.LOOP, (Request(30),), topk=1, steps=3, draft_tokens=4, context_len=34)
+    overflow = Outcome("fail", "bounds", message="has 35 keys, but its page table holds 34")
+    engine = Engine(Target(device="cpu"))
+    for hybrid, verdict in (("torch_native+fa3", "known"), ("torch_native+aiter", "fail")):
+        assert engine.judge(Job(hybrid, history), overflow).verdict == verdict
 
 
 @pytest.fixture(scope="module")

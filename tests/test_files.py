@@ -6,6 +6,8 @@ from specdiff.cases import Case, Mode, Request, UsageError
 from specdiff.cases.files import MAX_FILE_BYTES, load_case
 from specdiff.cases.known import BUILT_IN_LEDGER, load_known_issues
 from specdiff.cases.patches import load_patches
+from specdiff.harness.engine import Engine
+from specdiff.harness.settings import Target
 
 CASE = json.dumps({"format": 1, "case": {"mode": "decode", "requests": [{"prefix": 3}]}}, indent=1)
 PATCH = (
@@ -95,6 +97,12 @@ def test_bad_ledgers_name_the_cause(tmp_path, old, new, message):
     (tmp_path / "known.yaml").write_text(LEDGER.replace(old, new))
     with pytest.raises(UsageError, match=message):
         load_ledger(tmp_path / "known.yaml")
+
+
+def test_a_misspelt_backend_in_a_ledger_is_pointed_out(tmp_path):
+    (path := tmp_path / "known.yaml").write_text(LEDGER.replace("[fa3]", "[fa33, torch_native]"))
+    notices = Engine(Target(device="cpu", ledgers=(str(path),))).notices
+    assert notices == ["known issue mine names fa33, which is no backend here"]
 
 
 def test_every_known_issue_is_documented():

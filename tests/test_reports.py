@@ -182,6 +182,14 @@ def test_a_damaged_failure_file_hides_no_failure(cli):
     assert "FAIL fa3" in done.stdout
 
 
+def test_a_failure_is_saved_beside_a_damaged_file_of_its_name(tmp_path):
+    folder = store(tmp_path, wrong := result(0, **FAILS))
+    (damaged := folder.save_failure(wrong)).write_text("{")
+    assert folder.failures() == {}
+    saved = folder.save_failure(wrong)
+    assert (folder.failures(), damaged.read_text()) == ({saved: wrong}, "{")
+
+
 def test_a_report_that_fails_leaves_the_old_one(cli):
     folder = store(cli.folder / "a", result(0))
     # The summary does not read a result's case, so only the writer of the CSV meets this.

@@ -15,11 +15,12 @@ variants:
               )
               metadata_expand.page_table = (
             replacement: |
-              cache_loc = forward_batch.out_cache_loc.view(self.speculative_num_steps, -1).T
+              cache_loc = forward_batch.out_cache_loc.view(self.speculative_num_steps, -1)
+              cache_loc = cache_loc.T.contiguous()
               metadata_expand.page_table = (
       - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend._apply_cuda_graph_metadata
         edits:
           - match: |
               cache_loc = out_cache_loc.view(-1, self.speculative_num_steps)
             replacement: |
-              cache_loc = out_cache_loc.view(self.speculative_num_steps, -1).T
+              cache_loc = out_cache_loc.view(self.speculative_num_steps, -1).T.contiguous()

@@ -49,11 +49,11 @@ def require_known(name: str, sglang_root: Callable[[], Path]) -> None:
     if len(set(parts)) < len(parts):
         raise UsageError(f"{name} pairs a backend with itself; write {parts[0]}")
     for part in parts:
-        if part not in all_backends() and part not in _registered_in(sglang_root()):
+        if part not in all_backends() and part not in registered_in(sglang_root()):
             raise unknown("backend", part, all_backends())
 
 
-def _registered_in(sglang_root: Path) -> list[str]:
+def registered_in(sglang_root: Path) -> list[str]:
     registry = sglang_root / _SGLANG_REGISTRY
     source = registry.read_text() if registry.exists() else ""
     return re.findall(r'register_attention_backend\("(\w+)"\)', source)

@@ -122,6 +122,9 @@ def _refuse(launch: Launch) -> None:
     refuse_unless(q.dtype == k.dtype == v.dtype, "query, key and value must have the same dtype")
     for name in ("table", "lengths", "starts"):
         refuse_unless(getattr(launch, name).dtype == torch.int32, f"{name} must have dtype int32")
+    # The wrapper calls contiguous() first, which leaves the stride of a single column as it is.
+    strided_column = launch.table.stride(-1) != 1 and launch.table.is_contiguous()
+    refuse_unless(not strided_column, "page_table must have contiguous last dimension")
     refuse_unless(len(launch.table) == len(launch.lengths) == rows, "batch sizes must be equal")
     refuse_unless(k.shape[:3] == v.shape[:3], "v must have shape (num_pages, page_size, heads, dv)")
     refuse_unless(q.shape[2] == k.shape[3] <= 256, "k must have q's head size, at most 256")

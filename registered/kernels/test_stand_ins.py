@@ -1,4 +1,4 @@
-"""Every stand-in against its real kernel: the same answers, and the same refusals."""
+"""The FA3, FA4 and TRT-LLM stand-ins against their kernels: the same answers and refusals."""
 
 import functools
 import importlib
@@ -143,6 +143,9 @@ REFUSALS = {
     "fa3 int64 table": lambda: fa3_arguments(p := paged()) | {"page_table": p["table"].long()},
     "fa3 int64 lengths": lambda: fa3_arguments(paged()) | {"cache_seqlens": ints([9] * 3).long()},
     "fa3 short table": lambda: fa3_arguments(p := paged()) | {"page_table": p["table"][:2]},
+    "fa3 strided column": lambda: (
+        fa3_arguments(paged(keys=(9, 5, 3))) | {"page_table": ints([[0, 1, 2]]).T}
+    ),
     "fa3 mixed dtypes": lambda: fa3_arguments(with_fp8_cache(paged())),
     "fa3 float32": lambda: fa3_arguments(paged(dtype=torch.float32)),
     "fa3 descale rows": lambda: fa3_arguments(paged(dtype=FP8)) | scales(1),
@@ -204,6 +207,19 @@ def test_same_refusal(architecture, name):
         real(**REFUSALS[name]())
     with pytest.raises(refusal.type):
         stand_in(**REFUSALS[name]())
+
+
+def test_fa3_without_pages(architecture):
+    """MLA prefill's call."""
+    real = kernels("fa3", architecture)[0].__globals__["flash_attn_varlen_func"]
+    arguments = {"q": random(9, 4, 192), "k": random(60, 4, 192), "v": random(60, 4, 128)}
+    arguments |= {"cu_seqlens_q": ints([0, 2, 9]), "cu_seqlens_k": ints([0, 41, 60])}
+    arguments |= {"max_seqlen_q": 7, "max_seqlen_k": 41, "softmax_scale": 0.1, "causal": True}
+    answers = (
+        tensors(kernel(**arguments, return_softmax_lse=True))
+        for kernel in (real, flash3.flash_attn_varlen_func)
+    )
+    torch.testing.assert_close(*answers, atol=0.02, rtol=0.02)
 
 
 def test_merge_state(architecture):
