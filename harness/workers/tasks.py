@@ -10,6 +10,7 @@ from specdiff.harness.faults import describe, is_device_fault
 from specdiff.harness.kernels.taps import untapped
 from specdiff.harness.lane import Lane
 from specdiff.harness.profiler import sampling
+from specdiff.harness.workers.memory import release_spare_memory
 from specdiff.harness.workers.messages import Job, Outcome
 
 KIT_DRIVER = "specdiff.harness.sglang_adapter.kit:run"
@@ -17,6 +18,8 @@ KIT_DRIVER = "specdiff.harness.sglang_adapter.kit:run"
 
 def perform(job: Job, lane: Lane) -> Outcome:
     backend = find_backend(job.backend)
+    if lane.real:
+        release_spare_memory()
     if job.traced:
         from specdiff.harness.mutation.tracing import tracing
 

@@ -7,9 +7,9 @@ import pytest
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 
 register_cpu_ci(est_time=29, suite="base-a-test-cpu")
-register_cuda_ci(est_time=29, stage="base-b", runner_config="1-gpu-small")
-register_cuda_ci(est_time=29, stage="base-b", runner_config="1-gpu-large")
-register_cuda_ci(est_time=29, stage="base-b", runner_config="4-gpu-b200")
+register_cuda_ci(est_time=768, stage="base-b", runner_config="1-gpu-small")
+register_cuda_ci(est_time=768, stage="base-b", runner_config="1-gpu-large")
+register_cuda_ci(est_time=768, stage="base-b", runner_config="4-gpu-b200")
 
 QUICK = {"if_emulated": "seq_len<300", "few_kernels": True}
 

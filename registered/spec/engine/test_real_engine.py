@@ -12,7 +12,7 @@ import pytest
 
 from specdiff.ci.register import register_cuda_ci, run_file
 
-register_cuda_ci(est_time=480, stage="nightly", runner_config="1-gpu-large")
+register_cuda_ci(est_time=371, stage="nightly", runner_config="1-gpu-large")
 
 NEW_TOKENS = 48
 

@@ -9,8 +9,8 @@ from specdiff.cases import Case, Mode, Request
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 
 register_cpu_ci(est_time=21, suite="base-a-test-cpu")
-register_cuda_ci(est_time=21, stage="base-b", runner_config="1-gpu-large")
-register_cuda_ci(est_time=21, stage="base-b", runner_config="4-gpu-b200")
+register_cuda_ci(est_time=67, stage="base-b", runner_config="1-gpu-large")
+register_cuda_ci(est_time=67, stage="base-b", runner_config="4-gpu-b200")
 
 
 class TestHistories:
