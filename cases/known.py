@@ -35,10 +35,13 @@ class Signature(Record, frozen=True):
     message: str  # a regular expression, searched for in the failure's message
     where: str = ""  # narrows the condition for this signature
     backend: str = ""  # the one backend on which it holds
+    mode: Mode | None = None  # the one mode in which it holds
 
     def matches(self, backend: str, case: Case, oracle: str, message: str) -> bool:
         applies = oracle == self.oracle and self.backend in ("", backend)
-        found = applies and re.search(self.message, message)
+        found = (
+            applies and self.mode in (None, case.judged_mode) and re.search(self.message, message)
+        )
         return bool(found) and Where.parse(self.where).matches(case)
 
 

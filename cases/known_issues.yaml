@@ -272,7 +272,10 @@ issues:
       - oracle: exception
         message: 'index -\d+ is out of bounds .*make_local_attention_virtual_batches'
         where: execution=eager,seq_len<16
-      - {oracle: crash, message: 'IndexKernel.*index out of bounds', where: 'execution=eager,seq_len<16'}
+      - oracle: crash
+        message: 'IndexKernel.*index out of bounds'
+        mode: draft_decode
+        where: execution=eager,seq_len<16
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], chunk: 1, topk: 2, steps: 1,
        draft_tokens: 2}
@@ -585,7 +588,7 @@ issues:
     modes: [sampling]
     where: rejection=0
     signatures:
-      - {oracle: tokens, message: 'with coins \[(.*, )?0\.0, .* has a target probability of 0'}
+      - {oracle: tokens, message: is a draft that a coin of 0 let in}
     case: {mode: sampling, requests: [{prefix: 1}], topk: 1, steps: 1, draft_tokens: 2, seed: 2}
 
   - id: triton-draft-extend-window

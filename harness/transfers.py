@@ -22,6 +22,11 @@ def to_host(tensors: Sequence[Tensor]) -> list[Tensor]:
     return copies
 
 
+def wait_for(device: torch.device | str) -> None:
+    if torch.device(device).type == "cuda":
+        torch.cuda.synchronize()
+
+
 def differs(one: Tensor, other: Tensor) -> Tensor:
     """A flag that stays on the tensors' device until `raised` reads it."""
     return (one != other).any() if one.shape == other.shape else torch.tensor(True)

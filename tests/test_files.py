@@ -77,6 +77,16 @@ def test_known_needs_both_condition_and_signature(issue):
     assert not issue.explains("fa3", case, "bounds", "something else")
 
 
+def test_a_signature_can_keep_to_one_mode(tmp_path):
+    narrow = LEDGER.replace("[decode]", "[decode, extend]").replace(
+        "bounds,", "bounds, mode: decode,"
+    )
+    (tmp_path / "known.yaml").write_text(narrow)
+    issue = load_ledger(tmp_path / "known.yaml")
+    assert issue.explains("fa3", issue.case, "bounds", "row 3")
+    assert not issue.explains("fa3", issue.case.replace(mode=Mode.EXTEND), "bounds", "row 3")
+
+
 def test_an_issue_is_live_only_in_its_releases(issue):
     versions = ["0.5.12.post1", "0.5.13", "0.5.19", "0.5.20", "unknown"]
     live = [issue.is_live(version, "hopper", "real") for version in versions]

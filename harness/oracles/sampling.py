@@ -14,20 +14,27 @@ MAX_SURPRISE = math.log(2e9)
 def check_sampling(trials: Trials, emitted: list[list[int]]) -> None:
     pairs = list(zip(trials.trials, emitted, strict=True))
     _check_distribution(trials, [tokens[0] for trial, tokens in pairs if trial.fair])
-    impossible = ""
+    let_in = ""
     for trial, tokens in pairs:
         coins = f"with coins {[round(c, 3) for c in (*trial.coins, trial.last_coin)]}"
         zeros = (d for d, token in enumerate(tokens) if not trials.target(tuple(tokens[:d]))[token])
         if (depth := next(zeros, None)) is not None:
             message = f"{coins}, token {depth} of {tokens} has a target probability of 0"
-            impossible = impossible or message
+            if not _accepted_on_zero(trial, tokens, depth):
+                raise Violation("tokens", "impossible token", message)
+            let_in = let_in or f"{message}, and is a draft that a coin of 0 let in"
             continue
         right = _sample(trials, trial, trial.coins)
         if tokens != right and not any(tokens == _sample(trials, trial, c) for c in _nudged(trial)):
             raise Violation("tokens", "wrong sample", f"{coins}, it gave {tokens}, not {right}")
     # Last, since a boundary coin provokes it in every case and it would hide the rest.
-    if impossible:
-        raise Violation("tokens", "impossible token", impossible)
+    if let_in:
+        raise Violation("tokens", "impossible draft", let_in)
+
+
+def _accepted_on_zero(trial: Trial, tokens: list[int], depth: int) -> bool:
+    nodes, node = trial.tree.nodes, tuple(tokens[: depth + 1])
+    return depth < len(tokens) - 1 and node in nodes and not trial.coins[nodes.index(node[:-1])]
 
 
 def _nudged(trial: Trial) -> list[list[float]]:

@@ -22,7 +22,7 @@ from specdiff.harness.sglang_adapter.model import Model
 from specdiff.harness.sglang_adapter.replay import GraphRunner, Outputs, request_width
 from specdiff.harness.sglang_adapter.runner import Runner, copies_prefix_tails
 from specdiff.harness.sglang_adapter.settings import server_args_for
-from specdiff.harness.transfers import differs, raised, to_device
+from specdiff.harness.transfers import differs, raised, to_device, wait_for
 from specdiff.harness.workload import Workload
 from specdiff.reference.modes import Mode
 
@@ -138,6 +138,9 @@ class _Server:
         return placed
 
     def _forward(self, batch: Any) -> Outputs:
+        # FlashInfer plans into pinned memory, which the previous pass may still be copying from.
+        if self._case.earlier or self._case.mode == Mode.IDLE:
+            wait_for(self._workload.device)
         if self._graphs:
             return self._graphs.replay(batch)
         with self._guards:

@@ -18,8 +18,6 @@ KIT_DRIVER = "specdiff.harness.sglang_adapter.kit:run"
 
 def perform(job: Job, lane: Lane) -> Outcome:
     backend = find_backend(job.backend)
-    if lane.real:
-        release_spare_memory()
     if job.traced:
         from specdiff.harness.mutation.tracing import tracing
 
@@ -37,4 +35,7 @@ def perform(job: Job, lane: Lane) -> Outcome:
         except Exception as error:
             return Outcome("crash" if is_device_fault(error) else "error", message=describe(error))
         return Outcome("pass")
-    return execute(backend, job.case, lane)
+    outcome = execute(backend, job.case, lane)
+    if lane.real and outcome.verdict != "crash":
+        release_spare_memory()
+    return outcome

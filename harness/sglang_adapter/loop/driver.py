@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from typing import Any
 from unittest import mock
 
-import torch
 from sglang.srt.managers import io_struct, scheduler
 from sglang.srt.managers.scheduler_components.output_sender import SenderWrapper
 from sglang.srt.sampling.sampling_params import SamplingParams
@@ -26,6 +25,7 @@ from specdiff.harness.sglang_adapter.loop.seams import (
     emulate_loop,
 )
 from specdiff.harness.sglang_adapter.loop.server import server_flags, serving
+from specdiff.harness.transfers import wait_for
 
 # Ticks without a batch, after the last scripted event, that mean the scheduler has stopped.
 IDLE_TICKS = 3
@@ -66,10 +66,10 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
         def run_batch(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
             requests, spans = [books.index_of(req.rid) for req in batch.reqs], _spans(batch)
             log.clear()
-            _wait_for_streams(lane)
+            wait_for(lane.device)
             with logging_launches():
                 result = super().run_batch(batch, *args, **kwargs)
-            _wait_for_streams(lane)
+            wait_for(lane.device)
             report(Ran(requests, spans, log.calls(), _emitted(result, len(requests))))
             guards.check()
             return result
@@ -135,11 +135,6 @@ class _Client:
             top_logprobs_num=0,
             stream=True,
         )
-
-
-def _wait_for_streams(lane: Lane) -> None:
-    if lane.real:
-        torch.cuda.synchronize()
 
 
 def _spans(batch: Any) -> list[range] | None:
