@@ -1,10 +1,12 @@
 """The ledger of known issues."""
 
+import importlib.metadata
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from specdiff.cases.case import Case, Record
@@ -59,6 +61,7 @@ class KnownIssue(Record, frozen=True):
     kernels: Literal["real", "emulated"] | None = None  # if only one lane can show it
     since: str = ""
     fixed_in: str = ""
+    installed: str = ""  # for a bug in a kernel's package: the versions that have it
     upstream: str = ""
     fix_needs: tuple[str, ...] = ()  # issues whose fixes its case needs as well
     fix_works_on: str = ""  # the one lane or architecture on which the fix can be tried
@@ -72,6 +75,8 @@ class KnownIssue(Record, frozen=True):
         if self.kernels not in (None, kernels):
             return False
         if self.architectures and architecture not in self.architectures:
+            return False
+        if self.installed and not _is_installed(Requirement(self.installed)):
             return False
         try:
             version = Version(sglang_version)
@@ -87,6 +92,11 @@ class KnownIssue(Record, frozen=True):
             and Where.parse(self.where).matches(case)
             and any(s.matches(backend, case, oracle, message) for s in self.signatures)
         )
+
+
+def _is_installed(wanted: Requirement) -> bool:
+    found = next(iter(importlib.metadata.distributions(name=wanted.name)), None)
+    return found is not None and wanted.specifier.contains(found.version, prereleases=True)
 
 
 class Ledger(Record, frozen=True):
@@ -114,7 +124,9 @@ def _check(issue: KnownIssue, source: str) -> None:
             Where.parse(signature.where)
         for release in filter(None, (issue.since, issue.fixed_in)):
             Version(release)
-    except (UsageError, re.error, InvalidVersion) as error:
+        if issue.installed:
+            Requirement(issue.installed)
+    except (UsageError, re.error, InvalidVersion, InvalidRequirement) as error:
         raise UsageError(f"{source}: {error}") from error
     if not (issue.backends and issue.signatures):
         raise UsageError(f"{source}: name at least one backend and one signature")

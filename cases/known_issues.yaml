@@ -336,6 +336,35 @@ issues:
       {mode: draft_extend_v2, requests: [{prefix: 1}], kv_dtype: fp8_e4m3, topk: 1, steps: 1,
        draft_tokens: 2, page_size: 16}
 
+  - id: xqa-draft-sinks
+    title: Past its first 32 rows, XQA gives a draft token's head the sink of another head.
+    kernels: real
+    architectures: [hopper, sm120]
+    since: 0.5.22
+    backends: [trtllm_mha]
+    modes: [target_verify, draft_extend_v2]
+    where: sinks=1,draft_tokens>1,group_size>2,group_size!=4,group_size!=8,group_size!=16
+    signatures:
+      - {oracle: numeric, message: '(node|new token) [1-9]\d* is furthest off\nthe kernel is at fault'}
+    case:
+      {mode: target_verify, requests: [{prefix: 1}], q_heads: 7, sinks: true, topk: 1, steps: 4,
+       draft_tokens: 5, page_size: 16}
+
+  - id: xqa-draft-window
+    title: XQA gives every draft token the window of the last one.
+    kernels: real
+    architectures: [hopper, sm120]
+    since: 0.5.22
+    installed: flashinfer-python<0.6.16
+    backends: [trtllm_mha]
+    modes: [target_verify, draft_extend_v2]
+    where: window>0,draft_tokens>1
+    signatures:
+      - {oracle: visibility, message: 'on a window layer .*\nthe kernel is at fault'}
+    case:
+      {mode: target_verify, requests: [{prefix: 2}], window: 1, topk: 1, steps: 1, draft_tokens: 2,
+       page_size: 16}
+
   - id: trtllm-encoder-is-causal
     title: trtllm_mha prefills bidirectional layers with a causal mask.
     architectures: [blackwell]

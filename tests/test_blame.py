@@ -22,3 +22,15 @@ def test_a_kernel_that_leaves_channels_unwritten_differs_from_its_stand_in(dtype
     assert Logged(launch, output).agrees_with_stand_in()
     output[..., 64:] = 0
     assert not Logged(launch, output).agrees_with_stand_in()
+
+
+def test_a_kernel_that_drops_one_key_of_an_fp8_probe_differs_from_its_stand_in():
+    v = torch.eye(8).repeat(20, 1).view(160, 1, 1, 8).to(torch.float8_e4m3fn)
+    q = torch.zeros(1, 1, 8).to(v.dtype)
+
+    def launch(keys):
+        rows = (torch.arange(160)[None], torch.tensor([keys]), None, 1)
+        return Launch("FA3", q, v, v, *rows, 0.125, torch.bfloat16)
+
+    assert Logged(launch(160), paged_attention(launch(160))[0]).agrees_with_stand_in()
+    assert not Logged(launch(160), paged_attention(launch(159))[0]).agrees_with_stand_in()

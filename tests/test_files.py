@@ -77,6 +77,14 @@ def test_known_needs_both_condition_and_signature(issue):
     assert not issue.explains("fa3", case, "bounds", "something else")
 
 
+@pytest.mark.parametrize(
+    ("installed", "live"), [("pytest>=8", True), ("pytest<8", False), ("no-such-package", False)]
+)
+def test_a_kernels_issue_is_live_only_with_its_versions(tmp_path, installed, live):
+    (tmp_path / "known.yaml").write_text(f"{LEDGER}    installed: {installed}\n")
+    assert load_ledger(tmp_path / "known.yaml").is_live("0.5.17", "hopper", "real") == live
+
+
 def test_a_signature_can_keep_to_one_mode(tmp_path):
     narrow = LEDGER.replace("[decode]", "[decode, extend]").replace(
         "bounds,", "bounds, mode: decode,"

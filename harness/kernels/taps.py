@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from specdiff.harness.coding import TOLERANCE
 from specdiff.harness.faults import HarnessFault, describe
 from specdiff.harness.graphs import as_kernel
 from specdiff.harness.kernels.launch import TANH_ERROR, Launch
@@ -27,12 +28,14 @@ class Logged:
     def agrees_with_stand_in(self) -> bool:
         expected = paged_attention(self.launch)[0].float()
         step = torch.finfo(self.launch.v.dtype).eps + self.launch.softcap * TANH_ERROR
+        # With Q = 0 every weight is exact, even in FP8, and one key must show.
+        share = AGREEMENT_STEPS * step if self.launch.q.float().any() else TOLERANCE
         # Rows with fewer keys than queries are padding, and their output is arbitrary.
         counts = self.launch.starts.diff()
         real = (self.launch.lengths >= counts) | (self.launch.right is None)
         rows = real.repeat_interleave(counts)
         expected, output = (t[: len(rows)][rows] for t in (expected, self.output.float()))
-        allowed = AGREEMENT_STEPS * step * expected.abs().flatten(1).amax(1)
+        allowed = share * expected.abs().flatten(1).amax(1)
         return bool(((output - expected).abs().flatten(1).amax(1) <= allowed).all())
 
 

@@ -111,7 +111,6 @@ ANSWERS = {
     "paged": paged,
     "paged, not causal": lambda side: paged(side, causal=False),
     "paged window": lambda side: paged(side, {"window_left": 7}, window_left=7),
-    "paged window, not planned": lambda side: paged(side, window_left=7),
     "paged cap, not planned": lambda side: paged(side, logits_soft_cap=1.0),
     "paged fp8": lambda side: paged(side, kv=FP8),
     "paged mask": masked,
@@ -129,13 +128,26 @@ REFUSALS = {
 }
 
 
-@pytest.mark.parametrize("name", ANSWERS)
-def test_same_answer(sides, name):
+def assert_same(sides, call):
     answers = []
     for side in sides:
         torch.manual_seed(0)
-        answers.append(ANSWERS[name](side))
+        answers.append(call(side))
     torch.testing.assert_close(*answers, atol=0.02, rtol=0.02, check_device=False)
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_same_answer(sides, name):
+    assert_same(sides, ANSWERS[name])
+
+
+@pytest.mark.xfail(
+    reason="the kernel skips keys by its own tiles, and the stand-in applies no window",
+    raises=AssertionError,
+    strict=True,
+)
+def test_a_paged_window_that_was_not_planned(sides):
+    assert_same(sides, lambda side: paged(side, window_left=7))
 
 
 @pytest.mark.parametrize("name", REFUSALS)
