@@ -528,6 +528,7 @@ issues:
     where: unequal_heads=1
     signatures:
       - {oracle: exception, message: '(head sizes differ|view size is not|is invalid for input).*flashinfer_backend.py:forward'}
+      - {oracle: exception, message: '(k/v strides differs|equal head dim for QK and VO).*flashinfer_backend.py:forward'}
       - {oracle: output, message: the output has shape}
     case: {mode: extend, requests: [{prefix: 0, extend: 1}], head_dim: 192, v_head_dim: 128}
 

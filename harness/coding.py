@@ -9,22 +9,38 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from specdiff.cases.case import Case
 from specdiff.harness.transfers import to_device
 
-# bfloat16 keeps 8 bits and a kernel may round several times: counts stay exact up to here.
-MARKS_PER_CHANNEL = 32
-# Half a key in the fullest channel; proportionally less in the others.
-TOLERANCE = 0.5 / MARKS_PER_CHANNEL
+# bfloat16 keeps 8 bits, so counts up to here stay exact through this many roundings.
+MARKS_PER_CHANNEL, ROUNDINGS = 32, 4
+# Fewer would take too many layers. Past 16 roundings, their errors mostly cancel.
+FEWEST_MARKS = 8
+
+
+def marks_per_channel(case: Case) -> int:
+    """Fewer where MLA prefill merges chunks, since each merge rounds the output again."""
+    if not case.kv_capacity or case.dtype != "bfloat16":
+        return MARKS_PER_CHANNEL
+    prefix = max(request.prefix for request in case.requests)
+    merges = max(1, -(-prefix // (case.kv_capacity // len(case.requests))))
+    return max(FEWEST_MARKS, MARKS_PER_CHANNEL * ROUNDINGS // (ROUNDINGS - 1 + merges))
 
 
 @dataclass(frozen=True)
 class CountCode:
     tokens: int
     channels: int
+    depth: int = MARKS_PER_CHANNEL  # the most marks in one channel
+
+    @property
+    def tolerance(self) -> float:
+        """Half a key in the fullest channel; proportionally less in the others."""
+        return 0.5 / self.depth
 
     @property
     def passes(self) -> int:
-        return -(-self.tokens // (self.channels * MARKS_PER_CHANNEL))
+        return -(-self.tokens // (self.channels * self.depth))
 
     @property
     def codings(self) -> int:
@@ -44,7 +60,7 @@ class CountCode:
         token = torch.randperm(self.tokens, generator=torch.Generator().manual_seed(0))
         lap = token // self.channels
         coding = torch.arange(self.codings)[:, None]
-        layer = coding * self.passes + lap // MARKS_PER_CHANNEL
+        layer = coding * self.passes + lap // self.depth
         return to_device(layer * self.channels + (token + coding * lap) % self.channels, device)
 
     def marks(self, dtype: torch.dtype, device: torch.device) -> Tensor:

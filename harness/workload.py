@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from specdiff.cases.case import PREFILL_MODES, Case
-from specdiff.harness.coding import CountCode
+from specdiff.harness.coding import CountCode, marks_per_channel
 from specdiff.harness.groups import grouped
 from specdiff.harness.transfers import to_device
 from specdiff.reference.attention import Scoring
@@ -73,7 +73,7 @@ class Workload:
         self.groups = grouped(
             [s.tokens for s in self.sequences], [s.keys for s in self.sequences], case.q_heads
         )
-        self.code = CountCode(self.total_tokens, case.value_dim)
+        self.code = CountCode(self.total_tokens, case.value_dim, marks_per_channel(case))
         self.layers: list[Layer] = []
         self.kinds: list[LayerKind] = []
         self._random = torch.Generator().manual_seed(case.seed)

@@ -17,6 +17,7 @@ from specdiff.harness.kernels import flash3
 from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless
 from specdiff.harness.kernels.ragged import packed, table_of
 from specdiff.harness.kernels.taps import emulate
+from specdiff.harness.oracles.bounds import check_mask
 
 KERNEL = "FlashInfer"
 _WITHOUT_EFFECT = ("non_blocking", "disable_split_kv", "causal")
@@ -124,6 +125,9 @@ class RaggedPrefill(_Attention):
     ) -> tuple[Tensor, Tensor]:
         queries, keys = self._offsets
         refuse_unless((k.shape[2], v.shape[2]) == self._head_dims, "head sizes differ from plan")
+        # Hopper's kernel then masks every key, and the others mask none.
+        unsaid = self._has_window and options.get("window_left", -1) < 0
+        not_modelled(KERNEL, a_planned_window_that_is_left_out=unsaid)
         return self._attend(q, packed(KERNEL, k, v, keys), queries, **options)
 
 
@@ -175,15 +179,13 @@ class PagedPrefill(_Attention):
         self._schedule(None, None, None, qo_indptr, indptr, indptr.diff())
         self._compile(q_data_type, kv_data_type, **options)
         if custom_mask is not None:
+            check_mask(KERNEL, custom_mask, qo_indptr, indptr)
             self._pack(custom_mask.flatten(), (qo_indptr.diff() * indptr.diff()).tolist())
         elif not self.is_cuda_graph_enabled:
             self._custom_mask_buf = None
 
     def _pack(self, bits: Tensor, sizes: list[int]) -> None:
         """Planning packs the mask, so later changes to the caller's tensor have no effect."""
-        if sum(sizes) > len(bits):
-            message = f"{KERNEL} reads {sum(sizes)} entries of a mask that has {len(bits)}"
-            raise Violation("bounds", "mask too short", message)
         rows = [np.packbits(row, bitorder="little") for row in bits[: sum(sizes)].split(sizes)]
         data = torch.from_numpy(np.concatenate(rows))
         self._hold(_mask_indptr_buf=torch.tensor([0, *map(len, rows)]).cumsum(0))

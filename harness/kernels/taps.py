@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from specdiff.harness.coding import TOLERANCE
+from specdiff.harness.coding import MARKS_PER_CHANNEL
 from specdiff.harness.faults import HarnessFault, describe
 from specdiff.harness.graphs import as_kernel
 from specdiff.harness.kernels.launch import TANH_ERROR, Launch
 from specdiff.harness.kernels.paged import paged_attention
-from specdiff.harness.oracles.bounds import check_bounds
+from specdiff.harness.oracles.bounds import check_bounds, check_mask
 
 # How far a kernel may be from its stand-in, in rounding steps of its largest output.
 AGREEMENT_STEPS = 4
@@ -29,7 +29,7 @@ class Logged:
         expected = paged_attention(self.launch)[0].float()
         step = torch.finfo(self.launch.v.dtype).eps + self.launch.softcap * TANH_ERROR
         # With Q = 0 every weight is exact, even in FP8, and one key must show.
-        share = AGREEMENT_STEPS * step if self.launch.q.float().any() else TOLERANCE
+        share = AGREEMENT_STEPS * step if self.launch.q.float().any() else 0.5 / MARKS_PER_CHANNEL
         # Rows with fewer keys than queries are padding, and their output is arbitrary.
         counts = self.launch.starts.diff()
         real = (self.launch.lengths >= counts) | (self.launch.right is None)
@@ -110,6 +110,20 @@ def tapped(kernel: Callable[..., Any], launch_of: Callable[..., Launch | None]) 
         output = result[0] if isinstance(result, tuple) else result
         _log.append(Logged(launch, output.flatten(0, -3)))
         return result
+
+    return call
+
+
+def tapped_plan(plan: Callable[..., Any]) -> Any:
+    """FlashInfer's real planner, which reads past a short mask and shows no sign of it."""
+
+    @wraps(plan)
+    def call(
+        wrapper: object, query_starts: Tensor, key_starts: Tensor, *args: Any, **kwargs: Any
+    ) -> Any:
+        if _tapping and (mask := kwargs.get("custom_mask")) is not None:
+            check_mask("FlashInfer", mask, query_starts, key_starts)
+        return plan(wrapper, query_starts, key_starts, *args, **kwargs)
 
     return call
 

@@ -15,6 +15,13 @@ def check_bounds(*launches: Launch) -> None:
         _check(launch, *copies[3 * index : 3 * index + 3])
 
 
+def check_mask(kernel: str, mask: Tensor, query_starts: Tensor, key_starts: Tensor) -> None:
+    """For a flat mask that has each row's queries times keys."""
+    if (needed := int((query_starts.diff() * key_starts.diff()).sum())) > mask.numel():
+        message = f"{kernel} reads {needed} entries of a mask that has {mask.numel()}"
+        raise Violation("bounds", "mask too short", message)
+
+
 def _check(launch: Launch, table: Tensor, lengths: Tensor, starts: Tensor) -> None:
     if table.dim() != 2 or not len(table) == len(lengths) == len(starts) - 1 or not len(table):
         return

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from specdiff.harness.coding import MARKS_PER_CHANNEL, TOLERANCE
+from specdiff.harness.coding import CountCode
 from specdiff.harness.faults import Violation
 from specdiff.harness.workload import LayerKind, Workload
 from specdiff.reference.masks import visible
@@ -28,7 +28,7 @@ def explain(
     if not means.isfinite().all():
         return violation("not finite", "gave an output that is not finite")
     codings = workload.code.codings
-    residual = _counts_behind(means, counts) - counts
+    residual = _counts_behind(workload.code, means, counts) - counts
     if not residual.any():
         divisor = float(counts.sum()) / codings + workload.case.sinks
         weight = float(means.sum() / counts.sum()) * divisor
@@ -93,19 +93,19 @@ def _surplus_by_token(workload: Workload, request: int, residual: Tensor) -> Ten
     return None
 
 
-def _counts_behind(means: Tensor, expected: Tensor) -> Tensor:
+def _counts_behind(code: CountCode, means: Tensor, expected: Tensor) -> Tensor:
     """The whole numbers that the means are proportional to; the nearest, if several would do.
 
     The backend divided by the number of keys that it saw, which is not known.
     """
     if not (means > 0).any():
         return torch.zeros_like(means)
-    smallest = torch.arange(1, 2 * MARKS_PER_CHANNEL + 1, device=means.device)[:, None]
+    smallest = torch.arange(1, 2 * code.depth + 1, device=means.device)[:, None]
     guesses = means / means[means > 0].min() * smallest
     misfit = ((guesses - guesses.round()).abs() / guesses.clamp_min(1)).amax(1)
     distance = (guesses.round() - expected).abs().sum(1)
     return guesses[
-        distance.where(misfit <= misfit.min() + TOLERANCE / 2, torch.inf).argmin()
+        distance.where(misfit <= misfit.min() + code.tolerance / 2, torch.inf).argmin()
     ].round()
 
 

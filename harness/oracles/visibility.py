@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from specdiff.harness.coding import TOLERANCE
 from specdiff.harness.observation import Observation
 from specdiff.harness.oracles.decoding import explain
 from specdiff.harness.workload import LayerKind, Workload
@@ -16,7 +15,7 @@ def check_visibility(workload: Workload, observation: Observation) -> None:
         means = _observed_means(workload, observation, kind)
         divisor = keys + workload.case.sinks
         deviation = (means * divisor[:, None, None] - counts[:, None]).abs()
-        wrong = (~(deviation <= TOLERANCE * counts[:, None].clamp_min(1))).any(-1)
+        wrong = (~(deviation <= workload.code.tolerance * counts[:, None].clamp_min(1))).any(-1)
         if wrong.any():
             query, head = wrong.nonzero()[0].tolist()
             slots = observation.caches[kind.numeric].slots

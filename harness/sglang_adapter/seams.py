@@ -13,7 +13,7 @@ from specdiff.harness.kernels import flash3, flash4, flashinfer, trtllm, trtllm_
 from specdiff.harness.kernels.cpu_torch import CPUTorch
 from specdiff.harness.kernels.interpreter import prepare_interpreter
 from specdiff.harness.kernels.launch import Launch
-from specdiff.harness.kernels.taps import tapped
+from specdiff.harness.kernels.taps import tapped, tapped_plan
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.absent import (
     replace_absent_packages,
@@ -182,6 +182,9 @@ def tap_real_kernels(backends: Collection[str]) -> None:
         tap(_FA3, "flash_attn_with_kvcache", flash3.launch_of)
     if "fa4" in backends:
         tap(_FA4, "_flash_attn_varlen_func", flash4.launch_of)
+    if "flashinfer" in backends:
+        paged = importlib.import_module("flashinfer.prefill").BatchPrefillWithPagedKVCacheWrapper
+        paged.begin_forward = tapped_plan(paged.begin_forward)
     if "trtllm_mha" in backends:
         tap(("flashinfer.decode",), "trtllm_batch_decode_with_kv_cache", trtllm.launch_of)
         tap(("flashinfer.prefill",), "trtllm_batch_context_with_kv_cache", trtllm.launch_of)

@@ -87,6 +87,14 @@ def test_other_faults(run, fault, oracle, message):
     assert message in result.message
 
 
+def test_the_roundings_of_many_merged_chunks_are_no_fault(run):
+    mla = {"mla": True, "head_dim": 576, "v_head_dim": 512, "dtype": "bfloat16"}
+    case = Case(Mode.EXTEND, (Request(1472, 30), Request(0, 1)), context_len=2048, **mla)
+    for capacity in (384, 48):
+        result = run("none", case.replace(kv_capacity=capacity))
+        assert result.verdict == "pass", result.message
+
+
 def verify(*trees):
     *earlier, judged = (2 * (Request(5, tree=tree),) for tree in trees)
     speculation = {"topk": 2, "steps": 2, "draft_tokens": 3, "execution": "graph"}
