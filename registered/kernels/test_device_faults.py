@@ -9,7 +9,7 @@ import pytest
 from specdiff.cases import Case, Mode, Request
 from specdiff.ci.register import register_cuda_ci, run_file
 
-register_cuda_ci(est_time=300, stage="nightly", runner_config="1-gpu-large")
+register_cuda_ci(est_time=85, stage="nightly", runner_config="1-gpu-large")
 
 CASE = Case(Mode.DECODE, (Request(5),), q_heads=2)
 

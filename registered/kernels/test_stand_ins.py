@@ -10,8 +10,8 @@ import torch
 from specdiff.ci.register import register_cuda_ci, run_file
 from specdiff.harness.kernels import flash3, flash4, trtllm
 
-register_cuda_ci(est_time=300, stage="nightly", runner_config="1-gpu-large")
-register_cuda_ci(est_time=300, stage="nightly", runner_config="4-gpu-b200")
+register_cuda_ci(est_time=220, stage="nightly", runner_config="1-gpu-large")
+register_cuda_ci(est_time=220, stage="nightly", runner_config="4-gpu-b200")
 
 FP8 = torch.float8_e4m3fn
 
