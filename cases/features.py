@@ -26,6 +26,12 @@ def _overshoot(case: Case) -> int:
     return max(0, max(ends) - case.context_len)
 
 
+def _past_window(case: Case) -> int:
+    """How many keys of the longest request lie before its last token's window."""
+    keys = max(request.prefix + case.new_tokens(request) for request in case.requests)
+    return max(0, keys - 1 - case.window) if case.window else 0
+
+
 _DERIVED: dict[str, Callable[[Case], Value]] = {
     "batch_size": lambda case: len(case.requests),
     "seq_len": lambda case: max(map(case.seq_len, case.requests)),
@@ -36,6 +42,8 @@ _DERIVED: dict[str, Callable[[Case], Value]] = {
     "local": lambda case: bool(case.window or case.chunk),
     "host_lens": lambda case: case.host_lens or case.judged_mode not in SPECULATIVE_MODES,
     "overshoot": _overshoot,
+    "past_window": _past_window,
+    "draft_rows": lambda case: case.draft_tokens * case.q_heads // case.kv_heads,
 }
 
 FIELDS = (
@@ -43,13 +51,13 @@ FIELDS = (
     *("execution", "window", "chunk", "sinks", "softcap", "dtype", "kv_dtype", "head_dim"),
     *("v_head_dim", "mla", "kv_capacity", "q_heads", "kv_heads", "group_size", "unequal_heads"),
     *("full_layers", "swa_pool", "prefix_len", "overlap", "prefill_chunk", "rejection"),
-    "swa_target",
+    *("swa_target", "past_window", "draft_rows"),
     *("local", "bidirectional", "host_lens", "late_tree", "padding", "spare", "overshoot"),
 )
 # Known only once the batches are drawn.
 BATCH_FIELDS = (
     *("batch_size", "seq_len", "context_len", "padding", "spare", "overshoot"),
-    *("kv_capacity", "prefix_len"),
+    *("kv_capacity", "prefix_len", "past_window"),
 )
 
 

@@ -343,7 +343,7 @@ issues:
     since: 0.5.22
     backends: [trtllm_mha]
     modes: [target_verify, draft_extend_v2]
-    where: sinks=1,draft_tokens>1,group_size>2,group_size!=4,group_size!=8,group_size!=16
+    where: sinks=1,draft_rows>32,group_size>2,group_size!=4,group_size!=8,group_size!=16,group_size!=32
     signatures:
       - {oracle: numeric, message: '(node|new token) [1-9]\d* is furthest off\nthe kernel is at fault'}
     case:
@@ -358,7 +358,7 @@ issues:
     installed: flashinfer-python<0.6.16
     backends: [trtllm_mha]
     modes: [target_verify, draft_extend_v2]
-    where: window>0,draft_tokens>1
+    where: past_window>0,draft_tokens>1
     signatures:
       - {oracle: visibility, message: 'on a window layer .*\nthe kernel is at fault'}
     case:

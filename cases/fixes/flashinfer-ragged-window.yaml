@@ -1,5 +1,6 @@
 # Plans the ragged kernel with the window, and passes it without a prefix too. Hopper's kernel
-# then takes -1 for a window, so a full layer gets one that is wider than any request.
+# then takes -1 for a window, so a full layer gets one that is wider than any request. Splits
+# would be sized for the planned window, so there are none.
 patches:
   - target: sglang.srt.layers.attention.flashinfer_backend.FlashInferIndicesUpdaterPrefill.call_begin_forward
     edits:
@@ -8,6 +9,7 @@ patches:
           q_data_type=self.q_data_type,
         append: |
           window_left=self.sliding_window_size or -1,
+          disable_split_kv=bool(self.sliding_window_size),
   - target: sglang.srt.layers.attention.flashinfer_backend.FlashInferAttnBackend.forward_extend
     edits:
       - match: |
