@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 import pandas as pd
 
+from specdiff.ci.gpu_classes import TRIED_ON_HARDWARE
 from specdiff.reference.modes import Mode
 from specdiff.reports.records import Result, Row, Run
 from specdiff.reports.replay import replay_command
@@ -98,7 +99,8 @@ class Report:
             where = f"real kernels on {run.device}"
             if run.kernels != "real":
                 where = f"emulated kernels, {run.architecture} code paths, on a CPU"
-                where += "" if run.architecture == "hopper" else ", never run on that hardware"
+                if run.architecture not in TRIED_ON_HARDWARE:
+                    where += ", never run on that hardware"
             lines.append(f"{', '.join(subject)}; seed {run.seed}; {where}")
         return list(dict.fromkeys(lines))
 
