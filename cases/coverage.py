@@ -9,19 +9,23 @@ from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 TRAITS = (
     *("window>0", "swa_pool=1", "full_layers=1", "chunk>0", "sinks=1", "softcap>0"),
     *("kv_dtype=fp8_e4m3", "unequal_heads=1", "bidirectional=1", "mla=1", "kv_capacity>0"),
-    *("overshoot>0", "late_tree=1", "swa_target=1"),
+    *("overshoot>0", "late_tree=1", "swa_target=1", "full_batch=1"),
 )
 EXECUTIONS = ("execution=graph", "execution=eager")
 TREES = ("topk>1", "topk=1")
 PAGES = ("page_size>1", "page_size=1")
-PLAIN = Where.parse(
+_PLAIN = Where.parse(
     "window=0,chunk=0,sinks=0,softcap=0,kv_dtype=auto,unequal_heads=0,mla=0,overshoot=0,late_tree=0"
     ",swa_target=0"
 )
 # Speculative tokens that cross several page boundaries: too rare to leave to chance.
 ACROSS_PAGES = "page_size=2,steps>=5"
 # So is a pass over several attention chunks that no other trait disturbs.
-ACROSS_CHUNKS = "chunk=4,page_size=1,topk=0,seq_len>16,batch_size>1,sinks=0,kv_dtype=auto"
+ACROSS_CHUNKS = "chunk=4,page_size=1,topk=0,seq_len>16,batch_size>1"
+# A graph's buffers are sized once. Each of these needs the last entry of some.
+FULL_GRAPH = "execution=graph,full_batch=1,batch_size>1"
+ALONE_ON_LAST_PAGE = "execution=graph,page_size=16,context_len=33,seq_len=29,draft_tokens=4"
+CHUNK_PAST_CONTEXT = "execution=graph,page_size=1,topk=0,chunk=64,context_len<64"
 
 _CONDITIONS = {text: Where.parse(text) for text in (*TRAITS, *EXECUTIONS, *TREES, *PAGES)}
 _MODE_NAMES = {mode.value for mode in Mode}
@@ -30,7 +34,7 @@ Pair = tuple[str, str]
 
 
 def grid(mode: Mode) -> list[Where]:
-    """Execution by tree by page size."""
+    """Execution by tree by page size, and the edges that chance seldom meets."""
     if mode == Mode.SAMPLING:
         return list(map(Where.parse, ("rejection=1", "rejection=0,topk=1", "topk>1")))
     if mode == Mode.LOOP:
@@ -39,11 +43,21 @@ def grid(mode: Mode) -> list[Where]:
     trees = (*TREES, *(() if mode in SPECULATIVE_MODES else ("topk=0",)))
     pages = (ACROSS_PAGES, *PAGES) if mode in SPECULATIVE_MODES else PAGES
     cells = [",".join(cell) for cell in itertools.product(EXECUTIONS, trees, pages)]
+    if mode in SPECULATIVE_MODES:
+        cells += [f"{FULL_GRAPH},overshoot>0,{tree}" for tree in TREES]
+    if mode in (Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2):
+        cells += [ALONE_ON_LAST_PAGE]
     if mode == Mode.EXTEND:
         cells += [f"{ACROSS_CHUNKS},prefix_len=0", f"{ACROSS_CHUNKS},prefix_len>0,prefix_len<8"]
     if mode == Mode.DECODE:
         cells += [f"{ACROSS_CHUNKS},{execution}" for execution in EXECUTIONS]
+        cells += [FULL_GRAPH, CHUNK_PAST_CONTEXT]
     return list(map(Where.parse, cells))
+
+
+def plain(cell: Where) -> Where:
+    """With no trait but those that the cell names."""
+    return cell & _PLAIN.without([clause.field for clause in cell.clauses])
 
 
 def all_pairs(modes: list[Mode]) -> list[Pair]:

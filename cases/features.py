@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from specdiff.cases.case import SPECULATIVE_MODES, Case
+from specdiff.cases.validity import CONTEXT_MARGIN
 from specdiff.reference.modes import Mode
 
 Value = int | str
@@ -32,6 +33,12 @@ def _past_window(case: Case) -> int:
     return max(0, keys - 1 - case.window) if case.window else 0
 
 
+def _full_batch(case: Case) -> bool:
+    """Buffers that the whole batch shares fill up only when every row is at the limit."""
+    shortest = min(map(case.seq_len, case.requests))
+    return not (case.padding or case.spare) and shortest == case.context_len - CONTEXT_MARGIN
+
+
 _DERIVED: dict[str, Callable[[Case], Value]] = {
     "batch_size": lambda case: len(case.requests),
     "seq_len": lambda case: max(map(case.seq_len, case.requests)),
@@ -43,6 +50,7 @@ _DERIVED: dict[str, Callable[[Case], Value]] = {
     "host_lens": lambda case: case.host_lens or case.judged_mode not in SPECULATIVE_MODES,
     "overshoot": _overshoot,
     "past_window": _past_window,
+    "full_batch": _full_batch,
     "draft_rows": lambda case: case.draft_tokens * case.q_heads // case.kv_heads,
 }
 
@@ -51,13 +59,13 @@ FIELDS = (
     *("execution", "window", "chunk", "sinks", "softcap", "dtype", "kv_dtype", "head_dim"),
     *("v_head_dim", "mla", "kv_capacity", "q_heads", "kv_heads", "group_size", "unequal_heads"),
     *("full_layers", "swa_pool", "prefix_len", "overlap", "prefill_chunk", "rejection"),
-    *("swa_target", "past_window", "draft_rows"),
+    *("swa_target", "past_window", "draft_rows", "full_batch"),
     *("local", "bidirectional", "host_lens", "late_tree", "padding", "spare", "overshoot"),
 )
 # Known only once the batches are drawn.
 BATCH_FIELDS = (
     *("batch_size", "seq_len", "context_len", "padding", "spare", "overshoot"),
-    *("kv_capacity", "prefix_len", "past_window"),
+    *("kv_capacity", "prefix_len", "past_window", "full_batch"),
 )
 
 

@@ -66,8 +66,8 @@ def _with_batches(case: Case, chooser: Chooser, where: Where) -> Case:
     block = chooser.pick(
         [b for b in DLLM_BLOCKS if longest % b == 0 and b >= case.page_size] or [1]
     )
-    # Buffers that the whole batch shares fill up only when every request is at the limit.
-    full = case.context_len < longest + case.draft_tokens + CONTEXT_MARGIN and chooser.chance(30)
+    near_limit = case.context_len < longest + case.draft_tokens + CONTEXT_MARGIN
+    full = steer.demands("full_batch") or (near_limit and chooser.chance(30))
     if full:
         unused = (field for field in ("padding", "spare") if where.allows(field, 0))
         case = case.replace(**dict.fromkeys(unused, 0))
@@ -160,6 +160,8 @@ def _longest(case: Case, steer: Steering) -> int:
 
 def _context_len(case: Case, longest: int, steer: Steering) -> int:
     tight = longest + CONTEXT_MARGIN
+    if steer.demands("full_batch"):
+        return steer.pick("context_len", (max(tight, 4),))
     if steer.demands("overshoot") or steer.chooser.chance(20):
         near = tight + steer.chooser.integer(0, case.draft_tokens // 2)
         return steer.pick("context_len", (max(near, 4), max(near + -near % case.page_size, 4)))

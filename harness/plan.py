@@ -58,7 +58,7 @@ class Plan:
             label = f"{mode},{cell}"
             if not all(self._can_meet(str(clause)) for clause in cell.clauses):
                 continue
-            case = self._draw([mode], cell if mode == Mode.LOOP else cell & coverage.PLAIN, label)
+            case = self._draw([mode], cell if mode == Mode.LOOP else coverage.plain(cell), label)
             if case := case or self._draw([mode], cell, label):
                 covered |= coverage.pairs_in(case)
                 yield case

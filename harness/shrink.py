@@ -17,7 +17,11 @@ from specdiff.reports.records import Result
 SHRINK_SECONDS = 60.0
 # After this many causes the rest are reported as they were found.
 MAX_SHRUNK = 12
-_DISTINCTIONS = [Where.parse(c) for c in (*TRAITS, "execution=graph", "topk>1", "page_size>1")]
+_DISTINCTIONS = [
+    Where.parse(condition)
+    for condition in (*TRAITS, "execution=graph", "topk>1", "page_size>1")
+    if condition != "full_batch=1"  # Any bug at the context limit shrinks to a full batch of one.
+]
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def test_one_seed_gives_the_same_cases_everywhere():
         drawn = plan("window=0,chunk=0", [Mode.MIXED], seed)
         return [case.id for case in itertools.islice(drawn, 0, 61, 30)]
 
-    assert ids(7) == ["3c09696b2cce", "99ac67d975eb", "a8ef24ae302f"]
+    assert ids(7) == ["3c09696b2cce", "157ec51b3ede", "286d784860c3"]
     assert not set(ids(7)) & set(ids(8))
 
 
@@ -75,6 +75,17 @@ def test_a_default_run_crosses_each_trait_with_speculation(default_plan):
     causal_traits = set(TRAITS) - {"bidirectional=1", "late_tree=1", "kv_capacity>0"}
     only_drafts = {("swa_target=1", Mode.TARGET_VERIFY)}
     assert covered >= set(itertools.product(causal_traits, others)) - only_drafts
+
+
+@pytest.mark.parametrize("mode", sorted(SPECULATIVE_MODES))
+def test_a_default_run_fills_a_graph_to_the_context_limit(default_plan, mode):
+    def fills_it(case):
+        rows = [case.seq_len(request) for request in case.requests]
+        return len(rows) > 1 and rows == [case.context_len - 2] * case.max_batch_size
+
+    graphs = [c for c in default_plan.covering if (c.mode, c.execution) == (mode, "graph")]
+    plain = [c for c in graphs if not (c.window or c.chunk or c.mla or c.fp8)]
+    assert {case.topk > 1 for case in plain if fills_it(case)} == {False, True}
 
 
 def test_the_search_spans_the_stated_ranges(default_plan):
@@ -98,6 +109,7 @@ def test_the_search_spans_the_stated_ranges(default_plan):
         "seq_len>=32768",
         "seq_len=77,batch_size=33",
         "context_len=64,overshoot>0",
+        "full_batch=1,batch_size=5",
         "context_len>100000",
         "topk=6,draft_tokens=13",
         "window=100,sinks=1",
