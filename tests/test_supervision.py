@@ -74,6 +74,15 @@ def test_a_segfault_is_survived_and_shrunk(cli, sabotage):
     assert list(failures.iterdir()) == shrunk
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores SIGINT, and so would its children, unless it is handled."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill -9"])
 def test_a_stopped_run_resumes(cli, how):
     with cli.start(*SEARCH, *PLAIN, "--cases", 60) as process:
