@@ -160,7 +160,7 @@ issues:
   - id: draft-swa-slots-strided
     title: An eager draft step's SWA-pool slots are a strided view, which the KV write refuses.
     since: 1.0.1
-    backends: [flashinfer, triton]
+    backends: [flashinfer, triton, trtllm_mha]
     modes: [draft_decode]
     where: swa_pool=1,execution=eager
     signatures:
