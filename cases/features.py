@@ -35,8 +35,9 @@ def _past_window(case: Case) -> int:
 
 def _full_batch(case: Case) -> bool:
     """Buffers that the whole batch shares fill up only when every row is at the limit."""
-    shortest = min(map(case.seq_len, case.requests))
-    return not (case.padding or case.spare) and shortest == case.context_len - CONTEXT_MARGIN
+    if case.mode == Mode.LOOP or case.padding or case.spare:
+        return False
+    return min(map(case.seq_len, case.requests)) == case.context_len - CONTEXT_MARGIN
 
 
 _DERIVED: dict[str, Callable[[Case], Value]] = {

@@ -141,8 +141,19 @@ def _length(case: Case, chooser: Chooser) -> int:
     return max(1, edge - ahead + chooser.integer(-chooser.pick((1, 2)), 1))
 
 
+def why_short_of_the_limit(where: Where) -> str | None:
+    """Why no case under `where` comes near its context_len, if the only obstacle is size."""
+    contexts = where.values_near_bounds("context_len")
+    if len(contexts) != 1 or contexts[0] <= LONG_LENGTHS[-1] or where.values_near_bounds("seq_len"):
+        return None
+    limit = contexts[0] - CONTEXT_MARGIN
+    return f"lengths stop at about {LONG_LENGTHS[-1]} unless asked for, as with seq_len={limit}"
+
+
 def _longest(case: Case, steer: Steering) -> int:
     chooser = steer.chooser
+    if steer.demands("full_batch", "overshoot") and (why := why_short_of_the_limit(steer.where)):
+        raise DeadEnd(why)
     lengths = [_length(case, chooser) for _ in range(4)]
     if chooser.chance(3):
         lengths = [chooser.pick(LONG_LENGTHS) + chooser.integer(-2, 1)]

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 import msgspec
 
 from specdiff.cases.errors import UsageError
+from specdiff.cases.generate import why_short_of_the_limit
 from specdiff.cases.where import Where
 from specdiff.harness.engine import Engine
 from specdiff.harness.plan import Plan
@@ -26,6 +27,7 @@ class Campaign:
             Plan(engine.backend(name), engine.lane.architecture, modes, where, search.seed)
             for name in search.backends or engine.backends
         ]
+        self.why_short_of_the_limit = why_short_of_the_limit(where)
         if not any(plan.modes or plan.refused for plan in self.plans):
             among = f" in {', '.join(search.modes)}" if search.modes else ""
             rule = "".join(f" ({r})" for r, _ in self.plans[0].obstacles.most_common(1) if r)

@@ -132,6 +132,8 @@ class Session:
                 print(
                     f"not reached on {name}: {len(missed)} of {len(reachable)} pairs ({examples})"
                 )
+        if why := self._campaign.why_short_of_the_limit:
+            print(f"not reached: the context limit; {why}")
         if self._events:
             print(describe_events(self._events, self._deepest))
         print(f"{self._tally() or 'no cases'} in {self._seconds:.1f} s: {self._engine.lane}")

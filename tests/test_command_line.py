@@ -24,6 +24,7 @@ patches:
         ("run --where dtype>fp16", "has no order"),
         ("run --where topk>4,topk<2", "loosen --where"),
         ("run --backend fa3 --where page_size=3", "loosen --where"),
+        ("run --backend fa3 --where context_len=131072,full_batch=1", "seq_len=131070"),
         ("run --mode decode --where topk>1", "loosen --where"),
         ("run --device cuda", "use --device cpu"),
         ("run --device gpu", "unknown device"),
