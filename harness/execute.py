@@ -11,6 +11,7 @@ from specdiff.cases.case import Case
 from specdiff.harness.backends.record import LOOP_DRIVER, SAMPLING_DRIVER, Backend
 from specdiff.harness.emulation_limits import beyond_emulation
 from specdiff.harness.faults import HarnessFault, Violation, innermost_place, is_device_fault
+from specdiff.harness.footprint import beyond_memory
 from specdiff.harness.kernels.taps import Logged, logging_launches
 from specdiff.harness.lane import Lane
 from specdiff.harness.loop.judge import Judge
@@ -30,6 +31,8 @@ REAL_TRIALS, EMULATED_TRIALS = 4096, 64
 
 def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
     if not lane.real and (reason := beyond_emulation(backend.serving(case).name, case)):
+        return Outcome("unsupported", message=reason)
+    if case.mode not in (Mode.LOOP, Mode.SAMPLING) and (reason := beyond_memory(case, lane)):
         return Outcome("unsupported", message=reason)
     tally: Counter[str] = Counter()
     try:
