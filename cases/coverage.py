@@ -26,6 +26,8 @@ ACROSS_CHUNKS = "chunk=4,page_size=1,topk=0,seq_len>16,batch_size>1"
 FULL_GRAPH = "execution=graph,full_batch=1,batch_size>1"
 ALONE_ON_LAST_PAGE = "execution=graph,page_size=16,context_len=33,seq_len=29,draft_tokens=4"
 CHUNK_PAST_CONTEXT = "execution=graph,page_size=1,topk=0,chunk=64,context_len<64"
+# A tree on window layers has tables of its own, which the SWA pool's map must reach.
+TREE_IN_SWA_POOL = "window>0,swa_pool=1,topk>1,page_size=1"
 
 _CONDITIONS = {text: Where.parse(text) for text in (*TRAITS, *EXECUTIONS, *TREES, *PAGES)}
 _MODE_NAMES = {mode.value for mode in Mode}
@@ -47,6 +49,8 @@ def grid(mode: Mode) -> list[Where]:
         cells += [f"{FULL_GRAPH},overshoot>0,{tree}" for tree in TREES]
     if mode in (Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2):
         cells += [ALONE_ON_LAST_PAGE]
+    if mode == Mode.TARGET_VERIFY:
+        cells += [f"{TREE_IN_SWA_POOL},{execution}" for execution in EXECUTIONS]
     if mode == Mode.EXTEND:
         cells += [f"{ACROSS_CHUNKS},prefix_len=0", f"{ACROSS_CHUNKS},prefix_len>0,prefix_len<8"]
     if mode == Mode.DECODE:

@@ -108,7 +108,7 @@ def _with_layer_traits(case: Case, steer: Steering) -> Case:
     window = steer.trait("window", WINDOWS, 0 if steer.demands("chunk") else window_percent)
     chunks = [chunk for chunk in CHUNKS if chunk % case.page_size == 0]
     chunk = 0 if window else steer.trait("chunk", chunks, TRAIT_PERCENT // 2)
-    swa_pool = bool(window and steer.trait("swa_pool", percent=40))
+    swa_pool = bool((window or chunk) and steer.trait("swa_pool", percent=40))
     return case.replace(
         window=window,
         chunk=chunk,

@@ -155,7 +155,7 @@ def _longest(case: Case, steer: Steering) -> int:
     if steer.demands("full_batch", "overshoot") and (why := why_short_of_the_limit(steer.where)):
         raise DeadEnd(why)
     lengths = [_length(case, chooser) for _ in range(4)]
-    if chooser.chance(3):
+    if chooser.chance(3) and not steer.demands("full_batch"):
         lengths = [chooser.pick(LONG_LENGTHS) + chooser.integer(-2, 1)]
     if case.mode == Mode.DLLM_EXTEND:
         block = chooser.pick(DLLM_BLOCKS)

@@ -241,6 +241,43 @@ issues:
       {mode: extend, requests: [{prefix: 0, extend: 2}], dtype: bfloat16, kv_dtype: fp8_e4m3,
        chunk: 1}
 
+  - id: chunk-graph-maps-pages-as-slots
+    title: A captured chunked decode looks up page numbers in the SWA pool's map of slots.
+    fixed_in: 1.0.1
+    backends: [fa3]
+    modes: [decode]
+    where: chunk>0,swa_pool=1,page_size>1,execution=graph
+    signatures:
+      - {oracle: bounds, message: 'reads page \d+, but the pool has'}
+      - {oracle: visibility, message: on a chunked layer}
+    case:
+      {mode: decode, requests: [{prefix: 1}], chunk: 2, full_layers: true, swa_pool: true,
+       page_size: 2, execution: graph}
+
+  - id: chunk-falls-back-on-full-slots
+    title: With no chunk metadata, a chunked layer reads the SWA pool at the full pool's slots.
+    backends: [fa3]
+    modes: [mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
+    where: chunk>0,swa_pool=1
+    signatures:
+      - {oracle: visibility, message: on a chunked layer, where: execution=graph}
+      - {oracle: visibility, message: on a chunked layer, mode: target_verify, where: topk>1}
+      - {oracle: visibility, message: on a chunked layer, mode: mixed}
+      - {oracle: visibility, message: on a chunked layer, mode: split_prefill}
+      - {oracle: visibility, message: on a chunked layer, mode: draft_extend_v2}
+    case:
+      {mode: target_verify, requests: [{prefix: 1}], chunk: 4, full_layers: true, swa_pool: true,
+       topk: 1, steps: 1, draft_tokens: 2, execution: graph}
+
+  - id: triton-chunk-reads-full-slots
+    title: Triton reads a chunked layer's SWA pool at the full pool's slots.
+    backends: [triton]
+    modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
+    where: chunk>0,swa_pool=1,prefix_len>0
+    signatures:
+      - {oracle: visibility, message: on a chunked layer}
+    case: {mode: decode, requests: [{prefix: 1}], chunk: 2, full_layers: true, swa_pool: true}
+
   - id: chunk-shrunk-to-pages
     title: A batch shorter than one chunk is cut into chunks at its last page boundary.
     fixed_in: 1.0.1
@@ -267,15 +304,16 @@ issues:
     where: chunk>0,topk>1
     signatures:
       - {oracle: visibility, message: 'on a chunked layer (missed its|read its|has wrong keys)'}
-      # With more branches than prefix tokens, the chunks start before the row does.
+      # With more branches than any one request has tokens, its chunks start before its row does.
       - {oracle: visibility, message: 'branch .* chunked layer read a slot', where: execution=eager}
       - oracle: exception
         message: 'index -\d+ is out of bounds .*make_local_attention_virtual_batches'
-        where: execution=eager,seq_len<16
+        mode: draft_decode
+        where: execution=eager
       - oracle: crash
         message: 'IndexKernel.*index out of bounds'
         mode: draft_decode
-        where: execution=eager,seq_len<16
+        where: execution=eager
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], chunk: 1, topk: 2, steps: 1,
        draft_tokens: 2}

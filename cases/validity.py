@@ -125,10 +125,7 @@ def _model_checks(case: Case) -> Checks:
     yield not (case.window and case.chunk), "a layer has a window or a chunk, not both"
     yield case.chunk % case.page_size == 0, "chunk must be a multiple of page_size"
     yield local or not case.full_layers, "full_layers needs a window or a chunk to differ from"
-    yield (
-        not case.swa_pool or (case.window and case.full_layers),
-        ("swa_pool needs a window and full_layers"),
-    )
+    yield case.full_layers or not case.swa_pool, "swa_pool needs full_layers"
     if case.swa_target:
         drafts = case.mode in DRAFT_MODES and not (case.swa_pool or case.mla)
         yield drafts, "swa_target is for a draft mode with neither swa_pool nor mla"

@@ -20,6 +20,10 @@ class Reach:
     chunk: int = 0
     bidirectional: bool = False
 
+    @property
+    def local(self) -> bool:
+        return bool(self.window or self.chunk)
+
 
 def visible(tokens: Tokens, reach: Reach, queries: slice, device: torch.device) -> Tensor:
     """[queries, keys], for a slice of the new tokens."""

@@ -69,6 +69,13 @@ def test_a_default_run_first_covers_the_grid(default_plan):
     assert {mode for mode, *_ in cells} == set(Mode) - {Mode.DLLM_EXTEND}
 
 
+def test_a_default_run_puts_chunked_layers_and_trees_in_an_swa_pool(default_plan):
+    pooled = [case for case in default_plan.covering if case.swa_pool]
+    assert any(case.chunk for case in pooled)
+    trees = {c.execution for c in pooled if c.mode == Mode.TARGET_VERIFY and c.topk > 1}
+    assert trees == {"eager", "graph"}
+
+
 def test_a_default_run_crosses_each_trait_with_speculation(default_plan):
     covered = set().union(*map(pairs_in, default_plan.covering))
     others = (*SPECULATIVE_MODES, "execution=graph", "topk>1", "page_size>1")

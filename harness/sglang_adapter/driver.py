@@ -192,7 +192,7 @@ class _Server:
         pool, caches = self._runner.token_to_kv_pool, []
         for index, layer in enumerate(self._workload.layers):
             places = (slots, scratch)
-            if self._case.swa_pool and layer.reach.window:
+            if self._case.swa_pool and layer.reach.local:
                 mapping = pool.full_to_swa_index_mapping
                 places = (mapping[slots], mapping[scratch])
             v = None if self._case.mla else pool.get_value_buffer(index)

@@ -121,7 +121,7 @@ class Runner(Fake):
             _attention_layer(workload, layer, index) for index, layer in enumerate(workload.layers)
         )
         self.req_to_token_pool = ReqToTokenPool(case.max_batch_size, columns, self.device, False)
-        windowed = [bool(layer.reach.window and case.swa_pool) for layer in workload.layers]
+        windowed = [case.swa_pool and layer.reach.local for layer in workload.layers]
         self.token_to_kv_pool = targets_pool = _kv_pool(workload, placement, windowed)
         if case.swa_target:  # A draft shares the target's allocator, and so can reach its pool.
             targets_pool = _kv_pool(workload, placement, [*[True] * len(windowed), False])
