@@ -54,7 +54,9 @@ def grid(mode: Mode) -> list[Where]:
     if mode == Mode.EXTEND:
         cells += [f"{ACROSS_CHUNKS},prefix_len=0", f"{ACROSS_CHUNKS},prefix_len>0,prefix_len<8"]
     if mode == Mode.DECODE:
-        cells += [f"{ACROSS_CHUNKS},{execution}" for execution in EXECUTIONS]
+        # Llama 4 keeps its chunked layers in an SWA pool unless told not to.
+        chunks = (ACROSS_CHUNKS, f"{ACROSS_CHUNKS},swa_pool=1")
+        cells += [",".join(cell) for cell in itertools.product(chunks, EXECUTIONS)]
         cells += [FULL_GRAPH, CHUNK_PAST_CONTEXT]
     return list(map(Where.parse, cells))
 
