@@ -33,6 +33,12 @@ class CountCode:
     channels: int
     depth: int = MARKS_PER_CHANNEL  # the most marks in one channel
 
+    @classmethod
+    def of(cls, case: Case) -> "CountCode":
+        """For the judged batch, in which a shared prefix counts once."""
+        tokens = sum(r.prefix - r.shared + case.new_tokens(r) for r in case.requests)
+        return cls(tokens, case.value_dim, marks_per_channel(case))
+
     @property
     def tolerance(self) -> float:
         """Half a key in the fullest channel; proportionally less in the others."""

@@ -24,7 +24,7 @@ from specdiff.harness.oracles.visibility import check_visibility
 from specdiff.harness.oracles.writes import check_writes
 from specdiff.harness.workers.messages import Outcome
 from specdiff.harness.workload import Workload
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 REAL_TRIALS, EMULATED_TRIALS = 4096, 64
 
@@ -32,7 +32,7 @@ REAL_TRIALS, EMULATED_TRIALS = 4096, 64
 def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
     if not lane.real and (reason := beyond_emulation(backend.serving(case).name, case)):
         return Outcome("unsupported", message=reason)
-    if case.mode not in (Mode.LOOP, Mode.SAMPLING) and (reason := beyond_memory(case, lane)):
+    if case.mode in SINGLE_FORWARD_MODES and (reason := beyond_memory(case, lane)):
         return Outcome("unsupported", message=reason)
     tally: Counter[str] = Counter()
     try:

@@ -3,7 +3,7 @@
 import torch
 
 from specdiff.cases.case import Case
-from specdiff.harness.coding import CountCode, marks_per_channel
+from specdiff.harness.coding import CountCode
 from specdiff.harness.lane import Lane
 
 GIB = 1 << 30
@@ -18,9 +18,7 @@ BYTES_PER_NUMBER = 2
 def peak_bytes(case: Case) -> int:
     """Quadratic in the tokens, since the count code needs more layers for more of them."""
     sizes = [sum(r.prefix + case.new_tokens(r) for r in batch) for batch in case.batches]
-    judged = sum(r.prefix - r.shared + case.new_tokens(r) for r in case.requests)
-    probes = CountCode(judged, case.value_dim, marks_per_channel(case)).layers
-    layers = (1 + probes) * (2 if case.full_layers else 1)
+    layers = (1 + CountCode.of(case).layers) * (2 if case.full_layers else 1)
     per_token = case.kv_heads * (case.head_dim + case.value_dim) * BYTES_PER_NUMBER
     return COPIES * layers * max(sizes) * per_token
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from specdiff.cases.case import PREFILL_MODES, Case
-from specdiff.harness.coding import CountCode, marks_per_channel
+from specdiff.harness.coding import CountCode
 from specdiff.harness.groups import grouped
 from specdiff.harness.transfers import to_device
 from specdiff.reference.attention import Scoring
@@ -68,12 +68,12 @@ class Workload:
         scaled = case.fp8 and not case.mla  # SGLang's MLA pool stores latents unscaled.
         self.k_scale, self.v_scale = (FP8_K_SCALE, FP8_V_SCALE) if scaled else (1.0, 1.0)
         self.new_tokens = sum(map(case.new_tokens, case.requests))
-        self.total_tokens = self.new_tokens + sum(r.prefix - r.shared for r in case.requests)
+        self.code = CountCode.of(case)
+        self.total_tokens = self.code.tokens
         self.sequences = self._number_tokens()
         self.groups = grouped(
             [s.tokens for s in self.sequences], [s.keys for s in self.sequences], case.q_heads
         )
-        self.code = CountCode(self.total_tokens, case.value_dim, marks_per_channel(case))
         self.layers: list[Layer] = []
         self.kinds: list[LayerKind] = []
         self._random = torch.Generator().manual_seed(case.seed)

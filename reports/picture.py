@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from specdiff.cases.case import Case
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 from specdiff.reports.records import Result
 
 MAX_NODES = 64
@@ -40,7 +40,7 @@ class Picture:
 
 def picture_of(result: Result) -> Picture | None:
     case, seen = result.case, result.keys
-    if case.mode in (Mode.LOOP, Mode.SAMPLING) or not case.requests:
+    if case.mode not in SINGLE_FORWARD_MODES or not case.requests:
         return None
     index = seen.request if seen else 0
     request = case.requests[index]
