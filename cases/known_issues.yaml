@@ -593,9 +593,14 @@ issues:
         message: &unequal gave its keys|doubled its|has wrong keys
         where: kv_capacity>0
       - {oracle: numeric, message: times what is allowed, where: kv_capacity>0}
+      # Beside a long chunk, the weight of the first new token rounds to nothing.
+      - oracle: visibility
+        message: &outweighed new token 0 missed its new token 0 \(slot \d+\)(, its prefix token [^,]*)*$
+        where: kv_capacity>0,prefix_len>1024
       # It takes every prefix in chunks.
       - {oracle: visibility, message: *unequal, backend: trtllm_mla}
       - {oracle: numeric, message: times what is allowed, backend: trtllm_mla}
+      - {oracle: visibility, message: *outweighed, backend: trtllm_mla, where: prefix_len>1024}
     case:
       {mode: extend, requests: [{prefix: 2, extend: 1}], head_dim: 576, v_head_dim: 512, mla: true,
        kv_capacity: 2}

@@ -10,21 +10,18 @@ import torch
 from torch import Tensor
 
 from specdiff.cases.case import Case
+from specdiff.harness.merges import merged_chunks
 from specdiff.harness.transfers import to_device
 
 # bfloat16 keeps 8 bits, so counts up to here stay exact through this many roundings.
 MARKS_PER_CHANNEL, ROUNDINGS = 32, 4
-# Fewer would take too many layers. Past 16 roundings, their errors mostly cancel.
-FEWEST_MARKS = 8
 
 
 def marks_per_channel(case: Case) -> int:
     """Fewer where MLA prefill merges chunks, since each merge rounds the output again."""
     if not case.kv_capacity or case.dtype != "bfloat16":
         return MARKS_PER_CHANNEL
-    prefix = max(request.prefix for request in case.requests)
-    merges = max(1, -(-prefix // (case.kv_capacity // len(case.requests))))
-    return max(FEWEST_MARKS, MARKS_PER_CHANNEL * ROUNDINGS // (ROUNDINGS - 1 + merges))
+    return MARKS_PER_CHANNEL * ROUNDINGS // (ROUNDINGS - 1 + max(1, merged_chunks(case)))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from specdiff.harness.lane import Lane
 from specdiff.harness.loop.judge import Judge
 from specdiff.harness.loop.script import Script
 from specdiff.harness.loop.trials import Trials
+from specdiff.harness.merges import beyond_rounding
 from specdiff.harness.observation import Observation
 from specdiff.harness.oracles.numeric import check_numeric
 from specdiff.harness.oracles.sampling import check_sampling
@@ -31,6 +32,8 @@ REAL_TRIALS, EMULATED_TRIALS = 4096, 64
 
 def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
     if not lane.real and (reason := beyond_emulation(backend.serving(case).name, case)):
+        return Outcome("unsupported", message=reason)
+    if reason := beyond_rounding(case):
         return Outcome("unsupported", message=reason)
     if case.mode in SINGLE_FORWARD_MODES and (reason := beyond_memory(case, lane)):
         return Outcome("unsupported", message=reason)

@@ -90,9 +90,8 @@ def test_other_faults(run, fault, oracle, message):
 def test_the_roundings_of_many_merged_chunks_are_no_fault(run):
     mla = {"mla": True, "head_dim": 576, "v_head_dim": 512, "dtype": "bfloat16"}
     case = Case(Mode.EXTEND, (Request(1472, 30), Request(0, 1)), context_len=2048, **mla)
-    for capacity in (384, 48):
-        result = run("none", case.replace(kv_capacity=capacity))
-        assert result.verdict == "pass", result.message
+    result = run("none", case.replace(kv_capacity=384))
+    assert result.verdict == "pass", result.message
 
 
 def verify(*trees):
