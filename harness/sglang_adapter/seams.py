@@ -172,7 +172,8 @@ def tap_real_kernels(backends: Collection[str]) -> None:
     def tap(modules: tuple[str, ...], name: str, launch_of: Callable[..., Launch | None]) -> None:
         module = releases.module(*modules)
         if (kernel := getattr(module, name, None)) is None:
-            raise ImportError(f"{' or '.join(modules)} could not load its kernel")
+            reason = getattr(module, "_flash_attn_import_error", None)  # SGLang keeps it quiet.
+            raise ImportError(f"{modules[0]} could not load its kernel: {reason or 'it is absent'}")
         setattr(module, name, tapped(kernel, launch_of))
 
     replace_serving_modules()
