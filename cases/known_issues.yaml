@@ -595,7 +595,8 @@ issues:
       - {oracle: numeric, message: times what is allowed, where: kv_capacity>0}
       # Beside a long chunk, the weight of the first new token rounds to nothing.
       - oracle: visibility
-        message: &outweighed new token 0 missed its new token 0 \(slot \d+\)(, its prefix token [^,]*)*$
+        message: &outweighed >-
+          new token 0 missed its new token 0 \(slot \d+\)(, its prefix token \d+ \(slot \d+\))*( and \d+ more)?$
         where: kv_capacity>0,prefix_len>1024
       # It takes every prefix in chunks.
       - {oracle: visibility, message: *unequal, backend: trtllm_mla}
