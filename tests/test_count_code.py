@@ -4,7 +4,7 @@ import torch
 from specdiff.harness.coding import MARKS_PER_CHANNEL, CountCode
 
 
-@pytest.mark.parametrize("depth", [11, 11, MARKS_PER_CHANNEL])
+@pytest.mark.parametrize("depth", [11, MARKS_PER_CHANNEL])
 @pytest.mark.parametrize("channels", [32, 64, 1024])
 @pytest.mark.parametrize("tokens", [1, 64, 65, 2048, 2049, 70000])
 def test_no_two_tokens_look_alike_and_no_channel_overflows(tokens, channels, depth):
