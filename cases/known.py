@@ -71,6 +71,11 @@ class KnownIssue(Record, frozen=True):
         paths = (FIXES_DIR / f"{name}.yaml" for name in (*self.fix_needs, self.id))
         return [path for path in paths if path.exists()]
 
+    def fix_variants(self) -> list[Path]:
+        """The issue's own fix: for the newest release that has the bug, then for older ones."""
+        paths = (FIXES_DIR / f"{self.id}.yaml", FIXES_DIR / "older" / f"{self.id}.yaml")
+        return [path for path in paths if path.exists()]
+
     def is_live(self, sglang_version: str, architecture: str, kernels: str) -> bool:
         if self.kernels not in (None, kernels):
             return False

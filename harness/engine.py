@@ -28,6 +28,7 @@ from specdiff.harness.machine import (
     package_versions,
     sanitizer_command,
 )
+from specdiff.harness.patching.fixes import apply_fixes
 from specdiff.harness.patching.reverts import revert_patches
 from specdiff.harness.patching.sources import patched_sources
 from specdiff.harness.settings import Search, Target
@@ -71,6 +72,11 @@ class Engine:
             patches = reverting + patches
         launcher = sanitizer_command(lane) if target.sanitize else ()
         self.sources = patched_sources(patches, root)
+        if target.fixed:
+            fixed = apply_fixes(self.known_issues, root, self.sources)
+            self.sources = fixed.sources
+            self.notices += [f"not fixed: {name}: {why}" for name, why in fixed.unfixed.items()]
+            self.known_issues = [i for i in self.known_issues if i.id in fixed.unfixed]
         self._setup = Setup(
             lane,
             self.backends,

@@ -28,6 +28,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "revert_pr": {},
     "keep_guards": {"action": "store_true"},
     "patch": {"action": "append"},
+    "fixed": {"action": "store_true"},
     "stage": {},
     "group": {"action": "extend", "type": lambda names: names.split(",")},
     "shard": {},

@@ -28,12 +28,13 @@ HELP = {
     "no_known": "Report known issues as failures.",
     "known": "A ledger of your own known issues. May be repeated.",
     "out": "Folder for run.json, results.jsonl and failures/.",
-    "sglang": "A release or a checkout. Default: the installed SGLang, else 0.5.17.",
+    "sglang": "A release or a checkout. Default: the installed SGLang, else 1.0.1.",
     "device": "auto, cpu (emulated kernels) or cuda (real kernels).",
     "gpu_class": "Whose code paths to take on a CPU: hopper, blackwell, sm120 or a runner label.",
     "revert_pr": f"Reverse-apply a historical fix, as {REVERT_VARIABLE} does.",
     "keep_guards": "Keep the assertions that came with the reverted fix.",
     "patch": "Apply a source_patcher YAML file, in memory. May be repeated.",
+    "fixed": "Apply the proposed fix of every live known issue first.",
     "sanitize": "Run under compute-sanitizer, which names a kernel's illegal access.",
     "check": "Prove that each applies, and that its case fails with it and passes without.",
     "search": "Also time a blind search for each, with only its backend and mode given.",
@@ -70,6 +71,7 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
     timeout: float = DEFAULT_TIMEOUT
     sanitize: bool = False
     no_reuse: bool = False
+    fixed: bool = False
 
     def __post_init__(self) -> None:
         require_positive("--timeout", self.timeout)

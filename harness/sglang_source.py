@@ -17,7 +17,9 @@ from packaging.version import Version
 from specdiff.cases.errors import UsageError
 from specdiff.reference.modes import Mode
 
-DEFAULT_RELEASE = "0.5.17"
+DEFAULT_RELEASE = "1.0.1"
+# Every group and fix also works on this one.
+OLDER_RELEASE = "0.5.17"
 OLDEST_RELEASE = "0.5.12.post1"
 _RELEASE = re.compile(r"v?(\d+(\.\d+)+(rc\d+|\.post\d+)?)")
 

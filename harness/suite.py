@@ -40,6 +40,7 @@ class Suite:
             revert_pr=options["revert_pr"],
             keep_guards=bool(options["keep_guards"]),
             patches=tuple(options["patch"] or ()),
+            fixed=bool(options.get("fixed")),
             no_known=bool(options["no_known"]),
             ledgers=tuple(options["known"] or ()),
         )

@@ -20,7 +20,7 @@ def option_words(target: Mapping[str, Any]) -> list[tuple[str, str]]:
         *(("--known", path) for path in target.get("ledgers", ())),
         *(("--patch", path) for path in target.get("patches", ())),
     )
-    switches = (name for name in ("keep_guards", "no_known") if target.get(name))
+    switches = (name for name in ("keep_guards", "no_known", "fixed") if target.get(name))
     words = [(flag, str(value)) for flag, value in valued if value]
     return words + [("--" + name.replace("_", "-"), "") for name in switches]
 

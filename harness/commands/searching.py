@@ -13,6 +13,7 @@ from specdiff.harness.commands.options import (
     Backends,
     CaseFile,
     Device,
+    Fixed,
     GPUClass,
     KeepGuards,
     Ledgers,
@@ -75,6 +76,7 @@ def run(
     patches: Patches = None,
     no_reuse: NoReuse = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    fixed: Fixed = False,
 ) -> Exit:
     """Search for cases on which a backend differs from the reference."""
     folder = RunFolder(out or default_out())
@@ -126,6 +128,7 @@ def replay(
     keep_guards: KeepGuards = False,
     patches: Patches = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
+    fixed: Fixed = False,
 ) -> Exit:
     """Run one stored case, on the backend that its file names unless --backend is given."""
     stored = load_case(case_file)

@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import functools
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.patches import Edit, Patch
@@ -29,12 +30,18 @@ def patch_function(source: str, function: Function, patch: Patch) -> str:
     return patched
 
 
+@functools.lru_cache(maxsize=8)
+def parsed(source: str) -> ast.Module:
+    """Cached, since each patch of a file looks for its function in the last one's result."""
+    return ast.parse(source)
+
+
 def _parse(source: str, target: str) -> ast.Module:
     try:
-        compile(source, target, "exec", dont_inherit=True)
+        compile(parsed(source), target, "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:
         raise UsageError(f"the patched {target} is not Python: {error}; mend the edit") from error
-    return ast.parse(source)
+    return parsed(source)
 
 
 def _indented(text: str, indent: str) -> list[str]:

@@ -2,21 +2,26 @@
 
 import ast
 import importlib.util
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.patches import Patch
-from specdiff.harness.patching.edit import Function, patch_function
+from specdiff.harness.patching.edit import Function, parsed, patch_function
 
 Found = tuple[Path, Function]
 # Ends the search through modules that import a name from each other.
 MAX_HOPS = 16
 
 
-def patched_sources(patches: Iterable[Patch], sglang_root: Path | None) -> dict[str, str]:
-    """The new text of each changed file, by path. If one patch fails, none is applied."""
-    tree = _SourceTree(sglang_root)
+def patched_sources(
+    patches: Iterable[Patch], sglang_root: Path | None, earlier: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """The new text of each changed file, by path. If one patch fails, none is applied.
+
+    `earlier` is a result of this function, on top of which the patches go.
+    """
+    tree = _SourceTree(sglang_root, earlier or {})
     for patch in patches:
         found = tree.resolve(patch.target.split("."), MAX_HOPS)
         if found is None:
@@ -25,24 +30,25 @@ def patched_sources(patches: Iterable[Patch], sglang_root: Path | None) -> dict[
                 " correct the target or choose another --sglang"
             )
         path, function = found
-        tree.changed[path] = patch_function(tree.text(path), function, patch)
-    return {str(path.resolve()): text for path, text in tree.changed.items()}
+        tree.changed[str(path.resolve())] = patch_function(tree.text(path), function, patch)
+    return tree.changed
 
 
 class _SourceTree:
-    def __init__(self, sglang_root: Path | None) -> None:
+    def __init__(self, sglang_root: Path | None, changed: Mapping[str, str]) -> None:
         self._sglang_root = sglang_root
-        self.changed: dict[Path, str] = {}
+        self.changed = dict(changed)
 
     def text(self, path: Path) -> str:
-        return self.changed.get(path) or importlib.util.decode_source(path.read_bytes())
+        changed = self.changed.get(str(path.resolve()))
+        return changed or importlib.util.decode_source(path.read_bytes())
 
     def resolve(self, dotted: list[str], hops: int) -> Found | None:
         if not hops or not all(part.isidentifier() for part in dotted):
             return None
         for length in range(len(dotted) - 1, 0, -1):
             if path := self._module_file(dotted[:length]):
-                scope = ast.parse(self.text(path)).body
+                scope = parsed(self.text(path)).body
                 return self._find(dotted[:length], path, scope, dotted[length:], hops)
         return None
 
