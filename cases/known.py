@@ -65,6 +65,7 @@ class KnownIssue(Record, frozen=True):
     upstream: str = ""
     fix_needs: tuple[str, ...] = ()  # issues whose fixes its case needs as well
     fix_works_on: str = ""  # the one lane or architecture on which the fix can be tried
+    reached_by: str = ""  # a real model and server flags that reach it, or why none is known to
 
     def fix_files(self) -> list[Path]:
         """The proposed fix that comes with specdiff, after those that it builds on."""
