@@ -17,6 +17,7 @@ PAGE_SIZES = (1, 1, 1, 2, 2, 4, 4, 8, 16)
 TOPKS = (1, 1, 1, 2, 2, 2, 3, 4)
 STEPS = (1, 2, 2, 3, 3, 4, 5)
 REQUESTS = (1, 2, 2, 2, 3, 3, 4)
+CROWDED = 50  # percent of the histories with graphs
 # What a history takes from a real deployment. Its models are toys, with a short context.
 SERVER_FIELDS = ("topk", "steps", "draft_tokens", "page_size", "execution", "dtype")
 
@@ -36,7 +37,7 @@ def draw_server(chooser: Chooser, where: Where) -> Case:
         steps=steps,
         draft_tokens=steer.pick("draft_tokens", sizes or [0]),
         page_size=page_size,
-        execution=steer.pick("execution", ("eager", "eager", "graph")),
+        execution=steer.pick("execution", ("eager", "graph")),
         overlap=bool(steer.trait("overlap", percent=60)),
         prefill_chunk=steer.trait("prefill_chunk", chunks, percent=40),
     )
@@ -51,6 +52,8 @@ def draw_history(server: Case, chooser: Chooser, where: Where) -> Case:
     )
     if longest_prompt(case) < 1:
         raise DeadEnd
+    if case.execution == "graph" and where.allows("batch_size", 3) and chooser.chance(CROWDED):
+        return _thinning_crowd(case, steer)
     requests: list[Request] = []
     for _ in range(steer.pick("batch_size", REQUESTS)):
         requests.append(_request(case, chooser, requests))
@@ -67,8 +70,20 @@ def draw_history(server: Case, chooser: Chooser, where: Where) -> Case:
     )
 
 
-def _request(case: Case, chooser: Chooser, earlier: list[Request]) -> Request:
-    prompt = chooser.integer(1, min(longest_prompt(case), chooser.pick((4, 12, 40))))
+def _thinning_crowd(case: Case, steer: Steering) -> Case:
+    """A full batch that loses its first request, so padding falls on a row of a live one."""
+    chooser, count = steer.chooser, steer.pick("batch_size", (3, 3, 4))
+    requests: list[Request] = []
+    for index in range(count):
+        request = _request(case, chooser, requests, longest=4)
+        room = case.context_len - reserved_tokens(case) - request.prefix
+        limit = min(room, chooser.integer(12, 20) if index else chooser.integer(3, 6))
+        requests.append(Request(request.prefix, shared=request.shared, limit=limit))
+    return case.replace(requests=tuple(requests), pool=smallest_pool(case) * count)
+
+
+def _request(case: Case, chooser: Chooser, earlier: list[Request], longest: int = 0) -> Request:
+    prompt = chooser.integer(1, min(longest_prompt(case), longest or chooser.pick((4, 12, 40))))
     arrives = chooser.pick((0, chooser.integer(0, 8))) if earlier else 0
     room = case.context_len - reserved_tokens(case) - prompt
     limit = 0 if chooser.chance(12) else chooser.integer(1, min(room, 16))

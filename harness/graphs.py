@@ -108,6 +108,10 @@ class _Recording(TorchDispatchMode):
                     old.copy_(new)
 
 
+def is_recording() -> bool:
+    return _Recording.active is not None
+
+
 def as_kernel(function: Callable[P, T]) -> Callable[P, T]:
     """Makes a CPU function one recorded operation, which reads its tensors anew at each replay."""
 

@@ -70,7 +70,9 @@ def install_stand_ins(architecture: Architecture) -> None:
         pretend_hardware(module, architecture)
     platform = getattr(releases.module("sglang.srt.platforms"), "current_platform", None)
     if platform and hasattr(getattr(platform, "capabilities", None), "supports_triton"):
-        platform.capabilities = msgspec.structs.replace(platform.capabilities, supports_triton=True)
+        platform.capabilities = msgspec.structs.replace(
+            platform.capabilities, supports_triton=True, graph_capture=True
+        )
     context = releases.module("sglang.srt.runtime_context")
     if override_platform := getattr(context, "override_platform", None):
         major, minor = architecture.capability

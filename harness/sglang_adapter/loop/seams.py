@@ -19,7 +19,7 @@ from sglang.srt.speculative import eagle_utils, eagle_worker_v2
 from sglang.srt.utils import common
 
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.graphs import Graph
+from specdiff.harness.graphs import Graph, is_recording
 from specdiff.harness.kernels.taps import Logged, check_launches, logging_launches
 from specdiff.harness.sglang_adapter.seams import pretend_hardware
 
@@ -34,6 +34,7 @@ def emulate_loop(architecture: Architecture) -> None:
     # SGLang's Triton tree kernels stand in for its CUDA ones. The flag also forces greedy sampling.
     eagle_utils._is_xpu = spec_tree._is_xpu = True
     torch.Tensor.record_stream = lambda self, s: None  # type: ignore[method-assign]
+    vars(torch.cpu).update(is_current_stream_capturing=is_recording)
     ForwardMode.is_cpu_graph = ForwardMode.is_cuda_graph
     ModelRunner._uses_cpu_graph_attention_backend = lambda self: True
     cuda_graph_setup.CPUGraphRunner = decode_cuda_graph_runner.DecodeCudaGraphRunner
