@@ -302,6 +302,7 @@ issues:
     backends: [fa3]
     modes: [target_verify, draft_decode]
     where: chunk>0,topk>1
+    fix_needs: [chunk-ignored-in-speculative-graphs]
     signatures:
       - {oracle: visibility, message: 'on a chunked layer (missed its|read its|has wrong keys)'}
       # With more branches than any one request has tokens, its chunks start before its row does.
@@ -340,7 +341,6 @@ issues:
 
   - id: trtllm-softcap-ignored
     title: trtllm_mha ignores a layer's logit cap.
-    fix_works_on: hopper
     backends: [trtllm_mha]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: softcap>0
@@ -429,7 +429,7 @@ issues:
   - id: triton-decode-window-short
     title: Triton's decode sees one key fewer than its extend, and than every other backend.
     backends: [triton]
-    modes: [decode]
+    modes: [decode, draft_decode]
     where: window>0
     signatures:
       - {oracle: visibility, message: 'window layer missed its prefix token \d+ \(slot \d+\)$'}
@@ -437,13 +437,14 @@ issues:
 
   - id: triton-draft-window-missing
     title: Draft decode builds no window indices; none when eager, empty ones in a graph.
+    fixed_in: 1.0.1
     backends: [triton]
     modes: [draft_decode]
     where: window>0
     signatures:
       - {oracle: exception, message: 'NoneType.*decode_attention.py'}
       - {oracle: visibility, message: 'branch 0 step 0 on a window layer'}
-    case: {mode: draft_decode, requests: [{prefix: 1}], window: 1, topk: 1, steps: 2, draft_tokens: 3}
+    case: {mode: draft_decode, requests: [{prefix: 1}], window: 8, topk: 1, steps: 2, draft_tokens: 3}
 
   - id: triton-tree-window-by-index
     title: Tree verify measures the window from a node's index, not from its depth.

@@ -1,10 +1,14 @@
-# With no chunk metadata, takes the table of the pool that the layer lives in. A tree's second
-# pass needs the same, which this leaves open.
+# With no chunk metadata, takes the table of the pool that the layer lives in. chunk-in-trees does
+# the same for a tree.
 patches:
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_extend
-    edits:
+    edits: &own_pool
       - match: |
-          use_cascade_attn = (
-        prepend: |
-          if self.use_sliding_window_kv_pool and layer.use_irope and not use_local_attn:
-              metadata = FlashAttentionMetadata(**vars(metadata) | {"page_table": metadata.swa_page_table})
+          metadata = self.forward_metadata
+        append: |
+          if layer.use_irope and self.has_local_attention and metadata.swa_page_table is not None:
+              from dataclasses import replace
+
+              metadata = replace(metadata, page_table=metadata.swa_page_table)
+  - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_decode
+    edits: *own_pool

@@ -4,6 +4,5 @@ patches:
     edits:
       - match: |
           if forward_batch.forward_mode == ForwardMode.EXTEND:
-              self._maybe_init_local_attn_metadata(forward_batch, metadata, device)
         replacement: |
-          self._maybe_init_local_attn_metadata(forward_batch, metadata, device)
+          if self.has_local_attention:

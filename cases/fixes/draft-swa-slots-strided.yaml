@@ -1,4 +1,4 @@
-# Written for 1.0.1. Makes a step's columns dense.
+# Makes a step's columns dense.
 patches:
   - target: sglang.srt.mem_cache.kv.alloc.iteration_ids.IterationIds._cols
     edits:

@@ -1,27 +1,28 @@
 # Falls back on the 16-bit kernel, over a dequantised cache. The real remedy is for FA3 to refuse
 # the call.
 patches:
-  - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_extend
+  - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.__init__
+    preamble: |
+      config = model_runner.model_config
+      wide_v = fa_impl_ver == 3 and config.head_dim < config.v_head_dim
+      self.dequantises = wide_v and model_runner.kv_cache_dtype.itemsize == 1
+      self.model_dtype = model_runner.dtype
+    edits: []
+  - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend._compute_scheduler_metadata
+    preamble: |
+      if self.dequantises:
+          return None
+    edits: []
+  - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.prepare_paged_mha_query
+    preamble: |
+      if self.dequantises:
+          return q, q_rope, k_rope, None, None
+    edits: []
+  - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.get_paged_mha_kv_cache
     edits:
       - match: |
-          and layer.head_dim <= 256
-        append: |
-          and layer.v_head_dim <= layer.head_dim
-      - match: |
-          key_cache, value_cache = self.token_to_kv_pool.get_kv_buffer(layer.layer_id)
-        append: |
-          if layer.v_head_dim > layer.head_dim and key_cache.dtype != q.dtype:
-              key_cache = key_cache.to(q.dtype) * (layer.k_scale_float or 1.0)
-              value_cache = value_cache.to(q.dtype) * (layer.v_scale_float or 1.0)
-  - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_decode
-    edits:
-      - match: |
-          and layer.head_dim <= 256
-        append: |
-          and layer.v_head_dim <= layer.head_dim
-      - match: |
-          key_cache, value_cache = self.token_to_kv_pool.get_kv_buffer(layer.layer_id)
-        append: |
-          if layer.v_head_dim > layer.head_dim and key_cache.dtype != q.dtype:
-              key_cache = key_cache.to(q.dtype) * (layer.k_scale_float or 1.0)
-              value_cache = value_cache.to(q.dtype) * (layer.v_scale_float or 1.0)
+          return key_cache, value_cache
+        prepend: |
+          if self.dequantises:
+              key_cache = key_cache.to(self.model_dtype) * (layer.k_scale_float or 1.0)
+              value_cache = value_cache.to(self.model_dtype) * (layer.v_scale_float or 1.0)

@@ -1,10 +1,10 @@
-# Written for 1.0.1. FlashInfer has no right edge for a window, so torch serves such a layer.
+# FlashInfer has no right edge for a window, so torch serves such a layer.
 patches:
   - target: sglang.srt.layers.attention.flashinfer_backend.FlashInferAttnBackend.forward_extend
     edits:
       - match: |
-          prefill_wrapper_ragged = ragged_wrappers[wrapper_idx]
-        append: |
+          if self.forward_metadata.extend_no_prefix:
+        prepend: |
           if not causal and layer.sliding_window_size > -1 and self.forward_metadata.extend_no_prefix:
               owner = torch.repeat_interleave(forward_batch.extend_seq_lens)
               place = torch.arange(len(owner), device=q.device)

@@ -3,6 +3,6 @@ patches:
   - target: sglang.srt.layers.attention.flashinfer_backend.FlashInferAttnBackend.init_cuda_graph_state
     edits:
       - match: |
-          (max_num_tokens * self.max_context_len,),
+          (max_num_tokens * self.max_kv_len,),
         replacement: |
-          (max_num_tokens * self.max_context_len + 256,),
+          (max_num_tokens * self.max_kv_len + 256,),

@@ -1,4 +1,4 @@
-# Written for 1.0.1. Gives each wrapper a mask buffer of its own.
+# Gives each wrapper a mask buffer of its own.
 patches:
   - target: sglang.srt.layers.attention.flashinfer_backend.FlashInferAttnBackend._create_prefill_wrappers
     preamble: |

@@ -7,10 +7,12 @@ patches:
   - target: sglang.srt.layers.attention.flashinfer_backend.FlashInferIndicesUpdaterDecode.call_begin_forward
     edits:
       - match: |
-          if wrapper_uses_fast_decode_plan:
+          disable_split_kv=(
+              disable_split_kv if disable_split_kv is not None else False
+          ),
+          )
         prepend: |
-          if not wrapper_uses_fast_decode_plan:
-              wrapper.begin_forward = partial(wrapper.begin_forward, logits_soft_cap=self.attn_backend.cap)
+          logits_soft_cap=self.attn_backend.cap,
   - target: sglang.srt.layers.attention.flashinfer_backend.FlashInferIndicesUpdaterPrefill.call_begin_forward
     edits:
       - match: |
@@ -20,7 +22,7 @@ patches:
         append: |
           logits_soft_cap=self.attn_backend.cap,
       - match: |
-          if window_left >= 0:
+          wrapper_paged.begin_forward(
         prepend: |
           if not uses_fast_prefill:
               paged_plan_kwargs["logits_soft_cap"] = self.attn_backend.cap

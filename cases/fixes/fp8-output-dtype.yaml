@@ -1,26 +1,23 @@
-# Casts the kernel's bfloat16 back to the model's dtype.
+# Casts the kernel's bfloat16 back to the model's dtype, where the query was quantised.
 patches:
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_extend
     preamble: |
       model_dtype = q.dtype
     edits:
+      - &cast
+        match: |
+          o = o.view(-1, layer.tp_q_head_num * layer.v_head_dim)
+        append: |
+          if q.dtype != model_dtype:
+              o = o.to(model_dtype)
       - match: |
-          return o.view(-1, layer.tp_q_head_num * layer.v_head_dim)
+          if forward_batch.mha_return_lse:
         prepend: |
-          o = o.to(model_dtype)
-      - match: |
-          return output, lse
-        replacement: |
-          return output.to(model_dtype), lse
-      - match: |
-          return output
-        replacement: |
-          return output.to(model_dtype)
+          if q.dtype != model_dtype and forward_batch.mha_return_lse:
+              output = (output[0].to(model_dtype), *output[1:])
+          elif q.dtype != model_dtype:
+              output = output.to(model_dtype)
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_decode
     preamble: |
       model_dtype = q.dtype
-    edits:
-      - match: |
-          return o.view(-1, layer.tp_q_head_num * layer.v_head_dim)
-        prepend: |
-          o = o.to(model_dtype)
+    edits: [*cast]

@@ -7,6 +7,6 @@ patches:
       accum_lse = accum_lse * to_natural
     edits:
       - match: |
-          merge_state_v2(output, lse, accum_output, accum_lse, tmp_output, tmp_lse)
+          tmp_output = torch.empty_like(accum_output)
         prepend: |
           lse = lse * to_natural

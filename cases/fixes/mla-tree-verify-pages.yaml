@@ -3,12 +3,12 @@ patches:
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_extend
     edits:
       - match: |
-          flash_attn_with_kvcache(
-              q=q_rope,
-              k_cache=k_rope_cache,
-              v_cache=c_kv_cache,
+          k_cache=k_rope_cache,
+          v_cache=c_kv_cache,
+          qv=q_nope,
+          page_table=self.forward_metadata_spec_decode_expand.page_table,
         replacement: |
-          flash_attn_with_kvcache(
-              q=q_rope,
-              k_cache=k_rope.unsqueeze(1),
-              v_cache=c_kv.unsqueeze(1),
+          k_cache=k_rope.unsqueeze(1),
+          v_cache=c_kv.unsqueeze(1),
+          qv=q_nope,
+          page_table=self.forward_metadata_spec_decode_expand.page_table,

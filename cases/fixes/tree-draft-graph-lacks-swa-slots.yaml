@@ -1,4 +1,4 @@
-# Written for 1.0.1. Binds the slots' buffer for a tree, as for a chain.
+# Binds the slots' buffer for a tree, as for a chain.
 patches:
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend._bind_metadata_buffers
     edits:

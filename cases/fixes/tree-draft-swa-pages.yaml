@@ -1,4 +1,4 @@
-# Written for 1.0.1. Translates the second pass's pages on a window layer.
+# Translates the second pass's pages on a window layer.
 patches:
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend._forward_suffix_attention
     edits:

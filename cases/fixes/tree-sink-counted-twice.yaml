@@ -3,27 +3,20 @@
 patches:
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_extend
     edits:
-      - match: |
+      - &not_in_the_first_pass
+        match: |
           if sinks is not None:
-              kwargs["sinks"] = sinks
         replacement: |
           if sinks is not None and not use_cascade_attn:
-              kwargs["sinks"] = sinks
       - match: |
-          o, softmax_lse, *rest = result
-          o_expand, softmax_lse_expand, *rest_expand = flash_attn_with_kvcache(
-        prepend: |
-          kwargs["sinks"] = sinks
+          suffix_metadata = self.forward_metadata_spec_decode_expand
+        append: &in_the_second |
+          if sinks is not None:
+              kwargs["sinks"] = sinks
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_decode
     edits:
+      - *not_in_the_first_pass
       - match: |
-          if sinks is not None:
-              kwargs["sinks"] = sinks
-        replacement: |
-          if sinks is not None and not use_cascade_attn:
-              kwargs["sinks"] = sinks
-      - match: |
-          o, softmax_lse, *rest = result
           o_expand, softmax_lse_expand, *rest_expand = (
-        prepend: |
-          kwargs["sinks"] = sinks
+              self._forward_suffix_attention(
+        prepend: *in_the_second

@@ -1,4 +1,4 @@
-# Translates the slots of a chunked layer. Past the first chunk, chunk-not-implemented remains.
+# Translates the slots of a chunked layer.
 patches:
   - target: sglang.srt.layers.attention.triton_backend.TritonAttnBackend.forward_decode
     edits:

@@ -3,7 +3,13 @@ patches:
   - target: sglang.srt.layers.attention.triton_backend.TritonAttnBackend.__init__
     edits:
       - match: |
-          self.sliding_window_size = model_runner.sliding_window_size
+          self.window_lengths = self._window_lengths(model_runner)
         append: |
-          if self.sliding_window_size is not None and self.sliding_window_size > 0:
+          self.window_lengths = {name: keys + 1 for name, keys in self.window_lengths.items()}
+  - target: sglang.srt.layers.attention.triton_backend.TritonMultiStepDraftBackend.__init__
+    edits:
+      - match: |
+          self.cuda_graph_window_kv_indices = None
+        append: |
+          if self.window_rail:
               self.sliding_window_size += 1

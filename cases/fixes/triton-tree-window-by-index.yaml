@@ -33,3 +33,9 @@ patches:
               window_mask = depth[:, None] <= key_depth + SLIDING_WINDOW_SIZE
           else:
               window_mask = depth[:, None] <= start_n + offs_n[None, :] + SLIDING_WINDOW_SIZE
+      - match: |
+          extend_start = 0
+          if SLIDING_WINDOW_SIZE > 0:
+        replacement: |
+          extend_start = 0
+          if SLIDING_WINDOW_SIZE > 0 and not USE_CUSTOM_MASK:

@@ -1,23 +1,36 @@
-# TRT-LLM's kernels have no cap. This decodes plain capped layers with FA3, on Hopper. In all
-# other cases the server should refuse the model.
+# TRT-LLM's kernels have no cap, so FlashAttention runs a capped layer, on this backend's own table,
+# lengths and scales. It reads an FP8 cache through a 16-bit copy.
 patches:
-  - target: sglang.srt.layers.attention.trtllm_mha_backend.TRTLLMHAAttnBackend.forward_decode
-    edits:
+  - target: sglang.srt.layers.attention.trtllm_mha_backend.TRTLLMHAAttnBackend.forward_extend
+    edits: &capped
       - match: |
           page_table = self._get_layer_page_table(layer, forward_batch)
         append: |
-          if layer.logit_cap and attention_sink is None and q.dtype == kv_cache[0].dtype:
+          if layer.logit_cap:
               from sglang.kernels.ops.attention.flash_attention import flash_attn_with_kvcache
+              from sglang.srt.utils import is_sm90_supported
 
-              return flash_attn_with_kvcache(
-                  q,
-                  *(cache.transpose(1, 2) for cache in kv_cache),
+              metadata, mode = self.forward_metadata, forward_batch.forward_mode
+              query_starts, width = metadata.cu_seqlens_q, metadata.max_seq_len_q
+              if mode.is_decode() or mode.is_target_verify() or mode.is_draft_extend_v2():
+                  query_starts = torch.arange(0, len(q) + 1, width, dtype=torch.int32, device=q.device)
+              shape = (-1, self.page_size, layer.tp_k_head_num, layer.head_dim)
+              caches = self.token_to_kv_pool.get_kv_buffer(layer.layer_id)
+              causal, window = layer.attn_type != AttentionType.ENCODER_ONLY, layer.sliding_window_size
+              o = flash_attn_with_kvcache(
+                  q.to(self.q_data_type).contiguous(),
+                  *(cache.view(shape).to(self.q_data_type) for cache in caches),
                   page_table=page_table,
-                  cache_seqlens=self.forward_metadata.cache_seqlens_int32,
-                  cu_seqlens_q=self.forward_metadata.cu_seqlens_q,
-                  max_seqlen_q=1,
-                  softmax_scale=layer.scaling,
-                  causal=True,
-                  window_size=(layer.sliding_window_size, 0),
+                  cache_seqlens=metadata.cache_seqlens_int32,
+                  cu_seqlens_q=query_starts,
+                  max_seqlen_q=width,
+                  softmax_scale=bmm1_scale,
+                  causal=causal,
+                  window_size=(window, 0 if causal and window >= 0 else window),
                   softcap=layer.logit_cap,
-              ).flatten(1)
+                  sinks=None if attention_sink is None else attention_sink.bfloat16(),
+                  ver=3 if is_sm90_supported() and layer.head_dim <= 256 else 4,
+              )
+              return o.flatten(1) * bmm2_scale
+  - target: sglang.srt.layers.attention.trtllm_mha_backend.TRTLLMHAAttnBackend.forward_decode
+    edits: *capped

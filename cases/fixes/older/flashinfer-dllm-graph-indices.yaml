@@ -1,0 +1,8 @@
+# Makes room for the padding.
+patches:
+  - target: sglang.srt.layers.attention.flashinfer_backend.FlashInferAttnBackend.init_cuda_graph_state
+    edits:
+      - match: |
+          (max_num_tokens * self.max_context_len,),
+        replacement: |
+          (max_num_tokens * self.max_context_len + 256,),
