@@ -3,9 +3,11 @@
 import importlib.metadata
 import re
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal
 
+import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
@@ -48,7 +50,7 @@ class Signature(Record, frozen=True):
 
 
 class KnownIssue(Record, frozen=True):
-    """A failure is known only if the condition and one of the signatures both match."""
+    """A bug, and its region: the backends, modes and condition within which it can show."""
 
     id: str
     title: str
@@ -66,6 +68,7 @@ class KnownIssue(Record, frozen=True):
     fix_needs: tuple[str, ...] = ()  # issues whose fixes its case needs as well
     fix_works_on: str = ""  # the one lane or architecture on which the fix can be tried
     reached_by: str = ""  # a real model and server flags that reach it, or why none is known to
+    fix: str = ""  # in a user's ledger: a patch file, relative to the ledger
 
     def fix_files(self) -> list[Path]:
         """The proposed fix that comes with specdiff, after those that it builds on."""
@@ -74,29 +77,40 @@ class KnownIssue(Record, frozen=True):
 
     def fix_variants(self) -> list[Path]:
         """The issue's own fix: for the newest release that has the bug, then for older ones."""
+        if self.fix:
+            return [Path(self.fix)]
         paths = (FIXES_DIR / f"{self.id}.yaml", FIXES_DIR / "older" / f"{self.id}.yaml")
         return [path for path in paths if path.exists()]
 
     def is_live(self, sglang_version: str, architecture: str, kernels: str) -> bool:
-        if self.kernels not in (None, kernels):
-            return False
-        if self.architectures and architecture not in self.architectures:
-            return False
-        if self.installed and not _is_installed(Requirement(self.installed)):
-            return False
+        """By what the ledger says. A run goes by whether the issue's case fails."""
+        return self.can_show_on(architecture, kernels) and self.is_in_release(sglang_version)
+
+    def can_show_on(self, architecture: str, kernels: str) -> bool:
+        return (
+            self.kernels in (None, kernels)
+            and architecture in (self.architectures or (architecture,))
+            and (not self.installed or _is_installed(Requirement(self.installed)))
+        )
+
+    def is_in_release(self, sglang_version: str, *, ignore_since: bool = False) -> bool:
         try:
             version = Version(sglang_version)
         except InvalidVersion:
             return True  # A checkout that states no version may have any issue.
-        too_old = bool(self.since) and version < Version(self.since)
+        too_old = bool(self.since) and not ignore_since and version < Version(self.since)
         return not too_old and not (self.fixed_in and version >= Version(self.fixed_in))
 
-    def explains(self, backend: str, case: Case, oracle: str, message: str) -> bool:
+    def covers(self, backend: str, case: Case) -> bool:
         return (
             backend in self.backends
             and (case.mode in self.modes or case.judged_mode in self.modes)
             and Where.parse(self.where).matches(case)
-            and any(s.matches(backend, case, oracle, message) for s in self.signatures)
+        )
+
+    def explains(self, backend: str, case: Case, oracle: str, message: str) -> bool:
+        return self.covers(backend, case) and any(
+            signature.matches(backend, case, oracle, message) for signature in self.signatures
         )
 
 
@@ -107,17 +121,27 @@ def _is_installed(wanted: Requirement) -> bool:
 
 class Ledger(Record, frozen=True):
     format: int
-    issues: tuple[KnownIssue, ...]
+    issues: tuple[KnownIssue, ...] = ()
+    retired: tuple[str, ...] = ()  # ids of earlier ledgers, which no longer waive anything
 
 
 def load_known_issues(extra: Iterable[Path] = ()) -> Sequence[KnownIssue]:
     issues: dict[str, KnownIssue] = {}
+    retired: set[str] = set()
     for path in (BUILT_IN_LEDGER, *extra):
-        for issue in read_yaml(path, Ledger).issues:
+        ledger = read_yaml(path, Ledger)
+        for name in ledger.retired:
+            if name not in issues and name not in retired:
+                close = "".join(f" (did you mean {n}?)" for n in get_close_matches(name, issues, 1))
+                raise UsageError(f"{path} retires {name!r}, which is no known issue{close}")
+            issues.pop(name, None)
+            retired.add(name)
+        for issue in ledger.issues:
             if issue.id in issues:
                 raise UsageError(f"{path}: the id {issue.id!r} is taken; choose another")
             _check(issue, f"{path}, issue {issue.id}")
-            issues[issue.id] = issue
+            fix = str(path.parent / issue.fix) if issue.fix else ""
+            issues[issue.id] = msgspec.structs.replace(issue, fix=fix)
     return list(issues.values())
 
 

@@ -1,5 +1,6 @@
 """Which groups and backends a change to SGLang can affect."""
 
+import os
 import re
 import subprocess
 from collections.abc import Iterable
@@ -83,14 +84,27 @@ def changed_lines(file: Path, base: str) -> set[int]:
     return {int(start) + n for start, count in hunks for n in range(max(1, int(count or 1)))}
 
 
+def fork_point(checkout: Path, base: str) -> str:
+    """The commit at which the branch left `base`."""
+    return _git(checkout, base, "merge-base", "--end-of-options", base, "HEAD").strip()
+
+
+def archive(folder: Path, commit: str, path: str) -> bytes:
+    """A tar file of `path`, which is relative to `folder`, as it was in the commit."""
+    return _git_bytes(folder, commit, "archive", "--format=tar", commit, "--", path)
+
+
 def _diff(checkout: Path, base: str, *options: str) -> str:
-    fork = _git(checkout, base, "merge-base", "--end-of-options", base, "HEAD").strip()
-    return _git(checkout, base, "diff", fork, *options)
+    return _git(checkout, base, "diff", fork_point(checkout, base), *options)
 
 
 def _git(checkout: Path, base: str, *words: str) -> str:
-    done = subprocess.run(["git", "-C", checkout, *words], capture_output=True, text=True)
+    return os.fsdecode(_git_bytes(checkout, base, *words))
+
+
+def _git_bytes(checkout: Path, base: str, *words: str) -> bytes:
+    done = subprocess.run(["git", "-C", checkout, *words], capture_output=True)
     if done.returncode:
-        reason = "".join(done.stderr.splitlines()[:1]) or "no common ancestor"
+        reason = "".join(os.fsdecode(done.stderr).splitlines()[:1]) or "no common ancestor"
         raise UsageError(f"cannot compare {checkout} with {base!r} ({reason}); check --changed")
     return done.stdout

@@ -11,7 +11,12 @@ from specdiff.ci.gpu_classes import GPU_CLASSES, TRIED_ON_HARDWARE, GPUClass
 from specdiff.ci.registry import Registration, total_seconds
 
 SHARD_SECONDS = 300
-PASSED, FAILED, SKIPPED = "passed", "failed", "nothing ran"
+PASSED, FAILED, SKIPPED, NOT_TESTED = "passed", "failed", "nothing ran", "not tested"
+
+
+def summed_up(outcomes: Iterable[str]) -> str:
+    seen = set(outcomes)
+    return next((outcome for outcome in (FAILED, NOT_TESTED, PASSED) if outcome in seen), SKIPPED)
 
 
 def block(
@@ -19,7 +24,7 @@ def block(
 ) -> str:
     """Unlike SGLang's, a tick means passed."""
     seen = set((outcomes or {}).values())
-    mark = "📋" if not seen else "❌" if FAILED in seen else "✅" if PASSED in seen else "⚠️"
+    mark = {PASSED: "✅", FAILED: "❌"}.get(summed_up(seen), "⚠️") if seen else "📋"
     if gpu_class.gpus and gpu_class.architecture not in TRIED_ON_HARDWARE and "real" not in note:
         note += "; specdiff has not been run on this hardware"
     heading = f"{mark} `{gpu_class.label}` ({len(jobs)} test{'s' * (len(jobs) != 1)}): {note}"
@@ -36,6 +41,10 @@ def _line(job: Job, outcome: str) -> str:
         what, notes = shlex.join(words), [job.stage, outcome]
     # On one line, so that a name from a stored file cannot close the fence.
     return f"{' '.join(what.split())}  # {', '.join(filter(None, notes))}"
+
+
+def footer(tested: str, gaps: Iterable[str]) -> str:
+    return "\n".join([code(tested), *(f"⚠️ {NOT_TESTED}: {code(gap)}" for gap in gaps)])
 
 
 def error_line(asked: str, reason: str) -> str:

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -17,9 +17,10 @@ from specdiff.harness.engine import Engine
 from specdiff.harness.exits import Exit
 from specdiff.harness.narrate import describe_result
 from specdiff.harness.settings import Search, Target
-from specdiff.reports.records import Result, Run
+from specdiff.reports.records import Result, Run, name_sglang
 from specdiff.reports.replay import option_words
 from specdiff.reports.store import RunFolder
+from specdiff.reports.tally import Gap, Tally
 
 
 def run_pytest(
@@ -51,7 +52,7 @@ def plan_comment(comment: str, root: Path, runs: Sequence[RunFolder]) -> Plan:
     for folder in runs:
         run = folder.run()
         for test in folder.tests():
-            if test.outcome == "failed":
+            if test.outcome in (replies.FAILED, replies.NOT_TESTED):
                 own = plan_tests(root, [test.id], lambda _: ())
                 plan.errors += own.errors
                 plan.jobs += [j for j in own.jobs if _class_of(run).can_run(j.gpu_class)]
@@ -101,22 +102,29 @@ def run_jobs(
             node = node_of(job.path, job.selector)
             within = (f"{node}::", f"{node}[")
             own = [t.outcome for t in folder.tests() if t.id == node or t.id.startswith(within)]
-            outcomes[job] = _summed_up(own)
+            outcomes[job] = replies.summed_up(own)
     if cases := [job for job in jobs if isinstance(job, CaseJob)]:
+        target = target.having(job.stored.case.mode for job in cases)
         with Engine(target, dict.fromkeys(str(job.stored.backend) for job in cases)) as engine:
-            if not tests:
+            if tests:
+                folder.amend(unfinished=True)
+            else:
                 folder.begin(engine.describe_run(["specdiff", *sys.argv[1:]], Search()))
             for case_job in cases:
                 result = engine.check(str(case_job.stored.backend), case_job.stored.case)
                 folder.append(result)
                 print(describe_result(result), file=sys.stderr)
-                outcomes[case_job] = _AS_OUTCOME.get(result.verdict, replies.FAILED)
+                verdict = "pass" if result.confirmed else result.verdict
+                outcomes[case_job] = _AS_OUTCOME.get(verdict, replies.FAILED)
+            folder.finish()
     return outcomes
 
 
-_AS_OUTCOME = {"pass": replies.PASSED, "known": replies.PASSED, "unsupported": replies.SKIPPED}
+_AS_OUTCOME = {"pass": replies.PASSED, "known": replies.NOT_TESTED, "unsupported": replies.SKIPPED}
 
 
-def _summed_up(outcomes: Iterable[str]) -> str:
-    seen = set(outcomes)
-    return next((o for o in (replies.FAILED, replies.PASSED) if o in seen), replies.SKIPPED)
+def describe_stored(folder: RunFolder) -> tuple[str, list[Gap]]:
+    """For a reply: what was tested with which results, and what was not."""
+    run, tally = folder.run(), Tally(folder.rows())
+    subject = name_sglang(run.versions.get("sglang", "not used"), run.commit)
+    return f"{subject}: {tally}", tally.gaps(run.asked)

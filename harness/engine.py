@@ -1,10 +1,14 @@
 """The one engine behind the command line and pytest: cases in, results out."""
 
+import copy
 import dataclasses
+import functools
 import shlex
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,6 +18,7 @@ from specdiff.cases.features import features
 from specdiff.cases.known import KnownIssue, load_known_issues
 from specdiff.cases.patches import load_patches
 from specdiff.cases.validity import problem
+from specdiff.ci.changes import fork_point
 from specdiff.harness.backends.record import SGLANG_DRIVER, Backend
 from specdiff.harness.backends.registry import (
     DEFAULT_BACKENDS,
@@ -22,23 +27,33 @@ from specdiff.harness.backends.registry import (
     registered_in,
     require_known,
 )
+from specdiff.harness.checkouts import export_base, own_ledgers
 from specdiff.harness.machine import (
     choose_lane,
     missing_modules,
     package_versions,
     sanitizer_command,
 )
-from specdiff.harness.patching.fixes import apply_fixes
 from specdiff.harness.patching.reverts import revert_patches
 from specdiff.harness.patching.sources import patched_sources
 from specdiff.harness.settings import Search, Target
 from specdiff.harness.sglang_source import find_sglang
+from specdiff.harness.waivers.liveness import Liveness
+from specdiff.harness.waivers.review import Ruling, Waivers, covering, explaining
+from specdiff.harness.waivers.rounds import Rounds
 from specdiff.harness.workers.messages import Job, Outcome, Setup
 from specdiff.harness.workers.pool import Pool
-from specdiff.reports.records import Result, Run
+from specdiff.harness.workers.trees import Pools, Tree
+from specdiff.reports.records import Result, Run, name_sglang
 from specdiff.reports.replay import replay_command
 
 _STORED = frozenset(Outcome.__struct_fields__).intersection(Result.__struct_fields__)
+
+
+class Trial(NamedTuple):
+    result: Result
+    outcome: Outcome  # of the run that decided the result
+    sources: dict[str, str]  # the patched texts of that run
 
 
 class Engine:
@@ -46,44 +61,38 @@ class Engine:
 
     def __init__(self, target: Target, backends: Iterable[str] = (), workers: int = 1) -> None:
         self.target, self.workers = target, workers
-        self._resolved_target = msgspec.structs.replace(target, revert_pr=target.revert or "0")
-        self._pool: Pool | None = None
-        self._lender: Engine | None = None
         self.lane, why_emulated = choose_lane(target.device, target.gpu_class)
         self.notices = [f"emulating, because {why_emulated}"] if why_emulated else []
         self.backends = self._usable(tuple(backends))
-        issues = load_known_issues(map(Path, target.ledgers))
         if target.keep_guards and not target.revert:
             raise UsageError("--keep-guards has no revert to apply to; add --revert-pr N")
         patches = [patch for path in target.patches for patch in load_patches(Path(path))]
 
         uses_sglang = any(find_backend(name).driver == SGLANG_DRIVER for name in self.backends)
         self.sglang = find_sglang(target.sglang) if uses_sglang else None
-        root, version = (self.sglang.root, self.sglang.version) if self.sglang else (None, "")
-        self.notices += _misspelt_backends(issues, root) if target.ledgers else []
-        lane = self.lane
-        self.known_issues = [
-            i for i in issues if i.is_live(version, lane.architecture, lane.kernels)
-        ]
+        root = self.sglang.root if self.sglang else None
+        self.ledger = self._read_ledgers(root)
         self._absent_modes = self.sglang.absent_modes() if self.sglang else frozenset()
         if target.revert:
             bug, reverting = revert_patches(target.revert, self.sglang, target.keep_guards)
             self.notices.append(f"the bug that comes back: {bug}")
             patches = reverting + patches
-        launcher = sanitizer_command(lane) if target.sanitize else ()
+        launcher = sanitizer_command(self.lane) if target.sanitize else ()
         self.sources = patched_sources(patches, root)
-        if target.fixed:
-            fixed = apply_fixes(self.known_issues, root, self.sources)
-            self.sources = fixed.sources
-            self.notices += [f"not fixed: {name}: {why}" for name, why in fixed.unfixed.items()]
-            self.known_issues = [i for i in self.known_issues if i.id in fixed.unfixed]
         self._setup = Setup(
-            lane,
+            self.lane,
             self.backends,
             str(root) if root else None,
             launcher=launcher,
             reuse=not target.no_reuse,
         )
+        self._pools, self._borrows = Pools(self._setup, workers, target.timeout), False
+        self._own = Tree("own", root, self.sources)
+        self._base_commit = fork_point(root, target.base) if root and target.base else None
+        parts = {part.name for b in map(find_backend, self.backends) for part in b.phases or (b,)}
+        self.liveness = Liveness(self.ledger, self.sglang, self.lane, parts, self.refuse)
+        self._waivers = Waivers(self.liveness, self.lane, self._own, functools.cache(self._base))
+        self._fixed_aside = False
 
     def __enter__(self) -> "Engine":
         return self
@@ -92,28 +101,58 @@ class Engine:
         self.close()
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.close()
-            self._pool = None
+        if not self._borrows:
+            self._pools.close()
+
+    @property
+    def known_issues(self) -> list[KnownIssue]:
+        """Those that this tree has on these backends. Finding out may run their cases."""
+        self._waivers.settle(self._pools)
+        return self.liveness.live
+
+    @property
+    def unfixed(self) -> dict[str, str]:
+        """Of the issues found to be live so far, why each one's fix cannot be applied."""
+        return self._waivers.fixes().unfixed
+
+    def fixed_by_change(self, modes: Collection[str]) -> list[KnownIssue]:
+        """The issues of these modes that the base has and this tree has not."""
+        if self.target.patches or self.target.base:
+            issues = [i for i in self.liveness.relevant if any(m in modes for m in i.modes)]
+            self._waivers.settle(self._pools, issues)
+        return self.liveness.fixed_by_change
+
+    @property
+    def subject(self) -> str:
+        """The code under test, in words."""
+        if not self.sglang:
+            return ", ".join(self.backends)
+        return name_sglang(self.sglang.version, self.sglang.commit)
 
     def start(self, replaced: dict[str, str] | None = None) -> Pool:
         """`replaced` holds other texts for some files, until the next call."""
-        owner = self._lender or self
-        if not owner._pool:
-            owner._pool = Pool(owner._setup, owner.workers, owner.target.timeout, owner.sources)
-        owner._pool.patch(self.sources | (replaced or {}))
-        return owner._pool
+        tree = self._tree()
+        return self._pools.on(dataclasses.replace(tree, sources=tree.sources | (replaced or {})))
+
+    def start_proving(self) -> None:
+        """On a GPU, starts the fixed tree's workers, so that they import beside the others."""
+        likely = self._waivers.of_single_passes
+        if self.lane.real and likely and not (self.target.fixed or self.target.no_known):
+            self._pools.on(self._waivers.fixed_tree(likely))
 
     def variant(self, backends: Iterable[str] = (), **changes: object) -> "Engine":
         """An engine with other options. It borrows this one's warm workers if they can serve it."""
         target = msgspec.structs.replace(self.target, **changes)
         other = Engine(target, tuple(backends) or self.backends, self.workers)
-        lender = self._lender or self
-        # Stand-ins are installed for every backend, and taps only for those that were named.
-        loaded = not self.lane.real or set(other.backends) <= set(lender.backends)
-        alike = msgspec.structs.replace(other._setup, backends=lender.backends) == lender._setup
-        if loaded and alike and target.timeout == lender.target.timeout:
-            other._lender = lender
+        if self._pools.can_serve(other._setup, target.timeout):
+            other._pools, other._borrows = self._pools, True
+        return other
+
+    def with_fixes(self) -> "Engine":
+        """This engine on the tree that proves its waivers."""
+        other = copy.copy(self)
+        other.target = msgspec.structs.replace(self.target, fixed=True)
+        other._borrows, other._fixed_aside = True, self._fixed_aside or not self.target.fixed
         return other
 
     def check(self, backend: str, case: Case) -> Result:
@@ -128,7 +167,27 @@ class Engine:
         return self.refuse(job) or next(self.run([job]))
 
     def run(self, jobs: Iterable[Job]) -> Iterator[Result]:
-        return (self.judge(job, outcome) for job, outcome in self.start().run(jobs))
+        return (trial.result for trial in self.trials(jobs))
+
+    def trials(self, jobs: Iterable[Job]) -> Iterator[Trial]:
+        """As they arrive. A failure that may be known comes later, once it has been reviewed."""
+        rounds = Rounds(jobs, self.lane.kernels)
+        reviewing = not (self.target.fixed or self.target.no_known)
+        while not rounds.finished:
+            tree = self._tree()
+            for job, outcome in self._pools.on(tree).run(rounds.next_jobs()):
+                result = self.judge(job, outcome)
+                if reviewing and outcome.failed and covering(job, self.liveness.relevant):
+                    rounds.hold(job, outcome, explained=bool(result.known_issue))
+                else:
+                    yield Trial(result, outcome, tree.sources)
+            if held := rounds.release():
+                repeats = Counter(job for job, _ in held)
+                for ruling in self._waivers.review(dict(held), self._pools):
+                    trial = Trial(
+                        self._ruled(ruling), ruling.proof or ruling.outcome, ruling.tree.sources
+                    )
+                    yield from [trial] * repeats[ruling.job]
 
     def backend(self, name: str) -> Backend:
         backend = find_backend(name)
@@ -142,17 +201,16 @@ class Engine:
         return self._result(job, verdict="unsupported", message=reason) if reason else None
 
     def judge(self, job: Job, outcome: Outcome) -> Result:
-        result = self._result(job, **{name: getattr(outcome, name) for name in _STORED})
-        involved = find_backend(job.backend).involved_in(job.case)
-        failure = (job.case, outcome.oracle or "", outcome.message)
-        for issue in self.known_issues if result.failed else ():
-            if any(issue.explains(part.name, *failure) for part in involved):
-                verdict = result.verdict if self.target.no_known else "known"
-                return msgspec.structs.replace(result, verdict=verdict, known_issue=issue.id)
-        return result
+        """By signatures alone, so a `known` from here is never confirmed. Runs nothing."""
+        if self.target.fixed:
+            tree, issues = self._waivers.fixed_tree(), self._waivers.unfixed
+        else:
+            tree, issues = self._own, self.liveness.possible
+        return self._ruled(Ruling(job, outcome, tree, explaining(job, outcome, issues)))
 
-    def replay_command(self, case_file: Path) -> str:
-        return replay_command(case_file, msgspec.to_builtins(self._resolved_target))
+    def replay_command(self, case_file: Path, *, fixed: bool = False) -> str:
+        options = msgspec.to_builtins(self._resolved_target)
+        return replay_command(case_file, options, fixed=fixed)
 
     def describe_run(
         self, command: list[str], search: Search, unsupported: dict[str, list[str]] | None = None
@@ -163,14 +221,59 @@ class Engine:
             command=shlex.join(command),
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             seed=search.seed,
-            patches=[f"revert {target.revert}{guards}"] * bool(target.revert) + [*target.patches],
+            patches=[
+                *[f"revert {target.revert}{guards}"] * bool(target.revert),
+                *target.patches,
+                *["the proposed fixes"] * target.fixed,
+            ],
             device=self.lane.device_name,
             kernels=self.lane.kernels,
             architecture=self.lane.architecture.value,
             versions=package_versions() | ({"sglang": self.sglang.version} if self.sglang else {}),
             options=msgspec.to_builtins({"target": self._resolved_target, "search": search}),
             unsupported=unsupported or {},
+            commit=self.sglang.commit if self.sglang else "",
         )
+
+    @property
+    def _resolved_target(self) -> Target:
+        """Free of the environment, and of branch names that move."""
+        revert = self.target.revert or "0"
+        return msgspec.structs.replace(self.target, revert_pr=revert, base=self._base_commit)
+
+    def _read_ledgers(self, root: Path | None) -> list[KnownIssue]:
+        own = own_ledgers(root) if root else []
+        paths = {path.resolve(): path for path in (*own, *map(Path, self.target.ledgers))}
+        issues = list(load_known_issues(paths.values()))
+        self.notices += [f"using the checkout's ledger, {path}" for path in own]
+        self.notices += _misspelt_backends(issues, root) if paths else []
+        for issue in issues:
+            if issue.fix:
+                load_patches(Path(issue.fix))  # A bad file is refused before any case runs.
+        return issues
+
+    def _base(self) -> Tree | None:
+        """The code before the change under test, if there is one."""
+        root = self._own.root
+        if root and self._base_commit:
+            return Tree("base", export_base(root, self._base_commit), {})
+        return Tree("base", root, {}) if self.sources else None
+
+    def _tree(self) -> Tree:
+        if not self.target.fixed:
+            return self._own
+        if self._fixed_aside:
+            return self._waivers.fixed_tree()
+        self._waivers.settle(self._pools)
+        return dataclasses.replace(self._waivers.fixed_tree(), role="own")
+
+    def _ruled(self, ruling: Ruling) -> Result:
+        fields = {name: getattr(ruling.outcome, name) for name in _STORED}
+        if ruling.issue:
+            fields["known_issue"] = ruling.issue.id
+            fields |= {} if self.target.no_known else {"verdict": "known"}
+        fixed = ruling.tree.role == "fixed" and not ruling.proof
+        return self._result(ruling.job, **fields, confirmed=bool(ruling.proof), fixed=fixed)
 
     def _usable(self, asked_for: tuple[str, ...]) -> tuple[str, ...]:
         for name in asked_for:

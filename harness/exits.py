@@ -1,7 +1,9 @@
 """The exit codes of every command."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from enum import IntEnum
+
+from specdiff.reports.tally import Tally
 
 
 class Exit(IntEnum):
@@ -9,6 +11,7 @@ class Exit(IntEnum):
     FAILED = 1
     USAGE = 2
     ERROR = 3
+    NOT_TESTED = 5
     NOTHING_RAN = 5
 
 
@@ -18,3 +21,9 @@ def exit_code(verdicts: Collection[str]) -> Exit:
     if "error" in verdicts:
         return Exit.ERROR
     return Exit.CLEAN if "pass" in verdicts or "known" in verdicts else Exit.NOTHING_RAN
+
+
+def exit_after(tally: Tally, asked: Mapping[str, Iterable[str]]) -> Exit:
+    """`asked` has the modes that had to be tested, by backend."""
+    code = exit_code(tally.verdicts)
+    return Exit.NOT_TESTED if code == Exit.CLEAN and tally.gaps(asked) else code

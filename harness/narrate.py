@@ -1,16 +1,20 @@
 """Results in words, for the terminal and for pytest alike."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from textwrap import shorten
 
+from specdiff.cases.known import KnownIssue
 from specdiff.cases.patches import Revert
 from specdiff.harness.shrink import Finding
 from specdiff.reports.records import MutantCheck, Mutation, Result, RevertCheck
+from specdiff.reports.tally import Tally
 
 LOOP_EVENTS = (
     *("all accepted", "later branches", "retractions", "late results", "prefill chunks"),
     *("cache hits", "context limits", "ended by length", "ended by stop", "ended by abort"),
 )
+UNCONFIRMED = "matched by its signature only, so the case is not tested"
 
 
 def describe_result(result: Result) -> str:
@@ -19,7 +23,10 @@ def describe_result(result: Result) -> str:
     if result.message:
         lines.append(f"{result.oracle}: {result.message}" if result.oracle else result.message)
     if result.known_issue:
-        lines.append(f"known issue: {result.known_issue}")
+        proof = "the case passes with the proposed fixes" if result.confirmed else UNCONFIRMED
+        lines.append(f"known issue: {result.known_issue}" + f"; {proof}" * (not result.failed))
+    if result.fixed and result.failed:
+        lines.append("this is with the proposed fixes of the known issues applied")
     return "\n".join(lines)
 
 
@@ -29,6 +36,22 @@ def describe_finding(finding: Finding, replay_command: str) -> str:
         places = Counter(f"{result.backend} {result.mode}" for result in finding.members)
         lines.append("seen in: " + ", ".join(f"{place} ({n})" for place, n in places.items()))
     return "\n".join([*lines, f"replay: {replay_command}"])
+
+
+def describe_waivers(
+    tally: Tally, ledger: Iterable[KnownIssue], unfixed: Mapping[str, str]
+) -> Iterator[str]:
+    known, unconfirmed = tally.known(), tally.known(confirmed=False)
+    for issue in ledger:
+        if count := known[issue.id]:
+            yield f"known ({count}): {issue.id}: {issue.title} {issue.upstream}".rstrip()
+        if count := unconfirmed[issue.id]:
+            why = unfixed.get(issue.id, "with the fixes, the case could not be judged")
+            yield f"  {count} unconfirmed, and so not tested: {shorten(why, 200)}"
+
+
+def describe_good_news(issue: KnownIssue) -> str:
+    return f"fixed by this change: {issue.id}: {issue.title}"
 
 
 def describe_events(events: Counter[str], steps: int) -> str:

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from specdiff.harness.pytest_summary import Summary
     from specdiff.harness.suite import Suite
 
+_LANE = "specdiff lane"
 _OPTIONS: dict[str, dict[str, Any]] = {
     "backend": {"action": "append"},
     "mode": {"action": "append"},
@@ -29,6 +31,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "keep_guards": {"action": "store_true"},
     "patch": {"action": "append"},
     "fixed": {"action": "store_true"},
+    "base": {},
     "stage": {},
     "group": {"action": "extend", "type": lambda names: names.split(",")},
     "shard": {},
@@ -118,19 +121,29 @@ class _TestLog:
         self._out = out
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        from specdiff.harness.pytest_summary import UNTESTED, noted
         from specdiff.reports.records import TestOutcome
         from specdiff.reports.store import RunFolder
+        from specdiff.reports.tally import NOT_TESTED
 
         if report.when == "call" or not report.passed:
             node = re.sub(r"@\w+$", "", report.nodeid)  # xdist appends the test's group.
+            untested = "" if report.failed else "; ".join(noted([report], UNTESTED))
             RunFolder(self._out).append(
                 TestOutcome(
                     id=node.rpartition("registered/")[2],
-                    outcome=report.outcome,
+                    outcome=NOT_TESTED if untested else report.outcome,
                     seconds=round(report.duration, 3),
-                    message=report.longreprtext[-2000:] if report.failed else "",
+                    message=report.longreprtext[-2000:] if report.failed else untested,
                 )
             )
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        from specdiff.reports.store import RunFolder
+
+        codes = pytest.ExitCode
+        if session.exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED):
+            RunFolder(self._out).finish()
 
 
 @pytest.fixture(scope="session")
@@ -143,30 +156,37 @@ def specdiff(pytestconfig: pytest.Config) -> Iterator["Suite"]:
         yield suite
 
 
-def _lanes(reporter: Any, *outcomes: str) -> set[str]:
-    """The lanes of the tests that used the fixture and had one of these outcomes."""
-    reports = (report for outcome in outcomes for report in reporter.stats.get(outcome, ()))
-    return {value for r in reports for name, value in r.user_properties if name == "specdiff lane"}
+def _summary(reporter: Any) -> "Summary | None":
+    """None in a run in which no test used the fixture."""
+    stats = reporter.stats if reporter else {}
+    reports = [r for outcome in ("passed", "failed", "skipped") for r in stats.get(outcome, ())]
+    if not any(name == _LANE for r in reports for name, _ in getattr(r, "user_properties", ())):
+        return None
+    from specdiff.harness.pytest_summary import Summary
+
+    return Summary(reports)
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
-    """A run that only skipped exercised nothing, which is not a pass."""
-    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if not reporter or session.exitstatus != 0 or reporter.stats.get("passed"):
-        return
-    if _lanes(reporter, "skipped"):
+    summary = _summary(session.config.pluginmanager.get_plugin("terminalreporter"))
+    if summary and session.exitstatus == 0 and not summary.tested:
         session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
-    for lane in sorted(_lanes(terminalreporter, "passed", "failed")):
-        terminalreporter.write_line(f"specdiff ran {lane}")
+    if summary := _summary(terminalreporter):
+        for line in summary.lines():
+            terminalreporter.write_line(line)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     if (suite := getattr(item, "funcargs", {}).get("specdiff")) is None:
         return (yield)
-    item.user_properties.append(("specdiff lane", str(suite.engine.lane)))
-    with _as_usage_error(item.config):
-        return (yield)
+    from specdiff.harness.pytest_summary import take_notes
+
+    try:
+        with _as_usage_error(item.config):
+            return (yield)
+    finally:
+        item.user_properties += take_notes(suite)

@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Collection, Iterator
+from functools import cached_property
 
 import msgspec
 
@@ -47,6 +48,19 @@ class Campaign:
         """The modes that each backend refuses outright."""
         return {p.backend.name: [case.mode.value for case in p.refused] for p in self.plans}
 
+    @cached_property
+    def asked(self) -> dict[str, list[str]]:
+        """The modes that each backend must be tested in. `--cases N` asks only for those N."""
+        asked = {}
+        for plan in self.plans:
+            left = set(plan.modes if self._search.cases else ())
+            for case in itertools.islice(plan, self._search.cases or 0):
+                left.discard(case.mode)
+                if not left:
+                    break
+            asked[plan.backend.name] = [mode.value for mode in plan.modes if mode not in left]
+        return asked
+
     def results(
         self, done: Collection[tuple[str, str]] = (), spent: float = 0.0
     ) -> Iterator[Result]:
@@ -63,16 +77,21 @@ class Campaign:
         jobs = (job for job in self.jobs() if (job.backend, job.case.id) not in done)
         first = list(itertools.islice(jobs, 1))  # Planning and start-up overlap, off the clock.
         pool.wait_until_ready()
-        started, stopped = time.monotonic() - spent, False
+        liveness, stopped = self._engine.liveness, False
+        started = time.monotonic() - liveness.seconds - spent
+
+        def elapsed() -> float:
+            """Finding out which issues are live is part of start-up, whenever it happens."""
+            return time.monotonic() - liveness.seconds - started
 
         def within_budget(job: Job) -> bool:
             seconds = self._search.seconds
-            return not stopped and (seconds is None or time.monotonic() - started < seconds)
+            return not stopped and (seconds is None or elapsed() < seconds)
 
         fed = itertools.takewhile(within_budget, itertools.chain(first, jobs))
         for result in self._engine.run(fed):
             stopped |= self._search.exit_first and (result.failed or result.verdict == "error")
-            yield msgspec.structs.replace(result, at=round(time.monotonic() - started, 3))
+            yield msgspec.structs.replace(result, at=round(elapsed(), 3))
 
     def _budget(self, plan: Plan) -> int | None:
         if self._search.cases or self._search.seconds:

@@ -13,13 +13,20 @@ from rich.text import Text
 
 from specdiff.cases.coverage import Pair, pairs_in
 from specdiff.harness.engine import Engine
-from specdiff.harness.exits import Exit, exit_code
-from specdiff.harness.narrate import describe_events, describe_finding, describe_result
+from specdiff.harness.exits import Exit, exit_after
+from specdiff.harness.narrate import (
+    describe_events,
+    describe_finding,
+    describe_good_news,
+    describe_result,
+    describe_waivers,
+)
 from specdiff.harness.search import Campaign
 from specdiff.harness.settings import Search
 from specdiff.harness.shrink import findings
 from specdiff.reports.records import Result
 from specdiff.reports.store import RunFolder
+from specdiff.reports.tally import NOT_TESTED, Tally
 
 LISTED_PAIRS = 4
 
@@ -31,16 +38,16 @@ def default_out() -> Path:
 def announce(engine: Engine) -> None:
     revert = f", {engine.target.revert} reverted" if engine.target.revert else ""
     patches = "".join(f", patched with {path}" for path in engine.target.patches)
-    subject = f"SGLang {engine.sglang.version}" if engine.sglang else ", ".join(engine.backends)
-    print(f"{subject}{revert}{patches}: {engine.lane}", *engine.notices, sep="\n", flush=True)
+    fixes = ", with the proposed fixes" if engine.target.fixed else ""
+    heading = f"{engine.subject}{revert}{patches}{fixes}: {engine.lane}"
+    print(heading, *engine.notices, sep="\n", flush=True)
 
 
 class Session:
     def __init__(self, engine: Engine, search: Search, folder: RunFolder) -> None:
         self._engine, self._search, self._folder = engine, search, folder
         self._campaign = Campaign(engine, search)
-        self._verdicts: Counter[str] = Counter()
-        self._known: Counter[str | None] = Counter()
+        self._tally = Tally()
         self._failures: list[Result] = []
         self._explained: dict[tuple[str, str], Result] = {}
         self._pairs: set[tuple[str, Pair]] = set()
@@ -62,18 +69,37 @@ class Session:
                 self._engine.describe_run(command, self._search, self._campaign.unsupported)
             )
         announce(self._engine)
-        if any(plan.modes for plan in self._campaign.plans):
-            self._engine.start()  # Workers load while the cases are planned.
         try:
-            self._search_with_progress(done)
-            self._report_failures(shrink=True)
+            self._search_and_shrink(done)
         except KeyboardInterrupt:
             self._report_failures(shrink=False)
-            self._summarise()
-            print("interrupted; add --resume to the same --out to finish the run")
-            return Exit.USAGE
+            return self._stopped("interrupted")
+        except OSError as error:  # Such as a full disk, on which no failure can be saved either.
+            print(*map(describe_result, self._failures[:1]), sep="\n")
+            return self._stopped(f"stopped by {error}")
         self._summarise()
-        return exit_code(self._verdicts)
+        return exit_after(self._tally, self._campaign.asked)
+
+    def _search_and_shrink(self, done: set[tuple[str, str]]) -> None:
+        engine = self._engine
+        if any(plan.modes for plan in self._campaign.plans):
+            engine.start()  # Workers load while the cases are planned.
+            engine.start_proving()
+        asked = self._campaign.asked
+        self._folder.amend(asked=asked, unfinished=True)
+        for name, why in engine.unfixed.items() if engine.target.fixed else ():
+            print(f"not fixed: {name}: {why}", flush=True)
+        self._search_with_progress(done)
+        if not self._failures:
+            for issue in engine.fixed_by_change({m for modes in asked.values() for m in modes}):
+                print(describe_good_news(issue))
+        self._report_failures(shrink=True)
+        self._folder.finish()
+
+    def _stopped(self, how: str) -> Exit:
+        self._summarise()
+        print(f"{how}; add --resume to the same --out to finish the run")
+        return exit_after(self._tally, self._campaign.asked) or Exit.USAGE
 
     def _search_with_progress(self, done: set[tuple[str, str]]) -> None:
         console = Console(stderr=True)
@@ -86,33 +112,30 @@ class Session:
             total = self._campaign.size
             task = progress.add_task("starting workers", total=total, completed=len(done), tally="")
             for result in self._campaign.results(done, self._seconds):
-                self._folder.append(result)
                 self._count(result)
-                progress.update(task, advance=1, description="searching", tally=self._tally())
+                self._folder.append(result)
+                progress.update(task, advance=1, description="searching", tally=str(self._tally))
 
     def _count(self, result: Result) -> None:
-        self._verdicts[result.verdict] += 1
+        self._tally.add(result)
         self._seconds = max(self._seconds, result.at)
         if result.events:
             self._events.update(result.events)
             self._deepest = max(self._deepest, result.case.steps)
         if result.failed:
             self._failures.append(result)
-        elif result.verdict == "known":
-            self._known[result.known_issue] += 1
-        elif result.verdict != "pass":
+        elif result.verdict not in ("pass", "known"):
             self._explained.setdefault((result.backend, result.cause or result.message), result)
-        self._pairs |= {(result.backend, pair) for pair in pairs_in(result.case)}
-
-    def _tally(self) -> str:
-        return ", ".join(f"{n} {verdict}" for verdict, n in self._verdicts.most_common())
+        if result.verdict != "known" or result.confirmed:
+            self._pairs |= {(result.backend, pair) for pair in pairs_in(result.case)}
 
     def _report_failures(self, *, shrink: bool) -> None:
         if self._failures and shrink:
             first = min(result.at for result in self._failures)
             print(f"first failure after {first:.1f} s of search; shrinking", flush=True)
         for finding in findings(self._engine, self._failures, shrink=shrink):
-            command = self._engine.replay_command(self._folder.save_failure(finding.smallest))
+            saved = self._folder.save_failure(finding.smallest)
+            command = self._engine.replay_command(saved, fixed=finding.smallest.fixed)
             print(f"\n{describe_finding(finding, command)}", flush=True)
             reported = set(map(id, finding.members))
             self._failures = [result for result in self._failures if id(result) not in reported]
@@ -122,9 +145,9 @@ class Session:
             print(f"\n{describe_result(result)}")
         print()
         Console().print(self._table())
-        for issue in self._engine.known_issues:
-            if count := self._known[issue.id]:
-                print(f"known ({count}): {issue.id}: {issue.title} {issue.upstream}".rstrip())
+        engine = self._engine
+        for line in describe_waivers(self._tally, engine.ledger, engine.unfixed):
+            print(line)
         for plan in self._campaign.plans:
             name, reachable = plan.backend.name, set().union(*map(pairs_in, plan.covering))
             if missed := sorted(pair for pair in reachable if (name, pair) not in self._pairs):
@@ -136,7 +159,9 @@ class Session:
             print(f"not reached: the context limit; {why}")
         if self._events:
             print(describe_events(self._events, self._deepest))
-        print(f"{self._tally() or 'no cases'} in {self._seconds:.1f} s: {self._engine.lane}")
+        for gap in self._tally.gaps(self._campaign.asked):
+            print(f"{NOT_TESTED}: {gap}")
+        print(f"{self._tally} in {self._seconds:.1f} s: {engine.subject}, {engine.lane}")
         print(f"results: {self._folder.path}")
 
     def _table(self) -> Table:
@@ -148,6 +173,8 @@ class Session:
             empty |= {(mode.value, name): summary.NOT_RUN for mode in plan.modes}
             empty |= {(case.mode.value, name): "unsupported" for case in plan.refused}
         matrix = summary.matrix(summary.verdict_counts(self._folder.results()), empty)
+        for gap in self._tally.gaps(self._campaign.asked):
+            matrix.loc[gap.mode, gap.backend] = summary.untested(matrix.loc[gap.mode, gap.backend])
         table = Table(f"{self._engine.lane.kernels} kernels", *map(str, matrix.columns))
         for mode, *cells in matrix.itertuples():
             table.add_row(mode, *(Text(cell, summary.style_of(cell)) for cell in cells))

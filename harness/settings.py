@@ -10,6 +10,7 @@ from specdiff.cases.errors import UsageError, unknown
 from specdiff.cases.histories import SERVER_FIELDS
 from specdiff.cases.server_args import Deployment
 from specdiff.cases.where import Where
+from specdiff.harness.sglang_source import release_for
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 from specdiff.reports.replay import DEFAULT_TIMEOUT
 
@@ -28,7 +29,7 @@ HELP = {
     "no_known": "Report known issues as failures.",
     "known": "A ledger of your own known issues. May be repeated.",
     "out": "Folder for run.json, results.jsonl and failures/.",
-    "sglang": "A release or a checkout. Default: the installed SGLang, else 1.0.1.",
+    "sglang": "A release or a checkout. Default: the installed SGLang, else the newest.",
     "device": "auto, cpu (emulated kernels) or cuda (real kernels).",
     "gpu_class": "Whose code paths to take on a CPU: hopper, blackwell, sm120 or a runner label.",
     "revert_pr": f"Reverse-apply a historical fix, as {REVERT_VARIABLE} does.",
@@ -45,6 +46,7 @@ HELP = {
     "group": "Only these folders of registered/, separated by commas.",
     "shard": "Run one of N shares of the files, balanced by their estimated times.",
     "changed": "Only what the SGLang checkout's changes since this commit can affect.",
+    "base": "A commit of the SGLang checkout. Only the issues that it has count as known.",
     "dry_run": "Print the plan, and run nothing.",
     "matrix": "Print the plan as a GitHub Actions job matrix, and run nothing.",
     "registered": "A folder of registered tests. Default: specdiff's own.",
@@ -72,6 +74,7 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
     sanitize: bool = False
     no_reuse: bool = False
     fixed: bool = False
+    base: str | None = None  # a commit of the checkout; only its issues count as known
 
     def __post_init__(self) -> None:
         require_positive("--timeout", self.timeout)
@@ -81,6 +84,10 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
         """The option, else SGLang's variable. 0 means none, as it does to SGLang."""
         name = (self.revert_pr or os.environ.get(REVERT_VARIABLE, "")).strip().lstrip("#")
         return None if name in ("", "0") else name
+
+    def having(self, modes: Iterable[Mode]) -> "Target":
+        """On an older release, if the default one is in use and lacks one of these modes."""
+        return msgspec.structs.replace(self, sglang=release_for(modes, self.sglang))
 
 
 class Search(msgspec.Struct, frozen=True, kw_only=True):

@@ -8,7 +8,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
@@ -20,6 +22,8 @@ from specdiff.reference.modes import Mode
 DEFAULT_RELEASE = "1.0.1"
 # Every group and fix also works on this one.
 OLDER_RELEASE = "0.5.17"
+# For each mode that the default release lacks, the newest release that has it.
+LAST_RELEASE_WITH = {Mode.SPLIT_PREFILL: "0.5.23", Mode.DRAFT_EXTEND: "0.5.13.post1"}
 OLDEST_RELEASE = "0.5.12.post1"
 _RELEASE = re.compile(r"v?(\d+(\.\d+)+(rc\d+|\.post\d+)?)")
 
@@ -28,6 +32,20 @@ _RELEASE = re.compile(r"v?(\d+(\.\d+)+(rc\d+|\.post\d+)?)")
 class SGLangSource:
     root: Path  # the folder that holds the `sglang` package
     version: str
+
+    @cached_property
+    def commit(self) -> str:
+        """Of a git checkout, ending in `-dirty` if the package has uncommitted changes."""
+
+        def git(*words: str) -> str:
+            command = ["git", "--no-optional-locks", "-C", str(self.root / "sglang"), *words]
+            return subprocess.run(command, capture_output=True, errors="replace").stdout.strip()
+
+        # An environment may lie within some other project's checkout.
+        if not shutil.which("git") or not git("ls-files", "--", "srt/server_args.py"):
+            return ""
+        dirty = "-dirty" if git("status", "--porcelain", "--", ".") else ""
+        return git("rev-parse", "--verify", "--quiet", "HEAD") + dirty
 
     def text(self, path: str) -> str:
         """A file under `sglang/srt`; empty if there is none."""
@@ -52,6 +70,12 @@ class SGLangSource:
 
 def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "specdiff"
+
+
+def release_for(modes: Iterable[Mode], choice: str | None) -> str | None:
+    """`choice`, unless that leaves it to the default release and it lacks one of the modes."""
+    older = [LAST_RELEASE_WITH[mode] for mode in modes if mode in LAST_RELEASE_WITH]
+    return min(older, key=Version) if older and choice is None and not _installed() else choice
 
 
 def find_sglang(choice: str | None) -> SGLangSource:

@@ -1,7 +1,7 @@
 """Reduces failures to one small case for each cause."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import msgspec
@@ -11,7 +11,7 @@ from specdiff.cases.errors import UsageError
 from specdiff.cases.simplify import complexity, simpler
 from specdiff.cases.where import Where
 from specdiff.harness.engine import Engine
-from specdiff.harness.workers.messages import Job
+from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.reports.records import Result
 
 SHRINK_SECONDS = 60.0
@@ -32,7 +32,7 @@ class Finding:
 
 def findings(engine: Engine, failures: list[Result], *, shrink: bool = True) -> Iterator[Finding]:
     """A failure joins a finding if it fails alike and has all that the shrunk case still needs."""
-    left, count = sorted(failures, key=lambda result: complexity(result.case)), 0
+    left, count = sorted(failures, key=lambda result: (result.fixed, complexity(result.case))), 0
     while left:
         first, shrinking = left[0], shrink and count < MAX_SHRUNK
         smallest = _shrink(engine, first) if shrinking else first
@@ -59,6 +59,8 @@ def _with_note(result: Result, note: str) -> Result:
 def _shrink(engine: Engine, failure: Result) -> Result:
     if failure.cause == "hang":
         return failure  # Each attempt would take the whole timeout.
+    if failure.fixed:
+        engine = engine.with_fixes()
     if (
         failure.verdict == "crash"
         and engine.lane.real
@@ -74,13 +76,30 @@ def _shrink(engine: Engine, failure: Result) -> Result:
     return smallest
 
 
-def _descend(engine: Engine, best: Result) -> Result:
+def _descend(engine: Engine, failure: Result) -> Result:
+    """Keeps clear of known issues by their signatures, which is quick, and reviews the last case.
+
+    Where that will not do, every case is reviewed.
+    """
+    job = Job(failure.backend, failure.case)
+    outcome = Outcome("fail", failure.oracle, failure.cause, failure.message)
+    if engine.judge(job, outcome).known_issue == failure.known_issue:
+        smallest = _simplify(engine, failure, lambda jobs: _by_signature(engine, jobs))
+        if engine.check(smallest.backend, smallest.case).verdict != "known":
+            return smallest
+    return _simplify(engine, failure, lambda jobs: (engine.check(j.backend, j.case) for j in jobs))
+
+
+def _by_signature(engine: Engine, jobs: list[Job]) -> Iterator[Result]:
+    return (engine.judge(job, outcome) for job, outcome in engine.start().run_in_order(jobs))
+
+
+def _simplify(engine: Engine, best: Result, run: Callable[[list[Job]], Iterator[Result]]) -> Result:
     deadline, tried = time.monotonic() + SHRINK_SECONDS, set()
     while True:
         jobs = [Job(best.backend, case) for case in simpler(best.case) if case not in tried]
-        for job, outcome in engine.start().run_in_order([j for j in jobs if not engine.refuse(j)]):
-            tried.add(job.case)
-            result = engine.judge(job, outcome)
+        for result in run([job for job in jobs if not engine.refuse(job)]):
+            tried.add(result.case)
             if improved := _alike(result, best):
                 best = result
             if time.monotonic() > deadline:

@@ -18,6 +18,7 @@ from specdiff.harness.settings import Search, Target, parse_modes, parse_where, 
 from specdiff.harness.shrink import findings
 from specdiff.reports.records import Result
 from specdiff.reports.store import RunFolder
+from specdiff.reports.tally import NOT_TESTED, Tally
 
 
 class Suite:
@@ -41,11 +42,15 @@ class Suite:
             keep_guards=bool(options["keep_guards"]),
             patches=tuple(options["patch"] or ()),
             fixed=bool(options.get("fixed")),
+            base=options.get("base"),
             no_known=bool(options["no_known"]),
             ledgers=tuple(options["known"] or ()),
         )
-        self.engine = Engine(target, self._search.backends)
+        self.engine = Engine(target.having(self._search.modes), self._search.backends)
         self._engines = dict.fromkeys(self.engine.backends, self.engine)
+        self._on_older_releases: dict[tuple[str, str | None], Engine] = {}
+        # What the running test did. The plugin takes it after each one.
+        self.tally, self.untested, self.news = Tally(), list[str](), list[str]()
         self._folder = RunFolder(Path(options["out"])) if options["out"] else None
 
     def begin(self, command: list[str]) -> None:
@@ -61,7 +66,7 @@ class Suite:
         return self.engine.variant(backends, **changes)
 
     def close(self) -> None:
-        for engine in self._engines.values():
+        for engine in (*self._engines.values(), *self._on_older_releases.values()):
             engine.close()
 
     def select(self, backend: str, mode: str) -> Engine:
@@ -73,7 +78,16 @@ class Suite:
             self._engines[backend] = other
         if self._search.modes and parse_modes([mode])[0] not in self._search.modes:
             pytest.skip(f"{mode} is not selected")
-        return self._engines[backend]
+        engine = self._engines[backend]
+        release = engine.target.having(parse_modes([mode])).sglang
+        # Patches are written for one release.
+        if release == engine.target.sglang or engine.sources:
+            return engine
+        if (backend, release) not in self._on_older_releases:
+            same = (e for (_, other), e in self._on_older_releases.items() if other == release)
+            lender = next(same, engine)
+            self._on_older_releases[backend, release] = lender.variant([backend], sglang=release)
+        return self._on_older_releases[backend, release]
 
     def check(self, backend: str, case: Case) -> Result:
         """Runs one case and returns its result, whatever the verdict."""
@@ -91,6 +105,7 @@ class Suite:
     ) -> list[Result]:
         """Fails the test with shrunk cases if any case fails; skips it if none can run.
 
+        It is also skipped if no case was tested, and pytest then exits 5.
         `if_emulated` keeps slow cases from a CPU, and `few_kernels` slow compiles from a GPU.
         Neither holds if pytest's options set a budget or --where.
         """
@@ -117,21 +132,34 @@ class Suite:
         problems += [describe_result(r) for r in results if r.verdict == "error"][:1]
         if problems:
             pytest.fail("\n\n".join(problems), pytrace=False)
+        if gaps := Tally(results).gaps(campaign.asked):
+            self.untested += map(str, gaps)
+            pytest.skip(f"{NOT_TESTED}: {gaps[0]}")
         if all(result.verdict == "unsupported" for result in results):
-            pytest.skip(f"unsupported: {results[0].message}" if results else "no time for a case")
+            pytest.skip(f"unsupported: {results[0].message}")
         return results
+
+    def describe(self, engine: Engine, result: Result) -> str:
+        """Stores a result of `engine` that a test objects to, and shrinks it if it failed."""
+        self._stored([result])
+        return "".join(self._describe_failures(engine, [result] * result.failed)) or (
+            describe_result(result)
+        )
 
     def _stored(self, results: Iterable[Result]) -> list[Result]:
         kept = []
         for result in results:
             if self._folder:
                 self._folder.append(result)
+            self.tally.add(result)
             kept.append(result)
         return kept
 
     def _describe_failures(self, engine: Engine, failures: list[Result]) -> list[str]:
         folder = self._folder or RunFolder(default_out())
         return [
-            describe_finding(f, engine.replay_command(folder.save_failure(f.smallest)))
+            describe_finding(
+                f, engine.replay_command(folder.save_failure(f.smallest), fixed=f.smallest.fixed)
+            )
             for f in findings(engine, failures)
         ]

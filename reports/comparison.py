@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from specdiff.reports.report import EXERCISED, PROBLEMS, Report
+from specdiff.reports.tally import JUDGED
 from specdiff.reports.text import printable
 
 # The least headroom of the shared cases must halve, and lose this much of the bound.
@@ -23,6 +24,7 @@ class Comparison:
     lost_coverage: list[str]
     less_headroom: list[str]
     fixes: list[str]
+    untested: tuple[str, ...] = ()  # by the second run
 
     @property
     def regressed(self) -> bool:
@@ -33,12 +35,14 @@ class Comparison:
         for title, entries in (
             ("new failures", self.new_failures),
             ("lost coverage", self.lost_coverage),
+            ("not tested in B", self.untested),
             ("shrinking headroom", self.less_headroom),
             ("fixes, as they failed in A", self.fixes),
         ):
             lines += [f"{title}: {len(entries) or 'none'}", *(f"  {e}" for e in entries[:LISTED])]
             lines += [f"  and {len(entries) - LISTED} more"] * (len(entries) > LISTED)
         clean = "no regression" if self.exercised else "nothing to compare: a run has no results"
+        clean = "no regression, but B is not fully tested" if self.untested else clean
         return printable("\n".join([*lines, "regression" if self.regressed else clean]))
 
 
@@ -56,22 +60,27 @@ def compare_runs(before: Report, after: Report) -> Comparison:
     as_it_failed = {
         name: fixed[f"{name}_before"] for name in ("verdict", "oracle", "cause", "message")
     }
+    was_tested = both["tested_before"].eq(True)
     tests = {test for test, _ in after.failed_tests} - {test for test, _ in before.failed_tests}
     return Comparison(
         heading=[
             *(f"A: {line}" for line in before.describe_runs()),
+            f"A: {before.headline}",
             *(f"B: {line}" for line in after.describe_runs()),
+            f"B: {after.headline}",
             f"{was.notna().sum()} of B's {len(b)} cases are also in A",
         ],
         exercised=all(frame["verdict"].isin(EXERCISED).any() for frame in (a, b)),
+        untested=tuple(f"{what}: {why}" for what, why in after.untested),
         new_failures=[*_by_cause(both[new]), *(f"test {test}" for test in sorted(tests))],
-        lost_coverage=_lost(a, b, both[was.isin(EXERCISED) & (now == "unsupported")]),
+        lost_coverage=_lost(a, b, both[was_tested & ~both["tested"] & (now != "error") & ~new]),
         less_headroom=_less_headroom(both),
         fixes=_by_cause(fixed.assign(**as_it_failed)),
     )
 
 
 def _worst_of_each_case(frame: pd.DataFrame) -> pd.DataFrame:
+    frame = frame.assign(tested=frame["verdict"].isin(JUDGED) | frame["confirmed"])
     severity = frame["verdict"].isin(PROBLEMS).sort_values(kind="stable")
     return frame.loc[severity.index].drop_duplicates(_CASE, keep="last")
 
@@ -88,13 +97,13 @@ def _by_cause(frame: pd.DataFrame) -> list[str]:
     return lines
 
 
-def _lost(a: pd.DataFrame, b: pd.DataFrame, refused: pd.DataFrame) -> list[str]:
+def _lost(a: pd.DataFrame, b: pd.DataFrame, no_longer_tested: pd.DataFrame) -> list[str]:
     def cells(frame: pd.DataFrame) -> set[tuple[str, ...]]:
-        ran = frame.loc[frame["verdict"].isin(EXERCISED), _CELL].drop_duplicates()
+        ran = frame.loc[frame["tested"], _CELL].drop_duplicates()
         return set(ran.itertuples(index=False, name=None))
 
     gone = [f"{' '.join(cell)}, {lane}" for lane, *cell in sorted(cells(a) - cells(b))]
-    return gone + _by_cause(refused)
+    return gone + _by_cause(no_longer_tested)
 
 
 def _less_headroom(both: pd.DataFrame) -> list[str]:

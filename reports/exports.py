@@ -6,24 +6,28 @@ from xml.etree import ElementTree
 
 from specdiff.cases.features import FIELDS
 from specdiff.reports.report import PROBLEMS, Report
+from specdiff.reports.tally import NOT_TESTED
 from specdiff.reports.text import printable
 
 _COLUMNS = (
     *("case_id", "backend", "mode", "kernels", "verdict", "oracle", "cause", "message"),
     *("known_issue", "headroom", "seconds"),
 )
+_LAST_COLUMNS = ("confirmed", "fixed")
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def write_csv(report: Report, file: TextIO) -> None:
     """A row for each result, written as it is read."""
     writer = csv.writer(file)
-    writer.writerow(["run", "architecture", *_COLUMNS, *FIELDS])
+    writer.writerow(["run", "architecture", *_COLUMNS, *FIELDS, *_LAST_COLUMNS])
     for folder, run in report.runs.items():
         for result in folder.results():
-            cells = [str(folder.path), run.architecture]
+            cells: list[object] = [str(folder.path), run.architecture]
             cells += [getattr(result, name) for name in _COLUMNS]
-            writer.writerow(map(_as_text, (*cells, *map(result.features.get, FIELDS))))
+            cells += map(result.features.get, FIELDS)
+            cells += [getattr(result, name) for name in _LAST_COLUMNS]
+            writer.writerow(map(_as_text, cells))
 
 
 def _as_text(cell: object) -> object:
@@ -45,8 +49,11 @@ def write_junit(report: Report, file: TextIO) -> None:
 
     problems = report.frame[report.frame["verdict"].isin(PROBLEMS)]
     examples = problems.groupby(["lane", "mode", "backend"]).first().to_dict("index")
+    gaps = {(lane, gap.mode, gap.backend) for lane, gap in report.gaps}
     for cell, counts in report.counts.items():
         lane, mode, backend = cell
+        if cell in gaps and cell not in examples:
+            continue
         outcome, detail = "" if counts["pass"] or counts["known"] else "skipped", ""
         if example := examples.get(cell):
             outcome = "failure" if counts["fail"] or counts["crash"] else "error"
@@ -59,6 +66,8 @@ def write_junit(report: Report, file: TextIO) -> None:
             detail = f"case {example['case_id']}: {example['message']}{replays}"
         summary = ", ".join(f"{n} {verdict}" for verdict, n in counts.items() if n)
         add(f"{lane.replace(' ', '.')}.{backend}", mode, outcome, summary, detail)
+    for what, why in report.untested:
+        add("untested", what, "skipped", f"{NOT_TESTED}: {why}")
     for check in report.reverts:
         outcome = {"fail": "failure", "unsupported": "skipped"}.get(check.verdict, "")
         add(f"{check.kernels}.reverts", check.name, outcome, check.message)

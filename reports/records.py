@@ -1,5 +1,6 @@
 """The records that a run stores. docs/formats.md describes them."""
 
+import itertools
 from typing import Any, Literal
 
 import msgspec
@@ -39,11 +40,13 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     cause: str = ""
     message: str = ""
     known_issue: str | None = None
+    confirmed: bool = False  # whether a known case passes with the proposed fixes
     headroom: float | None = None
     events: dict[str, int] = {}
     keys: SeenKeys | None = None
     seconds: float = 0.0
     at: float = 0.0
+    fixed: bool = False  # whether this is its result with the proposed fixes
 
     @property
     def failed(self) -> bool:
@@ -64,8 +67,36 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     cause: str = ""
     message: str = ""
     known_issue: str | None = None
+    confirmed: bool = False  # whether a known case passes with the proposed fixes
     headroom: float | None = None
     seconds: float = 0.0
+
+
+class Changes(msgspec.Struct, frozen=True, kw_only=True):
+    """How much of a checkout's changed code a run's judged cases ran."""
+
+    reached: int
+    unreached: dict[str, list[int]]  # lines, by path in the checkout
+    require_all: bool = False
+
+    @property
+    def tested(self) -> bool:
+        return not self.unreached or (self.reached > 0 and not self.require_all)
+
+    @property
+    def summary(self) -> str:
+        total = self.reached + sum(map(len, self.unreached.values()))
+        return f"judged cases ran {self.reached} of {total} changed lines"
+
+    @property
+    def unreached_spans(self) -> list[tuple[str, str]]:
+        return [(path, _spans(lines)) for path, lines in self.unreached.items()]
+
+
+def _spans(lines: list[int]) -> str:
+    runs = itertools.groupby(enumerate(sorted(lines)), key=lambda pair: pair[1] - pair[0])
+    spans = ([line for _, line in run] for _, run in runs)
+    return ", ".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
 
 
 class Run(msgspec.Struct, frozen=True, kw_only=True):
@@ -82,6 +113,15 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     versions: dict[str, str]
     options: dict[str, Any]
     unsupported: dict[str, list[str]] = {}  # modes, by backend
+    commit: str = ""  # of an SGLang checkout
+    asked: dict[str, list[str]] = {}  # the modes that it has to test, by backend
+    unfinished: bool = False  # still running, or stopped
+    changes: Changes | None = None  # of `suite --changed`
+
+
+def name_sglang(version: str, commit: str) -> str:
+    stated = "" if commit and version == "unknown" else f" {version}"
+    return f"SGLang{stated}{f' at {commit}' if commit else ''}"
 
 
 class TestOutcome(msgspec.Struct, frozen=True, kw_only=True):

@@ -16,6 +16,7 @@ def option_words(target: Mapping[str, Any]) -> list[tuple[str, str]]:
         ("--device", None if target.get("device") == "auto" else target.get("device")),
         ("--gpu-class", target.get("gpu_class")),
         ("--revert-pr", None if revert == "0" else revert),
+        ("--base", target.get("base")),
         ("--timeout", None if timeout == DEFAULT_TIMEOUT else f"{timeout:g}"),
         *(("--known", path) for path in target.get("ledgers", ())),
         *(("--patch", path) for path in target.get("patches", ())),
@@ -25,6 +26,8 @@ def option_words(target: Mapping[str, Any]) -> list[tuple[str, str]]:
     return words + [("--" + name.replace("_", "-"), "") for name in switches]
 
 
-def replay_command(case_file: Path, target: Mapping[str, Any]) -> str:
-    options = (word for pair in option_words(target) for word in pair if word)
+def replay_command(case_file: Path, target: Mapping[str, Any], *, fixed: bool = False) -> str:
+    """`fixed` is for a failure that was found with the proposed fixes applied."""
+    words = option_words({**target, "fixed": True} if fixed else target)
+    options = (word for pair in words for word in pair if word)
     return shlex.join(["specdiff", "replay", str(case_file), *options])

@@ -2,20 +2,23 @@
 
 import itertools
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import pandas as pd
 
 from specdiff.ci.gpu_classes import TRIED_ON_HARDWARE
 from specdiff.reference.modes import Mode
-from specdiff.reports.records import Result, Row, Run
+from specdiff.reports.records import Result, Row, Run, name_sglang
 from specdiff.reports.replay import replay_command
 from specdiff.reports.store import RunFolder
-from specdiff.reports.summary import NOT_RUN, VERDICTS
+from specdiff.reports.summary import NOT_RUN, VERDICTS, untested
+from specdiff.reports.tally import NOT_TESTED, Gap, Kind, Tally
 
 PROBLEMS = ("fail", "crash", "error")
 EXERCISED = ("pass", "known", "fail", "crash")
@@ -62,12 +65,48 @@ class Report:
             for row in folder.rows()
         )
         frame = pd.DataFrame(rows, columns=["folder", "lane", *Row.__struct_fields__])
-        self.frame = frame.astype({"headroom": float}).fillna({"oracle": ""})
+        self.frame = frame.astype({"headroom": float, "confirmed": bool}).fillna({"oracle": ""})
 
     @cached_property
     def totals(self) -> dict[str, int]:
         counts = self.frame["verdict"].value_counts()
         return {verdict: int(counts[verdict]) for verdict in VERDICTS if verdict in counts}
+
+    @cached_property
+    def tallies(self) -> list[Tally]:
+        """One for each run."""
+        tallies = [Tally() for _ in self.runs]
+        groups = self.frame.fillna({"known_issue": ""}).groupby(["folder", *Kind._fields])
+        sizes: dict[Any, int] = groups.size().to_dict()
+        for (index, *kind), count in sizes.items():
+            tallies[index].kinds[Kind(*kind)] = count
+        return tallies
+
+    @cached_property
+    def gaps(self) -> list[tuple[str, Gap]]:
+        """Each with its lane. Another run's passes do not fill one: it may test something else."""
+        runs = zip(self.runs.values(), self.tallies, strict=True)
+        return [(lane_of(run), gap) for run, tally in runs for gap in tally.gaps(run.asked)]
+
+    @cached_property
+    def untested(self) -> list[tuple[str, str]]:
+        """All that keeps the runs from passing though nothing failed: what, and why."""
+        entries = [(f"{g.backend} {g.mode}, {lane}", g.reason) for lane, g in self.gaps]
+        entries += [(t.id, clipped(t.message)) for t in self.tests if t.outcome == NOT_TESTED]
+        for folder, run in self.runs.items():
+            if run.unfinished:
+                entries.append(
+                    (f"the rest of {folder.path}", "it was stopped, or is still running")
+                )
+            if run.changes and not run.changes.tested:
+                entries.append(("the change", run.changes.summary))
+        return list(dict.fromkeys(entries))
+
+    @property
+    def unreached(self) -> list[tuple[str, str]]:
+        """The changed lines that no judged case ran, by file."""
+        changes = [run.changes for run in self.runs.values() if run.changes]
+        return list(dict.fromkeys(entry for found in changes for entry in found.unreached_spans))
 
     @property
     def failed_tests(self) -> list[tuple[str, str]]:
@@ -80,11 +119,14 @@ class Report:
             return "failed"
         checked = any(check.verdict == "pass" for check in self.reverts)
         checked |= any(test.outcome == "passed" for test in self.tests)
+        if self.untested:
+            return NOT_TESTED
         return "passed" if checked or self.totals.keys() & set(EXERCISED) else "nothing ran"
 
     @property
     def headline(self) -> str:
-        counts = [f"{count:,} {verdict}" for verdict, count in self.totals.items()]
+        proved = f" ({sum(self.confirmed.values()):,} confirmed)"
+        counts = [f"{n:,} {v}{proved * (v == 'known')}" for v, n in self.totals.items()]
         counts += [f"failed tests: {len(self.failed_tests)}"] * bool(self.failed_tests)
         held = sum(check.verdict == "pass" for check in self.reverts)
         counts = counts or [f"{held} of {len(self.reverts)} reverts pass"] * bool(self.reverts)
@@ -95,7 +137,10 @@ class Report:
     def describe_runs(self) -> list[str]:
         lines = []
         for run in self.runs.values():
-            subject = [f"SGLang {run.versions.get('sglang', 'not used')}", *run.patches]
+            subject = [
+                name_sglang(run.versions.get("sglang", "not used"), run.commit),
+                *run.patches,
+            ]
             where = f"real kernels on {run.device}"
             if run.kernels != "real":
                 where = f"emulated kernels, {run.architecture} code paths, on a CPU"
@@ -116,6 +161,8 @@ class Report:
                 f"{n} {verdict}" for verdict, n in counts.items() if n and verdict != "unsupported"
             ]
             cells[lane][mode, backend] = ", ".join(ran) or "unsupported"
+        for lane, cell in {(lane, (gap.mode, gap.backend)) for lane, gap in self.gaps}:
+            cells[lane][cell] = untested(cells[lane].get(cell, NOT_RUN))
         return {
             lane: pd.Series(own).unstack().reindex([mode.value for mode in Mode]).fillna(NOT_RUN)
             for lane, own in cells.items()
@@ -141,6 +188,10 @@ class Report:
         return {str(issue): int(count) for issue, count in issues.value_counts().items()}
 
     @cached_property
+    def confirmed(self) -> Counter[str]:
+        return sum((tally.known(confirmed=True) for tally in self.tallies), Counter[str]())
+
+    @cached_property
     def _causes(self) -> dict[tuple[int, str, str, str], int]:
         problems = self.frame[self.frame["verdict"].isin(PROBLEMS)].groupby(_CAUSE)
         return problems.size().to_dict()  # type: ignore[return-value]
@@ -162,7 +213,8 @@ class Report:
             for path, result in folder.failures().items():
                 shrunk.add(key := (index, result.verdict, result.oracle or "", result.cause))
                 alike = causes.get(key, 1)
-                yield Failure(result, lane_of(run), alike, replay_command(path, target))
+                replay = replay_command(path, target, fixed=result.fixed)
+                yield Failure(result, lane_of(run), alike, replay)
             left = {k: v for k, v in causes.items() if k[0] == index and k not in shrunk}
             if not left:
                 continue
@@ -178,6 +230,5 @@ class Report:
 def _replay_from_line(folder: RunFolder, result: Result, target: dict[str, object]) -> str:
     name, stored = Path(f"{result.case.id}.json"), str(folder.path / "results.jsonl")
     save = shlex.join(["grep", "-m1", result.case.id, stored])
-    return (
-        f"{save} > {name} && {replay_command(name, target)} --backend {shlex.quote(result.backend)}"
-    )
+    replay = replay_command(name, target, fixed=result.fixed)
+    return f"{save} > {name} && {replay} --backend {shlex.quote(result.backend)}"

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import errno
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator
@@ -41,12 +42,19 @@ class RunFolder:
     def begin(self, run: Run) -> None:
         try:
             (self.path / "failures").mkdir(parents=True, exist_ok=True)
-            write_json(self._run, run)
+            write_json(self._run, msgspec.structs.replace(run, unfinished=True))
             self._results.touch()
         except OSError as error:
             raise UsageError(
                 f"cannot write to {self.path}: {error.strerror}; choose another --out"
             ) from error
+
+    def amend(self, **changes: object) -> None:
+        write_json(self._run, msgspec.structs.replace(self.run(), **changes))
+
+    def finish(self) -> None:
+        """Until then, reports take the run for one that was stopped."""
+        self.amend(unfinished=False)
 
     @property
     def has_run(self) -> bool:
@@ -59,8 +67,10 @@ class RunFolder:
     def append(self, record: Result | TestOutcome) -> None:
         path = self._results if isinstance(record, Result) else self._tests
         # One write in append mode: whole if we are killed, and safe beside other writers.
+        line = msgspec.json.encode(record) + b"\n"
         with path.open("ab", buffering=0) as file:
-            file.write(msgspec.json.encode(record) + b"\n")
+            if file.write(line) < len(line):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
 
     def results(self, containing: str = "") -> Iterator[Result]:
         return _lines(self._results, Result, containing.encode())

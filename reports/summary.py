@@ -8,6 +8,7 @@ import pandas as pd
 
 from specdiff.reference.modes import Mode
 from specdiff.reports.records import Result, Verdict
+from specdiff.reports.tally import NOT_TESTED
 
 NOT_RUN = "not run"
 VERDICTS: tuple[str, ...] = get_args(Verdict)
@@ -31,11 +32,18 @@ def matrix(counts: pd.DataFrame, empty: Mapping[tuple[str, str], str]) -> pd.Dat
     return table.loc[[mode.value for mode in Mode if mode.value in table.index]]
 
 
+def untested(cell: object) -> str:
+    """The text of a cell that was asked for and not tested."""
+    return NOT_TESTED if cell == NOT_RUN else f"{NOT_TESTED}: {cell}"
+
+
 def worst_in(cell: str) -> str:
     """How a cell is coloured: as fail, known, pass or none."""
     words = set(re.split(r"[ ,]+", cell))
     if words & {"fail", "crash", "error"}:
         return "fail"
+    if cell.startswith(NOT_TESTED):
+        return "known"
     return next((verdict for verdict in ("known", "pass") if verdict in words), "none")
 
 

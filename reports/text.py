@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from textwrap import shorten
 from typing import TextIO
 
 from rich.console import Console
@@ -15,6 +16,7 @@ from specdiff.reports.report import Report
 from specdiff.reports.summary import NOT_RUN, style_of
 
 COMMENT_LIMIT = 60_000  # GitHub takes 65,536 characters.
+MAX_ROWS, MAX_CELL = 50, 200
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
@@ -37,6 +39,14 @@ def search_time(check: RevertCheck) -> str:
 
 
 def _grids(report: Report) -> Iterator[Grid]:
+    for title, header, entries in (
+        ("Not tested", ["what", "why"], report.untested),
+        ("Changed lines that no judged case ran", ["file", "lines"], report.unreached),
+    ):
+        if entries:
+            rows = [[shorten(cell, MAX_CELL) for cell in entry] for entry in entries[:MAX_ROWS]]
+            rows += [[f"and {len(entries) - MAX_ROWS} more", ""]] * (len(entries) > MAX_ROWS)
+            yield Grid(title, header, rows)
     for lane, table in report.coverage.items():
         rows = [list(row) for row in table.itertuples()]
         yield Grid(f"Coverage, {lane}", ["mode", *map(str, table.columns)], rows)
@@ -47,9 +57,8 @@ def _grids(report: Report) -> Iterator[Grid]:
         ]
         yield Grid("Error headroom", ["lane", "backend", "passes", "least", "median"], rows)
     if report.known:
-        yield Grid(
-            "Known issues", ["issue", "cases"], [[i, str(n)] for i, n in report.known.items()]
-        )
+        rows = [[issue, str(n), str(report.confirmed[issue])] for issue, n in report.known.items()]
+        yield Grid("Known issues", ["issue", "cases", "confirmed"], rows)
     if report.reverts:
         rows = [[c.name, c.backend, c.kernels, c.verdict, search_time(c)] for c in report.reverts]
         yield Grid("Reverts", ["fix", "backend", "kernels", "check", "blind search"], rows)

@@ -35,6 +35,7 @@ from specdiff.harness.machine import choose_lane, local_class
 from specdiff.harness.session import default_out
 from specdiff.harness.settings import split_names
 from specdiff.reports.store import RunFolder, find_runs
+from specdiff.reports.tally import Gap
 
 DryRun = Annotated[bool, option("dry_run")]
 Matrix = Annotated[bool, option("matrix")]
@@ -145,7 +146,7 @@ def rerun(
     patches: Patches = None,
 ) -> Exit:
     """Obey a /rerun-group, /rerun-test or /rerun-failed-ci comment, and print the reply."""
-    from specdiff.harness.ci_runs import plan_comment, run_jobs  # pytest is slow to import
+    from specdiff.harness.ci_runs import describe_stored, plan_comment, run_jobs  # loads slowly
 
     root = _root(registered)
     try:
@@ -164,11 +165,13 @@ def rerun(
         return Exit.USAGE if errors else Exit.CLEAN
     local = None if dry_run else local_class(device, gpu_class)
     outcomes: dict[Job, str] = {}
+    tested, gaps = "", list[Gap]()
     if local and (own := [job for c in blocks if local.can_run(c) for job in blocks[c]]):
         folder = RunFolder(out or default_out())
         folder.require_unused()
         target = msgspec.structs.replace(target_of(context), gpu_class=local.label)
         outcomes = run_jobs(own, root, target, worker_count(workers), folder)
+        tested, gaps = describe_stored(folder)
         print(f"results: {folder.path}", file=sys.stderr)
     elif local and blocks:
         label = next(iter(blocks)).label
@@ -181,9 +184,11 @@ def rerun(
         else replies.block(c, jobs, "planned" if dry_run else "not run on this machine")
         for c, jobs in blocks.items()
     ]
+    texts += [replies.footer(tested, map(str, gaps))] * bool(tested)
     print("\n\n".join([*texts, *errors]) or "There is nothing to rerun.")
     if replies.FAILED in outcomes.values():
         return Exit.FAILED
     if errors:
         return Exit.USAGE
-    return Exit.CLEAN if dry_run or replies.PASSED in outcomes.values() else Exit.NOTHING_RAN
+    passed = replies.summed_up(outcomes.values()) == replies.PASSED and not gaps
+    return Exit.CLEAN if dry_run or passed else Exit.NOT_TESTED

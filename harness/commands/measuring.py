@@ -72,7 +72,8 @@ def mutate(
         cases=cases,
     )
     choice = Choice(file, tuple(places or ()), changed, mutants)
-    with Engine(target_of(context), search.backends, worker_count(workers)) as engine:
+    target = target_of(context).having(search.modes)
+    with Engine(target, search.backends, worker_count(workers)) as engine:
         return mutation_session(engine, search, choice, tries, out)
 
 

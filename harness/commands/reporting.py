@@ -85,4 +85,4 @@ def compare(
     print(comparison)
     if comparison.regressed:
         return Exit.FAILED
-    return Exit.CLEAN if comparison.exercised else Exit.NOTHING_RAN
+    return Exit.CLEAN if comparison.exercised and not comparison.untested else Exit.NOT_TESTED

@@ -11,6 +11,7 @@ from specdiff.cases.files import convert, load_case
 from specdiff.cases.server_args import read_deployment
 from specdiff.harness.commands.options import (
     Backends,
+    Base,
     CaseFile,
     Device,
     Fixed,
@@ -31,7 +32,7 @@ from specdiff.harness.commands.options import (
 )
 from specdiff.harness.doctor import diagnose
 from specdiff.harness.engine import Engine
-from specdiff.harness.exits import Exit, exit_code
+from specdiff.harness.exits import Exit, exit_after
 from specdiff.harness.narrate import (
     describe_result,
 )
@@ -45,6 +46,7 @@ from specdiff.harness.settings import (
 )
 from specdiff.reports.replay import DEFAULT_TIMEOUT
 from specdiff.reports.store import RunFolder
+from specdiff.reports.tally import Tally
 
 
 def run(
@@ -77,6 +79,7 @@ def run(
     no_reuse: NoReuse = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
     fixed: Fixed = False,
+    base: Base = None,
 ) -> Exit:
     """Search for cases on which a backend differs from the reference."""
     folder = RunFolder(out or default_out())
@@ -99,6 +102,7 @@ def run(
         target, search = _stored_options(folder)
     else:
         folder.require_unused()
+        target = target.having(search.modes)
     with Engine(target, search.backends, worker_count(workers)) as engine:
         return Session(engine, search, folder).run(resume=resume)
 
@@ -129,15 +133,16 @@ def replay(
     patches: Patches = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     fixed: Fixed = False,
+    base: Base = None,
 ) -> Exit:
     """Run one stored case, on the backend that its file names unless --backend is given."""
     stored = load_case(case_file)
     backends = split_names(backend) or split_names([stored.backend or ""])
-    with Engine(target_of(context), backends) as engine:
+    with Engine(target_of(context).having([stored.case.mode]), backends) as engine:
         announce(engine)
         results = [engine.check(name, stored.case) for name in engine.backends]
     print(*map(describe_result, results), sep="\n")
-    return exit_code([result.verdict for result in results])
+    return exit_after(Tally(results), {})
 
 
 def doctor(

@@ -60,9 +60,8 @@ class Baseline:
         tried, caught = 0, None
         for job, outcome in pool.run_in_order(jobs[:tries]):
             tried += 1
-            # A failure that the ledger explains is one that nobody would notice.
-            if (result := engine.judge(job, outcome)).verdict not in ("pass", "known"):
-                caught = result
+            if outcome.verdict != "pass":  # It passed without the mutant, so nothing waives it.
+                caught = engine.judge(job, outcome)
                 break
         return MutantCheck(
             file=file.name,

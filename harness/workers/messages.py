@@ -50,6 +50,10 @@ class Outcome(msgspec.Struct, frozen=True, tag=True):
     arcs: dict[str, list[tuple[int, int]]] = {}
     profile: dict[str, float] = {}
 
+    @property
+    def failed(self) -> bool:
+        return self.verdict in ("fail", "crash")
+
 
 class Died(msgspec.Struct, frozen=True, tag=True):
     exit_code: int  # negative: the signal

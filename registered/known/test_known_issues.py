@@ -1,77 +1,82 @@
-"""Each ledger entry still describes a live bug."""
+"""Runs the ledger's cases: a live issue's waiver is proved, and a fixed one stays fixed."""
 
 import sys
 
 import pytest
 
-from specdiff.cases import UsageError
 from specdiff.cases.known import load_known_issues
-from specdiff.cases.patches import load_patches
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
-from specdiff.harness.patching.sources import patched_sources
-from specdiff.harness.sglang_source import DEFAULT_RELEASE
+from specdiff.harness.backends.registry import DEFAULT_BACKENDS
+from specdiff.harness.narrate import describe_good_news, describe_result
+from specdiff.harness.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE
+from specdiff.harness.workers.messages import Job
 
-register_cpu_ci(est_time=33, suite="base-a-test-cpu")
-register_cuda_ci(est_time=33, stage="nightly", runner_config="1-gpu-small")
-register_cuda_ci(est_time=33, stage="nightly", runner_config="1-gpu-large")
-register_cuda_ci(est_time=33, stage="nightly", runner_config="4-gpu-b200")
+register_cpu_ci(est_time=45, suite="base-a-test-cpu")
+register_cuda_ci(est_time=400, stage="nightly", runner_config="1-gpu-small")
+register_cuda_ci(est_time=400, stage="nightly", runner_config="1-gpu-large")
+register_cuda_ci(est_time=400, stage="nightly", runner_config="4-gpu-b200")
 
-ISSUES = pytest.mark.parametrize("issue", load_known_issues(), ids=lambda issue: issue.id)
-
-
-def skip_unless_live(specdiff, issue):
-    specdiff.select(issue.backends[0], issue.case.mode)
-    if issue not in specdiff.engine.known_issues:
-        pytest.skip("it does not affect this release, GPU class or lane")
+pytestmark = pytest.mark.xdist_group("known")
 
 
-@ISSUES
-def test_is_not_stale(specdiff, issue):
-    skip_unless_live(specdiff, issue)
-    result = specdiff.check(issue.backends[0], issue.case)
-    if result.verdict == "unsupported":
-        pytest.skip(result.message)
-    assert result.verdict != "pass", f"{issue.id} is stale: its case passes. Set its fixed_in."
-    assert result.known_issue == issue.id, result.message
-
-
-def applies(specdiff, issue):
-    patches = [patch for path in issue.fix_files() for patch in load_patches(path)]
-    try:
-        patched_sources(patches, specdiff.engine.sglang.root)
-    except UsageError:
-        if specdiff.engine.sglang.version == DEFAULT_RELEASE:
-            raise
-        return False
-    return True
+def job_of(issue):
+    return Job(issue.backends[0], issue.case)
 
 
 @pytest.fixture(scope="module")
-def fixable(specdiff):
-    return [issue for issue in specdiff.engine.known_issues if applies(specdiff, issue)]
-
-
-@pytest.fixture(scope="module")
-def fixed(specdiff, fixable):
-    """SGLang with every proposed fix. Together, since each change of patches costs a process."""
-    files = {str(path): None for issue in fixable for path in issue.fix_files()}
-    backends = {*specdiff.engine.backends, "triton", "flashinfer"}
-    with specdiff.engine_with(backends, patches=tuple(files)) as engine:
+def engine(specdiff):
+    others = ("triton", "flashinfer", "trtllm_mla")
+    unnarrowed = set(specdiff.engine.backends) == set(DEFAULT_BACKENDS)
+    with specdiff.engine_with([*specdiff.engine.backends, *others * unnarrowed]) as engine:
         yield engine
 
 
-@ISSUES
-@pytest.mark.xdist_group("fixes")
-def test_the_proposed_fix_makes_its_case_pass(specdiff, fixable, fixed, issue):
-    skip_unless_live(specdiff, issue)
-    if issue not in fixable:
-        pytest.skip(f"the fix is written for SGLang {DEFAULT_RELEASE}")
-    if issue.fix_works_on not in ("", fixed.lane.kernels, fixed.lane.architecture):
-        pytest.skip(f"the fix works only on: {issue.fix_works_on}")
-    result = fixed.check(issue.backends[0], issue.case)
-    if result.verdict == "unsupported":
-        pytest.skip(result.message)
-    assert result.verdict == "pass", result.message
+@pytest.fixture(scope="module")
+def results(engine):
+    """All in one batch, since each review of failures costs a change of workers."""
+    lane = engine.lane
+    jobs = {
+        job_of(issue): None
+        for issue in engine.ledger
+        if issue.backends[0] in engine.backends
+        and issue.can_show_on(lane.architecture, lane.kernels)
+        and not engine.refuse(job_of(issue))
+    }
+    return {Job(result.backend, result.case): result for result in engine.run(jobs)}
+
+
+def is_as_published(engine):
+    """Only then can the ledger and its fixes be expected to match exactly."""
+    sglang = engine.sglang
+    changed = sglang.commit or engine.sources or engine.target.fixed
+    return sglang.version in (DEFAULT_RELEASE, OLDER_RELEASE) and not changed
+
+
+@pytest.mark.parametrize("issue", load_known_issues(), ids=lambda issue: issue.id)
+def test_its_case_passes_or_is_known(specdiff, engine, results, issue):
+    specdiff.select(issue.backends[0], issue.case.mode)
+    result = results.get(job_of(issue))
+    if result is None or result.verdict == "unsupported":
+        pytest.skip("it is retired, or its case cannot run on this release, GPU class or lane")
+    if result.verdict not in ("pass", "known"):
+        pytest.fail(specdiff.describe(engine, result), pytrace=False)
+    if issue in engine.fixed_by_change(issue.modes):
+        specdiff.news.append(describe_good_news(issue))
+    if is_as_published(engine):
+        lane = engine.lane
+        stated = issue.is_live(engine.sglang.version, lane.architecture, lane.kernels)
+        assert (result.known_issue == issue.id) == stated, f"mend its versions: {result}"
+        if stated and issue.fix_works_on in ("", lane.kernels, lane.architecture):
+            assert result.confirmed, engine.unfixed.get(issue.id) or describe_result(result)
+            assert issue.id not in engine.unfixed
+
+
+def test_the_cases_of_the_users_own_issues_pass_or_are_known(specdiff, engine, results):
+    own = [job_of(issue) for issue in engine.ledger if issue not in load_known_issues()]
+    if not (ran := [results[job] for job in own if job in results]):
+        pytest.skip("no other ledger has a case that can run here")
+    problems = [result for result in ran if result.failed or result.verdict == "error"]
+    assert not problems, specdiff.describe(engine, problems[0])
 
 
 if __name__ == "__main__":

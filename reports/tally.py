@@ -1,0 +1,80 @@
+"""Counts a run's results, and finds what it was asked for and did not test."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from specdiff.reports.records import Result, Row
+
+NOT_TESTED = "not tested"
+JUDGED = ("pass", "fail", "crash")
+
+
+class Kind(NamedTuple):
+    backend: str
+    mode: str
+    verdict: str
+    known_issue: str | None
+    confirmed: bool
+
+    @property
+    def tested(self) -> bool:
+        """Whether the oracles had their say. A waiver without proof checks nothing."""
+        return self.verdict in JUDGED or self.confirmed
+
+
+class Gap(NamedTuple):
+    backend: str
+    mode: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.backend} {self.mode}: {self.reason}"
+
+
+class Tally:
+    def __init__(self, results: Iterable[Result | Row] = ()) -> None:
+        self.kinds: Counter[Kind] = Counter()
+        for result in results:
+            self.add(result)
+
+    def add(self, r: Result | Row) -> None:
+        self.kinds[Kind(r.backend, r.mode, r.verdict, r.known_issue, r.confirmed)] += 1
+
+    @property
+    def verdicts(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for kind, count in self.kinds.items():
+            counts[kind.verdict] += count
+        return counts
+
+    def known(self, *, confirmed: bool | None = None) -> Counter[str]:
+        """By issue."""
+        counts: Counter[str] = Counter()
+        for kind, count in self.kinds.items():
+            if kind.verdict == "known" and confirmed in (None, kind.confirmed):
+                counts[str(kind.known_issue)] += count
+        return counts
+
+    def gaps(self, asked: Mapping[str, Iterable[str]]) -> list[Gap]:
+        """Each backend and mode that was asked for or tried, is supported, and was not tested."""
+        cells: dict[tuple[str, str], Counter[Kind]] = {
+            (backend, mode): Counter() for backend, modes in asked.items() for mode in modes
+        }
+        for kind, count in self.kinds.items():
+            cells.setdefault((kind.backend, kind.mode), Counter())[kind] = count
+        return [Gap(*cell, why) for cell, kinds in cells.items() if (why := _why_untested(kinds))]
+
+    def __str__(self) -> str:
+        proved = f" ({self.known(confirmed=True).total():,} confirmed)"
+        counts = self.verdicts.most_common()
+        return ", ".join(f"{n:,} {v}{proved * (v == 'known')}" for v, n in counts) or "no cases"
+
+
+def _why_untested(kinds: Counter[Kind]) -> str | None:
+    if not kinds:
+        return "no case ran"
+    if any(kind.tested for kind in kinds) or {kind.verdict for kind in kinds} == {"unsupported"}:
+        return None
+    known = sum(count for kind, count in kinds.items() if kind.verdict == "known")
+    return f"{known} known, none confirmed" if known else "its cases ended in errors"
