@@ -8,7 +8,7 @@ import msgspec
 from specdiff.reference.modes import Mode
 
 Dtype = Literal["float16", "bfloat16"]
-KVDtype = Literal["auto", "fp8_e4m3"]
+KVDtype = Literal["auto", "fp8_e4m3", "fp8_e5m2"]
 Execution = Literal["eager", "graph"]
 
 SPECULATIVE_MODES = frozenset({Mode.TARGET_VERIFY, Mode.DRAFT_DECODE, Mode.DRAFT_EXTEND_V2})
@@ -60,6 +60,7 @@ class Case(Record, frozen=True):
     sinks: bool = False
     softcap: int = 0
     bidirectional: bool = False
+    bidirectional_decoder: bool = False
 
     topk: int = 0
     steps: int = 0

@@ -3,6 +3,7 @@
 import itertools
 
 from specdiff.cases.case import SPECULATIVE_MODES, Case
+from specdiff.cases.deployments import RARE_HEAD_DIMS
 from specdiff.cases.where import Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
@@ -28,6 +29,11 @@ ALONE_ON_LAST_PAGE = "execution=graph,page_size=16,context_len=33,seq_len=29,dra
 CHUNK_PAST_CONTEXT = "execution=graph,page_size=1,topk=0,chunk=64,context_len<64"
 # A tree on window layers has tables of its own, which the SWA pool's map must reach.
 TREE_IN_SWA_POOL = "window>0,swa_pool=1,topk>1,page_size=1"
+# Too costly to compile for every pair of traits, so each is met once in the three main modes.
+RARE = (*(f"head_dim={size},dtype=bfloat16" for size in RARE_HEAD_DIMS), "kv_dtype=fp8_e5m2")
+# Kernels split long rows, and SGLang's metadata kernels loop over blocks of up to 8,192 keys.
+# The ends of the range are whole diffusion blocks.
+LONG = Where.parse("prefix_len>8192,seq_len>=8224,seq_len<=8256,batch_size<=2")
 
 _CONDITIONS = {text: Where.parse(text) for text in (*TRAITS, *EXECUTIONS, *TREES, *PAGES)}
 _MODE_NAMES = {mode.value for mode in Mode}
@@ -58,7 +64,26 @@ def grid(mode: Mode) -> list[Where]:
         chunks = (ACROSS_CHUNKS, f"{ACROSS_CHUNKS},swa_pool=1")
         cells += [",".join(cell) for cell in itertools.product(chunks, EXECUTIONS)]
         cells += [FULL_GRAPH, CHUNK_PAST_CONTEXT]
+    if mode in (Mode.EXTEND, Mode.DECODE, Mode.TARGET_VERIFY):
+        cells += RARE
+    if mode == Mode.EXTEND:
+        cells += ["bidirectional_decoder=1"]
     return list(map(Where.parse, cells))
+
+
+def long_cell(case: Case) -> tuple[object, ...]:
+    """Cases that differ in this each get a counterpart with a long context."""
+    tree = case.topk > 1 and case.mode in SPECULATIVE_MODES
+    return case.mode, case.execution, case.page_size > 1, tree
+
+
+def lighter(case: Case) -> Case:
+    """With few, small heads and little speculation, so that a long context costs little."""
+    if case.topk:
+        case = case.replace(topk=min(case.topk, 2), steps=2, draft_tokens=3)
+    if case.mla:
+        return case.replace(kv_dtype="auto")
+    return case.replace(q_heads=2, kv_heads=1, head_dim=64, v_head_dim=0, dtype="bfloat16")
 
 
 def plain(cell: Where) -> Where:

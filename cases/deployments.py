@@ -5,14 +5,17 @@ from typing import cast
 
 from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser
-from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM, most_draft_tokens
+from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM, WIDE_HEAD_DIM, most_draft_tokens
 from specdiff.cases.where import V, Where
 from specdiff.reference.modes import Mode
 
 # (q_heads, kv_heads) on one tensor-parallel rank: MHA, GQA and MQA. Few, since JIT kernels are
 # compiled for each.
 HEADS = ((1, 1), (2, 2), (4, 2), (4, 2), (8, 2), (4, 1), (8, 1), (7, 1))
-HEAD_DIMS = (64, 64, 64, 128, 128, 256)
+# Seldom drawn, and on one layout of heads, since each has kernels of its own to compile.
+RARE_HEAD_DIMS, RARE_HEADS = (80, 96, WIDE_HEAD_DIM), (4, 2)
+HEAD_DIMS = (64, 64, 64, 128, 128, 256) * 10 + RARE_HEAD_DIMS
+KV_DTYPES = ("auto",) * 28 + ("fp8_e4m3",) * 4 + ("fp8_e5m2",)
 UNEQUAL_HEAD_DIMS = ((192, 128), (64, 256))
 PAGE_SIZES = (1, 1, 1, 1, 2, 2, 2, 4, 4, 8, 16, 16, 32, 64, 128, 256)
 TOPKS = (1, 1, 1, 1, 1, 2, 2, 2, 3, 4, 4, 5, 8, 8, 10, 16)
@@ -66,14 +69,14 @@ def draw_deployment(chooser: Chooser, where: Where) -> Case:
         mode=Mode.DECODE,
         requests=(),
         dtype=steer.pick("dtype", ("float16", "bfloat16")),
-        kv_dtype=steer.pick("kv_dtype", ("auto",) * 7 + ("fp8_e4m3",)),
+        kv_dtype=steer.pick("kv_dtype", KV_DTYPES),
         topk=topk,
         steps=steps,
         draft_tokens=draft_tokens,
         page_size=page_size,
     )
     layer_traits = ("window", "chunk", "sinks", "softcap", "swa_pool", "full_layers")
-    plain = steer.demands(*layer_traits, "unequal_heads", "bidirectional")
+    plain = steer.demands(*layer_traits, "unequal_heads", "bidirectional", "bidirectional_decoder")
     only_mla = not where.allows("head_dim", 256) and where.allows("head_dim", MLA_HEAD_DIM)
     percent = 100 if steer.demands("kv_capacity") else 0 if plain else 50 if only_mla else 6
     if steer.trait("mla", percent=percent):
@@ -93,6 +96,8 @@ def _with_heads(case: Case, steer: Steering) -> Case:
     else:
         head_dim = v_head_dim = steer.pick("head_dim", HEAD_DIMS)
     head_dim = steer.pick("head_dim", [head_dim])
+    if head_dim in RARE_HEAD_DIMS:
+        q_heads, kv_heads = RARE_HEADS
     v_head_dim = steer.pick("v_head_dim", [v_head_dim])
     kv_heads = steer.pick("kv_heads", [kv_heads])
     return case.replace(

@@ -12,7 +12,7 @@ Features = dict[str, Value]
 WORDS = {
     "execution": ("eager", "graph"),
     "dtype": ("float16", "bfloat16"),
-    "kv_dtype": ("auto", "fp8_e4m3"),
+    "kv_dtype": ("auto", "fp8_e4m3", "fp8_e5m2"),
 }
 
 
@@ -60,7 +60,7 @@ FIELDS = (
     *("execution", "window", "chunk", "sinks", "softcap", "dtype", "kv_dtype", "head_dim"),
     *("v_head_dim", "mla", "kv_capacity", "q_heads", "kv_heads", "group_size", "unequal_heads"),
     *("full_layers", "swa_pool", "prefix_len", "overlap", "prefill_chunk", "rejection"),
-    *("swa_target", "past_window", "draft_rows", "full_batch"),
+    *("swa_target", "past_window", "draft_rows", "full_batch", "bidirectional_decoder"),
     *("local", "bidirectional", "host_lens", "late_tree", "padding", "spare", "overshoot"),
 )
 # Known only once the batches are drawn.

@@ -106,7 +106,9 @@ def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) 
 def _with_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> Case:
     steer = Steering(chooser, where)
     case = deployment.replace(mode=mode)
-    encoder = mode == Mode.EXTEND and bool(steer.trait("bidirectional"))
+    encoder = mode == Mode.EXTEND and (
+        steer.demands("bidirectional_decoder") or bool(steer.trait("bidirectional"))
+    )
     may_speculate = mode in MAY_SPECULATE and not encoder
     speculates = mode in SPECULATIVE_MODES | DRAFT_MODES or (
         may_speculate
@@ -121,6 +123,9 @@ def _with_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where)
         execution=steer.pick("execution", executions),
         host_lens=speculative and bool(steer.trait("host_lens", percent=35)),
     )
+    if case.bidirectional:
+        decoder = steer.trait("bidirectional_decoder", percent=30)
+        case = case.replace(bidirectional_decoder=bool(decoder))
     if mode in DRAFT_MODES and not (case.swa_pool or case.mla):
         case = case.replace(swa_target=bool(steer.trait("swa_target")))
     if (mode, case.execution) == (Mode.TARGET_VERIFY, "graph"):

@@ -125,8 +125,8 @@ def _model(flags: _Flags, model: ModelConfig | None) -> Features:
 
 def _speculation(flags: _Flags) -> tuple[tuple[Mode, ...], Features]:
     algorithm = flags.text("speculative-algorithm").upper()
+    mixed = (Mode.MIXED,) if "enable-mixed-chunk" in flags else ()
     if not algorithm:
-        mixed = (Mode.MIXED,) if "enable-mixed-chunk" in flags else ()
         return (Mode.EXTEND, Mode.DECODE, *mixed), {"topk": 0}
     if algorithm not in _TREE_ALGORITHMS:
         raise UsageError(
@@ -136,4 +136,4 @@ def _speculation(flags: _Flags) -> tuple[tuple[Mode, ...], Features]:
     features: Features = {f: n for flag, f in _NUMBERS.items() if (n := flags.number(flag))}
     if features.get("topk") == 1:
         features.pop("draft_tokens", None)  # The server sets it to steps + 1.
-    return (*sorted(SPECULATIVE_MODES), Mode.EXTEND), features
+    return (*sorted(SPECULATIVE_MODES), Mode.EXTEND, *mixed), features

@@ -24,7 +24,8 @@ _FIELD_GROUPS = (
     ("swa_target",),
     ("sinks",),
     ("softcap",),
-    ("bidirectional",),
+    ("bidirectional", "bidirectional_decoder"),
+    ("bidirectional_decoder",),
     ("kv_dtype",),
     ("dtype",),
     ("host_lens",),
@@ -57,6 +58,7 @@ def complexity(case: Case) -> tuple[int, ...]:
         _script_length(case) if case.mode == Mode.LOOP else 0,
         case.q_heads + case.kv_heads + case.softcap + case.kv_capacity,
         0 if case.context_len == _PLAIN.context_len else case.context_len,
+        case.kv_dtype == "fp8_e5m2",
     )
 
 
@@ -108,6 +110,8 @@ def _candidates(case: Case) -> Iterator[Case]:
         if index < len(case.earlier):
             yield case.replace(earlier=case.earlier[:index] + case.earlier[index + 1 :])
             yield case.replace(requests=batch, earlier=())
+    if case.kv_dtype == "fp8_e5m2":
+        yield case.replace(kv_dtype="fp8_e4m3")
     yield from _less_speculation(case)
     for page_size in (1 << n for n in range(case.page_size.bit_length() - 1)):
         yield case.replace(page_size=page_size)

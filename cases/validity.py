@@ -21,12 +21,14 @@ CONTEXT_MARGIN = 2
 MAY_SPECULATE = SPECULATIVE_MODES | {
     Mode.DRAFT_EXTEND,
     Mode.EXTEND,
+    Mode.MIXED,
     Mode.IDLE,
     Mode.LOOP,
     Mode.SAMPLING,
 }
 EAGER_MODES = PREFILL_MODES | {Mode.DRAFT_EXTEND}
 MLA_HEAD_DIM, MLA_VALUE_DIM = 576, 512
+WIDE_HEAD_DIM = 512  # Gemma 4's full layers
 KV_CAPACITY_RULE = "kv_capacity is for MLA prefill, and at least the number of requests"
 
 MAX_TOKENS = 1 << 19
@@ -121,7 +123,7 @@ def _settings_checks(case: Case) -> Checks:
 def _model_checks(case: Case) -> Checks:
     local = case.window or case.chunk
     yield case.q_heads % case.kv_heads == 0, "q_heads must be a multiple of kv_heads"
-    yield case.head_dim % 32 == case.v_head_dim % 32 == 0, "head sizes must be multiples of 32"
+    yield case.head_dim % 16 == case.v_head_dim % 16 == 0, "head sizes must be multiples of 16"
     yield not (case.window and case.chunk), "a layer has a window or a chunk, not both"
     yield case.chunk % case.page_size == 0, "chunk must be a multiple of page_size"
     yield local or not case.full_layers, "full_layers needs a window or a chunk to differ from"
@@ -143,7 +145,15 @@ def _model_checks(case: Case) -> Checks:
             ("mla layers have no window, chunk, sinks or softcap, and are causal"),
         )
     else:
-        yield max(case.head_dim, case.v_head_dim) <= 256, "head sizes over 256 need mla"
+        sizes = {case.head_dim, case.value_dim}
+        yield (
+            max(sizes) <= 256 or sizes == {WIDE_HEAD_DIM},
+            f"head sizes over 256 need mla, or are both {WIDE_HEAD_DIM}",
+        )
+    yield (
+        case.bidirectional or not case.bidirectional_decoder,
+        "bidirectional_decoder needs bidirectional",
+    )
     if case.mode == Mode.DLLM_EXTEND:
         yield case.bidirectional and not local, "dllm_extend has bidirectional, full layers"
     elif case.bidirectional:

@@ -21,6 +21,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _CLAUSE = re.compile(r"\s*(\w+)\s*(==?|!=|[<>]=?)\s*(-?\w+)\s*", re.ASCII)
 _SPELLINGS = {
     "fp16": "float16",
@@ -41,6 +42,9 @@ class Clause:
 
     def allows(self, value: Value) -> bool:
         return _OPERATORS[self.comparison](value, self.value)
+
+    def negated(self) -> "Clause":
+        return Clause(self.field, _OPPOSITES[self.comparison], self.value)
 
     def __str__(self) -> str:
         return f"{self.field}{self.comparison}{self.value}"
@@ -111,6 +115,11 @@ def _parse_clause(text: str) -> Clause:
         return Clause(field, comparison, int(word))
     if comparison not in ("=", "!="):
         raise UsageError(f"{field} has no order; compare it with = or !=")
+    if field == "kv_dtype" and ("fp4" in word or word == "mxfp8"):
+        raise UsageError(
+            f"specdiff does not test block-scaled KV caches such as {word}, though SGLang may"
+            " serve them; leave the cache's dtype out to test the rest"
+        )
     if word not in WORDS[field]:
         raise unknown(field, word, WORDS[field])
     return Clause(field, comparison, word)

@@ -1,6 +1,7 @@
 """`specdiff doctor`: what is installed, what can run here, and why the rest cannot."""
 
 from specdiff.cases.where import Where
+from specdiff.harness.backends.fitting import fitted
 from specdiff.harness.backends.registry import all_backends
 from specdiff.harness.machine import (
     PACKAGES,
@@ -27,7 +28,8 @@ def diagnose(target: Target) -> list[str]:
         f"GPU: {f'cannot be used, because {real}' if isinstance(real, str) else real.device_name}",
         f"a run uses {lane}",
     ]
-    for name, backend in all_backends().items():
+    for name, record in all_backends().items():
+        backend = fitted(record, sglang if sglang.root.exists() else None)
         missing = ", ".join(missing_modules(backend))
         if missing:
             kernels = f"real kernels need {missing}"

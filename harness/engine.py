@@ -19,6 +19,7 @@ from specdiff.cases.known import KnownIssue, load_known_issues
 from specdiff.cases.patches import load_patches
 from specdiff.cases.validity import problem
 from specdiff.ci.changes import fork_point
+from specdiff.harness.backends.fitting import fitted
 from specdiff.harness.backends.record import SGLANG_DRIVER, Backend
 from specdiff.harness.backends.registry import (
     DEFAULT_BACKENDS,
@@ -72,7 +73,6 @@ class Engine:
         self.sglang = find_sglang(target.sglang) if uses_sglang else None
         root = self.sglang.root if self.sglang else None
         self.ledger = self._read_ledgers(root)
-        self._absent_modes = self.sglang.absent_modes() if self.sglang else frozenset()
         if target.revert:
             bug, reverting = revert_patches(target.revert, self.sglang, target.keep_guards)
             self.notices.append(f"the bug that comes back: {bug}")
@@ -190,11 +190,7 @@ class Engine:
                     yield from [trial] * repeats[ruling.job]
 
     def backend(self, name: str) -> Backend:
-        backend = find_backend(name)
-        in_sglang = backend.driver == SGLANG_DRIVER
-        return (
-            dataclasses.replace(backend, absent_modes=self._absent_modes) if in_sglang else backend
-        )
+        return fitted(find_backend(name), self.sglang)
 
     def refuse(self, job: Job) -> Result | None:
         reason = self.backend(job.backend).refusal(job.case, self.lane.architecture)

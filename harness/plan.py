@@ -10,6 +10,7 @@ from specdiff.cases import coverage
 from specdiff.cases.case import SPECULATIVE_MODES, Case
 from specdiff.cases.choices import Chooser, SeededChooser
 from specdiff.cases.deployments import DeadEnd, draw_deployment
+from specdiff.cases.features import BATCH_FIELDS
 from specdiff.cases.generate import draw_batches, draw_settings
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
@@ -34,6 +35,7 @@ class Plan:
     ) -> None:
         self.backend, self._architecture = backend, architecture
         self._where, self._seed = where, seed
+        self._accepted = backend.demands(architecture)
         self.obstacles: Counter[str | None] = Counter()
         self._met: dict[str, bool] = {}
         # Drawn as far as it is read, since a short search needs only the first few.
@@ -48,12 +50,13 @@ class Plan:
 
     @property
     def covering(self) -> list[Case]:
-        """A plain case for each cell of each mode's grid, then cases for all pairs of traits."""
+        """A plain case for each cell of each mode's grid, long ones, and all pairs of traits."""
         return list(copy.copy(self._covering))
 
     def _cover(self) -> Iterator[Case]:
         grids = [[(mode, cell) for cell in coverage.grid(mode)] for mode in self.modes]
         covered: set[coverage.Pair] = set()
+        short: dict[object, Case] = {}
         for mode, cell in filter(None, itertools.chain(*itertools.zip_longest(*grids))):
             label = f"{mode},{cell}"
             if not all(self._can_meet(str(clause)) for clause in cell.clauses):
@@ -61,7 +64,10 @@ class Plan:
             case = self._draw([mode], cell if mode == Mode.LOOP else coverage.plain(cell), label)
             if case := case or self._draw([mode], cell, label):
                 covered |= coverage.pairs_in(case)
+                if mode in SINGLE_FORWARD_MODES:
+                    short.setdefault(coverage.long_cell(case), case)
                 yield case
+        yield from filter(None, map(self._lengthened, short.values()))
         with_traits: list[Mode] = [mode for mode in self.modes if mode in SINGLE_FORWARD_MODES]
         for pair in coverage.all_pairs(with_traits) if with_traits else ():
             modes, where = coverage.demands(pair, with_traits)
@@ -70,6 +76,17 @@ class Plan:
             if case := self._draw(modes, where, ",".join(pair)):
                 covered |= coverage.pairs_in(case)
                 yield case
+
+    def _lengthened(self, case: Case) -> Case | None:
+        """The same kind of pass on a long context, if the conditions allow one."""
+        where, chooser = self._where & coverage.LONG, SeededChooser(self._seed, "long", case.id)
+        settings = where.without(BATCH_FIELDS)
+        for start in () if where.contradictory else (coverage.lighter(case), case):
+            if settings.matches(start) and not self.backend.refusal(start, self._architecture):
+                for _ in range(ATTEMPTS):
+                    with contextlib.suppress(DeadEnd):
+                        return draw_batches(start, chooser, where)
+        return None
 
     def _can_meet(self, clause: str) -> bool:
         """Giving up on a condition takes long, so it is done once and not for each of its pairs."""
@@ -106,6 +123,8 @@ class Plan:
         refusable: bool = False,
     ) -> Case | None:
         where = self._where & extra
+        if not refusable and Mode.SAMPLING not in modes:
+            where &= self._accepted
         chooser = SeededChooser(self._seed, label)
         deployments = SeededChooser(self._seed, "deployment", deployment or label)
         for _ in range(0 if where.contradictory else attempts):

@@ -19,6 +19,7 @@ from specdiff.reference.masks import Reach
 from specdiff.reference.modes import Mode
 from specdiff.reference.tokens import Tokens, tokens_of
 
+FP8_DTYPES = {"fp8_e4m3": torch.float8_e4m3fn, "fp8_e5m2": torch.float8_e5m2}
 # Not 1, so that forgetting one changes the answer; exact in every dtype after scaling.
 FP8_K_SCALE, FP8_V_SCALE = 0.5, 4.0
 SCALE_GAIN = 1.5
@@ -64,7 +65,7 @@ class Workload:
     def __init__(self, case: Case, device: torch.device) -> None:
         self.case, self.device = case, device
         self.dtype: torch.dtype = getattr(torch, case.dtype)
-        self.kv_dtype = torch.float8_e4m3fn if case.fp8 else self.dtype
+        self.kv_dtype = FP8_DTYPES.get(case.kv_dtype, self.dtype)
         scaled = case.fp8 and not case.mla  # SGLang's MLA pool stores latents unscaled.
         self.k_scale, self.v_scale = (FP8_K_SCALE, FP8_V_SCALE) if scaled else (1.0, 1.0)
         self.new_tokens = sum(map(case.new_tokens, case.requests))

@@ -10,11 +10,15 @@ from specdiff.cases.coverage import TRAITS, pairs_in
 from specdiff.cases.features import features
 from specdiff.cases.simplify import complexity, simpler
 from specdiff.cases.strategies import cases
-from specdiff.cases.validity import problem
+from specdiff.cases.validity import EAGER_MODES, problem
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import FA3, TRTLLM_MHA
+from specdiff.harness.backends.fitting import fitted
+from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.plan import Plan
+from specdiff.harness.sglang_source import DEFAULT_RELEASE, find_sglang
+from specdiff.reference.modes import SINGLE_FORWARD_MODES
 
 
 def plan(where="", modes=Mode, seed=0, backend=FA3):
@@ -57,7 +61,7 @@ def test_one_seed_gives_the_same_cases_everywhere():
         drawn = plan("window=0,chunk=0", [Mode.MIXED], seed)
         return [case.id for case in itertools.islice(drawn, 0, 61, 30)]
 
-    assert ids(7) == ["3c09696b2cce", "157ec51b3ede", "286d784860c3"]
+    assert ids(7) == ["5d5b148459f1", "fe5241f7330e", "82c93630ce3b"]
     assert not set(ids(7)) & set(ids(8))
 
 
@@ -93,6 +97,40 @@ def test_a_default_run_fills_a_graph_to_the_context_limit(default_plan, mode):
     graphs = [c for c in default_plan.covering if (c.mode, c.execution) == (mode, "graph")]
     plain = [c for c in graphs if not (c.window or c.chunk or c.mla or c.fp8)]
     assert {case.topk > 1 for case in plain if fills_it(case)} == {False, True}
+
+
+@pytest.mark.parametrize(
+    ("name", "architecture", "pagings"),
+    [
+        ("fa3", "hopper", (False, True)),
+        ("fa4", "hopper", (False, True)),
+        ("trtllm_mha", "hopper", (True,)),
+        ("trtllm_mha", "blackwell", (True,)),
+        ("triton", "hopper", (False, True)),
+        ("flashinfer", "hopper", (False, True)),
+        ("trtllm_mla", "blackwell", (True,)),
+    ],
+)
+def test_a_default_run_gives_every_kind_of_pass_a_long_context(name, architecture, pagings):
+    backend = fitted(find_backend(name), find_sglang(DEFAULT_RELEASE))
+    planned = Plan(backend, Architecture(architecture), list(SINGLE_FORWARD_MODES), Where(), 0)
+    diffusion = set() if name in ("triton", "flashinfer") else {Mode.DLLM_EXTEND}
+    expected = {
+        (mode, execution, paged)
+        for mode in set(SINGLE_FORWARD_MODES) - backend.absent_modes - diffusion
+        for execution in (["eager"] if mode in EAGER_MODES else ["eager", "graph"])
+        for paged in pagings
+    }
+    long = [c for c in planned.covering if max(r.prefix for r in c.requests) > 8192]
+    plain = [c for c in long if not (c.window or c.chunk or c.sinks or c.softcap or c.fp8)]
+    assert {(c.mode, c.execution, c.page_size > 1) for c in plain} == expected
+
+
+def test_a_default_run_meets_the_rare_heads_and_caches():
+    backend = fitted(find_backend("triton"), find_sglang(DEFAULT_RELEASE))
+    covering = plan(modes=[Mode.TARGET_VERIFY], backend=backend).covering
+    assert {case.head_dim for case in covering} >= {80, 96, 512}
+    assert "fp8_e5m2" in {case.kv_dtype for case in covering}
 
 
 def test_the_search_spans_the_stated_ranges(default_plan):

@@ -63,7 +63,9 @@ def test_the_servers_own_adjustments_are_followed():
         (PLAIN.replace("size 2", "size $PAGE"), "write the number out"),
         (PLAIN.replace("EAGLE3", "NGRAM"), "NGRAM drafting is not covered"),
         (PLAIN.replace("size 4", "size 3"), "do not divide"),
-        (PLAIN + " --kv-cache-dtype fp8_e5m2", "unknown kv_dtype"),
+        (PLAIN + " --kv-cache-dtype fp8_e3m4", "unknown kv_dtype"),
+        (PLAIN + " --kv-cache-dtype mxfp8", "specdiff does not test"),
+        (PLAIN + " --kv-cache-dtype nvfp4", "specdiff does not test"),
     ],
 )
 def test_bad_commands_name_the_cause(command, message):

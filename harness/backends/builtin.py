@@ -1,16 +1,22 @@
 """The backends that come with specdiff. A refusal names the check that it mirrors."""
 
 from specdiff.cases.case import PREFILL_MODES
+from specdiff.cases.validity import MLA_HEAD_DIM
 from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.backends import signs
 from specdiff.harness.backends.record import Backend, Refusal
+from specdiff.harness.kernels.head_sizes import FMHA_V2_HEAD_SIZES, TRTLLM_GEN_HEAD_SIZES
 from specdiff.reference.modes import Mode
 
 HOPPER, BLACKWELL, SM120 = Architecture.HOPPER, Architecture.BLACKWELL, Architecture.SM120
 _AFTER_PREFILL = tuple(mode for mode in Mode if mode not in PREFILL_MODES)
+# Under speculation, these give a decode kernel more than one query a row.
+_SEVERAL_QUERIES = (Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2, Mode.IDLE)
 _ONE_SHAPE = "dtype=bfloat16,kv_dtype=auto,q_heads=8,kv_heads=2,head_dim=128,v_head_dim=128"
+_WIDE, _E5M2 = "mla=0,head_dim>256", "kv_dtype=fp8_e5m2"
 
 _NO_DLLM = Refusal(
-    "it has no branch for diffusion models, which SGLang moves to flashinfer"
+    "it has no branch for diffusion models, which SGLang moves to another backend"
     " (_dllm_attention_backend)",
     modes=(Mode.DLLM_EXTEND,),
 )
@@ -21,11 +27,6 @@ _NO_PAGED_LOCAL_TREES = Refusal(
     (Mode.TARGET_VERIFY, Mode.IDLE),
 )
 
-_NO_LATE_TREES = Refusal(
-    "it does not implement update_verify_buffers_to_fill_after_draft",
-    "late_tree=1",
-    (Mode.TARGET_VERIFY,),
-)
 _FA3_HEAD_SIZES = tuple(
     Refusal(
         "FA3 takes unequal head sizes only with K up to 64, or as 192/128 (mha_fwd)",
@@ -33,6 +34,35 @@ _FA3_HEAD_SIZES = tuple(
     )
     for sizes in ("head_dim>64,head_dim<=128", "head_dim>128,v_head_dim!=128", "head_dim>192")
 )
+_FA4_SM100_HEAD_SIZES = (
+    Refusal(
+        "on SM100, FA4's kernel for heads of 256 takes no seqused_k (_flash_attn_fwd)",
+        "head_dim=256,v_head_dim=256",
+        architectures=(BLACKWELL,),
+    ),
+    *(
+        Refusal(
+            "on SM100, FA4's only other large heads are 192/128 (_validate_head_dims)",
+            f"mla=0,{sizes}",
+            architectures=(BLACKWELL,),
+        )
+        for sizes in ("v_head_dim>128", "head_dim>128,head_dim!=192", "head_dim=192,v_head_dim<128")
+    ),
+)
+
+
+def _no_late_trees(backend_file: str) -> Refusal:
+    return Refusal(
+        "it does not implement update_verify_buffers_to_fill_after_draft",
+        "late_tree=1",
+        (Mode.TARGET_VERIFY,),
+        unless=signs.takes_late_trees(backend_file),
+    )
+
+
+def _head_sizes_other_than(*sizes: int) -> str:
+    return ",".join(f"head_dim!={size}" for size in sizes)
+
 
 FA3 = Backend(
     "fa3",
@@ -45,8 +75,18 @@ FA3 = Backend(
         ),
         _NO_DLLM,
         _NO_PAGED_LOCAL_TREES,
-        _NO_LATE_TREES,
+        _no_late_trees("flashattention_backend.py"),
         *_FA3_HEAD_SIZES,
+        Refusal(
+            "SGLang moves an e5m2 cache to triton (_attention_backend_fa3_fp8_fallback)", _E5M2
+        ),
+        Refusal(
+            "FA3's heads end at 256 (mha_fwd)", _WIDE, unless=signs.FA3_HANDS_WIDE_HEADS_TO_FA4
+        ),
+        Refusal(
+            "fa3 takes no float16 cache with heads of 512 (FlashAttentionBackend.__init__)",
+            f"{_WIDE},dtype=float16,kv_dtype=auto",
+        ),
     ),
 )
 
@@ -57,10 +97,14 @@ FA4 = Backend(
     cases_per_deployment=8,
     few_kernels=f"{_ONE_SHAPE},sinks=0,softcap=0",
     refusals=(
-        Refusal("FA4 has no paged kernel for SM120 (_flash_attn_fwd)", architectures=(SM120,)),
+        Refusal(
+            "FA4 has no paged kernel for SM120 (_flash_attn_fwd)",
+            architectures=(SM120,),
+            unless=signs.FA4_ON_SM120,
+        ),
         _NO_DLLM,
         _NO_PAGED_LOCAL_TREES,
-        _NO_LATE_TREES,
+        _no_late_trees("flashattention_backend.py"),
         Refusal(
             "a server takes paged trees on fa4 only beside another backend (_handle_eagle_family)",
             "topk>1,page_size>1",
@@ -68,32 +112,91 @@ FA4 = Backend(
         ),
         Refusal("SGLang refuses fa4 for Llama 4, the model with chunked layers", "chunk>0"),
         Refusal(
-            "FA4 takes FP8 only on SM100 (_flash_attn_fwd)", "kv_dtype!=auto,mla=0", (), (HOPPER,)
+            "FA4 takes FP8 only on SM100 (_flash_attn_fwd)",
+            "kv_dtype!=auto,mla=0",
+            architectures=(HOPPER,),
+            unless=signs.FA4_FP8_ON_HOPPER,
         ),
         *(
             Refusal(
-                "on SM100, FA4's only large heads are 192/128 and 256/256 (_validate_head_dims)",
-                f"mla=0,{sizes}",
-                architectures=(BLACKWELL,),
+                "on Hopper, FA4's only FP8 cache is e4m3 with heads of 256 or 512"
+                " (_check_fp8_kv_dequant_args)",
+                f"mla=0,kv_dtype!=auto,{other}",
+                architectures=(HOPPER,),
             )
-            for sizes in (
-                "v_head_dim>128,v_head_dim<256",
-                "v_head_dim=256,head_dim<256",
-                "head_dim>128,head_dim!=192,v_head_dim<=128",
-                "head_dim=192,v_head_dim<128",
-            )
+            for other in (_E5M2, "head_dim<256", "unequal_heads=1")
         ),
+        Refusal(
+            "FA4 takes no FP8 on SM120 (_flash_attn_fwd)", "kv_dtype!=auto,mla=0", (), (SM120,)
+        ),
+        Refusal(
+            "on Hopper, FA4's heads end at 256 (_validate_head_dims)",
+            _WIDE,
+            architectures=(HOPPER,),
+            unless=signs.FA4_WIDE_HEADS_ON_HOPPER,
+        ),
+        Refusal(
+            "heads of 512 exceed SM120's shared memory (FlashAttentionForwardSm120.can_implement)",
+            _WIDE,
+            architectures=(SM120,),
+        ),
+        *_FA4_SM100_HEAD_SIZES,
         Refusal(
             "FA4 runs absorbed MLA only on SM100 (_flash_attn_fwd)",
             "mla=1",
             _AFTER_PREFILL,
-            (HOPPER,),
+            (HOPPER, SM120),
         ),
         Refusal(
             "on SM100 SGLang sets fa4's page size to 128 (_fa4_page_constraint)",
             "page_size!=128,topk<=1,mla=0",
             architectures=(BLACKWELL,),
         ),
+    ),
+)
+
+_FMHA_V2_REFUSALS = (
+    Refusal(
+        "trtllm_mha prefills only on SM100 (_handle_attention_backend_compatibility)",
+        modes=tuple(PREFILL_MODES),
+        architectures=(HOPPER, SM120),
+        unless=signs.TRTLLM_FMHA_V2,
+    ),
+    Refusal(
+        "on SM120, trtllm_mha prefills with no FP8 cache (handle_attention_backend_compatibility)",
+        "kv_dtype=fp8_e4m3",
+        tuple(PREFILL_MODES),
+        (SM120,),
+    ),
+    *(
+        Refusal(
+            f"here FMHAv2 has heads of {', '.join(map(str, sizes))} (generate_jit_sources)",
+            _head_sizes_other_than(*sizes),
+            tuple(PREFILL_MODES),
+            (architecture,),
+        )
+        for architecture, sizes in FMHA_V2_HEAD_SIZES.items()
+    ),
+)
+_XQA_REFUSALS = (
+    Refusal(
+        "XQA's heads end at 256 (gen_xqa_module)",
+        _WIDE,
+        _AFTER_PREFILL,
+        (HOPPER, SM120),
+        unless=signs.FLASHINFER_0_7,
+    ),
+    Refusal(
+        "with heads of 512, XQA takes one query a row (gen_xqa_module)",
+        f"{_WIDE},topk>0",
+        _SEVERAL_QUERIES,
+        (HOPPER, SM120),
+    ),
+    Refusal(
+        "with heads of 512, XQA takes groups of up to 16 (gen_xqa_module)",
+        f"{_WIDE},group_size>16",
+        _AFTER_PREFILL,
+        (HOPPER, SM120),
     ),
 )
 
@@ -106,11 +209,9 @@ TRTLLM_MHA = Backend(
     sink_dtype="float32",
     refusals=(
         _NO_DLLM,
-        Refusal(
-            "trtllm_mha prefills only on SM100 (_handle_attention_backend_compatibility)",
-            modes=tuple(PREFILL_MODES),
-            architectures=(HOPPER, SM120),
-        ),
+        Refusal("trtllm_mha refuses MLA models (create_trtllm_mha_backend)", "mla=1"),
+        *_FMHA_V2_REFUSALS,
+        *_XQA_REFUSALS,
         Refusal("trtllm_mha takes only topk 1 (_handle_eagle_family)", "topk>1"),
         *(
             Refusal("trtllm_mha takes pages of 16 to 128 (_mla_backend_page_constraints)", where)
@@ -122,11 +223,17 @@ TRTLLM_MHA = Backend(
             architectures=(BLACKWELL,),
         ),
         Refusal(
-            "trtllm-gen takes a window only if causal (trtllm_batch_context_with_kv_cache)",
+            "trtllm-gen has heads of 64, 128, 256 and 512 (trtllm_gen_mha_serves_head_dims)",
+            _head_sizes_other_than(*TRTLLM_GEN_HEAD_SIZES),
+            architectures=(BLACKWELL,),
+        ),
+        Refusal(
+            "TRT-LLM's prefill takes a window only if causal"
+            " (trtllm_batch_context_with_kv_cache, trtllm_fmha_v2_prefill)",
             "bidirectional=1,window>0",
         ),
-        Refusal("trtllm_mha refuses MLA models (create_trtllm_mha_backend)", "mla=1"),
         Refusal("TRT-LLM's kernels take one head size for K and V", "unequal_heads=1"),
+        Refusal("TRT-LLM has no kernel for an e5m2 cache, though SGLang does not check", _E5M2),
     ),
 )
 
@@ -138,8 +245,9 @@ TRITON = Backend(
     splits_rope=False,
     refusals=(
         Refusal(
-            "with graphs SGLang moves diffusion models to flashinfer (_dllm_attention_backend)",
-            "execution=graph",
+            "with graphs SGLang moves ENCODER_ONLY diffusion models to flashinfer"
+            " (_dllm_attention_backend)",
+            "execution=graph,bidirectional_decoder=0",
             (Mode.DLLM_EXTEND,),
         ),
     ),
@@ -151,9 +259,24 @@ FLASHINFER = Backend(
     needs=("sgl_kernel", "flashinfer"),
     cases_per_deployment=32,
     refusals=(
-        _NO_LATE_TREES,
+        _no_late_trees("flashinfer_backend.py"),
         Refusal("SGLang refuses flashinfer for gpt-oss, the model with sinks", "sinks=1"),
         Refusal("SGLang refuses flashinfer for Llama 4, the model with chunked layers", "chunk>0"),
+        Refusal(
+            "MiMo-V2, the model with unequal head sizes, passes sinks, which it does not take",
+            "unequal_heads=1",
+        ),
+        Refusal("SGLang refuses flashinfer for Gemma 4, the model with heads of 512", _WIDE),
+        Refusal(
+            "SGLang moves DiffusionGemma, the diffusion model with DECODER_BIDIRECTIONAL layers,"
+            " to triton (_dllm_attention_backend)",
+            "bidirectional_decoder=1",
+            (Mode.DLLM_EXTEND,),
+        ),
+        Refusal(
+            "its head sizes are multiples of 64 (flashinfer_fa2_serves_head_dims)",
+            _head_sizes_other_than(*range(64, MLA_HEAD_DIM + 1, 64)),
+        ),
         Refusal("its MLA takes only topk 1 (FlashInferMLAMultiStepDraftBackend)", "mla=1,topk>1"),
         Refusal(
             "SGLang captures no draft extend for its MLA (_capture_cuda_graphs)",
@@ -170,10 +293,21 @@ TRTLLM_MLA = Backend(
     cases_per_deployment=4,
     refusals=(
         Refusal("trtllm_mla needs Blackwell (_mla_kv_cache_dtype_checks)", architectures=(HOPPER,)),
+        Refusal("trtllm_mla takes no e5m2 cache (_mla_kv_cache_dtype_checks)", _E5M2),
         _NO_DLLM,
-        _NO_LATE_TREES,
+        _no_late_trees("trtllm_mla_backend.py"),
         Refusal("trtllm_mla takes only MLA models (create_trtllm_mla_backend)", "mla=0"),
         Refusal("trtllm_mla takes only topk 1 (FlashInferMLAMultiStepDraftBackend)", "topk>1"),
+        Refusal(
+            "its prefill kernel needs SM100 (TllmGenFmhaRunner)", "", tuple(PREFILL_MODES), (SM120,)
+        ),
+        Refusal("on SM120, XQA's MLA takes 128 heads (xqa_mla)", "q_heads!=128", (), (SM120,)),
+        Refusal(
+            "on SM120, XQA's MLA takes one query a row (trtllm_batch_decode_with_kv_cache_mla)",
+            "topk>0",
+            _SEVERAL_QUERIES,
+            (SM120,),
+        ),
         Refusal("trtllm-gen's MLA kernels return bfloat16 only", "dtype=float16"),
         *(
             Refusal("trtllm_mla takes pages of 32 or 64 (_mla_backend_page_constraints)", where)
@@ -197,6 +331,7 @@ def _bare_kernel(name: str, needs: tuple[str, ...], *refusals: Refusal) -> Backe
         cases_per_deployment=8,
         refusals=(
             *refusals,
+            Refusal("its heads end at 256", _WIDE),
             Refusal(
                 "a bare kernel has no scheduler and no draft loop",
                 modes=(Mode.IDLE, Mode.PREBUILT, Mode.SPLIT_PREFILL, Mode.DRAFT_DECODE),
@@ -213,6 +348,7 @@ FLASH_ATTN = _bare_kernel(
     "flash_attn",
     ("flash_attn", "cutlass", "quack"),
     Refusal("FA4 has no paged kernel for SM120", architectures=(SM120,)),
+    *_FA4_SM100_HEAD_SIZES,
 )
 FLASH_ATTN_3 = _bare_kernel(
     "flash_attn_3",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from specdiff.cases.case import Case
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.backends.signs import Sign
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 SGLANG_DRIVER = "specdiff.harness.sglang_adapter.driver:run"
@@ -24,6 +25,8 @@ class Refusal:
     where: str = ""
     modes: tuple[Mode, ...] = ()
     architectures: tuple[Architecture, ...] = ()
+    # It does not hold for an SGLang that shows this sign.
+    unless: Sign | None = None
 
     def covers(self, case: Case, architecture: Architecture) -> bool:
         return (
@@ -66,6 +69,16 @@ class Backend:
     def involved_in(self, case: Case) -> "tuple[Backend, ...]":
         """A history runs both of a hybrid's backends."""
         return self.phases if self.phases and case.mode == Mode.LOOP else (self.serving(case),)
+
+    def demands(self, architecture: Architecture) -> Where:
+        """Conditions that every pass it takes meets. They steer the generator past refusals."""
+        always = (
+            Where.parse(refusal.where).clauses
+            for part in self.phases or (self,)
+            for refusal in part.refusals
+            if not refusal.modes and architecture in (refusal.architectures or (architecture,))
+        )
+        return Where(tuple(clauses[0].negated() for clauses in always if len(clauses) == 1))
 
     def refusal(self, case: Case, architecture: Architecture) -> str | None:
         if case.mode in self.absent_modes:

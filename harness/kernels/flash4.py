@@ -64,16 +64,24 @@ def flash_attn_varlen_func(
     architecture: Architecture,
     *,
     loads_small_tiles: bool = False,
+    wide_heads: bool = False,
+    casts_fp8: bool = False,
+    pages_on_sm120: bool = False,
     return_lse: bool = False,
     out: Tensor | None = None,
     **arguments: Any,
 ) -> tuple[Tensor, Tensor | None]:
+    """The flags say what this copy of FA4 can do that older ones cannot."""
     launch = launch_of(**arguments)
     others = {name: value for name, value in arguments.items() if name not in _MODELLED}
     not_modelled("FA4", **others, unpaged_calls=launch is None)
     assert launch is not None
+    paged = arguments.get("page_table") is not None
     _refuse(launch, architecture)
-    if arguments.get("page_table") is not None:
+    _refuse_dtypes(launch, architecture, casts_fp8, paged)
+    _refuse_heads(launch, architecture, wide_heads, paged)
+    if paged:
+        _require(pages_on_sm120 or architecture != Architecture.SM120, "no paged KV on SM 12.0")
         _refuse_pages(launch, architecture, loads_small_tiles)
     output, lse = emulate(launch)
     if (q := arguments["q"]).dim() == 4:
@@ -81,33 +89,70 @@ def flash_attn_varlen_func(
     return written_to(out, output), lse if return_lse else None
 
 
-def _refuse(launch: Launch, architecture: Architecture) -> None:
-    def require(condition: object, message: str) -> None:
-        refuse_unless(condition, message, AssertionError)
+def _require(condition: object, message: str) -> None:
+    refuse_unless(condition, message, AssertionError)
 
+
+def _refuse(launch: Launch, architecture: Architecture) -> None:
     q, k, v = launch.q, launch.k, launch.v
     blackwell = architecture == Architecture.BLACKWELL
     for name in ("table", "lengths", "starts"):
-        require(getattr(launch, name).dtype == torch.int32, f"{name} must be int32")
-    require(
+        _require(getattr(launch, name).dtype == torch.int32, f"{name} must be int32")
+    _require(
         len(launch.table) == len(launch.lengths) == len(launch.starts) - 1, "batch sizes differ"
     )
-    require(k.shape == (*v.shape[:3], q.shape[2]), "k and v must have the same pages")
-    require(q.dtype == k.dtype == v.dtype, f"q.dtype {q.dtype} != k.dtype {k.dtype}")
-    require(q.shape[1] % k.shape[2] == 0, "num_head must be divisible by num_head_kv")
-    require(launch.sinks is None or launch.sinks.dtype == torch.bfloat16, "sinks must be bfloat16")
+    _require(k.shape == (*v.shape[:3], q.shape[2]), "k and v must have the same pages")
+    _require(q.shape[1] % k.shape[2] == 0, "num_head must be divisible by num_head_kv")
+    _require(launch.sinks is None or launch.sinks.dtype == torch.bfloat16, "sinks must be bfloat16")
     for descale in (launch.k_descale, launch.v_descale):
         rows = (len(launch.lengths), k.shape[2])
-        require(
+        _require(
             descale is None or descale.shape == rows, "k_descale must have shape (batch, heads)"
         )
-    require(blackwell or q.element_size() == 2, "FP8 is only supported on SM100")
-    require(blackwell or launch.qv is None, "only support Blackwell arch with qv")
+        _require(descale is None or v.element_size() == 1, "descales are only for FP8 inputs")
+    if launch.qv is not None:
+        _require(blackwell, "only support Blackwell arch with qv")
+        _require((q.shape[2], v.shape[3]) == (64, 512), "qv needs head sizes of 64 and 512")
+        extras = (launch.left, launch.sinks, launch.k_descale, launch.softcap or None)
+        _require(all(x is None for x in extras), "qv takes no window, sinks, descale or softcap")
+
+
+def _refuse_dtypes(
+    launch: Launch, architecture: Architecture, casts_fp8: bool, paged: bool
+) -> None:
+    q, k, v = launch.q, launch.k, launch.v
+    if casts_fp8 and architecture == Architecture.HOPPER and q.element_size() > v.element_size():
+        refuse_unless(
+            paged
+            and k.dtype == v.dtype == torch.float8_e4m3fn
+            and k.shape[3] == v.shape[3] in (256, 512),
+            "FA4 on SM90 casts only a paged e4m3 cache with heads of 256 or 512",
+            NotImplementedError,
+        )
+        return
+    _require(q.dtype == k.dtype == v.dtype, f"q.dtype {q.dtype} != k.dtype {k.dtype}")
+    blackwell = architecture == Architecture.BLACKWELL
+    _require(blackwell or q.element_size() == 2, "FP8 is only supported on SM100")
+
+
+def _refuse_heads(
+    launch: Launch, architecture: Architecture, wide_heads: bool, paged: bool
+) -> None:
+    sizes = (launch.q.shape[2], launch.v.shape[3])
+    unsupported = f"(head_dim, head_dim_v)={sizes} is not supported on {architecture}"
+    _require(all(size * launch.v.element_size() % 16 == 0 for size in sizes), unsupported)
+    if architecture == Architecture.HOPPER:
+        _require(max(sizes) <= 256 or (wide_heads and sizes == (512, 512)), unsupported)
+    elif architecture == Architecture.SM120:
+        refuse_unless(max(sizes) <= 256, "the tiles exceed SM120's shared memory", ValueError)
+    elif sizes == (256, 256):
+        plain = not (paged or launch.softcap) and launch.sinks is None
+        _require(plain, "SM100 with head_dim=256 takes no seqused_k, softcap or sinks")
+    else:
+        _require(max(sizes) <= 128 or sizes == (192, 128) or launch.qv is not None, unsupported)
 
 
 def _refuse_pages(launch: Launch, architecture: Architecture, loads_small_tiles: bool) -> None:
-    paged = architecture != Architecture.SM120
-    refuse_unless(paged, "Paged KV not supported on SM 12.0", AssertionError)
     if architecture == Architecture.HOPPER and not loads_small_tiles:
         tile = _hopper_key_tile(launch)
         refuse_unless(

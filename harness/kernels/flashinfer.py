@@ -23,6 +23,11 @@ KERNEL = "FlashInfer"
 _WITHOUT_EFFECT = ("non_blocking", "disable_split_kv", "causal")
 
 
+def _refuse_head_sizes(*sizes: int) -> None:
+    whole = all(size % 64 == 0 for size in sizes)
+    refuse_unless(whole, "head sizes must be multiples of 64", ValueError)
+
+
 class _Wrapper(Fake):
     _float_workspace_buffer = _int_workspace_buffer = _pin_memory_int_workspace_buffer = None
     device = torch.device("cpu")
@@ -117,6 +122,7 @@ class RaggedPrefill(_Attention):
     ) -> None:
         self._offsets = qo_indptr, kv_indptr
         self._head_dims = head_dim_qk, head_dim_vo or head_dim_qk
+        _refuse_head_sizes(*self._head_dims)
         self._compile(q_data_type, q_data_type, **options)
 
     @as_kernel
@@ -169,6 +175,7 @@ class PagedPrefill(_Attention):
         refuse_unless(len(qo_indptr) == len(indptr), "the indptrs differ in length", ValueError)
         if uniform := options.pop("uniform_q_len", None):
             refuse_unless((qo_indptr.diff() == uniform).all(), "uniform_q_len is not uniform")
+        _refuse_head_sizes(head_dim)
         self._head_dim = head_dim
         self._hold(
             _qo_indptr_buf=qo_indptr,

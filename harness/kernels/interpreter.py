@@ -14,7 +14,11 @@ from specdiff.harness.graphs import as_kernel
 from specdiff.harness.kernels import fast_integers
 
 # NumPy lacks these, so the interpreter holds their bits in integers.
-_NARROW = {"bf16": (torch.bfloat16, np.uint16), "fp8e4nv": (torch.float8_e4m3fn, np.uint8)}
+_NARROW = {
+    "bf16": (torch.bfloat16, np.uint16),
+    "fp8e4nv": (torch.float8_e4m3fn, np.uint8),
+    "fp8e5": (torch.float8_e5m2, np.uint8),
+}
 
 
 def prepare_interpreter() -> None:

@@ -8,10 +8,12 @@ from torch import Tensor
 
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.graphs import as_kernel
+from specdiff.harness.kernels.head_sizes import TRTLLM_GEN_HEAD_SIZES
 from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless, written_to
 from specdiff.harness.kernels.taps import emulate
 
 PAGE_SIZES = (16, 32, 64, 128)
+WIDE_HEAD_GROUP = 16
 
 
 def launch_of(
@@ -53,16 +55,36 @@ _MODELLED = {
 }
 
 
-def batch_decode(architecture: Architecture, **arguments: Any) -> Tensor:
+def batch_decode(
+    architecture: Architecture, *, widest_xqa_head: int = 256, **arguments: Any
+) -> Tensor:
     mask, out = arguments.pop("mask", None), arguments.get("out")
     launch = _checked_launch(arguments)
-    if architecture != Architecture.BLACKWELL:
+    if architecture == Architecture.BLACKWELL:
+        _require_cubin(launch, TRTLLM_GEN_HEAD_SIZES)
+    else:
+        _refuse_xqa_heads(launch, widest_xqa_head)
         refuse_unless(launch.query_starts is None, "xqa takes no cum_seq_lens_q", ValueError)
         refuse_unless(launch.q.dtype == launch.out_dtype, _SAME_DTYPE, AssertionError)
         if launch.max_queries > 1:
             refuse_unless(mask is not None, _MASK_REQUIRED, AssertionError)
             _require_causal(mask, len(launch.lengths), launch.max_queries)
     return written_to(out, emulate(launch)[0])
+
+
+def _refuse_xqa_heads(launch: Launch, widest: int) -> None:
+    _, heads, size = launch.q.shape
+    refuse_unless(size <= widest and size % 16 == 0, "Invalid head_dim", ValueError)
+    light = launch.max_queries == 1 and heads // launch.k.shape[2] <= WIDE_HEAD_GROUP
+    refuse_unless(size <= 256 or light, "head_dim > 256 takes one query, few heads", ValueError)
+
+
+def _require_cubin(launch: Launch, head_sizes: tuple[int, ...]) -> None:
+    """trtllm-gen comes compiled, for a fixed list of shapes."""
+    _, heads, size = launch.q.shape
+    page_size, kv_heads = launch.k.shape[1:3]
+    shipped = size in head_sizes and (page_size < 128 or heads > kv_heads)
+    refuse_unless(shipped, "Missing TRTLLM-GEN kernel")
 
 
 @as_kernel
@@ -77,8 +99,9 @@ def _require_causal(mask: Tensor, rows: int, width: int) -> None:
 def batch_context(architecture: Architecture, **arguments: Any) -> Tensor:
     refuse_unless(architecture == Architecture.BLACKWELL, "Unsupported architecture")
     launch = _checked_launch(arguments)
+    _require_cubin(launch, (*TRTLLM_GEN_HEAD_SIZES, 80))
     is_causal_or_dense = launch.right is not None or launch.left is None
-    refuse_unless(is_causal_or_dense, "a window needs a causal mask", NotImplementedError)
+    refuse_unless(is_causal_or_dense, "a window needs a causal mask", ValueError)
     return written_to(arguments.get("out"), emulate(launch)[0])
 
 
@@ -91,7 +114,6 @@ def _checked_launch(arguments: dict[str, Any]) -> Launch:
     launch = launch_of(**arguments)
     page_size = launch.k.shape[1]
     refuse_unless(page_size in PAGE_SIZES, f"Invalid page_size: {page_size}", ValueError)
-    refuse_unless(launch.q.shape[2] <= 256, "Invalid head_dim", ValueError)
     # The kernels do not check these, and would read the memory as another type or shape.
     refuse_unless(
         launch.table.dtype == launch.lengths.dtype == torch.int32, "indices must be int32"
@@ -101,6 +123,8 @@ def _checked_launch(arguments: dict[str, Any]) -> Launch:
     refuse_unless(len(launch.table) == len(launch.lengths) == rows, "batch sizes must be equal")
     refuse_unless(arguments.get("batch_size", rows) == rows, "batch_size must count the rows")
     refuse_unless(launch.k.shape == launch.v.shape, "K and V caches must have one shape")
+    readable = (launch.q.dtype, torch.float8_e4m3fn)
+    refuse_unless(launch.k.dtype in readable, "the cache must have the query's dtype, or be e4m3")
     return launch
 
 

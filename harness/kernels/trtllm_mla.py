@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.graphs import as_kernel
 from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless
 from specdiff.harness.kernels.ragged import packed
@@ -12,6 +13,7 @@ from specdiff.harness.kernels.taps import emulate
 
 KERNEL = "TRT-LLM MLA"
 TABLE_ALIGNMENT = 128  # in tokens
+RAGGED_HEAD_SIZES = ((192, 192, 128), (128, 128, 128), (256, 256, 256))
 _WITHOUT_EFFECT = (
     *("workspace_buffer", "enable_pdl", "multi_ctas_kv_counter_buffer", "max_seq_len"),
     *("qk_nope_head_dim", "qk_rope_head_dim", "batch_size", "o_sf_scale"),
@@ -30,16 +32,25 @@ def batch_decode(
     block_tables: Tensor,
     seq_lens: Tensor,
     bmm1_scale: float,
+    architecture: Architecture = Architecture.BLACKWELL,
+    aligns_tables: bool = True,
     **others: object,
 ) -> Tensor:
-    """`query` is [rows, queries a row, heads, d], and the cache [pages, 1, page_size, d]."""
+    """`query` is [rows, queries a row, heads, d], and the cache [pages, 1, page_size, d].
+
+    `aligns_tables` is false from FlashInfer 0.7 on, where trtllm-gen takes a table of any width.
+    """
     _reject_unmodelled(others)
     cache, (rows, width) = kv_cache.transpose(1, 2), query.shape[:2]
     page_size = cache.shape[1]
     refuse_unless(page_size in (32, 64), "Supported block_size are 32 and 64", ValueError)
     refuse_unless(len(block_tables) == rows, "Expected one batch size", ValueError)
     aligned = block_tables.shape[1] * page_size % TABLE_ALIGNMENT == 0
-    refuse_unless(aligned, "Expected block_num % (128 / block_size) == 0", ValueError)
+    xqa = architecture == Architecture.SM120
+    may_be_unaligned = not (aligns_tables or xqa)
+    refuse_unless(aligned or may_be_unaligned, "Expected whole blocks of 128 keys", ValueError)
+    one_query_of_128 = query.shape[1:3] == (1, 128)
+    refuse_unless(one_query_of_128 or not xqa, "XQA MLA takes one query of 128 heads", ValueError)
     launch = Launch(
         *(KERNEL, query.flatten(0, 1), cache, cache[..., :kv_lora_rank], block_tables, seq_lens),
         query_starts=None,
@@ -67,9 +78,14 @@ def ragged_attention(
     return_lse: bool,
     out: Tensor,
     window_left: int,
+    architecture: Architecture = Architecture.BLACKWELL,
     **others: object,
 ) -> Tensor | tuple[Tensor, Tensor]:
     _reject_unmodelled(others | {"window_left": window_left >= 0})
+    refuse_unless(architecture == Architecture.BLACKWELL, "Unsupported architecture")
+    sizes = tuple(part.shape[2] for part in (query, key, value))
+    refuse_unless(sizes in RAGGED_HEAD_SIZES, "Unsupported head dimensions", AssertionError)
+    refuse_unless(out.element_size() > 1, "FP8 output is not supported", ValueError)
     k, v, table, lengths = packed(KERNEL, key, value, cum_seq_lens_kv, max_kv_len)
     launch = Launch(
         *(KERNEL, query, k, v, table, lengths, cum_seq_lens_q, max_q_len),

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from specdiff.harness.backends.signs import Sign
 from specdiff.harness.faults import HarnessFault
 
 _SPEC = "sglang.srt.speculative"
@@ -192,6 +193,10 @@ def free_pages(allocator: Any) -> Any:
     if hasattr(allocator, "get_all_free_pages"):
         return allocator.get_all_free_pages()
     return torch.cat([allocator.free_pages, allocator.release_pages])
+
+
+def shows(sign: Sign) -> bool:
+    return sign.shows_in(Path(importlib.import_module("sglang").__path__[0]).parent)
 
 
 def fa4_loads_small_tiles() -> bool:

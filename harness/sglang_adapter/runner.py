@@ -132,13 +132,20 @@ class Runner(Fake):
             self.kv_index_translator = self.runner_ids
         self.prefill_attention_backend_str = server_args.attention_backend
         self.decode_attention_backend_str = server_args.decode_attention_backend
-        self._draft_tokens = case.draft_tokens
+        diffusion = case.mode == Mode.DLLM_EXTEND
+        self._tokens_per_request = case.requests[0].extend if diffusion else case.draft_tokens or 1
 
     def attn_tp_sequence_sharded(self, *_: object) -> bool:
         return False
 
     def decode_num_tokens_per_req(self, **_: object) -> int:
-        return self._draft_tokens or 1
+        return self._tokens_per_request
+
+
+def _attention_type(case: Case) -> Any:
+    if case.bidirectional_decoder:
+        return AttentionType.DECODER_BIDIRECTIONAL
+    return AttentionType.ENCODER_ONLY if case.bidirectional else AttentionType.DECODER
 
 
 def _attention_layer(workload: Workload, layer: Layer, index: int) -> Any:
@@ -152,7 +159,7 @@ def _attention_layer(workload: Workload, layer: Layer, index: int) -> Any:
         logit_cap=float(case.softcap),
         v_head_dim=case.value_dim,
         sliding_window_size=reach.window or -1,
-        attn_type=AttentionType.ENCODER_ONLY if reach.bidirectional else AttentionType.DECODER,
+        attn_type=_attention_type(case),
         use_irope=bool(reach.chunk),
     )
     if workload.k_scale != 1:  # As a checkpoint with KV scales leaves them.

@@ -9,8 +9,10 @@ from types import SimpleNamespace
 import msgspec
 
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.kernels import flash3, flash4, flashinfer, trtllm, trtllm_mla
+from specdiff.harness.backends import signs
+from specdiff.harness.kernels import flash3, flash4, flashinfer, fmha_v2, trtllm, trtllm_mla
 from specdiff.harness.kernels.cpu_torch import CPUTorch
+from specdiff.harness.kernels.fmha_v2_build import compiling_on_demand
 from specdiff.harness.kernels.interpreter import prepare_interpreter
 from specdiff.harness.kernels.launch import Launch
 from specdiff.harness.kernels.taps import tapped, tapped_plan
@@ -98,9 +100,19 @@ def _flash_attention(architecture: Architecture) -> None:
             flash4.flash_attn_varlen_func,
             architecture,
             loads_small_tiles=releases.fa4_loads_small_tiles(),
+            wide_heads=releases.shows(signs.FA4_WIDE_HEADS_ON_HOPPER),
+            casts_fp8=releases.shows(signs.FA4_FP8_ON_HOPPER),
+            pages_on_sm120=releases.shows(signs.FA4_ON_SM120),
         ),
         _uses_dedicated_hd256_kernel=lambda: architecture == Architecture.BLACKWELL,
     )
+    if architecture == Architecture.SM120:
+        # Its launcher needs CuTe. With no launch ever cached, each call reaches the stand-in.
+        _set(
+            f"{_KERNELS}.attention.fa4_sm120.dispatch",
+            get_forward_host=lambda arch: SimpleNamespace(try_paged=lambda **arguments: None),
+            get_forward_arch=lambda device: 120,
+        )
 
 
 def _flashinfer() -> None:
@@ -123,14 +135,22 @@ def _flashinfer() -> None:
 
 
 def _trtllm(architecture: Architecture) -> None:
+    new = releases.shows(signs.FLASHINFER_0_7)
     package = SimpleNamespace(
         decode=SimpleNamespace(
-            trtllm_batch_decode_with_kv_cache=partial(trtllm.batch_decode, architecture),
-            trtllm_batch_decode_with_kv_cache_mla=trtllm_mla.batch_decode,
+            trtllm_batch_decode_with_kv_cache=partial(
+                trtllm.batch_decode, architecture, widest_xqa_head=512 if new else 256
+            ),
+            trtllm_batch_decode_with_kv_cache_mla=partial(
+                trtllm_mla.batch_decode, architecture=architecture, aligns_tables=not new
+            ),
         ),
         prefill=SimpleNamespace(
             trtllm_batch_context_with_kv_cache=partial(trtllm.batch_context, architecture),
-            trtllm_ragged_attention_deepseek=trtllm_mla.ragged_attention,
+            trtllm_fmha_v2_prefill=partial(fmha_v2.prefill, architecture),
+            trtllm_ragged_attention_deepseek=partial(
+                trtllm_mla.ragged_attention, architecture=architecture
+            ),
         ),
         # These only size a scratch buffer, which the stand-ins do not use.
         utils=SimpleNamespace(
@@ -183,7 +203,9 @@ def tap_real_kernels(backends: Collection[str]) -> None:
         if not releases.module("sgl_fa3"):  # The same kernels, before they got their own package.
             sys.modules["sgl_fa3"] = importlib.import_module("sgl_kernel.flash_attn")
         tap(_FA3, "flash_attn_with_kvcache", flash3.launch_of)
-    if "fa4" in backends:
+    if "fa4" in backends or (
+        "fa3" in backends and releases.shows(signs.FA3_HANDS_WIDE_HEADS_TO_FA4)
+    ):
         tap(_FA4, "_flash_attn_varlen_func", flash4.launch_of)
     if "flashinfer" in backends:
         paged = importlib.import_module("flashinfer.prefill").BatchPrefillWithPagedKVCacheWrapper
@@ -191,3 +213,10 @@ def tap_real_kernels(backends: Collection[str]) -> None:
     if "trtllm_mha" in backends:
         tap(("flashinfer.decode",), "trtllm_batch_decode_with_kv_cache", trtllm.launch_of)
         tap(("flashinfer.prefill",), "trtllm_batch_context_with_kv_cache", trtllm.launch_of)
+        if releases.shows(signs.TRTLLM_FMHA_V2):
+            tap(("flashinfer.prefill",), "trtllm_fmha_v2_prefill", fmha_v2.launch_of)
+            prefill = importlib.import_module("flashinfer.prefill")
+            _set(
+                "flashinfer.prefill",
+                trtllm_fmha_v2_prefill=compiling_on_demand(prefill.trtllm_fmha_v2_prefill),
+            )

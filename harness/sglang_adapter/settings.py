@@ -53,6 +53,10 @@ def _flags(backend: Backend, case: Case, device: str) -> dict[str, object]:
         "speculative_num_steps": case.steps or None,
         "speculative_num_draft_tokens": case.draft_tokens or None,
     }
+    if case.mode == Mode.DLLM_EXTEND:
+        flags["dllm_algorithm"] = "Gemma4Renoise" if case.bidirectional_decoder else "LowConfidence"
+    if case.mode == Mode.MIXED:
+        flags["enable_mixed_chunk"] = True
     if case.rejection:
         flags["speculative_use_rejection_sampling"] = True
     if not (config := releases.optional("CudaGraphConfig")):

@@ -1,0 +1,36 @@
+"""Fits a backend's record to the SGLang under test."""
+
+from dataclasses import replace
+
+from specdiff.harness.backends import signs
+from specdiff.harness.backends.record import SGLANG_DRIVER, Backend, Refusal
+from specdiff.harness.sglang_source import SGLangSource
+from specdiff.reference.modes import Mode
+
+_OF_EVERY_BACKEND = (
+    Refusal(
+        "SGLang turns mixed batches off under speculation (_handle_eagle_family)",
+        "topk>0",
+        (Mode.MIXED,),
+        unless=signs.MIXES_WITH_SPECULATION,
+    ),
+    Refusal(
+        "SGLang has no diffusion model with DECODER_BIDIRECTIONAL layers",
+        "bidirectional_decoder=1",
+        (Mode.DLLM_EXTEND,),
+        unless=signs.DIFFUSION_DECODERS,
+    ),
+)
+
+
+def fitted(backend: Backend, sglang: SGLangSource | None) -> Backend:
+    """With the modes that this SGLang lacks, and only the refusals that hold in it."""
+    if sglang is None or backend.driver != SGLANG_DRIVER:
+        return backend
+    backend = replace(backend, absent_modes=sglang.absent_modes())
+    if backend.phases:
+        prefill, decode = backend.phases
+        return replace(backend, phases=(fitted(prefill, sglang), fitted(decode, sglang)))
+    refusals = (*backend.refusals, *_OF_EVERY_BACKEND)
+    holding = (r for r in refusals if not (r.unless and r.unless.shows_in(sglang.root)))
+    return replace(backend, refusals=tuple(holding))
