@@ -510,14 +510,13 @@ issues:
     fixed_in: 1.0.1
     backends: [flashinfer]
     modes: [extend, mixed, split_prefill, draft_extend_v2]
-    where: window>0,execution=eager
+    where: window>0,bidirectional=0,execution=eager
     signatures:
       - {oracle: visibility, message: 'on a window layer (read its new token|has wrong keys)'}
     case: {mode: extend, requests: [{prefix: 0, extend: 3}], window: 1}
 
   - id: flashinfer-bidirectional-window
     title: On a bidirectional layer, flashinfer's window limits only the keys behind a query.
-    since: 1.0.1
     backends: [flashinfer]
     modes: [extend]
     where: window>0,bidirectional=1

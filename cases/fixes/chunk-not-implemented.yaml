@@ -55,6 +55,9 @@ patches:
           if layer.k_scale is not None and layer.v_scale is not None:
         prepend: |
           if self.attention_chunk_size and layer.use_irope:
+              buffer = getattr(self, "cuda_graph_kv_indices", None)
+              if buffer is not None and buffer.data_ptr() == kv_indices.data_ptr():
+                  kv_indices = buffer  # A captured draft step was given only the buffer's start.
               chunk, whole = self.attention_chunk_size, kv_indptr[: len(q) + 1]
               lengths = whole.diff() - (whole.diff() - 1).clamp(min=0) // chunk * chunk
               kv_indptr = torch.nn.functional.pad(lengths.cumsum(0, dtype=whole.dtype), (1, 0))

@@ -7,10 +7,16 @@ patches:
         prepend: |
           if not causal and layer.sliding_window_size > -1 and self.forward_metadata.extend_no_prefix:
               owner = torch.repeat_interleave(forward_batch.extend_seq_lens)
-              place = torch.arange(len(owner), device=q.device)
-              near = (place[:, None] - place).abs() <= layer.sliding_window_size
-              heads = [t.view(len(owner), -1, layer.head_dim).transpose(0, 1) for t in (q, k, v)]
-              o = torch.nn.functional.scaled_dot_product_attention(
-                  *heads, near & (owner[:, None] == owner), scale=layer.scaling, enable_gqa=True
-              )
-              return o.transpose(0, 1).flatten(1)
+              place, window = torch.arange(len(owner), device=q.device), layer.sliding_window_size
+              queries = q.view(len(owner), layer.tp_k_head_num, -1, layer.head_dim).float()
+              keys, values = (t.view(len(owner), -1, layer.head_dim).float() for t in (k, v))
+              blocks = []
+              for start in range(0, len(owner), 256):
+                  rows, near = slice(start, start + 256), slice(max(0, start - window), start + 256 + window)
+                  scores = torch.einsum("qhgd,khd->hgqk", queries[rows], keys[near]) * layer.scaling
+                  if logits_soft_cap:
+                      scores = logits_soft_cap * torch.tanh(scores / logits_soft_cap)
+                  seen = ((place[rows, None] - place[near]).abs() <= window) & (owner[rows, None] == owner[near])
+                  weights = scores.where(seen, -torch.inf).softmax(-1)
+                  blocks.append(torch.einsum("hgqk,khd->qhgd", weights, values[near]))
+              return torch.cat(blocks).flatten(1).to(q.dtype)

@@ -1,4 +1,5 @@
-# Gathers the whole prefix, and folds the window into the tree mask.
+# Gathers the whole prefix, and folds the window into the tree mask. The two wrappers then need a mask
+# buffer each.
 patches:
   - target: sglang.srt.layers.attention.flashinfer_backend.FlashInferIndicesUpdaterPrefill.update_sliding_window
     edits:
@@ -16,3 +17,13 @@ patches:
                   spec_info.custom_mask = tree_mask[: len(near)] & near
               elif spec_info.positions is not None:
                   spec_info.custom_mask = tree_mask
+  - target: sglang.srt.layers.attention.flashinfer_backend.FlashInferAttnBackend._create_prefill_wrappers
+    preamble: |
+      if use_custom_mask and not hasattr(self, "masks_by_wrapper"):
+          shared = self.cuda_graph_custom_mask
+          self.masks_by_wrapper = [shared] + [shared.clone() for _ in range(1, self.num_wrappers)]
+    edits:
+      - match: |
+          "custom_mask_buf": self.cuda_graph_custom_mask,
+        replacement: |
+          "custom_mask_buf": self.masks_by_wrapper[i],

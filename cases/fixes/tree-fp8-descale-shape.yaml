@@ -18,6 +18,12 @@ patches:
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_decode
     edits:
       - match: |
+          kwargs["v_descale"] = fa_v_descale
+        append: |
+          if not use_cascade_attn:
+              kwargs["k_descale"] = layer.k_scale.expand(len(q), layer.tp_k_head_num)
+              kwargs["v_descale"] = layer.v_scale.expand(len(q), layer.tp_k_head_num)
+      - match: |
           o, softmax_lse, *rest = result
           o_expand, softmax_lse_expand, *rest_expand = (
         prepend: |
