@@ -77,7 +77,7 @@ issues:
     title: With an FP8 cache, a float16 model gets bfloat16 back from attention.
     backends: [fa3, fa4]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
-    where: kv_dtype=fp8_e4m3,dtype=float16
+    where: kv_dtype!=auto,dtype=float16
     signatures:
       - {oracle: output, message: 'is torch.bfloat16, not torch.float16'}
     case: {mode: decode, requests: [{prefix: 1}], kv_dtype: fp8_e4m3}
@@ -87,7 +87,7 @@ issues:
     fixed_in: 1.0.1
     backends: [fa3, fa4]
     modes: [target_verify, draft_decode]
-    where: topk>1,kv_dtype=fp8_e4m3,mla=0
+    where: topk>1,kv_dtype!=auto,mla=0
     signatures:
       - {oracle: exception, message: k_descale must have shape}
     case:
@@ -160,14 +160,14 @@ issues:
   - id: draft-swa-slots-strided
     title: An eager draft step's SWA-pool slots are a strided view, which the KV write refuses.
     since: 1.0.1
-    backends: [flashinfer, triton, trtllm_mha]
+    backends: [trtllm_mha, flashinfer, triton]
     modes: [draft_decode]
     where: swa_pool=1,execution=eager
     signatures:
       - {oracle: exception, message: 'KV write window_locs.* must be contiguous'}
     case:
-      {mode: draft_decode, requests: [{prefix: 1}], window: 8, full_layers: true, swa_pool: true,
-       topk: 2, steps: 2, draft_tokens: 3}
+      {mode: draft_decode, requests: [{prefix: 1}, {prefix: 1}], window: 8, full_layers: true,
+       swa_pool: true, topk: 1, steps: 2, draft_tokens: 3, page_size: 16}
 
   - id: mla-tree-verify-pages
     title: MLA tree verify hands token slots to the kernel as page numbers.
@@ -234,7 +234,7 @@ issues:
     fixed_in: 1.0.1
     backends: [fa3]
     modes: [extend, target_verify]
-    where: chunk>0,kv_dtype=fp8_e4m3,execution=eager
+    where: chunk>0,kv_dtype!=auto,execution=eager
     signatures:
       - {oracle: exception, message: k_descale must have shape}
     case:
@@ -414,14 +414,26 @@ issues:
       - {oracle: visibility, message: 'new token 0 (missed its new token 1 |has wrong keys)'}
     case: {mode: extend, requests: [{prefix: 0, extend: 2}], bidirectional: true, page_size: 16}
 
+  - id: trtllm-bidirectional-decoder-is-causal
+    title: trtllm_mha prefills a decoder's bidirectional layers with a causal mask.
+    since: 1.0.1
+    backends: [trtllm_mha]
+    modes: [extend]
+    where: bidirectional_decoder=1
+    signatures:
+      - {oracle: visibility, message: &causal 'new token 0 (on a window layer )?(missed its new token 1\b|has wrong keys)'}
+    case:
+      {mode: extend, requests: [{prefix: 0, extend: 2}], bidirectional: true,
+       bidirectional_decoder: true, page_size: 16}
+
   - id: fa4-fp8-extend-query
     title: With an FP8 cache, FA4's extend path neither casts the query nor passes the scales.
     architectures: [blackwell]
     backends: [fa4]
     modes: [extend, mixed, split_prefill, target_verify, draft_extend_v2]
-    where: kv_dtype=fp8_e4m3,mla=0
+    where: kv_dtype!=auto,mla=0
     signatures:
-      - {oracle: exception, message: 'q.dtype .* != k.dtype torch.float8_e4m3fn'}
+      - {oracle: exception, message: 'q.dtype .* != k.dtype torch.float8_e'}
     case:
       {mode: extend, requests: [{prefix: 0, extend: 1}], dtype: bfloat16, kv_dtype: fp8_e4m3,
        page_size: 128}
@@ -524,6 +536,17 @@ issues:
       - {oracle: visibility, message: 'new token 0 on a window layer (read its new token|has wrong keys)'}
     case: {mode: extend, requests: [{prefix: 0, extend: 3}], window: 1, bidirectional: true}
 
+  - id: flashinfer-bidirectional-decoder-is-causal
+    title: flashinfer prefills a decoder's bidirectional layers with a causal mask.
+    backends: [flashinfer]
+    modes: [extend]
+    where: bidirectional_decoder=1
+    signatures:
+      - {oracle: visibility, message: *causal}
+    case:
+      {mode: extend, requests: [{prefix: 0, extend: 2}], bidirectional: true,
+       bidirectional_decoder: true}
+
   - id: flashinfer-full-layer-prefix
     title: In a model with window layers, a full layer's prefix pass also reads the unwritten slots.
     fixed_in: 1.0.1
@@ -550,25 +573,13 @@ issues:
     fixed_in: 1.0.1
     backends: [flashinfer]
     modes: [extend, mixed, split_prefill, dllm_extend, draft_extend_v2]
-    where: kv_dtype=fp8_e4m3,mla=0,prefix_len>0
+    where: kv_dtype!=auto,mla=0,prefix_len>0
     signatures:
       - oracle: visibility
         message: &unscaled 'new token 0( on a window layer)? (doubled its new token|has wrong keys)'
         where: execution=eager
       - {oracle: visibility, message: *unscaled, where: bidirectional=1}
     case: {mode: extend, requests: [{prefix: 1, extend: 1}], kv_dtype: fp8_e4m3}
-
-  - id: flashinfer-unequal-heads
-    title: flashinfer accepts a model whose V and K differ in size, and uses K's size for both.
-    backends: [flashinfer]
-    modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
-            draft_extend_v2]
-    where: unequal_heads=1
-    signatures:
-      - {oracle: exception, message: '(head sizes differ|view size is not|is invalid for input).*flashinfer_backend.py:forward'}
-      - {oracle: exception, message: '(k/v strides differs|equal head dim for QK and VO).*flashinfer_backend.py:forward'}
-      - {oracle: output, message: the output has shape}
-    case: {mode: extend, requests: [{prefix: 0, extend: 1}], head_dim: 192, v_head_dim: 128}
 
   - id: mla-draft-misses-its-tokens
     title: MLA draft steps attend to the prefix alone, not to the tokens drafted so far.
@@ -687,3 +698,15 @@ issues:
     signatures:
       - {oracle: visibility, message: 'new token 0 on a window layer (read its new token|has wrong keys)'}
     case: {mode: extend, requests: [{prefix: 0, extend: 3}], window: 1, bidirectional: true}
+
+  - id: triton-bidirectional-decoder-drops-window
+    title: Triton applies no window at all on a decoder's bidirectional layer.
+    since: 1.0.1
+    backends: [triton]
+    modes: [extend]
+    where: window>0,bidirectional_decoder=1
+    signatures:
+      - {oracle: visibility, message: 'new token 0 on a window layer (read its new token|has wrong keys)'}
+    case:
+      {mode: extend, requests: [{prefix: 0, extend: 3}], window: 1, bidirectional: true,
+       bidirectional_decoder: true}

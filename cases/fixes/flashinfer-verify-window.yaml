@@ -8,14 +8,15 @@ patches:
         prepend: |
           if spec_info is not None and spec_info.is_verify_input():
               paged_kernel_lens, paged_kernel_lens_sum = seq_lens, seq_lens_sum
-              if wrapper_id == 0 and spec_info.positions is not None:
+              has_tree = spec_info.positions is not None and len(spec_info.positions)
+              if wrapper_id == 0 and has_tree:
                   tree_mask, width, blocks = spec_info.custom_mask, spec_info.draft_token_num, []
                   for nodes, n in zip(spec_info.positions.view(-1, width), seq_lens.tolist()):
                       keys = torch.cat([torch.arange(n, device=nodes.device), nodes])
                       blocks.append((nodes[:, None] - keys <= sliding_window_size).flatten())
                   near = torch.cat(blocks)
                   spec_info.custom_mask = tree_mask[: len(near)] & near
-              elif spec_info.positions is not None:
+              elif has_tree:
                   spec_info.custom_mask = tree_mask
   - target: sglang.srt.layers.attention.flashinfer_backend.FlashInferAttnBackend._create_prefill_wrappers
     preamble: |

@@ -5,4 +5,4 @@ patches:
       - match: |
           cum_seq_lens_kv=cu_seqlens_kv,
         append: |
-          causal=layer.attn_type != AttentionType.ENCODER_ONLY,
+          causal=layer.attn_type == AttentionType.DECODER,
