@@ -10,6 +10,7 @@ from pathlib import Path
 
 from specdiff.cases.errors import UsageError
 
+_CODE_SUFFIXES = (".py", ".cu", ".cuh", ".cc", ".cpp", ".h", ".hpp")
 _FLASH = ("fa3", "fa4")
 _FORWARD = ("attention", "spec", "known")
 _EVERYTHING = (*_FORWARD, "oracles", "reverts")
@@ -51,19 +52,30 @@ class Affected:
     groups: tuple[str, ...]
     backends: tuple[str, ...]  # none: all
 
+    def __or__(self, other: "Affected") -> "Affected":
+        parts = [part for part in (self, other) if part.groups]
+        named = {backend for part in parts for backend in part.backends}
+        return Affected(
+            tuple(sorted({group for part in parts for group in part.groups})),
+            tuple(sorted(named)) if all(part.backends for part in parts) else (),
+        )
+
+
+def is_code(path: str) -> bool:
+    """Whether a server may run the file. Tests, benchmarks and scripts are not."""
+    shipped = re.match(r"(.*/)?(sglang|sgl-kernel)/", path)
+    aside = re.search(r"(^|/)(tests?|benchmarks?)/", path)
+    return bool(shipped and not aside) and path.endswith(_CODE_SUFFIXES)
+
 
 def affected_by(paths: Iterable[str]) -> Affected:
-    matched = []
+    """A guess from the paths alone, for when no case has been run."""
+    affected = Affected((), ())
     for path in paths:
         rules = (rule for rule in _RULES if any(fnmatch(path, pattern) for pattern in rule[0]))
         _, groups, backends = next(rules, ((), (), ()))
-        if groups:
-            matched.append((groups, backends))
-    named = {backend for _, backends in matched for backend in backends}
-    return Affected(
-        tuple(sorted({group for groups, _ in matched for group in groups})),
-        tuple(sorted(named)) if all(backends for _, backends in matched) else (),
-    )
+        affected |= Affected(groups, backends)
+    return affected
 
 
 def changed_paths(checkout: Path, base: str) -> list[str]:
@@ -87,6 +99,18 @@ def changed_lines(file: Path, base: str) -> set[int]:
 def fork_point(checkout: Path, base: str) -> str:
     """The commit at which the branch left `base`."""
     return _git(checkout, base, "merge-base", "--end-of-options", base, "HEAD").strip()
+
+
+def top_of(checkout: Path, base: str) -> Path:
+    return Path(_git(checkout, base, "rev-parse", "--show-toplevel").removesuffix("\n"))
+
+
+def text_at_fork(top: Path, base: str, path: str) -> bytes:
+    """Empty for a file that is new."""
+    fork = fork_point(top, base)
+    if not _git(top, base, "ls-tree", "--name-only", fork, "--", f":(literal){path}"):
+        return b""
+    return _git_bytes(top, base, "cat-file", "blob", f"{fork}:{path}")
 
 
 def archive(folder: Path, commit: str, path: str) -> bytes:

@@ -95,15 +95,21 @@ def require_stage(files: Iterable[Path], stage: str | None) -> None:
         raise unknown("stage", stage, sorted(stages))
 
 
-def shard(chosen: Sequence[Registration], which: str | None) -> list[Registration]:
-    """Shard `I/N`, counted from 1. The longest file goes to the lightest shard, as in SGLang."""
+def read_shard(which: str | None) -> tuple[int, int]:
+    """`I/N`, counted from 1."""
     match = re.fullmatch(r"(\d{1,4})/(\d{1,4})", which or "1/1")
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise UsageError(f"--shard is {which!r}; write it as I/N, such as 1/3")
-    shards: list[list[Registration]] = [[] for _ in range(int(match[2]))]
+    return int(match[1]), int(match[2])
+
+
+def shard(chosen: Sequence[Registration], which: str | None) -> list[Registration]:
+    """The longest file goes to the lightest shard, as in SGLang."""
+    index, count = read_shard(which)
+    shards: list[list[Registration]] = [[] for _ in range(count)]
     for registration in sorted(chosen, key=lambda r: (-r.seconds, r.file)):
         min(shards, key=total_seconds).append(registration)
-    return sorted(shards[int(match[1]) - 1], key=lambda r: r.file)
+    return sorted(shards[index - 1], key=lambda r: r.file)
 
 
 def total_seconds(chosen: Iterable[Registration]) -> float:

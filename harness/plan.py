@@ -112,6 +112,10 @@ class Plan:
             if case := self._draw([mode], Where(), index, deployment=(lap // reuse, position)):
                 yield case
 
+    def draw(self, mode: Mode, where: Where, label: str) -> Case | None:
+        """One case beside the plan's own. It gives up soon on a condition that is hard to meet."""
+        return self._draw([mode], where, label, attempts=ATTEMPTS // 5)
+
     def _draw(
         self,
         modes: list[Mode],

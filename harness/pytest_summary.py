@@ -53,5 +53,6 @@ class Summary:
             yield f"known ({count}, {confirmed[issue]} confirmed): {issue}"
         yield from (f"{NOT_TESTED}: {gap}" for gap in self._untested)
         ran = [report for report in self._reports if not report.skipped or self._untested]
+        counts = f": {self._tally}" if self._tally.kinds else ""
         for lane, subject in sorted({*zip(noted(ran, LANE), noted(ran, SUBJECT), strict=True)}):
-            yield f"specdiff ran {lane}, on {subject}: {self._tally}"
+            yield f"specdiff ran {lane}, on {subject}{counts}"

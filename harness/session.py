@@ -3,6 +3,7 @@
 import os
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from specdiff.harness.narrate import (
 )
 from specdiff.harness.search import Campaign
 from specdiff.harness.settings import Search
-from specdiff.harness.shrink import findings
+from specdiff.harness.shrink import Finding, findings
 from specdiff.reports.records import Result
 from specdiff.reports.store import RunFolder
 from specdiff.reports.tally import NOT_TESTED, Tally
@@ -41,6 +42,17 @@ def announce(engine: Engine) -> None:
     fixes = ", with the proposed fixes" if engine.target.fixed else ""
     heading = f"{engine.subject}{revert}{patches}{fixes}: {engine.lane}"
     print(heading, *engine.notices, sep="\n", flush=True)
+
+
+def report_findings(
+    engine: Engine, failures: list[Result], folder: RunFolder, *, shrink: bool = True
+) -> Iterator[Finding]:
+    """Each one is yielded once it has been saved and printed."""
+    for finding in findings(engine, failures, shrink=shrink):
+        saved = folder.save_failure(finding.smallest)
+        command = engine.replay_command(saved, fixed=finding.smallest.fixed)
+        print(f"\n{describe_finding(finding, command)}", flush=True)
+        yield finding
 
 
 class Session:
@@ -133,10 +145,7 @@ class Session:
         if self._failures and shrink:
             first = min(result.at for result in self._failures)
             print(f"first failure after {first:.1f} s of search; shrinking", flush=True)
-        for finding in findings(self._engine, self._failures, shrink=shrink):
-            saved = self._folder.save_failure(finding.smallest)
-            command = self._engine.replay_command(saved, fixed=finding.smallest.fixed)
-            print(f"\n{describe_finding(finding, command)}", flush=True)
+        for finding in report_findings(self._engine, self._failures, self._folder, shrink=shrink):
             reported = set(map(id, finding.members))
             self._failures = [result for result in self._failures if id(result) not in reported]
 

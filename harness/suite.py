@@ -91,7 +91,7 @@ class Suite:
 
     def check(self, backend: str, case: Case) -> Result:
         """Runs one case and returns its result, whatever the verdict."""
-        return self._stored([self.select(backend, case.mode).check(backend, case)])[0]
+        return self.record([self.select(backend, case.mode).check(backend, case)])[0]
 
     def search(
         self,
@@ -127,7 +127,7 @@ class Suite:
             if not given.where:
                 raise
             pytest.skip(str(error))
-        results = self._stored(campaign.results())
+        results = self.record(campaign.results())
         problems = self._describe_failures(engine, [result for result in results if result.failed])
         problems += [describe_result(r) for r in results if r.verdict == "error"][:1]
         if problems:
@@ -141,12 +141,13 @@ class Suite:
 
     def describe(self, engine: Engine, result: Result) -> str:
         """Stores a result of `engine` that a test objects to, and shrinks it if it failed."""
-        self._stored([result])
+        self.record([result])
         return "".join(self._describe_failures(engine, [result] * result.failed)) or (
             describe_result(result)
         )
 
-    def _stored(self, results: Iterable[Result]) -> list[Result]:
+    def record(self, results: Iterable[Result]) -> list[Result]:
+        """Counts and stores results that a test got from an engine of its own."""
         kept = []
         for result in results:
             if self._folder:

@@ -9,13 +9,14 @@ import typer
 
 from specdiff.cases.errors import UsageError
 from specdiff.ci import registry, replies
-from specdiff.ci.changes import affected_by, changed_paths
 from specdiff.ci.comments import Job
 from specdiff.ci.gpu_classes import GPUClass as Class
 from specdiff.ci.gpu_classes import class_named
+from specdiff.harness.changes.change import Change
 from specdiff.harness.commands.options import (
     Backends,
     Device,
+    Fixed,
     GPUClass,
     KeepGuards,
     Ledgers,
@@ -33,7 +34,7 @@ from specdiff.harness.engine import Engine
 from specdiff.harness.exits import Exit
 from specdiff.harness.machine import choose_lane, local_class
 from specdiff.harness.session import default_out
-from specdiff.harness.settings import split_names
+from specdiff.harness.settings import Search, split_names
 from specdiff.reports.store import RunFolder, find_runs
 from specdiff.reports.tally import Gap
 
@@ -76,6 +77,11 @@ def suite(
     revert_pr: Revert = None,
     keep_guards: KeepGuards = False,
     patches: Patches = None,
+    fixed: Fixed = False,
+    seconds: Annotated[
+        float | None, typer.Option(metavar="S", help="For the search of --changed. Default: 120.")
+    ] = None,
+    require_all_lines: Annotated[bool, option("require_all_lines")] = False,
 ) -> int:
     """Run the registered tests of a GPU class: by default this machine's, for a pull request."""
     from specdiff.harness.ci_runs import run_pytest  # pytest is slow to import
@@ -88,27 +94,36 @@ def suite(
         files = sorted({file for name in groups for file in registry.group_files(root, name)})
     if matrix and shard:
         raise UsageError("--matrix makes its own shards; leave out --shard")
-    if changed:
-        if not (checkout := Path(sglang or ".").expanduser()).is_dir():
-            raise UsageError(f"--changed needs a checkout, and {sglang} is none; check --sglang")
-        affected = affected_by(changed_paths(checkout, changed))
-        files = [f for f in files if any(f.is_relative_to(root / g) for g in affected.groups)]
-        backends, sglang = backends or affected.backends, str(checkout)
-        on = ", ".join(affected.backends) or "every backend"
-        touched = f"{', '.join(affected.groups)} on {on}" if affected.groups else "nothing"
-        print(f"the changes since {changed} affect {touched}", file=sys.stderr)
+    if not changed and (seconds is not None or require_all_lines):
+        raise UsageError("--seconds and --require-all-lines are for a change; add --changed BASE")
+    change = Change(Path(sglang or ".").expanduser(), changed) if changed else None
     if matrix:
+        files = change.files_among(files, root) if change else files
         every = [r for file in files for r in registry.registrations(file) if r.is_in(stage)]
         wanted = [r for r in every if not gpu_class or class_named(gpu_class).can_run(r.gpu_class)]
         print(replies.matrix(replies.shards_for(wanted)))
         return Exit.CLEAN
     local = class_named(gpu_class) if gpu_class and dry_run else local_class(device, gpu_class)
+    target = msgspec.structs.replace(target_of(context), gpu_class=local.label)
+    folder, searched = out or default_out(), Exit.CLEAN
+    index, shards = registry.read_shard(shard)
+    if change:
+        target = msgspec.structs.replace(target, sglang=str(change.checkout), base=changed)
+    if not dry_run:
+        RunFolder(folder).require_unused()
+    if change and not dry_run and index == 1:
+        search = Search(backends=backends, seed=seed, seconds=seconds, exit_first=True)
+        searched = change.search(target, search, worker_count(workers), folder, require_all_lines)
+        if searched not in (Exit.CLEAN, Exit.NOT_TESTED):
+            print(f"the registered tests were not run\nresults: {folder}")
+            return searched
+    if change:
+        # The other shards have measured nothing, and all must share out the same files.
+        files = change.files_among(files, root, by_path=shards > 1)
+        backends = backends or change.affected(by_path=shards > 1).backends
     chosen = registry.shard(registry.select(files, local, stage), shard)
-    target = msgspec.structs.replace(target_of(context), gpu_class=local.label, sglang=sglang)
     if not dry_run and chosen:
         Engine(target, backends)  # It checks the options, in one line where pytest takes three.
-        if out:
-            RunFolder(out).require_unused()
     elif not changed and (backend or revert_pr or patches or ledgers or sglang):
         Engine(msgspec.structs.replace(target, device="cpu"), backends)
     count = f"{len(chosen)} file{'s' * (len(chosen) != 1)}"
@@ -117,14 +132,18 @@ def suite(
         print(f"these files are for other classes; try --gpu-class {others[0]}", file=sys.stderr)
     for r in chosen:
         print(f"  {r.file.relative_to(root)}  # {r.stage}, {r.seconds:g} s", flush=True)
-    if dry_run or not chosen:
-        return Exit.CLEAN if dry_run or (changed and not files) else Exit.NOTHING_RAN
-    folder = out or default_out()
-    options = [f"--out={folder}", f"-n{worker_count(workers)}", f"--seed={seed}"]
-    options += [f"--backend={name}" for name in backends]
-    code = run_pytest(root, [str(r.file) for r in chosen], target, options)
-    print(f"results: {folder}")
-    return code
+    if dry_run:
+        return Exit.CLEAN
+    code: int = Exit.CLEAN if change and (change.findings or not files) else Exit.NOT_TESTED
+    if chosen:
+        options = [f"--out={folder}", f"-n{worker_count(workers)}", f"--seed={seed}"]
+        options += [f"--backend={name}" for name in backends]
+        code = run_pytest(root, [str(r.file) for r in chosen], target, options)
+    if change and change.findings:
+        print(change.findings)
+    if folder.exists():
+        print(f"results: {folder}")
+    return code or searched
 
 
 def rerun(

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from specdiff.harness.benchmark import benchmark as run_benchmark
+from specdiff.harness.changes.session import backends_to_survey
 from specdiff.harness.commands.options import (
     Device,
     GPUClass,
@@ -20,6 +21,7 @@ from specdiff.harness.commands.options import (
 )
 from specdiff.harness.engine import Engine
 from specdiff.harness.exits import Exit
+from specdiff.harness.machine import choose_lane
 from specdiff.harness.session import announce
 from specdiff.harness.settings import (
     Search,
@@ -36,11 +38,13 @@ def mutate(
     places: Annotated[
         list[str] | None, typer.Argument(metavar="[FUNCTION|LINE]...", show_default=False)
     ] = None,
-    backend: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Default: fa3.")] = None,
+    backend: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Default: fa3; with --changed, all.")
+    ] = None,
     file: Annotated[Path | None, option("file", "PATH")] = None,
     changed: Annotated[
         str | None,
-        typer.Option(metavar="BASE", help="Only functions changed since this commit."),
+        typer.Option(metavar="BASE", help="The functions changed since this commit, in any file."),
     ] = None,
     mutants: Annotated[int | None, option("mutants", "N")] = None,
     tries: Annotated[int | None, option("tries", "N")] = None,
@@ -64,8 +68,9 @@ def mutate(
 
     require_positive("--mutants", mutants)
     require_positive("--tries", tries)
+    usual = backends_to_survey(choose_lane(device, gpu_class)[0]) if changed else ("fa3",)
     search = Search(
-        backends=split_names(backend) or ("fa3",),
+        backends=split_names(backend) or usual,
         modes=parse_modes(mode),
         where=parse_where(where),
         seed=seed,

@@ -10,7 +10,9 @@ from rich.progress import track
 
 from specdiff.cases.choices import SeededChooser
 from specdiff.cases.errors import UsageError, unknown
-from specdiff.ci.changes import changed_lines
+from specdiff.ci.changes import changed_lines, changed_paths
+from specdiff.harness.changes.lines import lines_to_run
+from specdiff.harness.changes.reach import Reach
 from specdiff.harness.engine import Engine
 from specdiff.harness.exits import Exit
 from specdiff.harness.mutation.mutants import Mutant, functions_in, mutants_of
@@ -35,12 +37,13 @@ class Choice:
 def mutation_session(
     engine: Engine, search: Search, choice: Choice, tries: int | None, out: Path | None
 ) -> Exit:
-    files = _files(engine, choice.file)
+    reach = _changes(engine, choice)
+    files = [*map(Path, reach.files)] if reach else _files(engine, choice.file)
     sources = {file: engine.sources.get(str(file)) or file.read_text("utf-8") for file in files}
     _require_places(sources, choice.places)
     chosen = [(file, m) for file in files for m in _mutants(file, sources[file], choice)]
     if not chosen:
-        print(f"nothing to mutate there in {', '.join(file.name for file in files)}")
+        print(f"nothing to mutate there in {', '.join(f.name for f in files) or 'the change'}")
         return Exit.NOTHING_RAN
     if out:
         RunFolder(out).reserve("mutants.json")
@@ -48,7 +51,7 @@ def mutation_session(
     console = Console(stderr=True)
     bar = {"console": console, "transient": True, "disable": not console.is_terminal}
     engine.start()
-    baseline = Baseline(engine, search, files)
+    baseline = Baseline(engine, search, files, reach)
     searched = track(baseline.results(), "searching", baseline.size, **bar)  # type: ignore[arg-type]
     verdicts = Counter(result.verdict for result in searched)
     print("unmutated:", ", ".join(f"{n} {verdict}" for verdict, n in verdicts.most_common()))
@@ -74,6 +77,19 @@ def mutation_session(
     if not mutation.mutants:
         return Exit.NOTHING_RAN
     return Exit.CLEAN if all(check.caught_by for check in mutation.mutants) else Exit.FAILED
+
+
+def _changes(engine: Engine, choice: Choice) -> Reach | None:
+    """The changed lines: of --file, else of every file of the checkout."""
+    if not (base := choice.changed_since):
+        return None
+    only = [str(file) for file in _files(engine, choice.file)] if choice.file else []
+    if not (only or engine.sglang):
+        return None
+    folder = Path(only[0]).parent if only or not engine.sglang else engine.sglang.root
+    lines = lines_to_run(folder, base, changed_paths(folder, base))
+    lines = [line for line in lines if not only or line.file in only]
+    return Reach(lines) if lines or not only else None
 
 
 def _files(engine: Engine, given: Path | None) -> list[Path]:

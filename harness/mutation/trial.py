@@ -6,12 +6,15 @@ from pathlib import Path
 
 import msgspec
 
+from specdiff.harness.changes.reach import Reach
+from specdiff.harness.changes.steering import SteeredSearch
 from specdiff.harness.engine import Engine
 from specdiff.harness.mutation.mutants import Mutant
 from specdiff.harness.mutation.tracing import branch_coverage
 from specdiff.harness.search import Campaign
 from specdiff.harness.settings import Search
 from specdiff.harness.workers.messages import Job
+from specdiff.reference.modes import Mode
 from specdiff.reports.records import FileCoverage, MutantCheck, Result
 
 # A mutant meets the larger cases last. Size, not time, so that every run has the same order.
@@ -21,29 +24,33 @@ SMALL_CASE_KEYS = 1500
 class Baseline:
     """What the search does with the code as it is."""
 
-    def __init__(self, engine: Engine, search: Search, files: list[Path]) -> None:
+    def __init__(
+        self, engine: Engine, search: Search, files: list[Path], reach: Reach | None
+    ) -> None:
+        """With `reach`, the search is steered to its lines."""
         self._engine, self._files = engine, files
         self._arcs: dict[Path, set[tuple[int, int]]] = defaultdict(set)
         self._passing: dict[tuple[Path, int], set[Job]] = defaultdict(set)
-        jobs = Campaign(engine, search).jobs()
-        self._order = {job: (_is_large(job), at) for at, job in enumerate(jobs)}
+        planned = () if reach else Campaign(engine, search).jobs()
+        self._order = {job: (_is_large(job), at) for at, job in enumerate(planned)}
+        traced = [msgspec.structs.replace(j, traced=tuple(map(str, files))) for j in self._order]
+        self._trials = (
+            SteeredSearch(engine, search, reach).trials() if reach else engine.trials(traced)
+        )
+        self.size = len(traced) or None
         self.unexplained: list[Result] = []
 
-    @property
-    def size(self) -> int:
-        return len(self._order)
-
     def results(self) -> Iterator[Result]:
-        traced = tuple(map(str, self._files))
-        jobs = (msgspec.structs.replace(job, traced=traced) for job in self._order)
-        for job, outcome in self._engine.start().run(jobs):
-            result, plain = self._engine.judge(job, outcome), Job(job.backend, job.case)
+        for result, outcome, _ in self._trials:
+            job = Job(result.backend, result.case)
+            self._order.setdefault(job, (_is_large(job), len(self._order)))
             if result.failed or result.verdict == "error":
                 self.unexplained.append(result)
-            for file, arcs in outcome.arcs.items():
+            # With the proposed fixes applied, the lines are not those of the file.
+            for file, arcs in () if result.confirmed or result.fixed else outcome.arcs.items():
                 self._arcs[Path(file)].update(arcs)
                 for _, line in arcs if result.verdict == "pass" else ():
-                    self._passing[Path(file), line].add(plain)
+                    self._passing[Path(file), line].add(job)
             yield result
 
     def coverage(self) -> list[FileCoverage]:
@@ -79,4 +86,4 @@ class Baseline:
 def _is_large(job: Job) -> bool:
     case = job.case
     keys = sum(r.prefix + case.new_tokens(r) for batch in case.batches for r in batch)
-    return keys > SMALL_CASE_KEYS or case.mla
+    return keys > SMALL_CASE_KEYS or case.mla or case.mode == Mode.LOOP

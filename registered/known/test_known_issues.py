@@ -60,6 +60,8 @@ def test_its_case_passes_or_is_known(specdiff, engine, results, issue):
         pytest.skip("it is retired, or its case cannot run on this release, GPU class or lane")
     if result.verdict not in ("pass", "known"):
         pytest.fail(specdiff.describe(engine, result), pytrace=False)
+    if result.verdict == "pass" or result.confirmed:
+        specdiff.record([result])
     if issue in engine.fixed_by_change(issue.modes):
         specdiff.news.append(describe_good_news(issue))
     if is_as_published(engine):

@@ -1,0 +1,1 @@
+"""Tests the lines that a branch of SGLang changes."""
