@@ -1,6 +1,6 @@
 """The exit codes of every command."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from enum import IntEnum
 
 from specdiff.reports.tally import Tally
@@ -23,7 +23,7 @@ def exit_code(verdicts: Collection[str]) -> Exit:
     return Exit.CLEAN if "pass" in verdicts or "known" in verdicts else Exit.NOTHING_RAN
 
 
-def exit_after(tally: Tally, asked: Mapping[str, Iterable[str]]) -> Exit:
+def exit_after(tally: Tally, asked: Mapping[str, Collection[str]]) -> Exit:
     """`asked` has the modes that had to be tested, by backend."""
     code = exit_code(tally.verdicts)
     return Exit.NOT_TESTED if code == Exit.CLEAN and tally.gaps(asked) else code

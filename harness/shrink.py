@@ -59,8 +59,11 @@ def _with_note(result: Result, note: str) -> Result:
 def _shrink(engine: Engine, failure: Result) -> Result:
     if failure.cause == "hang":
         return failure  # Each attempt would take the whole timeout.
-    if failure.fixed:
-        engine = engine.with_fixes()
+    if failure.fixed and not engine.target.fixed:
+        smallest = _shrink(engine.with_fixes(), failure)
+        # Shrunk, it may be clear of the known issues, and then needs no fixes to replay.
+        plain = engine.check(smallest.backend, smallest.case)
+        return msgspec.structs.replace(smallest, fixed=plain.fixed or not _alike(plain, smallest))
     if (
         failure.verdict == "crash"
         and engine.lane.real

@@ -1,7 +1,7 @@
 """Counts a run's results, and finds what it was asked for and did not test."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from specdiff.reports.records import Result, Row
@@ -56,14 +56,18 @@ class Tally:
                 counts[str(kind.known_issue)] += count
         return counts
 
-    def gaps(self, asked: Mapping[str, Iterable[str]]) -> list[Gap]:
+    def gaps(self, asked: Mapping[str, Collection[str]]) -> list[Gap]:
         """Each backend and mode that was asked for or tried, is supported, and was not tested."""
         cells: dict[tuple[str, str], Counter[Kind]] = {
             (backend, mode): Counter() for backend, modes in asked.items() for mode in modes
         }
         for kind, count in self.kinds.items():
             cells.setdefault((kind.backend, kind.mode), Counter())[kind] = count
-        return [Gap(*cell, why) for cell, kinds in cells.items() if (why := _why_untested(kinds))]
+        return [
+            Gap(backend, mode, why)
+            for (backend, mode), kinds in cells.items()
+            if (why := _why_untested(kinds, asked=mode in asked.get(backend, ())))
+        ]
 
     def __str__(self) -> str:
         proved = f" ({self.known(confirmed=True).total():,} confirmed)"
@@ -71,10 +75,12 @@ class Tally:
         return ", ".join(f"{n:,} {v}{proved * (v == 'known')}" for v, n in counts) or "no cases"
 
 
-def _why_untested(kinds: Counter[Kind]) -> str | None:
-    if not kinds:
-        return "no case ran"
-    if any(kind.tested for kind in kinds) or {kind.verdict for kind in kinds} == {"unsupported"}:
+def _why_untested(kinds: Counter[Kind], *, asked: bool) -> str | None:
+    verdicts = {kind.verdict for kind in kinds}
+    if any(kind.tested for kind in kinds):
         return None
-    known = sum(count for kind, count in kinds.items() if kind.verdict == "known")
-    return f"{known} known, none confirmed" if known else "its cases ended in errors"
+    if known := sum(count for kind, count in kinds.items() if kind.verdict == "known"):
+        return f"{known} known, none confirmed"
+    if verdicts == {"unsupported"}:  # What a backend refuses is never asked for.
+        return "specdiff cannot run its cases here" if asked else None
+    return "its cases ended in errors" if verdicts else "no case ran"

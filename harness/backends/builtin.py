@@ -239,6 +239,7 @@ TRTLLM_MHA = Backend(
 
 TRITON = Backend(
     "triton",
+    quick_if_emulated="seq_len<70,batch_size<3,topk<4,steps<4",
     source="srt/layers/attention/triton_backend.py",
     needs=("sgl_kernel",),
     cases_per_deployment=4,

@@ -59,6 +59,8 @@ class Backend:
     source: str = ""
     # Conditions under which it compiles only a handful of kernels, for suites that must be quick.
     few_kernels: str = ""
+    # Conditions under which a single pass is emulated in well under a second.
+    quick_if_emulated: str = "seq_len<300"
 
     def serving(self, case: Case) -> "Backend":
         """The backend whose kernels answer the case. A hybrid verifies with its prefill backend."""

@@ -48,7 +48,8 @@ def search_changes(
     if not failures:
         for issue in engine.fixed_by_change({job.case.mode for job in reach.entering}):
             print(describe_good_news(issue))
-    for line in describe_waivers(tally, engine.ledger, engine.unfixed):
+    unproved = [issue for issue in engine.ledger if issue.id in tally.known(confirmed=False)]
+    for line in describe_waivers(tally, unproved, engine.unfixed):
         print(line)
     for gap in tally.gaps({}):
         print(f"{NOT_TESTED}: {gap}")

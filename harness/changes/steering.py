@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import msgspec
 
 from specdiff.cases import coverage
+from specdiff.cases.case import Case
 from specdiff.cases.patches import load_revert, revert_names
 from specdiff.cases.where import Where
 from specdiff.harness.changes.lines import ChangedLine
@@ -24,6 +25,8 @@ DEFAULT_SECONDS = 120.0
 # turns, since a worker that has emulated a history must be replaced before it runs anything else.
 SURVEY = {tuple(SINGLE_FORWARD_MODES): 0.25, (Mode.SAMPLING,): 0.02, (Mode.LOOP,): 0.15}
 STEERED_SHARE = 0.6
+# Of the steered cases, those that may be slow to emulate.
+LARGE_SHARE = 0.1
 # How much more often a backend that enters the changed files is surveyed.
 ENTERING_WEIGHT = 20
 _CONDITIONS = [
@@ -109,6 +112,8 @@ class SteeredSearch:
         # What the leads share may be what the line needs, or may be what hides its bug.
         kept = [condition for condition in shared if chance() < 0.8]
         kept += [self._random.choice(_CONDITIONS)] * (line not in reach.hits)
+        if chance() > LARGE_SHARE:
+            kept.append(family.quick[lead.backend])
         where = Where(tuple(clause for condition in kept for clause in condition.clauses))
         case = family.plans[lead.backend].draw(lead.case.mode, where, label)
         return Job(lead.backend, case) if case else None
@@ -121,12 +126,17 @@ class _Family:
         where, self._modes = Where.parse(search.where), modes
         # The sampler is the same whatever the backend.
         names = engine.backends[:1] if modes == [Mode.SAMPLING] else engine.backends
-        plans = (
-            Plan(engine.backend(name), engine.lane.architecture, modes, where, search.seed)
-            for name in names
-        )
-        self.plans = {plan.backend.name: plan for plan in plans if plan.modes}
-        self.streams = {name: iter(plan) for name, plan in self.plans.items()}
+        self.plans: dict[str, Plan] = {}
+        self.quick: dict[str, Where] = {}
+        self.streams: dict[str, Iterator[Case]] = {}
+        for backend in map(engine.backend, names):
+            limited = not engine.lane.real and modes and modes[0] in SINGLE_FORWARD_MODES
+            quick = Where.parse(backend.quick_if_emulated if limited else "")
+            quick = quick.without([clause.field for clause in where.clauses])
+            setting = (backend, engine.lane.architecture, modes)
+            if (survey := Plan(*setting, where & quick, search.seed)).modes:
+                self.plans[backend.name] = Plan(*setting, where, search.seed)
+                self.quick[backend.name], self.streams[backend.name] = quick, iter(survey)
         self.opening = [
             Job(name, case)
             for name, plan in self.plans.items()
