@@ -75,6 +75,8 @@ issues:
 
   - id: fp8-output-dtype
     title: With an FP8 cache, a float16 model gets bfloat16 back from attention.
+    reached_by: >-
+      Llama 2, whose weights are float16, on Hopper with `--kv-cache-dtype fp8_e4m3`.
     backends: [fa3, fa4]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: kv_dtype!=auto,dtype=float16
@@ -96,6 +98,8 @@ issues:
 
   - id: tree-sink-counted-twice
     title: Both passes of a tree add the attention sink, so it weighs double.
+    reached_by: >-
+      gpt-oss on Hopper with `--speculative-algorithm EAGLE3` and `--speculative-eagle-topk 2`.
     backends: [fa3, fa4]
     modes: [target_verify, draft_decode]
     where: topk>1,sinks=1
@@ -109,6 +113,9 @@ issues:
 
   - id: tree-draft-window
     title: Tree drafting applies the sliding window to each of its two passes separately.
+    reached_by: >-
+      Llama 3 and an EAGLE3 draft, with `--attention-backend fa3`, `--speculative-draft-window-size`
+      and `--speculative-eagle-topk 2`.
     backends: [fa3, fa4]
     modes: [draft_decode]
     where: topk>1,window>0
@@ -133,6 +140,9 @@ issues:
 
   - id: tree-draft-swa-pages
     title: A draft tree's second pass reads the SWA pool at the full pool's page numbers.
+    reached_by: >-
+      An unusual setup: gpt-oss-20b drafting for gpt-oss-120b on Hopper, with
+      `--speculative-algorithm STANDALONE` and `--speculative-eagle-topk 2`.
     since: 1.0.1
     fix_needs: [tree-draft-window]
     backends: [fa3, fa4]
@@ -146,6 +156,9 @@ issues:
 
   - id: tree-draft-graph-lacks-swa-slots
     title: A captured draft tree is given no SWA-pool slots to write to.
+    reached_by: >-
+      An unusual setup: gpt-oss-20b drafting for gpt-oss-120b on Hopper, with
+      `--speculative-algorithm STANDALONE` and `--speculative-eagle-topk 2`.
     since: 1.0.1
     fix_needs: [tree-draft-swa-pages]
     backends: [fa3, fa4]
@@ -159,6 +172,9 @@ issues:
 
   - id: draft-swa-slots-strided
     title: An eager draft step's SWA-pool slots are a strided view, which the KV write refuses.
+    reached_by: >-
+      An unusual setup: gpt-oss-20b drafting for gpt-oss-120b with `--speculative-algorithm
+      STANDALONE` and `--attention-backend trtllm_mha`, in a batch that no graph serves.
     since: 1.0.1
     backends: [trtllm_mha, flashinfer, triton]
     modes: [draft_decode]
@@ -171,6 +187,9 @@ issues:
 
   - id: mla-tree-verify-pages
     title: MLA tree verify hands token slots to the kernel as page numbers.
+    reached_by: >-
+      DeepSeek-V3 on Hopper with `--speculative-algorithm EAGLE`, `--speculative-eagle-topk 2`,
+      `--attention-backend fa3` and `--page-size 64`.
     backends: [fa3, fa4]
     modes: [target_verify]
     where: mla=1,topk>1,page_size>1
@@ -183,6 +202,9 @@ issues:
 
   - id: kv-copy-cuts-wider-v
     title: move_kv_cache copies only as many bytes of V as a row of K has.
+    reached_by: >-
+      No known model reaches it: outside MLA only MiMo-V2 has unequal head sizes, and its V is the
+      narrower.
     backends: [fa3, fa4, triton]
     modes: [draft_decode]
     where: unequal_heads=1,head_dim<128,topk>1,page_size>1
@@ -194,6 +216,9 @@ issues:
 
   - id: fa3-fp8-wide-v
     title: FA3 has no FP8 kernel for a V wider than K, and runs the one for K's size.
+    reached_by: >-
+      No known model reaches it: outside MLA only MiMo-V2 has unequal head sizes, and its V is the
+      narrower.
     kernels: real
     backends: [fa3]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
@@ -207,6 +232,9 @@ issues:
 
   - id: fa4-wide-v-does-not-compile
     title: FA4 accepts a V much wider than K on Hopper, and then fails to compile.
+    reached_by: >-
+      No known model reaches it: outside MLA only MiMo-V2 has unequal head sizes, and its V is the
+      narrower.
     kernels: real
     architectures: [hopper]
     fix_needs: [fa4-small-key-tile]
@@ -256,6 +284,8 @@ issues:
 
   - id: chunk-falls-back-on-full-slots
     title: With no chunk metadata, a chunked layer reads the SWA pool at the full pool's slots.
+    reached_by: >-
+      Llama 4 on Hopper with `--speculative-algorithm EAGLE3`, or with `--enable-mixed-chunk`.
     backends: [fa3]
     modes: [mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,swa_pool=1
@@ -271,6 +301,9 @@ issues:
 
   - id: triton-chunk-reads-full-slots
     title: Triton reads a chunked layer's SWA pool at the full pool's slots.
+    reached_by: >-
+      Llama 4 with `--attention-backend triton`, which is its default on GPUs other than Hopper and
+      SM100.
     backends: [triton]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,swa_pool=1,prefix_len>0
@@ -290,6 +323,8 @@ issues:
 
   - id: chunk-ignored-in-extend-modes
     title: Of the extend modes, only EXTEND itself honours chunked attention.
+    reached_by: >-
+      Llama 4 on Hopper with `--enable-mixed-chunk`, once a request passes its first chunk.
     backends: [fa3]
     modes: [mixed, split_prefill, draft_extend_v2]
     where: chunk>0,execution=eager
@@ -299,6 +334,9 @@ issues:
 
   - id: chunk-in-trees
     title: Trees ignore chunked attention, and eager tree drafting drops the branch's own tokens.
+    reached_by: >-
+      Llama 4 on Hopper with `--speculative-algorithm EAGLE3` and `--speculative-eagle-topk 2`; the
+      drafting half takes Llama 4 itself as a `STANDALONE` draft.
     backends: [fa3]
     modes: [target_verify, draft_decode]
     where: chunk>0,topk>1
@@ -321,6 +359,9 @@ issues:
 
   - id: chunk-ignored-in-speculative-graphs
     title: Captured verify and draft passes ignore chunked attention.
+    reached_by: >-
+      Llama 4 on Hopper with `--speculative-algorithm EAGLE3`, once a request passes its first
+      chunk.
     backends: [fa3]
     modes: [target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,execution=graph
@@ -332,6 +373,8 @@ issues:
 
   - id: chunk-not-implemented
     title: SGLang accepts these backends for Llama 4, but they ignore its chunked attention.
+    reached_by: >-
+      Llama 4 with no flag on any NVIDIA GPU but Hopper, once a request passes its first chunk.
     backends: [trtllm_mha, triton]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: chunk>0
@@ -341,6 +384,8 @@ issues:
 
   - id: trtllm-softcap-ignored
     title: trtllm_mha ignores a layer's logit cap.
+    reached_by: >-
+      Gemma 2 with no flag on SM100, or with `--attention-backend trtllm_mha`.
     backends: [trtllm_mha]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: softcap>0
@@ -376,6 +421,9 @@ issues:
 
   - id: xqa-draft-sinks
     title: Past its first 32 rows, XQA gives a draft token's head the sink of another head.
+    reached_by: >-
+      No known model reaches it: gpt-oss and Flint have groups of 8, IQuest-Q1 must use fa3, and
+      SGLang's source states no group size for Granite's models with sinks.
     kernels: real
     architectures: [hopper, sm120]
     since: 0.5.22
@@ -416,6 +464,8 @@ issues:
 
   - id: trtllm-bidirectional-decoder-is-causal
     title: trtllm_mha prefills a decoder's bidirectional layers with a causal mask.
+    reached_by: >-
+      EmbeddingGemma with `--attention-backend trtllm_mha`.
     since: 1.0.1
     backends: [trtllm_mha]
     modes: [extend]
@@ -428,6 +478,8 @@ issues:
 
   - id: fa4-fp8-extend-query
     title: With an FP8 cache, FA4's extend path neither casts the query nor passes the scales.
+    reached_by: >-
+      Llama 3 on SM100 with `--attention-backend fa4` and `--kv-cache-dtype fp8_e4m3`.
     architectures: [blackwell]
     backends: [fa4]
     modes: [extend, mixed, split_prefill, target_verify, draft_extend_v2]
@@ -440,6 +492,9 @@ issues:
 
   - id: triton-decode-window-short
     title: Triton's decode sees one key fewer than its extend, and than every other backend.
+    reached_by: >-
+      gpt-oss or Gemma 3 with `--attention-backend triton`, once a request is longer than the
+      window.
     backends: [triton]
     modes: [decode, draft_decode]
     where: window>0
@@ -460,6 +515,9 @@ issues:
 
   - id: triton-tree-window-by-index
     title: Tree verify measures the window from a node's index, not from its depth.
+    reached_by: >-
+      gpt-oss with `--attention-backend triton`, `--speculative-algorithm EAGLE3` and
+      `--speculative-eagle-topk 2`.
     backends: [triton]
     modes: [target_verify]
     where: window>0,topk>1
@@ -471,6 +529,8 @@ issues:
 
   - id: triton-mha-decode-precision
     title: Triton's decode kernel for ungrouped heads sums Q times K in 16 bits.
+    reached_by: >-
+      Llama 2 7B, whose heads are ungrouped, with `--attention-backend triton`.
     kernels: real
     backends: [triton]
     modes: [decode, draft_decode]
@@ -494,6 +554,9 @@ issues:
 
   - id: flashinfer-graph-masks-collide
     title: In a captured verify, the full layers' mask overwrites the window layers' mask.
+    reached_by: >-
+      Gemma 3 with `--attention-backend flashinfer` and a smaller Gemma 3 as its
+      `--speculative-algorithm STANDALONE` draft, once a request is longer than the window.
     since: 1.0.1
     backends: [flashinfer]
     modes: [target_verify]
@@ -529,6 +592,8 @@ issues:
 
   - id: flashinfer-bidirectional-window
     title: On a bidirectional layer, flashinfer's window limits only the keys behind a query.
+    reached_by: >-
+      EmbeddingGemma 2 with `--attention-backend flashinfer` in place of its default, triton.
     backends: [flashinfer]
     modes: [extend]
     where: window>0,bidirectional=1
@@ -538,6 +603,8 @@ issues:
 
   - id: flashinfer-bidirectional-decoder-is-causal
     title: flashinfer prefills a decoder's bidirectional layers with a causal mask.
+    reached_by: >-
+      EmbeddingGemma with `--attention-backend flashinfer`.
     backends: [flashinfer]
     modes: [extend]
     where: bidirectional_decoder=1
@@ -559,6 +626,9 @@ issues:
 
   - id: flashinfer-softcap-ignored
     title: flashinfer plans its kernels without the logit cap, so they ignore it.
+    reached_by: >-
+      Gemma 2 with `--attention-backend flashinfer`, which is its default on GPUs other than Hopper
+      and SM100.
     upstream: https://github.com/sgl-project/sglang/issues/33915
     backends: [flashinfer]
     modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
@@ -595,6 +665,9 @@ issues:
 
   - id: mla-chunks-merged-in-base-2
     title: MLA's chunked prefix merges FlashInfer's base-2 sums as if they were natural logarithms.
+    reached_by: >-
+      DeepSeek-V3 with no flag on SM100, where it takes trtllm_mla, in any prefill on a cached
+      prefix.
     upstream: https://github.com/sgl-project/sglang/issues/40903
     backends: [flashinfer, trtllm_mla]
     modes: [extend, mixed, split_prefill]
@@ -631,6 +704,9 @@ issues:
 
   - id: flashinfer-dllm-graph-indices
     title: A diffusion block's indices are padded by 256, for which a small graph buffer has no room.
+    reached_by: >-
+      An unusual setup: SDAR with `--dllm-algorithm LowConfidence`, `--max-running-requests 1` and a
+      `--context-length` under 90.
     backends: [flashinfer]
     modes: [dllm_extend]
     where: execution=graph,context_len<90
@@ -642,6 +718,8 @@ issues:
 
   - id: draft-branch-keeps-its-keys
     title: A draft branch that continues another branch's token still attends to its own earlier ones.
+    reached_by: >-
+      Llama 3 with `--speculative-algorithm EAGLE`, whose defaults are 5 steps and a topk of 4.
     upstream: https://github.com/sgl-project/sglang/issues/7523
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
@@ -701,6 +779,8 @@ issues:
 
   - id: triton-bidirectional-decoder-drops-window
     title: Triton applies no window at all on a decoder's bidirectional layer.
+    reached_by: >-
+      EmbeddingGemma with `--attention-backend triton`, on an input longer than the window.
     since: 1.0.1
     backends: [triton]
     modes: [extend]

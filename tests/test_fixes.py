@@ -1,0 +1,35 @@
+"""The ledger's fixes apply to each supported release, and its live issues say what reaches them."""
+
+import pytest
+
+from specdiff.cases.known import BUILT_IN_LEDGER, FIXES_DIR, load_known_issues
+from specdiff.harness.patching.fixes import apply_fixes
+from specdiff.harness.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, find_sglang
+
+ISSUES = load_known_issues()
+
+
+@pytest.mark.parametrize("release", [DEFAULT_RELEASE, OLDER_RELEASE])
+def test_the_fixes_of_a_release_apply_together(release):
+    """With those of every lane and GPU class, which no single run applies."""
+    issues = [issue for issue in ISSUES if issue.is_in_release(release)]
+    assert apply_fixes(issues, find_sglang(release).root, {}).unfixed == {}
+
+
+def test_every_fix_belongs_to_an_issue():
+    owned = {path for issue in ISSUES for path in issue.fix_variants()}
+    assert set(FIXES_DIR.rglob("*.yaml")) == owned
+
+
+def test_the_findings_say_what_reaches_each_live_issue():
+    findings = (BUILT_IN_LEDGER.parents[1] / "docs" / "findings.md").read_text()
+    entries = {part.split()[0]: part.lower() for part in findings.split("\n### ")[1:]}
+    live = [issue for issue in ISSUES if issue.is_in_release(DEFAULT_RELEASE)]
+    # One that needs an older kernel package than the release pins is out of a server's reach.
+    silent = [
+        issue.id
+        for issue in live
+        if not (issue.installed or issue.reached_by)
+        or issue.reached_by.lower() not in entries[issue.id]
+    ]
+    assert silent == []
