@@ -114,11 +114,12 @@ def test_a_default_run_fills_a_graph_to_the_context_limit(default_plan, mode):
 def test_a_default_run_gives_every_kind_of_pass_a_long_context(name, architecture, pagings):
     backend = fitted(find_backend(name), find_sglang(DEFAULT_RELEASE))
     planned = Plan(backend, Architecture(architecture), list(SINGLE_FORWARD_MODES), Where(), 0)
-    diffusion = set() if name in ("triton", "flashinfer") else {Mode.DLLM_EXTEND}
+    diffusion = {Mode.DLLM_EXTEND} if name in ("fa3", "fa4", "trtllm_mla") else set()
+    eager = EAGER_MODES | ({Mode.DLLM_EXTEND} if name == "trtllm_mha" else set())
     expected = {
         (mode, execution, paged)
         for mode in set(SINGLE_FORWARD_MODES) - backend.absent_modes - diffusion
-        for execution in (["eager"] if mode in EAGER_MODES else ["eager", "graph"])
+        for execution in (["eager"] if mode in eager else ["eager", "graph"])
         for paged in pagings
     }
     long = [c for c in planned.covering if max(r.prefix for r in c.requests) > 8192]

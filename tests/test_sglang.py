@@ -1,5 +1,6 @@
-"""What specdiff assumes of SGLang, checked against SGLang's own code."""
+"""What specdiff assumes of SGLang, checked against SGLang's own code in each release."""
 
+import functools
 import itertools
 import json
 import os
@@ -10,87 +11,196 @@ from pathlib import Path
 import pytest
 
 from specdiff.cases import Case, Mode, Request
+from specdiff.cases.case import PREFILL_MODES
+from specdiff.cases.validity import problem, smallest_pool
 from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.backends.builtin import BUILT_IN
+from specdiff.harness.backends.fitting import fitted
+from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.engine import Engine
 from specdiff.harness.settings import Target
-from specdiff.harness.sglang_source import find_sglang
+from specdiff.harness.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, SGLangSource, find_sglang
 from specdiff.harness.workers.messages import Job
 
 pytestmark = pytest.mark.xdist_group("sglang")
+each_release = pytest.mark.parametrize("release", [DEFAULT_RELEASE, OLDER_RELEASE])
+each_architecture = pytest.mark.parametrize("architecture", list(Architecture))
 
-DEPLOYMENTS = list(
-    itertools.product(
-        ["fa4", "trtllm_mha"], ["hopper", "blackwell"], [1, 8, 16, 128, 256], [1, 2], [False, True]
-    )
+BACKENDS = [backend.name for backend in BUILT_IN if backend.driver == SGLANG_DRIVER]
+CHAIN = {"topk": 1, "steps": 2, "draft_tokens": 3}
+TREE = CHAIN | {"topk": 2}
+MLA = {"mla": True, "q_heads": 8, "head_dim": 576, "v_head_dim": 512}
+DIFFUSION = Case(Mode.DLLM_EXTEND, (Request(0, 128),), bidirectional=True)
+PASSES = (
+    Case(Mode.DECODE, (Request(3),)),
+    Case(Mode.EXTEND, (Request(0, 3),)),
+    Case(Mode.TARGET_VERIFY, (Request(3),), **CHAIN),
+)
+TRAITS = (
+    *({}, {"sinks": True}, {"chunk": 128}, {"q_heads": 1}, {"dtype": "float16"}),
+    *({"page_size": size} for size in (1, 8, 16, 32, 128, 256)),
+    *({"kv_dtype": dtype} for dtype in ("fp8_e4m3", "fp8_e5m2")),
+    *({"head_dim": size} for size in (96, 112, 256, 512)),
+    *({"head_dim": 256, "kv_dtype": dtype} for dtype in ("fp8_e4m3", "fp8_e5m2")),
+    {"head_dim": 256, "v_head_dim": 128, "kv_dtype": "fp8_e4m3"},
+    {"head_dim": 512, "dtype": "float16"},
+    {"head_dim": 512, "q_heads": 32},
+    {"q_heads": 1, "page_size": 128},
+    *({"head_dim": k, "v_head_dim": v} for k, v in ((128, 64), (192, 64), (192, 128), (64, 256))),
+    MLA,
+)
+ODD_PASSES = (
+    Case(Mode.MIXED, (Request(0, 2), Request(2, 1)), **CHAIN),
+    Case(Mode.EXTEND, (Request(0, 3),), bidirectional=True, window=1),
+    Case(Mode.TARGET_VERIFY, (Request(3),), **CHAIN, execution="graph", late_tree=True),
+    Case(Mode.TARGET_VERIFY, (Request(3, tree=(0, 0)),), **TREE, window=2),
+    Case(Mode.DRAFT_DECODE, (Request(3),), **TREE),
+    Case(Mode.DRAFT_EXTEND_V2, (Request(3),), **CHAIN, execution="graph"),
+    DIFFUSION,
+    DIFFUSION.replace(execution="graph"),
+    DIFFUSION.replace(execution="graph", bidirectional_decoder=True),
 )
 
 
-def flags(backend, page_size, topk, prefill):
-    # Per-phase flags, which is how a server pairs a decode-only backend with another.
-    return {
-        "attention_backend": "triton",
-        "prefill_attention_backend" if prefill else "decode_attention_backend": backend,
-        "page_size": page_size,
-        "speculative_algorithm": "EAGLE",
-        "speculative_eagle_topk": topk,
-        "speculative_num_steps": 2,
-        "speculative_num_draft_tokens": 3,
+def probes(name, architecture):
+    """A deployment that the backend takes, with one thing changed at a time."""
+    usual = {"q_heads": 2, "dtype": "bfloat16", "page_size": 64}
+    if (name, architecture) == ("fa4", Architecture.BLACKWELL):
+        usual["page_size"] = 128
+    if name == "trtllm_mla":
+        usual |= MLA | {"q_heads": 128 if architecture == Architecture.SM120 else 8}
+    plain = {"mla": False, "head_dim": 64, "v_head_dim": 0}
+    changes = [*itertools.product(PASSES, (*TRAITS, plain))]
+    changes += itertools.product(ODD_PASSES, ({}, plain, MLA))
+    cases = [case.replace(**usual | change) for case, change in changes]
+    history = Case(Mode.LOOP, (Request(3, limit=2),), **TREE, page_size=2, context_len=32)
+    cases += [history.replace(pool=smallest_pool(history))] * (name == "fa4")
+    return [case for case in dict.fromkeys(cases) if not problem(case)]
+
+
+def model_of(case):
+    """One that has the case's traits."""
+    models = {
+        "DeepseekV3ForCausalLM": case.mla,
+        "GptOssForCausalLM": case.sinks,
+        "Llama4ForCausalLM": case.chunk,
+        "Gemma4ForCausalLM": case.head_dim == 512,
     }
+    return next((model for model, fits in models.items() if fits), "LlamaForCausalLM")
 
 
-@pytest.fixture(scope="module")
-def sglang_says():
-    questions = [(gpu, flags(backend, *rest)) for backend, gpu, *rest in DEPLOYMENTS]
+def flags_of(name, case):
+    flags = {
+        "attention_backend": name,
+        "page_size": case.page_size,
+        "kv_cache_dtype": case.kv_dtype,
+        "graphs": case.execution == "graph",
+    }
+    # These two serve one phase beside another backend where they cannot serve a whole server.
+    if name == "trtllm_mha" or (name == "fa4" and case.topk > 1 and case.mode != Mode.LOOP):
+        phase = "prefill" if case.mode in PREFILL_MODES else "decode"
+        flags |= {"attention_backend": "triton", f"{phase}_attention_backend": name}
+    if case.topk:
+        flags |= {"speculative_algorithm": "EAGLE", "speculative_eagle_topk": case.topk}
+        flags |= {"speculative_num_steps": case.steps}
+        flags |= {"speculative_num_draft_tokens": case.draft_tokens}
+    if case.mode == Mode.MIXED:
+        flags["enable_mixed_chunk"] = True
+    if case.mode == Mode.DLLM_EXTEND:
+        flags["dllm_algorithm"] = "Gemma4Renoise" if case.bidirectional_decoder else "LowConfidence"
+    return flags
+
+
+@functools.cache
+def sglang_says(release):
+    asked = [(a, name, case) for a in Architecture for name in BACKENDS for case in probes(name, a)]
     output = subprocess.check_output(
         [sys.executable, Path(__file__).with_name("ask_sglang.py")],
-        input=json.dumps(questions),
-        env=os.environ | {"PYTHONPATH": str(find_sglang(None).root)},
+        input=json.dumps([(a, model_of(case), flags_of(name, case)) for a, name, case in asked]),
+        env=os.environ
+        | {"PYTHONPATH": os.pathsep.join([str(find_sglang(release).root), *sys.path])},
         text=True,
     )
-    return json.loads(output.splitlines()[-1])
+    answers = json.loads(output.splitlines()[-1])
+    return answers["modes"], dict(zip(asked, answers["objections"], strict=True))
 
 
-def test_the_reference_has_every_forward_mode(sglang_says):
-    assert "target_verify" in sglang_says["modes"]
-    assert set(sglang_says["modes"]) <= set(Mode)
+def record(name, release):
+    return fitted(find_backend(name), find_sglang(release))
 
 
-def test_refusals_agree_with_the_servers_argument_checks(sglang_says):
-    for deployment, answer in zip(DEPLOYMENTS, sglang_says["checks"], strict=True):
-        backend, gpu, page_size, topk, prefill = deployment
-        mode = Mode.EXTEND if prefill else Mode.DRAFT_DECODE
-        case = Case(mode, (), q_heads=2, topk=topk, steps=2, draft_tokens=3, page_size=page_size)
-        refused = find_backend(backend).refusal(case, Architecture(gpu))
-        assert bool(refused) == (answer != {"page_size": page_size}), (deployment, answer, refused)
+@each_release
+def test_the_reference_has_every_forward_mode(release):
+    modes, _ = sglang_says(release)
+    assert "target_verify" in modes
+    assert set(modes) <= set(Mode)
 
 
-DECODE = Case(Mode.DECODE, (Request(3),), page_size=16)
-MLA = DECODE.replace(mla=True, head_dim=576, v_head_dim=512)
-TREE = Case(Mode.TARGET_VERIFY, (Request(3, tree=(0,)),), topk=2, steps=1, draft_tokens=2)
-
-
-def test_refused_cases_fail_when_they_are_run_anyway():
-    refused = [
-        ("fa3", TREE.replace(window=2, page_size=2), "doesn't support topk > 1"),
-        (
-            "fa3",
-            Case(Mode.DLLM_EXTEND, (Request(0, 4),), bidirectional=True),
-            "without cu_seqlens_q",
-        ),
-        ("fa4", DECODE.replace(kv_dtype="fp8_e4m3"), "FP8 is only supported on SM100"),
-        ("fa3", TREE.replace(execution="graph", late_tree=True), "NotImplementedError"),
-        *(
-            ("fa3", DECODE.replace(head_dim=k, v_head_dim=v), "V headdim differs")
-            for k, v in ((128, 64), (192, 64), (256, 128))
-        ),
-        ("fa4", MLA, "Blackwell"),
-        ("trtllm_mha", MLA, "only be used with non-MLA"),
-        ("trtllm_mha", DECODE.replace(v_head_dim=256), "must have one shape"),
+@each_release
+def test_what_the_servers_argument_checks_turn_away_is_refused(release):
+    records = {name: record(name, release) for name in BACKENDS}
+    objections = {asked: why for asked, why in sglang_says(release)[1].items() if why}
+    assert {name for _, name, _ in objections} == set(BACKENDS)
+    accepted = [
+        f"{architecture} {name} {case.mode} {case}: {why}"
+        for (architecture, name, case), why in objections.items()
+        if not records[name].refusal(case, architecture)
     ]
-    with Engine(Target(device="cpu")) as engine:
-        for backend, case, message in refused:
-            assert engine.check(backend, case).verdict == "unsupported"
-            (forced,) = engine.run([Job(backend, case)])
-            assert forced.verdict != "pass"
-            assert message in forced.message
+    assert not accepted, "\n".join(accepted)
+
+
+def refused_as_decode_is(engine, job):
+    """A deployment that cannot decode starts no server, whether or not it could prefill."""
+    if job.case.mode != Mode.EXTEND or job.case.bidirectional:
+        return False
+    decode = job.case.replace(mode=Mode.DECODE, requests=PASSES[0].requests)
+    own, other = engine.refuse(job), engine.refuse(Job(job.backend, decode))
+    return own and other and own.message == other.message
+
+
+@each_release
+@each_architecture
+def test_any_other_case_is_refused_only_if_it_cannot_run(release, architecture):
+    """And one that is accepted runs, unless a known bug is in its way."""
+    objections = sglang_says(release)[1]
+    target = Target(device="cpu", sglang=release, gpu_class=architecture.value, no_known=True)
+    with Engine(target, BACKENDS) as engine:
+        jobs = [Job(n, c) for (a, n, c), why in objections.items() if a == architecture and not why]
+        # Triton's kernels take any shape, and its interpreter is slow.
+        jobs = [job for job in jobs if job.backend != "triton" or job.case.mode == Mode.DLLM_EXTEND]
+        wrong = []
+        for result in engine.run(job for job in jobs if not refused_as_decode_is(engine, job)):
+            refusal = engine.refuse(Job(result.backend, result.case))
+            runs = result.verdict == "pass"
+            if runs if refusal else not (runs or result.known_issue):
+                why = (refusal or result).message
+                wrong.append(f"{result.backend} {result.mode} {result.case}: {why}")
+    assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+def test_every_refusal_is_put_to_the_test(name):
+    probed = [(case, a) for a in Architecture for case in probes(name, a)]
+    refusals = record(name, OLDER_RELEASE).refusals
+    assert [r for r in refusals if not any(r.covers(*probe) for probe in probed)] == []
+
+
+def test_refusals_follow_the_source_and_not_the_version(tmp_path):
+    late = PASSES[2].replace(execution="graph", late_tree=True)
+    checkout = SGLangSource(tmp_path, "unknown")
+    files = {
+        "model_executor/forward_mode.py": "    TARGET_VERIFY = auto()\n",
+        "layers/attention/flashattention_backend.py": "",
+    }
+    for path, text in files.items():
+        (file := tmp_path / "sglang/srt" / path).parent.mkdir(parents=True)
+        file.write_text(text)
+
+    def refusals():
+        records = (fitted(find_backend(name), checkout) for name in ("fa3", "fa3+triton"))
+        return [backend.refusal(late, Architecture.HOPPER) for backend in records]
+
+    assert all("does not implement" in refusal for refusal in refusals())
+    file.write_text("    def update_verify_buffers_to_fill_after_draft(self, *_): ...\n")
+    assert refusals() == [None, None]

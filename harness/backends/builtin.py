@@ -1,5 +1,7 @@
 """The backends that come with specdiff. A refusal names the check that it mirrors."""
 
+from dataclasses import replace
+
 from specdiff.cases.case import PREFILL_MODES
 from specdiff.cases.validity import MLA_HEAD_DIM
 from specdiff.ci.gpu_classes import Architecture
@@ -9,7 +11,8 @@ from specdiff.harness.kernels.head_sizes import FMHA_V2_HEAD_SIZES, TRTLLM_GEN_H
 from specdiff.reference.modes import Mode
 
 HOPPER, BLACKWELL, SM120 = Architecture.HOPPER, Architecture.BLACKWELL, Architecture.SM120
-_AFTER_PREFILL = tuple(mode for mode in Mode if mode not in PREFILL_MODES)
+_PREFILLING = (*sorted(PREFILL_MODES), Mode.DLLM_EXTEND)
+_AFTER_PREFILL = tuple(mode for mode in Mode if mode not in _PREFILLING)
 # Under speculation, these give a decode kernel more than one query a row.
 _SEVERAL_QUERIES = (Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2, Mode.IDLE)
 _ONE_SHAPE = "dtype=bfloat16,kv_dtype=auto,q_heads=8,kv_heads=2,head_dim=128,v_head_dim=128"
@@ -19,6 +22,17 @@ _NO_DLLM = Refusal(
     "it has no branch for diffusion models, which SGLang moves to another backend"
     " (_dllm_attention_backend)",
     modes=(Mode.DLLM_EXTEND,),
+)
+_NO_ENCODER_DIFFUSION_GRAPHS = Refusal(
+    "with graphs, ENCODER_ONLY diffusion models go to flashinfer (_dllm_attention_backend)",
+    "execution=graph,bidirectional_decoder=0",
+    (Mode.DLLM_EXTEND,),
+)
+_NO_DIFFUSION_DECODERS = Refusal(
+    "SGLang moves DiffusionGemma, the diffusion model with DECODER_BIDIRECTIONAL layers, to triton"
+    " (_dllm_attention_backend)",
+    "bidirectional_decoder=1",
+    (Mode.DLLM_EXTEND,),
 )
 _NO_PAGED_LOCAL_TREES = Refusal(
     "FlashAttention asserts page size 1 for tree verify on a model with window or chunked layers"
@@ -165,14 +179,14 @@ _FMHA_V2_REFUSALS = (
     Refusal(
         "on SM120, trtllm_mha prefills with no FP8 cache (handle_attention_backend_compatibility)",
         "kv_dtype=fp8_e4m3",
-        tuple(PREFILL_MODES),
+        _PREFILLING,
         (SM120,),
     ),
     *(
         Refusal(
             f"here FMHAv2 has heads of {', '.join(map(str, sizes))} (generate_jit_sources)",
             _head_sizes_other_than(*sizes),
-            tuple(PREFILL_MODES),
+            _PREFILLING,
             (architecture,),
         )
         for architecture, sizes in FMHA_V2_HEAD_SIZES.items()
@@ -208,7 +222,9 @@ TRTLLM_MHA = Backend(
     few_kernels=f"{_ONE_SHAPE},page_size=32,steps<=3",
     sink_dtype="float32",
     refusals=(
-        _NO_DLLM,
+        replace(_NO_DLLM, unless=signs.TRTLLM_BOTH_WAYS),
+        _NO_ENCODER_DIFFUSION_GRAPHS,
+        _NO_DIFFUSION_DECODERS,
         Refusal("trtllm_mha refuses MLA models (create_trtllm_mha_backend)", "mla=1"),
         *_FMHA_V2_REFUSALS,
         *_XQA_REFUSALS,
@@ -244,14 +260,7 @@ TRITON = Backend(
     needs=("sgl_kernel",),
     cases_per_deployment=4,
     splits_rope=False,
-    refusals=(
-        Refusal(
-            "with graphs SGLang moves ENCODER_ONLY diffusion models to flashinfer"
-            " (_dllm_attention_backend)",
-            "execution=graph,bidirectional_decoder=0",
-            (Mode.DLLM_EXTEND,),
-        ),
-    ),
+    refusals=(_NO_ENCODER_DIFFUSION_GRAPHS,),
 )
 
 FLASHINFER = Backend(
@@ -268,12 +277,7 @@ FLASHINFER = Backend(
             "unequal_heads=1",
         ),
         Refusal("SGLang refuses flashinfer for Gemma 4, the model with heads of 512", _WIDE),
-        Refusal(
-            "SGLang moves DiffusionGemma, the diffusion model with DECODER_BIDIRECTIONAL layers,"
-            " to triton (_dllm_attention_backend)",
-            "bidirectional_decoder=1",
-            (Mode.DLLM_EXTEND,),
-        ),
+        _NO_DIFFUSION_DECODERS,
         Refusal(
             "its head sizes are multiples of 64 (flashinfer_fa2_serves_head_dims)",
             _head_sizes_other_than(*range(64, MLA_HEAD_DIM + 1, 64)),

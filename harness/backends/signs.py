@@ -30,6 +30,7 @@ FA3_HANDS_WIDE_HEADS_TO_FA4 = Sign(f"{_ATTENTION}/flashattention_backend.py", "u
 FA4_WIDE_HEADS_ON_HOPPER = Sign(_FA4, "head_dim == head_dim_v == 512")
 FA4_FP8_ON_HOPPER = Sign(_FA4, "fp8_kv_dequant")
 FA4_ON_SM120 = Sign(f"{_ATTENTION}/flashattention_backend.py", "flash_attention_v4_sm120")
+TRTLLM_BOTH_WAYS = Sign(f"{_ATTENTION}/trtllm_mha_backend.py", "causal=layer.attn_type")
 TRTLLM_FMHA_V2 = Sign(f"{_ATTENTION}/trtllm_mha_backend.py", "trtllm_fmha_v2_prefill")
 # FlashInfer's own source may be absent. An SGLang that calls FMHAv2 pins one that is this new.
 FLASHINFER_0_7 = TRTLLM_FMHA_V2

@@ -8,7 +8,9 @@ import pytest
 import torch
 
 from specdiff.ci.register import register_cuda_ci, run_file
-from specdiff.harness.kernels import flash3, flash4, trtllm
+from specdiff.harness.backends import signs
+from specdiff.harness.kernels import flash3, flash4, fmha_v2, trtllm
+from specdiff.harness.kernels.fmha_v2_build import compiling_on_demand
 
 register_cuda_ci(est_time=220, stage="nightly", runner_config="1-gpu-large")
 register_cuda_ci(est_time=220, stage="nightly", runner_config="4-gpu-b200")
@@ -90,6 +92,31 @@ def trtllm_arguments(p):
     }
 
 
+def fmha_arguments(p):
+    return {
+        "qkv": (p["q"], torch.stack([p["k"], p["v"]], 1)),
+        "input_layout": "Q_PAGED_KV_NHD",
+        "workspace_buffer": torch.zeros(128 << 20, dtype=torch.uint8, device="cuda"),
+        "block_tables": p["table"],
+        "seq_lens": p["lengths"],
+        "cum_seq_lens_q": p["starts"],
+        "cum_seq_lens_kv": torch.nn.functional.pad(p["lengths"].cumsum(0), (1, 0)).int(),
+        "max_q_len": p["most"],
+        "max_kv_len": 160,
+        "batch_size": len(p["lengths"]),
+        "bmm1_scale": 0.2,
+        "bmm2_scale": 1.0,
+        "out_dtype": torch.bfloat16,
+    }
+
+
+def in_halves(p):
+    """K and V in one allocation, as SGLang's pool keeps them."""
+    k, v = torch.stack([p["k"], p["v"]])
+    tables = torch.stack([p["table"], p["table"] + len(k)], 1)
+    return fmha_arguments(p) | {"qkv": (p["q"], (k, v)), "block_tables": tables}
+
+
 def single(**changes):
     return paged(queries=(1, 1, 1), **changes)
 
@@ -129,6 +156,16 @@ ANSWERS = {
     "fa4 sinks, no keys": lambda: (
         fa4_arguments(paged(keys=(0, 5, 20))) | {"causal": False, "learnable_sink": random(4)}
     ),
+    "fa4 heads of 80": lambda: fa4_arguments(paged(dim=80, v_dim=80)),
+    "fa4 heads of 512": lambda: fa4_arguments(paged(dim=512, v_dim=512)),
+    "fa4 casts fp8": lambda: fa4_arguments(with_fp8_cache(paged(dim=256, v_dim=256))) | scales(3),
+    "fmha causal": lambda: fmha_arguments(paged()),
+    "fmha halves": lambda: in_halves(paged()),
+    "fmha window": lambda: fmha_arguments(paged()) | {"window_left": 7},
+    "fmha both ways": lambda: fmha_arguments(paged()) | {"mask_mode": "padding"},
+    "fmha sinks": lambda: fmha_arguments(paged()) | {"sinks": random(4).float() + 3},
+    "fmha fp8": lambda: fmha_arguments(paged(dtype=FP8)) | {"bmm2_scale": 0.5},
+    "trtllm heads of 512": lambda: trtllm_arguments(single(dim=512, v_dim=512)),
     "trtllm decode": lambda: trtllm_arguments(single()),
     "trtllm mask": lambda: (
         trtllm_arguments(paged(queries=(2, 2, 2)))
@@ -157,31 +194,70 @@ REFUSALS = {
     "fa4 mla": lambda: fa4_arguments(paged(v_dim=512)) | {"qv": random(9, 4, 512)},
     "fa4 float32 sinks": lambda: fa4_arguments(paged()) | {"learnable_sink": random(4).float()},
     "fa4 small tile": lambda: fa4_arguments(paged(dim=256, v_dim=256)),
+    "fa4 casts e5m2": lambda: (
+        fa4_arguments(p := paged(dim=256, v_dim=256))
+        | {name: p[name].to(torch.float8_e5m2) for name in "kv"}
+    ),
+    "fa4 heads of 384": lambda: fa4_arguments(paged(dim=384, v_dim=384)),
+    "fmha int64 table": lambda: fmha_arguments(p := paged()) | {"block_tables": p["table"].long()},
+    "fmha halves, one table": lambda: in_halves(p := paged()) | {"block_tables": p["table"]},
+    "fmha window both ways": lambda: (
+        fmha_arguments(paged()) | {"window_left": 7, "mask_mode": "padding"}
+    ),
+    "trtllm drafts on heads of 512": lambda: (
+        trtllm_arguments(paged(queries=(2, 2, 2), dim=512, v_dim=512))
+        | {"q_len_per_req": 2, "mask": ints([[[1], [3]]] * 3).view(torch.uint16)}
+    ),
     "trtllm page 8": lambda: trtllm_arguments(single(page=8)),
     "trtllm page 256": lambda: trtllm_arguments(single(page=256)),
     "trtllm fp8 query": lambda: trtllm_arguments(single(dtype=FP8)),
     "trtllm no mask": lambda: trtllm_arguments(paged(queries=(2, 2, 2))) | {"q_len_per_req": 2},
 }
+# Calls that only the Hopper kernels of a newer SGLang take.
+NEWER = {
+    "fa4 heads of 512": signs.FA4_WIDE_HEADS_ON_HOPPER,
+    "fa4 casts fp8": signs.FA4_FP8_ON_HOPPER,
+    "trtllm heads of 512": signs.FLASHINFER_0_7,
+    **{name: signs.TRTLLM_FMHA_V2 for name in (*ANSWERS, *REFUSALS) if name.startswith("fmha")},
+}
 
 
 def kernels(name, architecture):
     """The real function and its stand-in."""
+    from specdiff.harness.sglang_adapter.releases import fa4_loads_small_tiles, shows
+
+    if name in NEWER and not (shows(NEWER[name]) and architecture == "hopper"):
+        pytest.skip("it needs Hopper, and the kernels of a newer SGLang")
+    if name == "fa4 small tile" and fa4_loads_small_tiles():
+        pytest.skip("this FA4 loads such tiles")
+    fa4_can = {
+        "loads_small_tiles": fa4_loads_small_tiles(),
+        "wide_heads": shows(signs.FA4_WIDE_HEADS_ON_HOPPER),
+        "casts_fp8": shows(signs.FA4_FP8_ON_HOPPER),
+    }
+    widest = 512 if shows(signs.FLASHINFER_0_7) else 256
     module, function, stand_in = {
         "fa3": ("sgl_kernel.flash_attn", "flash_attn_with_kvcache", flash3.flash_attn_with_kvcache),
         "fa4": (
             "sglang.kernels.ops.attention.flash_attn.cute",
             "flash_attn_varlen_func",
-            functools.partial(flash4.flash_attn_varlen_func, architecture),
+            functools.partial(flash4.flash_attn_varlen_func, architecture, **fa4_can),
         ),
         "trtllm": (
             "flashinfer.decode",
             "trtllm_batch_decode_with_kv_cache",
-            functools.partial(trtllm.batch_decode, architecture),
+            functools.partial(trtllm.batch_decode, architecture, widest_xqa_head=widest),
+        ),
+        "fmha": (
+            "flashinfer.prefill",
+            "trtllm_fmha_v2_prefill",
+            functools.partial(fmha_v2.prefill, architecture),
         ),
     }[name.split()[0]]
     if name.startswith("fa3") and architecture != "hopper":
         pytest.skip("FA3 needs Hopper")
-    return getattr(importlib.import_module(module), function), stand_in
+    real = getattr(importlib.import_module(module), function)
+    return compiling_on_demand(real) if name.startswith("fmha") else real, stand_in
 
 
 def tensors(result):
