@@ -387,7 +387,8 @@ issues:
     reached_by: >-
       Gemma 2 with no flag on SM100, or with `--attention-backend trtllm_mha`.
     backends: [trtllm_mha]
-    modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
+    modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
+            draft_extend_v2]
     where: softcap>0
     signatures:
       - {oracle: numeric, message: 'times what is allowed.*(is furthest off$|\nthe metadata is at fault)'}

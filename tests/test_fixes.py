@@ -1,8 +1,10 @@
 """The ledger's fixes apply to each supported release, and its live issues say what reaches them."""
 
+from pathlib import Path
+
 import pytest
 
-from specdiff.cases.known import BUILT_IN_LEDGER, FIXES_DIR, load_known_issues
+from specdiff.cases.known import FIXES_DIR, load_known_issues
 from specdiff.harness.patching.fixes import apply_fixes
 from specdiff.harness.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, find_sglang
 
@@ -22,7 +24,7 @@ def test_every_fix_belongs_to_an_issue():
 
 
 def test_the_findings_say_what_reaches_each_live_issue():
-    findings = (BUILT_IN_LEDGER.parents[1] / "docs" / "findings.md").read_text()
+    findings = (Path(__file__).parents[1] / "docs" / "findings.md").read_text()
     entries = {part.split()[0]: part.lower() for part in findings.split("\n### ")[1:]}
     live = [issue for issue in ISSUES if issue.is_in_release(DEFAULT_RELEASE)]
     # One that needs an older kernel package than the release pins is out of a server's reach.
