@@ -130,6 +130,15 @@ def _refuse(launch: Launch) -> None:
     refuse_unless(q.shape[2] == k.shape[3] <= 256, "k must have q's head size, at most 256")
     refuse_unless(q.shape[1] % k.shape[2] == 0, "key heads must divide query heads")
     dim, value_dim = q.shape[2], v.shape[3]
+    aligned = all(size * q.element_size() % 16 == 0 for size in (dim, value_dim))
+    refuse_unless(aligned, "head sizes must be multiples of 16 bytes")
+    refuse_unless(
+        k.stride(-1) == v.stride(-1) == 1, "k and v must be contiguous in a head", AssertionError
+    )
+    if (qv := launch.qv) is not None:
+        refuse_unless(dim <= 64 and value_dim >= 256, "q_v needs K up to 64 and V from 256")
+        refuse_unless(qv.dtype == q.dtype and q.element_size() == 2, "q_v must be 16-bit, as q")
+        refuse_unless(qv.shape == (*q.shape[:2], value_dim), "q_v must have V's head size")
     if dim != value_dim:
         refuse_unless(
             (128 < dim <= 192 and 96 < value_dim <= 128) or (dim <= 64 and value_dim <= 512),
@@ -140,6 +149,7 @@ def _refuse(launch: Launch) -> None:
         )
     if launch.sinks is not None:
         refuse_unless(launch.sinks.dtype == torch.bfloat16, "sinks must have dtype bfloat16")
+        refuse_unless(launch.sinks.shape == q.shape[1:2], "sinks must have shape (num_heads)")
     for descale in (launch.k_descale, launch.v_descale):
         refuse_unless(
             descale is None or descale.shape == (rows, k.shape[2]),

@@ -104,6 +104,7 @@ def _refuse(launch: Launch, architecture: Architecture) -> None:
     _require(k.shape == (*v.shape[:3], q.shape[2]), "k and v must have the same pages")
     _require(q.shape[1] % k.shape[2] == 0, "num_head must be divisible by num_head_kv")
     _require(launch.sinks is None or launch.sinks.dtype == torch.bfloat16, "sinks must be bfloat16")
+    _require(launch.sinks is None or launch.sinks.shape == q.shape[1:2], "a head has one sink")
     for descale in (launch.k_descale, launch.v_descale):
         rows = (len(launch.lengths), k.shape[2])
         _require(

@@ -22,6 +22,10 @@ class TestForwardModes:
     def test_mode(self, specdiff, backend, mode):
         specdiff.search(backend, mode, cases=12, **QUICK)
 
+    @pytest.mark.parametrize("backend", ["fa3", "fa4", "trtllm_mha"])
+    def test_mixed_under_speculation(self, specdiff, backend):
+        specdiff.search(backend, "mixed", where="topk>0", cases=4, **QUICK)
+
     def test_hybrid(self, specdiff):
         specdiff.search("fa3+trtllm_mha", "decode", cases=6, **QUICK)
 
