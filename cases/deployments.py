@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import cast
 
-from specdiff.cases.case import Case
+from specdiff.cases.case import Case, KVDtype
 from specdiff.cases.choices import Chooser
 from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM, WIDE_HEAD_DIM, most_draft_tokens
 from specdiff.cases.where import V, Where
@@ -15,7 +15,7 @@ HEADS = ((1, 1), (2, 2), (4, 2), (4, 2), (8, 2), (4, 1), (8, 1), (7, 1))
 # Seldom drawn, and on one layout of heads, since each has kernels of its own to compile.
 RARE_HEAD_DIMS, RARE_HEADS = (80, 96, WIDE_HEAD_DIM), (4, 2)
 HEAD_DIMS = (64, 64, 64, 128, 128, 256) * 10 + RARE_HEAD_DIMS
-KV_DTYPES = ("auto",) * 28 + ("fp8_e4m3",) * 4 + ("fp8_e5m2",)
+KV_DTYPES: tuple[KVDtype, ...] = ("auto",) * 28 + ("fp8_e4m3",) * 4 + ("fp8_e5m2",)
 UNEQUAL_HEAD_DIMS = ((192, 128), (64, 256))
 PAGE_SIZES = (1, 1, 1, 1, 2, 2, 2, 4, 4, 8, 16, 16, 32, 64, 128, 256)
 TOPKS = (1, 1, 1, 1, 1, 2, 2, 2, 3, 4, 4, 5, 8, 8, 10, 16)
