@@ -10,6 +10,7 @@ from specdiff.harness.machine import (
     package_versions,
     real_lane,
 )
+from specdiff.harness.mismatches import mismatches
 from specdiff.harness.plan import Plan
 from specdiff.harness.settings import Target
 from specdiff.harness.sglang_source import locate_sglang
@@ -25,6 +26,7 @@ def diagnose(target: Target) -> list[str]:
         "installed",
         *(f"  {name:20}{versions.get(name, 'not installed')}" for name in ("python", *PACKAGES)),
         f"  {'sglang':20}{sglang.version} {place}",
+        *(f"mismatch: {mismatch}" for mismatch in mismatches(sglang.root)),
         f"GPU: {f'cannot be used, because {real}' if isinstance(real, str) else real.device_name}",
         f"a run uses {lane}",
     ]

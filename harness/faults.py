@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from specdiff.harness.mismatches import Mismatch, mismatch_behind
 from specdiff.reports.records import SeenKeys
 
 _OUTSIDE_THE_TEST = frozenset({"sglang_adapter", "loop", "oracles", "reference"})
@@ -43,6 +44,10 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}"
 
 
+def wrong_install(mismatch: Mismatch, error: BaseException) -> str:
+    return f"the install is at fault: {mismatch}; install that version. {describe(error)}"
+
+
 @contextmanager
 def under_test() -> Iterator[None]:
     """Around calls into the code under test: an exception from it is a failure of the case."""
@@ -55,6 +60,8 @@ def under_test() -> Iterator[None]:
             raise
         if isinstance(error, AttributeError) and isinstance(error.obj, Fake):
             raise HarnessFault(f"SGLang wants more than specdiff provides: {error}") from error
+        if mismatch := mismatch_behind(error):
+            raise HarnessFault(wrong_install(mismatch, error)) from error
         if isinstance(error, ModuleNotFoundError):
             raise HarnessFault(f"SGLang imports {error.name}, which is not installed") from error
         frames = traceback.extract_tb(error.__traceback__)

@@ -1,0 +1,103 @@
+"""Kernel packages whose version is not the one that SGLang requires, and the errors they cause."""
+
+import importlib.metadata
+import re
+import sys
+import tomllib
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+# Each kernel package, and the module that it installs.
+KERNEL_PACKAGES = {
+    "sglang-kernel": "sgl_kernel",
+    "sgl-fa3": "sgl_fa3",
+    "flashinfer-python": "flashinfer",
+    "flash-attn-4": "flash_attn",
+    "nvidia-cutlass-dsl": "cutlass",
+    "quack-kernels": "quack",
+}
+# How Python, torch's operators and TVM's FFI each refuse a call that does not fit a signature.
+_WRONG_CALL = re.compile(
+    r"unexpected keyword|positional argument|required keyword-only|multiple values for"
+    r"|Unknown keyword argument|expected at most \d+ argument|is missing value for argument"
+    r"|Mismatched (number of arguments|type on argument)"
+)
+_FAILED_BUILD = re.compile(r"ninja|nvcc|undefined symbol", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    package: str
+    installed: str
+    required: str
+
+    def __str__(self) -> str:
+        return f"{self.package} is {self.installed}, but this SGLang requires {self.required}"
+
+
+def mismatches(sglang_root: Path) -> list[Mismatch]:
+    """Of the packages that are installed."""
+    found = []
+    for requirement in map(Requirement, _requirements(sglang_root)):
+        package = canonicalize_name(requirement.name)
+        if package not in KERNEL_PACKAGES:
+            continue
+        if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
+            continue
+        installed = next(iter(importlib.metadata.distributions(name=package)), None)
+        if installed and not requirement.specifier.contains(installed.version, prereleases=True):
+            found.append(Mismatch(package, installed.version, str(requirement.specifier)))
+    return found
+
+
+def mismatch_behind(error: BaseException) -> Mismatch | None:
+    """The package, if it lacks what the loaded SGLang asked of it and has the wrong version."""
+    if not (sglang := sys.modules.get("sglang")):
+        return None
+    blamed = _blamed_modules(error)
+    candidates = mismatches(Path(sglang.__path__[0]).parent) if blamed else []
+    return next((m for m in candidates if KERNEL_PACKAGES[m.package] in blamed), None)
+
+
+def _requirements(root: Path) -> list[str]:
+    """A checkout's own file comes first: metadata left by an earlier install may be stale."""
+    if (file := root / "pyproject.toml").exists():
+        project = tomllib.loads(file.read_text(encoding="utf-8")).get("project", {})
+        if project.get("name") == "sglang":
+            return list(project.get("dependencies", ()))
+    installs = importlib.metadata.distributions(name="sglang", path=[str(root)])
+    return next((install.requires or [] for install in installs), [])
+
+
+def _blamed_modules(error: BaseException) -> set[str]:
+    """The kernel modules whose interface the error is about. A wrong value blames none."""
+    text, names = str(error), []
+    callers = [
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
+    ]
+    if isinstance(error, ImportError):
+        names = [error.name, *callers]
+    elif isinstance(error, AttributeError):
+        owner = error.obj
+        names = [getattr(owner, "__name__", None), type(owner).__module__]
+        names += re.findall(r"'_OpNamespace' '(\w+)'", text)
+    elif _WRONG_CALL.search(text):
+        names = [*callers, *re.findall(r"(\w+)::\w+", text), *_homes_of_function(text)]
+    elif _FAILED_BUILD.search(text):
+        names = [*callers, *re.findall(r"(\w+)/", text)]
+    blamed = {name.partition(".")[0] for name in names if isinstance(name, str)}
+    if cause := error.__cause__:
+        blamed |= _blamed_modules(cause)
+    return blamed.intersection(KERNEL_PACKAGES.values())
+
+
+def _homes_of_function(message: str) -> list[str]:
+    """A call that is refused leaves no frame, only the name of its function or class."""
+    called = re.split(r"[.(]", message)[0]
+    packages = set(KERNEL_PACKAGES.values())
+    loaded = (m for name, m in list(sys.modules.items()) if name.partition(".")[0] in packages)
+    return [getattr(vars(module).get(called), "__module__", "") for module in loaded if module]

@@ -1,0 +1,115 @@
+"""An error that comes of a kernel package's wrong version is the install's, not a failure."""
+
+import importlib
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from specdiff.harness.doctor import diagnose
+from specdiff.harness.faults import HarnessFault, Violation, under_test
+from specdiff.harness.mismatches import mismatches
+from specdiff.harness.settings import Target
+
+KERNELS = """
+def decode(q):
+    raise ValueError("the page table is too narrow")
+
+class Wrapper:
+    def plan(self, lengths): ...
+"""
+
+
+def distribution(folder, name, version, *requirements):
+    info = folder / f"{name}-{version}.dist-info"
+    info.mkdir()
+    lines = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {r}" for r in requirements)]
+    (info / "METADATA").write_text("\n".join(lines))
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    def install(flashinfer, kernel="0.4.12"):
+        (tmp_path / "sglang" / "srt").mkdir(parents=True)
+        pins = ("flashinfer_python[cu13]==0.7.7", "sglang-kernel==0.4.12", "torch==0.1")
+        distribution(tmp_path, "sglang", "1.0.1", *pins)
+        distribution(tmp_path, "flashinfer_python", flashinfer)
+        distribution(tmp_path, "sglang_kernel", kernel)
+        monkeypatch.syspath_prepend(tmp_path)
+        package = type(sys)("flashinfer")
+        package.__path__ = []
+        exec(KERNELS, vars(package))
+        monkeypatch.setitem(sys.modules, "flashinfer", package)
+        monkeypatch.setitem(sys.modules, "sglang", SimpleNamespace(__path__=[tmp_path / "sglang"]))
+        return package
+
+    return install
+
+
+def failed_build(package):
+    raise RuntimeError("ninja exited with 1: /env/flashinfer/data/include/sampling.cuh(9): error")
+
+
+LACKS = {
+    "symbol": lambda package: exec("from flashinfer import prefill_v2"),
+    "attribute": lambda package: package.prefill_v2,
+    "method": lambda package: package.Wrapper().replan,
+    "keyword": lambda package: package.decode(1, sinks=None),
+    "method's keyword": lambda package: package.Wrapper().plan(1, window=2),
+    "header": failed_build,
+}
+
+
+@pytest.mark.parametrize("use", LACKS.values(), ids=LACKS)
+def test_what_an_old_package_lacks_is_an_error(install, use):
+    package = install("0.6.15")
+    named = r"flashinfer-python is 0\.6\.15, but this SGLang requires ==0\.7\.7"
+    with pytest.raises(HarnessFault, match=named), under_test():
+        use(package)
+
+
+@pytest.mark.parametrize("use", LACKS.values(), ids=LACKS)
+def test_the_same_is_a_failure_if_that_package_matches(install, use):
+    package = install("0.7.7", kernel="0.4.5")
+    with pytest.raises(Violation), under_test():
+        use(package)
+
+
+def test_a_missing_module_or_operator_names_the_versions(install):
+    install("0.6.15", kernel="0.4.5")
+    with pytest.raises(HarnessFault, match="flashinfer-python is"), under_test():
+        importlib.import_module("flashinfer.gone")
+    with pytest.raises(HarnessFault, match=r"sglang-kernel is 0\.4\.5"), under_test():
+        torch.ops.sgl_kernel.no_such_operator()
+
+
+@pytest.mark.parametrize(
+    "bug",
+    [
+        lambda package: package.decode(1),
+        lambda package: failed_build(package, extra=1),
+        lambda package: SimpleNamespace().flashinfer,
+    ],
+    ids=["refused value", "own keyword", "own attribute"],
+)
+def test_sglangs_own_bug_is_a_failure_beside_a_mismatch(install, bug):
+    package = install("0.6.15")
+    with pytest.raises(Violation), under_test():
+        bug(package)
+
+
+def test_a_checkout_states_its_own_requirements(install, tmp_path):
+    install("0.7.7")
+    assert mismatches(tmp_path) == []
+    project = '[project]\nname = "sglang"\ndependencies = ["flashinfer_python>=0.8"]\n'
+    (tmp_path / "pyproject.toml").write_text(project)
+    assert [m.required for m in mismatches(tmp_path)] == [">=0.8"]
+
+
+def test_doctor_names_a_mismatch(install, tmp_path, monkeypatch):
+    install("0.7.7", kernel="0.4.5")
+    monkeypatch.delitem(sys.modules, "sglang")
+    monkeypatch.setattr("specdiff.harness.doctor.all_backends", dict)
+    lines = diagnose(Target(sglang=str(tmp_path), device="cpu"))
+    assert "mismatch: sglang-kernel is 0.4.5, but this SGLang requires ==0.4.12" in lines
