@@ -8,6 +8,7 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.harness.pytest_planted import planting
 
 register_cpu_ci(est_time=34, suite="base-a-test-cpu")
 register_cuda_ci(est_time=34, stage="nightly", runner_config="1-gpu-large")
@@ -19,6 +20,12 @@ FAULTS = [
     *("buffer overrun", "changed input", "no write", "stray write", "overwrite", "wrong value"),
     *("wrong scale", "rebound tensor", "stale buffer", "one head", "changed graph input"),
 ]
+FAULTS_BY_PLACE = {
+    "switch": ["none"],
+    "metadata": FAULTS[1:10],
+    "decode": [*FAULTS[10:15], "one head"],
+    "graph": ["rebound tensor", "stale buffer", "changed graph input"],
+}
 KEY_FAULTS = {
     "dropped": r"missed its \w+ token",
     "added": r"read request 1's \w+ token",
@@ -30,16 +37,12 @@ KEY_FAULTS = {
 
 @pytest.fixture(scope="module")
 def run(specdiff):
-    specdiff.select("fa3", "decode")
-    with specdiff.engine_with(
-        ["fa3"], patches=(str(Path(__file__).with_name("faults.yaml")),)
-    ) as e:
+    engine, file = specdiff.select("fa3", "decode"), Path(__file__).with_name("faults.yaml")
+    with planting(engine, file, FAULTS_BY_PLACE) as planted:
 
         def run(fault, case):
-            result = e.check("fa3", case.replace(spare=FAULTS.index(fault)))
-            if result.verdict == "unsupported":
-                pytest.skip(result.message)
-            return result
+            place = next(place for place, faults in FAULTS_BY_PLACE.items() if fault in faults)
+            return planted.check(place, "fa3", case.replace(spare=FAULTS.index(fault)))
 
         yield run
 

@@ -5,8 +5,11 @@ import sys
 import pytest
 
 from specdiff.cases import Case, Mode, Request
+from specdiff.cases.errors import UsageError
 from specdiff.cases.patches import load_revert, revert_names
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.harness.patching.reverts import revert_patches
+from specdiff.harness.pytest_planted import does_not_apply
 from specdiff.harness.revert_check import check_revert
 
 register_cpu_ci(est_time=63, suite="base-a-test-cpu")
@@ -14,13 +17,21 @@ register_cuda_ci(est_time=63, stage="nightly", runner_config="1-gpu-large")
 register_cuda_ci(est_time=63, stage="nightly", runner_config="4-gpu-b200")
 
 
+def require_revert(engine, name):
+    try:
+        revert_patches(name, engine.sglang, keep_guards=False)
+    except UsageError as error:
+        does_not_apply(engine, str(error))
+
+
 @pytest.mark.parametrize("name", revert_names())
 def test_case_fails_only_when_reverted(specdiff, name):
     revert = load_revert(name)
-    lane = specdiff.select(revert.backend, revert.case.mode).lane
+    selected = specdiff.select(revert.backend, revert.case.mode)
+    require_revert(selected, name)
     # A CPU takes the code paths that the entry needs. A GPU is the class that it is.
-    paths = {} if lane.real else {"gpu_class": revert.gpu_class}
-    with specdiff.engine_with([revert.backend], **paths) as engine:
+    paths = {} if selected.lane.real else {"gpu_class": revert.gpu_class}
+    with selected.variant([revert.backend], **paths) as engine:
         unreverted = engine.variant(revert_pr="0", keep_guards=False)
         check = check_revert(engine, name, revert, unreverted.check(revert.backend, revert.case))
     if check.verdict == "unsupported":
@@ -38,7 +49,7 @@ def test_27360_with_its_guard_trips_the_assert(specdiff):
         draft_tokens=16,
         execution="graph",
     )
-    specdiff.select("fa3", case.mode)
+    require_revert(specdiff.select("fa3", case.mode), "27360")
     with specdiff.engine_with(["fa3"], revert_pr="27360", keep_guards=True) as engine:
         result = engine.check("fa3", case)
     if result.verdict == "unsupported":
