@@ -13,6 +13,7 @@ from specdiff.harness.emulation_limits import beyond_emulation
 from specdiff.harness.faults import HarnessFault, Violation, innermost_place, is_device_fault
 from specdiff.harness.footprint import beyond_memory
 from specdiff.harness.kernels.taps import Logged, logging_launches
+from specdiff.harness.labels import false_label, needed_no_graph
 from specdiff.harness.lane import Lane
 from specdiff.harness.loop.judge import Judge
 from specdiff.harness.loop.script import Script
@@ -23,11 +24,13 @@ from specdiff.harness.oracles.numeric import check_numeric
 from specdiff.harness.oracles.sampling import check_sampling
 from specdiff.harness.oracles.visibility import check_visibility
 from specdiff.harness.oracles.writes import check_writes
+from specdiff.harness.witness import watching
 from specdiff.harness.workers.messages import Outcome
 from specdiff.harness.workload import Workload
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 REAL_TRIALS, EMULATED_TRIALS = 4096, 64
+NO_STEP = "every request ended in its prefill, so the history had no graph to replay"
 
 
 def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
@@ -39,11 +42,16 @@ def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
         return Outcome("unsupported", message=reason)
     tally: Counter[str] = Counter()
     try:
-        with torch.no_grad(), logging_launches() as launches:
+        with torch.no_grad(), logging_launches() as launches, watching() as seen:
             try:
                 outcome = Outcome("pass", headroom=_run(backend, case, lane, tally))
             except Violation as violation:
                 outcome = _failure(violation, backend.serving(case), lane, launches)
+        if outcome.verdict == "pass" and case.mode != Mode.SAMPLING:
+            if untrue := false_label(backend, case, seen):
+                return Outcome("error", None, untrue, untrue)
+            if needed_no_graph(case, seen):
+                return Outcome("unsupported", message=NO_STEP)
         return msgspec.structs.replace(outcome, events=dict(+tally))
     except Exception as error:
         if is_device_fault(error):

@@ -10,6 +10,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
+from specdiff.harness.witness import note_replay, watching
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -25,18 +27,20 @@ class Graph(Generic[T]):
     ) -> None:
         self._graph: torch.cuda.CUDAGraph | _Recording
         if device.type != "cuda":
-            with _Recording() as self._graph:
+            with watching() as self._seen, _Recording() as self._graph:
                 self.outputs = forward()
             return
-        forward()  # JIT kernels cannot be compiled during a capture.
+        with watching():
+            forward()  # JIT kernels cannot be compiled during a capture.
         if after_warm_up:
             after_warm_up()
         self._graph = torch.cuda.CUDAGraph()
-        with _capturing(self._graph, _memory_keeper().pool()):
+        with watching() as self._seen, _capturing(self._graph, _memory_keeper().pool()):
             self.outputs = forward()
 
     def replay(self) -> None:
         self._graph.replay()
+        note_replay(self._seen)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from specdiff.cases.case import PREFILL_MODES
 from specdiff.cases.validity import MLA_HEAD_DIM
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends import signs
-from specdiff.harness.backends.record import Backend, Refusal
+from specdiff.harness.backends.record import NO_KERNEL, Backend, Detour, Refusal
 from specdiff.harness.kernels.head_sizes import FMHA_V2_HEAD_SIZES, TRTLLM_GEN_HEAD_SIZES
 from specdiff.reference.modes import Mode
 
@@ -80,6 +80,11 @@ def _head_sizes_other_than(*sizes: int) -> str:
 
 FA3 = Backend(
     "fa3",
+    kernel="FA3",
+    classes=("FlashAttentionBackend",),
+    detours=(
+        Detour("FA3's heads stop at 256, so FA4 runs wider ones", ("FA4",), "mla=0,head_dim>256"),
+    ),
     source="srt/layers/attention/flashattention_backend.py",
     needs=("sgl_kernel",),
     refusals=(
@@ -106,6 +111,8 @@ FA3 = Backend(
 
 FA4 = Backend(
     "fa4",
+    kernel="FA4",
+    classes=("FlashAttentionBackend",),
     source="srt/layers/attention/flashattention_backend.py",
     needs=("sgl_kernel", "cutlass", "quack"),
     cases_per_deployment=8,
@@ -216,6 +223,11 @@ _XQA_REFUSALS = (
 
 TRTLLM_MHA = Backend(
     "trtllm_mha",
+    kernel="TRT-LLM",
+    classes=("TRTLLMHAAttnBackend",),
+    detours=(
+        Detour("TRT-LLM's decode kernels have no logit cap", ("FA3", NO_KERNEL), "softcap>0"),
+    ),
     source="srt/layers/attention/trtllm_mha_backend.py",
     needs=("sgl_kernel", "flashinfer"),
     cases_per_deployment=16,
@@ -256,6 +268,8 @@ TRTLLM_MHA = Backend(
 TRITON = Backend(
     "triton",
     quick_if_emulated="seq_len<70,batch_size<3,topk<4,steps<4",
+    kernel="Triton",
+    classes=("TritonAttnBackend",),
     source="srt/layers/attention/triton_backend.py",
     needs=("sgl_kernel",),
     cases_per_deployment=4,
@@ -265,6 +279,8 @@ TRITON = Backend(
 
 FLASHINFER = Backend(
     "flashinfer",
+    kernel="FlashInfer",
+    classes=("FlashInferAttnBackend", "FlashInferMLAAttnBackend"),
     source="srt/layers/attention/flashinfer_backend.py",
     needs=("sgl_kernel", "flashinfer"),
     cases_per_deployment=32,
@@ -293,6 +309,15 @@ FLASHINFER = Backend(
 
 TRTLLM_MLA = Backend(
     "trtllm_mla",
+    kernel="TRT-LLM",
+    classes=("TRTLLMMLABackend",),
+    detours=(
+        Detour(
+            "a prefill that is not taken in chunks falls back on FlashInfer",
+            ("FlashInfer",),
+            modes=tuple(PREFILL_MODES),
+        ),
+    ),
     source="srt/layers/attention/trtllm_mla_backend.py",
     needs=("sgl_kernel", "flashinfer"),
     cases_per_deployment=4,

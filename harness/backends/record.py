@@ -11,6 +11,7 @@ from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 SGLANG_DRIVER = "specdiff.harness.sglang_adapter.driver:run"
 LOOP_DRIVER = "specdiff.harness.sglang_adapter.loop.driver:run"
 SAMPLING_DRIVER = "specdiff.harness.sglang_adapter.sampling:run"
+NO_KERNEL = ""
 _IN_A_LOOP = (Mode.EXTEND, Mode.DRAFT_DECODE, Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2)
 
 
@@ -34,6 +35,19 @@ class Refusal:
             and (not self.modes or case.mode in self.modes)
             and Where.parse(self.where).matches(case)
         )
+
+
+@dataclass(frozen=True)
+class Detour:
+    """Cases that a backend may serve with other kernels than its own, by design."""
+
+    reason: str
+    kernels: tuple[str, ...]  # NO_KERNEL stands for plain torch
+    where: str = ""
+    modes: tuple[Mode, ...] = ()
+
+    def covers(self, case: Case) -> bool:
+        return (not self.modes or case.mode in self.modes) and Where.parse(self.where).matches(case)
 
 
 @dataclass(frozen=True)
@@ -61,6 +75,13 @@ class Backend:
     few_kernels: str = ""
     # Conditions under which a single pass is emulated in well under a second.
     quick_if_emulated: str = "seq_len<300"
+    # The attention kernel that a pass must be seen to launch, and the classes that may launch it.
+    kernel: str = ""
+    classes: tuple[str, ...] = ()
+    detours: tuple[Detour, ...] = ()
+
+    def kernels_for(self, case: Case) -> set[str]:
+        return {self.kernel, *(k for d in self.detours if d.covers(case) for k in d.kernels)}
 
     def serving(self, case: Case) -> "Backend":
         """The backend whose kernels answer the case. A hybrid verifies with its prefill backend."""

@@ -15,6 +15,7 @@ from specdiff.harness.graphs import as_kernel
 from specdiff.harness.kernels.launch import TANH_ERROR, Launch
 from specdiff.harness.kernels.paged import paged_attention
 from specdiff.harness.oracles.bounds import check_bounds, check_mask
+from specdiff.harness.witness import watching
 
 # How far a kernel may be from its stand-in, in rounding steps of its largest output.
 AGREEMENT_STEPS = 4
@@ -60,7 +61,7 @@ def outputs_unread() -> Iterator[None]:
     global _judged
     _judged = False
     try:
-        with logging_launches():
+        with logging_launches(), watching():
             yield
     finally:
         _judged = True

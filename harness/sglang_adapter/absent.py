@@ -22,6 +22,7 @@ KERNEL_MODULES = (
     *("sgl_fa3", "sgl_kernel", "sgl_kernel.flash_attn", "sgl_kernel.flash_mla"),
     *(
         "sgl_kernel.kvcacheio",
+        "sgl_kernel.utils",
         "sgl_kernel.sparse_flash_attn",
         "sglang.jit_kernel.dsa.cutedsl_paged_mqa_logits",
     ),

@@ -60,7 +60,6 @@ def run(backend: Backend, trials: Trials, lane: Lane) -> list[list[int]]:
         with (
             mock.patch.object(eagle_utils, "_verify_coins", return_value=coins) as tossed,
             _alone(),
-            mock.patch.multiple(eagle_utils, _is_xpu=False, _is_cuda=True),
             under_test(),
         ):
             predicted, counts, places = releases.call(

@@ -6,11 +6,17 @@ from collections.abc import Callable, Collection
 from functools import partial
 from types import SimpleNamespace
 
-import msgspec
-
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends import signs
-from specdiff.harness.kernels import flash3, flash4, flashinfer, fmha_v2, trtllm, trtllm_mla
+from specdiff.harness.kernels import (
+    flash3,
+    flash4,
+    flashinfer,
+    fmha_v2,
+    small,
+    trtllm,
+    trtllm_mla,
+)
 from specdiff.harness.kernels.cpu_torch import CPUTorch
 from specdiff.harness.kernels.fmha_v2_build import compiling_on_demand
 from specdiff.harness.kernels.interpreter import prepare_interpreter
@@ -22,12 +28,12 @@ from specdiff.harness.sglang_adapter.absent import (
     replace_serving_modules,
     tolerate_newer_transformers,
 )
+from specdiff.harness.sglang_adapter.cuda_branches import take_cuda_branches
+from specdiff.harness.sglang_adapter.witnesses import FA3_MODULES, FA4_MODULES
 
 _ATTENTION = "sglang.srt.layers.attention"
 _KERNELS = "sglang.kernels.ops"
 _DEEPSEEK = "sglang.srt.models.deepseek_common"
-_FA3 = ("sgl_fa3", "sgl_kernel.flash_attn")
-_FA4 = (f"{_KERNELS}.attention.flash_attention_v4", "sglang.jit_kernel.flash_attention_v4")
 _ASKS_FOR_HARDWARE = (
     f"{_ATTENTION}.attention_registry",
     f"{_ATTENTION}.flashattention_backend",
@@ -51,30 +57,20 @@ def install_stand_ins(architecture: Architecture) -> None:
     replace_absent_packages()
     tolerate_newer_transformers()
     replace_serving_modules()
+    take_cuda_branches(architecture)
+    _small_kernels()
     _flash_attention(architecture)
     _flashinfer()
     _trtllm(architecture)
-    # Their GPU code is chosen by this flag.
-    _set(
-        f"{_KERNELS}.speculative.cache_locs",
-        "sglang.srt.speculative.triton_ops.cache_locs",
-        "sglang.srt.speculative.eagle_info_v2",
-        _is_cuda=True,
-    )
     _set(
         f"{_DEEPSEEK}.attention_forward_methods.forward_mha",
         _is_cuda=True,
         merge_state_v2=flash3.merge_state_v2,
         concat_mla_k=trtllm_mla.concat_mla_k,
     )
-    _set(f"{_ATTENTION}.merge_state", _is_cuda=True, merge_state_v2=flash3.merge_state_v2)
+    _set(f"{_ATTENTION}.merge_state", merge_state_v2=flash3.merge_state_v2)
     for module in _ASKS_FOR_HARDWARE:
         pretend_hardware(module, architecture)
-    platform = getattr(releases.module("sglang.srt.platforms"), "current_platform", None)
-    if platform and hasattr(getattr(platform, "capabilities", None), "supports_triton"):
-        platform.capabilities = msgspec.structs.replace(
-            platform.capabilities, supports_triton=True, graph_capture=True
-        )
     context = releases.module("sglang.srt.runtime_context")
     if override_platform := getattr(context, "override_platform", None):
         major, minor = architecture.capability
@@ -86,16 +82,41 @@ def install_stand_ins(architecture: Architecture) -> None:
         ).install()
 
 
-def _flash_attention(architecture: Architecture) -> None:
-    _set("sgl_kernel", merge_state_v2=flash3.merge_state_v2)
+def _small_kernels() -> None:
+    """Each is replaced before a module that imports it by name is loaded."""
     _set(
-        *_FA3,
+        "sgl_kernel",
+        merge_state_v2=flash3.merge_state_v2,
+        fast_topk=importlib.import_module("sglang.srt.utils").fast_topk,
+    )
+    # A dependent launch only starts a kernel early, and the interpreter has no such thing.
+    _set("sgl_kernel.utils", is_arch_support_pdl=lambda: False)
+    _set(
+        f"{_KERNELS}.attention.clamp_position",
+        "sglang.jit_kernel.clamp_position",
+        clamp_position_cuda=small.clamp_position,
+    )
+    _set(
+        f"{_KERNELS}.attention.utils",
+        f"{_ATTENTION}.utils",
+        concat_mla_absorb_q=small.concat_mla_absorb_q,
+    )
+    _set(
+        "sglang.srt.mem_cache.memory_pool",
+        can_use_store_cache=lambda *sizes: True,
+        store_cache=small.store_cache,
+    )
+
+
+def _flash_attention(architecture: Architecture) -> None:
+    _set(
+        *FA3_MODULES,
         flash_attn_with_kvcache=flash3.flash_attn_with_kvcache,
         flash_attn_varlen_func=flash3.flash_attn_varlen_func,
         get_scheduler_metadata=flash3.get_scheduler_metadata,
     )
     _set(
-        *_FA4,
+        *FA4_MODULES,
         _flash_attn_varlen_func=partial(
             flash4.flash_attn_varlen_func,
             architecture,
@@ -195,18 +216,19 @@ def tap_real_kernels(backends: Collection[str]) -> None:
         module = releases.module(*modules)
         if (kernel := getattr(module, name, None)) is None:
             reason = getattr(module, "_flash_attn_import_error", None)  # SGLang keeps it quiet.
-            raise ImportError(f"{modules[0]} could not load its kernel: {reason or 'it is absent'}")
+            message = f"{modules[0]} could not load its kernel: {reason or 'it is absent'}"
+            raise ImportError(message, name=modules[0]) from reason
         setattr(module, name, tapped(kernel, launch_of))
 
     replace_serving_modules()
     if "fa3" in backends:
         if not releases.module("sgl_fa3"):  # The same kernels, before they got their own package.
             sys.modules["sgl_fa3"] = importlib.import_module("sgl_kernel.flash_attn")
-        tap(_FA3, "flash_attn_with_kvcache", flash3.launch_of)
+        tap(FA3_MODULES, "flash_attn_with_kvcache", flash3.launch_of)
     if "fa4" in backends or (
         "fa3" in backends and releases.shows(signs.FA3_HANDS_WIDE_HEADS_TO_FA4)
     ):
-        tap(_FA4, "_flash_attn_varlen_func", flash4.launch_of)
+        tap(FA4_MODULES, "_flash_attn_varlen_func", flash4.launch_of)
     if "flashinfer" in backends:
         paged = importlib.import_module("flashinfer.prefill").BatchPrefillWithPagedKVCacheWrapper
         paged.begin_forward = tapped_plan(paged.begin_forward)

@@ -17,7 +17,8 @@ from typing import BinaryIO, NoReturn
 import msgspec
 
 from specdiff.harness.backends.record import SGLANG_DRIVER
-from specdiff.harness.backends.registry import find_backend
+from specdiff.harness.backends.registry import all_backends, find_backend
+from specdiff.harness.mismatches import mismatch_behind
 from specdiff.harness.patching.hook import install_sources
 from specdiff.harness.sglang_source import cache_dir
 from specdiff.harness.workers.messages import Died, Job, Message, Ready, Setup, Started, Unusable
@@ -65,7 +66,9 @@ class Worker:
                 self._loaded = True
         except Exception as error:
             traceback.print_exc()
-            self._send(Unusable(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"))
+            reason = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+            mismatch = mismatch_behind(error)
+            self._send(Unusable(f"{mismatch}: {reason}" if mismatch else reason))
             os._exit(1)
 
     def _serve(self) -> NoReturn:
@@ -137,12 +140,15 @@ def _import_sglang_from(root: str) -> None:
 def _load_backends(setup: Setup) -> None:
     backends = [find_backend(name) for name in setup.backends]
     if any(backend.driver == SGLANG_DRIVER for backend in backends):
-        from specdiff.harness.sglang_adapter import seams
+        from specdiff.harness.sglang_adapter import seams, witnesses
 
         if setup.lane.real:
-            seams.tap_real_kernels({p.name for b in backends for p in b.phases or (b,)})
+            names = {part.name for b in backends for part in b.phases or (b,)}
+            seams.tap_real_kernels(names)
         else:
+            names = set(all_backends())  # An emulating worker serves any of them.
             seams.install_stand_ins(setup.lane.architecture)
+        witnesses.place_witnesses(names, setup.lane.architecture)
     for module in {backend.driver.partition(":")[0] for backend in backends}:
         importlib.import_module(module)
     importlib.import_module("specdiff.harness.workers.tasks")

@@ -26,6 +26,7 @@ from specdiff.harness.sglang_adapter.loop.seams import (
 )
 from specdiff.harness.sglang_adapter.loop.server import server_flags, serving
 from specdiff.harness.transfers import wait_for
+from specdiff.harness.witness import forget_sightings
 
 # Ticks without a batch, after the last scripted event, that mean the scheduler has stopped.
 IDLE_TICKS = 3
@@ -90,6 +91,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
         mock.patch.object(SenderWrapper, "send_output", send),
         serving(Observed, flags, script.models, log) as server,
     ):
+        forget_sightings()  # Those of warm-up passes, which nobody judges.
         server.run_event_loop()
     limits = {index: req.sampling_params.max_new_tokens for index, req in client.reqs.items()}
     report(Ended(limits))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from specdiff.harness.faults import Fake, HarnessFault
 from specdiff.harness.loop.events import Call
+from specdiff.harness.witness import note_model_call
 from specdiff.reference.generation import Row
 from specdiff.reference.toy_models import (
     CHANNELS,
@@ -94,6 +95,7 @@ class ToyModel(nn.Module):
 
     def forward(self, input_ids: Tensor, positions: Tensor, forward_batch: Any) -> Any:
         models, tokens, positions = self._models, input_ids.long(), positions.long()
+        note_model_call(forward_batch.forward_mode.name)
         if self._draft:
             hidden = _unpacked(forward_batch.spec_info.hidden_states)
             seen = self._attend(

@@ -10,18 +10,23 @@ from unittest import mock
 import torch
 from sglang.kernels.ops.speculative import spec_tree
 from sglang.srt.arg_groups import speculative_hook
+from sglang.srt.managers import overlap_utils, utils
+from sglang.srt.managers import scheduler as scheduling
 from sglang.srt.model_executor.forward_batch_info import ForwardMode
 from sglang.srt.model_executor.model_runner import ModelRunner
 from sglang.srt.model_executor.model_runner_components import cuda_graph_setup
 from sglang.srt.model_executor.runner import decode_cuda_graph_runner
 from sglang.srt.model_executor.runner_backend.full_cuda_graph_backend import FullCudaGraphBackend
-from sglang.srt.speculative import eagle_utils, eagle_worker_v2
+from sglang.srt.speculative import eagle_utils
 from sglang.srt.utils import common
 
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.graphs import Graph, is_recording
+from specdiff.harness.kernels.cpu_torch import CPUTorch
 from specdiff.harness.kernels.taps import Logged, check_launches, logging_launches
+from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.seams import pretend_hardware
+from specdiff.harness.witness import Sighting, note_replay, watching
 
 
 @cache
@@ -30,10 +35,11 @@ def emulate_loop(architecture: Architecture) -> None:
         pretend_hardware(module, architecture)
     speculative_hook._disable_overlap_schedule_for_cpu = lambda server_args: None
     common.parse_lscpu_topology = lambda: [(0, 0, 0, 0)]  # It would run lscpu twenty times.
-    eagle_worker_v2._is_cuda = True
-    # SGLang's Triton tree kernels stand in for its CUDA ones. The flag also forces greedy sampling.
-    eagle_utils._is_xpu = spec_tree._is_xpu = True
-    torch.Tensor.record_stream = lambda self, s: None  # type: ignore[method-assign]
+    scheduling.initialize_bf16_gemm_config = lambda *args: None  # On Blackwell it loads CuTe.
+    _tree_kernels()
+    overlap_utils.torch = utils.torch = CPUTorch()  # They pin memory.
+    vars(torch.cuda).update(Stream=torch.cpu.Stream, current_stream=torch.cpu.current_stream)
+    torch.cpu.Stream.synchronize = lambda self: None  # type: ignore[attr-defined]
     vars(torch.cpu).update(is_current_stream_capturing=is_recording)
     ForwardMode.is_cpu_graph = ForwardMode.is_cuda_graph
     ModelRunner._uses_cpu_graph_attention_backend = lambda self: True
@@ -44,15 +50,32 @@ def emulate_loop(architecture: Architecture) -> None:
     decode_cuda_graph_runner.get_or_create_global_graph_capture_stream = lambda: None
 
 
+def _tree_kernels() -> None:
+    """SGLang's Triton tree kernels stand in for its compiled ones."""
+    home = spec_tree if hasattr(spec_tree, "verify_tree_greedy_triton") else eagle_utils
+
+    def verify(**arguments: object) -> None:
+        spelled = {name.replace("retrive", "retrieve"): value for name, value in arguments.items()}
+        home.verify_tree_greedy_triton(**spelled)
+
+    home.sgl_build_tree_kernel_efficient = home.sgl_build_tree_kernel_triton
+    compiled = releases.module("sglang.kernels.ops.speculative.tree", "sgl_kernel")
+    vars(compiled).update(verify_tree_greedy=verify)
+
+
 @contextmanager
 def checking_replays() -> Iterator[None]:
     """A CUDA graph's replay runs no Python, so the launches of its capture are checked again."""
     capture_one, replay = FullCudaGraphBackend.capture_one, FullCudaGraphBackend.replay
     captured: dict[tuple[int, object], list[Logged]] = {}
+    seen: dict[tuple[int, object], set[Sighting]] = {}
 
     def capture(backend: Any, key: object, forward: Callable[[], object], **hooks: object) -> None:
         def logged() -> object:
-            with logging_launches() as captured[id(backend), key]:
+            with (
+                logging_launches() as captured[id(backend), key],
+                watching() as seen[id(backend), key],
+            ):
                 return forward()
 
         capture_one(backend, key, logged, **hooks)
@@ -60,6 +83,7 @@ def checking_replays() -> Iterator[None]:
     def checked(backend: Any, key: object, *args: object, **kwargs: object) -> object:
         outputs = replay(backend, key, *args, **kwargs)
         check_launches(captured[id(backend), key])
+        note_replay(seen[id(backend), key])
         return outputs
 
     with mock.patch.multiple(FullCudaGraphBackend, capture_one=capture, replay=checked):

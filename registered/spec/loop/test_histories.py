@@ -1,7 +1,6 @@
 """Whole histories through SGLang's scheduler, and its samplers under injected coins."""
 
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -44,17 +43,6 @@ class TestHistories:
             "ended by length",
         }
         assert ("late results" in result.events) == overlap
-
-    def test_a_limit_that_is_cut_for_no_reason_is_seen(self, specdiff):
-        case = Case(Mode.LOOP, (Request(2, limit=9),), topk=1, steps=1, draft_tokens=2)
-        case = case.replace(context_len=32, pool=64)
-        specdiff.select("fa3", case.mode)
-        patch = str(Path(__file__).with_name("low_limit.yaml"))
-        with specdiff.engine_with(["fa3"], patches=(patch,)) as engine:
-            result = engine.check("fa3", case)
-        if result.verdict == "unsupported":
-            pytest.skip(result.message)
-        assert (result.verdict, result.cause) == ("fail", "wrong limit")
 
     @pytest.mark.parametrize("rejection", [0, 1], ids=["tree", "rejection"])
     def test_sampling(self, specdiff, rejection):

@@ -1,0 +1,37 @@
+"""Stand-ins for the small compiled kernels that SGLang runs around attention."""
+
+import torch
+from torch import Tensor
+
+from specdiff.harness.graphs import as_kernel
+from specdiff.harness.kernels.launch import refuse_unless, written_to
+
+
+def clamp_position(seq_lens: Tensor) -> Tensor:
+    return (seq_lens - 1).clamp(min=0)
+
+
+def concat_mla_absorb_q(latent: Tensor, rope: Tensor, out: Tensor | None = None) -> Tensor:
+    return written_to(out, torch.cat([latent, rope], -1))
+
+
+@as_kernel
+def store_cache(
+    k: Tensor,
+    v: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    indices: Tensor,
+    *,
+    size_limit: int = 0,
+    reserved_skip_index: int = 0,
+    **_tuning: int,
+) -> None:
+    limit = size_limit if size_limit > 0 else len(k_cache)
+    refuse_unless(len(k) == len(v) == len(indices), "store_cache takes one slot for each row")
+    inside = ((indices >= 0) & (indices < limit)).all()
+    refuse_unless(inside, f"store_cache was given a slot outside its {limit}")
+    kept = indices != reserved_skip_index
+    for rows, cache in ((k, k_cache), (v, v_cache)):
+        refuse_unless(rows.dtype == cache.dtype, f"{rows.dtype} rows for a {cache.dtype} cache")
+        cache.view(torch.uint8)[indices[kept]] = rows.view(torch.uint8)[kept]

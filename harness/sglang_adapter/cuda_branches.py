@@ -1,0 +1,77 @@
+"""Tells SGLang's code under test that it is on CUDA, so that a CPU takes the same branches."""
+
+import sys
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import msgspec
+import torch
+
+from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.faults import HarnessFault
+from specdiff.harness.sglang_adapter import releases
+
+# Outside these, being on CUDA means loading GEMM, MoE, sampling and communication libraries.
+ON_CUDA = (
+    *("sglang.srt.speculative", "sglang.srt.mem_cache", "sglang.srt.managers"),
+    *("sglang.srt.model_executor", "sglang.srt.layers.attention"),
+    *("sglang.srt.layers.radix_attention", "sglang.srt.layers.logits_processor"),
+    *("sglang.srt.sampling", "sglang.kernels.ops.speculative", "sglang.kernels.ops.kvcache"),
+    *("sglang.kernels.ops.attention", "sglang.kernels.ops.memory"),
+)
+# Backends with no stand-ins, which the draft worker imports only to name their classes.
+_NOT_EMULATED = tuple(f"sglang.srt.layers.attention.{name}" for name in ("dsa", "nsa", "deepseek"))
+_MULTIPROCESSORS = {Architecture.HOPPER: 132, Architecture.BLACKWELL: 148, Architecture.SM120: 170}
+
+
+def take_cuda_branches(architecture: Architecture) -> None:
+    """Before the modules under test are imported: they ask once, and import by the answer."""
+    capability, count = architecture.capability, _MULTIPROCESSORS[architecture]
+    properties = SimpleNamespace(
+        major=capability[0], minor=capability[1], multi_processor_count=count
+    )
+    cuda: Any = torch.cuda
+    cuda.get_device_capability = _answering(capability, cuda.get_device_capability)
+    cuda.get_device_properties = _answering(properties, cuda.get_device_properties)
+    tensor: Any = torch.Tensor
+    tensor.is_cuda = property(_answering(True, lambda tensor: False))
+    tensor.record_stream = lambda tensor, stream: None
+    utilities = releases.module("sglang.srt.utils")
+    answers = {"is_cuda": True, "get_device_core_count": count, "get_device_capability": capability}
+    for name, answer in answers.items():
+        question = getattr(utilities, name)
+        _replace_everywhere(question, _answering(answer, question))
+    for name, module in list(sys.modules.items()):
+        if _is_on_cuda(name) and "_is_cuda" in vars(module):
+            vars(module)["_is_cuda"] = True
+    if jit := releases.module("sglang.kernels.jit.utils", "sglang.jit_kernel.utils"):
+        _replace_everywhere(jit.load_jit, _refuse_to_compile)
+    platform = getattr(releases.module("sglang.srt.platforms"), "current_platform", None)
+    if platform and hasattr(getattr(platform, "capabilities", None), "supports_triton"):
+        platform.capabilities = msgspec.structs.replace(
+            platform.capabilities, supports_triton=True, graph_capture=True
+        )
+
+
+def _is_on_cuda(module: str) -> bool:
+    return module.startswith(ON_CUDA) and not module.startswith(_NOT_EMULATED)
+
+
+def _answering(answer: object, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+    def ask(*args: object, **kwargs: object) -> Any:
+        asker = sys._getframe(1).f_globals.get("__name__", "")
+        return answer if _is_on_cuda(asker) else otherwise(*args, **kwargs)
+
+    return ask
+
+
+def _replace_everywhere(function: Callable[..., Any], replacement: object) -> None:
+    for name, module in list(sys.modules.items()):
+        if name.startswith("sglang.") and vars(module).get(function.__name__) is function:
+            vars(module)[function.__name__] = replacement
+
+
+def _refuse_to_compile(*names: object, **options: object) -> NoReturn:
+    """Where SGLang has code for a kernel that does not build, it catches this and runs that."""
+    raise HarnessFault(f"SGLang compiles its CUDA kernel {names[0]}, which has no stand-in")

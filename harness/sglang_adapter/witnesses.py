@@ -1,0 +1,69 @@
+"""Puts a witness on each way into an attention kernel. The ways are the same on both lanes."""
+
+import re
+import sys
+from collections.abc import Collection
+from typing import Any
+
+from triton.runtime.jit import KernelInterface
+
+from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.backends.signs import FA3_HANDS_WIDE_HEADS_TO_FA4
+from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.witness import note_launch, witnessed
+
+_ATTENTION = "sglang.srt.layers.attention"
+_KERNELS = "sglang.kernels.ops.attention"
+FA3_MODULES = ("sgl_fa3", "sgl_kernel.flash_attn")
+FA4_MODULES = (f"{_KERNELS}.flash_attention_v4", "sglang.jit_kernel.flash_attention_v4")
+_FLASH_CALLS = ("flash_attn_with_kvcache", "flash_attn_varlen_func")
+_WRAPPERS = (
+    *("BatchPrefillWithRaggedKVCacheWrapper", "BatchPrefillWithPagedKVCacheWrapper"),
+    *("BatchDecodeWithPagedKVCacheWrapper", "BatchMLAPagedAttentionWrapper"),
+)
+_TRTLLM_CALLS = (
+    *("trtllm_batch_decode_with_kv_cache", "trtllm_batch_decode_with_kv_cache_mla"),
+    *("trtllm_batch_context_with_kv_cache", "trtllm_ragged_attention_deepseek"),
+    "trtllm_fmha_v2_prefill",
+)
+# The modules of Triton kernels that attend. The others only build metadata or merge results.
+_ATTENDS_IN_TRITON = re.compile(r"sglang\..*\.((decode|extend|prefill)_attention|\w*verify_\w+)$")
+
+
+def place_witnesses(backends: Collection[str], architecture: Architecture) -> None:
+    """Only for these backends, since the others' kernels may not be installed."""
+    if "fa3" in backends:
+        for module in {sys.modules.get(name) for name in FA3_MODULES}:  # The seams loaded them.
+            _watch("FA3", module, _FLASH_CALLS)
+    if "fa4" in backends or ("fa3" in backends and releases.shows(FA3_HANDS_WIDE_HEADS_TO_FA4)):
+        _watch("FA4", releases.module(*FA4_MODULES), ("_flash_attn_varlen_func",))
+    if "fa4" in backends and architecture == Architecture.SM120:  # It caches its launches there.
+        _watch("FA4", releases.module(f"{_KERNELS}.flash_attention_v4_sm120"), _FLASH_CALLS)
+    if {"flashinfer", "trtllm_mla"}.intersection(backends):
+        modules = [releases.module(f"{_ATTENTION}.flashinfer{m}_backend") for m in ("", "_mla")]
+        for wrapper in {getattr(module, name, None) for module in modules for name in _WRAPPERS}:
+            _watch("FlashInfer", wrapper, ("forward", "forward_return_lse", "run"))
+    for name in {"trtllm_mha", "trtllm_mla"}.intersection(backends):
+        package = getattr(releases.module(f"{_ATTENTION}.{name}_backend"), "flashinfer", None)
+        for phase in ("decode", "prefill"):
+            _watch("TRT-LLM", getattr(package, phase, None), _TRTLLM_CALLS)
+    _watch_triton()
+
+
+def _watch(kernel: str, owner: object, names: Collection[str]) -> None:
+    """Those of the names that this release has."""
+    for name in names:
+        if function := getattr(owner, name, None):
+            setattr(owner, name, witnessed(kernel, function))
+
+
+def _watch_triton() -> None:
+    with_grid = KernelInterface.__getitem__
+
+    def noting(kernel: Any, grid: object) -> Any:
+        module = kernel.fn.__module__
+        if "attention" in module and _ATTENDS_IN_TRITON.match(module):
+            note_launch("Triton")
+        return with_grid(kernel, grid)
+
+    KernelInterface.__getitem__ = noting

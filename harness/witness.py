@@ -1,0 +1,69 @@
+"""Notes what really ran in a case: which attention kernels, under which backend, and how."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from types import FrameType
+from typing import Any, NamedTuple
+
+
+class Sighting(NamedTuple):
+    """A kernel's launch or, with no kernel, a call of a model."""
+
+    mode: str  # the name of SGLang's ForwardMode
+    kernel: str = ""
+    classes: tuple[str, ...] = ()  # the launching backend's class, and then its bases
+    replayed: bool = False
+
+
+_seen: set[Sighting] = set()
+
+
+@contextmanager
+def watching() -> Iterator[set[Sighting]]:
+    """Collects what runs inside, instead of any enclosing collector."""
+    global _seen
+    outer, _seen = _seen, set()
+    try:
+        yield _seen
+    finally:
+        _seen = outer
+
+
+def forget_sightings() -> None:
+    _seen.clear()
+
+
+def note_model_call(mode: str) -> None:
+    _seen.add(Sighting(mode))
+
+
+def note_replay(captured: Iterable[Sighting]) -> None:
+    """A replay runs no Python, so it counts for what its capture saw."""
+    _seen.update(sighting._replace(replayed=True) for sighting in captured)
+
+
+def note_launch(kernel: str) -> None:
+    """Only a launch that an attention backend makes for a batch counts."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        code = frame.f_code
+        if code.co_name.startswith("forward") and {"self", "forward_batch"} <= {
+            *code.co_varnames[: code.co_argcount]
+        }:
+            classes = tuple(kind.__name__ for kind in type(frame.f_locals["self"]).__mro__)
+            if "AttentionBackend" in classes:
+                mode = frame.f_locals["forward_batch"].forward_mode.name
+                _seen.add(Sighting(mode, kernel, classes))
+                return
+        frame = frame.f_back
+
+
+def witnessed(kernel: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def launch(*args: Any, **kwargs: Any) -> Any:
+        note_launch(kernel)
+        return function(*args, **kwargs)
+
+    return launch

@@ -1,0 +1,58 @@
+# Faults that only a history can show, for test_planted_faults.py.
+faults:
+  # The scheduler takes a token off every request's limit.
+  low limit:
+    - patches:
+        - target: sglang.srt.managers.scheduler.Scheduler.init_req_max_new_tokens
+          preamble: req.sampling_params.max_new_tokens -= 1
+          edits: []
+
+  # In a padded replay, the spare rows still name the slots of the batch before.
+  stale verify padding:
+    - patches:
+        - target: sglang.srt.model_executor.cuda_graph_buffer_registry.GraphSlot.reset_padding
+          preamble: |
+            if self.name == "out_cache_loc":
+                return
+          edits: []
+
+  stale draft padding:
+    - patches:
+        - target: sglang.srt.speculative.eagle_draft_cuda_graph_runner.EAGLEDraftCudaGraphRunner.execute
+          edits:
+            - match: buffers.out_cache_loc.zero_()
+              replacement: buffers.out_cache_loc.clamp_(min=0)
+
+  # The rest lie in code that SGLang runs only on a GPU.
+  keys not stored:
+    - patches:
+        - target: sglang.srt.mem_cache.memory_pool._set_kv_buffer_impl
+          edits:
+            - match: |
+                return store_cache(
+                k.view(-1, row_dim),
+              replacement: return store_cache(k.view(-1, row_dim) * 0,
+
+  first token as bonus:
+    - patches:
+        - target: sglang.kernels.ops.speculative.eagle._verify_commit_outputs_kernel
+          edits:
+            - match: accept_index + row * INDEX_STRIDE_0 + (accepted - 1) * INDEX_STRIDE_1,
+              replacement: accept_index + row * INDEX_STRIDE_0,
+    - patches:
+        - target: sglang.kernels.ops.speculative.eagle.fill_bonus_tokens
+          edits:
+            - match: bonus_token_idx = accept_stride * pid + accept_len - 1
+              replacement: bonus_token_idx = accept_stride * pid
+
+  flipped token:
+    - patches:
+        - target: sglang.kernels.ops.speculative.eagle._build_chain_tree_kernel
+          edits:
+            - match: first = tl.load(bonus + row * BONUS_STRIDE, valid & (col == 0), other=0)
+              append: first = first ^ 1
+    - patches:
+        - target: sglang.srt.speculative.eagle_utils.verify_tree_greedy_func
+          edits:
+            - match: from sgl_kernel import verify_tree_greedy
+              append: target_predict = target_predict ^ 1

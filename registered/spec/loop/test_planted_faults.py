@@ -1,0 +1,60 @@
+"""Histories catch faults in the scheduler, the graph runners and the code that only a GPU runs."""
+
+import itertools
+import sys
+from pathlib import Path
+
+import pytest
+
+from specdiff.cases import Case, Mode, Request
+from specdiff.cases.where import Where
+from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.harness.backends.registry import find_backend
+from specdiff.harness.plan import Plan
+from specdiff.harness.pytest_planted import planting
+
+register_cpu_ci(est_time=60, suite="base-a-test-cpu")
+register_cuda_ci(est_time=300, stage="nightly", runner_config="1-gpu-large")
+
+pytestmark = pytest.mark.xdist_group("history faults")
+
+FAULTS = Path(__file__).with_name("faults.yaml")
+CHAIN = Case(Mode.LOOP, (Request(4, limit=12),), topk=1, steps=2, draft_tokens=3).replace(
+    context_len=32, pool=64, overlap=True
+)
+CAUSES = {
+    "low limit": "wrong limit",
+    "keys not stored": "wrong committed target K",
+    "first token as bonus": "wrong token in verify",
+    "flipped token": "wrong token in verify",
+}
+
+
+@pytest.fixture(scope="module")
+def engine(specdiff):
+    return specdiff.select("fa3", "loop")
+
+
+@pytest.mark.parametrize("fault", CAUSES)
+def test_a_chain_shows(engine, fault):
+    with planting(engine, FAULTS, [fault]) as planted:
+        result = planted.check(fault, "fa3", CHAIN)
+    assert (result.verdict, result.cause) == ("fail", CAUSES[fault]), result.message
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("graph", ["verify", "draft"])
+def test_the_first_generated_histories_show_stale_padding(engine, graph, seed):
+    fault = f"stale {graph} padding"
+    plan = Plan(find_backend("fa3"), engine.lane.architecture, [Mode.LOOP], Where(), seed)
+    graphed = [case for case in itertools.islice(plan, 20) if case.execution == "graph"]
+    graphed.sort(key=lambda case: -len(case.requests))  # A lone request needs no padding.
+    if not graphed:
+        pytest.skip("FA3 does not run on this class")
+    with planting(engine, FAULTS, [fault]) as planted:
+        results = (planted.check(fault, "fa3", case) for case in graphed)
+        assert any(result.cause.startswith(f"wrong keys in {graph}") for result in results)
+
+
+if __name__ == "__main__":
+    sys.exit(run_file(__file__))
