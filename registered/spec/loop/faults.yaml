@@ -45,12 +45,12 @@ faults:
             - match: bonus_token_idx = accept_stride * pid + accept_len - 1
               replacement: bonus_token_idx = accept_stride * pid
 
-  flipped token:
+  off by one:
     - patches:
-        - target: sglang.kernels.ops.speculative.eagle._build_chain_tree_kernel
+        - target: sglang.kernels.ops.speculative.eagle._prepare_draft_extend_lengths_kernel
           edits:
-            - match: first = tl.load(bonus + row * BONUS_STRIDE, valid & (col == 0), other=0)
-              append: first = first ^ 1
+            - match: position = prefix + (row % WIDTH).to(tl.int32)
+              append: position += 1
     - patches:
         - target: sglang.srt.speculative.eagle_utils.verify_tree_greedy_func
           edits:

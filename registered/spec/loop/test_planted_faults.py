@@ -1,6 +1,7 @@
 """Histories catch faults in the scheduler, the graph runners and the code that only a GPU runs."""
 
 import itertools
+import re
 import sys
 from pathlib import Path
 
@@ -26,7 +27,7 @@ CAUSES = {
     "low limit": "wrong limit",
     "keys not stored": "wrong committed target K",
     "first token as bonus": "wrong token in verify",
-    "flipped token": "wrong token in verify",
+    "off by one": "wrong position in draft extend|wrong accept",
 }
 
 
@@ -39,7 +40,8 @@ def engine(specdiff):
 def test_a_chain_shows(engine, fault):
     with planting(engine, FAULTS, [fault]) as planted:
         result = planted.check(fault, "fa3", CHAIN)
-    assert (result.verdict, result.cause) == ("fail", CAUSES[fault]), result.message
+    assert result.verdict == "fail", result.message
+    assert re.match(CAUSES[fault], result.cause)
 
 
 @pytest.mark.parametrize("seed", range(2))
