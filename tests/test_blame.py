@@ -5,7 +5,7 @@ import torch
 
 from specdiff.harness.kernels.launch import Launch
 from specdiff.harness.kernels.paged import paged_attention
-from specdiff.harness.kernels.taps import Logged
+from specdiff.harness.kernels.taps import Logged, with_lasting_metadata
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float8_e4m3fn])
@@ -34,3 +34,17 @@ def test_a_kernel_that_drops_one_key_of_an_fp8_probe_differs_from_its_stand_in()
 
     assert Logged(launch(160), paged_attention(launch(160))[0]).agrees_with_stand_in()
     assert not Logged(launch(160), paged_attention(launch(159))[0]).agrees_with_stand_in()
+
+
+def test_metadata_that_each_pass_allocates_is_told_from_a_lasting_buffer():
+    v, table, kept = torch.zeros(4, 1, 1, 8), torch.arange(4)[None], torch.tensor([4])
+
+    def one_pass():
+        launches = (
+            Launch("FA3", v[0], v, v, table, lengths, None, 1, 1.0, v.dtype)
+            for lengths in (kept, kept - 1)
+        )
+        return [Logged(launch, v[0]) for launch in launches]
+
+    [lasting] = with_lasting_metadata(one_pass(), one_pass())
+    assert lasting.launch.lengths is kept

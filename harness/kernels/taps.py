@@ -91,6 +91,12 @@ def _metadata(launch: Launch) -> tuple[int, ...]:
     return *addresses, *launch.table.shape, launch.max_queries, len(launch.q), len(launch.v)
 
 
+def with_lasting_metadata(earlier: list[Logged], later: list[Logged]) -> list[Logged]:
+    """Those of a later pass that read the same buffers as a launch of an earlier one."""
+    lasting = {_metadata(entry.launch) for entry in earlier}
+    return [entry for entry in later if _metadata(entry.launch) in lasting]
+
+
 def check_launches(launches: list[Logged]) -> None:
     distinct = {_metadata(entry.launch): entry.launch for entry in launches}
     check_bounds(*distinct.values())

@@ -21,6 +21,7 @@ from specdiff.harness.kernels.taps import (
     check_launches,
     logging_launches,
     report_launches,
+    with_lasting_metadata,
 )
 from specdiff.harness.sglang_adapter import legacy, releases
 from specdiff.harness.sglang_adapter.batches import draft_extend_input, verify_input
@@ -62,7 +63,7 @@ class GraphRunner:
 
     def replay(self, batch: Any) -> Outputs:
         size = min(size for size in self._graphs if size >= batch.batch_size)
-        graph, launches = self._graphs[size]
+        graph, launches, planned = self._graphs[size]
         self._load(batch, size)
         view = self._view(batch, size)
         loaded = {name: b.clone() for name, b in vars(self._buffers).items() if b is not None}
@@ -70,7 +71,7 @@ class GraphRunner:
             self._plan_before_the_tree(view, size)
         else:
             self._attention.init_forward_metadata_out_graph(view)
-        check_launches(launches)
+        check_launches(planned)
         graph.replay()
         check_launches(launches)  # Some metadata is only built inside the graph.
         report_launches(launches)
@@ -105,7 +106,8 @@ class GraphRunner:
                 mamba_track_indices=None,
             )
 
-    def _capture(self, size: int) -> tuple[Graph[Outputs], list[Logged]]:
+    def _capture(self, size: int) -> tuple[Graph[Outputs], list[Logged], list[Logged]]:
+        """The graph, its launches, and those of them that can be checked before a replay."""
         case, buffers, tokens = self._case, self._buffers, size * self._width
         batch = ForwardBatch(
             forward_mode=self._mode,
@@ -131,17 +133,19 @@ class GraphRunner:
             )
         releases.bind_for_capture(self._runner, batch)
         self._attention.init_forward_metadata_out_graph(batch, in_capture=True)
-        captured: list[Logged] = []
+        passes: list[list[Logged]] = []
 
         def forward() -> Outputs:
             with logging_launches() as launches:
                 self._attention.init_forward_metadata_in_graph(batch)
                 outputs = self._model.forward(self._attention, batch)
-            captured[:] = launches
+            passes.append(launches)
             return outputs
 
         after_warm_up = getattr(self._attention, "on_after_cuda_graph_warmup", None)
-        return Graph(forward, torch.device(self._runner.device), after_warm_up), captured
+        graph = Graph(forward, torch.device(self._runner.device), after_warm_up)
+        # What a CUDA graph allocates holds other data until its replay. A warm-up has its own.
+        return graph, passes[-1], with_lasting_metadata(passes[0], passes[-1])
 
     def _load(self, batch: Any, size: int) -> None:
         padding = {"seq_lens": self._fill, "seq_lens_cpu": self._fill}
