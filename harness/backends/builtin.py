@@ -267,7 +267,7 @@ TRTLLM_MHA = Backend(
 
 TRITON = Backend(
     "triton",
-    quick_if_emulated="seq_len<70,batch_size<3,topk<4,steps<4",
+    quick_if_emulated="seq_len<70,batch_size<3,topk<4,steps<4,q_heads<=4",
     kernel="Triton",
     classes=("TritonAttnBackend",),
     source="srt/layers/attention/triton_backend.py",
@@ -279,6 +279,7 @@ TRITON = Backend(
 
 FLASHINFER = Backend(
     "flashinfer",
+    quick_if_emulated="seq_len<300,batch_size<4,topk<5,steps<4",
     kernel="FlashInfer",
     classes=("FlashInferAttnBackend", "FlashInferMLAAttnBackend"),
     source="srt/layers/attention/flashinfer_backend.py",
