@@ -18,6 +18,7 @@ class Sighting(NamedTuple):
 
 
 _seen: set[Sighting] = set()
+_launching = False
 
 
 @contextmanager
@@ -46,6 +47,8 @@ def note_replay(captured: Iterable[Sighting]) -> None:
 
 def note_launch(kernel: str) -> None:
     """Only a launch that an attention backend makes for a batch counts."""
+    if _launching:  # What a library calls in turn is its own affair.
+        return
     frame: FrameType | None = sys._getframe(1)
     while frame:
         code = frame.f_code
@@ -63,7 +66,12 @@ def note_launch(kernel: str) -> None:
 def witnessed(kernel: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def launch(*args: Any, **kwargs: Any) -> Any:
+        global _launching
         note_launch(kernel)
-        return function(*args, **kwargs)
+        outer, _launching = _launching, True
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _launching = outer
 
     return launch
