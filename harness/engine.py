@@ -228,6 +228,7 @@ class Engine:
             versions=package_versions() | ({"sglang": self.sglang.version} if self.sglang else {}),
             options=msgspec.to_builtins({"target": self._resolved_target, "search": search}),
             unsupported=unsupported or {},
+            unfinished=True,
             commit=self.sglang.commit if self.sglang else "",
         )
 

@@ -42,7 +42,7 @@ class RunFolder:
     def begin(self, run: Run) -> None:
         try:
             (self.path / "failures").mkdir(parents=True, exist_ok=True)
-            write_json(self._run, msgspec.structs.replace(run, unfinished=True))
+            write_json(self._run, run)
             self._results.touch()
         except OSError as error:
             raise UsageError(

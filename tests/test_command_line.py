@@ -74,7 +74,6 @@ def test_a_run_stores_the_same_results_with_any_number_of_workers(cli):
     one, two = (cli("run", *options, "-n", n, "--out", f"out{n}") for n in (1, 2))
     assert (one.returncode, two.returncode) == (0, 0)
     assert "emulating, because" in one.stdout
-    assert "xqa-without-draft-mask" in one.stdout
 
     def outcomes(out):
         return sorted((r["backend"], r["case_id"], r["verdict"]) for r in cli.results(out))
@@ -94,10 +93,19 @@ def test_a_run_stores_the_same_results_with_any_number_of_workers(cli):
 
 
 def test_no_known_reports_a_known_issue_as_one_failure(cli):
-    options = ["--backend", "trtllm_mha", "--mode", "target_verify", "--cases", 2, "-n", 1]
+    options = ["--backend", "fa3", "--mode", "target_verify", "--cases", 2, "-n", 1]
+    options += ["--where", "topk>1,sinks=1,seq_len<60,local=0,kv_dtype=auto"]
     done = cli("run", *options, "--no-known", "--out", "out")
     assert done.returncode == 1
-    assert done.stdout.count("Mask is required for speculative decoding") == 1
+    assert done.stdout.count("known issue: tree-sink-counted-twice") == 1
+
+
+def test_a_mode_that_the_default_release_lacks_runs_on_the_last_that_has_it(cli):
+    options = ["--backend", "fa3", "--where", "seq_len<60", "--cases", 2, "-n", 1]
+    done = cli("run", "--mode", "draft_extend", *options, "--out", "out")
+    assert done.returncode == 0
+    assert done.stdout.startswith("SGLang 0.5.13.post1")
+    assert [result["verdict"] for result in cli.results()] == ["pass", "pass"]
 
 
 def test_the_search_finds_27360_and_hands_over_a_tiny_case(cli):

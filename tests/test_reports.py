@@ -52,7 +52,7 @@ def store(path, *results, kernels="emulated"):
 @pytest.fixture
 def failed(tmp_path):
     wrong = result(1, "fail", oracle="visibility", cause="keys", message=AWKWARD, keys=MISSED)
-    known = result(2, "known", known_issue="some-bug", backend="fa4")
+    known = result(2, "known", known_issue="some-bug", backend="fa4", confirmed=True)
     crash = result(3, "crash", oracle="crash", cause="SIGSEGV", message="it died")
     folder = store(tmp_path / "a run", result(0, headroom=0.6), wrong, known, crash)
     folder.save_failure(wrong)

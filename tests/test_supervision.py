@@ -96,6 +96,7 @@ def test_a_stopped_run_resumes(cli, how):
     assert [p for p in alive if p.status() != psutil.STATUS_ZOMBIE] == []
     before = cli.results()
     assert len(before) < 60
+    assert "specdiff not tested" in cli("report", "out").stdout
     with (cli.folder / "out" / "results.jsonl").open("a") as file:
         file.write('{"format":1,"case_id":"cut of')
 
@@ -103,6 +104,7 @@ def test_a_stopped_run_resumes(cli, how):
     after = cli.results()
     assert after[: len(before)] == before
     assert len(after) == len({result["case_id"] for result in after}) == 60
+    assert "specdiff passed" in cli("report", "out").stdout
 
 
 def test_nothing_follows_a_history_in_its_process(tmp_path):

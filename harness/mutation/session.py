@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 from rich.console import Console
 from rich.progress import track
 
@@ -60,8 +61,9 @@ def mutation_session(
 
     executed = [(file, mutant) for file, mutant in chosen if baseline.cases_for(file, mutant)]
     drawn = SeededChooser(search.seed).shuffled(range(len(executed)))[: choice.sample]
+    run = engine.describe_run(["specdiff", *sys.argv[1:]], search)
     mutation = Mutation(
-        run=engine.describe_run(["specdiff", *sys.argv[1:]], search),
+        run=msgspec.structs.replace(run, unfinished=False),
         coverage=baseline.coverage(),
         unexecuted=len(chosen) - len(executed),
         mutants=[],

@@ -1,0 +1,70 @@
+# For an SGLang repository to call from its pull request workflow; see docs/ci.md.
+name: Changed lines
+
+on:
+  workflow_call:
+    inputs:
+      specdiff:
+        description: The repository that holds specdiff, as OWNER/NAME
+        type: string
+        required: true
+      specdiff_ref:
+        type: string
+        default: main
+      gpu_class:
+        type: string
+        default: cpu
+      runs_on:
+        type: string
+        default: ubuntu-latest
+
+permissions:
+  contents: read
+  checks: write
+
+jobs:
+  changed:
+    runs-on: ${{ inputs.runs_on }}
+    timeout-minutes: 60
+    env:
+      GPU_CLASS: ${{ inputs.gpu_class }}
+      DEVICE: ${{ inputs.gpu_class == 'cpu' && 'cpu' || 'cuda' }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          repository: ${{ inputs.specdiff }}
+          ref: ${{ inputs.specdiff_ref }}
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - uses: actions/checkout@v4
+        with:
+          path: under-test
+          fetch-depth: 2 # The merge commit and its parents.
+          persist-credentials: false
+      - id: suite
+        run: |
+          code=0
+          specdiff suite --sglang under-test --changed HEAD^1 \
+            --gpu-class "$GPU_CLASS" --device "$DEVICE" --out out || code=$?
+          echo "code=$code" >> "$GITHUB_OUTPUT"
+          [[ $code == 5 ]] || exit "$code"
+      - if: ${{ !cancelled() && hashFiles('out/**/run.json') }}
+        run: specdiff report out --format markdown | tee report.md >> "$GITHUB_STEP_SUMMARY"
+      # No exit code makes a job neutral, so that takes a check of its own. A fork's token cannot
+      # create one; the job then fails, since it must not look passed.
+      - if: ${{ steps.suite.outputs.code == '5' }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+          COMMIT: ${{ github.event.pull_request.head.sha }}
+        run: |
+          echo "::warning::specdiff did not test this change; see the job's summary."
+          [[ -s report.md ]] || echo "Nothing ran." > report.md
+          gh api "repos/$GITHUB_REPOSITORY/check-runs" --silent \
+            -f "name=specdiff $GPU_CLASS: not tested" -f "head_sha=$COMMIT" -f conclusion=neutral \
+            -f "output[title]=Not tested" -F "output[summary]=@report.md"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: specdiff-${{ inputs.gpu_class }}
+          path: out
+          if-no-files-found: ignore

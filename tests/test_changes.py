@@ -1,0 +1,171 @@
+"""`suite --changed`: which lines there are to run, and what a checkout's change comes to."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from specdiff.cases import UsageError
+from specdiff.cases.known import load_known_issues
+from specdiff.ci.changes import changed_paths
+from specdiff.harness.changes.lines import lines_to_run
+from specdiff.harness.engine import Engine
+from specdiff.harness.settings import Target
+from specdiff.harness.sglang_source import DEFAULT_RELEASE, find_sglang
+
+MODULE = '''\
+import math
+
+BLOCK = 64
+
+
+def blocks(length):
+    """How many it takes."""
+    # Rounded up.
+    count = math.ceil(length / BLOCK)
+    if count > 3:
+        count += 1
+        count *= 2
+    return count
+'''
+
+
+def git(folder, *words):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    subprocess.run(["git", *identity, *words], cwd=folder, check=True, capture_output=True)
+
+
+def commit_all(folder):
+    for words in (["init"], ["add", "-A"], ["commit", "-m", "base"]):
+        git(folder, *words)
+
+
+def edit(file, old, new):
+    text = file.read_text()
+    assert old in text
+    file.write_text(text.replace(old, new, 1))
+
+
+@pytest.fixture
+def module(tmp_path):
+    (file := tmp_path / "python/sglang/srt/a b.py").parent.mkdir(parents=True)
+    file.write_text(MODULE)
+    commit_all(tmp_path)
+    return file
+
+
+def witnesses(folder):
+    lines = lines_to_run(folder, "HEAD", changed_paths(folder, "HEAD"))
+    return {line.number: set(line.witnesses) for line in lines}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("Rounded up", "Rounded upwards", {}),
+        ("How many it takes", "How many,\n    at most", {}),
+        ("count += 1", "count  +=  1  # One more.", {}),
+        ("    # Rounded up.\n", "", {}),
+        ("count += 1", "count += 2", {11: {11}}),
+        ("        count *= 2", "    count *= 2", {12: {12}}),
+        ("        count += 1\n", "", {11: {11}}),
+        ("count *= 2", "# count *= 2", {11: {11}}),
+        ("BLOCK = 64", "BLOCK = 32", {3: {9}}),
+        ("(length):", "(length=0):", {6: {7, 9, 10, 11, 12, 13}}),
+        ("BLOCK = 64", "BLOCK = 64\nSPARE = 1", {4: {8, 10, 11, 12, 13, 14}}),
+        ("BLOCK = 64", "BLOCK = 64\n__all__ = []\ndef new():\n    return 1", {5: {6}, 6: {6}}),
+    ],
+)
+def test_lines_to_run(module, old, new, expected):
+    edit(module, old, new)
+    assert witnesses(module.parent) == expected
+
+
+def test_other_line_endings_change_nothing(module):
+    module.write_bytes(b"\xef\xbb\xbf" + MODULE.replace("\n", "\r\n").encode())
+    assert witnesses(module.parent) == {}
+
+
+def test_a_compiled_kernel_has_lines_that_nothing_can_show_to_have_run(module):
+    module.with_name("kernel.cu").write_text("int x;")
+    module.with_name("notes.md").write_text("x")
+    assert witnesses(module.parent) == {1: set()}
+
+
+def test_a_file_that_does_not_parse_is_named(module):
+    edit(module, "count += 1", "count +=")
+    with pytest.raises(UsageError, match=r"a b\.py is not Python"):
+        witnesses(module.parent)
+
+
+@pytest.fixture(scope="module")
+def pristine(tmp_path_factory):
+    """A checkout of the default release that states no version."""
+    top = tmp_path_factory.mktemp("checkout")
+    left_out = shutil.ignore_patterns("__pycache__", "_version.py", "*.so", "multimodal_gen")
+    shutil.copytree(
+        find_sglang(DEFAULT_RELEASE).root / "sglang", top / "python/sglang", ignore=left_out
+    )
+    commit_all(top)
+    return top
+
+
+@pytest.fixture
+def checkout(pristine):
+    yield pristine
+    git(pristine, "checkout", ".")
+    git(pristine, "clean", "-fd")
+
+
+def suite_changed(cli, checkout, *options):
+    """Only the search: no registered file of this group runs on a CPU."""
+    narrowed = ["--backend", "fa3", "--group", "spec/engine", "--seconds", 8, "-n", 1]
+    return cli("suite", "--sglang", checkout, "--changed", "HEAD", *narrowed, *options)
+
+
+BACKEND = "python/sglang/srt/layers/attention/flashattention_backend.py"
+UNUSED = (
+    "class FlashAttentionBackend(",
+    "def unused():\n    return 1\nclass FlashAttentionBackend(",
+)
+
+
+@pytest.mark.xdist_group("checkout")
+class TestInACheckout:
+    def test_with_no_version_it_has_the_issues_of_its_release(self, checkout):
+        (checkout / "specdiff-known.yaml").write_text("format: 1\nretired: [fp8-output-dtype]")
+        with Engine(Target(sglang=str(checkout), device="cpu"), ["fa3"]) as engine:
+            assert engine.sglang.version == "unknown"
+            live = [issue.id for issue in engine.known_issues]
+        stated = [
+            issue.id
+            for issue in load_known_issues()
+            if issue.is_live(DEFAULT_RELEASE, "hopper", "emulated") and "fa3" in issue.backends
+        ]
+        stated.remove("fp8-output-dtype")
+        assert live == stated
+
+    def test_an_edit_that_nothing_reaches_is_not_tested(self, cli, checkout):
+        edit(checkout / BACKEND, *UNUSED)
+        done = suite_changed(cli, checkout, "--out", "out")
+        assert done.returncode == 5
+        assert f"not run by any judged case: {BACKEND}:" in done.stdout
+        assert "not tested: judged cases ran 0 of 2 changed lines" in done.stdout
+
+    def test_a_triton_kernels_lines_are_traced(self, cli, checkout):
+        (kernel,) = [
+            file
+            for file in (checkout / "python").rglob("*.py")
+            if b"\ndef _fused_decode_metadata_kernel(" in file.read_bytes()
+        ]
+        head, name, rest = kernel.read_text().partition("def _fused_decode_metadata_kernel(")
+        assert "tl.program_id(0)" in rest
+        kernel.write_text(
+            head + name + rest.replace("tl.program_id(0)", "tl.program_id(axis=0)", 1)
+        )
+        edit(checkout / BACKEND, *UNUSED)
+        done = suite_changed(cli, checkout, "--out", "out")
+        assert done.returncode == 0, done.stdout
+        changes = json.loads((cli.folder / "out/changed/run.json").read_text())["changes"]
+        assert (changes["reached"], list(changes["unreached"])) == (1, [BACKEND])

@@ -1,0 +1,140 @@
+"""A failure is known only with proof, and the ledger follows the tree."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+import msgspec
+import pytest
+
+from specdiff.cases import Case, Mode, Request, UsageError
+from specdiff.cases.known import FIXES_DIR, load_known_issues
+from specdiff.harness.engine import Engine
+from specdiff.harness.settings import Target
+from specdiff.harness.workers.trees import Pools
+
+pytestmark = pytest.mark.xdist_group("waivers")
+
+BACKEND = "sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend"
+SINKS = next(issue for issue in load_known_issues() if issue.id == "tree-sink-counted-twice")
+DECODE = Case(Mode.DECODE, (Request(3),), page_size=2)
+LEDGER = """\
+format: 1
+issues:
+  - id: mine
+    title: Mine.
+    backends: [fa3]
+    modes: [decode]
+    where: page_size>1
+    signatures: [{oracle: exception, message: planted}]
+    case: {mode: decode, requests: [{prefix: 3}], page_size: 2}
+"""
+
+
+def patch_file(path, method, line):
+    patch = {"target": f"{BACKEND}.{method}", "preamble": line, "edits": []}
+    path.write_text(json.dumps({"patches": [patch]}))
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with Engine(Target(device="cpu"), ["fa3"]) as engine:
+        yield engine
+
+
+def test_a_known_case_is_confirmed(engine):
+    result = engine.check("fa3", SINKS.case)
+    assert (result.verdict, result.known_issue, result.confirmed) == ("known", SINKS.id, True)
+    assert engine.variant(fixed=True).check("fa3", SINKS.case).verdict == "pass"
+
+
+def test_liveness_is_cached_by_the_trees_content(engine, tmp_path, monkeypatch):
+    live = engine.known_issues
+    assert SINKS in live
+    monkeypatch.setattr(Pools, "on", lambda *_: pytest.fail("a case was run"))
+    assert Engine(Target(device="cpu"), ["fa3"]).known_issues == live
+    edited = patch_file(tmp_path / "edit.yaml", "forward_decode", f"_ = {str(tmp_path)!r}")
+    with pytest.raises(pytest.fail.Exception, match="a case was run"):
+        _ = Engine(Target(device="cpu", patches=(edited,)), ["fa3"]).known_issues
+
+
+def test_fixing_an_issue_is_good_news(engine):
+    fixing = engine.variant(patches=(str(FIXES_DIR / f"{SINKS.id}.yaml"),))
+    assert fixing.check("fa3", SINKS.case).verdict == "pass"
+    assert fixing.fixed_by_change(SINKS.modes) == [SINKS]
+    assert SINKS not in fixing.liveness.live
+
+
+def test_a_bug_that_the_base_lacks_is_a_failure_whatever_the_ledger_says(engine, tmp_path):
+    (ledger := tmp_path / "known.yaml").write_text(LEDGER)
+    bug = patch_file(tmp_path / "bug.yaml", "forward_decode", "assert False, 'planted'")
+    result = engine.variant(patches=(bug,), ledgers=(str(ledger),)).check("fa3", DECODE)
+    assert (result.verdict, result.known_issue) == ("fail", None)
+
+
+def test_a_fix_that_hides_a_new_bug_does_not_waive_it(engine, tmp_path):
+    """The case lies in a live issue's region, passes on the base, and passes with the fixes."""
+    fix = patch_file(tmp_path / "fix.yaml", "forward_extend", "self.mended = True")
+    line = "assert hasattr(self, 'mended') or forward_batch.batch_size != 3"
+    bug = patch_file(tmp_path / "bug.yaml", "forward_extend", line)
+    entry = {"id": "wide", "title": "Wide.", "backends": ["fa3"], "modes": ["target_verify"]}
+    entry |= {"where": "topk>1", "signatures": [{"oracle": "visibility", "message": "."}]}
+    entry |= {"fix": fix, "case": msgspec.to_builtins(SINKS.case)}
+    (ledger := tmp_path / "known.yaml").write_text(json.dumps({"format": 1, "issues": [entry]}))
+    changed = engine.variant(patches=(bug,), ledgers=(str(ledger),))
+    case = SINKS.case.replace(sinks=False, requests=SINKS.case.requests * 3)
+    assert changed.check("fa3", case).verdict == "fail"
+    assert changed.with_fixes().check("fa3", case).verdict == "pass"
+
+
+def test_a_second_fault_is_shrunk_on_the_fixed_tree(cli):
+    line = "q = q * 8 if forward_batch.forward_mode.is_target_verify() else q"
+    bug = patch_file(cli.folder / "bug.yaml", "forward_extend", line)
+    where = "topk>1,sinks=1,seq_len>20,seq_len<60"
+    options = ["--backend", "fa3", "--mode", "target_verify", "--where", where, "--cases", 3]
+    done = cli("run", *options, "--patch", bug, "-n", 1, "--out", "out")
+    assert done.returncode == 1
+    assert {(r["verdict"], r["fixed"]) for r in cli.results()} == {("fail", True)}
+    command = next(line for line in done.stdout.splitlines() if line.startswith("replay: "))
+    stored = json.loads((cli.folder / shlex.split(command)[3]).read_text())
+    assert not stored["case"].get("sinks"), "the known bug has no part in the small case"
+    assert "--fixed" not in command
+
+
+@pytest.fixture
+def without_its_fix(tmp_path):
+    """Options under which the issue is live, and has no fix."""
+    entry = msgspec.to_builtins(SINKS) | {"id": "unmended"}
+    ledger = {"format": 1, "retired": [SINKS.id], "issues": [entry]}
+    (tmp_path / "known.yaml").write_text(json.dumps(ledger))
+    where = "topk>1,sinks=1,seq_len<60,local=0,mla=0,kv_dtype=auto"
+    return [f"--known={tmp_path / 'known.yaml'}", f"--where={where}", "--backend=fa3", "--cases=2"]
+
+
+def test_a_waiver_without_proof_is_not_tested(cli, without_its_fix):
+    done = cli("run", *without_its_fix, "--mode", "target_verify", "-n", 1, "--out", "out")
+    assert done.returncode == 5
+    assert {(r["verdict"], r["confirmed"]) for r in cli.results()} == {("known", False)}
+    assert "2 unconfirmed, and so not tested: it has no proposed fix" in done.stdout
+    assert "not tested: fa3 target_verify: 2 known, none confirmed" in done.stdout
+
+
+def test_pytest_exits_5_for_it_though_other_tests_pass(cli, without_its_fix):
+    (cli.folder / "test_theirs.py").write_text(
+        "def test_search(specdiff): specdiff.search('fa3', 'target_verify')\n"
+        "def test_other(): assert True\n"
+    )
+    command = [sys.executable, "-m", "pytest", "-n1", "--device=cpu", "--out=out", *without_its_fix]
+    done = subprocess.run(command, cwd=cli.folder, capture_output=True, text=True)
+    assert done.returncode == 5
+    assert "not tested: fa3 target_verify: 2 known, none confirmed" in done.stdout
+    assert "on SGLang 1.0.1: 2 known (0 confirmed)" in done.stdout
+    assert "specdiff not tested" in cli("report", "out").stdout
+
+
+def test_retiring_an_unknown_id_is_refused(tmp_path):
+    (ledger := tmp_path / "known.yaml").write_text("format: 1\nretired: [tree-sink-counted]")
+    with pytest.raises(UsageError, match=f"did you mean {SINKS.id}"):
+        load_known_issues([ledger])
