@@ -282,6 +282,9 @@ FLASHINFER = Backend(
     quick_if_emulated="seq_len<300,batch_size<4,topk<5,steps<4",
     kernel="FlashInfer",
     classes=("FlashInferAttnBackend", "FlashInferMLAAttnBackend"),
+    detours=(
+        Detour("FlashInfer's window has no right edge", (NO_KERNEL,), "bidirectional=1,window>0"),
+    ),
     source="srt/layers/attention/flashinfer_backend.py",
     needs=("sgl_kernel", "flashinfer"),
     cases_per_deployment=32,
