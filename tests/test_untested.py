@@ -25,8 +25,14 @@ def result(mode, verdict="pass", seed=0):
     case, confirmed = CASES[mode].replace(seed=seed), verdict == "confirmed"
     verdict = "known" if confirmed else verdict
     return Result(
-        **{"case_id": case.id, "case": case, "features": features(case), "mode": mode},
-        **{"backend": "fa3", "execution": "eager", "kernels": "emulated", "verdict": verdict},
+        case_id=case.id,
+        case=case,
+        features=features(case),
+        mode=mode,
+        backend="fa3",
+        execution="eager",
+        kernels="emulated",
+        verdict=verdict,
         known_issue="some-bug" if verdict == "known" else None,
         confirmed=confirmed,
     )

@@ -44,6 +44,7 @@ from specdiff.harness.settings import (
     parse_where,
     split_names,
 )
+from specdiff.harness.sglang_source import DEFAULT_RELEASE
 from specdiff.reports.replay import DEFAULT_TIMEOUT
 from specdiff.reports.store import RunFolder
 from specdiff.reports.tally import Tally
@@ -104,6 +105,8 @@ def run(
         folder.require_unused()
         target = target.having(search.modes)
     with Engine(target, search.backends, worker_count(workers)) as engine:
+        if not resume and target.sglang != sglang:
+            engine.notices.append(f"SGLang {DEFAULT_RELEASE} lacks one of the modes asked for")
         return Session(engine, search, folder).run(resume=resume)
 
 
