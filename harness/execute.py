@@ -12,7 +12,7 @@ from specdiff.harness.backends.record import LOOP_DRIVER, SAMPLING_DRIVER, Backe
 from specdiff.harness.emulation_limits import beyond_emulation
 from specdiff.harness.faults import HarnessFault, Violation, innermost_place, is_device_fault
 from specdiff.harness.footprint import beyond_memory
-from specdiff.harness.kernels.taps import Logged, logging_launches
+from specdiff.harness.kernels.taps import AGREEMENT_STEPS, Logged, logging_launches
 from specdiff.harness.labels import false_label, needed_no_graph
 from specdiff.harness.lane import Lane
 from specdiff.harness.loop.judge import Judge
@@ -87,7 +87,7 @@ def _failure(violation: Violation, backend: Backend, lane: Lane, launches: list[
         message = f"{backend.name} may need kernels that have no stand-in: {message}"
         return Outcome("error", None, violation.cause, message)
     if violation.oracle in ("numeric", "visibility") and launches:
-        message += "\n" + _blame(launches)
+        message += _blame(violation, launches)
     return Outcome("fail", violation.oracle, violation.cause, message, keys=violation.keys)
 
 
@@ -101,9 +101,11 @@ def judge(workload: Workload, observation: Observation) -> float:
     return headroom
 
 
-def _blame(launches: list[Logged]) -> str:
+def _blame(violation: Violation, launches: list[Logged]) -> str:
     for entry in launches:
         if not entry.agrees_with_stand_in():
             kernel = entry.launch.kernel
-            return f"the kernel is at fault: {kernel}'s stand-in gives another answer"
-    return "the metadata is at fault: the stand-in kernel gives the same answer"
+            return f"\nthe kernel is at fault: {kernel}'s stand-in gives another answer"
+    if violation.excess <= AGREEMENT_STEPS:
+        return ""  # A kernel that agrees with its stand-in can still be this far off.
+    return "\nthe metadata is at fault: the stand-in kernel gives the same answer"

@@ -1,5 +1,6 @@
 """Who is to blame for an exception: the code under test, or specdiff."""
 
+import math
 import re
 import sys
 import traceback
@@ -15,11 +16,21 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Violation(Exception):
-    """The code under test did something wrong. `cause` is alike for failures of one kind."""
+    """The code under test did something wrong. `cause` is alike for failures of one kind.
 
-    def __init__(self, oracle: str, cause: str, message: str, keys: SeenKeys | None = None) -> None:
+    `excess` is how many times a numeric error exceeds its bound.
+    """
+
+    def __init__(
+        self,
+        oracle: str,
+        cause: str,
+        message: str,
+        keys: SeenKeys | None = None,
+        excess: float = math.inf,
+    ) -> None:
         super().__init__(message)
-        self.oracle, self.cause, self.keys = oracle, cause, keys
+        self.oracle, self.cause, self.keys, self.excess = oracle, cause, keys, excess
 
 
 class HarnessFault(Exception):

@@ -3,6 +3,8 @@
 import pytest
 import torch
 
+from specdiff.harness.execute import _blame
+from specdiff.harness.faults import Violation
 from specdiff.harness.kernels.launch import Launch
 from specdiff.harness.kernels.paged import paged_attention
 from specdiff.harness.kernels.taps import Logged, with_lasting_metadata
@@ -48,3 +50,11 @@ def test_metadata_that_each_pass_allocates_is_told_from_a_lasting_buffer():
 
     [lasting] = with_lasting_metadata(one_pass(), one_pass())
     assert lasting.launch.lengths is kept
+
+
+def test_a_slight_loss_of_precision_is_not_blamed_on_the_metadata():
+    q, k, v = (torch.ones(shape).half() for shape in ((1, 1, 8), (4, 1, 1, 8), (4, 1, 1, 8)))
+    launch = Launch("FA3", q, k, v, torch.arange(4)[None], torch.tensor([4]), None, 1, 1, q.dtype)
+    imprecise = [Logged(launch, paged_attention(launch)[0] + 3 * torch.finfo(q.dtype).eps)]
+    assert _blame(Violation("numeric", "", "", excess=1.2), imprecise) == ""
+    assert "the metadata is at fault" in _blame(Violation("numeric", "", "", excess=40), imprecise)

@@ -46,6 +46,7 @@ def check_numeric(workload: Workload, observation: Observation) -> float:
         f"request {request}'s {('largest', 'mean')[statistic]} error of"
         f" {errors[kind, request, statistic]:.3g} is {most:.3g} times what is allowed;"
         f" {workload.name(request, key)} is furthest off",
+        excess=most,
     )
 
 
