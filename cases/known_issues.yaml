@@ -394,6 +394,24 @@ issues:
       - {oracle: numeric, message: 'times what is allowed.*(is furthest off$|\nthe metadata is at fault)'}
     case: {mode: decode, requests: [{prefix: 7}], softcap: 2, page_size: 16}
 
+  - id: fmha-v2-float16-sums
+    title: In a float16 model, trtllm_mha's prefill kernel keeps its sums in 16 bits.
+    reached_by: >-
+      Llama 2 7B, a float16 checkpoint, with `--attention-backend trtllm_mha` on Hopper or SM120.
+    since: 1.0.1
+    kernels: real
+    architectures: [hopper, sm120]
+    fix_works_on: hopper
+    backends: [trtllm_mha]
+    modes: [extend, mixed, split_prefill, dllm_extend]
+    where: dtype=float16,kv_dtype=auto
+    signatures:
+      - {oracle: numeric, message: 'is [1-3](\.\d+)? times what is allowed'}
+    case:
+      {mode: mixed, requests: [{prefix: 0, extend: 192}, {prefix: 57, extend: 1}], q_heads: 8,
+       kv_heads: 2, head_dim: 128, topk: 1, steps: 5, draft_tokens: 6, page_size: 64,
+       context_len: 512, spare: 3, seed: 6354}
+
   - id: draft-with-local-layers
     title: The draft backend cannot be built for a draft model with window or chunked layers.
     fixed_in: 1.0.1

@@ -227,6 +227,12 @@ TRTLLM_MHA = Backend(
     classes=("TRTLLMHAAttnBackend",),
     detours=(
         Detour("TRT-LLM's decode kernels have no logit cap", ("FA3", NO_KERNEL), "softcap>0"),
+        Detour(
+            "FMHAv2 sums float16 in 16 bits",
+            ("FA3", NO_KERNEL),
+            "dtype=float16,kv_dtype=auto",
+            _PREFILLING,
+        ),
     ),
     source="srt/layers/attention/trtllm_mha_backend.py",
     needs=("sgl_kernel", "flashinfer"),
