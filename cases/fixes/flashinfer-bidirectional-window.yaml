@@ -5,7 +5,8 @@ patches:
       - match: |
           if self.forward_metadata.extend_no_prefix:
         prepend: |
-          if not causal and layer.sliding_window_size > -1 and self.forward_metadata.extend_no_prefix:
+          windowed = not causal and layer.sliding_window_size > -1 and self.forward_metadata.extend_no_prefix
+          if windowed and max(forward_batch.extend_seq_lens_cpu) > layer.sliding_window_size + 1:
               owner = torch.repeat_interleave(forward_batch.extend_seq_lens)
               place, window = torch.arange(len(owner), device=q.device), layer.sliding_window_size
               queries = q.view(len(owner), layer.tp_k_head_num, -1, layer.head_dim).float()
