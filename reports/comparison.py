@@ -60,6 +60,8 @@ def compare_runs(before: Report, after: Report) -> Comparison:
     as_it_failed = {
         name: fixed[f"{name}_before"] for name in ("verdict", "oracle", "cause", "message")
     }
+    # A case that newly fails is listed as that, and not as lost coverage too.
+    b.loc[new.to_numpy(), "tested"] = True
     was_tested = both["tested_before"].eq(True)
     tests = {test for test, _ in after.failed_tests} - {test for test, _ in before.failed_tests}
     return Comparison(

@@ -154,16 +154,10 @@ class TestInACheckout:
         assert "not tested: judged cases ran 0 of 2 changed lines" in done.stdout
 
     def test_a_triton_kernels_lines_are_traced(self, cli, checkout):
-        (kernel,) = [
-            file
-            for file in (checkout / "python").rglob("*.py")
-            if b"\ndef _fused_decode_metadata_kernel(" in file.read_bytes()
-        ]
-        head, name, rest = kernel.read_text().partition("def _fused_decode_metadata_kernel(")
-        assert "tl.program_id(0)" in rest
-        kernel.write_text(
-            head + name + rest.replace("tl.program_id(0)", "tl.program_id(axis=0)", 1)
-        )
+        kernel = checkout / "python/sglang/kernels/ops/speculative/cache_locs.py"
+        head, name, rest = kernel.read_text().partition("def assign_draft_cache_locs_contiguous(")
+        assert "tl.program_id(axis=0)" in rest
+        kernel.write_text(head + name + rest.replace("program_id(axis=0)", "program_id(0)", 1))
         edit(checkout / BACKEND, *UNUSED)
         done = suite_changed(cli, checkout, "--out", "out")
         assert done.returncode == 0, done.stdout

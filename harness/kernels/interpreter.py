@@ -51,6 +51,8 @@ def _swap_language_once() -> None:
         if function.__module__ not in patched:
             patched.add(function.__module__)
             patch_language(function)
+            # Triton 3.6 calls int() on an array of one element, which NumPy 2.4 refuses.
+            tl.core.tensor.__index__ = lambda self: int(self.handle.data.item())
             if len(patched) == 1:
                 fast_integers.install()
         return SimpleNamespace(restore=lambda: None)
