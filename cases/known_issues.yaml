@@ -246,6 +246,24 @@ issues:
       - {oracle: exception, message: NVVM backend compilation failed}
     case: {mode: decode, requests: [{prefix: 1}], v_head_dim: 256}
 
+  - id: fa4-single-descale-stride
+    title: FA4 cannot compile for one request and one KV head, whose FP8 scales have a stride of 0.
+    reached_by: >-
+      Gemma 3 1B, which has one KV head of 256, on Hopper with `--attention-backend fa4`,
+      `--kv-cache-dtype fp8_e4m3` and KV scales, if the kernel is first compiled for a single
+      request.
+    architectures: [hopper, blackwell]
+    backends: [fa4, fa3]
+    modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
+            draft_extend_v2]
+    where: kv_dtype!=auto,mla=0,kv_heads=1,batch_size=1
+    signatures:
+      - {oracle: exception, message: 'Expected strides\[leading_dim\] == 1, but got 0'}
+    # No search draws this group size, so none leaves the kernel in FA4's cache.
+    case:
+      {mode: decode, requests: [{prefix: 1}], q_heads: 11, head_dim: 256, dtype: bfloat16,
+       kv_dtype: fp8_e4m3}
+
   - id: chunk-slots-as-pages
     title: Eager chunked attention builds its table before slots are turned into pages.
     fixed_in: 1.0.1
@@ -548,8 +566,7 @@ issues:
 
   - id: triton-mha-decode-precision
     title: Triton's decode kernel for ungrouped heads sums Q times K in 16 bits.
-    reached_by: >-
-      Llama 2 7B, whose heads are ungrouped, with `--attention-backend triton`.
+    fixed_in: 1.0.1
     kernels: real
     backends: [triton]
     modes: [decode, draft_decode]

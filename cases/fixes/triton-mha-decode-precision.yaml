@@ -1,8 +1,8 @@
-# Multiplies in float32, as well as summing in it.
+# Accumulates the dot product in float32.
 patches:
   - target: sglang.kernels.ops.attention.decode_attention._fwd_kernel_stage1
     edits:
       - match: |
-          qk = tl.sum((q[None, :] * k).to(tl.float32), 1)
+          qk = tl.sum(q[None, :] * k, 1)
         replacement: |
           qk = tl.sum(q[None, :].to(tl.float32) * k.to(tl.float32), 1)

@@ -111,6 +111,9 @@ def _refuse(launch: Launch, architecture: Architecture) -> None:
             descale is None or descale.shape == rows, "k_descale must have shape (batch, heads)"
         )
         _require(descale is None or v.element_size() == 1, "descales are only for FP8 inputs")
+        # FA4 calls contiguous() first, which leaves the stride of a lone element as it is.
+        if descale is not None and descale.is_contiguous() and (stride := descale.stride(1)) != 1:
+            raise RuntimeError(f"Expected strides[leading_dim] == 1, but got {stride}.")
     if launch.qv is not None:
         _require(blackwell, "only support Blackwell arch with qv")
         _require((q.shape[2], v.shape[3]) == (64, 512), "qv needs head sizes of 64 and 512")
