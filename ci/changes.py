@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
 from specdiff.cases.errors import UsageError
@@ -111,6 +112,14 @@ def text_at_fork(top: Path, base: str, path: str) -> bytes:
     if not _git(top, base, "ls-tree", "--name-only", fork, "--", f":(literal){path}"):
         return b""
     return _git_bytes(top, base, "cat-file", "blob", f"{fork}:{path}")
+
+
+@cache
+def files_naming(top: Path, word: str) -> list[str]:
+    """The checkout's Python files that hold the word."""
+    command = ["git", "-C", str(top), "grep", "--untracked", "-lzwF", "-e", word, "--", "*.py"]
+    listed = os.fsdecode(subprocess.run(command, capture_output=True).stdout)
+    return list(filter(None, listed.split("\0")))
 
 
 def archive(folder: Path, commit: str, path: str) -> bytes:

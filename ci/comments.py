@@ -31,6 +31,7 @@ class TestJob:
 class CaseJob:
     gpu_class: GPUClass
     stored: CaseFile
+    fixed: bool = False  # whether it failed with the proposed fixes applied
 
 
 Job = TestJob | CaseJob

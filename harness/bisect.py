@@ -45,7 +45,7 @@ def bisect_case(case: Case, backend: str, target: Target, releases: list[str]) -
     judged = [release for release in releases if verdicts.get(release) is not None]
     if not judged:
         print("no release could run the case")
-        return Exit.NOTHING_RAN
+        return Exit.NOT_TESTED
     change = next((i for i, r in enumerate(judged) if verdicts[r] != verdicts[judged[0]]), None)
     if change is None:
         state = "fails" if verdicts[judged[0]] else "passes"

@@ -17,6 +17,7 @@ from specdiff.harness.engine import Engine
 from specdiff.harness.exits import Exit
 from specdiff.harness.narrate import describe_result
 from specdiff.harness.settings import Search, Target
+from specdiff.harness.sglang_source import locate_sglang
 from specdiff.reports.records import Result, Run, name_sglang
 from specdiff.reports.replay import option_words
 from specdiff.reports.store import RunFolder
@@ -84,7 +85,21 @@ def _class_of(run: Run) -> GPUClass:
 
 
 def _job_of(run: Run, result: Result) -> CaseJob:
-    return CaseJob(_class_of(run), CaseFile(result.format, result.case, result.backend))
+    return CaseJob(
+        _class_of(run), CaseFile(result.format, result.case, result.backend), result.fixed
+    )
+
+
+def on_base_of(earlier: Sequence[RunFolder], target: Target) -> Target:
+    """A checkout keeps those runs' base. Without it, a bug that came back would be known again."""
+    bases = (folder.run().options.get("target", {}).get("base") for folder in earlier)
+    if target.base or not (base := next(filter(None, bases), None)):
+        return target
+    return (
+        msgspec.structs.replace(target, base=base)
+        if locate_sglang(target.sglang).commit
+        else target
+    )
 
 
 def run_jobs(
@@ -96,7 +111,7 @@ def run_jobs(
         nodes = [node_of(str(root / job.path), job.selector) for job in tests]
         options = [f"--out={folder.path}", f"-n{workers}"]
         code = run_pytest(root, nodes, target, options, quiet_stdout=True)
-        if code not in (Exit.CLEAN, Exit.FAILED, Exit.NOTHING_RAN):
+        if code not in (Exit.CLEAN, Exit.FAILED, Exit.NOT_TESTED):
             raise UsageError(f"pytest stopped with exit code {code}; see its output above")
         for job in tests:
             node = node_of(job.path, job.selector)
@@ -111,7 +126,8 @@ def run_jobs(
             else:
                 folder.begin(engine.describe_run(["specdiff", *sys.argv[1:]], Search()))
             for case_job in cases:
-                result = engine.check(str(case_job.stored.backend), case_job.stored.case)
+                runner = engine.variant(fixed=True) if case_job.fixed else engine
+                result = runner.check(str(case_job.stored.backend), case_job.stored.case)
                 folder.append(result)
                 print(describe_result(result), file=sys.stderr)
                 verdict = "pass" if result.confirmed else result.verdict

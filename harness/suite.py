@@ -132,11 +132,11 @@ class Suite:
         problems += [describe_result(r) for r in results if r.verdict == "error"][:1]
         if problems:
             pytest.fail("\n\n".join(problems), pytrace=False)
-        if results and all(result.verdict == "unsupported" for result in results):
-            pytest.skip(f"unsupported: {results[0].message}")
         if gaps := Tally(results).gaps(campaign.asked):
             self.untested += map(str, gaps)
             pytest.skip(f"{NOT_TESTED}: {gaps[0]}")
+        if all(result.verdict == "unsupported" for result in results):
+            pytest.skip(f"unsupported: {results[0].message}")
         return results
 
     def describe(self, engine: Engine, result: Result) -> str:

@@ -1,6 +1,7 @@
 """What every report format shows, gathered from one or more runs."""
 
 import itertools
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator
@@ -209,7 +210,7 @@ class Report:
         """The shrunk cases, and an example of each cause that has none."""
         causes = self._causes
         for index, (folder, run) in enumerate(self.runs.items()):
-            target, shrunk = run.options.get("target", {}), set()
+            target, shrunk = _options_for_replay(run), set()
             for path, result in folder.failures().items():
                 shrunk.add(key := (index, result.verdict, result.oracle or "", result.cause))
                 alike = causes.get(key, 1)
@@ -225,6 +226,13 @@ class Report:
                     yield Failure(result, lane_of(run), alike, replay)
                     if not left:
                         break
+
+
+def _options_for_replay(run: Run) -> dict[str, Any]:
+    """They name the release, since the default may have moved on."""
+    target, version = run.options.get("target", {}), run.versions.get("sglang", "")
+    is_release = re.fullmatch(r"\d+(\.\d+)+(\.post\d+)?", version) and not run.commit
+    return {**target, "sglang": target.get("sglang") or (version if is_release else None)}
 
 
 def _replay_from_line(folder: RunFolder, result: Result, target: dict[str, object]) -> str:

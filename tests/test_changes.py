@@ -3,14 +3,17 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from specdiff.cases import UsageError
-from specdiff.cases.known import load_known_issues
+from specdiff.cases.known import FIXES_DIR, load_known_issues
+from specdiff.cases.patches import load_patches
 from specdiff.ci.changes import changed_paths
 from specdiff.harness.changes.lines import lines_to_run
 from specdiff.harness.engine import Engine
+from specdiff.harness.patching.sources import patched_sources
 from specdiff.harness.settings import Target
 from specdiff.harness.sglang_source import DEFAULT_RELEASE, find_sglang
 
@@ -82,6 +85,26 @@ def test_lines_to_run(module, old, new, expected):
     assert witnesses(module.parent) == expected
 
 
+@pytest.mark.parametrize("deleted", [True, False], ids=["deleted", "emptied"])
+def test_a_file_that_is_gone_is_a_line_that_nothing_ran(module, deleted):
+    module.unlink() if deleted else module.write_text("")
+    assert witnesses(module.parents[3]) == {1: set()}
+
+
+def test_a_constant_that_only_other_files_name_is_never_taken_as_run(module):
+    module.with_name("user.py").write_text("LIMIT")
+    commit_all(module.parents[3])
+    edit(module, "BLOCK = 64", "BLOCK = 64\nLIMIT = 1")
+    edit(module, "count += 1", "count += 2")
+    assert witnesses(module.parent) == {4: set(), 12: {12}}
+
+
+def test_a_matrix_has_a_job_for_the_search(cli, module):
+    edit(module, "count += 1", "count += 2")
+    done = cli("suite", "--changed", "HEAD", "--matrix", "--gpu-class", "1-gpu-h100")
+    assert [job["gpu_class"] for job in json.loads(done.stdout)["include"]] == ["1-gpu-h100"]
+
+
 def test_other_line_endings_change_nothing(module):
     module.write_bytes(b"\xef\xbb\xbf" + MODULE.replace("\n", "\r\n").encode())
     assert witnesses(module.parent) == {}
@@ -145,6 +168,21 @@ class TestInACheckout:
         ]
         stated.remove("fp8-output-dtype")
         assert live == stated
+
+    def test_a_bug_that_comes_back_fails_and_so_does_its_rerun(self, cli, checkout):
+        fix = load_patches(FIXES_DIR / "tree-sink-counted-twice.yaml")
+        for path, text in patched_sources(fix, checkout / "python").items():
+            Path(path).write_text(text)
+        git(checkout, "commit", "-am", "Fix it")
+        git(checkout, "revert", "--no-commit", "HEAD")
+        try:
+            done = suite_changed(cli, checkout, "--out", "out")
+            options = ["--run", "out", "--sglang", checkout, "-n", 1]
+            again = cli("rerun", "/rerun-failed-ci", *options)
+        finally:
+            git(checkout, "reset", "--hard", "HEAD^")
+        assert (done.returncode, again.returncode) == (1, 1)
+        assert "sinks=True" in done.stdout
 
     def test_an_edit_that_nothing_reaches_is_not_tested(self, cli, checkout):
         edit(checkout / BACKEND, *UNUSED)

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from specdiff.cases.errors import UsageError
-from specdiff.ci.changes import Affected, affected_by, changed_paths, top_of
+from specdiff.ci.changes import Affected, affected_by, changed_paths
 from specdiff.harness.changes.lines import lines_to_run
 from specdiff.harness.changes.reach import Reach
 from specdiff.harness.changes.session import backends_to_survey, describe_changes, search_changes
@@ -28,10 +28,14 @@ class Change:
         self._reach = Reach(lines_to_run(checkout, base, self._paths))
         self.findings = ""  # which lines ran, once they have been searched for
 
+    @property
+    def has_lines(self) -> bool:
+        return bool(self._reach.lines)
+
     def search(
         self, target: Target, search: Search, workers: int, out: Path, require_all: bool
     ) -> Exit:
-        if not self._reach.lines:
+        if not self.has_lines:
             return Exit.CLEAN
         lane = choose_lane(target.device, target.gpu_class)[0]
         backends = search.backends or backends_to_survey(lane, affected_by(self._paths).backends)
@@ -46,12 +50,10 @@ class Change:
         """For traced files, by the cases that ran them. For the others, by their paths."""
         guessed = affected_by(self._paths)
         if by_path or not self.findings:
-            # The search is part of some job, so there has to be one.
-            return guessed if guessed.groups or not self._reach.lines else Affected(("known",), ())
-        traced = {line.name for line in self._reach.lines if line.witnesses}
-        top = top_of(self.checkout, self._base)
-        untraced = [p for p in self._paths if p not in traced and not _is_python(top / p)]
-        affected = affected_by(untraced)
+            return guessed
+        # Lines that no trace can show: compiled, deleted, or constants for other files.
+        untraced = {line.name for line in self._reach.lines if not line.witnesses}
+        affected = affected_by(p for p in self._paths if p in untraced or not p.endswith(".py"))
         for job in self._reach.entering:
             groups = _PASS_GROUPS if job.case.mode in SINGLE_FORWARD_MODES else _HISTORY_GROUPS
             affected |= Affected(groups, (job.backend,))
@@ -64,8 +66,3 @@ class Change:
         touched = f"{', '.join(affected.groups)} on {on}" if affected.groups else "nothing"
         print(f"the changes since {self._base} affect {touched}", file=sys.stderr)
         return [f for f in files if any(f.is_relative_to(root / g) for g in affected.groups)]
-
-
-def _is_python(file: Path) -> bool:
-    """One that still exists, and so was either traced or changed only in its comments."""
-    return file.suffix == ".py" and file.exists()

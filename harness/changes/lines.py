@@ -5,13 +5,15 @@ import difflib
 import importlib.util
 import io
 import tokenize
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from types import CodeType
 
 from specdiff.cases.errors import UsageError
-from specdiff.ci.changes import changed_lines, is_code, text_at_fork, top_of
+from specdiff.ci.changes import changed_lines, files_naming, is_code, text_at_fork, top_of
 from specdiff.harness.patching.edit import Function
 
 _LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE, tokenize.INDENT, tokenize.DEDENT)
@@ -22,102 +24,109 @@ class ChangedLine:
     name: str  # of the file, within the checkout
     file: str  # its resolved path
     number: int
-    witnesses: frozenset[int]  # it has run if one of these lines has; none in compiled code
+    witnesses: frozenset[int]  # it has run if one of these lines has; none if nothing can show it
     function: range = range(0)  # the lines of the function that it is in
-    # Set outside any function, and named by none of its file. It runs on import.
-    loose: bool = False
+    inert: bool = False  # it runs on import, and defines nothing that any code names
 
 
 def lines_to_run(checkout: Path, base: str, paths: list[str]) -> list[ChangedLine]:
     """Comments, docstrings and blank lines are none. A deletion counts as a line beside it."""
     top, lines = top_of(checkout, base), []
-    for name in paths:
-        if not (is_code(name) and (file := (top / name).resolve()).is_file()):
-            continue
+    for name in filter(is_code, paths):
+        file = (top / name).resolve()
         if file.suffix != ".py":
-            numbers = sorted(changed_lines(file, base))
+            numbers = sorted(changed_lines(file, base)) if file.is_file() else [1]
             lines += [ChangedLine(name, str(file), number, frozenset()) for number in numbers]
             continue
         try:
-            module = _Module(file.read_bytes())
+            module = _Module(top, base, name, file.read_bytes() if file.is_file() else b"")
         except (SyntaxError, ValueError) as error:
             raise UsageError(f"{file} is not Python: {error}; mend it first") from error
-        lines += [module.describe(name, file, n) for n in module.changed_since(top, base, name)]
+        lines += module.changed_lines()
     # Importing a file says nothing of the functions that the change adds to it.
-    return [line for line in lines if not line.loose] or lines
+    return [line for line in lines if not line.inert] or lines
 
 
 class _Module:
-    def __init__(self, data: bytes) -> None:
-        self._source = importlib.util.decode_source(data)
-        self._tree = ast.parse(self._source)
-        compiled = compile(self._tree, "", "exec", dont_inherit=True)
+    def __init__(self, top: Path, base: str, name: str, data: bytes) -> None:
+        self._top, self._base, self._name = top, base, name
+        self._file, self._data = str((top / name).resolve()), data
+        self._tree = ast.parse(data)
+        compiled = compile(self._tree, name, "exec", dont_inherit=True)
         self._with_bytecode = set(_bytecode_lines(compiled))
+        self._around: dict[int, list[ast.stmt]] = defaultdict(list)  # outermost first
+        self._naming: dict[str, set[int]] = defaultdict(set)  # lines within functions
+        for node in ast.walk(self._tree):
+            if isinstance(node, ast.stmt):
+                for number in _span(node):
+                    self._around[number].append(node)
+            elif isinstance(node, ast.Name | ast.Attribute) and node.lineno in _bodies(self._tree):
+                self._naming[node.id if isinstance(node, ast.Name) else node.attr].add(node.lineno)
 
-    def changed_since(self, top: Path, base: str, name: str) -> list[int]:
+    def changed_lines(self) -> list[ChangedLine]:
         try:
-            old = list(_Module(text_at_fork(top, base, name))._code().values())
+            old = list(_code(text_at_fork(self._top, self._base, self._name)).values())
         except (SyntaxError, ValueError):  # The change mends a file that did not parse.
             old = []
-        code = self._code()
+        code = _code(self._data)
+        if old and not code:  # Nothing is left to run, and so nothing shows that this is safe.
+            return [ChangedLine(self._name, self._file, 1, frozenset())]
         numbers, new, changed = list(code), list(code.values()), set()
         matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
         for action, removed, _, start, end in matcher.get_opcodes():
-            if action == "delete" and new:
+            if action == "delete":
                 # The next line stands for it if it is in the same block, else the line before.
                 follows = start < len(new) and new[start][0] == old[removed][0]
                 changed.add(numbers[start if follows or not start else start - 1])
             elif action != "equal":
                 changed.update(numbers[start:end])
-        return sorted(changed)
+        return [self._describe(number) for number in sorted(changed) if self._around[number]]
 
-    def describe(self, name: str, file: Path, number: int) -> ChangedLine:
-        around = [n for n in ast.walk(self._tree) if isinstance(n, ast.stmt) and number in _span(n)]
+    def _describe(self, number: int) -> ChangedLine:
+        around, place = self._around[number], (self._name, self._file, number)
         statement = around[-1]
-        function = next((node for node in around if isinstance(node, Function)), None)
-        if function is None:
-            scope = next((n for n in reversed(around) if isinstance(n, ast.ClassDef)), self._tree)
-            uses = self._uses_of(statement)
-            loose = not uses and statement is not scope
-            witnesses = _bodies(scope) | uses if statement is scope or loose else uses
-            return ChangedLine(name, str(file), number, frozenset(witnesses), loose=loose)
-        if statement is function:
-            witnesses = _bodies(function)
-        else:
-            witnesses = {number} if number in self._with_bytecode else set(_span(statement))
-        return ChangedLine(name, str(file), number, frozenset(witnesses), _span(function))
+        if function := next((node for node in around if isinstance(node, Function)), None):
+            own = {number} if number in self._with_bytecode else _span(statement)
+            witnesses = _bodies(function) if statement is function else frozenset(own)
+            return ChangedLine(*place, witnesses, _span(function))
+        defined = _names_defined(statement)
+        uses = frozenset(line for name in defined for line in self._naming[name])
+        if isinstance(statement, ast.ClassDef):
+            return ChangedLine(*place, uses | _bodies(statement))
+        imports = isinstance(statement, ast.Import | ast.ImportFrom)
+        if uses or (not imports and any(map(self._is_named_elsewhere, defined - {"__all__"}))):
+            return ChangedLine(*place, uses)
+        scope = next((n for n in reversed(around) if isinstance(n, ast.ClassDef)), self._tree)
+        return ChangedLine(*place, _bodies(scope), inert=True)
 
-    def _uses_of(self, statement: ast.stmt) -> set[int]:
-        """The lines within functions that name what the statement defines."""
-        defined = {statement.name} if isinstance(statement, ast.ClassDef) else set()
-        for node in () if defined else ast.walk(statement):
-            if isinstance(node, ast.alias):
-                defined.add(node.asname or node.name.partition(".")[0])
-            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                defined.add(node.id)
-        named = (
-            node.lineno
-            for node in ast.walk(self._tree)
-            if (isinstance(node, ast.Name) and node.id in defined)
-            or (isinstance(node, ast.Attribute) and node.attr in defined)
-        )
-        return _bodies(self._tree).intersection(named)
+    def _is_named_elsewhere(self, word: str) -> bool:
+        return any(path != self._name for path in files_naming(self._top, word))
 
-    def _code(self) -> dict[int, tuple[int, tuple[str, ...]]]:
-        """The indentation and tokens of each line that has code."""
-        docstrings = {
-            node.lineno
-            for node in ast.walk(self._tree)
-            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-        }
-        code: dict[int, tuple[int, tuple[str, ...]]] = {}
-        for token in tokenize.generate_tokens(io.StringIO(self._source).readline):
-            line, column = token.start
-            is_docstring = line in docstrings and line not in code
-            if token.string and token.type not in _LAYOUT and not is_docstring:
-                indent, tokens = code.get(line, (column, ()))
-                code[line] = (indent, (*tokens, token.string))
-        return code
+
+def _names_defined(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.ClassDef):
+        return {statement.name}
+    nodes = list(ast.walk(statement))
+    imported = {n.asname or n.name.partition(".")[0] for n in nodes if isinstance(n, ast.alias)}
+    return imported | {n.id for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
+
+
+def _code(data: bytes) -> dict[int, tuple[int, tuple[str, ...]]]:
+    """The indentation and tokens of each line that has code."""
+    docstrings = {
+        node.lineno
+        for node in ast.walk(ast.parse(data))
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    }
+    code: dict[int, tuple[int, tuple[str, ...]]] = {}
+    source = io.StringIO(importlib.util.decode_source(data))
+    for token in tokenize.generate_tokens(source.readline):
+        line, column = token.start
+        is_docstring = line in docstrings and line not in code
+        if token.string and token.type not in _LAYOUT and not is_docstring:
+            indent, tokens = code.get(line, (column, ()))
+            code[line] = (indent, (*tokens, token.string))
+    return code
 
 
 def _span(node: ast.stmt) -> range:
@@ -125,9 +134,10 @@ def _span(node: ast.stmt) -> range:
     return range(first, (node.end_lineno or node.lineno) + 1)
 
 
-def _bodies(scope: ast.AST) -> set[int]:
+@lru_cache(maxsize=64)
+def _bodies(scope: ast.AST) -> frozenset[int]:
     functions = (node for node in ast.walk(scope) if isinstance(node, Function))
-    return {line for function in functions for node in function.body for line in _span(node)}
+    return frozenset(n for function in functions for node in function.body for n in _span(node))
 
 
 def _bytecode_lines(code: CodeType) -> Iterator[int]:

@@ -17,7 +17,7 @@ from specdiff.reports.tally import JUDGED
 class Reach:
     def __init__(self, lines: Sequence[ChangedLine]) -> None:
         self.lines = lines
-        self.files = tuple(sorted({line.file for line in lines if line.witnesses}))
+        self.files = tuple(sorted({line.file for line in lines if line.function or line.witnesses}))
         self.hits: dict[ChangedLine, list[Job]] = defaultdict(list)
         # For a line in a function: the cases that got furthest towards it, and to which line.
         self.near: dict[ChangedLine, tuple[int, list[Job]]] = {}

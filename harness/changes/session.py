@@ -35,7 +35,7 @@ def search_changes(
     announce(engine)
     print(f"searching for cases that run {len(reach.lines)} changed lines", flush=True)
     results = []
-    for trial in SteeredSearch(engine, search, reach).trials() if reach.files else ():
+    for trial in SteeredSearch(engine, search, reach).trials():
         folder.append(trial.result)
         results.append(trial.result)
     changes, tally = reach.summary(require_all=require_all), Tally(results)

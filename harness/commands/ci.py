@@ -10,11 +10,12 @@ import typer
 from specdiff.cases.errors import UsageError
 from specdiff.ci import registry, replies
 from specdiff.ci.comments import Job
+from specdiff.ci.gpu_classes import CPU, class_named
 from specdiff.ci.gpu_classes import GPUClass as Class
-from specdiff.ci.gpu_classes import class_named
 from specdiff.harness.changes.change import Change
 from specdiff.harness.commands.options import (
     Backends,
+    Base,
     Device,
     Fixed,
     GPUClass,
@@ -101,7 +102,10 @@ def suite(
         files = change.files_among(files, root) if change else files
         every = [r for file in files for r in registry.registrations(file) if r.is_in(stage)]
         wanted = [r for r in every if not gpu_class or class_named(gpu_class).can_run(r.gpu_class)]
-        print(replies.matrix(replies.shards_for(wanted)))
+        jobs = replies.shards_for(wanted)
+        if change and change.has_lines and not jobs:  # Its search needs a job all the same.
+            jobs = [(class_named(gpu_class or CPU.label), "1/1")]
+        print(replies.matrix(jobs))
         return Exit.CLEAN
     local = class_named(gpu_class) if gpu_class and dry_run else local_class(device, gpu_class)
     target = msgspec.structs.replace(target_of(context), gpu_class=local.label)
@@ -163,13 +167,17 @@ def rerun(
     revert_pr: Revert = None,
     keep_guards: KeepGuards = False,
     patches: Patches = None,
+    fixed: Fixed = False,
+    base: Base = None,
 ) -> Exit:
     """Obey a /rerun-group, /rerun-test or /rerun-failed-ci comment, and print the reply."""
-    from specdiff.harness.ci_runs import describe_stored, plan_comment, run_jobs  # loads slowly
+    # pytest is slow to import.
+    from specdiff.harness.ci_runs import describe_stored, on_base_of, plan_comment, run_jobs
 
     root = _root(registered)
     try:
-        plan = plan_comment(comment, root, [run for run in find_runs(runs or ()) if run.has_run])
+        earlier = [run for run in find_runs(runs or ()) if run.has_run]
+        plan = plan_comment(comment, root, earlier)
     except UsageError as error:
         if not matrix:  # Whoever wrote the comment reads only the reply.
             print(replies.error_line("".join(comment.split()[:1]), str(error)))
@@ -189,6 +197,7 @@ def rerun(
         folder = RunFolder(out or default_out())
         folder.require_unused()
         target = msgspec.structs.replace(target_of(context), gpu_class=local.label)
+        target = on_base_of(earlier, target)
         outcomes = run_jobs(own, root, target, worker_count(workers), folder)
         tested, gaps = describe_stored(folder)
         print(f"results: {folder.path}", file=sys.stderr)

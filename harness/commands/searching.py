@@ -44,7 +44,8 @@ from specdiff.harness.settings import (
     parse_where,
     split_names,
 )
-from specdiff.harness.sglang_source import DEFAULT_RELEASE
+from specdiff.harness.sglang_source import DEFAULT_RELEASE, locate_sglang
+from specdiff.reports.records import Run
 from specdiff.reports.replay import DEFAULT_TIMEOUT
 from specdiff.reports.store import RunFolder
 from specdiff.reports.tally import Tally
@@ -116,7 +117,24 @@ def _stored_options(folder: RunFolder) -> tuple[Target, Search]:
     # A run stays on the lane that it began on.
     device = "cuda" if stored.kernels == "real" else "cpu"
     search = convert(folder.path, stored.options.get("search"), Search)
-    return msgspec.structs.replace(target, device=device), search
+    return msgspec.structs.replace(
+        target, device=device, sglang=_same_sglang(stored, target)
+    ), search
+
+
+def _same_sglang(stored: Run, target: Target) -> str | None:
+    """What --sglang must be for a run to go on with the code that it began with."""
+    if not (version := stored.versions.get("sglang")):
+        return target.sglang
+    found = locate_sglang(target.sglang)
+    if target.sglang is None and found.version != version and not found.commit:
+        return version  # The default has moved on.
+    if stored.commit not in ("", found.commit):
+        raise UsageError(
+            f"this run tested {stored.commit}, and the checkout is now at {found.commit};"
+            " go back to that commit, or start a new run"
+        )
+    return target.sglang
 
 
 def replay(

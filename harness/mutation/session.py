@@ -45,7 +45,7 @@ def mutation_session(
     chosen = [(file, m) for file in files for m in _mutants(file, sources[file], choice)]
     if not chosen:
         print(f"nothing to mutate there in {', '.join(f.name for f in files) or 'the change'}")
-        return Exit.NOTHING_RAN
+        return Exit.NOT_TESTED
     if out:
         RunFolder(out).reserve("mutants.json")
     announce(engine)
@@ -77,7 +77,7 @@ def mutation_session(
             RunFolder(out).save_mutation(mutation)
     print(describe_mutation(mutation))
     if not mutation.mutants:
-        return Exit.NOTHING_RAN
+        return Exit.NOT_TESTED
     return Exit.CLEAN if all(check.caught_by for check in mutation.mutants) else Exit.FAILED
 
 

@@ -29,12 +29,12 @@ class Liveness:
         self._lane, self._backends, self._refuses = lane, backends, refuses
         self._version = sglang.version if sglang else ""
         # A checkout's version is that of some earlier tag, so a later bug may be in it.
-        in_checkout = bool(sglang and sglang.commit)
+        self._in_checkout = bool(sglang and sglang.commit)
         self._candidates = [
             issue
             for issue in ledger
             if issue.can_show_on(lane.architecture, lane.kernels)
-            and issue.is_in_release(self._version, ignore_since=in_checkout)
+            and issue.is_in_release(self._version, ignore_since=self._in_checkout)
         ]
         self._answers: dict[str, bool] = {}
         self.fixed_by_change: list[KnownIssue] = []
@@ -105,7 +105,10 @@ class Liveness:
             # Another fault may have changed how it fails.
             return issue.id not in apply_fixes([issue], tree.root, tree.sources).unfixed
         first = shown.get(Job(issue.backends[0], issue.case))
-        if first and first.verdict == "pass":
+        # On another backend the case may never have failed, so a pass there says less.
+        passed = any(outcome.verdict == "pass" for outcome in shown.values())
+        likely_fixed = bool(issue.fixed_in) and (self._in_checkout or self._version == "unknown")
+        if (first and first.verdict == "pass") or (passed and likely_fixed):
             return False
         return issue.is_in_release(self._version)  # Its case could not be judged here.
 

@@ -46,6 +46,8 @@ class TestHistories:
 
     @pytest.mark.parametrize("rejection", [0, 1], ids=["tree", "rejection"])
     def test_sampling(self, specdiff, rejection):
+        if not (rejection or specdiff.engine.lane.real):
+            pytest.skip("the tree sampler is a CUDA binary, with no stand-in")
         specdiff.search("fa3", "sampling", where=f"rejection={rejection}", cases=2)
 
 
