@@ -82,7 +82,7 @@ issues:
     where: kv_dtype!=auto,dtype=float16
     signatures:
       - {oracle: output, message: 'is torch.bfloat16, not torch.float16'}
-    case: {mode: decode, requests: [{prefix: 1}], kv_dtype: fp8_e4m3}
+    case: {mode: decode, requests: [{prefix: 1}, {prefix: 1}], kv_dtype: fp8_e4m3}
 
   - id: tree-fp8-descale-shape
     title: A tree's second pass has a row per token, but gets FP8 scales with a row per request.
@@ -93,8 +93,8 @@ issues:
     signatures:
       - {oracle: exception, message: k_descale must have shape}
     case:
-      {mode: target_verify, requests: [{prefix: 1, tree: [0]}], dtype: bfloat16,
-       kv_dtype: fp8_e4m3, topk: 2, steps: 1, draft_tokens: 2}
+      {mode: draft_decode, requests: [{prefix: 1}, {prefix: 1}], dtype: bfloat16,
+       kv_dtype: fp8_e4m3, topk: 2, steps: 2, draft_tokens: 3}
 
   - id: tree-sink-counted-twice
     title: Both passes of a tree add the attention sink, so it weighs double.
