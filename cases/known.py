@@ -68,6 +68,7 @@ class KnownIssue(Record, frozen=True):
     fix_needs: tuple[str, ...] = ()  # issues whose fixes its case needs as well
     fix_works_on: str = ""  # the one lane or architecture on which the fix can be tried
     reached_by: str = ""  # a real model and server flags that reach it, or why none is known to
+    intermittent: bool = False  # on real kernels its cases may pass, though the bug is there
     fix: str = ""  # in a user's ledger: a patch file, relative to the ledger
 
     def fix_files(self) -> list[Path]:

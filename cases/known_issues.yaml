@@ -259,7 +259,7 @@ issues:
     where: kv_dtype!=auto,mla=0,kv_heads=1,batch_size=1
     signatures:
       - {oracle: exception, message: 'Expected strides\[leading_dim\] == 1, but got 0'}
-    # No search draws this group size, so none leaves the kernel in FA4's cache.
+    intermittent: true  # A kernel that is already compiled hides it.
     case:
       {mode: decode, requests: [{prefix: 1}], q_heads: 11, head_dim: 256, dtype: bfloat16,
        kv_dtype: fp8_e4m3}

@@ -199,7 +199,7 @@ class Engine:
     def judge(self, job: Job, outcome: Outcome) -> Result:
         """By signatures alone, so a `known` from here is never confirmed. Runs nothing."""
         if self.target.fixed:
-            tree, issues = self._waivers.fixed_tree(), self._waivers.unfixed
+            tree, issues = self._waivers.fixed_tree(), self._waivers.unfixed_for(job)
         else:
             tree, issues = self._own, self.liveness.possible
         return self._ruled(Ruling(job, outcome, tree, explaining(job, outcome, issues)))

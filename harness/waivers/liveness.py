@@ -57,7 +57,11 @@ class Liveness:
     def settle(
         self, issues: Iterable[KnownIssue], pools: Pools, own: Tree, base: Callable[[], Tree | None]
     ) -> None:
-        if not (untried := [issue for issue in issues if issue.id not in self._answers]):
+        untried = [issue for issue in issues if issue.id not in self._answers]
+        for issue in untried:
+            if issue.intermittent and self._lane.real:  # A pass of its case would say nothing.
+                self._answers[issue.id] = issue.is_in_release(self._version)
+        if not (untried := [issue for issue in untried if issue.id not in self._answers]):
             return
         started, before = time.monotonic(), base()
         shown = self._try(untried, before or own, pools)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from specdiff.cases.known import KnownIssue
+from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.lane import Lane
 from specdiff.harness.patching.fixes import FixedTree, apply_fixes
@@ -49,9 +50,11 @@ class Waivers:
     def fixed_tree(self, issues: Iterable[KnownIssue] | None = None) -> Tree:
         return Tree("fixed", self._own.root, self.fixes(issues).sources)
 
-    @property
-    def unfixed(self) -> list[KnownIssue]:
-        return [issue for issue in self.liveness.live if issue.id in self.fixes().unfixed]
+    def unfixed_for(self, job: Job) -> list[KnownIssue]:
+        """The built-in fixes mend SGLang, and so do nothing for a backend outside it."""
+        outside = find_backend(job.backend).driver != SGLANG_DRIVER
+        unusable = self.fixes().unfixed
+        return [i for i in self.liveness.live if i.id in unusable or (outside and not i.fix)]
 
     @property
     def of_single_passes(self) -> list[KnownIssue]:
@@ -67,12 +70,14 @@ class Waivers:
             if not covering(job, self.liveness.live):
                 yield Ruling(job, waiting.pop(job), self._own)
         # A fix may happen to undo what a change broke, so the base has to fail as well.
-        if waiting and (base := self._base()):
-            for job, before in pools.on(base).run(list(waiting)):
+        intermittent = [i for i in self.liveness.live if i.intermittent and self._lane.real]
+        steady = [job for job in waiting if not explaining(job, waiting[job], intermittent)]
+        if steady and (base := self._base()):
+            for job, before in pools.on(base).run(steady):
                 if before.verdict == "pass":
                     yield Ruling(job, waiting.pop(job), self._own)
-        unfixed = self.unfixed
         for job in list(waiting):
+            unfixed = self.unfixed_for(job)
             if all(issue in unfixed for issue in covering(job, self.liveness.live)):
                 yield self._by_signature(job, waiting.pop(job), self._own, unfixed)
         if waiting:
@@ -80,7 +85,7 @@ class Waivers:
                 yield self._after_fixes(job, waiting[job], after)
 
     def _after_fixes(self, job: Job, before: Outcome, after: Outcome) -> Ruling:
-        live, unfixed = self.liveness.live, self.unfixed
+        live, unfixed = self.liveness.live, self.unfixed_for(job)
         if after.failed:
             return self._by_signature(job, after, self.fixed_tree(), unfixed)
         if after.verdict != "pass":

@@ -64,8 +64,8 @@ def test_its_case_passes_or_is_known(specdiff, engine, results, issue):
         specdiff.record([result])
     if issue in engine.fixed_by_change(issue.modes):
         specdiff.news.append(describe_good_news(issue))
-    if is_as_published(engine):
-        lane = engine.lane
+    lane = engine.lane
+    if is_as_published(engine) and not (issue.intermittent and lane.real):
         stated = issue.is_live(engine.sglang.version, lane.architecture, lane.kernels)
         assert (result.known_issue == issue.id) == stated, f"mend its versions: {result}"
         if stated and issue.fix_works_on in ("", lane.kernels, lane.architecture):

@@ -24,6 +24,7 @@ def results(specdiff):
     patches = (*specdiff.engine.target.patches, FAULT)
     with specdiff.engine_with(sorted(backends), patches=patches, no_known=False) as engine:
         live = [issue for issue in engine.known_issues if issue.id not in engine.unfixed]
+        live = [issue for issue in live if not (issue.intermittent and engine.lane.real)]
         jobs = {issue.id: Job(issue.backends[0], issue.case) for issue in live}
         ran = {Job(r.backend, r.case): r for r in engine.run(dict.fromkeys(jobs.values()))}
     return {name: ran[job] for name, job in jobs.items()}
