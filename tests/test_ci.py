@@ -190,10 +190,8 @@ def test_a_diff_picks_its_groups_and_backends(cli):
     listed = cli("suite", "--changed", "HEAD", "--dry-run").stdout.splitlines()[1:]
     assert [line.split()[0] for line in listed] == [
         "known/test_known_issues.py",
-        "known/test_second_faults.py",
         "reverts/test_reverts.py",
         "spec/loop/test_histories.py",
-        "spec/loop/test_planted_faults.py",
     ]
     assert cli("suite", "--changed", "nowhere").returncode == 2
 

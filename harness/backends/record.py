@@ -73,7 +73,7 @@ class Backend:
     source: str = ""
     # Conditions under which it compiles only a handful of kernels, for suites that must be quick.
     few_kernels: str = ""
-    # Conditions under which a single pass is emulated in well under a second.
+    # Conditions under which a case is quick to emulate.
     quick_if_emulated: str = "seq_len<300"
     # The attention kernel that a pass must be seen to launch, and the classes that may launch it.
     kernel: str = ""

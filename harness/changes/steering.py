@@ -20,7 +20,7 @@ from specdiff.harness.settings import Search
 from specdiff.harness.workers.messages import Job
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
-DEFAULT_SECONDS = 120.0
+DEFAULT_SECONDS = 90.0
 # Each family of modes, with its share of the budget before anything is known of it. They take
 # turns, since a worker that has emulated a history must be replaced before it runs anything else.
 SURVEY = {tuple(SINGLE_FORWARD_MODES): 0.25, (Mode.SAMPLING,): 0.02, (Mode.LOOP,): 0.15}
@@ -130,7 +130,7 @@ class _Family:
         self.quick: dict[str, Where] = {}
         self.streams: dict[str, Iterator[Case]] = {}
         for backend in map(engine.backend, names):
-            limited = not engine.lane.real and modes and modes[0] in SINGLE_FORWARD_MODES
+            limited = not engine.lane.real and modes != [Mode.SAMPLING]
             quick = Where.parse(backend.quick_if_emulated if limited else "")
             quick = quick.without([clause.field for clause in where.clauses])
             setting = (backend, engine.lane.architecture, modes)

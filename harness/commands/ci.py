@@ -80,7 +80,7 @@ def suite(
     patches: Patches = None,
     fixed: Fixed = False,
     seconds: Annotated[
-        float | None, typer.Option(metavar="S", help="For the search of --changed. Default: 120.")
+        float | None, typer.Option(metavar="S", help="For the search of --changed. Default: 90.")
     ] = None,
     require_all_lines: Annotated[bool, option("require_all_lines")] = False,
 ) -> int:

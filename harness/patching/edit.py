@@ -17,31 +17,31 @@ def patch_function(source: str, function: Function, patch: Patch) -> str:
     own = lines[start:end]
     for edit in patch.edits:
         own = _apply(own, edit, patch.target, start + 1)
-    patched = "\n".join([*lines[:start], *own, *lines[end:]])
-    tree = _parse(patched, patch.target)
-    if not patch.preamble.strip():
-        return patched
-    functions = (n for n in ast.walk(tree) if isinstance(n, Function) and n.lineno > start)
-    first = min(functions, key=lambda node: node.lineno).body[0]
-    lines = patched.split("\n")
-    lines[first.lineno - 1 : first.lineno - 1] = _indented(patch.preamble, " " * first.col_offset)
-    patched = "\n".join(lines)
-    _parse(patched, patch.target)
-    return patched
+    first = _check(own, start, patch.target).body[0]
+    if patch.preamble.strip():
+        at = first.lineno - 1 - start
+        own[at:at] = _indented(patch.preamble, " " * first.col_offset)
+        _check(own, start, patch.target)
+    return "\n".join([*lines[:start], *own, *lines[end:]])
 
 
 @functools.lru_cache(maxsize=8)
 def parsed(source: str) -> ast.Module:
-    """Cached, since each patch of a file looks for its function in the last one's result."""
+    """Cached, since a target is looked up through several modules, and by several variants."""
     return ast.parse(source)
 
 
-def _parse(source: str, target: str) -> ast.Module:
+def _check(own: list[str], start: int, target: str) -> Function:
+    """Compiles only the function's lines, at their place in the file, since a file is slow to."""
+    opening = ["if True:"] if own and own[0][:1].isspace() else []
+    source = "\n".join([*[""] * (start - len(opening)), *opening, *own])
     try:
-        compile(parsed(source), target, "exec", dont_inherit=True)
+        compile(source, target, "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:
         raise UsageError(f"the patched {target} is not Python: {error}; mend the edit") from error
-    return parsed(source)
+    if not (found := [n for n in ast.walk(ast.parse(source)) if isinstance(n, Function)]):
+        raise UsageError(f"the patched {target} is no longer a function; mend the edit")
+    return min(found, key=lambda node: node.lineno)
 
 
 def _indented(text: str, indent: str) -> list[str]:

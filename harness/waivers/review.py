@@ -9,6 +9,7 @@ from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.lane import Lane
 from specdiff.harness.patching.fixes import FixedTree, apply_fixes
 from specdiff.harness.waivers.liveness import Liveness
+from specdiff.harness.waivers.probes import probe
 from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.harness.workers.trees import Pools, Tree
 from specdiff.reference.modes import SINGLE_FORWARD_MODES
@@ -73,8 +74,9 @@ class Waivers:
         intermittent = [i for i in self.liveness.live if i.intermittent and self._lane.real]
         steady = [job for job in waiting if not explaining(job, waiting[job], intermittent)]
         if steady and (base := self._base()):
-            for job, before in pools.on(base).run(steady):
-                if before.verdict == "pass":
+            before = self._on_base([Job(job.backend, job.case) for job in steady], base, pools)
+            for job in steady:
+                if before[Job(job.backend, job.case)].verdict == "pass":
                     yield Ruling(job, waiting.pop(job), self._own)
         for job in list(waiting):
             unfixed = self.unfixed_for(job)
@@ -83,6 +85,13 @@ class Waivers:
         if waiting:
             for job, after in pools.on(self.fixed_tree()).run(list(waiting)):
                 yield self._after_fixes(job, waiting[job], after)
+
+    def _on_base(self, jobs: list[Job], base: Tree, pools: Pools) -> dict[Job, Outcome]:
+        """The ledger's own cases have been run there already."""
+        probed = {issue.case for issue in self.liveness.live}
+        outcomes = probe([job for job in jobs if job.case in probed], base, pools, self._lane)
+        others = [job for job in jobs if job not in outcomes]
+        return outcomes | dict(pools.on(base).run(others) if others else ())
 
     def _after_fixes(self, job: Job, before: Outcome, after: Outcome) -> Ruling:
         live, unfixed = self.liveness.live, self.unfixed_for(job)

@@ -38,7 +38,8 @@ class Pools:
             setup = self._setup
             if not own_root:
                 setup = msgspec.structs.replace(setup, sglang_root=str(tree.root))
-            size = self._workers if role == "own" else math.ceil(self._workers / 2)
+            shares_a_gpu = setup.lane.real and role != "own"
+            size = math.ceil(self._workers / 2) if shares_a_gpu else self._workers
             self._pools[tree.root, role] = Pool(setup, size, self._timeout, tree.sources)
         pool = self._pools[tree.root, role]
         pool.patch(tree.sources)

@@ -19,7 +19,7 @@ register_cuda_ci(est_time=300, stage="nightly", runner_config="1-gpu-large")
 
 pytestmark = pytest.mark.xdist_group("history faults")
 
-FAULTS = Path(__file__).with_name("faults.yaml")
+FAULTS = Path(__file__).with_name("history_faults.yaml")
 CHAIN = Case(Mode.LOOP, (Request(4, limit=12),), topk=1, steps=2, draft_tokens=3).replace(
     context_len=32, pool=64, overlap=True
 )
