@@ -83,6 +83,7 @@ class Suite:
         # Patches are written for one release.
         if release == engine.target.sglang or engine.sources:
             return engine
+        self.news.append(f"{mode} runs on SGLang {release}, the last release that has it")
         if (backend, release) not in self._on_older_releases:
             same = (e for (_, other), e in self._on_older_releases.items() if other == release)
             lender = next(same, engine)

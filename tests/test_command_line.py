@@ -40,7 +40,7 @@ patches:
         ("run --patch absent.yaml", "cannot read absent.yaml"),
         ("run --patch mismatch.yaml", "does not apply"),
         ("run --out mismatch.yaml/out", "cannot write"),
-        ("run --backend fa3 --where head_dim=80", "multiples of 32"),
+        ("run --backend fa3 --where head_dim=72", "multiples of 16"),
         ("run --sglang ~nobody-here/sglang", "holds no sglang package"),
         ("run --out " + "x" * 300, "File name too long"),
         ("run --resume", "add --out"),

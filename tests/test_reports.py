@@ -121,7 +121,7 @@ def test_the_page_in_a_browser(failed, tmp_path):
         tab.on("request", lambda request: requests.append(request.url))
         tab.goto(file.as_uri())
         assert requests == [file.as_uri()]
-        assert tab.title() == "specdiff failed: 1 pass, 1 fail, 1 crash, 1 known"
+        assert tab.title() == "specdiff failed: 1 pass, 1 fail, 1 crash, 1 known (1 confirmed)"
         assert tab.evaluate("document.documentElement.scrollWidth") <= 400
         assert tab.locator("script").count() == 0
         first = tab.locator("article").first

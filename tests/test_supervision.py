@@ -14,20 +14,23 @@ from specdiff.harness.settings import Target
 BACKEND = "sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend"
 SABOTAGE = f"""\
 patches:
+  - target: {BACKEND}.__init__
+    preamble: self.specdiff_context = model_runner.model_config.context_len
+    edits: []
   - target: {BACKEND}.init_forward_metadata
     preamble: |
       import ctypes, os, signal, time
       if forward_batch.seq_lens.max() > 20 and forward_batch.batch_size > 1:
           ctypes.string_at(0)
-      if self.max_context_len == 101:
+      if self.specdiff_context == 101:
           os.kill(os.getpid(), signal.SIGKILL)
-      if self.max_context_len == 102:
+      if self.specdiff_context == 102:
           os.killpg(0, signal.SIGKILL)
-      if self.max_context_len == 103:
+      if self.specdiff_context == 103:
           time.sleep(1000)
-      if self.max_context_len == 104:
+      if self.specdiff_context == 104:
           print("noise on stdout", flush=True)
-      if self.max_context_len == 105:
+      if self.specdiff_context == 105:
           self.token_to_kv_pool = None
     edits: []
 """

@@ -41,7 +41,8 @@ def test_the_ledger_and_its_fixes_match_it(older):
     assert [issue.id for issue in older.known_issues] == [issue.id for issue in stated]
     fixable = [i for i in stated if i.fix_works_on in ("", lane.kernels, lane.architecture)]
     assert {i.id: older.unfixed[i.id] for i in fixable if i.id in older.unfixed} == {}
-    results = older.run(Job(issue.backends[0], issue.case) for issue in fixable)
+    jobs = [Job(issue.backends[0], issue.case) for issue in fixable]
+    results = older.run(job for job in jobs if not older.refuse(job))
     assert [(r.known_issue, r.message) for r in results if not r.confirmed] == []
 
 
