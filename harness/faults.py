@@ -8,10 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from specdiff.harness.mismatches import Mismatch, mismatch_behind
 from specdiff.reports.records import SeenKeys
 
-_OUTSIDE_THE_TEST = frozenset({"sglang_adapter", "loop", "oracles", "reference"})
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -55,10 +53,6 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}"
 
 
-def wrong_install(mismatch: Mismatch, error: BaseException) -> str:
-    return f"the install is at fault: {mismatch}; install that version. {describe(error)}"
-
-
 @contextmanager
 def under_test() -> Iterator[None]:
     """Around calls into the code under test: an exception from it is a failure of the case."""
@@ -71,16 +65,26 @@ def under_test() -> Iterator[None]:
             raise
         if isinstance(error, AttributeError) and isinstance(error.obj, Fake):
             raise HarnessFault(f"SGLang wants more than specdiff provides: {error}") from error
-        if mismatch := mismatch_behind(error):
-            raise HarnessFault(wrong_install(mismatch, error)) from error
         if isinstance(error, ModuleNotFoundError):
             raise HarnessFault(f"SGLang imports {error.name}, which is not installed") from error
-        frames = traceback.extract_tb(error.__traceback__)
-        if _OUTSIDE_THE_TEST.intersection(Path(frames[-1].filename).parts[-3:-1]):
+        if raised_by_specdiff(error):
             raise  # Our own lines between two of SGLang's calls.
-        place = innermost_place(frames)
+        place = innermost_place(traceback.extract_tb(error.__traceback__))
         cause = f"{type(error).__name__} in {place}"
         raise Violation("exception", cause, f"{describe(error)} [{place}]") from error
+
+
+def raised_by_specdiff(error: BaseException) -> bool:
+    """Whether the line that raised is specdiff's own, wherever either is installed.
+
+    Stand-ins and wrappers raise on behalf of the code under test. Their module or its package
+    says so with `ACTS_FOR_CODE_UNDER_TEST = True`.
+    """
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    names = (frame.f_globals.get("__name__", ""), frame.f_globals.get("__package__", ""))
+    return names[0].startswith("specdiff.") and not any(
+        getattr(sys.modules.get(name), "ACTS_FOR_CODE_UNDER_TEST", False) for name in names
+    )
 
 
 def innermost_place(frames: traceback.StackSummary) -> str:

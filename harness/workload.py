@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from specdiff.cases.case import PREFILL_MODES, Case
-from specdiff.harness.coding import CountCode
-from specdiff.harness.groups import grouped
+from specdiff.harness.count_code import CountCode
 from specdiff.harness.transfers import to_device
 from specdiff.reference.attention import Scoring
 from specdiff.reference.masks import Reach
@@ -72,9 +71,6 @@ class Workload:
         self.code = CountCode.of(case)
         self.total_tokens = self.code.tokens
         self.sequences = self._number_tokens()
-        self.groups = grouped(
-            [s.tokens for s in self.sequences], [s.keys for s in self.sequences], case.q_heads
-        )
         self.layers: list[Layer] = []
         self.kinds: list[LayerKind] = []
         self._random = torch.Generator().manual_seed(case.seed)

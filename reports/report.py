@@ -15,8 +15,8 @@ import pandas as pd
 
 from specdiff.ci.gpu_classes import TRIED_ON_HARDWARE
 from specdiff.reference.modes import Mode
+from specdiff.reports.options import replay_command
 from specdiff.reports.records import Result, Row, Run, name_sglang
-from specdiff.reports.replay import replay_command
 from specdiff.reports.store import RunFolder
 from specdiff.reports.summary import NOT_RUN, VERDICTS, untested
 from specdiff.reports.tally import NOT_TESTED, Gap, Kind, Tally

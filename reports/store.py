@@ -6,6 +6,7 @@ import errno
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -24,6 +25,10 @@ from specdiff.reports.records import (
 )
 
 L = TypeVar("L", Result, Row, TestOutcome)
+
+
+def default_out() -> Path:
+    return Path("specdiff-runs") / f"{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}"
 
 
 class RunFolder:

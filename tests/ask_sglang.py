@@ -90,7 +90,7 @@ def main():
     from specdiff.harness.sglang_adapter.seams import install_stand_ins
 
     install_stand_ins(Architecture.HOPPER)
-    from specdiff.harness.sglang_adapter.batches import sglang_modes
+    from specdiff.harness.sglang_adapter.passes.batches import sglang_modes
 
     questions = json.load(sys.stdin)
     objections = [objection(Architecture(name), *rest) for name, *rest in questions]

@@ -5,9 +5,9 @@ import pytest
 from specdiff.cases import Case, Mode, Request
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.registry import find_backend
-from specdiff.harness.engine import Engine
-from specdiff.harness.settings import Target
+from specdiff.harness.search.engine import Engine
 from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.reports.options import Target
 
 THIRD_PARTY = """\
 from specdiff.harness.backends.record import Backend

@@ -1,8 +1,8 @@
 import time
 
 from specdiff.cases.validity import problem
-from specdiff.harness.benchmark import SHAPES
-from specdiff.harness.profiler import SGLANG, sampling
+from specdiff.harness.studies.benchmark import SHAPES
+from specdiff.harness.workers.profiler import SGLANG, sampling
 
 
 def test_a_server_can_reach_every_shape():
@@ -15,5 +15,5 @@ def test_a_librarys_time_goes_to_its_caller():
 
     with sampling() as seconds:
         sleeper("sglang.srt.layers")(0.2)
-        sleeper("specdiff.harness.oracles.writes")(0.05)
+        sleeper("specdiff.harness.oracles.attention.writes")(0.05)
     assert seconds[SGLANG] > seconds["oracles.writes"] > 0.02

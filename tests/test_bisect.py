@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specdiff.harness.bisect import find_change
+from specdiff.harness.studies.bisect import find_change
 
 RELEASES = [f"0.{minor}" for minor in range(10, 26)]
 

@@ -1,13 +1,15 @@
-"""Telling a faulty kernel from faulty metadata."""
+"""Telling specdiff's faults from the tested code's, and a faulty kernel from faulty metadata."""
 
 import pytest
 import torch
 
-from specdiff.harness.execute import _blame
-from specdiff.harness.faults import Violation
+from specdiff.harness.device.guards import GuardBands
+from specdiff.harness.faults import Violation, under_test
 from specdiff.harness.kernels.launch import Launch
 from specdiff.harness.kernels.paged import paged_attention
 from specdiff.harness.kernels.taps import Logged, with_lasting_metadata
+from specdiff.harness.transfers import to_device
+from specdiff.harness.workers.execute import _blame
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float8_e4m3fn])
@@ -58,3 +60,22 @@ def test_a_slight_loss_of_precision_is_not_blamed_on_the_metadata():
     imprecise = [Logged(launch, paged_attention(launch)[0] + 3 * torch.finfo(q.dtype).eps)]
     assert _blame(Violation("numeric", "", "", excess=1.2), imprecise) == ""
     assert "the metadata is at fault" in _blame(Violation("numeric", "", "", excess=40), imprecise)
+
+
+@pytest.mark.parametrize("folder", ["loop", "oracles", "reference", "sglang_adapter", "specdiff"])
+def test_an_exception_of_the_tested_code_is_a_failure_in_any_folder(folder):
+    code = compile("1 / 0", f"/src/{folder}/sglang/backend.py", "exec")
+    with pytest.raises(Violation, match="ZeroDivisionError"), under_test():
+        exec(code, {"__name__": "sglang.backend"})
+
+
+def test_an_exception_of_our_own_is_no_failure_in_any_folder():
+    with pytest.raises(AttributeError), under_test():
+        to_device(None, "cpu")
+
+
+def test_an_exception_that_passes_through_a_wrapper_or_a_stand_in_is_a_failure():
+    with pytest.raises(Violation, match="negative"), under_test(), GuardBands("sglang."):
+        torch.zeros(-1)
+    with pytest.raises(Violation), under_test():
+        paged_attention(None)

@@ -11,11 +11,11 @@ from specdiff.cases import UsageError
 from specdiff.cases.known import FIXES_DIR, load_known_issues
 from specdiff.cases.patches import load_patches
 from specdiff.ci.changes import changed_paths
-from specdiff.harness.changes.lines import lines_to_run
-from specdiff.harness.engine import Engine
-from specdiff.harness.patching.sources import patched_sources
-from specdiff.harness.settings import Target
-from specdiff.harness.sglang_source import DEFAULT_RELEASE, find_sglang
+from specdiff.harness.environment.patching.sources import patched_sources
+from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sglang
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.studies.changes.lines import lines_to_run
+from specdiff.reports.options import Target
 
 MODULE = '''\
 import math

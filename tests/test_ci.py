@@ -11,9 +11,10 @@ from specdiff.cases import UsageError
 from specdiff.ci import registry
 from specdiff.ci.changes import affected_by
 from specdiff.ci.gpu_classes import GPU_CLASSES, Architecture, class_named, class_with
-from specdiff.harness import machine, pytest_selection
-from specdiff.harness.ci_runs import plan_comment
-from specdiff.harness.sglang_source import find_sglang
+from specdiff.harness.commands.ci_runs import plan_comment
+from specdiff.harness.environment import machine
+from specdiff.harness.environment.sglang_source import find_sglang
+from specdiff.harness.plugin import selection as pytest_selection
 
 FILE = """\
 import sys

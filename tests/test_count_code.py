@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from specdiff.harness.coding import MARKS_PER_CHANNEL, CountCode
+from specdiff.harness.count_code import MARKS_PER_CHANNEL, CountCode
 
 
 @pytest.mark.parametrize("depth", [11, MARKS_PER_CHANNEL])

@@ -6,8 +6,8 @@ from specdiff.cases import Case, Mode, Request, UsageError
 from specdiff.cases.files import MAX_FILE_BYTES, load_case
 from specdiff.cases.known import BUILT_IN_LEDGER, load_known_issues
 from specdiff.cases.patches import load_patches
-from specdiff.harness.engine import Engine
-from specdiff.harness.settings import Target
+from specdiff.harness.search.engine import Engine
+from specdiff.reports.options import Target
 
 CASE = json.dumps({"format": 1, "case": {"mode": "decode", "requests": [{"prefix": 3}]}}, indent=1)
 PATCH = (

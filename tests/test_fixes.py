@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from specdiff.cases.known import FIXES_DIR, load_known_issues
-from specdiff.harness.patching.fixes import apply_fixes
-from specdiff.harness.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, find_sglang
+from specdiff.harness.environment.patching.fixes import apply_fixes
+from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, find_sglang
 
 ISSUES = load_known_issues()
 

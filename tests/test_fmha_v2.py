@@ -3,9 +3,9 @@
 import pytest
 
 from specdiff.cases import Case, Mode, Request
-from specdiff.harness.engine import Engine
-from specdiff.harness.settings import Target
-from specdiff.harness.sglang_source import DEFAULT_RELEASE
+from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE
+from specdiff.harness.search.engine import Engine
+from specdiff.reports.options import Target
 
 pytestmark = pytest.mark.xdist_group("fmha_v2")
 

@@ -3,8 +3,8 @@
 import json
 
 from specdiff.cases import Case, Mode, Request
-from specdiff.harness.footprint import beyond_memory
 from specdiff.harness.lane import Lane
+from specdiff.harness.workers.limits import beyond_memory
 
 
 def test_a_case_too_large_for_memory_is_unsupported_and_no_crash(cli):

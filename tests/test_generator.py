@@ -16,8 +16,8 @@ from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import FA3, TRTLLM_MHA
 from specdiff.harness.backends.fitting import fitted
 from specdiff.harness.backends.registry import find_backend
-from specdiff.harness.plan import Plan
-from specdiff.harness.sglang_source import DEFAULT_RELEASE, find_sglang
+from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sglang
+from specdiff.harness.search.plan import Plan
 from specdiff.reference.modes import SINGLE_FORWARD_MODES
 
 

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from specdiff.cases import Case, Mode, Request
-from specdiff.harness import groups
 from specdiff.harness.faults import Violation
 from specdiff.harness.observation import Observation
-from specdiff.harness.oracles.numeric import check_numeric
+from specdiff.harness.oracles.attention import groups
+from specdiff.harness.oracles.attention.numeric import check_numeric
 from specdiff.harness.workload import Workload
 from specdiff.reference.attention import attention, masks_of
 
@@ -29,13 +29,13 @@ def workload(request, monkeypatch):
     most, sizes = request.param
     monkeypatch.setitem(groups.MOST_SCORES, "cpu", most)
     workload = Workload(CASE, torch.device("cpu"))
-    assert [len(group.members) for group in workload.groups] == sizes
+    assert [len(group.members) for group in groups.grouped(workload)] == sizes
     return workload
 
 
 def test_right_outputs_pass_and_a_wrong_one_is_named(workload):
     outputs = [one_by_one(workload, layer) for layer in workload.layers]
-    assert 0.5 < check_numeric(workload, Observation(outputs, [])) < 1
+    assert 0.5 < check_numeric(workload, Observation(outputs, []), groups.grouped(workload)) < 1
     outputs[workload.kinds[1].numeric][4, 1, 7] += 0.05
     with pytest.raises(Violation, match=r"request 1's largest error .* new token 1 is furthest"):
-        check_numeric(workload, Observation(outputs, []))
+        check_numeric(workload, Observation(outputs, []), groups.grouped(workload))

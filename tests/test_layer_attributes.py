@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from specdiff.cases.features import FIELDS
-from specdiff.harness.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, find_sglang
+from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, find_sglang
 
 MANUAL = Path(__file__).parents[1] / "docs" / "backends.md"
 READERS = (

@@ -5,7 +5,7 @@ import json
 from hypothesis import given
 
 from specdiff.cases.strategies import cases
-from specdiff.harness.merges import beyond_rounding
+from specdiff.harness.workers.limits import beyond_rounding
 
 
 def test_a_prefix_in_too_many_chunks_is_unsupported_and_no_failure(cli):

@@ -3,14 +3,19 @@
 import importlib
 import sys
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
 
-from specdiff.harness.doctor import diagnose
-from specdiff.harness.faults import HarnessFault, Violation, under_test
-from specdiff.harness.mismatches import mismatches
-from specdiff.harness.settings import Target
+from specdiff.cases import Case, Mode, Request
+from specdiff.harness.backends.record import Backend
+from specdiff.harness.commands.doctor import diagnose
+from specdiff.harness.environment.mismatches import mismatches
+from specdiff.harness.faults import under_test
+from specdiff.harness.lane import Lane
+from specdiff.harness.workers.execute import execute
+from specdiff.reports.options import Target
 
 KERNELS = """
 def decode(q):
@@ -61,27 +66,35 @@ LACKS = {
 }
 
 
+def outcome_of(use, package=None):
+    """Of a case whose driver calls `use`."""
+
+    def driver(*arguments):
+        with under_test():
+            use(package)
+
+    with mock.patch("pkgutil.resolve_name", return_value=driver):
+        return execute(Backend("fa3"), Case(Mode.DECODE, (Request(1),)), Lane("emulated", "hopper"))
+
+
 @pytest.mark.parametrize("use", LACKS.values(), ids=LACKS)
 def test_what_an_old_package_lacks_is_an_error(install, use):
-    package = install("0.6.15")
-    named = r"flashinfer-python is 0\.6\.15, but this SGLang requires ==0\.7\.7"
-    with pytest.raises(HarnessFault, match=named), under_test():
-        use(package)
+    outcome = outcome_of(use, install("0.6.15"))
+    assert outcome.verdict == "error"
+    assert "flashinfer-python is 0.6.15, but this SGLang requires ==0.7.7" in outcome.message
 
 
 @pytest.mark.parametrize("use", LACKS.values(), ids=LACKS)
 def test_the_same_is_a_failure_if_that_package_matches(install, use):
-    package = install("0.7.7", kernel="0.4.5")
-    with pytest.raises(Violation), under_test():
-        use(package)
+    assert outcome_of(use, install("0.7.7", kernel="0.4.5")).verdict == "fail"
 
 
 def test_a_missing_module_or_operator_names_the_versions(install):
     install("0.6.15", kernel="0.4.5")
-    with pytest.raises(HarnessFault, match="flashinfer-python is"), under_test():
-        importlib.import_module("flashinfer.gone")
-    with pytest.raises(HarnessFault, match=r"sglang-kernel is 0\.4\.5"), under_test():
-        torch.ops.sgl_kernel.no_such_operator()
+    gone = outcome_of(lambda _: importlib.import_module("flashinfer.gone"))
+    assert "flashinfer-python is" in gone.message
+    no_operator = outcome_of(lambda _: torch.ops.sgl_kernel.no_such_operator())
+    assert "sglang-kernel is 0.4.5" in no_operator.message
 
 
 @pytest.mark.parametrize(
@@ -94,9 +107,7 @@ def test_a_missing_module_or_operator_names_the_versions(install):
     ids=["refused value", "own keyword", "own attribute"],
 )
 def test_sglangs_own_bug_is_a_failure_beside_a_mismatch(install, bug):
-    package = install("0.6.15")
-    with pytest.raises(Violation), under_test():
-        bug(package)
+    assert outcome_of(bug, install("0.6.15")).verdict == "fail"
 
 
 def test_a_checkout_states_its_own_requirements(install, tmp_path):
@@ -110,6 +121,6 @@ def test_a_checkout_states_its_own_requirements(install, tmp_path):
 def test_doctor_names_a_mismatch(install, tmp_path, monkeypatch):
     install("0.7.7", kernel="0.4.5")
     monkeypatch.delitem(sys.modules, "sglang")
-    monkeypatch.setattr("specdiff.harness.doctor.all_backends", dict)
+    monkeypatch.setattr("specdiff.harness.commands.doctor.all_backends", dict)
     lines = diagnose(Target(sglang=str(tmp_path), device="cpu"))
     assert "mismatch: sglang-kernel is 0.4.5, but this SGLang requires ==0.4.12" in lines

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from specdiff.ci.changes import changed_lines
-from specdiff.harness.mutation.mutants import functions_in, mutants_of
+from specdiff.harness.studies.mutation.mutants import functions_in, mutants_of
 
 SOURCE = """\
 class Backend:

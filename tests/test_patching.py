@@ -5,7 +5,7 @@ import pytest
 
 from specdiff.cases import UsageError
 from specdiff.cases.patches import Edit, Patch
-from specdiff.harness.patching.sources import patched_sources
+from specdiff.harness.environment.patching.sources import patched_sources
 
 SOURCE = """\
 import functools
@@ -84,7 +84,7 @@ def test_a_patch_lives_in_memory_only(module, tmp_path):
     patch = Patch("sample.code.Child.method", (Edit("return total", "return 42"),))
     show = "import inspect, sample; m = sample.Exported().method"
     show += "; print(m(), '42' in inspect.getsource(m))"
-    hook = "from specdiff.harness.patching.hook import install_sources"
+    hook = "from specdiff.harness.environment.patching.hook import install_sources"
     hook += f"; install_sources({patched_sources([patch], None)!r}); "
 
     def run(program):

@@ -5,8 +5,8 @@ import pytest
 from specdiff.cases import Case, Mode, Request
 from specdiff.cases.known import load_known_issues
 from specdiff.harness.faults import Violation
-from specdiff.harness.loop.trials import Trials
-from specdiff.harness.oracles.sampling import check_sampling
+from specdiff.harness.oracles.sampling.judge import check_sampling
+from specdiff.harness.oracles.sampling.trials import Trials
 from specdiff.reference.speculation import ROOT, accept_by_target, draw
 
 CASE = Case(Mode.SAMPLING, (Request(1),), topk=1, steps=1, draft_tokens=2, seed=2)

@@ -9,8 +9,8 @@ from specdiff.cases.server_args import read_deployment
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import FA3
-from specdiff.harness.plan import Plan
-from specdiff.harness.settings import Search
+from specdiff.harness.search.plan import Plan
+from specdiff.reports.options import Search
 
 PLAIN = (
     "python -m sglang.launch_server --model-path meta-llama/Llama-3.1-8B-Instruct --tp-size 4"

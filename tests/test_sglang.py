@@ -18,10 +18,15 @@ from specdiff.harness.backends.builtin import BUILT_IN
 from specdiff.harness.backends.fitting import fitted
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
-from specdiff.harness.engine import Engine
-from specdiff.harness.settings import Target
-from specdiff.harness.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, SGLangSource, find_sglang
+from specdiff.harness.environment.sglang_source import (
+    DEFAULT_RELEASE,
+    OLDER_RELEASE,
+    SGLangSource,
+    find_sglang,
+)
+from specdiff.harness.search.engine import Engine
 from specdiff.harness.workers.messages import Job
+from specdiff.reports.options import Target
 
 pytestmark = pytest.mark.xdist_group("sglang")
 each_release = pytest.mark.parametrize("release", [DEFAULT_RELEASE, OLDER_RELEASE])

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from specdiff.cases import Case, Mode, Request
-from specdiff.harness.engine import Engine
-from specdiff.harness.settings import Target
+from specdiff.harness.search.engine import Engine
+from specdiff.reports.options import Target
 
 BACKEND = "sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend"
 SABOTAGE = f"""\

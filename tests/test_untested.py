@@ -8,7 +8,7 @@ import pytest
 from specdiff.cases import Case, Mode, Request
 from specdiff.cases.features import features
 from specdiff.ci import replies
-from specdiff.harness.exits import exit_after
+from specdiff.harness.commands.exits import exit_after
 from specdiff.reports import exports, page, text
 from specdiff.reports.comparison import compare_runs
 from specdiff.reports.records import Changes, Result, Run

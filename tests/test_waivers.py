@@ -10,9 +10,9 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request, UsageError
 from specdiff.cases.known import FIXES_DIR, load_known_issues
-from specdiff.harness.engine import Engine
-from specdiff.harness.settings import Target
+from specdiff.harness.search.engine import Engine
 from specdiff.harness.workers.trees import Pools
+from specdiff.reports.options import Target
 
 pytestmark = pytest.mark.xdist_group("waivers")
 

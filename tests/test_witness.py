@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from specdiff.harness.witness import Sighting, note_replay, watching, witnessed
+from specdiff.harness.device.sightings import Sighting, note_replay, watching, witnessed
 
 BATCH = SimpleNamespace(forward_mode=SimpleNamespace(name="DECODE"))
 CLASSES = ("AttentionBackend", "object")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from specdiff.harness.backends import signs
 from specdiff.harness.backends.record import SGLANG_DRIVER, Backend, Refusal
-from specdiff.harness.sglang_source import SGLangSource
+from specdiff.harness.environment.sglang_source import SGLangSource
 from specdiff.reference.modes import Mode
 
 _OF_EVERY_BACKEND = (

@@ -8,7 +8,7 @@ from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.signs import Sign
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
-SGLANG_DRIVER = "specdiff.harness.sglang_adapter.driver:run"
+SGLANG_DRIVER = "specdiff.harness.sglang_adapter.passes.driver:run"
 LOOP_DRIVER = "specdiff.harness.sglang_adapter.loop.driver:run"
 SAMPLING_DRIVER = "specdiff.harness.sglang_adapter.sampling:run"
 NO_KERNEL = ""

@@ -12,36 +12,24 @@ from specdiff.ci import registry, replies
 from specdiff.ci.comments import Job
 from specdiff.ci.gpu_classes import CPU, class_named
 from specdiff.ci.gpu_classes import GPUClass as Class
-from specdiff.harness.changes.change import Change
+from specdiff.harness.commands.changed_run import Change
+from specdiff.harness.commands.exits import Exit
 from specdiff.harness.commands.options import (
-    Backends,
-    Base,
-    Device,
-    Fixed,
-    GPUClass,
-    KeepGuards,
-    Ledgers,
-    NoKnown,
-    Out,
-    Patches,
-    Revert,
-    SGLang,
+    CODE,
     Workers,
     option,
-    target_of,
+    taking,
     worker_count,
 )
-from specdiff.harness.engine import Engine
-from specdiff.harness.exits import Exit
-from specdiff.harness.machine import choose_lane, local_class
-from specdiff.harness.session import default_out
-from specdiff.harness.settings import Search, split_names
-from specdiff.reports.store import RunFolder, find_runs
+from specdiff.harness.environment.machine import choose_lane, local_class
+from specdiff.harness.search.engine import Engine
+from specdiff.reports.options import Search, Target
+from specdiff.reports.store import RunFolder, default_out, find_runs
 from specdiff.reports.tally import Gap
 
-DryRun = Annotated[bool, option("dry_run")]
-Matrix = Annotated[bool, option("matrix")]
-Root = Annotated[Path | None, option("registered", "DIR")]
+DryRun = Annotated[bool, option("--dry-run", "Print the plan, and run nothing.")]
+Matrix = Annotated[bool, option("--matrix", "Print the plan as a GitHub Actions job matrix.")]
+Root = Annotated[Path | None, option("--registered DIR", "The tests. Default: specdiff's own.")]
 
 
 def _root(given: Path | None) -> Path:
@@ -57,37 +45,33 @@ def _classes_with_files(files: list[Path], stage: str | None, local: Class) -> l
     return [r.gpu_class.label for f in files for r in registry.registrations(f) if r.is_in(stage)]
 
 
+@taking("stage", "groups", "shard", "backends", "seed", "out", *CODE)
 def suite(
-    context: typer.Context,
-    gpu_class: GPUClass = None,
-    stage: Annotated[str | None, option("stage", "STAGE")] = None,
-    group: Annotated[list[str] | None, option("group", "A,B")] = None,
-    shard: Annotated[str | None, option("shard", "I/N")] = None,
-    changed: Annotated[str | None, option("changed", "BASE")] = None,
-    backend: Backends = None,
-    seed: Annotated[int, option("seed", "N")] = 0,
+    target: Target,
+    search: Search,
+    stage: str | None,
+    groups: tuple[str, ...],
+    shard: str | None,
+    out: Path | None,
+    changed: Annotated[
+        str | None,
+        option("--changed BASE", "Test the checkout's changes since it left this commit."),
+    ] = None,
+    seconds: Annotated[
+        float | None, option("--seconds S", "For the search of --changed. Default: 90.")
+    ] = None,
+    require_all_lines: Annotated[
+        bool, option("--require-all-lines", "Exit 5 if any changed line was run by no case.")
+    ] = False,
     dry_run: DryRun = False,
     matrix: Matrix = False,
     registered: Root = None,
     workers: Workers = None,
-    out: Out = None,
-    no_known: NoKnown = False,
-    ledgers: Ledgers = None,
-    sglang: SGLang = None,
-    device: Device = "auto",
-    revert_pr: Revert = None,
-    keep_guards: KeepGuards = False,
-    patches: Patches = None,
-    fixed: Fixed = False,
-    seconds: Annotated[
-        float | None, typer.Option(metavar="S", help="For the search of --changed. Default: 90.")
-    ] = None,
-    require_all_lines: Annotated[bool, option("require_all_lines")] = False,
 ) -> int:
     """Run the registered tests of a GPU class: by default this machine's, for a pull request."""
-    from specdiff.harness.ci_runs import run_pytest  # pytest is slow to import
+    from specdiff.harness.commands.ci_runs import run_pytest  # pytest is slow to import
 
-    root, groups, backends = _root(registered), split_names(group), split_names(backend)
+    root, backends, gpu_class = _root(registered), search.backends, target.gpu_class
     files = registry.files_in(root)
     registry.require_stage(files, stage)
     stage = stage or (None if groups else registry.PULL_REQUEST)
@@ -97,7 +81,7 @@ def suite(
         raise UsageError("--matrix makes its own shards; leave out --shard")
     if not changed and (seconds is not None or require_all_lines):
         raise UsageError("--seconds and --require-all-lines are for a change; add --changed BASE")
-    change = Change(Path(sglang or ".").expanduser(), changed) if changed else None
+    change = Change(Path(target.sglang or ".").expanduser(), changed) if changed else None
     if matrix:
         files = change.files_among(files, root) if change else files
         every = [r for file in files for r in registry.registrations(file) if r.is_in(stage)]
@@ -107,8 +91,10 @@ def suite(
             jobs = [(class_named(gpu_class or CPU.label), "1/1")]
         print(replies.matrix(jobs))
         return Exit.CLEAN
-    local = class_named(gpu_class) if gpu_class and dry_run else local_class(device, gpu_class)
-    target = msgspec.structs.replace(target_of(context), gpu_class=local.label)
+    local = (
+        class_named(gpu_class) if gpu_class and dry_run else local_class(target.device, gpu_class)
+    )
+    target = msgspec.structs.replace(target, gpu_class=local.label)
     folder, searched = out or default_out(), Exit.CLEAN
     index, shards = registry.read_shard(shard)
     if change:
@@ -116,7 +102,7 @@ def suite(
     if not dry_run:
         RunFolder(folder).require_unused()
     if change and not dry_run and index == 1:
-        search = Search(backends=backends, seed=seed, seconds=seconds, exit_first=True)
+        search = msgspec.structs.replace(search, seconds=seconds, exit_first=True)
         searched = change.search(target, search, worker_count(workers), folder, require_all_lines)
         if searched not in (Exit.CLEAN, Exit.NOT_TESTED):
             print(f"the registered tests were not run\nresults: {folder}")
@@ -128,7 +114,9 @@ def suite(
     chosen = registry.shard(registry.select(files, local, stage), shard)
     if not dry_run and chosen:
         Engine(target, backends)  # It checks the options, in one line where pytest takes three.
-    elif not changed and (backend or revert_pr or patches or ledgers or sglang):
+    elif not changed and any(
+        (backends, target.revert_pr, target.patches, target.ledgers, target.sglang)
+    ):
         Engine(msgspec.structs.replace(target, device="cpu"), backends)
     count = f"{len(chosen)} file{'s' * (len(chosen) != 1)}"
     print(f"{local.label}: {count}, about {registry.total_seconds(chosen):.0f} s")
@@ -140,7 +128,7 @@ def suite(
         return Exit.CLEAN
     code: int = Exit.CLEAN if change and (change.findings or not files) else Exit.NOT_TESTED
     if chosen:
-        options = [f"--out={folder}", f"-n{worker_count(workers)}", f"--seed={seed}"]
+        options = [f"--out={folder}", f"-n{worker_count(workers)}", f"--seed={search.seed}"]
         options += [f"--backend={name}" for name in backends]
         code = run_pytest(root, [str(r.file) for r in chosen], target, options)
     if change and change.findings:
@@ -150,31 +138,29 @@ def suite(
     return code or searched
 
 
+@taking("out", *CODE, "base")
 def rerun(
-    context: typer.Context,
+    target: Target,
+    out: Path | None,
     comment: Annotated[str, typer.Argument(metavar="COMMENT", show_default=False)],
-    runs: Annotated[list[Path] | None, option("run", "DIR")] = None,
+    runs: Annotated[
+        list[Path] | None, option("--run DIR", "A run with failures or case ids. May be repeated.")
+    ] = None,
     dry_run: DryRun = False,
     matrix: Matrix = False,
-    gpu_class: GPUClass = None,
     registered: Root = None,
     workers: Workers = None,
-    out: Out = None,
-    no_known: NoKnown = False,
-    ledgers: Ledgers = None,
-    sglang: SGLang = None,
-    device: Device = "auto",
-    revert_pr: Revert = None,
-    keep_guards: KeepGuards = False,
-    patches: Patches = None,
-    fixed: Fixed = False,
-    base: Base = None,
 ) -> Exit:
     """Obey a /rerun-group, /rerun-test or /rerun-failed-ci comment, and print the reply."""
     # pytest is slow to import.
-    from specdiff.harness.ci_runs import describe_stored, on_base_of, plan_comment, run_jobs
+    from specdiff.harness.commands.ci_runs import (
+        describe_stored,
+        on_base_of,
+        plan_comment,
+        run_jobs,
+    )
 
-    root = _root(registered)
+    root, gpu_class = _root(registered), target.gpu_class
     try:
         earlier = [run for run in find_runs(runs or ()) if run.has_run]
         plan = plan_comment(comment, root, earlier)
@@ -190,13 +176,13 @@ def rerun(
         print(replies.matrix((c, "1/1") for c in blocks))
         print(*errors, sep="\n", end="\n" * bool(errors), file=sys.stderr)
         return Exit.USAGE if errors else Exit.CLEAN
-    local = None if dry_run else local_class(device, gpu_class)
+    local = None if dry_run else local_class(target.device, gpu_class)
     outcomes: dict[Job, str] = {}
     tested, gaps = "", list[Gap]()
     if local and (own := [job for c in blocks if local.can_run(c) for job in blocks[c]]):
         folder = RunFolder(out or default_out())
         folder.require_unused()
-        target = msgspec.structs.replace(target_of(context), gpu_class=local.label)
+        target = msgspec.structs.replace(target, gpu_class=local.label)
         target = on_base_of(earlier, target)
         outcomes = run_jobs(own, root, target, worker_count(workers), folder)
         tested, gaps = describe_stored(folder)
@@ -206,7 +192,10 @@ def rerun(
         print(f"to emulate a block here, add --gpu-class {label} --device cpu", file=sys.stderr)
     texts = [
         replies.block(
-            c, jobs, f"ran {choose_lane(device, gpu_class)[0]}", {j: outcomes[j] for j in jobs}
+            c,
+            jobs,
+            f"ran {choose_lane(target.device, gpu_class)[0]}",
+            {j: outcomes[j] for j in jobs},
         )
         if jobs[0] in outcomes
         else replies.block(c, jobs, "planned" if dry_run else "not run on this machine")

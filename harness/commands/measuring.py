@@ -3,96 +3,79 @@
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
 
-from specdiff.harness.benchmark import benchmark as run_benchmark
-from specdiff.harness.changes.session import backends_to_survey
+from specdiff.harness.commands.changed_run import backends_to_survey
+from specdiff.harness.commands.exits import Exit
 from specdiff.harness.commands.options import (
-    Device,
-    GPUClass,
-    Ledgers,
-    NoReuse,
-    SGLang,
-    Timeout,
+    LANE,
     Workers,
     option,
-    target_of,
+    taking,
     worker_count,
 )
-from specdiff.harness.engine import Engine
-from specdiff.harness.exits import Exit
-from specdiff.harness.machine import choose_lane
-from specdiff.harness.session import announce
-from specdiff.harness.settings import (
+from specdiff.harness.commands.search_run import announce
+from specdiff.harness.environment.machine import choose_lane
+from specdiff.harness.environment.sglang_source import with_release_for
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.studies.benchmark import benchmark as run_benchmark
+from specdiff.reports.options import (
     Search,
-    parse_modes,
-    parse_where,
+    Target,
     require_positive,
     split_names,
 )
-from specdiff.reports.replay import DEFAULT_TIMEOUT
 
 
+@taking("modes", "where", "seed", "cases", "ledgers", *LANE, "no_reuse", "timeout")
 def mutate(
-    context: typer.Context,
+    target: Target,
+    search: Search,
     places: Annotated[
         list[str] | None, typer.Argument(metavar="[FUNCTION|LINE]...", show_default=False)
     ] = None,
     backend: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="Default: fa3; with --changed, all.")
+        list[str] | None, option("--backend A,B", "Default: fa3; with --changed, all.")
     ] = None,
-    file: Annotated[Path | None, option("file", "PATH")] = None,
+    file: Annotated[
+        Path | None,
+        option("--file PATH", "Also within the sglang package. Default: the backend's."),
+    ] = None,
     changed: Annotated[
         str | None,
-        typer.Option(metavar="BASE", help="The functions changed since this commit, in any file."),
+        option("--changed BASE", "The functions changed since this commit, in any file."),
     ] = None,
-    mutants: Annotated[int | None, option("mutants", "N")] = None,
-    tries: Annotated[int | None, option("tries", "N")] = None,
-    mode: Annotated[list[str] | None, option("mode", "A,B")] = None,
-    where: Annotated[list[str] | None, option("where", "CONDITIONS")] = None,
-    seed: Annotated[int, option("seed", "N")] = 0,
-    cases: Annotated[int | None, option("cases", "N")] = None,
+    mutants: Annotated[int | None, option("--mutants N", "A seeded sample. Default: all.")] = None,
+    tries: Annotated[
+        int | None, option("--tries N", "Cases for one mutant. Default: all that run its line.")
+    ] = None,
     workers: Workers = None,
-    ledgers: Ledgers = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Folder for mutants.json.")
-    ] = None,
-    sglang: SGLang = None,
-    device: Device = "auto",
-    gpu_class: GPUClass = None,
-    no_reuse: NoReuse = False,
-    timeout: Timeout = DEFAULT_TIMEOUT,
+    out: Annotated[Path | None, option("--out DIR", "Folder for mutants.json.")] = None,
 ) -> Exit:
     """Make small wrong versions of a backend, and list those that the search does not catch."""
-    from specdiff.harness.mutation.session import Choice, mutation_session  # coverage loads slowly
+    from specdiff.harness.commands.mutation_run import Choice, run_mutants  # coverage loads slowly
 
     require_positive("--mutants", mutants)
     require_positive("--tries", tries)
-    usual = backends_to_survey(choose_lane(device, gpu_class)[0]) if changed else ("fa3",)
-    search = Search(
-        backends=split_names(backend) or usual,
-        modes=parse_modes(mode),
-        where=parse_where(where),
-        seed=seed,
-        cases=cases,
-    )
+    lane = choose_lane(target.device, target.gpu_class)[0]
+    usual = backends_to_survey(lane) if changed else ("fa3",)
+    search = msgspec.structs.replace(search, backends=split_names(backend) or usual)
     choice = Choice(file, tuple(places or ()), changed, mutants)
-    target = target_of(context).having(search.modes)
+    target = with_release_for(target, search.modes)
     with Engine(target, search.backends, worker_count(workers)) as engine:
-        return mutation_session(engine, search, choice, tries, out)
+        return run_mutants(engine, search, choice, tries, out)
 
 
+@taking(*LANE)
 def benchmark(
-    context: typer.Context,
-    backend: Annotated[str, typer.Option(metavar="NAME", help="One backend.")] = "fa3",
-    seconds: Annotated[float, typer.Option(metavar="S", help="For each timing.")] = 2,
-    sglang: SGLang = None,
-    device: Device = "auto",
-    gpu_class: GPUClass = None,
+    target: Target,
+    backend: Annotated[str, option("--backend NAME", "Default: fa3.")] = "fa3",
+    seconds: Annotated[float, option("--seconds S", "For each timing. Default: 2.")] = 2,
 ) -> Exit:
     """Time warm cases beside SGLang's own test kit, and show where the time goes."""
     require_positive("--seconds", seconds)
-    with Engine(target_of(context), [backend]) as engine:
+    with Engine(target, [backend]) as engine:
         announce(engine)
         for line in run_benchmark(engine, backend, seconds):
             print(line, flush=True)

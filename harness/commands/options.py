@@ -1,50 +1,69 @@
-"""The options that several commands share."""
+"""Gives a command the options that `reports.options` declares."""
 
+import functools
 import os
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 import typer
 
-from specdiff.harness.settings import (
-    HELP,
+from specdiff.reports.options import (
+    OPTIONS,
+    Search,
     Target,
+    read_option,
+    read_record,
     require_positive,
 )
 
 MAX_DEFAULT_WORKERS = 8
+LANE = ("sglang", "device", "gpu_class")
+CODE = (*LANE, "revert_pr", "keep_guards", "patches", "fixed", "no_known", "ledgers")
 
+_RECORDS: dict[str, Any] = {"target": Target, "search": Search}
 
-def option(name: str, metavar: str | None = None) -> Any:
-    flag = "--" + name.replace("_", "-")
-    return typer.Option(flag, help=HELP[name], metavar=metavar, show_default=False)
-
-
-Backends = Annotated[list[str] | None, option("backend", "A,B")]
-SGLang = Annotated[str | None, option("sglang", "RELEASE|PATH")]
-Device = Annotated[str, option("device", "DEVICE")]
-GPUClass = Annotated[str | None, option("gpu_class", "LABEL")]
-Revert = Annotated[str | None, option("revert_pr", "N")]
-KeepGuards = Annotated[bool, option("keep_guards")]
-Patches = Annotated[list[str] | None, option("patch", "FILE")]
-Base = Annotated[str | None, option("base", "COMMIT")]
-Fixed = Annotated[bool, option("fixed")]
-NoKnown = Annotated[bool, option("no_known")]
-NoReuse = Annotated[bool, option("no_reuse")]
-Ledgers = Annotated[list[str] | None, option("known", "FILE")]
+Command = Callable[..., int]
 Workers = Annotated[
     int | None, typer.Option("-n", "--workers", help="Default: one a core, up to 8.")
 ]
-Out = Annotated[Path | None, option("out", "DIR")]
 CaseFile = Annotated[Path, typer.Argument(metavar="CASE.json", show_default=False)]
-Timeout = Annotated[float, option("timeout", "S")]
 
 
-def target_of(context: typer.Context) -> Target:
-    """From the command's parameters that bear a Target field's name."""
-    given = {name: value for name, value in context.params.items() if value is not None}
-    return msgspec.convert(given, Target)
+def option(usage: str, help: str) -> Any:
+    """An option of one command alone. `usage` is its flag and its value's name."""
+    flag, _, metavar = usage.partition(" ")
+    return typer.Option(*flag.split("/"), help=help, metavar=metavar or None, show_default=False)
+
+
+def taking(*names: str) -> Callable[[Command], Command]:
+    """Adds the named options. The command gets them in `target`, in `search` or by their names."""
+
+    def decorate(command: Command) -> Command:
+        wanted = signature(command).parameters
+        records = {key: kind for key, kind in _RECORDS.items() if key in wanted}
+        own = [p for p in wanted.values() if p.name not in (*records, *names)]
+
+        @functools.wraps(command)
+        def invoke(**given: Any) -> int:
+            typed = {name: given.pop(name) for name in names}
+            given |= {name: read_option(name, typed[name]) for name in names if name in wanted}
+            return command(**given, **{k: read_record(kind, typed) for k, kind in records.items()})
+
+        parameters = [*own, *map(_parameter, names)]
+        invoke.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        invoke.__annotations__ = {p.name: p.annotation for p in parameters}
+        return invoke
+
+    return decorate
+
+
+def _parameter(name: str) -> Parameter:
+    declared = OPTIONS[name]
+    kind = list[str] if declared.gather else declared.kind if declared.metavar else bool
+    annotation = Annotated[kind | None, option(declared.usage, declared.help)]  # type: ignore[valid-type]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 def worker_count(asked_for: int | None) -> int:

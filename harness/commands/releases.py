@@ -6,67 +6,64 @@ from typing import Annotated
 import msgspec
 import typer
 
+from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import load_case
 from specdiff.cases.patches import load_revert, revert_names
-from specdiff.harness.bisect import bisect_case, releases_between
+from specdiff.harness.commands.exits import Exit, exit_code
 from specdiff.harness.commands.options import (
     CaseFile,
-    Device,
-    GPUClass,
-    NoReuse,
-    SGLang,
-    Timeout,
     Workers,
     option,
-    target_of,
+    taking,
     worker_count,
 )
-from specdiff.harness.exits import Exit, exit_code
-from specdiff.harness.narrate import (
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.narrate import (
     describe_check,
     describe_checks,
     describe_revert,
 )
-from specdiff.harness.revert_check import SEARCH_SECONDS, check_reverts
-from specdiff.harness.settings import (
+from specdiff.harness.studies.bisect import find_change, releases_between
+from specdiff.harness.studies.revert_check import SEARCH_SECONDS, check_reverts
+from specdiff.harness.workers.process import CannotLoad
+from specdiff.reports.options import (
     Search,
+    Target,
     require_positive,
 )
-from specdiff.reports.replay import DEFAULT_TIMEOUT
 from specdiff.reports.store import RunFolder
 
 
+@taking("sglang", "device", "no_reuse", "timeout")
 def reverts(
-    context: typer.Context,
+    target: Target,
     names: Annotated[list[str] | None, typer.Argument(metavar="[N]...", show_default=False)] = None,
-    check: Annotated[bool, option("check")] = False,
-    search: Annotated[bool, option("search")] = False,
-    seconds: Annotated[float, option("seconds", "S")] = SEARCH_SECONDS,
-    seeds: Annotated[int, option("seeds", "N")] = 1,
+    check: Annotated[
+        bool, option("--check", "Prove that each case fails with its revert, and passes without.")
+    ] = False,
+    blind: Annotated[
+        bool, option("--search", "Also time a search for each, given only its backend and mode.")
+    ] = False,
+    seconds: Annotated[float, option("--seconds S", "For each search.")] = SEARCH_SECONDS,
+    seeds: Annotated[int, option("--seeds N", "Take the median of this many searches.")] = 1,
     workers: Workers = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Folder for reverts.json.")
-    ] = None,
-    sglang: SGLang = None,
-    device: Device = "auto",
-    no_reuse: NoReuse = False,
-    timeout: Timeout = DEFAULT_TIMEOUT,
+    out: Annotated[Path | None, option("--out DIR", "Folder for reverts.json.")] = None,
 ) -> Exit:
     """List the historical fixes that can be reverted, or prove that they still can."""
     numbers = [name.lstrip("#") for name in names or revert_names()]
     chosen = {name: load_revert(name) for name in numbers}
-    if not (check or search):
+    if not (check or blind):
         if out:
             raise UsageError("only a check can be stored in --out; add --check")
         print(*(describe_revert(name, revert) for name, revert in chosen.items()), sep="\n")
         return Exit.CLEAN
     require_positive("--seeds", seeds)
-    blind = Search(seconds=seconds, exit_first=True) if search else None
+    search = Search(seconds=seconds, exit_first=True) if blind else None
     if out:
         RunFolder(out).reserve("reverts.json")
     checks = []
-    for done in check_reverts(chosen, target_of(context), worker_count(workers), blind, seeds):
+    for done in check_reverts(chosen, target, worker_count(workers), search, seeds):
         checks.append(done)
         print(describe_check(done), flush=True)
     print(describe_checks(checks))
@@ -75,21 +72,50 @@ def reverts(
     return exit_code([done.verdict for done in checks])
 
 
+@taking("device", "gpu_class", "timeout")
 def bisect(
-    context: typer.Context,
+    target: Target,
     case_file: CaseFile,
-    first: Annotated[str | None, option("from", "RELEASE")] = None,
-    last: Annotated[str | None, option("to", "RELEASE")] = None,
-    backend: Annotated[
-        str | None, typer.Option(help="Default: the one that the file names.")
-    ] = None,
-    device: Device = "auto",
-    gpu_class: GPUClass = None,
-    timeout: Timeout = DEFAULT_TIMEOUT,
+    first: Annotated[str | None, option("--from RELEASE", "Default: the oldest.")] = None,
+    last: Annotated[str | None, option("--to RELEASE", "Default: the latest.")] = None,
+    backend: Annotated[str | None, option("--backend NAME", "Default: the file's.")] = None,
 ) -> Exit:
     """Name the release in which a case began or ceased to fail."""
     stored = load_case(case_file)
     if not (name := backend or stored.backend):
         raise UsageError(f"{case_file} names no backend; add --backend")
-    target = msgspec.structs.replace(target_of(context), revert_pr="0")
-    return bisect_case(stored.case, name, target, releases_between(first, last))
+    target = msgspec.structs.replace(target, revert_pr="0")
+    return _bisect_case(stored.case, name, target, releases_between(first, last))
+
+
+def _bisect_case(case: Case, backend: str, target: Target, releases: list[str]) -> Exit:
+    def fails_on(release: str) -> bool | None:
+        with Engine(
+            msgspec.structs.replace(target, sglang=release, no_known=True), [backend]
+        ) as engine:
+            try:
+                result = engine.check(backend, case)
+            except CannotLoad as error:
+                print(f"{release:<14}{error}", flush=True)
+                return None
+        detail = "".join(f": {line}" for line in result.message.strip().splitlines()[:1])
+        print(f"{release:<14}{result.verdict} ({result.kernels} kernels){detail}", flush=True)
+        return None if result.verdict in ("unsupported", "error") else result.failed
+
+    verdicts = find_change(releases, fails_on)
+    judged = [release for release in releases if verdicts.get(release) is not None]
+    if not judged:
+        print("no release could run the case")
+        return Exit.NOT_TESTED
+    change = next((i for i, r in enumerate(judged) if verdicts[r] != verdicts[judged[0]]), None)
+    if change is None:
+        state = "fails" if verdicts[judged[0]] else "passes"
+        print(f"it {state} on both {judged[0]} and {judged[-1]}; narrow them with --from or --to")
+        return Exit.FAILED
+    before, after = judged[change - 1 : change + 1]
+    suspects = releases[releases.index(before) + 1 : releases.index(after) + 1]
+    deed, then, now = (
+        ("fixed", "fails", "passes") if verdicts[before] else ("broke", "passes", "fails")
+    )
+    print(f"{' or '.join(suspects)} {deed} it: it {then} on {before} and {now} on {after}")
+    return Exit.CLEAN

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from specdiff.cases.errors import UsageError
-from specdiff.harness.exits import Exit
+from specdiff.harness.commands.exits import Exit
 from specdiff.reports.store import find_runs
 
 

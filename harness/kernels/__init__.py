@@ -1,1 +1,3 @@
 """The lowest kernel calls: their description, and pure-torch stand-ins for them."""
+
+ACTS_FOR_CODE_UNDER_TEST = True

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.faults import Violation
-from specdiff.harness.graphs import as_kernel
 from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless
 from specdiff.harness.kernels.ragged import packed
 from specdiff.harness.kernels.taps import emulate

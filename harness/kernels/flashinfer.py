@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.faults import Fake, Violation
-from specdiff.harness.graphs import as_kernel
 from specdiff.harness.kernels import flash3
+from specdiff.harness.kernels.bounds import check_mask
 from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless
 from specdiff.harness.kernels.ragged import packed, table_of
 from specdiff.harness.kernels.taps import emulate
-from specdiff.harness.oracles.bounds import check_mask
 
 KERNEL = "FlashInfer"
 _WITHOUT_EFFECT = ("non_blocking", "disable_split_kv", "causal")

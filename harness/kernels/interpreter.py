@@ -10,7 +10,7 @@ import torch
 import triton.language as tl
 from triton.runtime import interpreter
 
-from specdiff.harness.graphs import as_kernel
+from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.kernels import fast_integers
 
 # NumPy lacks these, so the interpreter holds their bits in integers.

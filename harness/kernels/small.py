@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from specdiff.harness.graphs import as_kernel
+from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.kernels.launch import refuse_unless, written_to
 
 

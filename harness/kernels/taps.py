@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from specdiff.harness.coding import MARKS_PER_CHANNEL
+from specdiff.harness.count_code import MARKS_PER_CHANNEL
+from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.device.sightings import watching
 from specdiff.harness.faults import HarnessFault, describe
-from specdiff.harness.graphs import as_kernel
+from specdiff.harness.kernels.bounds import check_bounds, check_mask
 from specdiff.harness.kernels.launch import TANH_ERROR, Launch
 from specdiff.harness.kernels.paged import paged_attention
-from specdiff.harness.oracles.bounds import check_bounds, check_mask
-from specdiff.harness.witness import watching
 
 # How far a kernel may be from its stand-in, in rounding steps of its largest output.
 AGREEMENT_STEPS = 4

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.graphs import as_kernel
+from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.kernels.head_sizes import TRTLLM_GEN_HEAD_SIZES
 from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless, written_to
 from specdiff.harness.kernels.taps import emulate

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.graphs import as_kernel
+from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless
 from specdiff.harness.kernels.ragged import packed
 from specdiff.harness.kernels.taps import emulate

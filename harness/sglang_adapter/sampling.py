@@ -12,10 +12,10 @@ from sglang.srt.speculative import eagle_utils
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import Fake, HarnessFault, under_test
 from specdiff.harness.lane import Lane
-from specdiff.harness.loop.trials import Trials
+from specdiff.harness.oracles.sampling.trials import Trials
 from specdiff.harness.sglang_adapter import releases
-from specdiff.harness.sglang_adapter.batches import verify_input
-from specdiff.harness.sglang_adapter.settings import server_args_for
+from specdiff.harness.sglang_adapter.flags import server_args_for
+from specdiff.harness.sglang_adapter.passes.batches import verify_input
 from specdiff.reference.speculation import Tree
 
 

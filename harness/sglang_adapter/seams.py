@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends import signs
+from specdiff.harness.device.cpu_torch import CPUTorch
 from specdiff.harness.kernels import (
     flash3,
     flash4,
@@ -17,7 +18,6 @@ from specdiff.harness.kernels import (
     trtllm,
     trtllm_mla,
 )
-from specdiff.harness.kernels.cpu_torch import CPUTorch
 from specdiff.harness.kernels.fmha_v2_build import compiling_on_demand
 from specdiff.harness.kernels.interpreter import prepare_interpreter
 from specdiff.harness.kernels.launch import Launch

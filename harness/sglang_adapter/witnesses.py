@@ -9,8 +9,8 @@ from triton.runtime.jit import KernelInterface
 
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.signs import FA3_HANDS_WIDE_HEADS_TO_FA4
+from specdiff.harness.device.sightings import note_launch, witnessed
 from specdiff.harness.sglang_adapter import releases
-from specdiff.harness.witness import note_launch, witnessed
 
 _ATTENTION = "sglang.srt.layers.attention"
 _KERNELS = "sglang.kernels.ops.attention"

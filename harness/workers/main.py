@@ -18,9 +18,9 @@ import msgspec
 
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import all_backends, find_backend
-from specdiff.harness.mismatches import mismatch_behind
-from specdiff.harness.patching.hook import install_sources
-from specdiff.harness.sglang_source import cache_dir
+from specdiff.harness.environment.mismatches import mismatch_behind
+from specdiff.harness.environment.patching.hook import install_sources
+from specdiff.harness.environment.sglang_source import cache_dir
 from specdiff.harness.workers.messages import Died, Job, Message, Ready, Setup, Started, Unusable
 
 # The slow imports that leave CUDA untouched. SGLang's do not, and CUDA does not survive a fork.

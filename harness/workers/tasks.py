@@ -5,21 +5,21 @@ import pkgutil
 import msgspec
 
 from specdiff.harness.backends.registry import find_backend
-from specdiff.harness.execute import execute
 from specdiff.harness.faults import describe, is_device_fault
 from specdiff.harness.kernels.taps import untapped
 from specdiff.harness.lane import Lane
-from specdiff.harness.profiler import sampling
+from specdiff.harness.workers.execute import execute
 from specdiff.harness.workers.memory import release_spare_memory
 from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.harness.workers.profiler import sampling
 
-KIT_DRIVER = "specdiff.harness.sglang_adapter.kit:run"
+KIT_DRIVER = "specdiff.harness.sglang_adapter.passes.kit:run"
 
 
 def perform(job: Job, lane: Lane) -> Outcome:
     backend = find_backend(job.backend)
     if job.traced:
-        from specdiff.harness.mutation.tracing import tracing
+        from specdiff.harness.workers.tracing import tracing
 
         with tracing(job.traced) as arcs:
             outcome = execute(backend, job.case, lane)

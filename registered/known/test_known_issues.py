@@ -7,8 +7,8 @@ import pytest
 from specdiff.cases.known import load_known_issues
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
-from specdiff.harness.narrate import describe_good_news, describe_result
-from specdiff.harness.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE
+from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE
+from specdiff.harness.search.narrate import describe_good_news, describe_result
 from specdiff.harness.workers.messages import Job
 
 register_cpu_ci(est_time=45, suite="base-a-test-cpu")

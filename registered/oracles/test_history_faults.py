@@ -11,8 +11,8 @@ from specdiff.cases import Case, Mode, Request
 from specdiff.cases.where import Where
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 from specdiff.harness.backends.registry import find_backend
-from specdiff.harness.plan import Plan
-from specdiff.harness.pytest_planted import planting
+from specdiff.harness.plugin.planted import planting
+from specdiff.harness.search.plan import Plan
 
 register_cpu_ci(est_time=60, suite="base-a-test-cpu")
 register_cuda_ci(est_time=300, stage="nightly", runner_config="1-gpu-large")

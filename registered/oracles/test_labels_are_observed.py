@@ -7,7 +7,7 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
-from specdiff.harness.pytest_planted import planting
+from specdiff.harness.plugin.planted import planting
 
 register_cpu_ci(est_time=60, suite="base-a-test-cpu")
 register_cuda_ci(est_time=300, stage="nightly", runner_config="1-gpu-large")

@@ -7,10 +7,10 @@ import pytest
 from specdiff.cases import Mode
 from specdiff.ci.register import register_cpu_ci, run_file
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
-from specdiff.harness.search import Campaign
-from specdiff.harness.settings import Search
-from specdiff.harness.sglang_source import OLDER_RELEASE
+from specdiff.harness.environment.sglang_source import OLDER_RELEASE
+from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.workers.messages import Job
+from specdiff.reports.options import Search
 
 register_cpu_ci(est_time=70, suite="base-a-test-cpu")
 

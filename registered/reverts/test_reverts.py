@@ -8,9 +8,9 @@ from specdiff.cases import Case, Mode, Request
 from specdiff.cases.errors import UsageError
 from specdiff.cases.patches import load_revert, revert_names
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
-from specdiff.harness.patching.reverts import revert_patches
-from specdiff.harness.pytest_planted import does_not_apply
-from specdiff.harness.revert_check import check_revert
+from specdiff.harness.environment.patching.reverts import revert_patches
+from specdiff.harness.plugin.planted import does_not_apply
+from specdiff.harness.studies.revert_check import check_revert
 
 register_cpu_ci(est_time=63, suite="base-a-test-cpu")
 register_cuda_ci(est_time=63, stage="nightly", runner_config="1-gpu-large")

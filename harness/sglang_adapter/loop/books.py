@@ -5,7 +5,7 @@ from typing import Any
 
 from sglang.srt.managers.io_struct import AbortReq
 
-from specdiff.harness.loop.events import Counters, Holding, Planned, Sent
+from specdiff.harness.oracles.history.events import Counters, Holding, Planned, Sent
 from specdiff.harness.placement import slots_of
 from specdiff.harness.sglang_adapter import releases
 from specdiff.reference.toy_models import digest_of_counts

@@ -11,22 +11,22 @@ from sglang.srt.managers.scheduler_components.output_sender import SenderWrapper
 from sglang.srt.sampling.sampling_params import SamplingParams
 
 from specdiff.harness.backends.record import Backend
+from specdiff.harness.device.guards import GuardBands
+from specdiff.harness.device.sightings import forget_sightings
 from specdiff.harness.faults import under_test
-from specdiff.harness.guards import GuardBands
 from specdiff.harness.kernels.taps import logging_launches
 from specdiff.harness.lane import Lane
-from specdiff.harness.loop.events import Ended, Event, Ran, Settled
-from specdiff.harness.loop.script import Script
+from specdiff.harness.oracles.history.events import Ended, Event, Ran, Settled
+from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.sglang_adapter.loop import books
-from specdiff.harness.sglang_adapter.loop.models import CallLog
-from specdiff.harness.sglang_adapter.loop.seams import (
+from specdiff.harness.sglang_adapter.loop.emulation import (
     capturing_on_the_cpu,
     checking_replays,
     emulate_loop,
 )
+from specdiff.harness.sglang_adapter.loop.models import CallLog
 from specdiff.harness.sglang_adapter.loop.server import server_flags, serving
 from specdiff.harness.transfers import wait_for
-from specdiff.harness.witness import forget_sightings
 
 # Ticks without a batch, after the last scripted event, that mean the scheduler has stopped.
 IDLE_TICKS = 3

@@ -7,9 +7,9 @@ from sglang.srt.layers.logits_processor import LogitsProcessor
 from sglang.srt.layers.radix_attention import RadixAttention
 from torch import Tensor, nn
 
+from specdiff.harness.device.sightings import note_model_call
 from specdiff.harness.faults import Fake, HarnessFault
-from specdiff.harness.loop.events import Call
-from specdiff.harness.witness import note_model_call
+from specdiff.harness.oracles.history.events import Call
 from specdiff.reference.generation import Row
 from specdiff.reference.toy_models import (
     CHANNELS,

@@ -1,0 +1,124 @@
+"""The first half of `specdiff suite --changed`: searches a change, and picks its test groups."""
+
+import sys
+from pathlib import Path
+
+from specdiff.cases.errors import UsageError
+from specdiff.ci.changes import Affected, affected_by, changed_paths
+from specdiff.harness.backends.builtin import BUILT_IN
+from specdiff.harness.backends.record import SGLANG_DRIVER
+from specdiff.harness.backends.registry import DEFAULT_BACKENDS
+from specdiff.harness.commands.exits import Exit, exit_after
+from specdiff.harness.commands.search_run import announce, report_findings
+from specdiff.harness.environment.machine import choose_lane, missing_modules
+from specdiff.harness.lane import Lane
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.narrate import describe_good_news, describe_result, describe_waivers
+from specdiff.harness.studies.changes.lines import lines_to_run
+from specdiff.harness.studies.changes.reach import Reach
+from specdiff.harness.studies.changes.steering import SteeredSearch
+from specdiff.reference.modes import SINGLE_FORWARD_MODES
+from specdiff.reports.options import Search, Target
+from specdiff.reports.records import Changes
+from specdiff.reports.store import RunFolder
+from specdiff.reports.tally import NOT_TESTED, Tally
+
+_PASS_GROUPS = ("attention", "known", "spec/draft", "spec/verify")
+_HISTORY_GROUPS = ("known", "spec/engine", "spec/loop")
+
+
+def backends_to_survey(lane: Lane, named: tuple[str, ...] = ()) -> tuple[str, ...]:
+    """All when emulated. On a GPU each one has kernels to compile, so it must be named."""
+    own = [backend for backend in BUILT_IN if backend.driver == SGLANG_DRIVER]
+    if not lane.real:
+        return tuple(backend.name for backend in own)
+    wanted = named or DEFAULT_BACKENDS
+    return tuple(b.name for b in own if b.name in wanted and not missing_modules(b.needs))
+
+
+def search_changes(
+    engine: Engine, search: Search, reach: Reach, folder: RunFolder, *, require_all: bool
+) -> Exit:
+    folder.begin(engine.describe_run(["specdiff", *sys.argv[1:]], search))
+    announce(engine)
+    print(f"searching for cases that run {len(reach.lines)} changed lines", flush=True)
+    results = []
+    for trial in SteeredSearch(engine, search, reach).trials():
+        folder.append(trial.result)
+        results.append(trial.result)
+    changes, tally = reach.summary(require_all=require_all), Tally(results)
+    folder.amend(changes=changes)
+    failures = [result for result in results if result.failed]
+    for _ in report_findings(engine, failures, folder):
+        pass
+    for error in [result for result in results if result.verdict == "error"][:1]:
+        print(f"\n{describe_result(error)}")
+    if not failures:
+        for issue in engine.fixed_by_change({job.case.mode for job in reach.entering}):
+            print(describe_good_news(issue))
+    unproved = [issue for issue in engine.ledger if issue.id in tally.known(confirmed=False)]
+    for line in describe_waivers(tally, unproved, engine.unfixed):
+        print(line)
+    for gap in tally.gaps({}):
+        print(f"{NOT_TESTED}: {gap}")
+    print(f"{tally}: {engine.subject}, {engine.lane}", flush=True)
+    folder.finish()
+    return exit_after(tally, {}) or (Exit.CLEAN if changes.tested else Exit.NOT_TESTED)
+
+
+def describe_changes(changes: Changes, lane: Lane) -> str:
+    lines = [
+        f"not run by any judged case: {path}:{spans}" for path, spans in changes.unreached_spans
+    ]
+    if lines and lane.real:
+        lines.append("lines of kernels cannot be traced on a GPU; Triton's can with --device cpu")
+    return "\n".join([*lines, f"{NOT_TESTED}: " * (not changes.tested) + changes.summary])
+
+
+class Change:
+    def __init__(self, checkout: Path, base: str) -> None:
+        if not checkout.is_dir():
+            raise UsageError(f"--changed needs a checkout, and {checkout} is none; check --sglang")
+        self.checkout, self._base = checkout, base
+        self._paths = changed_paths(checkout, base)
+        self._reach = Reach(lines_to_run(checkout, base, self._paths))
+        self.findings = ""  # which lines ran, once they have been searched for
+
+    @property
+    def has_lines(self) -> bool:
+        return bool(self._reach.lines)
+
+    def search(
+        self, target: Target, search: Search, workers: int, out: Path, require_all: bool
+    ) -> Exit:
+        if not self.has_lines:
+            return Exit.CLEAN
+        lane = choose_lane(target.device, target.gpu_class)[0]
+        backends = search.backends or backends_to_survey(lane, affected_by(self._paths).backends)
+        folder = RunFolder(out / "changed")
+        folder.require_unused()
+        with Engine(target, backends, workers) as engine:
+            code = search_changes(engine, search, self._reach, folder, require_all=require_all)
+        self.findings = describe_changes(self._reach.summary(require_all=require_all), lane)
+        return code
+
+    def affected(self, *, by_path: bool = False) -> Affected:
+        """For traced files, by the cases that ran them. For the others, by their paths."""
+        guessed = affected_by(self._paths)
+        if by_path or not self.findings:
+            return guessed
+        # Lines that no trace can show: compiled, deleted, or constants for other files.
+        untraced = {line.name for line in self._reach.lines if not line.witnesses}
+        affected = affected_by(p for p in self._paths if p in untraced or not p.endswith(".py"))
+        for job in self._reach.entering:
+            groups = _PASS_GROUPS if job.case.mode in SINGLE_FORWARD_MODES else _HISTORY_GROUPS
+            affected |= Affected(groups, (job.backend,))
+        # These compare stand-ins with kernels, which no case does.
+        return affected | Affected(("kernels",) * ("kernels" in guessed.groups), guessed.backends)
+
+    def files_among(self, files: list[Path], root: Path, *, by_path: bool = False) -> list[Path]:
+        affected = self.affected(by_path=by_path)
+        on = ", ".join(affected.backends) or "every backend"
+        touched = f"{', '.join(affected.groups)} on {on}" if affected.groups else "nothing"
+        print(f"the changes since {self._base} affect {touched}", file=sys.stderr)
+        return [f for f in files if any(f.is_relative_to(root / g) for g in affected.groups)]

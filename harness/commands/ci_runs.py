@@ -1,0 +1,145 @@
+"""`specdiff suite` and `specdiff rerun`: runs what was picked, through pytest or the engine."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from specdiff.cases.errors import UsageError
+from specdiff.cases.files import CaseFile
+from specdiff.ci import replies
+from specdiff.ci.comments import CaseJob, Job, Plan, TestJob, plan_groups, plan_tests, read_comment
+from specdiff.ci.gpu_classes import CPU, Architecture, GPUClass, class_named, class_with
+from specdiff.ci.register import node_of
+from specdiff.harness.commands.exits import Exit
+from specdiff.harness.environment.sglang_source import locate_sglang, with_release_for
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.narrate import describe_result
+from specdiff.reports.options import Search, Target, option_words
+from specdiff.reports.records import Result, Run, name_sglang
+from specdiff.reports.store import RunFolder
+from specdiff.reports.tally import Gap, Tally
+
+
+def run_pytest(
+    root: Path,
+    nodes: Sequence[str],
+    target: Target,
+    options: Sequence[str],
+    *,
+    quiet_stdout: bool = False,
+) -> int:
+    words = [
+        f"{flag}={value}" if value else flag
+        for flag, value in option_words(msgspec.to_builtins(target))
+    ]
+    command = [sys.executable, "-m", "pytest", "--import-mode=importlib", "--dist=loadgroup"]
+    command += [f"--rootdir={root}", "-p", "no:cacheprovider", *words, *options, *nodes]
+    return subprocess.run(command, stdout=sys.stderr if quiet_stdout else None).returncode
+
+
+def plan_comment(comment: str, root: Path, runs: Sequence[RunFolder]) -> Plan:
+    command, names = read_comment(comment)
+    if command == "/rerun-group":
+        return plan_groups(root, names)
+    if command == "/rerun-test":
+        return plan_tests(root, names, lambda case_id: _cases_with(case_id, runs))
+    if not runs:
+        raise UsageError("/rerun-failed-ci needs the run that failed; give it with --run DIR")
+    plan = Plan()
+    for folder in runs:
+        run = folder.run()
+        for test in folder.tests():
+            if test.outcome in (replies.FAILED, replies.NOT_TESTED):
+                own = plan_tests(root, [test.id], lambda _: ())
+                plan.errors += own.errors
+                plan.jobs += [j for j in own.jobs if _class_of(run).can_run(j.gpu_class)]
+        # Shrunk cases stand for the failures that they came from.
+        failures = [*folder.failures().values()] or [r for r in folder.results() if r.failed]
+        plan.jobs += [_job_of(run, result) for result in failures]
+    return plan
+
+
+def _cases_with(case_id: str, runs: Sequence[RunFolder]) -> list[CaseJob]:
+    jobs = [
+        _job_of(folder.run(), result)
+        for folder in runs
+        for result in (*folder.failures().values(), *folder.results(containing=case_id))
+        if result.case_id.startswith(case_id)
+    ]
+    if len(ids := {job.stored.case.id for job in jobs}) > 1:
+        raise UsageError(f"several cases have this id: {', '.join(sorted(ids))}")
+    if not jobs:
+        raise UsageError("no run that was given has this case; add --run DIR")
+    return jobs
+
+
+def _class_of(run: Run) -> GPUClass:
+    named = run.options.get("target", {}).get("gpu_class")
+    if named or run.kernels != "real":
+        return class_named(named) if named else CPU
+    return class_with(Architecture(run.architecture), 1)
+
+
+def _job_of(run: Run, result: Result) -> CaseJob:
+    return CaseJob(
+        _class_of(run), CaseFile(result.format, result.case, result.backend), result.fixed
+    )
+
+
+def on_base_of(earlier: Sequence[RunFolder], target: Target) -> Target:
+    """A checkout keeps those runs' base. Without it, a bug that came back would be known again."""
+    bases = (folder.run().options.get("target", {}).get("base") for folder in earlier)
+    if target.base or not (base := next(filter(None, bases), None)):
+        return target
+    return (
+        msgspec.structs.replace(target, base=base)
+        if locate_sglang(target.sglang).commit
+        else target
+    )
+
+
+def run_jobs(
+    jobs: Sequence[Job], root: Path, target: Target, workers: int, folder: RunFolder
+) -> dict[Job, str]:
+    """Each job's outcome. Only the reply goes to standard output."""
+    outcomes: dict[Job, str] = {}
+    if tests := [job for job in jobs if isinstance(job, TestJob)]:
+        nodes = [node_of(str(root / job.path), job.selector) for job in tests]
+        options = [f"--out={folder.path}", f"-n{workers}"]
+        code = run_pytest(root, nodes, target, options, quiet_stdout=True)
+        if code not in (Exit.CLEAN, Exit.FAILED, Exit.NOT_TESTED):
+            raise UsageError(f"pytest stopped with exit code {code}; see its output above")
+        for job in tests:
+            node = node_of(job.path, job.selector)
+            within = (f"{node}::", f"{node}[")
+            own = [t.outcome for t in folder.tests() if t.id == node or t.id.startswith(within)]
+            outcomes[job] = replies.summed_up(own)
+    if cases := [job for job in jobs if isinstance(job, CaseJob)]:
+        target = with_release_for(target, (job.stored.case.mode for job in cases))
+        with Engine(target, dict.fromkeys(str(job.stored.backend) for job in cases)) as engine:
+            if tests:
+                folder.amend(unfinished=True)
+            else:
+                folder.begin(engine.describe_run(["specdiff", *sys.argv[1:]], Search()))
+            for case_job in cases:
+                runner = engine.variant(fixed=True) if case_job.fixed else engine
+                result = runner.check(str(case_job.stored.backend), case_job.stored.case)
+                folder.append(result)
+                print(describe_result(result), file=sys.stderr)
+                verdict = "pass" if result.confirmed else result.verdict
+                outcomes[case_job] = _AS_OUTCOME.get(verdict, replies.FAILED)
+            folder.finish()
+    return outcomes
+
+
+_AS_OUTCOME = {"pass": replies.PASSED, "known": replies.NOT_TESTED, "unsupported": replies.SKIPPED}
+
+
+def describe_stored(folder: RunFolder) -> tuple[str, list[Gap]]:
+    """For a reply: what was tested with which results, and what was not."""
+    run, tally = folder.run(), Tally(folder.rows())
+    subject = name_sglang(run.versions.get("sglang", "not used"), run.commit)
+    return f"{subject}: {tally}", tally.gaps(run.asked)

@@ -1,0 +1,48 @@
+"""`specdiff doctor`: what is installed, what can run here, and why the rest cannot."""
+
+from specdiff.cases.where import Where
+from specdiff.harness.backends.fitting import fitted
+from specdiff.harness.backends.registry import all_backends
+from specdiff.harness.environment.machine import (
+    PACKAGES,
+    choose_lane,
+    missing_modules,
+    package_versions,
+    real_lane,
+)
+from specdiff.harness.environment.mismatches import mismatches
+from specdiff.harness.environment.sglang_source import locate_sglang
+from specdiff.harness.search.plan import Plan
+from specdiff.reference.modes import Mode
+from specdiff.reports.options import Target
+
+
+def diagnose(target: Target) -> list[str]:
+    lane, _ = choose_lane(target.device, target.gpu_class)
+    versions, real = package_versions(), real_lane()
+    sglang = locate_sglang(target.sglang)
+    place = f"in {sglang.root}" if sglang.root.exists() else "will be fetched by the first run"
+    lines = [
+        "installed",
+        *(f"  {name:20}{versions.get(name, 'not installed')}" for name in ("python", *PACKAGES)),
+        f"  {'sglang':20}{sglang.version} {place}",
+        *(f"mismatch: {mismatch}" for mismatch in mismatches(sglang.root)),
+        f"GPU: {f'cannot be used, because {real}' if isinstance(real, str) else real.device_name}",
+        f"a run uses {lane}",
+    ]
+    for name, record in all_backends().items():
+        backend = fitted(record, sglang if sglang.root.exists() else None)
+        missing = ", ".join(missing_modules(backend.needs))
+        if missing:
+            kernels = f"real kernels need {missing}"
+        else:
+            kernels = "real kernels need a GPU" if isinstance(real, str) else "real kernels run"
+        plan = Plan(backend, lane.architecture, list(Mode), Where(), seed=0)
+        lines += ["", f"{name}: {kernels}", f"  modes: {', '.join(plan.modes) or 'none'}"]
+        reasons = {
+            refusal.reason: None
+            for refusal in backend.refusals
+            if lane.architecture in (refusal.architectures or (lane.architecture,))
+        }
+        lines += [f"  unsupported: {reason}" for reason in reasons]
+    return lines

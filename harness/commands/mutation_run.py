@@ -1,0 +1,139 @@
+"""`specdiff mutate` from start to exit code."""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from rich.console import Console
+from rich.progress import track
+
+from specdiff.cases.choices import SeededChooser
+from specdiff.cases.errors import UsageError, unknown
+from specdiff.ci.changes import changed_lines, changed_paths
+from specdiff.harness.commands.exits import Exit
+from specdiff.harness.commands.search_run import announce
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.narrate import describe_mutation, describe_result, describe_survivor
+from specdiff.harness.studies.changes.lines import lines_to_run
+from specdiff.harness.studies.changes.reach import Reach
+from specdiff.harness.studies.mutation.mutants import Mutant, functions_in, mutants_of
+from specdiff.harness.studies.mutation.trial import Baseline
+from specdiff.reports.options import Search
+from specdiff.reports.records import Mutation
+from specdiff.reports.store import RunFolder
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which mutants to try. Empty fields narrow nothing."""
+
+    file: Path | None
+    places: tuple[str, ...]
+    changed_since: str | None
+    sample: int | None
+
+
+def run_mutants(
+    engine: Engine, search: Search, choice: Choice, tries: int | None, out: Path | None
+) -> Exit:
+    reach = _changes(engine, choice)
+    files = [*map(Path, reach.files)] if reach else _files(engine, choice.file)
+    sources = {file: engine.sources.get(str(file)) or file.read_text("utf-8") for file in files}
+    _require_places(sources, choice.places)
+    chosen = [(file, m) for file in files for m in _mutants(file, sources[file], choice)]
+    if not chosen:
+        print(f"nothing to mutate there in {', '.join(f.name for f in files) or 'the change'}")
+        return Exit.NOT_TESTED
+    if out:
+        RunFolder(out).reserve("mutants.json")
+    announce(engine)
+    console = Console(stderr=True)
+    bar = {"console": console, "transient": True, "disable": not console.is_terminal}
+    engine.start()
+    baseline = Baseline(engine, search, files, reach)
+    searched = track(baseline.results(), "searching", baseline.size, **bar)  # type: ignore[arg-type]
+    verdicts = Counter(result.verdict for result in searched)
+    print("unmutated:", ", ".join(f"{n} {verdict}" for verdict, n in verdicts.most_common()))
+    for result in baseline.unexplained[:1]:
+        print(describe_result(result))
+
+    executed = [(file, mutant) for file, mutant in chosen if baseline.cases_for(file, mutant)]
+    drawn = SeededChooser(search.seed).shuffled(range(len(executed)))[: choice.sample]
+    run = engine.describe_run(["specdiff", *sys.argv[1:]], search)
+    mutation = Mutation(
+        run=msgspec.structs.replace(run, unfinished=False),
+        coverage=baseline.coverage(),
+        unexecuted=len(chosen) - len(executed),
+        mutants=[],
+    )
+    for index in track(sorted(drawn), "mutating", **bar):  # type: ignore[arg-type]
+        file, mutant = executed[index]
+        mutation.mutants.append(check := baseline.try_mutant(file, sources[file], mutant, tries))
+        if not check.caught_by:
+            print(describe_survivor(check), flush=True)
+        if out:
+            RunFolder(out).save_mutation(mutation)
+    print(describe_mutation(mutation))
+    if not mutation.mutants:
+        return Exit.NOT_TESTED
+    return Exit.CLEAN if all(check.caught_by for check in mutation.mutants) else Exit.FAILED
+
+
+def _changes(engine: Engine, choice: Choice) -> Reach | None:
+    """The changed lines: of --file, else of every file of the checkout."""
+    if not (base := choice.changed_since):
+        return None
+    only = [str(file) for file in _files(engine, choice.file)] if choice.file else []
+    if not (only or engine.sglang):
+        return None
+    folder = Path(only[0]).parent if only or not engine.sglang else engine.sglang.root
+    lines = lines_to_run(folder, base, changed_paths(folder, base))
+    lines = [line for line in lines if not only or line.file in only]
+    return Reach(lines) if lines or not only else None
+
+
+def _files(engine: Engine, given: Path | None) -> list[Path]:
+    package = engine.sglang.root / "sglang" if engine.sglang else Path()
+    if given:
+        if not (
+            found := [p for p in (given, package / given) if p.suffix == ".py" and p.is_file()]
+        ):
+            raise UsageError(f"--file {given} is no Python file, here or in {package}; check it")
+        return [found[0].resolve()]
+    backends = [part for b in map(engine.backend, engine.backends) for part in b.phases or (b,)]
+    for backend in backends:
+        if not (package / backend.source).is_file():
+            raise UsageError(f"specdiff knows no source file for {backend.name}; add --file PATH")
+    return list(dict.fromkeys((package / backend.source).resolve() for backend in backends))
+
+
+def _require_places(sources: dict[Path, str], places: tuple[str, ...]) -> None:
+    names: set[str] = set()
+    for file, source in sources.items():
+        try:
+            names |= {part for name, _ in functions_in(source) for part in (name, *name.split("."))}
+        except SyntaxError as error:
+            raise UsageError(f"{file} is not Python: {error}; mend it first") from error
+    for place in places:
+        if not place.isdecimal() and place not in names:
+            raise unknown("function", place, sorted(name for name in names if "." not in name))
+
+
+def _mutants(file: Path, source: str, choice: Choice) -> list[Mutant]:
+    functions = list(functions_in(source))
+    if choice.changed_since:
+        touched = changed_lines(file, choice.changed_since)
+        functions = [
+            (name, function)
+            for name, function in functions
+            if touched.intersection(range(function.lineno, (function.end_lineno or 0) + 1))
+        ]
+    return [
+        mutant
+        for name, function in functions
+        for mutant in mutants_of(name, function)
+        if not choice.places
+        or {name, *name.split("."), str(mutant.node.lineno)}.intersection(choice.places)
+    ]

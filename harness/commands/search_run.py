@@ -1,0 +1,183 @@
+"""`specdiff run` from start to exit code."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from specdiff.cases.coverage import Pair, pairs_in
+from specdiff.harness.commands.exits import Exit, exit_after
+from specdiff.harness.search.campaign import Campaign
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.narrate import (
+    describe_events,
+    describe_finding,
+    describe_good_news,
+    describe_result,
+    describe_waivers,
+)
+from specdiff.harness.search.shrink import Finding, findings
+from specdiff.reports.options import Search
+from specdiff.reports.records import Result
+from specdiff.reports.store import RunFolder
+from specdiff.reports.tally import NOT_TESTED, Tally
+
+LISTED_PAIRS = 4
+
+
+def announce(engine: Engine) -> None:
+    revert = f", {engine.target.revert} reverted" if engine.target.revert else ""
+    patches = "".join(f", patched with {path}" for path in engine.target.patches)
+    fixes = ", with the proposed fixes" if engine.target.fixed else ""
+    heading = f"{engine.subject}{revert}{patches}{fixes}: {engine.lane}"
+    print(heading, *engine.notices, sep="\n", flush=True)
+
+
+def report_findings(
+    engine: Engine, failures: list[Result], folder: RunFolder, *, shrink: bool = True
+) -> Iterator[Finding]:
+    """Each one is yielded once it has been saved and printed."""
+    for finding in findings(engine, failures, shrink=shrink):
+        saved = folder.save_failure(finding.smallest)
+        command = engine.replay_command(saved, fixed=finding.smallest.fixed)
+        print(f"\n{describe_finding(finding, command)}", flush=True)
+        yield finding
+
+
+class SearchRun:
+    def __init__(self, engine: Engine, search: Search, folder: RunFolder) -> None:
+        self._engine, self._search, self._folder = engine, search, folder
+        self._campaign = Campaign(engine, search)
+        self._tally = Tally()
+        self._failures: list[Result] = []
+        self._explained: dict[tuple[str, str], Result] = {}
+        self._pairs: set[tuple[str, Pair]] = set()
+        self._events: Counter[str] = Counter()
+        self._deepest = 0
+        self._seconds = 0.0
+
+    def run(self, *, resume: bool) -> Exit:
+        done = set()
+        if resume:
+            self._folder.drop_unfinished_line()
+            for result in self._folder.results():
+                done.add((result.backend, result.case_id))
+                self._count(result)
+            self._folder.drop_unshrunk_failures(done)
+        else:
+            command = ["specdiff", *sys.argv[1:]]
+            self._folder.begin(
+                self._engine.describe_run(command, self._search, self._campaign.unsupported)
+            )
+        announce(self._engine)
+        try:
+            self._search_and_shrink(done)
+        except KeyboardInterrupt:
+            self._report_failures(shrink=False)
+            return self._stopped("interrupted")
+        except OSError as error:  # Such as a full disk, on which no failure can be saved either.
+            print(*map(describe_result, self._failures[:1]), sep="\n")
+            return self._stopped(f"stopped by {error}")
+        self._summarise()
+        return exit_after(self._tally, self._campaign.asked)
+
+    def _search_and_shrink(self, done: set[tuple[str, str]]) -> None:
+        engine = self._engine
+        if any(plan.modes for plan in self._campaign.plans):
+            engine.start()  # Workers load while the cases are planned.
+            engine.start_proving()
+        asked = self._campaign.asked
+        self._folder.amend(asked=asked, unfinished=True)
+        for name, why in engine.unfixed.items() if engine.target.fixed else ():
+            print(f"not fixed: {name}: {why}", flush=True)
+        self._search_with_progress(done)
+        if not self._failures:
+            for issue in engine.fixed_by_change({m for modes in asked.values() for m in modes}):
+                print(describe_good_news(issue))
+        self._report_failures(shrink=True)
+        self._folder.finish()
+
+    def _stopped(self, how: str) -> Exit:
+        self._summarise()
+        print(f"{how}; add --resume to the same --out to finish the run")
+        return exit_after(self._tally, self._campaign.asked) or Exit.USAGE
+
+    def _search_with_progress(self, done: set[tuple[str, str]]) -> None:
+        console = Console(stderr=True)
+        description, bar, *_ = Progress.get_default_columns()
+        tally = TextColumn("{task.fields[tally]}")
+        columns = (description, bar, MofNCompleteColumn(), TimeElapsedColumn(), tally)
+        with Progress(
+            *columns, console=console, transient=True, disable=not console.is_terminal
+        ) as progress:
+            total = self._campaign.size
+            task = progress.add_task("starting workers", total=total, completed=len(done), tally="")
+            for result in self._campaign.results(done, self._seconds):
+                self._count(result)
+                self._folder.append(result)
+                progress.update(task, advance=1, description="searching", tally=str(self._tally))
+
+    def _count(self, result: Result) -> None:
+        self._tally.add(result)
+        self._seconds = max(self._seconds, result.at)
+        if result.events:
+            self._events.update(result.events)
+            self._deepest = max(self._deepest, result.case.steps)
+        if result.failed:
+            self._failures.append(result)
+        elif result.verdict not in ("pass", "known"):
+            self._explained.setdefault((result.backend, result.cause or result.message), result)
+        if result.verdict != "known" or result.confirmed:
+            self._pairs |= {(result.backend, pair) for pair in pairs_in(result.case)}
+
+    def _report_failures(self, *, shrink: bool) -> None:
+        if self._failures and shrink:
+            first = min(result.at for result in self._failures)
+            print(f"first failure after {first:.1f} s of search; shrinking", flush=True)
+        for finding in report_findings(self._engine, self._failures, self._folder, shrink=shrink):
+            reported = set(map(id, finding.members))
+            self._failures = [result for result in self._failures if id(result) not in reported]
+
+    def _summarise(self) -> None:
+        for result in self._explained.values():
+            print(f"\n{describe_result(result)}")
+        print()
+        Console().print(self._table())
+        engine = self._engine
+        for line in describe_waivers(self._tally, engine.ledger, engine.unfixed):
+            print(line)
+        for plan in self._campaign.plans:
+            name, reachable = plan.backend.name, set().union(*map(pairs_in, plan.covering))
+            if missed := sorted(pair for pair in reachable if (name, pair) not in self._pairs):
+                examples = "; ".join(" with ".join(pair) for pair in missed[:LISTED_PAIRS])
+                print(
+                    f"not reached on {name}: {len(missed)} of {len(reachable)} pairs ({examples})"
+                )
+        if why := self._campaign.why_short_of_the_limit:
+            print(f"not reached: the context limit; {why}")
+        if self._events:
+            print(describe_events(self._events, self._deepest))
+        for gap in self._tally.gaps(self._campaign.asked):
+            print(f"{NOT_TESTED}: {gap}")
+        print(f"{self._tally} in {self._seconds:.1f} s: {engine.subject}, {engine.lane}")
+        print(f"results: {self._folder.path}")
+
+    def _table(self) -> Table:
+        from specdiff.reports import summary  # pandas is slow to import
+
+        empty: dict[tuple[str, str], str] = {}
+        for plan in self._campaign.plans:
+            name = plan.backend.name
+            empty |= {(mode.value, name): summary.NOT_RUN for mode in plan.modes}
+            empty |= {(case.mode.value, name): "unsupported" for case in plan.refused}
+        matrix = summary.matrix(summary.verdict_counts(self._folder.results()), empty)
+        for gap in self._tally.gaps(self._campaign.asked):
+            matrix.loc[gap.mode, gap.backend] = summary.untested(matrix.loc[gap.mode, gap.backend])
+        table = Table(f"{self._engine.lane.kernels} kernels", *map(str, matrix.columns))
+        for mode, *cells in matrix.itertuples():
+            table.add_row(mode, *(Text(cell, summary.style_of(cell)) for cell in cells))
+        return table

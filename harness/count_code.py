@@ -1,0 +1,98 @@
+"""The count code behind the visibility oracle.
+
+With Q = 0 attention is the mean of the values seen. Each token's V is 1 in one channel of one
+probe layer and 0 elsewhere, so output times key count is the number of keys seen per channel.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from specdiff.cases.case import Case
+from specdiff.harness.transfers import to_device
+
+# bfloat16 keeps 8 bits, so counts up to here stay exact through this many roundings.
+MARKS_PER_CHANNEL, ROUNDINGS = 32, 4
+
+
+def merged_chunks(case: Case) -> int:
+    """In how many chunks MLA prefill takes the longest prefix. Requests share `kv_capacity`."""
+    if not case.kv_capacity:
+        return 0
+    prefix = max(request.prefix for request in case.requests)
+    return -(-prefix // (case.kv_capacity // len(case.requests)))
+
+
+def marks_per_channel(case: Case) -> int:
+    """Fewer where MLA prefill merges chunks, since each merge rounds the output again."""
+    if not case.kv_capacity or case.dtype != "bfloat16":
+        return MARKS_PER_CHANNEL
+    return MARKS_PER_CHANNEL * ROUNDINGS // (ROUNDINGS - 1 + max(1, merged_chunks(case)))
+
+
+@dataclass(frozen=True)
+class CountCode:
+    tokens: int
+    channels: int
+    depth: int = MARKS_PER_CHANNEL  # the most marks in one channel
+
+    @classmethod
+    def of(cls, case: Case) -> "CountCode":
+        """For the judged batch, in which a shared prefix counts once."""
+        tokens = sum(r.prefix - r.shared + case.new_tokens(r) for r in case.requests)
+        return cls(tokens, case.value_dim, marks_per_channel(case))
+
+    @property
+    def tolerance(self) -> float:
+        """Half a key in the fullest channel; proportionally less in the others."""
+        return 0.5 / self.depth
+
+    @property
+    def passes(self) -> int:
+        return -(-self.tokens // (self.channels * self.depth))
+
+    @property
+    def codings(self) -> int:
+        """Tokens that share a channel in the first coding differ in the second.
+
+        So a swap of any two tokens shows, and a token's pair of channels names it.
+        """
+        return 1 if self.tokens <= self.channels else 2
+
+    @property
+    def layers(self) -> int:
+        return self.codings * self.passes
+
+    def cells(self, device: torch.device) -> Tensor:
+        """[codings, tokens]: where each token is marked, as `layer * channels + channel`."""
+        # Shuffled, or two whole pages of tokens could fill the same channels equally.
+        token = torch.randperm(self.tokens, generator=torch.Generator().manual_seed(0))
+        lap = token // self.channels
+        coding = torch.arange(self.codings)[:, None]
+        layer = coding * self.passes + lap // self.depth
+        return to_device(layer * self.channels + (token + coding * lap) % self.channels, device)
+
+    def marks(self, dtype: torch.dtype, device: torch.device) -> Tensor:
+        """[layers, tokens, channels]."""
+        cells = self.cells(torch.device("cpu"))
+        rows = cells // self.channels * self.tokens + torch.arange(self.tokens)
+        marked = to_device((rows * self.channels + cells % self.channels).flatten(), device)
+        marks = torch.zeros(self.layers, self.tokens, self.channels, dtype=dtype, device=device)
+        marks.view(-1).index_fill_(0, marked, 1)
+        return marks
+
+    def counts_behind(self, means: Tensor, expected: Tensor) -> Tensor:
+        """The whole numbers that the means are proportional to; the nearest, if several would do.
+
+        The backend divided by the number of keys that it saw, which is not known.
+        """
+        if not (means > 0).any():
+            return torch.zeros_like(means)
+        smallest = torch.arange(1, 2 * self.depth + 1, device=means.device)[:, None]
+        guesses = means / means[means > 0].min() * smallest
+        misfit = ((guesses - guesses.round()).abs() / guesses.clamp_min(1)).amax(1)
+        distance = (guesses.round() - expected).abs().sum(1)
+        return guesses[
+            distance.where(misfit <= misfit.min() + self.tolerance / 2, torch.inf).argmin()
+        ].round()

@@ -1,0 +1,135 @@
+"""Graph capture and replay: a real CUDA graph on a GPU, a recording of operations on a CPU."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial, wraps
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_leaves
+
+from specdiff.harness.device.sightings import note_replay, watching
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Graph(Generic[T]):
+    """Captures `forward`. Each replay refreshes the tensors in `outputs`."""
+
+    def __init__(
+        self,
+        forward: Callable[[], T],
+        device: torch.device,
+        after_warm_up: Callable[[], None] | None = None,
+    ) -> None:
+        self._graph: torch.cuda.CUDAGraph | _Recording
+        if device.type != "cuda":
+            with watching() as self._seen, _Recording() as self._graph:
+                self.outputs = forward()
+            return
+        with watching():
+            forward()  # JIT kernels cannot be compiled during a capture.
+        if after_warm_up:
+            after_warm_up()
+        self._graph = torch.cuda.CUDAGraph()
+        with watching() as self._seen, _capturing(self._graph, _memory_keeper().pool()):
+            self.outputs = forward()
+
+    def replay(self) -> None:
+        self._graph.replay()
+        note_replay(self._seen)
+
+
+@contextmanager
+def _capturing(graph: torch.cuda.CUDAGraph, pool: Any = None) -> Iterator[None]:
+    # Freeing an old graph would break the capture. torch.cuda.graph() collects garbage first,
+    # which takes longer than a whole case; pausing the collector is enough.
+    torch.cuda.synchronize()
+    with torch.cuda.stream(_capture_stream()):
+        gc.disable()
+        graph.capture_begin(pool)
+        try:
+            yield
+        finally:
+            try:
+                graph.capture_end()
+            finally:
+                gc.enable()
+    torch.cuda.synchronize()
+
+
+@cache
+def _memory_keeper() -> torch.cuda.CUDAGraph:
+    """Keeps one memory pool alive for all graphs, as a server does."""
+    graph = torch.cuda.CUDAGraph()
+    with _capturing(graph):
+        torch.zeros(1, device="cuda")
+    return graph
+
+
+@cache
+def _capture_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()
+
+
+class _Recording(TorchDispatchMode):
+    """Freezes what a CUDA graph freezes: each operation's buffers and Python scalars.
+
+    Replay runs no Python of the backend's, so rebinding a tensor after capture has no effect.
+    """
+
+    active: "_Recording | None" = None
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.operations: list[tuple[Callable[[], Any], Any]] = []
+
+    def __enter__(self) -> "_Recording":
+        _Recording.active = self
+        super().__enter__()  # type: ignore[no-untyped-call]
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _Recording.active = None
+        super().__exit__(*exception)  # type: ignore[no-untyped-call]
+
+    def __torch_dispatch__(
+        self, func: Any, types: object, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        operation = partial(func, *args, **(kwargs or {}))
+        result = operation()
+        if not func.is_view and "empty" not in func.__name__:
+            self.operations.append((operation, result))
+        return result
+
+    def replay(self) -> None:
+        for operation, captured in self.operations:
+            for old, new in zip(tree_leaves(captured), tree_leaves(operation()), strict=True):
+                if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
+                    old.copy_(new)
+
+
+def is_recording() -> bool:
+    return _Recording.active is not None
+
+
+def as_kernel(function: Callable[P, T]) -> Callable[P, T]:
+    """Makes a CPU function one recorded operation, which reads its tensors anew at each replay."""
+
+    @wraps(function)
+    def kernel(*args: P.args, **kwargs: P.kwargs) -> T:
+        recording, _Recording.active = _Recording.active, None
+        if recording is None:
+            return function(*args, **kwargs)
+        try:
+            with _disable_current_modes():
+                result = function(*args, **kwargs)
+        finally:
+            _Recording.active = recording
+        recording.operations.append((partial(function, *args, **kwargs), result))
+        return result
+
+    return kernel

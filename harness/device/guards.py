@@ -1,0 +1,75 @@
+"""Guard bands around the buffers that a backend allocates for its metadata."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from specdiff.harness.device import cpu_torch
+from specdiff.harness.faults import Violation
+from specdiff.harness.placement import STALE_PAGE
+
+BAND = 4096
+# Read as an index it is harmless, so an overrun is reported and does not crash the device.
+BAND_VALUE = STALE_PAGE
+_FACTORIES = (torch.zeros, torch.empty, torch.ones, torch.full)
+_INDEX_DTYPES = (torch.int32, torch.int64)
+
+
+@dataclass(frozen=True)
+class _Guarded:
+    whole: Tensor
+    shape: tuple[int, ...]
+    site: str
+
+
+class GuardBands(TorchFunctionMode):
+    """While active, index tensors made by the modules under `package` get a band on each side."""
+
+    def __init__(self, package: str) -> None:
+        super().__init__()
+        self._package = package
+        self._guarded: list[_Guarded] = []
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        made = func(*args, **(kwargs or {}))
+        if torch.compiler.is_compiling() or func not in _FACTORIES:
+            return made
+        caller = sys._getframe(1)
+        if caller.f_globals is vars(cpu_torch):
+            caller = sys._getframe(2)
+        ours = caller.f_globals.get("__name__", "").startswith(self._package)
+        if not ours or made.dtype not in _INDEX_DTYPES or (kwargs or {}).get("pin_memory"):
+            return made
+        whole = made.new_full((made.numel() + 2 * BAND,), BAND_VALUE)
+        inner = whole[BAND:-BAND].view(made.shape)
+        site = f"{Path(caller.f_code.co_filename).name}:{caller.f_code.co_name}"
+        self._guarded.append(_Guarded(whole, tuple(made.shape), site))
+        # Leaving `empty` filled keeps verdicts independent of what the memory held before.
+        return inner if func is torch.empty else inner.copy_(made)
+
+    def check(self) -> None:
+        for device in {guarded.whole.device for guarded in self._guarded}:
+            here = [guarded for guarded in self._guarded if guarded.whole.device == device]
+            bands = torch.stack([b for g in here for b in (g.whole[:BAND], g.whole[-BAND:])])
+            damaged = (bands != BAND_VALUE).any(1).nonzero()
+            if len(damaged):
+                index, after = divmod(int(damaged[0]), 2)
+                guarded, side = here[index], "past the end" if after else "before the start"
+                raise Violation(
+                    "bounds",
+                    f"write outside a buffer of {guarded.site}",
+                    f"something wrote {side} of the {list(guarded.shape)} buffer"
+                    f" made in {guarded.site}",
+                )

@@ -1,0 +1,40 @@
+"""What a git checkout of SGLang adds to a run: its own ledger, and the base of its changes."""
+
+import io
+import os
+import shutil
+import tarfile
+import tempfile
+import time
+from pathlib import Path
+
+from filelock import FileLock
+
+from specdiff.ci.changes import archive, fork_point
+from specdiff.harness.environment.sglang_source import cache_dir
+
+LEDGER_NAME = "specdiff-known.yaml"
+KEPT_SECONDS = 7 * 24 * 3600
+
+
+def own_ledgers(root: Path) -> list[Path]:
+    """At the top of the checkout. SGLang keeps its package one folder down, in `python/`."""
+    top = root.parent if root.name == "python" else root
+    return [path for path in [top / LEDGER_NAME] if path.exists()]
+
+
+def export_base(root: Path, base: str) -> Path:
+    """A folder in the cache with the `sglang` package as it was when the branch left `base`."""
+    commit, bases = fork_point(root, base), cache_dir() / "bases"
+    bases.mkdir(parents=True, exist_ok=True)
+    with FileLock(bases / ".lock"):
+        if not (bases / commit).exists():
+            with tempfile.TemporaryDirectory(dir=bases) as scratch:
+                with tarfile.open(fileobj=io.BytesIO(archive(root, commit, "sglang"))) as packed:
+                    packed.extractall(Path(scratch, "tree"), filter="tar")
+                Path(scratch, "tree").rename(bases / commit)
+        os.utime(bases / commit)
+        for folder in bases.glob("[!.]*"):
+            if time.time() - folder.stat().st_mtime > KEPT_SECONDS:
+                shutil.rmtree(folder)
+    return bases / commit

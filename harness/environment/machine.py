@@ -1,0 +1,132 @@
+"""What this machine has, and which lane that allows."""
+
+import ctypes
+import importlib.metadata
+import importlib.util
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+
+from specdiff.cases.errors import UsageError
+from specdiff.ci.gpu_classes import (
+    CPU,
+    Architecture,
+    GPUClass,
+    architecture_with,
+    class_named,
+    class_with,
+)
+from specdiff.harness.lane import Lane
+
+DEVICES = ("auto", "cpu", "cuda")
+NO_DRIVER = "there is no NVIDIA driver"
+PACKAGES = (
+    *("specdiff", "torch", "triton", "transformers", "sglang-kernel", "flashinfer-python"),
+    *("flash-attn-4", "nvidia-cutlass-dsl"),
+)
+_ASK_TORCH = (
+    "import json, torch;"
+    "cuda = torch.cuda;"
+    "print(json.dumps([cuda.get_device_name(), cuda.get_device_capability()[0],"
+    " cuda.device_count()]))"
+)
+
+
+@dataclass(frozen=True)
+class GPU:
+    name: str
+    major_capability: int
+    count: int
+
+
+@cache
+def find_gpu() -> GPU | str:
+    """The first visible GPU, or why there is none."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return NO_DRIVER
+    # In another process: the supervisor neither imports torch nor holds a CUDA context.
+    asked = subprocess.run([sys.executable, "-c", _ASK_TORCH], capture_output=True, text=True)
+    if asked.returncode:
+        return f"torch finds no GPU ({''.join(asked.stderr.strip().splitlines()[-1:])[:150]})"
+    return GPU(*json.loads(asked.stdout.splitlines()[-1]))
+
+
+def missing_modules(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if importlib.util.find_spec(name) is None]
+
+
+def real_lane() -> Lane | str:
+    """The lane of this machine's GPU, or why it has none."""
+    gpu = find_gpu()
+    if isinstance(gpu, str):
+        return gpu
+    architecture = architecture_with(gpu.major_capability)
+    if architecture is None:
+        return f"the {gpu.name} is none of {', '.join(Architecture)}"
+    if importlib.util.find_spec("sgl_kernel") is None:
+        return "SGLang's kernels (sglang-kernel) are not installed"
+    return Lane("real", architecture, gpu.name)
+
+
+def choose_lane(device: str, gpu_class: str | None) -> tuple[Lane, str | None]:
+    """The lane, and why it is the emulated one if the user did not ask for that."""
+    if device not in DEVICES:
+        raise UsageError(f"unknown device {device!r}; choose auto, cpu, or cuda for a GPU")
+    wanted = class_named(gpu_class).architecture if gpu_class else None
+    emulated = Lane("emulated", wanted or Architecture.HOPPER)
+    if device == "cpu" or (device, gpu_class) == ("auto", "cpu"):
+        return emulated, None
+    real = real_lane()
+    if isinstance(real, str):
+        if device == "cuda":
+            raise UsageError(f"--device cuda cannot run: {real}; use --device cpu to emulate")
+        return emulated, real
+    if wanted not in (None, real.architecture):
+        raise UsageError(
+            f"--gpu-class {gpu_class} is {wanted}, but the GPU is a {real.device_name};"
+            " add --device cpu to emulate that class"
+        )
+    return real, None
+
+
+def local_class(device: str, gpu_class: str | None) -> GPUClass:
+    """The one that was named, else that of this machine."""
+    lane = choose_lane(device, gpu_class)[0]
+    if gpu_class:
+        return class_named(gpu_class)
+    return class_with(lane.architecture, len(visible_gpus())) if lane.real else CPU
+
+
+def visible_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them."""
+    gpu = find_gpu()
+    count = 0 if isinstance(gpu, str) else gpu.count
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return named.split(",")[:count] if named else [str(index) for index in range(count)]
+
+
+def sanitizer_command(lane: Lane) -> tuple[str, ...]:
+    if not lane.real:
+        raise UsageError("--sanitize checks real kernels; run it on a GPU that has them")
+    program = shutil.which("compute-sanitizer") or shutil.which(
+        "/usr/local/cuda/bin/compute-sanitizer"
+    )
+    if not program:
+        raise UsageError("--sanitize needs compute-sanitizer; put the CUDA toolkit's bin on PATH")
+    reporting = ("--log-file=/dev/stderr", "--print-limit=1", "--report-api-errors=no")
+    return (program, "--target-processes=all", *reporting)
+
+
+def package_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in PACKAGES:
+        for distribution in importlib.metadata.distributions(name=package):
+            versions.setdefault(package, distribution.version)
+    return versions

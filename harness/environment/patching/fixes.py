@@ -1,0 +1,50 @@
+"""Applies the proposed fixes of known issues, all at once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from specdiff.cases.errors import UsageError
+from specdiff.cases.known import KnownIssue
+from specdiff.cases.patches import load_patches
+from specdiff.harness.environment.patching.sources import patched_sources
+
+
+@dataclass(frozen=True)
+class FixedTree:
+    sources: dict[str, str]  # the new text of each changed file, by path
+    unfixed: dict[str, str]  # why its fix is left out, by issue
+
+
+def apply_fixes(
+    issues: Sequence[KnownIssue], sglang_root: Path | None, earlier: Mapping[str, str]
+) -> FixedTree:
+    """The first variant of each fix that applies, in the ledger's order, on top of `earlier`."""
+    sources, unfixed = dict(earlier), {}
+    for issue in _after_their_needs(issues):
+        mismatches = []
+        for variant in issue.fix_variants():
+            patches = load_patches(variant)
+            try:
+                sources = patched_sources(patches, sglang_root, sources)
+                break
+            except UsageError as error:
+                mismatches.append(str(error))
+        else:
+            unfixed[issue.id] = mismatches[0] if mismatches else "it has no proposed fix"
+    return FixedTree(sources, unfixed)
+
+
+def _after_their_needs(issues: Sequence[KnownIssue]) -> list[KnownIssue]:
+    by_id = {issue.id: issue for issue in issues}
+    ordered: dict[str, KnownIssue] = {}
+
+    def place(issue: KnownIssue) -> None:
+        for name in issue.fix_needs:
+            if needed := by_id.pop(name, None):
+                place(needed)
+        ordered.setdefault(issue.id, issue)
+
+    for issue in issues:
+        place(issue)
+    return list(ordered.values())

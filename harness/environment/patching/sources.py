@@ -1,0 +1,93 @@
+"""Finds the functions that patches name, and patches their files' text, importing nothing."""
+
+import ast
+import importlib.util
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from specdiff.cases.errors import UsageError
+from specdiff.cases.patches import Patch
+from specdiff.harness.environment.patching.edit import Function, parsed, patch_function
+
+Found = tuple[Path, Function]
+# Ends the search through modules that import a name from each other.
+MAX_HOPS = 16
+
+
+def patched_sources(
+    patches: Iterable[Patch], sglang_root: Path | None, earlier: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """The new text of each changed file, by path. If one patch fails, none is applied.
+
+    `earlier` is a result of this function, on top of which the patches go.
+    """
+    tree = _SourceTree(sglang_root, earlier or {})
+    for patch in patches:
+        found = tree.resolve(patch.target.split("."), MAX_HOPS)
+        if found is None:
+            raise UsageError(
+                f"the patch does not apply: there is no function {patch.target!r};"
+                " correct the target or choose another --sglang"
+            )
+        path, function = found
+        tree.changed[str(path.resolve())] = patch_function(tree.text(path), function, patch)
+    return tree.changed
+
+
+class _SourceTree:
+    def __init__(self, sglang_root: Path | None, changed: Mapping[str, str]) -> None:
+        self._sglang_root = sglang_root
+        self.changed = dict(changed)
+
+    def text(self, path: Path) -> str:
+        changed = self.changed.get(str(path.resolve()))
+        return changed or importlib.util.decode_source(path.read_bytes())
+
+    def resolve(self, dotted: list[str], hops: int) -> Found | None:
+        if not hops or not all(part.isidentifier() for part in dotted):
+            return None
+        for length in range(len(dotted) - 1, 0, -1):
+            if path := self._module_file(dotted[:length]):
+                scope = parsed(self.text(path)).body
+                return self._find(dotted[:length], path, scope, dotted[length:], hops)
+        return None
+
+    def _module_file(self, module: list[str]) -> Path | None:
+        if module[0] == "sglang" and self._sglang_root:
+            roots = [self._sglang_root / "sglang"]
+        elif module[0] != "__main__" and (spec := importlib.util.find_spec(module[0])):
+            folders = spec.submodule_search_locations or [(spec.origin or "").removesuffix(".py")]
+            roots = [Path(folder) for folder in folders]
+        else:
+            return None
+        stems = [root.joinpath(*module[1:]) for root in roots]
+        files = (file for stem in stems for file in (stem / "__init__.py", Path(f"{stem}.py")))
+        return next((file for file in files if file.is_file()), None)
+
+    def _find(
+        self, module: list[str], path: Path, scope: list[ast.stmt], names: list[str], hops: int
+    ) -> Found | None:
+        name, *rest = names
+        for node in reversed(list(_statements(scope))):
+            if isinstance(node, Function) and node.name == name and not rest:
+                return path, node
+            if isinstance(node, ast.ClassDef) and node.name == name and rest:
+                bases = ([*module, *ast.unparse(base).split("."), *rest] for base in node.bases)
+                inherited = filter(None, (self.resolve(base, hops - 1) for base in bases))
+                return self._find(module, path, node.body, rest, hops) or next(inherited, None)
+            if isinstance(node, ast.ImportFrom):
+                package = ".".join(module if path.name == "__init__.py" else module[:-1])
+                for alias in node.names:
+                    if (alias.asname or alias.name) == name:
+                        relative = "." * node.level + (node.module or "")
+                        origin = importlib.util.resolve_name(relative, package).split(".")
+                        return self.resolve([*origin, alias.name, *rest], hops - 1)
+        return None
+
+
+def _statements(scope: list[ast.stmt]) -> Iterable[ast.stmt]:
+    for node in scope:
+        if isinstance(node, ast.If | ast.Try):
+            yield from _statements(node.orelse + node.body)
+        else:
+            yield node

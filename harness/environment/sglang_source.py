@@ -1,0 +1,167 @@
+"""Finds the SGLang to test: the installed one, a checkout, or a release fetched into the cache."""
+
+import importlib.metadata
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+from msgspec.structs import replace
+from packaging.version import Version
+
+from specdiff.cases.errors import UsageError
+from specdiff.reference.modes import Mode
+from specdiff.reports.options import Target
+
+DEFAULT_RELEASE = "1.0.1"
+# Every group and fix also works on this one.
+OLDER_RELEASE = "0.5.17"
+# For each mode that the default release lacks, the newest release that has it.
+LAST_RELEASE_WITH = {Mode.SPLIT_PREFILL: "0.5.23", Mode.DRAFT_EXTEND: "0.5.13.post1"}
+OLDEST_RELEASE = "0.5.12.post1"
+_RELEASE = re.compile(r"v?(\d+(\.\d+)+(rc\d+|\.post\d+)?)")
+
+
+@dataclass(frozen=True)
+class SGLangSource:
+    root: Path  # the folder that holds the `sglang` package
+    version: str
+
+    @cached_property
+    def commit(self) -> str:
+        """Of a git checkout, ending in `-dirty` if the package has uncommitted changes."""
+
+        def git(*words: str) -> str:
+            command = ["git", "--no-optional-locks", "-C", str(self.root / "sglang"), *words]
+            return subprocess.run(command, capture_output=True, errors="replace").stdout.strip()
+
+        # An environment may lie within some other project's checkout.
+        if not shutil.which("git") or not git("ls-files", "--", "srt/server_args.py"):
+            return ""
+        dirty = "-dirty" if git("status", "--porcelain", "--", ".") else ""
+        return git("rev-parse", "--verify", "--quiet", "HEAD") + dirty
+
+    def text(self, path: str) -> str:
+        """A file under `sglang/srt`; empty if there is none."""
+        file = self.root / "sglang" / "srt" / path
+        return file.read_text(encoding="utf-8") if file.exists() else ""
+
+    def absent_modes(self) -> frozenset[Mode]:
+        files = ("forward_mode.py", "forward_batch_info.py")
+        source = "".join(self.text(f"model_executor/{name}") for name in files)
+        present = {
+            name.lower() for name in re.findall(r"^ +(\w+) = (?:auto\(\)|\d+)", source, re.M)
+        }
+        if "def publish(" in self.text("runtime_context.py"):
+            present |= {Mode.LOOP, Mode.SAMPLING}
+        return frozenset(mode for mode in Mode if mode not in {*present, Mode.DRAFT_DECODE})
+
+    def toggles(self) -> dict[str, str]:
+        """The YAML of SGLang's own reverts, by pull request."""
+        source = self.text("debug_utils/pr_fix_toggle.py")
+        return dict(re.findall(r'^_PR_REVERT_YAML_(\d+) = """(.*?)"""', source, re.M | re.S))
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "specdiff"
+
+
+def with_release_for(target: Target, modes: Iterable[Mode]) -> Target:
+    """On an older release, if the default one is in use and lacks one of these modes."""
+    older = [LAST_RELEASE_WITH[mode] for mode in modes if mode in LAST_RELEASE_WITH]
+    if not older or target.sglang is not None or _installed():
+        return target
+    return replace(target, sglang=min(older, key=Version))
+
+
+def find_sglang(choice: str | None) -> SGLangSource:
+    """Fetches a release that is not in the cache yet."""
+    source = locate_sglang(choice)
+    if not source.root.exists():
+        _fetch(source.version, source.root)
+    return source
+
+
+def locate_sglang(choice: str | None) -> SGLangSource:
+    """The root of a release that was never fetched does not exist."""
+    installed = _installed()
+    if choice is None and installed:
+        return installed
+    choice = choice or DEFAULT_RELEASE
+    if root := _package_parent(Path(os.path.expanduser(choice))):
+        return SGLangSource(root, _version_in(root))
+    if not (release := _RELEASE.fullmatch(choice)):
+        raise UsageError(
+            f"--sglang {choice!r} holds no sglang package; give a checkout's folder,"
+            f" or a release such as {DEFAULT_RELEASE}"
+        )
+    if installed and installed.version == release[1]:
+        return installed
+    return SGLangSource(cache_dir() / "sglang" / release[1], release[1])
+
+
+def published_releases() -> list[str]:
+    """Those that specdiff can drive, oldest first. Without an index, those in the cache."""
+    command = [sys.executable, "-m", "pip", "index", "versions", "sglang"]
+    listing = subprocess.run(command, capture_output=True, text=True).stdout
+    cached = (path.name for path in (cache_dir() / "sglang").glob("*"))
+    names = {*re.split(r"[,\s]+", listing.partition("Available versions:")[2]), *cached}
+    releases = [name for name in names if _RELEASE.fullmatch(name)]
+    return sorted((r for r in releases if Version(r) >= Version(OLDEST_RELEASE)), key=Version)
+
+
+def _installed() -> SGLangSource | None:
+    spec = importlib.util.find_spec("sglang")
+    if spec is None or spec.origin is None:
+        return None
+    root = Path(spec.origin).parent.parent
+    return SGLangSource(root, _version_in(root))
+
+
+def _package_parent(path: Path) -> Path | None:
+    parents = [path, path / "python", *([path.parent] if path.name == "sglang" else [])]
+    return next((p.resolve() for p in parents if (p / "sglang" / "srt").is_dir()), None)
+
+
+def _version_in(root: Path) -> str:
+    for distribution in importlib.metadata.distributions(name="sglang", path=[str(root)]):
+        return distribution.version
+    stamp = root / "sglang" / "_version.py"
+    stated = stamp.exists() and re.search(r"version = ['\"](.+)['\"]", stamp.read_text())
+    return stated[1] if stated and not stated[1].startswith("0.0.0") else "unknown"
+
+
+def _fetch(release: str, root: Path) -> None:
+    if importlib.util.find_spec("pip"):
+        installer = [sys.executable, "-m", "pip", "install", "--no-compile"]
+    elif uv := shutil.which("uv"):
+        installer = [uv, "pip", "install", "--python", sys.executable]
+    else:
+        raise UsageError(f"fetching SGLang {release} takes pip or uv; or pass --sglang PATH")
+    try:
+        root.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{root}.lock"), tempfile.TemporaryDirectory(dir=root.parent) as scratch:
+            if root.exists():  # Another process fetched it while this one waited.
+                return
+            print(f"fetching SGLang {release} into {root}", file=sys.stderr)
+            target = Path(scratch) / "site"
+            options = ["--no-deps", "--only-binary=:all:", f"--target={target}"]
+            command = [*installer, *options, f"sglang=={release}"]
+            done = subprocess.run(command, capture_output=True, text=True)
+            if done.returncode:
+                errors = [line for line in done.stderr.splitlines() if "error" in line.lower()]
+                raise UsageError(
+                    f"cannot fetch SGLang {release} ({''.join(errors[-1:])[:200]});"
+                    " check the release and the network, or pass --sglang PATH"
+                )
+            target.rename(root)
+    except OSError as error:
+        raise UsageError(f"cannot write {root}: {error.strerror}; set XDG_CACHE_HOME") from error

@@ -1,1 +1,0 @@
-"""Whole histories: what is sent to a scheduler, what it reports, and the oracles on that."""

@@ -1,0 +1,1 @@
+"""Oracles for one forward pass."""

@@ -1,0 +1,65 @@
+"""Hands each event of a history to the oracles, and counts what happened."""
+
+from collections import Counter
+
+from specdiff.harness.faults import Violation
+from specdiff.harness.oracles.history.draft import DraftOracle
+from specdiff.harness.oracles.history.events import Ended, Event, Planned, Ran, Sent, Settled
+from specdiff.harness.oracles.history.ownership import OwnershipOracle
+from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.oracles.history.tokens import TokensOracle
+
+
+class Judge:
+    def __init__(self, script: Script, tally: Counter[str]) -> None:
+        self._draft = DraftOracle(script, tally)
+        self._ownership = OwnershipOracle(script, tally)
+        self._tokens = TokensOracle(script, tally)
+        self._tick = -1
+        self._deferred: Violation | None = None
+        self._story: list[str] = []
+
+    def __call__(self, event: Event) -> None:
+        try:
+            self._dispatch(event)
+        except Violation as violation:
+            raise self._placed(violation) from None
+        if self._draft.deferred and not self._deferred:
+            self._deferred = self._placed(self._draft.deferred)
+        if self._deferred and isinstance(event, Ended):
+            raise self._deferred
+
+    def _placed(self, violation: Violation) -> Violation:
+        message = f"at tick {self._tick}, {violation}\nso far: {self._recent()}"
+        return Violation(violation.oracle, violation.cause, message)
+
+    def _dispatch(self, event: Event) -> None:
+        match event:
+            case Planned():
+                self._tick += 1
+                self._ownership.planned(event)
+            case Ran():
+                self._ownership.ran(event)
+                self._draft.ran(event)
+                self._story.append(f"{self._tick}: {_told(event)}")
+            case Settled():
+                self._ownership.settled(event)
+            case Sent():
+                self._tokens.sent(event)
+                if event.finish:
+                    self._story.append(
+                        f"{self._tick}: request {event.request} ended ({event.finish})"
+                    )
+            case Ended():
+                self._tokens.ended(event)
+
+    def _recent(self) -> str:
+        return "; ".join(["..."] * (len(self._story) > 6) + self._story[-6:]) or "nothing ran"
+
+
+def _told(batch: Ran) -> str:
+    if batch.spans is None:
+        parts = [f"accepted {len(tokens) - 1} drafts" for tokens in batch.emitted]
+    else:
+        parts = [f"prefilled {span.start} to {span.stop}" for span in batch.spans]
+    return ", ".join(f"request {r} {part}" for r, part in zip(batch.requests, parts, strict=True))

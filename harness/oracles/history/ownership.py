@@ -1,0 +1,135 @@
+"""Slots have one owner, committed slots hold the right keys, and the books add up."""
+
+import dataclasses
+from collections import Counter, deque
+
+from specdiff.harness.faults import Violation
+from specdiff.harness.oracles.history.events import Counters, Holding, Planned, Ran, Settled
+from specdiff.harness.oracles.history.script import Script
+from specdiff.reference.generation import keys_of
+from specdiff.reference.ownership import misowned
+
+# The name that results and known issues store for this oracle.
+ORACLE = "ledger"
+
+
+class OwnershipOracle:
+    def __init__(self, script: Script, tally: Counter[str]) -> None:
+        self._script, self._tally = script, tally
+        self._written: dict[int, int] = {}  # by request: tokens that have passed through the models
+        self._retractions: dict[int, int] = {}
+        self._in_flight: deque[tuple[Ran, list[int]]] = deque()
+
+    def planned(self, memory: Planned) -> None:
+        for request, counters in memory.counters.items():
+            if counters.retractions > self._retractions.get(request, 0):
+                self._retractions[request] = counters.retractions
+                self._written.pop(request, None)
+                self._tally["retractions"] += 1
+        claims = {"the free list": memory.free, "the radix cache": memory.cached}
+        # First, since a row that spills damages the next request's.
+        for request, holding in memory.holdings.items():
+            _check_fits(request, holding)
+        cached = set(memory.cached)
+        for request, holding in memory.holdings.items():
+            _check_cached(request, holding, cached)
+            claims[f"request {request}"] = self._owned(holding)
+        if found := misowned(memory.slots, claims):
+            slot, owners = found
+            if not owners:
+                raise Violation(ORACLE, "leak", f"slot {slot} has leaked: nobody owns it")
+            raise Violation(
+                ORACLE, "two owners", f"slot {slot} is claimed by {' and '.join(owners)}"
+            )
+        for request, holding in memory.holdings.items():
+            self._check_contents(request, holding, memory.contents)
+
+    def ran(self, batch: Ran) -> None:
+        for index, request in enumerate(batch.requests):
+            if batch.spans:
+                reused = request not in self._written and batch.spans[index].start
+                self._tally["cache hits"] += bool(reused)
+                self._written[request] = batch.spans[index].stop
+            else:
+                self._written[request] += len(batch.emitted[index])
+        self._in_flight.append((batch, [self._retractions.get(r, 0) for r in batch.requests]))
+
+    def settled(self, result: Settled) -> None:
+        batch, retractions = self._in_flight.popleft()
+        for index, request in enumerate(batch.requests):
+            before, after = result.before[index], result.after[index]
+            if before.finished or before.retractions > retractions[index]:
+                self._tally["late results"] += 1
+                state = "finished" if before.finished else "retracted"
+                _expect(
+                    f"a late result for {state} request {request}", "late result", after, before
+                )
+            elif not batch.spans:
+                right = _after_step(before, len(batch.emitted[index]), after.finished)
+                _expect(f"request {request}'s result", "counters", after, right)
+
+    def _owned(self, holding: Holding) -> list[int]:
+        """Allocation is by whole pages, so a last page's unused slots are the request's too."""
+        page_size, own = (
+            self._script.case.page_size,
+            holding.slots[holding.from_cache : holding.allocated],
+        )
+        unused = range(1, 1 + -holding.allocated % page_size) if own else ()
+        return own + [own[-1] + offset for offset in unused]
+
+    def _check_contents(
+        self, request: int, holding: Holding, contents: dict[str, list[int]]
+    ) -> None:
+        generation = self._script.generations[request]
+        length = self._written.get(request, holding.from_cache)
+        keys = {
+            "target": keys_of(generation.target_rows(length)),
+            "draft": keys_of(generation.draft_rows(length)),
+        }
+        for buffer, digests in contents.items():
+            for position, key in enumerate(keys[buffer.split()[0]]):
+                if digests[slot := holding.slots[position]] != key:
+                    message = (
+                        f"slot {slot} lacks the {buffer} of request {request}'s token {position}"
+                    )
+                    raise Violation(ORACLE, f"wrong committed {buffer}", message)
+
+
+def _check_fits(request: int, holding: Holding) -> None:
+    if holding.allocated > len(holding.slots):
+        raise Violation(
+            ORACLE,
+            "row spills",
+            f"request {request} was given {holding.allocated} slots, but a row of req_to_token"
+            f" has {len(holding.slots)} columns",
+        )
+
+
+def _check_cached(request: int, holding: Holding, cached: set[int]) -> None:
+    if evicted := set(holding.slots[: holding.from_cache]) - cached:
+        message = f"request {request} uses slot {min(evicted)}, which has left the radix cache"
+        raise Violation(ORACLE, "evicted in use", message)
+
+
+def _after_step(before: Counters, tokens: int, finished: bool) -> Counters:
+    histogram = [*before.histogram, *[0] * (tokens - len(before.histogram))]
+    histogram[tokens - 1] += 1
+    return dataclasses.replace(
+        before,
+        committed=before.committed + tokens,
+        outputs=before.outputs + tokens,
+        verifies=before.verifies + 1,
+        correct_drafts=before.correct_drafts + tokens - 1,
+        histogram=tuple(histogram),
+        finished=finished,
+    )
+
+
+def _expect(subject: str, cause: str, got: Counters, right: Counters) -> None:
+    if got != right:
+        wrong = [
+            f"{name} at {value}, not {getattr(right, name)}"
+            for name, value in vars(got).items()
+            if value != getattr(right, name)
+        ]
+        raise Violation(ORACLE, cause, f"{subject} left {'; '.join(wrong)}")

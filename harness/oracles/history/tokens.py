@@ -1,0 +1,63 @@
+"""The client gets what decoding without speculation gives, and is told that it has ended."""
+
+from collections import Counter, defaultdict
+
+from specdiff.harness.faults import Violation
+from specdiff.harness.oracles.history.events import Ended, Sent
+from specdiff.harness.oracles.history.script import Script
+
+# What a scheduler may keep back: the pool and the prompt are rounded to pages, and a page is spare.
+SPARE_PAGES, SPARE_TOKENS = 3, 2
+
+
+class TokensOracle:
+    def __init__(self, script: Script, tally: Counter[str]) -> None:
+        self._script, self._tally = script, tally
+        self._received: dict[int, list[int]] = defaultdict(list)
+        self._endings: dict[int, Sent] = {}
+
+    def sent(self, message: Sent) -> None:
+        request, received = message.request, self._received[message.request]
+        if request in self._endings:
+            return  # The tokenizer drops what comes for a request that has ended.
+        received += message.tokens
+        right, stop = self._script.output(request, len(received)), self._script.stop_token(request)
+        if received != right:
+            at = next(i for i, token in enumerate(received) if token != right[i])
+            detail = f"output token {at} is {received[at]}, not {right[at]}"
+            raise Violation("tokens", "wrong output", f"request {request}'s {detail}")
+        if stop in received[:-1] and message.finish != "abort":
+            extra = len(received) - received.index(stop) - 1
+            detail = f"{extra} tokens after its stop token, and ended by {message.finish}"
+            raise Violation("tokens", "past the stop token", f"request {request} was sent {detail}")
+        if message.finish:
+            self._endings[request] = message
+            self._tally[f"ended by {message.finish}"] += 1
+
+    def ended(self, end: Ended) -> None:
+        for index, request in enumerate(self._script.case.requests):
+            ending, received = self._endings.get(index), self._received[index]
+            if ending is None:
+                raise Violation("tokens", "never ended", f"request {index} never ended")
+            if ending.finish == "abort":
+                if not request.abort and "memory" not in ending.reason:
+                    raise Violation(
+                        "tokens", "aborted", f"request {index} was aborted: {ending.reason}"
+                    )
+                continue
+            limit = end.limits[index]
+            self._check_limit(index, limit)
+            self._tally["context limits"] += not request.limit and len(received) == limit
+            stopped = self._script.stop_token(index) in received
+            if len(received) > limit or (len(received) < limit and not stopped):
+                detail = f"ended by {ending.finish} after {len(received)} of {limit} tokens"
+                raise Violation("tokens", "wrong length", f"request {index} {detail}")
+
+    def _check_limit(self, index: int, limit: int) -> None:
+        """The scheduler may lower a request's limit only to fit the context or the pool."""
+        case = self._script.case
+        room = min(case.context_len, case.pool) - len(self._script.prompts[index])
+        asked = case.requests[index].limit or room
+        if not min(asked, room - SPARE_PAGES * case.page_size - SPARE_TOKENS) <= limit <= asked:
+            detail = f"was limited to {limit} tokens, though it may have {min(asked, room)}"
+            raise Violation("tokens", "wrong limit", f"request {index} {detail}")

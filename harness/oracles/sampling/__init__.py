@@ -1,0 +1,1 @@
+"""The oracle for the speculative samplers."""

@@ -1,0 +1,1 @@
+"""The pytest plugin: its options, the `specdiff` fixture and the summary."""

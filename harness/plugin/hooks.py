@@ -1,0 +1,177 @@
+"""The pytest door to the engine. Nothing heavy is imported until a test asks for `specdiff`."""
+
+import contextlib
+import os
+import re
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from specdiff.harness.plugin.suite import Suite
+    from specdiff.harness.plugin.summary import Summary
+
+_LANE = "specdiff lane"
+_OPTIONS = (
+    *("backends", "modes", "where", "seed", "cases", "seconds", "out", "stage", "groups", "shard"),
+    *("sglang", "device", "gpu_class", "revert_pr", "keep_guards", "patches", "fixed", "base"),
+    *("no_known", "ledgers"),
+)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(parser: pytest.Parser) -> Generator[None, None, None]:
+    # This plugin loads into every project of the environment. Names such as --seed are common, so
+    # they are added after the project's own, and only if still free; --specdiff-seed always is.
+    yield
+    from specdiff.reports.options import OPTIONS
+
+    taken = {name for option in _registered(parser) for name in option.names()}
+    group = parser.getgroup("specdiff")
+    for name in _OPTIONS:
+        option, flag = OPTIONS[name], OPTIONS[name].flags[0].removeprefix("--")
+        flags = [f for f in (f"--{flag}", f"--specdiff-{flag}") if f not in taken]
+        action = "append" if option.gather else "store" if option.metavar else "store_true"
+        valued = {"type": option.kind, "metavar": option.metavar} if option.metavar else {}
+        group.addoption(*flags, dest=f"specdiff_{name}", help=option.help, action=action, **valued)
+
+
+def _registered(parser: pytest.Parser) -> list[Any]:
+    return [option for group in (parser._anonymous, *parser._groups) for option in group.options]
+
+
+def _options(config: pytest.Config) -> dict[str, Any]:
+    return {name: config.getoption(f"specdiff_{name}", None) for name in _OPTIONS}
+
+
+@contextlib.contextmanager
+def _as_usage_error(config: pytest.Config) -> Iterator[None]:
+    from specdiff.cases.errors import UsageError
+
+    try:
+        yield
+    except UsageError as error:
+        message = f"specdiff: {error}"
+    else:
+        return
+    if hasattr(config, "workerinput"):  # To xdist, a worker that exits has crashed.
+        pytest.fail(message, pytrace=False)
+    pytest.exit(message, returncode=2)
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """Checks the options once, before any xdist worker starts."""
+    config, options = session.config, _options(session.config)
+    if gpu := getattr(config, "workerinput", {}).get("specdiff_gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+    given = any(value is not None and value is not False for value in options.values())
+    if given and not hasattr(session.config, "workerinput"):
+        from specdiff.ci.registry import shard
+        from specdiff.harness.plugin.suite import Suite
+
+        with _as_usage_error(config):
+            shard([], options["shard"])
+            Suite(options).begin(["pytest", *config.invocation_params.args])
+        if options["out"]:
+            config.pluginmanager.register(_TestLog(Path(options["out"])))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    """Only in a run that names a device or a class: other projects' GPUs are their own affair."""
+    options = _options(node.config)
+    if (options["gpu_class"] or options["device"]) and options["device"] != "cpu":
+        from specdiff.harness.plugin.selection import gpu_for
+
+        node.workerinput["specdiff_gpu"] = gpu_for(node.workerinput["workerid"])
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    options = _options(config)
+    if any(options[name] for name in ("gpu_class", "stage", "groups", "shard")):
+        from specdiff.harness.plugin.selection import deselected
+
+        with _as_usage_error(config):
+            dropped = deselected(items, options)
+        config.hook.pytest_deselected(items=dropped)
+        items[:] = [item for item in items if item not in dropped]
+
+
+class _TestLog:
+    """Stores each test's outcome beside the results, for reruns and reports."""
+
+    def __init__(self, out: Path) -> None:
+        self._out = out
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        from specdiff.harness.plugin.summary import UNTESTED, noted
+        from specdiff.reports.records import TestOutcome
+        from specdiff.reports.store import RunFolder
+        from specdiff.reports.tally import NOT_TESTED
+
+        if report.when == "call" or not report.passed:
+            node = re.sub(r"@\w+$", "", report.nodeid)  # xdist appends the test's group.
+            untested = "" if report.failed else "; ".join(noted([report], UNTESTED))
+            RunFolder(self._out).append(
+                TestOutcome(
+                    id=node.rpartition("registered/")[2],
+                    outcome=NOT_TESTED if untested else report.outcome,
+                    seconds=round(report.duration, 3),
+                    message=report.longreprtext[-2000:] if report.failed else untested,
+                )
+            )
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        from specdiff.reports.store import RunFolder
+
+        codes = pytest.ExitCode
+        if session.exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED):
+            RunFolder(self._out).finish()
+
+
+@pytest.fixture(scope="session")
+def specdiff(pytestconfig: pytest.Config) -> Iterator["Suite"]:
+    from specdiff.harness.plugin.suite import Suite
+
+    with _as_usage_error(pytestconfig):
+        suite = Suite(_options(pytestconfig))
+    with contextlib.closing(suite):
+        yield suite
+
+
+def _summary(reporter: Any) -> "Summary | None":
+    """None in a run in which no test used the fixture."""
+    stats = reporter.stats if reporter else {}
+    reports = [r for outcome in ("passed", "failed", "skipped") for r in stats.get(outcome, ())]
+    if not any(name == _LANE for r in reports for name, _ in getattr(r, "user_properties", ())):
+        return None
+    from specdiff.harness.plugin.summary import Summary
+
+    return Summary(reports)
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    summary = _summary(session.config.pluginmanager.get_plugin("terminalreporter"))
+    if summary and session.exitstatus == 0 and not summary.tested:
+        session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    if summary := _summary(terminalreporter):
+        for line in summary.lines():
+            terminalreporter.write_line(line)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    if (suite := getattr(item, "funcargs", {}).get("specdiff")) is None:
+        return (yield)
+    from specdiff.harness.plugin.summary import take_notes
+
+    try:
+        with _as_usage_error(item.config):
+            return (yield)
+    finally:
+        item.user_properties += take_notes(suite)

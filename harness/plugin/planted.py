@@ -1,0 +1,76 @@
+"""Plants faults in the SGLang under test, for the tests that prove that a check can fail."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NoReturn
+
+import msgspec
+import pytest
+
+from specdiff.cases.case import Case, Record
+from specdiff.cases.errors import UsageError
+from specdiff.cases.files import read_yaml
+from specdiff.cases.patches import Patch, PatchFile
+from specdiff.harness.environment.patching.reverts import revert_patches
+from specdiff.harness.environment.patching.sources import patched_sources
+from specdiff.harness.environment.sglang_source import find_sglang
+from specdiff.harness.search.engine import Engine
+from specdiff.reports.records import Result
+
+
+class Faults(Record, frozen=True):
+    """Each fault has a variant for each shape of the code. The first that applies is planted."""
+
+    faults: dict[str, tuple[PatchFile, ...]]
+
+
+class Planted:
+    def __init__(self, engine: Engine, left_out: dict[str, str]) -> None:
+        self._engine, self._left_out = engine, left_out
+
+    def check(self, fault: str, backend: str, case: Case) -> Result:
+        """Skips the test if the case cannot run here."""
+        if fault in self._left_out:
+            does_not_apply(self._engine, f"cannot plant {fault!r}: {self._left_out[fault]}")
+        result = self._engine.check(backend, case)
+        if result.verdict == "unsupported":
+            pytest.skip(result.message)
+        return result
+
+
+def does_not_apply(engine: Engine, reason: str) -> NoReturn:
+    """A checkout may have changed the lines that a patch matches. A published release has not."""
+    sglang = find_sglang(engine.target.sglang)
+    published = any(sglang.root.glob("sglang-*.dist-info")) and not sglang.commit
+    if published and not engine.target.revert:
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+@contextmanager
+def planting(base: Engine, file: Path, names: Iterable[str]) -> Iterator[Planted]:
+    """A variant of the engine, with those of the named faults that apply."""
+    faults, target = read_yaml(file, Faults).faults, base.target
+    sglang = find_sglang(target.sglang)
+    reverted = revert_patches(target.revert, sglang, target.keep_guards)[1] if target.revert else []
+    sources, left_out = patched_sources(reverted, sglang.root), {}
+    patches: list[Patch] = []
+    for name in names:
+        reasons = []
+        for variant in faults[name]:
+            try:
+                sources = patched_sources(variant.patches, sglang.root, sources)
+            except UsageError as error:
+                reasons.append(str(error))
+            else:
+                patches += variant.patches
+                break
+        else:
+            left_out[name] = reasons[0]
+    with TemporaryDirectory() as folder:
+        chosen = Path(folder) / file.name
+        chosen.write_bytes(msgspec.yaml.encode(PatchFile(tuple(patches))))
+        with base.variant(patches=(str(chosen),)) as engine:
+            yield Planted(engine, left_out)

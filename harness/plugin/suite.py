@@ -1,0 +1,149 @@
+"""What the `specdiff` fixture gives to a test."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytest
+
+from specdiff.cases.case import Case
+from specdiff.harness.backends.registry import DEFAULT_BACKENDS
+from specdiff.harness.environment.sglang_source import with_release_for
+from specdiff.harness.plugin.selection import require_real_kernels
+from specdiff.harness.search.campaign import Campaign, ImpossibleSearch
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.narrate import describe_finding, describe_result
+from specdiff.harness.search.shrink import findings
+from specdiff.reports.options import Search, Target, parse_modes, read_record
+from specdiff.reports.records import Result
+from specdiff.reports.store import RunFolder, default_out
+from specdiff.reports.tally import NOT_TESTED, Tally
+
+
+class Suite:
+    """A test says what it covers; pytest's options narrow that, or change its budget."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._search = read_record(Search, options)
+        require_real_kernels(options)
+        target = with_release_for(read_record(Target, options), self._search.modes)
+        self.engine = Engine(target, self._search.backends)
+        self._engines = dict.fromkeys(self.engine.backends, self.engine)
+        self._on_older_releases: dict[tuple[str, str | None], Engine] = {}
+        # What the running test did. The plugin takes it after each one.
+        self.tally, self.untested, self.news = Tally(), list[str](), list[str]()
+        self._folder = RunFolder(Path(options["out"])) if options["out"] else None
+
+    def begin(self, command: list[str]) -> None:
+        """Called once in a pytest run, however many workers it has."""
+        if self._search.where:
+            Campaign(self.engine, self._search)  # An impossible condition is bad usage.
+        if self._folder:
+            self._folder.require_unused()
+            self._folder.begin(self.engine.describe_run(command, self._search))
+
+    def engine_with(self, backends: Iterable[str], **changes: object) -> Engine:
+        """Another engine on the same SGLang and lane, for instance with other patches."""
+        return self.engine.variant(backends, **changes)
+
+    def close(self) -> None:
+        for engine in (*self._engines.values(), *self._on_older_releases.values()):
+            engine.close()
+
+    def select(self, backend: str, mode: str) -> Engine:
+        """The engine for a backend. Skips the test if pytest's options leave it or the mode out."""
+        if backend not in self._engines:
+            other = self.engine_with([backend]) if backend not in DEFAULT_BACKENDS else None
+            if other is None or self._search.backends:
+                pytest.skip(f"{backend} is not selected, or not installed")
+            self._engines[backend] = other
+        if self._search.modes and parse_modes([mode])[0] not in self._search.modes:
+            pytest.skip(f"{mode} is not selected")
+        engine = self._engines[backend]
+        release = with_release_for(engine.target, parse_modes([mode])).sglang
+        # Patches are written for one release.
+        if release == engine.target.sglang or engine.sources:
+            return engine
+        self.news.append(f"{mode} runs on SGLang {release}, the last release that has it")
+        if (backend, release) not in self._on_older_releases:
+            same = (e for (_, other), e in self._on_older_releases.items() if other == release)
+            lender = next(same, engine)
+            self._on_older_releases[backend, release] = lender.variant([backend], sglang=release)
+        return self._on_older_releases[backend, release]
+
+    def check(self, backend: str, case: Case) -> Result:
+        """Runs one case and returns its result, whatever the verdict."""
+        return self.record([self.select(backend, case.mode).check(backend, case)])[0]
+
+    def search(
+        self,
+        backend: str,
+        mode: str,
+        *,
+        where: str = "",
+        if_emulated: str = "",
+        few_kernels: bool = False,
+        cases: int = 20,
+    ) -> list[Result]:
+        """Fails the test with shrunk cases if any case fails; skips it if none can run.
+
+        It is also skipped if no case was tested, and pytest then exits 5.
+        `if_emulated` keeps slow cases from a CPU, and `few_kernels` slow compiles from a GPU.
+        Neither holds if pytest's options set a budget or --where.
+        """
+        __tracebackhide__ = True
+        engine, given = self.select(backend, mode), self._search
+        if not (given.cases or given.seconds or given.where):
+            if_real = engine.backend(backend).few_kernels if few_kernels else ""
+            where += f",{if_real if engine.lane.real else if_emulated}"
+        search = msgspec.structs.replace(
+            given,
+            backends=(backend,),
+            modes=parse_modes([mode]),
+            where=",".join(filter(None, (where, given.where))),
+            cases=given.cases or (None if given.seconds else cases),
+        )
+        try:
+            campaign = Campaign(engine, search)
+        except ImpossibleSearch as error:
+            if not given.where:
+                raise
+            pytest.skip(str(error))
+        results = self.record(campaign.results())
+        problems = self._describe_failures(engine, [result for result in results if result.failed])
+        problems += [describe_result(r) for r in results if r.verdict == "error"][:1]
+        if problems:
+            pytest.fail("\n\n".join(problems), pytrace=False)
+        if gaps := Tally(results).gaps(campaign.asked):
+            self.untested += map(str, gaps)
+            pytest.skip(f"{NOT_TESTED}: {gaps[0]}")
+        if all(result.verdict == "unsupported" for result in results):
+            pytest.skip(f"unsupported: {results[0].message}")
+        return results
+
+    def describe(self, engine: Engine, result: Result) -> str:
+        """Stores a result of `engine` that a test objects to, and shrinks it if it failed."""
+        self.record([result])
+        return "".join(self._describe_failures(engine, [result] * result.failed)) or (
+            describe_result(result)
+        )
+
+    def record(self, results: Iterable[Result]) -> list[Result]:
+        """Counts and stores results that a test got from an engine of its own."""
+        kept = []
+        for result in results:
+            if self._folder:
+                self._folder.append(result)
+            self.tally.add(result)
+            kept.append(result)
+        return kept
+
+    def _describe_failures(self, engine: Engine, failures: list[Result]) -> list[str]:
+        folder = self._folder or RunFolder(default_out())
+        return [
+            describe_finding(
+                f, engine.replay_command(folder.save_failure(f.smallest), fixed=f.smallest.fixed)
+            )
+            for f in findings(engine, failures)
+        ]

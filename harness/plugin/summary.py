@@ -1,0 +1,58 @@
+"""Sums up a pytest run. Tests attach notes to their reports, which xdist carries for us."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from specdiff.reports.tally import NOT_TESTED, Kind, Tally
+
+if TYPE_CHECKING:
+    from specdiff.harness.plugin.suite import Suite
+
+LANE, SUBJECT, COUNTS = "specdiff lane", "specdiff subject", "specdiff counts"
+UNTESTED, NEWS = "specdiff untested", "specdiff news"
+
+
+def take_notes(suite: "Suite") -> list[tuple[str, object]]:
+    """What the suite has done since the last call."""
+    notes: list[tuple[str, object]] = [
+        (LANE, str(suite.engine.lane)),
+        (SUBJECT, suite.engine.subject),
+        (COUNTS, json.dumps(list(suite.tally.kinds.items()))),
+        *((UNTESTED, gap) for gap in suite.untested),
+        *((NEWS, line) for line in suite.news),
+    ]
+    suite.tally, suite.untested, suite.news = Tally(), [], []
+    return notes
+
+
+def noted(reports: Iterable[pytest.TestReport], name: str) -> list[str]:
+    notes = (note for report in reports for note in getattr(report, "user_properties", ()))
+    return [str(value) for key, value in notes if key == name]
+
+
+class Summary:
+    def __init__(self, reports: list[pytest.TestReport]) -> None:
+        self._reports, self._tally = reports, Tally()
+        for counts in noted(reports, COUNTS):
+            self._tally.kinds.update({Kind(*kind): n for kind, n in json.loads(counts)})
+        searched = [f"{gap} ({r.nodeid})" for r in reports for gap in noted([r], UNTESTED)]
+        self._untested = searched or [str(gap) for gap in self._tally.gaps({})]
+
+    @property
+    def tested(self) -> bool:
+        """A run that only skipped exercised nothing, which is not a pass either."""
+        return not self._untested and any(report.passed for report in self._reports)
+
+    def lines(self) -> Iterator[str]:
+        yield from dict.fromkeys(noted(self._reports, NEWS))
+        confirmed = self._tally.known(confirmed=True)
+        for issue, count in self._tally.known().most_common():
+            yield f"known ({count}, {confirmed[issue]} confirmed): {issue}"
+        yield from (f"{NOT_TESTED}: {gap}" for gap in self._untested)
+        ran = [report for report in self._reports if not report.skipped or self._untested]
+        counts = f": {self._tally}" if self._tally.kinds else ""
+        for lane, subject in sorted({*zip(noted(ran, LANE), noted(ran, SUBJECT), strict=True)}):
+            yield f"specdiff ran {lane}, on {subject}{counts}"

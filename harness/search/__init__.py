@@ -1,0 +1,1 @@
+"""Plans cases, runs them on workers, reviews known issues and shrinks failures. No torch."""

@@ -1,0 +1,148 @@
+"""Reduces failures to one small case for each cause."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import msgspec
+
+from specdiff.cases.coverage import TRAITS
+from specdiff.cases.errors import UsageError
+from specdiff.cases.simplify import complexity, simpler
+from specdiff.cases.where import Where
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.reports.records import Result
+
+SHRINK_SECONDS = 60.0
+# After this many causes the rest are reported as they were found.
+MAX_SHRUNK = 12
+_DISTINCTIONS = [
+    Where.parse(condition)
+    for condition in (*TRAITS, "execution=graph", "topk>1", "page_size>1")
+    if condition != "full_batch=1"  # Any bug at the context limit shrinks to a full batch of one.
+]
+
+
+@dataclass(frozen=True)
+class Finding:
+    smallest: Result
+    members: list[Result]
+
+
+def findings(engine: Engine, failures: list[Result], *, shrink: bool = True) -> Iterator[Finding]:
+    """A failure joins a finding if it fails alike and has all that the shrunk case still needs."""
+    left, count = sorted(failures, key=lambda result: (result.fixed, complexity(result.case))), 0
+    while left:
+        first, shrinking = left[0], shrink and count < MAX_SHRUNK
+        smallest = _shrink(engine, first) if shrinking else first
+        needed = [where for where in _DISTINCTIONS if shrinking and where.matches(smallest.case)]
+        members: list[Result] = []
+        others: list[Result] = []
+        for result in left:
+            alike = _alike(result, first) and all(w.matches(result.case) for w in needed)
+            known_alike = first.known_issue and result.known_issue == first.known_issue
+            (members if alike or known_alike or result is first else others).append(result)
+        left, count = others, count + 1
+        yield Finding(smallest, members)
+
+
+def _alike(one: Result, other: Result) -> bool:
+    fields = ("verdict", "oracle", "cause", "known_issue")
+    return all(getattr(one, field) == getattr(other, field) for field in fields)
+
+
+def _with_note(result: Result, note: str) -> Result:
+    return msgspec.structs.replace(result, message=f"{result.message}\n{note}")
+
+
+def _shrink(engine: Engine, failure: Result) -> Result:
+    if failure.cause == "hang":
+        return failure  # Each attempt would take the whole timeout.
+    if failure.fixed and not engine.target.fixed:
+        smallest = _shrink(engine.with_fixes(), failure)
+        # Shrunk, it may be clear of the known issues, and then needs no fixes to replay.
+        plain = engine.check(smallest.backend, smallest.case)
+        return msgspec.structs.replace(smallest, fixed=plain.fixed or not _alike(plain, smallest))
+    if (
+        failure.verdict == "crash"
+        and engine.lane.real
+        and (found := _by_emulation(engine, failure))
+    ):
+        return found
+    if not _alike(engine.check(failure.backend, failure.case), failure):
+        return _with_note(failure, "it did not fail in this way when it was run again")
+    smallest = _descend(engine, failure)
+    wrong_answer = smallest.oracle in ("numeric", "visibility")
+    if engine.lane.real and wrong_answer and " is at fault: " not in smallest.message:
+        return _with_blame(engine, smallest)
+    return smallest
+
+
+def _descend(engine: Engine, failure: Result) -> Result:
+    """Keeps clear of known issues by their signatures, which is quick, and reviews the last case.
+
+    Where that will not do, every case is reviewed.
+    """
+    job = Job(failure.backend, failure.case)
+    outcome = Outcome("fail", failure.oracle, failure.cause, failure.message)
+    if engine.judge(job, outcome).known_issue == failure.known_issue:
+        smallest = _simplify(engine, failure, lambda jobs: _by_signature(engine, jobs))
+        if engine.check(smallest.backend, smallest.case).verdict != "known":
+            return smallest
+    return _simplify(engine, failure, lambda jobs: (engine.check(j.backend, j.case) for j in jobs))
+
+
+def _by_signature(engine: Engine, jobs: list[Job]) -> Iterator[Result]:
+    return (engine.judge(job, outcome) for job, outcome in engine.start().run_in_order(jobs))
+
+
+def _simplify(engine: Engine, best: Result, run: Callable[[list[Job]], Iterator[Result]]) -> Result:
+    deadline, tried = time.monotonic() + SHRINK_SECONDS, set()
+    while True:
+        jobs = [Job(best.backend, case) for case in simpler(best.case) if case not in tried]
+        for result in run([job for job in jobs if not engine.refuse(job)]):
+            tried.add(result.case)
+            if improved := _alike(result, best):
+                best = result
+            if time.monotonic() > deadline:
+                return best
+            if improved:
+                break
+        else:
+            return best
+
+
+def _emulated_twin(engine: Engine, backend: str, workers: int = 1) -> Engine:
+    changes = {"device": "cpu", "gpu_class": engine.lane.architecture, "sanitize": False}
+    return Engine(msgspec.structs.replace(engine.target, **changes), [backend], workers)
+
+
+def _with_blame(engine: Engine, failure: Result) -> Result:
+    """For kernels whose launches are not logged, the whole case is emulated."""
+    try:
+        with _emulated_twin(engine, failure.backend) as twin:
+            emulated = twin.check(failure.backend, failure.case)
+    except UsageError:
+        return failure
+    if emulated.verdict == "pass":
+        return _with_note(failure, "the kernel is at fault: the case passes when emulated")
+    if emulated.oracle in ("numeric", "visibility", "bounds"):
+        return _with_note(failure, "SGLang's code is at fault: the case fails when emulated too")
+    return failure
+
+
+def _by_emulation(engine: Engine, crash: Result) -> Result | None:
+    """Each GPU crash costs a new process. If the CPU sees the bug too, shrink there and confirm."""
+    try:
+        with _emulated_twin(engine, crash.backend, min(engine.workers, 4)) as twin:
+            emulated = twin.check(crash.backend, crash.case)
+            if not emulated.failed:
+                return None
+            emulated = _descend(twin, emulated)
+    except UsageError:  # This backend cannot be emulated.
+        return None
+    confirmed = engine.check(crash.backend, emulated.case)
+    if not _alike(confirmed, crash):
+        return None
+    return _with_note(confirmed, f"the metadata is at fault: emulated, it gives {emulated.message}")

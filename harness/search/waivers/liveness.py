@@ -1,0 +1,121 @@
+"""Finds out which known issues a tree has, by running their cases."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from specdiff.cases.known import KnownIssue
+from specdiff.harness.environment.patching.fixes import apply_fixes
+from specdiff.harness.environment.sglang_source import SGLangSource
+from specdiff.harness.lane import Lane
+from specdiff.harness.search.waivers.probes import probe
+from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.harness.workers.trees import Pools, Tree
+
+
+class Liveness:
+    """An issue is live if its case fails on the base, and the change does not make it pass.
+
+    With no base, the tree under test is its own. Nothing is run until an answer is needed.
+    """
+
+    def __init__(
+        self,
+        ledger: Sequence[KnownIssue],
+        sglang: SGLangSource | None,
+        lane: Lane,
+        backends: Collection[str],
+        refuses: Callable[[Job], object],
+    ) -> None:
+        self._lane, self._backends, self._refuses = lane, backends, refuses
+        self._version = sglang.version if sglang else ""
+        # A checkout's version is that of some earlier tag, so a later bug may be in it.
+        self._in_checkout = bool(sglang and sglang.commit)
+        self._candidates = [
+            issue
+            for issue in ledger
+            if issue.can_show_on(lane.architecture, lane.kernels)
+            and issue.is_in_release(self._version, ignore_since=self._in_checkout)
+        ]
+        self._answers: dict[str, bool] = {}
+        self.fixed_by_change: list[KnownIssue] = []
+        self.seconds = 0.0  # spent on running cases
+
+    @property
+    def possible(self) -> list[KnownIssue]:
+        """Those that are live, or have not been tried yet."""
+        return [issue for issue in self._candidates if self._answers.get(issue.id, True)]
+
+    @property
+    def relevant(self) -> list[KnownIssue]:
+        """The possible ones that concern the backends under test."""
+        return [i for i in self.possible if any(name in self._backends for name in i.backends)]
+
+    @property
+    def live(self) -> list[KnownIssue]:
+        return [issue for issue in self._candidates if self._answers.get(issue.id)]
+
+    def settle(
+        self, issues: Iterable[KnownIssue], pools: Pools, own: Tree, base: Callable[[], Tree | None]
+    ) -> None:
+        untried = [issue for issue in issues if issue.id not in self._answers]
+        for issue in untried:
+            if issue.intermittent and self._lane.real:  # A pass of its case would say nothing.
+                self._answers[issue.id] = issue.is_in_release(self._version)
+        if not (untried := [issue for issue in untried if issue.id not in self._answers]):
+            return
+        started, before = time.monotonic(), base()
+        shown = self._try(untried, before or own, pools)
+        live = [issue for issue in untried if self._is_live(issue, shown[issue.id], before or own)]
+        if before:
+            after = self._try(live, own, pools)
+            self.fixed_by_change += [
+                issue
+                for issue in live
+                if _failures(shown[issue.id])
+                and all(
+                    after[issue.id][job].verdict == "pass" for job in _failures(shown[issue.id])
+                )
+                and not _failures(after[issue.id])
+            ]
+        self._answers |= {i.id: i in live and i not in self.fixed_by_change for i in untried}
+        self.seconds += time.monotonic() - started
+
+    def _try(
+        self, issues: Sequence[KnownIssue], tree: Tree, pools: Pools
+    ) -> dict[str, dict[Job, Outcome]]:
+        """Runs each case on one backend after another, until it fails on one."""
+        waiting = {issue.id: self._jobs(issue) for issue in issues}
+        shown: dict[str, dict[Job, Outcome]] = {issue.id: {} for issue in issues}
+        while turn := {name: jobs.pop(0) for name, jobs in waiting.items() if jobs}:
+            outcomes = probe(turn.values(), tree, pools, self._lane)
+            for name, job in turn.items():
+                shown[name][job] = outcomes[job]
+                if outcomes[job].failed:
+                    del waiting[name]
+        return shown
+
+    def _jobs(self, issue: KnownIssue) -> list[Job]:
+        # Emulating workers have every backend. Real ones have those that were named.
+        first = () if self._lane.real else issue.backends[:1]
+        names = [name for name in issue.backends if name in first or name in self._backends]
+        return [job for name in names if not self._refuses(job := Job(name, issue.case))]
+
+    def _is_live(self, issue: KnownIssue, shown: dict[Job, Outcome], tree: Tree) -> bool:
+        for job in _failures(shown):
+            failure = (job.backend, job.case, shown[job].oracle or "", shown[job].message)
+            explaining = [other for other in self._candidates if other.explains(*failure)]
+            if explaining:
+                return issue in explaining
+            # Another fault may have changed how it fails.
+            return issue.id not in apply_fixes([issue], tree.root, tree.sources).unfixed
+        first = shown.get(Job(issue.backends[0], issue.case))
+        # On another backend the case may never have failed, so a pass there says less.
+        passed = any(outcome.verdict == "pass" for outcome in shown.values())
+        likely_fixed = bool(issue.fixed_in) and (self._in_checkout or self._version == "unknown")
+        if (first and first.verdict == "pass") or (passed and likely_fixed):
+            return False
+        return issue.is_in_release(self._version)  # Its case could not be judged here.
+
+
+def _failures(shown: dict[Job, Outcome]) -> list[Job]:
+    return [job for job, outcome in shown.items() if outcome.failed]

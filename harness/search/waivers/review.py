@@ -1,0 +1,122 @@
+"""Proves that a failure is a known issue, by running its case with the proposed fixes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from specdiff.cases.known import KnownIssue
+from specdiff.harness.backends.record import SGLANG_DRIVER
+from specdiff.harness.backends.registry import find_backend
+from specdiff.harness.environment.patching.fixes import FixedTree, apply_fixes
+from specdiff.harness.lane import Lane
+from specdiff.harness.search.waivers.liveness import Liveness
+from specdiff.harness.search.waivers.probes import probe
+from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.harness.workers.trees import Pools, Tree
+from specdiff.reference.modes import SINGLE_FORWARD_MODES
+
+
+@dataclass(frozen=True)
+class Ruling:
+    job: Job
+    outcome: Outcome
+    tree: Tree  # on which the case was judged last
+    issue: KnownIssue | None = None
+    proof: Outcome | None = None  # its pass with the fixes applied
+
+
+class Waivers:
+    def __init__(
+        self, liveness: Liveness, lane: Lane, own: Tree, base: Callable[[], Tree | None]
+    ) -> None:
+        self.liveness, self._lane, self._own, self._base = liveness, lane, own, base
+        self._fixed: dict[tuple[str, ...], FixedTree] = {}
+
+    def settle(self, pools: Pools, issues: Iterable[KnownIssue] | None = None) -> None:
+        """Finds out which of these are live; by default, of all that concern the backends."""
+        wanted = self.liveness.relevant if issues is None else issues
+        self.liveness.settle(wanted, pools, self._own, self._base)
+
+    def fixes(self, issues: Iterable[KnownIssue] | None = None) -> FixedTree:
+        """The tree with the fixes of these issues; by default, of those found to be live."""
+        chosen, lane = list(self.liveness.live if issues is None else issues), self._lane
+        if (key := tuple(issue.id for issue in chosen)) not in self._fixed:
+            usable = [i for i in chosen if i.fix_works_on in ("", lane.kernels, lane.architecture)]
+            fixed = apply_fixes(usable, self._own.root, self._own.sources)
+            elsewhere = {
+                i.id: f"its fix works only on: {i.fix_works_on}" for i in chosen if i not in usable
+            }
+            self._fixed[key] = FixedTree(fixed.sources, fixed.unfixed | elsewhere)
+        return self._fixed[key]
+
+    def fixed_tree(self, issues: Iterable[KnownIssue] | None = None) -> Tree:
+        return Tree("fixed", self._own.root, self.fixes(issues).sources)
+
+    def unfixed_for(self, job: Job) -> list[KnownIssue]:
+        """The built-in fixes mend SGLang, and so do nothing for a backend outside it."""
+        outside = find_backend(job.backend).driver != SGLANG_DRIVER
+        unusable = self.fixes().unfixed
+        return [i for i in self.liveness.live if i.id in unusable or (outside and not i.fix)]
+
+    @property
+    def of_single_passes(self) -> list[KnownIssue]:
+        """The issues that are quick to try. A history takes a whole scheduler."""
+        return [i for i in self.liveness.relevant if i.case.mode in SINGLE_FORWARD_MODES]
+
+    def review(self, failures: dict[Job, Outcome], pools: Pools) -> Iterator[Ruling]:
+        """Rules on failures of the tree under test, with one change of workers for them all."""
+        around = [issue for job in failures for issue in covering(job, self.liveness.relevant)]
+        self.settle(pools, dict.fromkeys([*self.of_single_passes, *around]))
+        waiting = dict(failures)
+        for job in failures:
+            if not covering(job, self.liveness.live):
+                yield Ruling(job, waiting.pop(job), self._own)
+        # A fix may happen to undo what a change broke, so the base has to fail as well.
+        intermittent = [i for i in self.liveness.live if i.intermittent and self._lane.real]
+        steady = [job for job in waiting if not explaining(job, waiting[job], intermittent)]
+        if steady and (base := self._base()):
+            before = self._on_base([Job(job.backend, job.case) for job in steady], base, pools)
+            for job in steady:
+                if before[Job(job.backend, job.case)].verdict == "pass":
+                    yield Ruling(job, waiting.pop(job), self._own)
+        for job in list(waiting):
+            unfixed = self.unfixed_for(job)
+            if all(issue in unfixed for issue in covering(job, self.liveness.live)):
+                yield self._by_signature(job, waiting.pop(job), self._own, unfixed)
+        if waiting:
+            for job, after in pools.on(self.fixed_tree()).run(list(waiting)):
+                yield self._after_fixes(job, waiting[job], after)
+
+    def _on_base(self, jobs: list[Job], base: Tree, pools: Pools) -> dict[Job, Outcome]:
+        """The ledger's own cases have been run there already."""
+        probed = {issue.case for issue in self.liveness.live}
+        outcomes = probe([job for job in jobs if job.case in probed], base, pools, self._lane)
+        others = [job for job in jobs if job not in outcomes]
+        return outcomes | dict(pools.on(base).run(others) if others else ())
+
+    def _after_fixes(self, job: Job, before: Outcome, after: Outcome) -> Ruling:
+        live, unfixed = self.liveness.live, self.unfixed_for(job)
+        if after.failed:
+            return self._by_signature(job, after, self.fixed_tree(), unfixed)
+        if after.verdict != "pass":
+            return self._by_signature(job, before, self._own, live)
+        fixed = [issue for issue in covering(job, live) if issue not in unfixed]
+        issue = explaining(job, before, [*fixed, *live]) or fixed[0]
+        return Ruling(job, before, self.fixed_tree(), issue, proof=after)
+
+    @staticmethod
+    def _by_signature(job: Job, outcome: Outcome, tree: Tree, among: list[KnownIssue]) -> Ruling:
+        return Ruling(job, outcome, tree, explaining(job, outcome, among))
+
+
+def covering(job: Job, issues: Iterable[KnownIssue]) -> list[KnownIssue]:
+    """The issues in whose region the job lies."""
+    involved = find_backend(job.backend).involved_in(job.case)
+    return [i for i in issues if any(i.covers(part.name, job.case) for part in involved)]
+
+
+def explaining(job: Job, outcome: Outcome, issues: Iterable[KnownIssue]) -> KnownIssue | None:
+    """The first issue that has a signature of this failure."""
+    involved = find_backend(job.backend).involved_in(job.case)
+    failure = (job.case, outcome.oracle or "", outcome.message)
+    found = (i for i in issues if any(i.explains(part.name, *failure) for part in involved))
+    return next(found, None) if outcome.failed else None

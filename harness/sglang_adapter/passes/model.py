@@ -1,0 +1,108 @@
+"""A model that is nothing but attention layers, whose inputs are given."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from specdiff.cases.case import PREFILL_MODES
+from specdiff.harness.backends.record import Backend
+from specdiff.harness.faults import Violation
+from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.passes.mla_prefill import ExpandedMLA
+from specdiff.harness.sglang_adapter.passes.runner import Runner
+from specdiff.harness.workload import Workload
+from specdiff.reference.modes import Mode
+
+# Q, K and V of tokens that are not judged. Unlike poison, so a stray write of one shows.
+FILLER = 0.25
+
+
+class Model:
+    """Inputs live in one buffer that outlasts graph replays, fused as a projection leaves them."""
+
+    def __init__(self, backend: Backend, workload: Workload, runner: Runner, tokens: int) -> None:
+        case = workload.case
+        self._workload, self._layers = workload, runner.model
+        self._splits_rope = backend.splits_rope
+        expands = case.mla and case.mode in PREFILL_MODES
+        self._expanded = [ExpandedMLA(case, backend.name, a) for a in runner.model if expands]
+        self._widths = [
+            case.q_heads * case.head_dim,
+            case.kv_heads * case.head_dim,
+            case.kv_heads * case.value_dim,
+        ]
+        shape = (len(workload.calls), len(workload.layers), tokens, sum(self._widths))
+        self._qkv = torch.full(shape, FILLER, dtype=workload.dtype, device=workload.device)
+        sinks = [layer.scoring.sinks for layer in workload.layers]
+        dtype = getattr(torch, backend.sink_dtype)
+        self._extras = [{} if s is None else {"sinks": s.to(dtype)} for s in sinks]
+
+    def load_workload(self) -> None:
+        self._qkv.fill_(FILLER)
+        for buffers, tokens in zip(self._qkv, self._workload.calls, strict=True):
+            for buffer, layer in zip(buffers, self._workload.layers, strict=True):
+                parts = [part[tokens].flatten(1) for part in (layer.q, layer.k, layer.v)]
+                buffer[: len(tokens)] = torch.cat(parts, 1)
+
+    def inputs(self) -> dict[str, Tensor]:
+        q, k, v = self._qkv.split(self._widths, -1)
+        # An FP8 pool divides K and V by their scales in place.
+        return {"q": q} if self._workload.case.fp8 else {"q": q, "k": k, "v": v}
+
+    def forward(self, attention: Any, batch: Any) -> list[list[Tensor]]:
+        """Each call's output for each layer."""
+        case = self._workload.case
+        if case.mode != Mode.DRAFT_DECODE:
+            return [self._call(0, attention, batch)]
+        slots, outputs = batch.out_cache_loc, []
+        by_step = slots.view(-1, case.steps).T
+        for step in range(case.steps - 1):
+            # The model runner copies each step's strided slots into a buffer of its own.
+            batch.out_cache_loc = by_step[step].contiguous()
+            outputs.append(self._call(step, attention.attn_backends[step], batch))
+        batch.out_cache_loc = slots
+        return outputs
+
+    def by_token(self, outputs: list[list[Tensor]]) -> list[Tensor]:
+        """For each layer, [new tokens, heads, v_head_dim], without the padding."""
+        workload, case = self._workload, self._workload.case
+        shape = (workload.new_tokens, case.q_heads, case.value_dim)
+        ordered = outputs[0][0].new_empty((len(workload.layers), *shape))
+        for tokens, layers in zip(workload.calls, outputs, strict=True):
+            for index, output in enumerate(layers):
+                real = output[: len(tokens)]
+                if real.numel() != len(tokens) * shape[1] * shape[2]:
+                    message = f"the output has shape {list(real.shape)} for {len(tokens)} tokens"
+                    raise Violation("output", "output shape", message)
+                ordered[index, tokens] = real.reshape(-1, *shape[1:])
+        return list(ordered)
+
+    def _call(self, call: int, attention: Any, batch: Any) -> list[Tensor]:
+        layers = range(len(self._layers))
+        split = self._workload.case.mode == Mode.SPLIT_PREFILL
+        outputs = []
+        for group in [[index] for index in layers] if split else [list(layers)]:
+            with releases.attending(attention, batch):
+                outputs += [self._layer(call, index, batch) for index in group]
+            if split:
+                batch.split_index = group[-1] + 1
+        return outputs
+
+    def _layer(self, call: int, index: int, batch: Any) -> Tensor:
+        case = self._workload.case
+        q, k, v = self._qkv[call, index, : len(batch.out_cache_loc)].split(self._widths, -1)
+        expanded = self._expanded[index].forward(q, k, batch) if self._expanded else None
+        if expanded is not None:
+            return expanded
+        extras = self._extras[index]
+        if case.mla and not self._splits_rope:
+            v = k.unsqueeze(1)[..., : case.value_dim]
+            q, k = q.contiguous(), k.contiguous()
+        elif case.mla:
+            parts = [case.value_dim, case.head_dim - case.value_dim]
+            q, q_rope = q.unflatten(1, (case.q_heads, -1)).split(parts, -1)
+            k, k_rope = k.unsqueeze(1).split(parts, -1)
+            v, extras = k, {"q_rope": q_rope, "k_rope": k_rope}
+        output: Tensor = self._layers[index](q, k, v, batch, **extras)
+        return output

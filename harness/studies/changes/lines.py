@@ -1,0 +1,147 @@
+"""Finds the changed lines that there are to run, and what shows that each one ran."""
+
+import ast
+import difflib
+import importlib.util
+import io
+import tokenize
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from types import CodeType
+
+from specdiff.cases.errors import UsageError
+from specdiff.ci.changes import changed_lines, files_naming, is_code, text_at_fork, top_of
+from specdiff.harness.environment.patching.edit import Function
+
+_LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE, tokenize.INDENT, tokenize.DEDENT)
+
+
+@dataclass(frozen=True)
+class ChangedLine:
+    name: str  # of the file, within the checkout
+    file: str  # its resolved path
+    number: int
+    witnesses: frozenset[int]  # it has run if one of these lines has; none if nothing can show it
+    function: range = range(0)  # the lines of the function that it is in
+    inert: bool = False  # it runs on import, and defines nothing that any code names
+
+
+def lines_to_run(checkout: Path, base: str, paths: list[str]) -> list[ChangedLine]:
+    """Comments, docstrings and blank lines are none. A deletion counts as a line beside it."""
+    top, lines = top_of(checkout, base), []
+    for name in filter(is_code, paths):
+        file = (top / name).resolve()
+        if file.suffix != ".py":
+            numbers = sorted(changed_lines(file, base)) if file.is_file() else [1]
+            lines += [ChangedLine(name, str(file), number, frozenset()) for number in numbers]
+            continue
+        try:
+            module = _Module(top, base, name, file.read_bytes() if file.is_file() else b"")
+        except (SyntaxError, ValueError) as error:
+            raise UsageError(f"{file} is not Python: {error}; mend it first") from error
+        lines += module.changed_lines()
+    # Importing a file says nothing of the functions that the change adds to it.
+    return [line for line in lines if not line.inert] or lines
+
+
+class _Module:
+    def __init__(self, top: Path, base: str, name: str, data: bytes) -> None:
+        self._top, self._base, self._name = top, base, name
+        self._file, self._data = str((top / name).resolve()), data
+        self._tree = ast.parse(data)
+        compiled = compile(self._tree, name, "exec", dont_inherit=True)
+        self._with_bytecode = set(_bytecode_lines(compiled))
+        self._around: dict[int, list[ast.stmt]] = defaultdict(list)  # outermost first
+        self._naming: dict[str, set[int]] = defaultdict(set)  # lines within functions
+        for node in ast.walk(self._tree):
+            if isinstance(node, ast.stmt):
+                for number in _span(node):
+                    self._around[number].append(node)
+            elif isinstance(node, ast.Name | ast.Attribute) and node.lineno in _bodies(self._tree):
+                self._naming[node.id if isinstance(node, ast.Name) else node.attr].add(node.lineno)
+
+    def changed_lines(self) -> list[ChangedLine]:
+        try:
+            old = list(_code(text_at_fork(self._top, self._base, self._name)).values())
+        except (SyntaxError, ValueError):  # The change mends a file that did not parse.
+            old = []
+        code = _code(self._data)
+        if old and not code:  # Nothing is left to run, and so nothing shows that this is safe.
+            return [ChangedLine(self._name, self._file, 1, frozenset())]
+        numbers, new, changed = list(code), list(code.values()), set()
+        matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
+        for action, removed, _, start, end in matcher.get_opcodes():
+            if action == "delete":
+                # The next line stands for it if it is in the same block, else the line before.
+                follows = start < len(new) and new[start][0] == old[removed][0]
+                changed.add(numbers[start if follows or not start else start - 1])
+            elif action != "equal":
+                changed.update(numbers[start:end])
+        return [self._describe(number) for number in sorted(changed) if self._around[number]]
+
+    def _describe(self, number: int) -> ChangedLine:
+        around, place = self._around[number], (self._name, self._file, number)
+        statement = around[-1]
+        if function := next((node for node in around if isinstance(node, Function)), None):
+            own = {number} if number in self._with_bytecode else _span(statement)
+            witnesses = _bodies(function) if statement is function else frozenset(own)
+            return ChangedLine(*place, witnesses, _span(function))
+        defined = _names_defined(statement)
+        uses = frozenset(line for name in defined for line in self._naming[name])
+        if isinstance(statement, ast.ClassDef):
+            return ChangedLine(*place, uses | _bodies(statement))
+        imports = isinstance(statement, ast.Import | ast.ImportFrom)
+        if uses or (not imports and any(map(self._is_named_elsewhere, defined - {"__all__"}))):
+            return ChangedLine(*place, uses)
+        scope = next((n for n in reversed(around) if isinstance(n, ast.ClassDef)), self._tree)
+        return ChangedLine(*place, _bodies(scope), inert=True)
+
+    def _is_named_elsewhere(self, word: str) -> bool:
+        return any(path != self._name for path in files_naming(self._top, word))
+
+
+def _names_defined(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.ClassDef):
+        return {statement.name}
+    nodes = list(ast.walk(statement))
+    imported = {n.asname or n.name.partition(".")[0] for n in nodes if isinstance(n, ast.alias)}
+    return imported | {n.id for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
+
+
+def _code(data: bytes) -> dict[int, tuple[int, tuple[str, ...]]]:
+    """The indentation and tokens of each line that has code."""
+    docstrings = {
+        node.lineno
+        for node in ast.walk(ast.parse(data))
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    }
+    code: dict[int, tuple[int, tuple[str, ...]]] = {}
+    source = io.StringIO(importlib.util.decode_source(data))
+    for token in tokenize.generate_tokens(source.readline):
+        line, column = token.start
+        is_docstring = line in docstrings and line not in code
+        if token.string and token.type not in _LAYOUT and not is_docstring:
+            indent, tokens = code.get(line, (column, ()))
+            code[line] = (indent, (*tokens, token.string))
+    return code
+
+
+def _span(node: ast.stmt) -> range:
+    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    return range(first, (node.end_lineno or node.lineno) + 1)
+
+
+@lru_cache(maxsize=64)
+def _bodies(scope: ast.AST) -> frozenset[int]:
+    functions = (node for node in ast.walk(scope) if isinstance(node, Function))
+    return frozenset(n for function in functions for node in function.body for n in _span(node))
+
+
+def _bytecode_lines(code: CodeType) -> Iterator[int]:
+    yield from (line for _, _, line in code.co_lines() if line)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _bytecode_lines(constant)

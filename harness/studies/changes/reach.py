@@ -1,0 +1,67 @@
+"""Keeps track of which cases ran which changed lines, or came close to them."""
+
+import difflib
+import importlib.util
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from specdiff.harness.search.engine import Trial
+from specdiff.harness.studies.changes.lines import ChangedLine
+from specdiff.harness.workers.messages import Job
+from specdiff.reports.records import Changes
+from specdiff.reports.tally import JUDGED
+
+
+class Reach:
+    def __init__(self, lines: Sequence[ChangedLine]) -> None:
+        self.lines = lines
+        self.files = tuple(sorted({line.file for line in lines if line.function or line.witnesses}))
+        self.hits: dict[ChangedLine, list[Job]] = defaultdict(list)
+        # For a line in a function: the cases that got furthest towards it, and to which line.
+        self.near: dict[ChangedLine, tuple[int, list[Job]]] = {}
+        self.entering: list[Job] = []  # cases that ran any function of a changed file
+
+    def add(self, trial: Trial) -> None:
+        result = trial.result
+        if not (result.verdict in JUDGED or result.confirmed):
+            return
+        job, ran = Job(result.backend, result.case), {}
+        for file, arcs in trial.outcome.arcs.items():
+            numbers = {end for _, end in arcs if end > 0}
+            if text := trial.sources.get(file):
+                on_disk = _numbers_on_disk(file, text)
+                numbers = {on_disk[number] for number in numbers if number in on_disk}
+            ran[file] = numbers
+        if any(ran.values()):
+            self.entering.append(job)
+        for line in self.lines:
+            if not (numbers := ran.get(line.file, set())):
+                continue
+            if not line.witnesses.isdisjoint(numbers):
+                self.hits[line].append(job)
+            elif above := numbers.intersection(range(line.function.start + 1, line.number)):
+                furthest, jobs = self.near.get(line, (0, []))
+                if max(above) > furthest:
+                    self.near[line] = (max(above), [job])
+                elif max(above) == furthest:
+                    jobs.append(job)
+
+    def leads(self, line: ChangedLine) -> list[Job]:
+        return self.hits.get(line) or self.near.get(line, (0, []))[1]
+
+    def summary(self, *, require_all: bool = False) -> Changes:
+        unreached = defaultdict(list)
+        for line in self.lines:
+            if line not in self.hits:
+                unreached[line.name].append(line.number)
+        return Changes(reached=len(self.hits), unreached=dict(unreached), require_all=require_all)
+
+
+@lru_cache(maxsize=256)
+def _numbers_on_disk(file: str, patched: str) -> dict[int, int]:
+    """For each line that the patches left as it was."""
+    on_disk = importlib.util.decode_source(Path(file).read_bytes()).split("\n")
+    blocks = difflib.SequenceMatcher(None, patched.split("\n"), on_disk).get_matching_blocks()
+    return {a + n + 1: b + n + 1 for a, b, size in blocks for n in range(size)}

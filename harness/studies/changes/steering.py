@@ -1,0 +1,157 @@
+"""A search that surveys every backend, and then draws cases like those that reach a change."""
+
+import itertools
+import random
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+import msgspec
+
+from specdiff.cases import coverage
+from specdiff.cases.case import Case
+from specdiff.cases.patches import load_revert, revert_names
+from specdiff.cases.where import Where
+from specdiff.harness.search.engine import Engine, Trial
+from specdiff.harness.search.plan import Plan
+from specdiff.harness.studies.changes.lines import ChangedLine
+from specdiff.harness.studies.changes.reach import Reach
+from specdiff.harness.workers.messages import Job
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
+from specdiff.reports.options import Search
+
+DEFAULT_SECONDS = 90.0
+# Each family of modes, with its share of the budget before anything is known of it. They take
+# turns, since a worker that has emulated a history must be replaced before it runs anything else.
+SURVEY = {tuple(SINGLE_FORWARD_MODES): 0.25, (Mode.SAMPLING,): 0.02, (Mode.LOOP,): 0.15}
+STEERED_SHARE = 0.6
+# Of the steered cases, those that may be slow to emulate.
+LARGE_SHARE = 0.1
+# How much more often a backend that enters the changed files is surveyed.
+ENTERING_WEIGHT = 20
+_CONDITIONS = [
+    Where.parse(condition)
+    for condition in (
+        *(*coverage.TRAITS, *coverage.EXECUTIONS, *coverage.TREES, *coverage.PAGES),
+        *("overlap=1", "overlap=0", "rejection=1", "batch_size>1", "steps>2", "seq_len>1000"),
+    )
+]
+
+
+class SteeredSearch:
+    def __init__(self, engine: Engine, search: Search, reach: Reach) -> None:
+        self._engine, self._search, self._reach = engine, search, reach
+        self._seconds = search.seconds or (None if search.cases else DEFAULT_SECONDS)
+        self._random, self._tries = random.Random(search.seed), Counter[ChangedLine]()
+        self._seen: set[Job] = set()
+        self._stopped = False
+
+    def trials(self) -> Iterator[Trial]:
+        engine, search = self._engine, self._search
+        pool = engine.start()
+        families = {
+            _Family(engine, search, [m for m in modes if m in (search.modes or modes)]): share
+            for modes, share in SURVEY.items()
+        }
+        pool.wait_until_ready()
+        for family, share in families.items():
+            yield from self._run(family, share)
+        weights = {family: share * self._promise(family) for family, share in families.items()}
+        for family, weight in reversed(weights.items()):
+            share = (1 - sum(SURVEY.values())) * weight / sum(weights.values())
+            yield from self._run(family, share)
+
+    def _promise(self, family: "_Family") -> float:
+        reach = self._reach
+        if any(job in family for line in reach.lines for job in reach.leads(line)):
+            return 100
+        return 10 if any(job in family for job in reach.entering) else 1
+
+    def _run(self, family: "_Family", share: float) -> Iterator[Trial]:
+        for trial in self._engine.trials(self._jobs(family, share)):
+            self._reach.add(trial)
+            self._stopped |= self._search.exit_first and trial.result.failed
+            yield trial
+
+    def _jobs(self, family: "_Family", share: float) -> Iterator[Job]:
+        liveness, cases = self._engine.liveness, self._search.cases
+        started = time.monotonic() - liveness.seconds
+        count = round(share * cases * len(self._engine.backends)) if cases else None
+        for turn in itertools.islice(itertools.count(), count):
+            elapsed = time.monotonic() - liveness.seconds - started
+            # However slow the machine, each backend meets each of the family's modes once.
+            late = self._seconds and elapsed > share * self._seconds and not family.opening
+            if self._stopped or late or not family.plans:
+                return
+            job = self._next(family, f"steered {len(self._seen)} {turn}")
+            if job not in self._seen:
+                self._seen.add(job)
+                yield msgspec.structs.replace(job, traced=self._reach.files)
+
+    def _next(self, family: "_Family", label: str) -> Job:
+        if family.opening:
+            return family.opening.pop(0)
+        if self._random.random() < STEERED_SHARE and (job := self._steered(family, label)):
+            return job
+        entering = {job.backend for job in self._reach.entering if job in family}
+        weights = [ENTERING_WEIGHT if name in entering else 1 for name in family.plans]
+        (backend,) = self._random.choices(list(family.plans), weights)
+        return Job(backend, next(family.streams[backend]))
+
+    def _steered(self, family: "_Family", label: str) -> Job | None:
+        """A new case for the changed line that has had the fewest."""
+        reach, chance = self._reach, self._random.random
+        for line in sorted(reach.lines, key=lambda line: (self._tries[line], chance())):
+            if leads := [job for job in reach.leads(line) if job in family]:
+                break
+        else:
+            return None
+        self._tries[line] += 1
+        lead, *others = self._random.sample(leads, min(len(leads), 8))
+        shared = [c for c in _CONDITIONS if all(c.matches(job.case) for job in (lead, *others))]
+        # What the leads share may be what the line needs, or may be what hides its bug.
+        kept = [condition for condition in shared if chance() < 0.8]
+        kept += [self._random.choice(_CONDITIONS)] * (line not in reach.hits)
+        if chance() > LARGE_SHARE:
+            kept.append(family.quick[lead.backend])
+        where = Where(tuple(clause for condition in kept for clause in condition.clauses))
+        case = family.plans[lead.backend].draw(lead.case.mode, where, label)
+        return Job(lead.backend, case) if case else None
+
+
+class _Family:
+    """The plans of all backends for some modes."""
+
+    def __init__(self, engine: Engine, search: Search, modes: list[Mode]) -> None:
+        where, self._modes = Where.parse(search.where), modes
+        # The sampler is the same whatever the backend.
+        names = engine.backends[:1] if modes == [Mode.SAMPLING] else engine.backends
+        self.plans: dict[str, Plan] = {}
+        self.quick: dict[str, Where] = {}
+        self.streams: dict[str, Iterator[Case]] = {}
+        for backend in map(engine.backend, names):
+            limited = not engine.lane.real and modes != [Mode.SAMPLING]
+            quick = Where.parse(backend.quick_if_emulated if limited else "")
+            quick = quick.without([clause.field for clause in where.clauses])
+            setting = (backend, engine.lane.architecture, modes)
+            if (survey := Plan(*setting, where & quick, search.seed)).modes:
+                self.plans[backend.name] = Plan(*setting, where, search.seed)
+                self.quick[backend.name], self.streams[backend.name] = quick, iter(survey)
+        self.opening = [
+            Job(name, case)
+            for name, plan in self.plans.items()
+            for case in itertools.islice(self.streams[name], len(plan.modes))
+        ]
+        # The cases of past bugs reach rare lines, and show at once that one has come back.
+        past = [
+            *(Job(name, issue.case) for issue in engine.ledger for name in issue.backends[:1]),
+            *(Job(revert.backend, revert.case) for revert in map(load_revert, revert_names())),
+        ]
+        self.opening += [
+            job
+            for job in past
+            if job in self and where.matches(job.case) and not engine.refuse(job)
+        ]
+
+    def __contains__(self, job: Job) -> bool:
+        return job.case.mode in self._modes and job.backend in self.plans

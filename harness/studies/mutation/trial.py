@@ -1,0 +1,89 @@
+"""Runs one search, and then each mutant on the passing cases that execute its line."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from specdiff.harness.search.campaign import Campaign
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.studies.changes.reach import Reach
+from specdiff.harness.studies.changes.steering import SteeredSearch
+from specdiff.harness.studies.mutation.mutants import Mutant
+from specdiff.harness.workers.messages import Job
+from specdiff.harness.workers.tracing import branch_coverage
+from specdiff.reference.modes import Mode
+from specdiff.reports.options import Search
+from specdiff.reports.records import FileCoverage, MutantCheck, Result
+
+# A mutant meets the larger cases last. Size, not time, so that every run has the same order.
+SMALL_CASE_KEYS = 1500
+
+
+class Baseline:
+    """What the search does with the code as it is."""
+
+    def __init__(
+        self, engine: Engine, search: Search, files: list[Path], reach: Reach | None
+    ) -> None:
+        """With `reach`, the search is steered to its lines."""
+        self._engine, self._files = engine, files
+        self._arcs: dict[Path, set[tuple[int, int]]] = defaultdict(set)
+        self._passing: dict[tuple[Path, int], set[Job]] = defaultdict(set)
+        planned = () if reach else Campaign(engine, search).jobs()
+        self._order = {job: (_is_large(job), at) for at, job in enumerate(planned)}
+        traced = [msgspec.structs.replace(j, traced=tuple(map(str, files))) for j in self._order]
+        self._trials = (
+            SteeredSearch(engine, search, reach).trials() if reach else engine.trials(traced)
+        )
+        self.size = len(traced) or None
+        self.unexplained: list[Result] = []
+
+    def results(self) -> Iterator[Result]:
+        for result, outcome, _ in self._trials:
+            job = Job(result.backend, result.case)
+            self._order.setdefault(job, (_is_large(job), len(self._order)))
+            if result.failed or result.verdict == "error":
+                self.unexplained.append(result)
+            # With the proposed fixes applied, the lines are not those of the file.
+            for file, arcs in () if result.confirmed or result.fixed else outcome.arcs.items():
+                self._arcs[Path(file)].update(arcs)
+                for _, line in arcs if result.verdict == "pass" else ():
+                    self._passing[Path(file), line].add(job)
+            yield result
+
+    def coverage(self) -> list[FileCoverage]:
+        return [branch_coverage(file, self._arcs[file]) for file in self._files]
+
+    def cases_for(self, file: Path, mutant: Mutant) -> list[Job]:
+        lines = range(mutant.node.lineno, (mutant.node.end_lineno or 0) + 1)
+        jobs = set().union(*(self._passing[file, line] for line in lines))
+        return sorted(jobs, key=self._order.__getitem__)
+
+    def try_mutant(self, file: Path, source: str, mutant: Mutant, tries: int | None) -> MutantCheck:
+        engine, jobs = self._engine, self.cases_for(file, mutant)
+        pool = engine.start({str(file): mutant.applied_to(source)})
+        tried, caught = 0, None
+        for job, outcome in pool.run_in_order(jobs[:tries]):
+            tried += 1
+            if outcome.verdict != "pass":  # It passed without the mutant, so nothing waives it.
+                caught = engine.judge(job, outcome)
+                break
+        return MutantCheck(
+            file=file.name,
+            line=mutant.node.lineno,
+            function=mutant.function,
+            kind=mutant.kind,
+            original=mutant.original,
+            replacement=mutant.replacement,
+            cases=tried,
+            caught_by=(caught.oracle or caught.verdict) if caught else None,
+            case_id=caught.case_id if caught else None,
+        )
+
+
+def _is_large(job: Job) -> bool:
+    case = job.case
+    keys = sum(r.prefix + case.new_tokens(r) for batch in case.batches for r in batch)
+    return keys > SMALL_CASE_KEYS or case.mla or case.mode == Mode.LOOP

@@ -1,0 +1,94 @@
+"""`specdiff reverts --check`: proves that the catalogue has not rotted."""
+
+import math
+import statistics
+from collections.abc import Iterator
+
+import msgspec
+
+from specdiff.cases.errors import UsageError
+from specdiff.cases.patches import Revert
+from specdiff.harness.environment.machine import choose_lane
+from specdiff.harness.search.campaign import Campaign
+from specdiff.harness.search.engine import Engine
+from specdiff.reports.options import Search, Target
+from specdiff.reports.records import Result, RevertCheck
+
+SEARCH_SECONDS = 60.0
+
+
+def check_reverts(
+    reverts: dict[str, Revert], target: Target, workers: int, blind: Search | None, seeds: int
+) -> Iterator[RevertCheck]:
+    real = choose_lane(target.device, None)[0].real
+    # A CPU takes the code paths that each entry needs. A GPU is the class that it is.
+    classes = {name: None if real else revert.gpu_class for name, revert in reverts.items()}
+    for gpu_class in dict.fromkeys(classes.values()):
+        group = {name: reverts[name] for name in reverts if classes[name] == gpu_class}
+        unreverted = msgspec.structs.replace(target, gpu_class=gpu_class, revert_pr="0")
+        backends = dict.fromkeys(revert.backend for revert in group.values())
+        with Engine(unreverted, backends, workers if blind else 1) as engine:
+            # All at once: on a GPU, each change of patches costs an import of SGLang.
+            without = [engine.check(revert.backend, revert.case) for revert in group.values()]
+            for (name, revert), result in zip(group.items(), without, strict=True):
+                check = check_revert(engine, name, revert, result)
+                if blind and check.verdict == "pass":
+                    check = _with_search(
+                        engine.variant(revert_pr=name), check, revert, blind, seeds
+                    )
+                yield check
+
+
+def check_revert(engine: Engine, name: str, revert: Revert, without: Result) -> RevertCheck:
+    """`without` is the result of its case with nothing reverted."""
+    verdict, message = _three_ways(engine, name, revert, without)
+    return RevertCheck(
+        name=name,
+        bug=revert.bug,
+        backend=revert.backend,
+        mode=revert.case.mode.value,
+        kernels=engine.lane.kernels,
+        verdict=verdict,  # type: ignore[arg-type]
+        message=message,
+    )
+
+
+def _three_ways(engine: Engine, name: str, revert: Revert, without: Result) -> tuple[str, str]:
+    try:
+        reverted = engine.variant(revert_pr=name, keep_guards=False)
+    except UsageError as error:
+        return "fail", str(error)
+    if without.verdict == "unsupported":
+        return "unsupported", without.message
+    if without.verdict != "pass":
+        return "fail", f"its case does not pass without the revert: {without.message}"
+    result = reverted.check(revert.backend, revert.case)
+    if not result.failed:
+        return (
+            "fail",
+            f"with the revert its case is a {result.verdict}, not a failure. {result.message}",
+        )
+    # On a GPU, a device assert may come first.
+    if result.oracle != revert.oracle and not (engine.lane.real and result.verdict == "crash"):
+        return "fail", f"{result.oracle} saw it, not {revert.oracle}: {result.message}"
+    return "pass", f"{result.oracle}: {result.message}"
+
+
+def _with_search(
+    engine: Engine, check: RevertCheck, revert: Revert, blind: Search, seeds: int
+) -> RevertCheck:
+    search = msgspec.structs.replace(blind, backends=(revert.backend,), modes=(revert.case.mode,))
+    tries = [first_failure(engine, msgspec.structs.replace(search, seed=s)) for s in range(seeds)]
+    seconds, cases = statistics.median_high(tries)
+    if seconds > (blind.seconds or math.inf):
+        return msgspec.structs.replace(check, searched=True)
+    return msgspec.structs.replace(check, searched=True, cases=cases, seconds=seconds)
+
+
+def first_failure(engine: Engine, search: Search) -> tuple[float, int]:
+    """The seconds and cases that it took; infinite seconds if nothing failed."""
+    count = 0
+    for count, result in enumerate(Campaign(engine, search).results(), 1):
+        if result.failed:
+            return result.at, count
+    return math.inf, count

@@ -1,0 +1,65 @@
+"""Checks that what ran is what a result would claim: its backend, its kernel and its graphs."""
+
+from collections.abc import Collection
+
+from specdiff.cases.case import Case
+from specdiff.harness.backends.record import NO_KERNEL, Backend
+from specdiff.harness.backends.signs import Sign
+from specdiff.harness.device.sightings import Sighting
+from specdiff.harness.sglang_adapter import releases
+from specdiff.reference.modes import Mode
+
+# A history's passes, by the names of SGLang's forward modes.
+_PASSES = {
+    "EXTEND": Mode.EXTEND,
+    "DECODE": Mode.DRAFT_DECODE,
+    "TARGET_VERIFY": Mode.TARGET_VERIFY,
+    "DRAFT_EXTEND_V2": Mode.DRAFT_EXTEND_V2,
+}
+
+
+def false_label(backend: Backend, case: Case, seen: Collection[Sighting]) -> str | None:
+    """What is untrue of a case that passed the oracles."""
+    if case.mode != Mode.LOOP:
+        return _false_of_pass(backend, case, seen, graphed=case.execution == "graph")
+    for name, mode in _PASSES.items():
+        if not (own := [sighting for sighting in seen if sighting.mode == name]):
+            continue
+        graphed = case.execution == "graph" and mode != Mode.EXTEND
+        if mode == Mode.DRAFT_EXTEND_V2:
+            graphed = graphed and _captures_draft_extend(backend.serving(case.replace(mode=mode)))
+        if untrue := _false_of_pass(backend, case.replace(mode=mode), own, graphed=graphed):
+            return untrue
+    return None
+
+
+def needed_no_graph(case: Case, seen: Collection[Sighting]) -> bool:
+    """Whether a history with graphs ended in its prefills, which never use one."""
+    speculated = any(sighting.mode != "EXTEND" for sighting in seen)
+    return case.mode == Mode.LOOP and case.execution == "graph" and not speculated
+
+
+def _false_of_pass(
+    backend: Backend, case: Case, seen: Collection[Sighting], *, graphed: bool
+) -> str | None:
+    serving = backend.serving(case)
+    if graphed and seen and not any(sighting.replayed for sighting in seen):
+        return f"the case says graph, but no graph of {case.mode} was replayed"
+    if not serving.kernel:
+        return None
+    launches = sorted(sighting for sighting in seen if sighting.kernel)
+    claim, allowed = f"the case says {serving.name}, but", serving.kernels_for(case)
+    for launch in launches:
+        if set(launch.classes).isdisjoint(serving.classes):
+            return f"{claim} {launch.classes[0]} ran its {case.mode}"
+        if launch.kernel not in allowed:
+            return f"{claim} its {case.mode} launched {launch.kernel}, not {serving.kernel}"
+    if not launches and NO_KERNEL not in allowed:
+        return f"{claim} its {case.mode} never launched {serving.kernel}"
+    return None
+
+
+def _captures_draft_extend(backend: Backend) -> bool:
+    """SGLang's draft worker names the classes for which it captures that pass."""
+    worker = "srt/speculative/eagle_worker_v2.py"
+    return any(releases.shows(Sign(worker, name)) for name in backend.classes[:1])

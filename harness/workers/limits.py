@@ -1,0 +1,68 @@
+"""Cases that specdiff cannot judge: too slow to emulate, too large, or rounded too often."""
+
+import torch
+
+from specdiff.cases.case import PREFILL_MODES, Case
+from specdiff.harness.count_code import CountCode, merged_chunks
+from specdiff.harness.lane import Lane
+from specdiff.reference.modes import Mode
+
+# Each is about a minute of one core. A longer case would pass for a hang.
+FLASHINFER_DRAFT_INDICES = 200_000
+TRITON_INTERPRETED_KEYS = 40_000
+MLA_PREFILL_KEYS = 2_048
+MLA_PREFILL_BATCH_KEYS = 4_096
+
+GIB = 1 << 30
+# Fixed, so that every machine gives the same verdict.
+EMULATED_BUDGET = 8 * GIB
+# Of each layer's K and V at the peak: the workload's, the pool's and the oracles'.
+# Measured peaks come to between 3 and 6.
+COPIES = 6
+BYTES_PER_NUMBER = 2
+
+# With more chunks of MLA prefill, a correct backend's roundings can exceed what `numeric` allows.
+MOST_MERGES = 8
+
+
+def beyond_emulation(backend: str, case: Case) -> str | None:
+    if case.mode == Mode.SAMPLING:
+        return None if case.rejection else "the tree sampler is a CUDA binary, with no stand-in"
+    lengths = [case.seq_len(request) for batch in case.batches for request in batch]
+    passes = case.topk * case.steps if case.mode == Mode.DRAFT_DECODE else 1
+    mla_prefill = case.mla and case.mode in PREFILL_MODES
+    too_large = (
+        (backend == "flashinfer" and sum(lengths) * passes > FLASHINFER_DRAFT_INDICES)
+        or (backend == "triton" and sum(lengths) * passes * case.q_heads > TRITON_INTERPRETED_KEYS)
+        or (mla_prefill and max(lengths) > MLA_PREFILL_KEYS)
+        or (mla_prefill and sum(lengths) > MLA_PREFILL_BATCH_KEYS)
+    )
+    return "the case is too large to emulate; it runs on a GPU" if too_large else None
+
+
+def peak_bytes(case: Case) -> int:
+    """Quadratic in the tokens, since the count code needs more layers for more of them."""
+    sizes = [sum(r.prefix + case.new_tokens(r) for r in batch) for batch in case.batches]
+    layers = (1 + CountCode.of(case).layers) * (2 if case.full_layers else 1)
+    per_token = case.kv_heads * (case.head_dim + case.value_dim) * BYTES_PER_NUMBER
+    return COPIES * layers * max(sizes) * per_token
+
+
+def beyond_memory(case: Case, lane: Lane) -> str | None:
+    """A worker that is killed for memory would pass for a crash."""
+    budget = torch.cuda.get_device_properties(0).total_memory // 2 if lane.real else EMULATED_BUDGET
+    if (needed := peak_bytes(case)) <= budget:
+        return None
+    return (
+        f"the case may take {needed / GIB:.0f} GiB, over the limit of"
+        f" {budget / GIB:.0f}; give it fewer kv_heads or fewer tokens"
+    )
+
+
+def beyond_rounding(case: Case) -> str | None:
+    if (merges := merged_chunks(case)) <= MOST_MERGES:
+        return None
+    return (
+        f"the prefix may come in {merges} chunks, and past {MOST_MERGES} their roundings can look"
+        " like a fault; give it a larger kv_capacity"
+    )

@@ -1,0 +1,208 @@
+"""The options of a run, declared once for the command line, pytest, `run.json` and replay lines."""
+
+import math
+import os
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+import msgspec
+
+from specdiff.cases.errors import UsageError, unknown
+from specdiff.cases.histories import SERVER_FIELDS
+from specdiff.cases.server_args import Deployment
+from specdiff.cases.where import Where
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
+
+REVERT_VARIABLE = "SGLANG_DEBUG_REVERT_PR"
+R = TypeVar("R", "Target", "Search")
+
+
+@dataclass(frozen=True)
+class Option:
+    """`usage` is the flag and its value's name, as in `--seed N`. A switch has no value."""
+
+    usage: str
+    help: str
+    kind: type = str
+    # For a flag that may be repeated: turns all of its values into the field's.
+    gather: Callable[[list[str]], object] | None = None
+    replayed: bool = True  # whether a failure may depend on it
+
+    @property
+    def flags(self) -> list[str]:
+        return self.usage.split()[0].split("/")
+
+    @property
+    def metavar(self) -> str:
+        return self.usage.partition(" ")[2]
+
+
+def split_names(values: Iterable[str] | None) -> tuple[str, ...]:
+    names = (name.strip() for value in values or () for name in value.split(","))
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
+def parse_where(values: Iterable[str] | None) -> str:
+    return str(Where.parse(",".join(values or ())))
+
+
+def parse_modes(values: Iterable[str] | None) -> tuple[Mode, ...]:
+    names = [name.lower() for name in split_names(values)]
+    for name in names:
+        if name not in list(Mode):
+            raise unknown("mode", name, Mode)
+    return tuple(map(Mode, names))
+
+
+class Target(msgspec.Struct, frozen=True, kw_only=True):
+    """The code under test, and where it runs."""
+
+    sglang: Annotated[
+        str | None,
+        Option(
+            "--sglang RELEASE|PATH",
+            "A release or a checkout. Default: the installed SGLang, else the newest.",
+        ),
+    ] = None
+    device: Annotated[
+        str, Option("--device DEVICE", "auto, cpu (emulated kernels) or cuda (real kernels).")
+    ] = "auto"
+    gpu_class: Annotated[
+        str | None,
+        Option("--gpu-class LABEL", "Code paths for a CPU: hopper, blackwell, sm120 or a runner."),
+    ] = None
+    revert_pr: Annotated[
+        str | None, Option("--revert-pr N", f"Reverse-apply a fix, as {REVERT_VARIABLE} does.")
+    ] = None
+    base: Annotated[
+        str | None, Option("--base COMMIT", "Only the issues that this commit has count as known.")
+    ] = None
+    timeout: Annotated[
+        float, Option("--timeout S", "Seconds after which a case counts as hung.", float)
+    ] = 600.0  # A case may have to compile a kernel.
+    ledgers: Annotated[
+        tuple[str, ...],
+        Option("--known FILE", "Your own known issues. May be repeated.", gather=tuple),
+    ] = ()
+    patches: Annotated[
+        tuple[str, ...],
+        Option("--patch FILE", "Apply a source_patcher YAML. May be repeated.", gather=tuple),
+    ] = ()
+    keep_guards: Annotated[
+        bool, Option("--keep-guards", "Keep the assertions that came with the reverted fix.")
+    ] = False
+    no_known: Annotated[bool, Option("--no-known", "Report known issues as failures.")] = False
+    fixed: Annotated[bool, Option("--fixed", "Apply the fixes of live known issues first.")] = False
+    sanitize: Annotated[
+        bool, Option("--sanitize", "Run under compute-sanitizer's memcheck.", replayed=False)
+    ] = False
+    no_reuse: Annotated[
+        bool, Option("--no-reuse", "Run each case in a process of its own. Slow.", replayed=False)
+    ] = False
+
+    def __post_init__(self) -> None:
+        require_positive("--timeout", self.timeout)
+
+    @property
+    def revert(self) -> str | None:
+        """The option, else SGLang's variable. 0 means none, as it does to SGLang."""
+        name = (self.revert_pr or os.environ.get(REVERT_VARIABLE, "")).strip().lstrip("#")
+        return None if name in ("", "0") else name
+
+
+class Search(msgspec.Struct, frozen=True, kw_only=True):
+    """Which cases to try. Empty `backends` and `modes` mean the defaults."""
+
+    backends: Annotated[
+        tuple[str, ...],
+        Option("--backend A,B", "Default: fa3, fa4 and trtllm_mha.", gather=split_names),
+    ] = ()
+    modes: Annotated[
+        tuple[Mode, ...],
+        Option(
+            "--mode A,B", f"{', '.join(Mode)}. Default: all but the last two.", gather=parse_modes
+        ),
+    ] = ()
+    where: Annotated[
+        str, Option("--where CONDITIONS", "Such as 'topk>1,page_size>1'.", gather=parse_where)
+    ] = ""
+    seed: Annotated[int, Option("--seed N", "One seed gives the same cases anywhere.", int)] = 0
+    cases: Annotated[int | None, Option("--cases N", "Cases for each backend.", int)] = None
+    seconds: Annotated[
+        float | None, Option("--seconds S", "Search for this long, not counting start-up.", float)
+    ] = None
+    exit_first: Annotated[bool, Option("-x/--exitfirst", "Stop at the first failure.")] = False
+
+    def __post_init__(self) -> None:
+        require_positive("--cases", self.cases)
+        require_positive("--seconds", self.seconds)
+
+    def around(self, deployment: Deployment) -> "Search":
+        """--backend and --mode take precedence, and --where does for the fields that it names."""
+        given = Where.parse(self.where)
+        implied = deployment.where.without([clause.field for clause in given.clauses])
+        if self.modes and set(self.modes).isdisjoint(SINGLE_FORWARD_MODES):
+            implied = Where(tuple(c for c in implied.clauses if c.field in SERVER_FIELDS))
+        return msgspec.structs.replace(
+            self,
+            backends=self.backends or deployment.backends,
+            modes=self.modes or deployment.modes,
+            where=str(implied & given),
+        )
+
+
+def require_positive(option: str, value: float | None) -> None:
+    if value is not None and not 0 < value < math.inf:
+        raise UsageError(f"{option} is {value:g}; give a number above 0")
+
+
+def _declared(record: type) -> dict[str, Option]:
+    hints = get_type_hints(record, include_extras=True)
+    return {name: hint.__metadata__[0] for name, hint in hints.items()}
+
+
+TARGET_OPTIONS, SEARCH_OPTIONS = _declared(Target), _declared(Search)
+OPTIONS = {
+    **TARGET_OPTIONS,
+    **SEARCH_OPTIONS,
+    "out": Option("--out DIR", "Folder for run.json, results.jsonl and failures/.", Path),
+    "stage": Option("--stage STAGE", "Only files of this stage: pr (base-*), nightly, ..."),
+    "groups": Option("--group A,B", "Only these folders of registered/.", gather=split_names),
+    "shard": Option("--shard I/N", "One of N shares of the files, balanced by estimated time."),
+}
+
+
+def read_option(name: str, typed: Any) -> Any:
+    """An option's value, from what the command line's or pytest's parser made of it."""
+    gather = OPTIONS[name].gather
+    return gather(typed or []) if gather else typed
+
+
+def read_record(record: type[R], typed: Mapping[str, Any]) -> R:
+    """A Target or a Search. Options that were not given keep their defaults."""
+    given = (name for name in record.__struct_fields__ if typed.get(name) is not None)
+    return record(**{name: read_option(name, typed[name]) for name in given})
+
+
+def option_words(target: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The flags and values of a stored Target that a failure may depend on."""
+    words, usual = [], Target()
+    for name, option in TARGET_OPTIONS.items():
+        value = target.get(name)
+        unset = value == getattr(usual, name) or (name, value) == ("revert_pr", "0")
+        if unset or not (value and option.replayed):
+            continue
+        for one in value if option.gather else [value]:
+            text = f"{one:g}" if isinstance(one, float) else str(one)
+            words.append((option.flags[-1], text if option.metavar else ""))
+    return words
+
+
+def replay_command(case_file: Path, target: Mapping[str, Any], *, fixed: bool = False) -> str:
+    """`fixed` is for a failure that was found with the proposed fixes applied."""
+    words = option_words({**target, "fixed": True} if fixed else target)
+    options = (word for pair in words for word in pair if word)
+    return shlex.join(["specdiff", "replay", str(case_file), *options])
