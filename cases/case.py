@@ -1,21 +1,22 @@
 """The Case record: everything needed to derive one test's tensors."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
 
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import Layout, Mode
 
 Dtype = Literal["float16", "bfloat16"]
 KVDtype = Literal["auto", "fp8_e4m3", "fp8_e5m2"]
 Execution = Literal["eager", "graph"]
 
-SPECULATIVE_MODES = frozenset({Mode.TARGET_VERIFY, Mode.DRAFT_DECODE, Mode.DRAFT_EXTEND_V2})
-PREFILL_MODES = frozenset({Mode.EXTEND, Mode.MIXED, Mode.SPLIT_PREFILL})
-# Modes in which a request states its own number of new tokens.
-EXTENDING_MODES = PREFILL_MODES | {Mode.DLLM_EXTEND, Mode.DRAFT_EXTEND}
-DRAFT_MODES = frozenset({Mode.DRAFT_DECODE, Mode.DRAFT_EXTEND, Mode.DRAFT_EXTEND_V2})
+# Whether each rule holds, and its text. Lazy, so that a rule may rely on those before it.
+Rules = Iterator[tuple[object, str]]
+
+# The scheduler stops a request this many tokens short of the context length.
+CONTEXT_MARGIN = 2
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -24,7 +25,7 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
 
 class Request(Record, frozen=True):
     prefix: int  # tokens already cached
-    extend: int = 0  # new tokens, in EXTENDING_MODES
+    extend: int = 0  # new tokens, where the mode's layout is STATED
     tree: tuple[int, ...] = ()  # parents of verify nodes 1, 2, ... when topk > 1
     shared: int = 0  # leading tokens whose pages it shares with the batch's first request
     # In a history, `prefix` is the prompt's length. Ticks are turns of the scheduler's loop.
@@ -62,6 +63,7 @@ class Case(Record, frozen=True):
     bidirectional: bool = False
     bidirectional_decoder: bool = False
 
+    algorithm: str = "eagle"
     topk: int = 0
     steps: int = 0
     draft_tokens: int = 0
@@ -111,28 +113,54 @@ class Case(Record, frozen=True):
 
         Sampling has the shape of the verify that comes before it.
         """
-        if self.mode in (Mode.IDLE, Mode.PREBUILT, Mode.SAMPLING):
+        if self.mode.record.layout == Layout.NEXT:
             return Mode.TARGET_VERIFY if self.topk else Mode.DECODE
         return self.mode
 
+    @property
+    def layout(self) -> Layout:
+        return self.judged_mode.record.layout
+
+    @property
+    def is_history(self) -> bool:
+        return self.mode.record.family == "history"
+
+    @property
+    def has_trees(self) -> bool:
+        return self.layout == Layout.TREE and self.topk > 1
+
+    @property
+    def grows_branches(self) -> bool:
+        """Whether the pass is several model calls, each adding a token to `topk` branches."""
+        return self.layout == Layout.BRANCHES
+
+    @property
+    def expands_mla(self) -> bool:
+        """Whether the model may project each head's K and V from the latent, as in prefill."""
+        return self.mla and self.mode.record.prefills
+
     def new_tokens(self, request: Request) -> int:
-        match self.judged_mode:
-            case Mode.DECODE:
+        match self.layout:
+            case Layout.ONE:
                 return 1
-            case Mode.DRAFT_DECODE:
+            case Layout.BRANCHES:
                 # The last step's tokens are only ranked; they never pass through the model.
                 return self.topk * (self.steps - 1)
-            case Mode.TARGET_VERIFY | Mode.DRAFT_EXTEND_V2:
+            case Layout.TREE | Layout.CHAIN:
                 return self.draft_tokens
             case _:
                 return request.extend
 
+    def depth(self, request: Request) -> int:
+        """How many positions past its prefix a request takes in this pass."""
+        return self.steps if self.grows_branches else self.new_tokens(request)
+
     def seq_len(self, request: Request) -> int:
         """The request's length, leaving out tokens that are still speculative."""
-        if self.mode == Mode.LOOP:
-            return request.prefix + request.limit if request.limit else self.context_len - 2
-        speculative = self.judged_mode in SPECULATIVE_MODES
-        return request.prefix + (0 if speculative else self.new_tokens(request))
+        if self.is_history:
+            limit = self.context_len - CONTEXT_MARGIN
+            return request.prefix + request.limit if request.limit else limit
+        return request.prefix + (0 if self.judged_mode.speculative else self.new_tokens(request))
 
     def replace(self, **changes: object) -> "Case":
         return msgspec.structs.replace(self, **changes)
@@ -146,9 +174,7 @@ class Case(Record, frozen=True):
             settings["earlier"] = [[r.prefix for r in batch] for batch in self.earlier]
         if self.retractions:
             settings["retractions"] = list(self.retractions)
-        settings["prompts" if self.mode == Mode.LOOP else "prefixes"] = [
-            r.prefix for r in self.requests
-        ]
+        settings["prompts" if self.is_history else "prefixes"] = [r.prefix for r in self.requests]
         for field in Request.__struct_fields__[1:]:
             if any(values := [getattr(r, field) for r in self.requests]):
                 settings[field] = msgspec.json.decode(msgspec.json.encode(values))

@@ -7,6 +7,14 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
+class DeadEnd(Exception):
+    """The choices so far leave nothing that the conditions allow."""
+
+    def __init__(self, rule: str | None = None) -> None:
+        super().__init__(rule)
+        self.rule = rule  # the rule of reachability that stood in the way, if one did
+
+
 class Chooser:
     def integer(self, low: int, high: int) -> int:
         """A number from `low` to `high`, both included."""

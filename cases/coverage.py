@@ -2,23 +2,17 @@
 
 import itertools
 
-from specdiff.cases.case import SPECULATIVE_MODES, Case
+from specdiff.cases.case import Case
 from specdiff.cases.deployments import RARE_HEAD_DIMS
-from specdiff.cases.where import Where
+from specdiff.cases.traits import TRAITS
+from specdiff.cases.where import Clause, Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
-TRAITS = (
-    *("window>0", "swa_pool=1", "full_layers=1", "chunk>0", "sinks=1", "softcap>0"),
-    *("kv_dtype=fp8_e4m3", "unequal_heads=1", "bidirectional=1", "mla=1", "kv_capacity>0"),
-    *("overshoot>0", "late_tree=1", "swa_target=1", "full_batch=1"),
-)
+PAIRED = tuple(trait.condition for trait in TRAITS if trait.paired)
 EXECUTIONS = ("execution=graph", "execution=eager")
 TREES = ("topk>1", "topk=1")
 PAGES = ("page_size>1", "page_size=1")
-_PLAIN = Where.parse(
-    "window=0,chunk=0,sinks=0,softcap=0,kv_dtype=auto,unequal_heads=0,mla=0,overshoot=0,late_tree=0"
-    ",swa_target=0"
-)
+_PLAIN = Where(tuple(Clause(t.name, "=", t.off) for t in TRAITS if not t.in_plain_cases))
 # Speculative tokens that cross several page boundaries: too rare to leave to chance.
 ACROSS_PAGES = "page_size=2,steps>=5"
 # So is a pass over several attention chunks that no other trait disturbs.
@@ -35,45 +29,44 @@ RARE = (*(f"head_dim={size},dtype=bfloat16" for size in RARE_HEAD_DIMS), "kv_dty
 # The ends of the range are whole diffusion blocks.
 LONG = Where.parse("prefix_len>8192,seq_len>=8224,seq_len<=8256,batch_size<=2")
 
-_CONDITIONS = {text: Where.parse(text) for text in (*TRAITS, *EXECUTIONS, *TREES, *PAGES)}
+_CONDITIONS = {text: Where.parse(text) for text in (*PAIRED, *EXECUTIONS, *TREES, *PAGES)}
 _MODE_NAMES = {mode.value for mode in Mode}
+
+_FULL_SPECULATION = tuple(f"{FULL_GRAPH},overshoot>0,{tree}" for tree in TREES)
+# Llama 4 keeps its chunked layers in an SWA pool unless told not to.
+_CHUNKS = (ACROSS_CHUNKS, f"{ACROSS_CHUNKS},swa_pool=1")
+_EDGES = {
+    Mode.EXTEND: (
+        *(f"{ACROSS_CHUNKS},{prefix}" for prefix in ("prefix_len=0", "prefix_len>0,prefix_len<8")),
+        *(*RARE, "bidirectional_decoder=1"),
+    ),
+    Mode.DECODE: (
+        *map(",".join, itertools.product(_CHUNKS, EXECUTIONS)),
+        *(FULL_GRAPH, CHUNK_PAST_CONTEXT, *RARE),
+    ),
+    Mode.TARGET_VERIFY: (
+        *(*_FULL_SPECULATION, ALONE_ON_LAST_PAGE),
+        *(*(f"{TREE_IN_SWA_POOL},{execution}" for execution in EXECUTIONS), *RARE),
+    ),
+    Mode.DRAFT_DECODE: _FULL_SPECULATION,
+    Mode.DRAFT_EXTEND_V2: (*_FULL_SPECULATION, ALONE_ON_LAST_PAGE),
+}
 
 Pair = tuple[str, str]
 
 
 def grid(mode: Mode) -> list[Where]:
     """Execution by tree by page size, and the edges that chance seldom meets."""
-    if mode == Mode.SAMPLING:
-        return list(map(Where.parse, ("rejection=1", "rejection=0,topk=1", "topk>1")))
-    if mode == Mode.LOOP:
-        servers = itertools.product(("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
-        return [Where.parse(",".join(server)) for server in servers]
-    trees = (*TREES, *(() if mode in SPECULATIVE_MODES else ("topk=0",)))
-    pages = (ACROSS_PAGES, *PAGES) if mode in SPECULATIVE_MODES else PAGES
-    cells = [",".join(cell) for cell in itertools.product(EXECUTIONS, trees, pages)]
-    if mode in SPECULATIVE_MODES:
-        cells += [f"{FULL_GRAPH},overshoot>0,{tree}" for tree in TREES]
-    if mode in (Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2):
-        cells += [ALONE_ON_LAST_PAGE]
-    if mode == Mode.TARGET_VERIFY:
-        cells += [f"{TREE_IN_SWA_POOL},{execution}" for execution in EXECUTIONS]
-    if mode == Mode.EXTEND:
-        cells += [f"{ACROSS_CHUNKS},prefix_len=0", f"{ACROSS_CHUNKS},prefix_len>0,prefix_len<8"]
-    if mode == Mode.DECODE:
-        # Llama 4 keeps its chunked layers in an SWA pool unless told not to.
-        chunks = (ACROSS_CHUNKS, f"{ACROSS_CHUNKS},swa_pool=1")
-        cells += [",".join(cell) for cell in itertools.product(chunks, EXECUTIONS)]
-        cells += [FULL_GRAPH, CHUNK_PAST_CONTEXT]
-    if mode in (Mode.EXTEND, Mode.DECODE, Mode.TARGET_VERIFY):
-        cells += RARE
-    if mode == Mode.EXTEND:
-        cells += ["bidirectional_decoder=1"]
-    return list(map(Where.parse, cells))
+    trees, pages = (
+        (TREES, (ACROSS_PAGES, *PAGES)) if mode.speculative else ((*TREES, "topk=0"), PAGES)
+    )
+    cells = map(",".join, itertools.product(EXECUTIONS, trees, pages))
+    return list(map(Where.parse, (*cells, *_EDGES.get(mode, ()))))
 
 
 def long_cell(case: Case) -> tuple[object, ...]:
     """Cases that differ in this each get a counterpart with a long context."""
-    tree = case.topk > 1 and case.mode in SPECULATIVE_MODES
+    tree = case.topk > 1 and case.mode.speculative
     return case.mode, case.execution, case.page_size > 1, tree
 
 
@@ -94,7 +87,7 @@ def plain(cell: Where) -> Where:
 def all_pairs(modes: list[Mode]) -> list[Pair]:
     """Each trait with each mode, execution, tree, page size and other trait."""
     others = (*(mode.value for mode in modes), *EXECUTIONS, *TREES, *PAGES)
-    return [*itertools.product(TRAITS, others), *itertools.combinations(TRAITS, 2)]
+    return [*itertools.product(PAIRED, others), *itertools.combinations(PAIRED, 2)]
 
 
 def demands(pair: Pair, modes: list[Mode]) -> tuple[list[Mode], Where]:
@@ -108,5 +101,5 @@ def pairs_in(case: Case) -> set[Pair]:
         return set()
     held = [text for text, where in _CONDITIONS.items() if where.matches(case)]
     return {
-        pair for pair in itertools.combinations([*held, case.mode.value], 2) if pair[0] in TRAITS
+        pair for pair in itertools.combinations([*held, case.mode.value], 2) if pair[0] in PAIRED
     }

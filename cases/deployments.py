@@ -1,12 +1,11 @@
 """Draws what is fixed when a server starts: the model, the page size and speculation."""
 
-from collections.abc import Sequence
-from typing import cast
-
 from specdiff.cases.case import Case, KVDtype
 from specdiff.cases.choices import Chooser
-from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM, WIDE_HEAD_DIM, most_draft_tokens
-from specdiff.cases.where import V, Where
+from specdiff.cases.steering import Steering
+from specdiff.cases.traits import TRAITS
+from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM, WIDE_HEAD_DIM
+from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
 
 # (q_heads, kv_heads) on one tensor-parallel rank: MHA, GQA and MQA. Few, since JIT kernels are
@@ -20,40 +19,10 @@ UNEQUAL_HEAD_DIMS = ((192, 128), (64, 256))
 PAGE_SIZES = (1, 1, 1, 1, 2, 2, 2, 4, 4, 8, 16, 16, 32, 64, 128, 256)
 TOPKS = (1, 1, 1, 1, 1, 2, 2, 2, 3, 4, 4, 5, 8, 8, 10, 16)
 STEPS = (1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 7, 9)
-WINDOWS = (1, 2, 3, 4, 7, 8, 15, 16, 31, 63, 127, 128, 1023)
-CHUNKS = (4, 8, 16, 32, 64, 128, 256, 512)
-SOFTCAPS = (2, 30, 50)
-TRAIT_PERCENT = 12
-
-
-class DeadEnd(Exception):
-    """The choices so far leave nothing that the conditions allow."""
-
-    def __init__(self, rule: str | None = None) -> None:
-        super().__init__(rule)
-        self.rule = rule  # the rule of reachability that stood in the way, if one did
-
-
-class Steering:
-    """Picks among the values that the conditions allow."""
-
-    def __init__(self, chooser: Chooser, where: Where) -> None:
-        self.chooser, self.where = chooser, where
-
-    def pick(self, field: str, usual: Sequence[V]) -> V:
-        allowed = self.where.among(field, usual)
-        allowed = allowed or cast(list[V], self.where.values_near_bounds(field))
-        if not allowed:
-            raise DeadEnd
-        return self.chooser.pick(allowed)
-
-    def trait(self, field: str, on: Sequence[int] = (1,), percent: int = TRAIT_PERCENT) -> int:
-        """0, or now and then one of `on`; always one of them where 0 is ruled out."""
-        wanted = self.chooser.chance(percent) and any(self.where.allows(field, v) for v in on)
-        return self.pick(field, on) if wanted or not self.where.allows(field, 0) else 0
-
-    def demands(self, *fields: str) -> bool:
-        return not all(self.where.allows(field, 0) for field in fields)
+_NOT_IN_MLA = (
+    *(trait.name for trait in TRAITS if trait.stage in ("reach", "layer")),
+    *("unequal_heads", "bidirectional", "bidirectional_decoder"),
+)
 
 
 def draw_deployment(chooser: Chooser, where: Where) -> Case:
@@ -62,7 +31,8 @@ def draw_deployment(chooser: Chooser, where: Where) -> Case:
     page_size = steer.pick("page_size", PAGE_SIZES)
     topk = steer.pick("topk", TOPKS)
     steps = steer.pick("steps", STEPS)
-    most = most_draft_tokens(topk, steps)
+    algorithm = steer.algorithm()
+    most = algorithm.most_draft_tokens(topk, steps)
     sizes = (steps + 1, steps + 2, topk + steps, 2 * steps + 1, 8, 16, 32, 64, min(most, 24))
     draft_tokens = steer.pick("draft_tokens", [n for n in sizes if steps < n <= most] or [0])
     case = Case(
@@ -70,13 +40,13 @@ def draw_deployment(chooser: Chooser, where: Where) -> Case:
         requests=(),
         dtype=steer.pick("dtype", ("float16", "bfloat16")),
         kv_dtype=steer.pick("kv_dtype", KV_DTYPES),
+        algorithm=algorithm.name,
         topk=topk,
         steps=steps,
         draft_tokens=draft_tokens,
         page_size=page_size,
     )
-    layer_traits = ("window", "chunk", "sinks", "softcap", "swa_pool", "full_layers")
-    plain = steer.demands(*layer_traits, "unequal_heads", "bidirectional", "bidirectional_decoder")
+    plain = steer.demands(*_NOT_IN_MLA)
     only_mla = not where.allows("head_dim", 256) and where.allows("head_dim", MLA_HEAD_DIM)
     percent = 100 if steer.demands("kv_capacity") else 0 if plain else 50 if only_mla else 6
     if steer.trait("mla", percent=percent):
@@ -86,7 +56,7 @@ def draw_deployment(chooser: Chooser, where: Where) -> Case:
             head_dim=MLA_HEAD_DIM,
             v_head_dim=MLA_VALUE_DIM,
         )
-    return _with_layer_traits(_with_heads(case, steer), steer)
+    return steer.with_traits(steer.with_traits(_with_heads(case, steer), "reach"), "layer")
 
 
 def _with_heads(case: Case, steer: Steering) -> Case:
@@ -105,20 +75,4 @@ def _with_heads(case: Case, steer: Steering) -> Case:
         kv_heads=kv_heads,
         head_dim=head_dim,
         v_head_dim=0 if v_head_dim == head_dim else v_head_dim,
-    )
-
-
-def _with_layer_traits(case: Case, steer: Steering) -> Case:
-    window_percent = 100 if steer.demands("swa_pool", "full_layers", "local") else 2 * TRAIT_PERCENT
-    window = steer.trait("window", WINDOWS, 0 if steer.demands("chunk") else window_percent)
-    chunks = [chunk for chunk in CHUNKS if chunk % case.page_size == 0]
-    chunk = 0 if window else steer.trait("chunk", chunks, TRAIT_PERCENT // 2)
-    swa_pool = bool((window or chunk) and steer.trait("swa_pool", percent=40))
-    return case.replace(
-        window=window,
-        chunk=chunk,
-        swa_pool=swa_pool,
-        full_layers=swa_pool or bool((window or chunk) and steer.trait("full_layers", percent=40)),
-        sinks=bool(steer.trait("sinks")),
-        softcap=steer.trait("softcap", SOFTCAPS),
     )

@@ -1,79 +1,69 @@
 """The flat view of a case that `--where`, the known issues and the reports work on."""
 
-from collections.abc import Callable
+from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.case import Case
+from specdiff.cases.traits import TRAITS, Field, Value
 
-from specdiff.cases.case import SPECULATIVE_MODES, Case
-from specdiff.cases.validity import CONTEXT_MARGIN
-from specdiff.reference.modes import Mode
-
-Value = int | str
 Features = dict[str, Value]
-
-WORDS = {
-    "execution": ("eager", "graph"),
-    "dtype": ("float16", "bfloat16"),
-    "kv_dtype": ("auto", "fp8_e4m3", "fp8_e5m2"),
-}
-
-
-def _overshoot(case: Case) -> int:
-    """How many positions past context_len speculation reaches, over all batches."""
-    if case.mode == Mode.LOOP:
-        # Under overlap a step runs on top of an accepted run that has ended the request.
-        beyond = case.draft_tokens + case.overlap * (case.steps + 1)
-        return max(0, max(map(case.seq_len, case.requests)) + beyond - case.context_len)
-    depth = case.steps if case.mode == Mode.DRAFT_DECODE else None
-    ends = (r.prefix + (depth or case.new_tokens(r)) for batch in case.batches for r in batch)
-    return max(0, max(ends) - case.context_len)
 
 
 def _past_window(case: Case) -> int:
-    """How many keys of the longest request lie before its last token's window."""
     keys = max(request.prefix + case.new_tokens(request) for request in case.requests)
     return max(0, keys - 1 - case.window) if case.window else 0
 
 
-def _full_batch(case: Case) -> bool:
-    """Buffers that the whole batch shares fill up only when every row is at the limit."""
-    if case.mode == Mode.LOOP or case.padding or case.spare:
-        return False
-    return min(map(case.seq_len, case.requests)) == case.context_len - CONTEXT_MARGIN
-
-
-_DERIVED: dict[str, Callable[[Case], Value]] = {
-    "batch_size": lambda case: len(case.requests),
-    "seq_len": lambda case: max(map(case.seq_len, case.requests)),
-    "prefix_len": lambda case: max(request.prefix for request in case.requests),
-    "v_head_dim": lambda case: case.value_dim,
-    "unequal_heads": lambda case: not case.mla and case.value_dim != case.head_dim,
-    "group_size": lambda case: case.q_heads // case.kv_heads,
-    "local": lambda case: bool(case.window or case.chunk),
-    "host_lens": lambda case: case.host_lens or case.judged_mode not in SPECULATIVE_MODES,
-    "overshoot": _overshoot,
-    "past_window": _past_window,
-    "full_batch": _full_batch,
-    "draft_rows": lambda case: case.draft_tokens * case.q_heads // case.kv_heads,
-}
-
-FIELDS = (
-    *("topk", "steps", "draft_tokens", "page_size", "batch_size", "seq_len", "context_len"),
-    *("execution", "window", "chunk", "sinks", "softcap", "dtype", "kv_dtype", "head_dim"),
-    *("v_head_dim", "mla", "kv_capacity", "q_heads", "kv_heads", "group_size", "unequal_heads"),
-    *("full_layers", "swa_pool", "prefix_len", "overlap", "prefill_chunk", "rejection"),
-    *("swa_target", "past_window", "draft_rows", "full_batch", "bidirectional_decoder"),
-    *("local", "bidirectional", "host_lens", "late_tree", "padding", "spare", "overshoot"),
+_SETTINGS = (
+    Field("algorithm", "The speculative algorithm", words=tuple(ALGORITHMS)),
+    Field("topk", "`--speculative-eagle-topk`; 0 without speculation"),
+    Field("steps", "`--speculative-num-steps`"),
+    Field("draft_tokens", "`--speculative-num-draft-tokens`"),
+    Field("page_size", "Slots in a page of the KV cache"),
+    Field("batch_size", "The number of requests", lambda case: len(case.requests), of_batches=True),
+    Field(
+        "seq_len",
+        "The longest request, without its speculative tokens",
+        lambda case: max(map(case.seq_len, case.requests)),
+        of_batches=True,
+    ),
+    Field(
+        "prefix_len",
+        "The longest cached prefix",
+        lambda case: max(request.prefix for request in case.requests),
+        of_batches=True,
+    ),
+    Field("context_len", "The model's context length", of_batches=True),
+    Field("execution", "How the pass runs", words=("eager", "graph")),
+    Field("padding", "Padded rows in the graph", of_batches=True),
+    Field("spare", "Unused rows in the request pool", of_batches=True),
+    Field("dtype", "The model's type", words=("float16", "bfloat16")),
+    Field("q_heads", "Query heads on one rank"),
+    Field("kv_heads", "KV heads on one rank"),
+    Field("group_size", "Query heads for each KV head", lambda case: case.q_heads // case.kv_heads),
+    Field("head_dim", "The size of a head of Q and K"),
+    Field("v_head_dim", "The size of a head of V", lambda case: case.value_dim),
+    Field(
+        "draft_rows",
+        "A verify's query rows for one KV head: `draft_tokens` times `group_size`",
+        lambda case: case.draft_tokens * case.q_heads // case.kv_heads,
+    ),
+    Field("local", "A window or a chunk", lambda case: bool(case.window or case.chunk)),
+    Field(
+        "past_window",
+        "How many keys of the longest request lie before its last token's window",
+        _past_window,
+        of_batches=True,
+    ),
 )
-# Known only once the batches are drawn.
-BATCH_FIELDS = (
-    *("batch_size", "seq_len", "context_len", "padding", "spare", "overshoot"),
-    *("kv_capacity", "prefix_len", "past_window", "full_batch"),
-)
+FIELDS = {field.name: field for field in (*_SETTINGS, *TRAITS)}
+WORDS = {name: field.words for name, field in FIELDS.items() if field.words}
+BATCH_FIELDS = tuple(name for name, field in FIELDS.items() if field.of_batches)
 
 
-def feature(case: Case, field: str) -> Value:
-    value: Value = _DERIVED[field](case) if field in _DERIVED else getattr(case, field)
+def feature(case: Case, name: str) -> Value:
+    derive = FIELDS[name].derive
+    value: Value = derive(case) if derive else getattr(case, name)
     return int(value) if isinstance(value, bool) else value
 
 
 def features(case: Case) -> Features:
-    return {field: feature(case, field) for field in FIELDS}
+    return {name: feature(case, name) for name in FIELDS}

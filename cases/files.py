@@ -9,7 +9,7 @@ import yaml
 
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError
-from specdiff.cases.validity import problem
+from specdiff.cases.families import problem
 
 T = TypeVar("T")
 

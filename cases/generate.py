@@ -1,29 +1,12 @@
-"""Draws a mode's batches on a deployment, aiming at edges."""
+"""Draws a single pass on a deployment, aiming at edges."""
 
-from specdiff.cases.case import (
-    DRAFT_MODES,
-    EXTENDING_MODES,
-    PREFILL_MODES,
-    SPECULATIVE_MODES,
-    Batch,
-    Case,
-    Request,
-)
-from specdiff.cases.choices import Chooser
-from specdiff.cases.deployments import DeadEnd, Steering
-from specdiff.cases.features import BATCH_FIELDS
-from specdiff.cases.histories import draw_history, draw_server
-from specdiff.cases.validity import (
-    CONTEXT_MARGIN,
-    EAGER_MODES,
-    KV_CAPACITY_RULE,
-    MAX_BATCH_SIZE,
-    MAY_SPECULATE,
-    problem,
-    settings_problem,
-)
+from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.case import CONTEXT_MARGIN, Batch, Case, Request
+from specdiff.cases.choices import Chooser, DeadEnd
+from specdiff.cases.steering import Steering
+from specdiff.cases.validity import MAX_BATCH_SIZE
 from specdiff.cases.where import Where
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import Layout, Mode
 
 BATCH_SIZES = (1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 7, 8, 17)
 # Key tile sizes of the kernels, and block sizes of SGLang's metadata kernels.
@@ -34,24 +17,30 @@ DLLM_BLOCKS = (4, 32)
 MAX_WORK = 1 << 29
 
 
-def draw_case(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> Case:
-    """A reachable case that meets `where`. Raises DeadEnd if these choices lead to none."""
-    return draw_batches(draw_settings(deployment, mode, chooser, where), chooser, where)
+def draw_pass(deployment: Case, mode: Mode, steer: Steering) -> Case:
+    case, record = deployment.replace(mode=mode), mode.record
+    encoder = mode == Mode.EXTEND and (
+        steer.demands("bidirectional_decoder") or bool(steer.trait("bidirectional", percent=12))
+    )
+    optional = record.speculation == "optional" and not encoder
+    speculates = record.speculation == "always" or (
+        optional and (steer.demands("topk", "steps", "draft_tokens") or steer.chooser.chance(40))
+    )
+    if not speculates:
+        case = case.replace(topk=0, steps=0, draft_tokens=0)
+    case = case.replace(
+        bidirectional=encoder or mode == Mode.DLLM_EXTEND,
+        execution=steer.pick("execution", ("eager", "graph") if record.graphs else ("eager",)),
+    )
+    return steer.with_traits(case, "pass")
 
 
-def draw_batches(case: Case, chooser: Chooser, where: Where) -> Case:
-    if case.mode == Mode.SAMPLING:
-        request = Request(1, tree=_tree(case, chooser))
-        case = case.replace(requests=(request,), seed=chooser.integer(0, 9999))
-    else:
-        case = (draw_history if case.mode == Mode.LOOP else _with_batches)(case, chooser, where)
-    if (rule := problem(case)) or not where.matches(case):
-        raise DeadEnd(rule)
-    return case
+def draw_tree(case: Case, chooser: Chooser) -> tuple[int, ...]:
+    return ALGORITHMS[case.algorithm].draw_tree(case, chooser) if case.has_trees else ()
 
 
-def _with_batches(case: Case, chooser: Chooser, where: Where) -> Case:
-    steer = Steering(chooser, where)
+def draw_batches(case: Case, steer: Steering) -> Case:
+    chooser, where = steer.chooser, steer.where
     graph = case.execution == "graph"
     longest = _longest(case, steer)
     size = steer.pick("batch_size", BATCH_SIZES if longest <= 1024 else BATCH_SIZES[:7])
@@ -72,7 +61,7 @@ def _with_batches(case: Case, chooser: Chooser, where: Where) -> Case:
         unused = (field for field in ("padding", "spare") if where.allows(field, 0))
         case = case.replace(**dict.fromkeys(unused, 0))
     case = case.replace(requests=_batch(case, size, longest, block, chooser, 100 if full else 15))
-    if case.mla and case.mode in PREFILL_MODES:
+    if case.expands_mla:
         # Around the size at which one shot gives way to chunks, and from 1 to 8 chunks.
         total = sum(map(case.seq_len, case.requests))
         sizes = (total, total - 1, *(size * -(-longest // chunks) for chunks in (2, 3, 8)))
@@ -85,53 +74,6 @@ def _with_batches(case: Case, chooser: Chooser, where: Where) -> Case:
             for _ in range(chooser.pick((0, 1, 1, 2)))
         ]
         case = case.replace(earlier=tuple(earlier))
-    return case
-
-
-def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> Case:
-    """All but the batches, which take longest to draw: most dead ends show by here."""
-    if mode == Mode.LOOP:
-        case = draw_server(chooser, where)
-    elif mode == Mode.SAMPLING:
-        shape = {name: getattr(deployment, name) for name in ("topk", "steps", "draft_tokens")}
-        rejection = deployment.topk == 1 and Steering(chooser, where).trait("rejection", percent=70)
-        case = Case(mode, (), rejection=bool(rejection), **shape)
-    else:
-        case = _with_settings(deployment, mode, chooser, where)
-    if (rule := settings_problem(case)) or not where.without(BATCH_FIELDS).matches(case):
-        raise DeadEnd(rule)
-    return case
-
-
-def _with_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> Case:
-    steer = Steering(chooser, where)
-    case = deployment.replace(mode=mode)
-    encoder = mode == Mode.EXTEND and (
-        steer.demands("bidirectional_decoder") or bool(steer.trait("bidirectional"))
-    )
-    may_speculate = mode in MAY_SPECULATE and not encoder
-    speculates = mode in SPECULATIVE_MODES | DRAFT_MODES or (
-        may_speculate
-        and (steer.demands("topk", "steps", "draft_tokens") or steer.chooser.chance(40))
-    )
-    if not speculates:
-        case = case.replace(topk=0, steps=0, draft_tokens=0)
-    executions = ("eager",) if mode in EAGER_MODES else ("eager", "graph")
-    speculative = case.judged_mode in SPECULATIVE_MODES
-    case = case.replace(
-        bidirectional=encoder or mode == Mode.DLLM_EXTEND,
-        execution=steer.pick("execution", executions),
-        host_lens=speculative and bool(steer.trait("host_lens", percent=35)),
-    )
-    if case.bidirectional:
-        decoder = steer.trait("bidirectional_decoder", percent=30)
-        case = case.replace(bidirectional_decoder=bool(decoder))
-    if mode in DRAFT_MODES and not (case.swa_pool or case.mla):
-        case = case.replace(swa_target=bool(steer.trait("swa_target")))
-    if (mode, case.execution) == (Mode.TARGET_VERIFY, "graph"):
-        case = case.replace(late_tree=bool(steer.trait("late_tree")))
-    if steer.demands("kv_capacity") and not (case.mla and mode in PREFILL_MODES):
-        raise DeadEnd(KV_CAPACITY_RULE)
     return case
 
 
@@ -181,10 +123,9 @@ def _context_len(case: Case, longest: int, steer: Steering) -> int:
     if steer.demands("overshoot") or steer.chooser.chance(20):
         near = tight + steer.chooser.integer(0, case.draft_tokens // 2)
         return steer.pick("context_len", (max(near, 4), max(near + -near % case.page_size, 4)))
-    if case.judged_mode in SPECULATIVE_MODES and steer.chooser.chance(10):
+    if case.judged_mode.speculative and steer.chooser.chance(10):
         # The last speculative token takes the last position.
-        reach = case.steps if case.mode == Mode.DRAFT_DECODE else case.draft_tokens
-        return steer.pick("context_len", (max(longest + reach, tight, 4),))
+        return steer.pick("context_len", (max(longest + case.depth(Request(longest)), tight, 4),))
     roomy = 1 << (tight + case.draft_tokens + case.steps).bit_length()
     return steer.pick("context_len", (roomy, roomy, 2 * roomy, roomy + 100, max(roomy, 2048)))
 
@@ -205,16 +146,16 @@ def _batch(
         elif case.mode == Mode.DRAFT_EXTEND:
             extend = chooser.integer(1, case.steps + 1)
             prefix = max(1, length - extend)
-        elif case.mode in EXTENDING_MODES:
+        elif case.layout == Layout.STATED:
             extend = 1 if index >= size - decoding else _extend(case, length, size, chooser)
             prefix = length - extend
         else:
-            prefix, extend = max(1, length - (case.judged_mode == Mode.DECODE)), 0
+            prefix, extend = max(1, length - (case.layout == Layout.ONE)), 0
         shared = 0
         if requests and chooser.chance(20):
             pages = min(prefix, requests[0].prefix) // case.page_size
             shared = chooser.integer(0, pages) * case.page_size
-        requests.append(Request(prefix, extend, _tree(case, chooser), shared))
+        requests.append(Request(prefix, extend, draw_tree(case, chooser), shared))
     return tuple(requests)
 
 
@@ -229,29 +170,3 @@ def _extend(case: Case, length: int, size: int, chooser: Chooser) -> int:
     # Cache hits and prefill chunks end on a page boundary; sessions need not.
     aligned = extend + (length - extend) % case.page_size
     return aligned if chooser.chance(70) and aligned <= 4 * affordable else extend
-
-
-def _tree(case: Case, chooser: Chooser) -> tuple[int, ...]:
-    """A tree that EAGLE can grow: level by level, up to topk children for up to topk nodes."""
-    if case.judged_mode != Mode.TARGET_VERIFY or case.topk <= 1:
-        return ()
-    if not 2 <= case.draft_tokens <= 256:
-        raise DeadEnd
-    parents: list[int] = []
-    level = [0]
-    for depth in range(1, case.steps + 1):
-        left = case.draft_tokens - 1 - len(parents)
-        expanded = chooser.shuffled(level)[: case.topk]
-        widest = min(left, len(expanded) * case.topk)
-        fits = (n for n in range(1, widest) if n + _room(n, case.steps - depth, case.topk) >= left)
-        narrowest = next(fits, widest)
-        width = narrowest if chooser.chance(30) else chooser.integer(narrowest, widest)
-        chosen = sorted(chooser.shuffled(expanded * case.topk)[:width], key=expanded.index)
-        level = list(range(len(parents) + 1, len(parents) + 1 + width))
-        parents += chosen
-    return tuple(parents)
-
-
-def _room(width: int, levels: int, topk: int) -> int:
-    """The most nodes that `levels` more levels can hold below a level of `width` nodes."""
-    return min(width, topk) * topk + (levels - 1) * topk * topk if levels else 0

@@ -1,17 +1,24 @@
-"""Draws histories: requests that arrive, run, stop, abort and are retracted."""
+"""The family of histories: requests that arrive, run, stop, abort and are retracted."""
 
-from specdiff.cases.case import Case, Request
-from specdiff.cases.choices import Chooser
-from specdiff.cases.deployments import DeadEnd, Steering
-from specdiff.cases.validity import (
-    longest_prompt,
-    most_draft_tokens,
-    reserved_tokens,
-    smallest_pool,
-)
+import itertools
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.case import Case, Request, Rules
+from specdiff.cases.choices import Chooser, DeadEnd
+from specdiff.cases.coverage import EXECUTIONS, PAGES, TREES
+from specdiff.cases.simplify import FIELD_GROUPS, below, fewer_requests, less_speculation, reset
+from specdiff.cases.steering import Steering
+from specdiff.cases.validity import HISTORY_FIELDS, fields_besides
 from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
 
+# The toy models count exactly only among this many keys.
+MAX_LOOP_CONTEXT = 256
+MAX_LOOP_REQUESTS = 32
+MAX_TICK = 10_000
 # Smaller than a single forward's, since a history is dozens of those.
 PAGE_SIZES = (1, 1, 1, 2, 2, 4, 4, 8, 16)
 TOPKS = (1, 1, 1, 2, 2, 2, 3, 4)
@@ -19,35 +26,42 @@ STEPS = (1, 2, 2, 3, 3, 4, 5)
 REQUESTS = (1, 2, 2, 2, 3, 3, 4)
 CROWDED = 50  # percent of the histories with graphs
 # What a history takes from a real deployment. Its models are toys, with a short context.
-SERVER_FIELDS = ("topk", "steps", "draft_tokens", "page_size", "execution", "dtype")
+SERVER_FIELDS = ("algorithm", "topk", "steps", "draft_tokens", "page_size", "execution", "dtype")
+_FIELDS = {*SERVER_FIELDS, *HISTORY_FIELDS, "mode", "requests", "context_len", "seed"}
+_SCRIPTED = ("abort", "stop", "shared", "arrives", "limit", "prefix")
+RESEEDED = 24
 
 
-def draw_server(chooser: Chooser, where: Where) -> Case:
-    steer = Steering(chooser, where)
+def grid(mode: Mode) -> list[Where]:
+    servers = itertools.product(("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
+    return [Where.parse(",".join(server)) for server in servers]
+
+
+def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
+    algorithm = ALGORITHMS[deployment.algorithm]
     topk, steps = steer.pick("topk", TOPKS), steer.pick("steps", STEPS)
-    most = most_draft_tokens(topk, steps)
+    most = algorithm.most_draft_tokens(topk, steps)
     sizes = [n for n in (steps + 1, steps + 2, topk + steps, 2 * steps + 2) if n <= most]
     page_size = steer.pick("page_size", PAGE_SIZES)
-    chunks = [page_size * pages for pages in (1, 2, 3, 5) if page_size * pages >= 3]
-    return Case(
-        mode=Mode.LOOP,
+    server = Case(
+        mode=mode,
         requests=(),
+        algorithm=algorithm.name,
         dtype=steer.pick("dtype", ("float16", "bfloat16")),
         topk=topk,
         steps=steps,
         draft_tokens=steer.pick("draft_tokens", sizes or [0]),
         page_size=page_size,
         execution=steer.pick("execution", ("eager", "graph")),
-        overlap=bool(steer.trait("overlap", percent=60)),
-        prefill_chunk=steer.trait("prefill_chunk", chunks, percent=40),
     )
+    return steer.with_traits(server, "history")
 
 
-def draw_history(server: Case, chooser: Chooser, where: Where) -> Case:
-    steer = Steering(chooser, where)
+def draw_history(server: Case, steer: Steering) -> Case:
+    chooser, where = steer.chooser, steer.where
     room = chooser.integer(12, 30) + chooser.pick((0, server.page_size))
     case = server.replace(
-        context_len=steer.pick("context_len", [reserved_tokens(server) + room]),
+        context_len=steer.pick("context_len", [_reserved(server) + room]),
         seed=chooser.integer(0, 9999),
     )
     if longest_prompt(case) < 1:
@@ -76,7 +90,7 @@ def _thinning_crowd(case: Case, steer: Steering) -> Case:
     requests: list[Request] = []
     for index in range(count):
         request = _request(case, chooser, requests, longest=4)
-        room = case.context_len - reserved_tokens(case) - request.prefix
+        room = case.context_len - _reserved(case) - request.prefix
         limit = min(room, chooser.integer(12, 20) if index else chooser.integer(3, 6))
         requests.append(Request(request.prefix, shared=request.shared, limit=limit))
     return case.replace(requests=tuple(requests), pool=smallest_pool(case) * count)
@@ -85,7 +99,7 @@ def _thinning_crowd(case: Case, steer: Steering) -> Case:
 def _request(case: Case, chooser: Chooser, earlier: list[Request], longest: int = 0) -> Request:
     prompt = chooser.integer(1, min(longest_prompt(case), longest or chooser.pick((4, 12, 40))))
     arrives = chooser.pick((0, chooser.integer(0, 8))) if earlier else 0
-    room = case.context_len - reserved_tokens(case) - prompt
+    room = case.context_len - _reserved(case) - prompt
     limit = 0 if chooser.chance(12) else chooser.integer(1, min(room, 16))
     shares = earlier and chooser.chance(50)
     return Request(
@@ -96,3 +110,84 @@ def _request(case: Case, chooser: Chooser, earlier: list[Request], longest: int 
         stop=chooser.integer(1, limit or room) if chooser.chance(25) else 0,
         abort=arrives + chooser.integer(1, 6) if chooser.chance(15) else 0,
     )
+
+
+def _reserved(case: Case) -> int:
+    return ALGORITHMS[case.algorithm].reserved_tokens(case)
+
+
+def longest_prompt(case: Case) -> int:
+    """The strictest release keeps 7 tokens free beside the algorithm's own."""
+    return case.context_len - _reserved(case) - 7
+
+
+def smallest_pool(case: Case) -> int:
+    """Room for one request at the context limit, with two steps' worth of draft slots."""
+    slots = case.context_len + 2 * ALGORITHMS[case.algorithm].draft_slots(case)
+    return (slots // case.page_size + 2) * case.page_size
+
+
+def settings_rules(case: Case) -> Rules:
+    yield not (unused := fields_besides(case, _FIELDS)), f"a loop's toy models have no {unused}"
+
+
+def request_rules(case: Case) -> Rules:
+    yield (
+        case.context_len <= MAX_LOOP_CONTEXT,
+        f"a loop's context_len is at most {MAX_LOOP_CONTEXT}",
+    )
+    yield (
+        1 <= len(case.requests) <= MAX_LOOP_REQUESTS,
+        f"a loop has 1 to {MAX_LOOP_REQUESTS} requests",
+    )
+    yield (
+        case.pool >= smallest_pool(case) and case.pool % case.page_size == 0,
+        f"pool must be whole pages, and here at least {smallest_pool(case)}",
+    )
+    ticks = [*case.retractions, *(tick for r in case.requests for tick in (r.arrives, r.abort))]
+    yield all(0 <= tick <= MAX_TICK for tick in ticks), f"ticks are from 0 to {MAX_TICK}"
+    yield not case.requests[0].shared, "the first request has no request to share with"
+    for request in case.requests:
+        yield not (request.extend or request.tree), "a loop's requests have no extend or tree"
+        yield (
+            1 <= request.prefix <= longest_prompt(case),
+            f"here a prompt has 1 to {longest_prompt(case)} tokens",
+        )
+        room = case.context_len - _reserved(case) - request.prefix
+        yield 0 <= request.limit <= room, f"this prompt leaves room for a limit of {room}"
+        yield 0 <= request.stop <= case.context_len, "stop must lie within the context"
+        yield (
+            0 <= request.shared <= min(request.prefix, case.requests[0].prefix),
+            "shared exceeds a prompt",
+        )
+        yield not request.abort or request.abort >= request.arrives, "abort comes before arrives"
+
+
+def smaller_histories(case: Case) -> Iterator[Case]:
+    """A smaller history takes another course, so each is also tried with other tokens."""
+    candidates = list(_smaller(case))
+    yield from candidates
+    yield from (candidate.replace(seed=case.seed + 1) for candidate in candidates[:RESEEDED])
+
+
+def _smaller(case: Case) -> Iterator[Case]:
+    for batch in (
+        *((replace(r, shared=0),) for r in case.requests),
+        *fewer_requests(case.requests),
+    ):
+        yield case.replace(requests=batch)
+    for group in FIELD_GROUPS:
+        yield reset(case, *group)
+    pages = (case.replace(page_size=1 << n) for n in range(case.page_size.bit_length() - 1))
+    yield from (*less_speculation(case), *pages)
+    for at in range(len(case.retractions)):
+        yield case.replace(retractions=case.retractions[:at] + case.retractions[at + 1 :])
+    for field in _SCRIPTED:
+        for at, request in enumerate(case.requests):
+            for value in below(getattr(request, field) or (field == "limit") * case.context_len):
+                smaller = replace(request, **{field: value})
+                yield case.replace(
+                    requests=(*case.requests[:at], smaller, *case.requests[at + 1 :])
+                )
+    for context_len in below(case.context_len):
+        yield case.replace(context_len=context_len)

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from specdiff.cases.case import SPECULATIVE_MODES
 from specdiff.cases.errors import UsageError
 from specdiff.cases.features import Features
 from specdiff.cases.models import ModelConfig, load_model_config, model_at, preset_named
 from specdiff.cases.where import Where
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import SPECULATIVE_MODES, Mode
 
 _ALIASES = {
     "model": "model-path",

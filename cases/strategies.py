@@ -6,9 +6,9 @@ from hypothesis import reject
 from hypothesis import strategies as st
 
 from specdiff.cases.case import Case
-from specdiff.cases.choices import Chooser
-from specdiff.cases.deployments import DeadEnd, draw_deployment
-from specdiff.cases.generate import draw_case
+from specdiff.cases.choices import Chooser, DeadEnd
+from specdiff.cases.deployments import draw_deployment
+from specdiff.cases.families import draw_case
 from specdiff.cases.where import Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError, unknown
-from specdiff.cases.features import FIELDS, WORDS, Value, feature
+from specdiff.cases.features import FIELDS, WORDS, feature
+from specdiff.cases.traits import Value
 
 V = TypeVar("V", bound=Value)
 

@@ -5,17 +5,18 @@ for the numeric oracle, and the count code's probes for the visibility oracle.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from specdiff.cases.case import PREFILL_MODES, Case
+from specdiff.cases.case import Case
 from specdiff.harness.count_code import CountCode
 from specdiff.harness.transfers import to_device
 from specdiff.reference.attention import Scoring
 from specdiff.reference.masks import Reach
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import Layout
 from specdiff.reference.tokens import Tokens, tokens_of
 
 FP8_DTYPES = {"fp8_e4m3": torch.float8_e4m3fn, "fp8_e5m2": torch.float8_e5m2}
@@ -60,6 +61,11 @@ class Sequence:
     queries: slice
 
 
+def _fields_of(case: Case, record: type) -> dict[str, Any]:
+    """A trait reaches the reference through the field of Reach or Scoring that has its name."""
+    return {f.name: getattr(case, f.name) for f in fields(record) if hasattr(case, f.name)}
+
+
 class Workload:
     def __init__(self, case: Case, device: torch.device) -> None:
         self.case, self.device = case, device
@@ -74,7 +80,7 @@ class Workload:
         self.layers: list[Layer] = []
         self.kinds: list[LayerKind] = []
         self._random = torch.Generator().manual_seed(case.seed)
-        self._add_kind(Reach(case.window, case.chunk, case.bidirectional))
+        self._add_kind(Reach(**_fields_of(case, Reach)))
         if case.full_layers:
             self._add_kind(Reach(bidirectional=case.bidirectional))
 
@@ -82,7 +88,7 @@ class Workload:
     def calls(self) -> list[Tensor]:
         """The new tokens of each model call, in batch order. Only draft decode makes several."""
         new = torch.arange(self.new_tokens, device=self.device)
-        if self.case.mode != Mode.DRAFT_DECODE:
+        if not self.case.grows_branches:
             return [new]
         by_step = new.view(len(self.sequences), -1, self.case.topk).unbind(1)
         return [step.flatten() for step in by_step]
@@ -100,9 +106,9 @@ class Workload:
         new = key - self.sequences[request].tokens.prefix
         if new < 0:
             return f"prefix token {key}"
-        if self.case.mode == Mode.DRAFT_DECODE:
+        if self.case.grows_branches:
             return f"branch {new % self.case.topk} step {new // self.case.topk}"
-        return f"node {new}" if self.case.judged_mode == Mode.TARGET_VERIFY else f"new token {new}"
+        return f"node {new}" if self.case.layout == Layout.TREE else f"new token {new}"
 
     def _number_tokens(self) -> list[Sequence]:
         case, sequences = self.case, []
@@ -133,7 +139,7 @@ class Workload:
         scale = SCALE_GAIN / math.sqrt(case.head_dim)
         q_gain = max(1.0, case.softcap / 2)  # Scores must come near the cap for it to matter.
         q = self._normal(self.new_tokens, case.q_heads, case.head_dim, q_gain)
-        if case.mla and case.mode in PREFILL_MODES:
+        if case.expands_mla:
             part = torch.arange(case.value_dim, device=self.device) // EXPANDED_DIM
             heads = torch.arange(case.q_heads, device=self.device)
             q[..., : case.value_dim] *= part == scoring_parts(heads)[:, None]
@@ -141,10 +147,11 @@ class Workload:
         k = self._normal(self.total_tokens, case.kv_heads, case.head_dim) * self.k_scale
         v = self._normal(self.total_tokens, case.kv_heads, case.value_dim) * self.v_scale
         sinks = self._sinks(reach) if case.sinks else None
-        self._add_layer(reach, Scoring(scale, case.softcap, sinks), q, k, v)
+        scoring = replace(Scoring(scale, **_fields_of(case, Scoring)), sinks=sinks)
+        self._add_layer(reach, scoring, q, k, v)
 
         # A sink of 0 weighs exactly as much as one key.
-        probing = Scoring(scale, case.softcap, None if sinks is None else torch.zeros_like(sinks))
+        probing = replace(scoring, sinks=None if sinks is None else torch.zeros_like(sinks))
         for marks in self.code.marks(self.dtype, self.device):
             # Every head has every mark, each in another channel, so a mix-up of heads shows too.
             by_head = torch.stack([marks.roll(head, -1) for head in range(case.kv_heads)], 1)

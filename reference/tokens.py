@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import assert_never
 
 import torch
 from torch import Tensor
 
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import Layout, Mode
 
 PREFIX = -1
 
@@ -51,23 +50,8 @@ class Tokens:
 def tokens_of(
     mode: Mode, prefix: int, new: int, *, tree: Sequence[int] = (), topk: int = 0
 ) -> Tokens:
-    """The shape that `mode` gives to `new` tokens. `tree` holds the parents of nodes 1, 2, ..."""
-    match mode:
-        case Mode.EXTEND | Mode.DECODE | Mode.MIXED | Mode.DRAFT_EXTEND | Mode.DRAFT_EXTEND_V2:
-            return Tokens(prefix, new)
-        case Mode.SPLIT_PREFILL | Mode.PREBUILT:
-            # Neither running layers apart nor where the prefix was computed changes the answer.
-            return Tokens(prefix, new)
-        case Mode.DLLM_EXTEND:
-            # The block is laid out as a chain; its bidirectional layers let it see itself whole.
-            return Tokens(prefix, new)
-        case Mode.TARGET_VERIFY | Mode.SAMPLING | Mode.IDLE:
-            # An idle pass has no answer of its own: the batch that follows it must be unharmed.
-            return Tokens(prefix, new, (PREFIX, *tree) if tree else None)
-        case Mode.DRAFT_DECODE:
-            # Token `step * topk + branch` continues the same branch's previous step.
-            return Tokens(prefix, new, tuple(max(i - topk, PREFIX) for i in range(new)))
-        case Mode.LOOP:
-            raise ValueError("a history is many forward passes")
-        case _:
-            assert_never(mode)
+    """`new` tokens in a mode's layout. `tree` holds the parents of nodes 1, 2, ..."""
+    if mode.record.layout == Layout.BRANCHES:
+        # Token `step * topk + branch` continues the same branch's previous step.
+        return Tokens(prefix, new, tuple(max(i - topk, PREFIX) for i in range(new)))
+    return Tokens(prefix, new, (PREFIX, *tree) if tree else None)

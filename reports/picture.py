@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from specdiff.cases.case import Case
-from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Layout
 from specdiff.reports.records import Result
 
 MAX_NODES = 64
@@ -48,7 +48,7 @@ def picture_of(result: Result) -> Picture | None:
     if seen is None:
         end = request.prefix + case.new_tokens(request)
         # Each draft branch has pages of its own, which only a run can show.
-        laid_out = request.prefix if case.mode == Mode.DRAFT_DECODE and case.topk > 1 else end
+        laid_out = request.prefix if case.grows_branches and case.topk > 1 else end
         keys = [
             Key(
                 _label(case, k, request.prefix),
@@ -72,15 +72,15 @@ def _label(case: Case, key: int, prefix: int) -> str:
     new = key - prefix
     if new < 0:
         return str(key)
-    return f"b{new % case.topk}s{new // case.topk}" if case.mode == Mode.DRAFT_DECODE else f"n{new}"
+    return f"b{new % case.topk}s{new // case.topk}" if case.grows_branches else f"n{new}"
 
 
 def _tree(case: Case, index: int, query: int | None) -> list[Node]:
     request = case.requests[index]
     count = min(case.new_tokens(request), MAX_NODES)
-    if case.mode == Mode.DRAFT_DECODE:
+    if case.grows_branches:
         parents = [max(node - case.topk, -1) for node in range(count)]
-    elif case.judged_mode == Mode.TARGET_VERIFY:
+    elif case.layout == Layout.TREE:
         parents = [-1, *(request.tree or range(count - 1))][:count]
     else:
         return []

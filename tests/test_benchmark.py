@@ -1,6 +1,6 @@
 import time
 
-from specdiff.cases.validity import problem
+from specdiff.cases.families import problem
 from specdiff.harness.studies.benchmark import SHAPES
 from specdiff.harness.workers.profiler import SGLANG, sampling
 

@@ -5,12 +5,11 @@ import pytest
 from hypothesis import given
 
 from specdiff.cases import Case, Mode, Request
-from specdiff.cases.case import SPECULATIVE_MODES
-from specdiff.cases.coverage import TRAITS, pairs_in
+from specdiff.cases.coverage import PAIRED, pairs_in
+from specdiff.cases.families import problem, simpler
 from specdiff.cases.features import features
-from specdiff.cases.simplify import complexity, simpler
+from specdiff.cases.simplify import complexity
 from specdiff.cases.strategies import cases
-from specdiff.cases.validity import EAGER_MODES, problem
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import FA3, TRTLLM_MHA
@@ -18,7 +17,7 @@ from specdiff.harness.backends.fitting import fitted
 from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sglang
 from specdiff.harness.search.plan import Plan
-from specdiff.reference.modes import SINGLE_FORWARD_MODES
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, SPECULATIVE_MODES
 
 
 def plan(where="", modes=Mode, seed=0, backend=FA3):
@@ -83,7 +82,7 @@ def test_a_default_run_puts_chunked_layers_and_trees_in_an_swa_pool(default_plan
 def test_a_default_run_crosses_each_trait_with_speculation(default_plan):
     covered = set().union(*map(pairs_in, default_plan.covering))
     others = (*SPECULATIVE_MODES, "execution=graph", "topk>1", "page_size>1")
-    causal_traits = set(TRAITS) - {"bidirectional=1", "late_tree=1", "kv_capacity>0"}
+    causal_traits = set(PAIRED) - {"bidirectional=1", "late_tree=1", "kv_capacity>0"}
     only_drafts = {("swa_target=1", Mode.TARGET_VERIFY)}
     assert covered >= set(itertools.product(causal_traits, others)) - only_drafts
 
@@ -115,7 +114,9 @@ def test_a_default_run_gives_every_kind_of_pass_a_long_context(name, architectur
     backend = fitted(find_backend(name), find_sglang(DEFAULT_RELEASE))
     planned = Plan(backend, Architecture(architecture), list(SINGLE_FORWARD_MODES), Where(), 0)
     diffusion = {Mode.DLLM_EXTEND} if name in ("fa3", "fa4", "trtllm_mla") else set()
-    eager = EAGER_MODES | ({Mode.DLLM_EXTEND} if name == "trtllm_mha" else set())
+    eager = {mode for mode in Mode if not mode.record.graphs} | (
+        {Mode.DLLM_EXTEND} if name == "trtllm_mha" else set()
+    )
     expected = {
         (mode, execution, paged)
         for mode in set(SINGLE_FORWARD_MODES) - backend.absent_modes - diffusion

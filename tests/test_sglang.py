@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from specdiff.cases import Case, Mode, Request
-from specdiff.cases.case import PREFILL_MODES
-from specdiff.cases.validity import problem, smallest_pool
+from specdiff.cases.families import problem
+from specdiff.cases.histories import smallest_pool
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import BUILT_IN
 from specdiff.harness.backends.fitting import fitted
@@ -26,6 +26,7 @@ from specdiff.harness.environment.sglang_source import (
 )
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.workers.messages import Job
+from specdiff.reference.modes import PREFILL_MODES
 from specdiff.reports.options import Target
 
 pytestmark = pytest.mark.xdist_group("sglang")

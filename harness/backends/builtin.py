@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from specdiff.cases.case import PREFILL_MODES
 from specdiff.cases.validity import MLA_HEAD_DIM
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends import signs
 from specdiff.harness.backends.record import NO_KERNEL, Backend, Detour, Refusal
 from specdiff.harness.kernels.head_sizes import FMHA_V2_HEAD_SIZES, TRTLLM_GEN_HEAD_SIZES
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import PREFILL_MODES, Mode
 
 HOPPER, BLACKWELL, SM120 = Architecture.HOPPER, Architecture.BLACKWELL, Architecture.SM120
 _PREFILLING = (*sorted(PREFILL_MODES), Mode.DLLM_EXTEND)

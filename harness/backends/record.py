@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
@@ -9,10 +10,7 @@ from specdiff.harness.backends.signs import Sign
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 SGLANG_DRIVER = "specdiff.harness.sglang_adapter.passes.driver:run"
-LOOP_DRIVER = "specdiff.harness.sglang_adapter.loop.driver:run"
-SAMPLING_DRIVER = "specdiff.harness.sglang_adapter.sampling:run"
 NO_KERNEL = ""
-_IN_A_LOOP = (Mode.EXTEND, Mode.DRAFT_DECODE, Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2)
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ class Backend:
 
     def involved_in(self, case: Case) -> "tuple[Backend, ...]":
         """A history runs both of a hybrid's backends."""
-        return self.phases if self.phases and case.mode == Mode.LOOP else (self.serving(case),)
+        return self.phases if self.phases and case.is_history else (self.serving(case),)
 
     def demands(self, architecture: Architecture) -> Where:
         """Conditions that every pass it takes meets. They steer the generator past refusals."""
@@ -110,8 +108,11 @@ class Backend:
             return "only SGLang's backends come with its scheduler and sampler"
         if case.mode == Mode.SAMPLING:
             return None
-        if case.mode == Mode.LOOP:
-            reasons = (self.refusal(case.replace(mode=mode), architecture) for mode in _IN_A_LOOP)
+        if case.is_history:
+            reasons = (
+                self.refusal(case.replace(mode=mode), architecture)
+                for mode in ALGORITHMS[case.algorithm].passes
+            )
             own = (r.reason for r in self.refusals if r.covers(case, architecture))
             return next(filter(None, (*reasons, *own)), None)
         # What is not tied to a mode is refused at start-up, whichever backend serves the case.

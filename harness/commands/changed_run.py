@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from specdiff.cases.errors import UsageError
+from specdiff.cases.families import family_of
 from specdiff.ci.changes import Affected, affected_by, changed_paths
 from specdiff.harness.backends.builtin import BUILT_IN
 from specdiff.harness.backends.record import SGLANG_DRIVER
@@ -17,14 +18,10 @@ from specdiff.harness.search.narrate import describe_good_news, describe_result,
 from specdiff.harness.studies.changes.lines import lines_to_run
 from specdiff.harness.studies.changes.reach import Reach
 from specdiff.harness.studies.changes.steering import SteeredSearch
-from specdiff.reference.modes import SINGLE_FORWARD_MODES
 from specdiff.reports.options import Search, Target
 from specdiff.reports.records import Changes
 from specdiff.reports.store import RunFolder
 from specdiff.reports.tally import NOT_TESTED, Tally
-
-_PASS_GROUPS = ("attention", "known", "spec/draft", "spec/verify")
-_HISTORY_GROUPS = ("known", "spec/engine", "spec/loop")
 
 
 def backends_to_survey(lane: Lane, named: tuple[str, ...] = ()) -> tuple[str, ...]:
@@ -111,8 +108,7 @@ class Change:
         untraced = {line.name for line in self._reach.lines if not line.witnesses}
         affected = affected_by(p for p in self._paths if p in untraced or not p.endswith(".py"))
         for job in self._reach.entering:
-            groups = _PASS_GROUPS if job.case.mode in SINGLE_FORWARD_MODES else _HISTORY_GROUPS
-            affected |= Affected(groups, (job.backend,))
+            affected |= Affected(family_of(job.case.mode).groups, (job.backend,))
         # These compare stand-ins with kernels, which no case does.
         return affected | Affected(("kernels",) * ("kernels" in guessed.groups), guessed.backends)
 

@@ -14,10 +14,10 @@ import msgspec
 
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError
+from specdiff.cases.families import problem
 from specdiff.cases.features import features
 from specdiff.cases.known import KnownIssue, load_known_issues
 from specdiff.cases.patches import load_patches
-from specdiff.cases.validity import problem
 from specdiff.ci.changes import fork_point
 from specdiff.harness.backends.fitting import fitted
 from specdiff.harness.backends.record import SGLANG_DRIVER, Backend

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from specdiff.cases import coverage
-from specdiff.cases.case import SPECULATIVE_MODES, Case
-from specdiff.cases.choices import Chooser, SeededChooser
-from specdiff.cases.deployments import DeadEnd, draw_deployment
+from specdiff.cases.case import Case
+from specdiff.cases.choices import Chooser, DeadEnd, SeededChooser
+from specdiff.cases.deployments import draw_deployment
+from specdiff.cases.families import draw_requests, draw_settings, family_of
 from specdiff.cases.features import BATCH_FIELDS
-from specdiff.cases.generate import draw_batches, draw_settings
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import Backend
@@ -42,7 +42,7 @@ class Plan:
         (self._covering,) = itertools.tee(self._cover(), 1)
         self.modes: list[Mode] = []
         self.refused: list[Case] = []  # one for each mode in which the backend takes no case
-        for mode in sorted(modes, key=lambda mode: mode not in SPECULATIVE_MODES):
+        for mode in sorted(modes, key=lambda mode: not mode.speculative):
             if self._draw([mode], Where(), "probe", attempts=5 * ATTEMPTS):
                 self.modes.append(mode)
             elif case := self._draw([mode], Where(), "probe", refusable=True):
@@ -54,14 +54,16 @@ class Plan:
         return list(copy.copy(self._covering))
 
     def _cover(self) -> Iterator[Case]:
-        grids = [[(mode, cell) for cell in coverage.grid(mode)] for mode in self.modes]
+        grids = [[(mode, cell) for cell in family_of(mode).grid(mode)] for mode in self.modes]
         covered: set[coverage.Pair] = set()
         short: dict[object, Case] = {}
         for mode, cell in filter(None, itertools.chain(*itertools.zip_longest(*grids))):
             label = f"{mode},{cell}"
             if not all(self._can_meet(str(clause)) for clause in cell.clauses):
                 continue
-            case = self._draw([mode], cell if mode == Mode.LOOP else coverage.plain(cell), label)
+            case = self._draw(
+                [mode], coverage.plain(cell) if mode.record.family != "history" else cell, label
+            )
             if case := case or self._draw([mode], cell, label):
                 covered |= coverage.pairs_in(case)
                 if mode in SINGLE_FORWARD_MODES:
@@ -85,7 +87,7 @@ class Plan:
             if settings.matches(start) and not self.backend.refusal(start, self._architecture):
                 for _ in range(ATTEMPTS):
                     with contextlib.suppress(DeadEnd):
-                        return draw_batches(start, chooser, where)
+                        return draw_requests(start, chooser, where)
         return None
 
     def _can_meet(self, clause: str) -> bool:
@@ -103,7 +105,7 @@ class Plan:
         weighted = [
             mode
             for mode in self.modes
-            for _ in range(SPECULATIVE_WEIGHT if mode in SPECULATIVE_MODES else 1)
+            for _ in range(SPECULATIVE_WEIGHT if mode.speculative else 1)
         ]
         reuse = self.backend.cases_per_deployment
         for index in itertools.count() if self.modes else ():
@@ -145,5 +147,5 @@ class Plan:
 def _with_batches(case: Case, chooser: Chooser, where: Where) -> Case:
     for _ in range(BATCH_ATTEMPTS - 1):
         with contextlib.suppress(DeadEnd):
-            return draw_batches(case, chooser, where)
-    return draw_batches(case, chooser, where)
+            return draw_requests(case, chooser, where)
+    return draw_requests(case, chooser, where)

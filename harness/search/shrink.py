@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import msgspec
 
-from specdiff.cases.coverage import TRAITS
+from specdiff.cases.coverage import PAIRED
 from specdiff.cases.errors import UsageError
-from specdiff.cases.simplify import complexity, simpler
+from specdiff.cases.families import simpler
+from specdiff.cases.simplify import complexity
 from specdiff.cases.where import Where
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.workers.messages import Job, Outcome
@@ -19,7 +20,7 @@ SHRINK_SECONDS = 60.0
 MAX_SHRUNK = 12
 _DISTINCTIONS = [
     Where.parse(condition)
-    for condition in (*TRAITS, "execution=graph", "topk>1", "page_size>1")
+    for condition in (*PAIRED, "execution=graph", "topk>1", "page_size>1")
     if condition != "full_batch=1"  # Any bug at the context limit shrinks to a full batch of one.
 ]
 

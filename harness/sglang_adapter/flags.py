@@ -11,6 +11,7 @@ from sglang.srt import server_args as arguments
 from sglang.srt.dllm.config import DllmConfig
 from sglang.srt.environ import envs
 
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.sglang_adapter import releases
@@ -48,11 +49,9 @@ def _flags(backend: Backend, case: Case, device: str) -> dict[str, object]:
         "page_size": case.page_size,
         "kv_cache_dtype": case.kv_dtype,
         "chunked_prefill_size": -1,
-        "speculative_algorithm": "EAGLE" if case.topk else None,
-        "speculative_eagle_topk": case.topk or None,
-        "speculative_num_steps": case.steps or None,
-        "speculative_num_draft_tokens": case.draft_tokens or None,
     }
+    if case.topk:
+        flags |= ALGORITHMS[case.algorithm].server_flags(case)
     if case.mode == Mode.DLLM_EXTEND:
         flags["dllm_algorithm"] = "Gemma4Renoise" if case.bidirectional_decoder else "LowConfidence"
     if case.mode == Mode.MIXED:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import NO_KERNEL, Backend
 from specdiff.harness.backends.signs import Sign
@@ -9,39 +10,25 @@ from specdiff.harness.device.sightings import Sighting
 from specdiff.harness.sglang_adapter import releases
 from specdiff.reference.modes import Mode
 
-# A history's passes, by the names of SGLang's forward modes.
-_PASSES = {
-    "EXTEND": Mode.EXTEND,
-    "DECODE": Mode.DRAFT_DECODE,
-    "TARGET_VERIFY": Mode.TARGET_VERIFY,
-    "DRAFT_EXTEND_V2": Mode.DRAFT_EXTEND_V2,
-}
 
-
-def false_label(backend: Backend, case: Case, seen: Collection[Sighting]) -> str | None:
-    """What is untrue of a case that passed the oracles."""
-    if case.mode != Mode.LOOP:
-        return _false_of_pass(backend, case, seen, graphed=case.execution == "graph")
-    for name, mode in _PASSES.items():
-        if not (own := [sighting for sighting in seen if sighting.mode == name]):
-            continue
-        graphed = case.execution == "graph" and mode != Mode.EXTEND
+def false_of_history(backend: Backend, case: Case, seen: Collection[Sighting]) -> str | None:
+    """What is untrue of any pass of a history that passed the oracles."""
+    for mode in ALGORITHMS[case.algorithm].passes:
+        one = case.replace(mode=mode)
+        name = "DECODE" if one.grows_branches else mode.name  # SGLang has no mode for drafting.
+        own = [sighting for sighting in seen if sighting.mode == name]
+        graphed = case.execution == "graph" and mode.record.graphs
         if mode == Mode.DRAFT_EXTEND_V2:
-            graphed = graphed and _captures_draft_extend(backend.serving(case.replace(mode=mode)))
-        if untrue := _false_of_pass(backend, case.replace(mode=mode), own, graphed=graphed):
+            graphed = graphed and _captures_draft_extend(backend.serving(one))
+        if own and (untrue := false_of_pass(backend, one, own, graphed=graphed)):
             return untrue
     return None
 
 
-def needed_no_graph(case: Case, seen: Collection[Sighting]) -> bool:
-    """Whether a history with graphs ended in its prefills, which never use one."""
-    speculated = any(sighting.mode != "EXTEND" for sighting in seen)
-    return case.mode == Mode.LOOP and case.execution == "graph" and not speculated
-
-
-def _false_of_pass(
+def false_of_pass(
     backend: Backend, case: Case, seen: Collection[Sighting], *, graphed: bool
 ) -> str | None:
+    """What is untrue of a pass that passed the oracles."""
     serving = backend.serving(case)
     if graphed and seen and not any(sighting.replayed for sighting in seen):
         return f"the case says graph, but no graph of {case.mode} was replayed"

@@ -22,7 +22,6 @@ from specdiff.harness.workers.messages import (
     Started,
     Unusable,
 )
-from specdiff.reference.modes import Mode
 
 START_UP_SECONDS = 900
 _LOG_TAIL_BYTES = 1 << 16
@@ -55,7 +54,7 @@ class WorkerProcess:
     def submit(self, job: Job) -> None:
         self.job, self.deadline = job, time.monotonic() + self._timeout
         # Emulating a history changes SGLang for good, so no other kind of case may follow one.
-        plays = job.case.mode == Mode.LOOP and not self._setup.lane.real
+        plays = job.case.is_history and not self._setup.lane.real
         self._held_back = self._has_played and not plays
         if self._held_back:
             self.renew()

@@ -1,7 +1,9 @@
 """Hands each event of a history to the oracles, and counts what happened."""
 
+import pkgutil
 from collections import Counter
 
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.draft import DraftOracle
 from specdiff.harness.oracles.history.events import Ended, Event, Planned, Ran, Sent, Settled
@@ -12,7 +14,8 @@ from specdiff.harness.oracles.history.tokens import TokensOracle
 
 class Judge:
     def __init__(self, script: Script, tally: Counter[str]) -> None:
-        self._draft = DraftOracle(script, tally)
+        draft_oracle = pkgutil.resolve_name(ALGORITHMS[script.case.algorithm].draft_oracle)
+        self._draft: DraftOracle = draft_oracle(script, tally)
         self._ownership = OwnershipOracle(script, tally)
         self._tokens = TokensOracle(script, tally)
         self._tick = -1

@@ -1,7 +1,10 @@
 """A loop case's prompts and stop tokens, derived from its seed."""
 
+import pkgutil
+
 import torch
 
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.choices import SeededChooser
 from specdiff.reference.generation import Generation
@@ -11,7 +14,8 @@ from specdiff.reference.toy_models import VOCAB_SIZE, ToyModels
 class Script:
     def __init__(self, case: Case) -> None:
         self.case = case
-        self.models = ToyModels(case.seed, getattr(torch, case.dtype))
+        toy_models = pkgutil.resolve_name(ALGORITHMS[case.algorithm].toy_models)
+        self.models: ToyModels = toy_models(case.seed, getattr(torch, case.dtype))
         self.prompts: list[list[int]] = []
         for index, request in enumerate(case.requests):
             chooser = SeededChooser(case.seed, index)

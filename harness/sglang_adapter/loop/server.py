@@ -23,6 +23,7 @@ from sglang.srt.model_executor import input_buffers
 from sglang.srt.model_executor.graph_shared_output import GraphSharedOutput
 from sglang.srt.server_args import ServerArgs
 
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import Fake
@@ -87,10 +88,7 @@ def server_flags(backend: Backend, case: Case, lane: Lane) -> dict[str, object]:
         "disable_prefill_cuda_graph": True,
         "enable_cudagraph_gc": True,  # Otherwise a capture undoes the worker's gc.freeze().
         "cuda_graph_bs_decode": sorted({1, running}),
-        "speculative_algorithm": "EAGLE",
-        "speculative_eagle_topk": case.topk,
-        "speculative_num_steps": case.steps,
-        "speculative_num_draft_tokens": case.draft_tokens,
+        **ALGORITHMS[case.algorithm].server_flags(case),
     }
 
 

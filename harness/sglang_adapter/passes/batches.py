@@ -14,14 +14,14 @@ from sglang.srt.sampling.sampling_params import SamplingParams
 from sglang.srt.speculative import eagle_info
 from torch import Tensor
 
-from specdiff.cases.case import EXTENDING_MODES, Case
+from specdiff.cases.case import Case
 from specdiff.harness.faults import Violation
 from specdiff.harness.placement import PlacedBatch
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.passes import legacy
 from specdiff.harness.sglang_adapter.passes.runner import VOCAB_SIZE, Runner, copies_prefix_tails
 from specdiff.harness.transfers import to_device
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import Layout, Mode
 from specdiff.reference.tokens import tokens_of
 
 
@@ -84,14 +84,14 @@ class Batches:
 
     def prepare(self, placed: PlacedBatch) -> Any:
         case, prefixes = self._case, [request.prefix for request in placed.requests]
-        if case.mode in EXTENDING_MODES:
+        if case.layout == Layout.STATED:
             return self._extend(placed)
-        if case.judged_mode == Mode.DECODE:
+        if case.layout == Layout.ONE:
             return self._decode(placed)
         batch = self._schedule(ForwardMode.DECODE, placed.rows, prefixes, self._host_lens)
         runner, tokens = self._runner, self._zeros(len(prefixes) * case.draft_tokens)
         batch.input_ids = tokens[: len(prefixes)]
-        if case.mode == Mode.DRAFT_DECODE:
+        if case.grows_branches:
             name, batch.spec_info = "prepare_for_draft", eagle_info.EagleDraftInput()
         elif case.mode == Mode.DRAFT_EXTEND_V2:
             name, batch.out_cache_loc = "prepare_for_draft_extend", self._new_slots(placed)

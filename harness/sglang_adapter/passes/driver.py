@@ -8,7 +8,7 @@ from sglang.srt.layers.attention.hybrid_attn_backend import HybridAttnBackend
 from sglang.srt.speculative.draft_utils import DraftBackendFactory
 from torch import Tensor
 
-from specdiff.cases.case import SPECULATIVE_MODES, Request
+from specdiff.cases.case import Request
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.guards import GuardBands
 from specdiff.harness.faults import Violation, under_test
@@ -62,7 +62,7 @@ class _Server:
             )
         host_lens = (
             case.host_lens
-            or case.judged_mode not in SPECULATIVE_MODES
+            or not case.judged_mode.speculative
             or releases.needs_host_lengths(server_args, self._attention)
         )
         self._batches = Batches(case, runner, host_lens)
@@ -85,7 +85,7 @@ class _Server:
         with under_test():
             batch = self._batches.prepare(placed)
         scratch = slots[:0]
-        if case.mode == Mode.DRAFT_DECODE:
+        if case.grows_branches:
             scratch = self._adopt_draft_slots(placed, batch.out_cache_loc, slots)
 
         inputs = self._inputs(batch)
@@ -115,13 +115,13 @@ class _Server:
             topk=case.topk,
             speculative_num_steps=case.steps,
         )
-        if case.mode == Mode.DRAFT_DECODE:
+        if case.grows_branches:
             return factory.create_decode_backend()
         return factory.create_draft_extend_backend()
 
     def _reserve(self, request: Request) -> int:
         slots = self._case.new_tokens(request)
-        if self._case.mode == Mode.DRAFT_DECODE:
+        if self._case.grows_branches:
             slots = releases.draft_slots(self._server_args) or self._case.topk * legacy.branch_span(
                 self._case, request.prefix
             )

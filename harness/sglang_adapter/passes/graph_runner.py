@@ -36,7 +36,7 @@ Outputs = list[list[Tensor]]
 
 def request_width(case: Case) -> int:
     """Queries per request in one call of a captured model."""
-    return case.topk if case.mode == Mode.DRAFT_DECODE else case.new_tokens(case.requests[0])
+    return case.topk if case.grows_branches else case.new_tokens(case.requests[0])
 
 
 class GraphRunner:
@@ -46,7 +46,7 @@ class GraphRunner:
         if not hasattr(attention, "init_forward_metadata_out_graph"):
             attention = legacy.PositionalGraphCalls(attention)
         self._case, self._runner, self._attention, self._model = case, runner, attention, model
-        self._drafting = case.mode == Mode.DRAFT_DECODE
+        self._drafting = case.grows_branches
         self._mode = ForwardMode.DECODE if self._drafting else ForwardMode[case.judged_mode.name]
         self.changed_inputs: list[tuple[str, Tensor]] = []
         self._width = request_width(case)

@@ -32,7 +32,7 @@ _RUNNERS = {
 
 def run(backend: str, case: Case, device: str) -> None:
     gc.unfreeze()  # As in its own tests. A frozen heap is specdiff's tuning, not the kit's.
-    drafting = case.mode == Mode.DRAFT_DECODE
+    drafting = case.grows_branches
     shape = dense_attention.DenseAttentionCase(
         name="benchmark",
         backend=backend,

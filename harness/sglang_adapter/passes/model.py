@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from specdiff.cases.case import PREFILL_MODES
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import Violation
 from specdiff.harness.sglang_adapter import releases
@@ -25,7 +24,7 @@ class Model:
         case = workload.case
         self._workload, self._layers = workload, runner.model
         self._splits_rope = backend.splits_rope
-        expands = case.mla and case.mode in PREFILL_MODES
+        expands = case.expands_mla
         self._expanded = [ExpandedMLA(case, backend.name, a) for a in runner.model if expands]
         self._widths = [
             case.q_heads * case.head_dim,
@@ -53,7 +52,7 @@ class Model:
     def forward(self, attention: Any, batch: Any) -> list[list[Tensor]]:
         """Each call's output for each layer."""
         case = self._workload.case
-        if case.mode != Mode.DRAFT_DECODE:
+        if not case.grows_branches:
             return [self._call(0, attention, batch)]
         slots, outputs = batch.out_cache_loc, []
         by_step = slots.view(-1, case.steps).T

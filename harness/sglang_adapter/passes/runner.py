@@ -10,7 +10,7 @@ from sglang.srt.mem_cache.memory_pool import MHATokenToKVPool, MLATokenToKVPool,
 from sglang.srt.mem_cache.swa_memory_pool import SWAKVPool
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
-from specdiff.cases.case import DRAFT_MODES, Case
+from specdiff.cases.case import Case
 from specdiff.harness.faults import Fake
 from specdiff.harness.placement import RESERVED_PAGES, Placement, slots_of
 from specdiff.harness.sglang_adapter import releases
@@ -111,7 +111,7 @@ class Runner(Fake):
         self.model_config = ModelConfig(workload)
         self.max_running_requests = case.max_batch_size
         self.use_mla_backend = case.mla
-        self.is_draft_worker = case.mode in DRAFT_MODES
+        self.is_draft_worker = case.mode.record.on_draft
         self.spec_algorithm = SpeculativeAlgorithm.from_string(server_args.speculative_algorithm)
         # resolve_sliding_window_size falls back on the chunk size.
         self.sliding_window_size = case.window or case.chunk or None
@@ -211,4 +211,4 @@ def _kv_pool(workload: Workload, placement: Placement, windowed: list[bool]) -> 
 
 def copies_prefix_tails(case: Case) -> bool:
     """Whether each draft branch gets pages of its own, starting with the prefix's last page."""
-    return case.mode == Mode.DRAFT_DECODE and case.topk > 1 and case.page_size > 1
+    return case.grows_branches and case.topk > 1 and case.page_size > 1

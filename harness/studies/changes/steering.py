@@ -32,7 +32,7 @@ ENTERING_WEIGHT = 20
 _CONDITIONS = [
     Where.parse(condition)
     for condition in (
-        *(*coverage.TRAITS, *coverage.EXECUTIONS, *coverage.TREES, *coverage.PAGES),
+        *(*coverage.PAIRED, *coverage.EXECUTIONS, *coverage.TREES, *coverage.PAGES),
         *("overlap=1", "overlap=0", "rejection=1", "batch_size>1", "steps>2", "seq_len>1000"),
     )
 ]

@@ -13,7 +13,6 @@ from specdiff.harness.studies.changes.steering import SteeredSearch
 from specdiff.harness.studies.mutation.mutants import Mutant
 from specdiff.harness.workers.messages import Job
 from specdiff.harness.workers.tracing import branch_coverage
-from specdiff.reference.modes import Mode
 from specdiff.reports.options import Search
 from specdiff.reports.records import FileCoverage, MutantCheck, Result
 
@@ -86,4 +85,4 @@ class Baseline:
 def _is_large(job: Job) -> bool:
     case = job.case
     keys = sum(r.prefix + case.new_tokens(r) for batch in case.batches for r in batch)
-    return keys > SMALL_CASE_KEYS or case.mla or case.mode == Mode.LOOP
+    return keys > SMALL_CASE_KEYS or case.mla or case.is_history

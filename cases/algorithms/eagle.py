@@ -1,0 +1,82 @@
+"""EAGLE: a draft model, fed the target's hidden states, grows a tree level by level."""
+
+from collections import Counter
+
+from specdiff.cases.algorithms.record import Algorithm
+from specdiff.cases.case import Case, Rules
+from specdiff.cases.choices import Chooser, DeadEnd
+from specdiff.reference.modes import Mode
+
+
+def _server_flags(case: Case) -> dict[str, object]:
+    return {
+        "speculative_algorithm": "EAGLE",
+        "speculative_eagle_topk": case.topk,
+        "speculative_num_steps": case.steps,
+        "speculative_num_draft_tokens": case.draft_tokens,
+    }
+
+
+def _most_draft_tokens(topk: int, steps: int) -> int:
+    """The root, its topk children, and topk children for each of topk nodes per later step."""
+    return 1 + topk + (steps - 1) * topk * topk
+
+
+def _draft_slots(case: Case) -> int:
+    """In a paged tree, each branch starts with a copy of the prefix's last page."""
+    paged_tree = case.topk > 1 and case.page_size > 1
+    branch = case.steps + 2 * case.page_size if paged_tree else case.steps
+    return max(case.topk * branch, case.draft_tokens)
+
+
+def _draw_tree(case: Case, chooser: Chooser) -> tuple[int, ...]:
+    """A tree that EAGLE can grow: level by level, up to topk children for up to topk nodes."""
+    if not 2 <= case.draft_tokens <= 256:
+        raise DeadEnd
+    parents: list[int] = []
+    level = [0]
+    for depth in range(1, case.steps + 1):
+        left = case.draft_tokens - 1 - len(parents)
+        expanded = chooser.shuffled(level)[: case.topk]
+        widest = min(left, len(expanded) * case.topk)
+        fits = (n for n in range(1, widest) if n + _room(n, case.steps - depth, case.topk) >= left)
+        narrowest = next(fits, widest)
+        width = narrowest if chooser.chance(30) else chooser.integer(narrowest, widest)
+        chosen = sorted(chooser.shuffled(expanded * case.topk)[:width], key=expanded.index)
+        level = list(range(len(parents) + 1, len(parents) + 1 + width))
+        parents += chosen
+    return tuple(parents)
+
+
+def _room(width: int, levels: int, topk: int) -> int:
+    """The most nodes that `levels` more levels can hold below a level of `width` nodes."""
+    return min(width, topk) * topk + (levels - 1) * topk * topk if levels else 0
+
+
+def _tree_rules(case: Case, tree: tuple[int, ...]) -> Rules:
+    yield len(tree) == case.draft_tokens - 1, "a tree lists draft_tokens - 1 parents"
+    depths = [0]
+    for parent in tree:
+        yield 0 <= parent < len(depths), "a node's parent comes before it"
+        depths.append(depths[parent] + 1)
+    yield depths == sorted(depths), "a tree's nodes are ordered by depth"
+    yield depths[-1] <= case.steps, "a tree is at most `steps` deep"
+    yield max(Counter(tree).values()) <= case.topk, "a node has at most topk children"
+    yield (
+        max(Counter(depths[p] for p in set(tree)).values()) <= case.topk,
+        ("at most topk nodes of one depth have children"),
+    )
+
+
+EAGLE = Algorithm(
+    name="eagle",
+    passes=(Mode.EXTEND, Mode.DRAFT_DECODE, Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2),
+    server_flags=_server_flags,
+    most_draft_tokens=_most_draft_tokens,
+    reserved_tokens=lambda case: max(case.topk * case.steps, case.draft_tokens),
+    draft_slots=_draft_slots,
+    draw_tree=_draw_tree,
+    tree_rules=_tree_rules,
+    toy_models="specdiff.reference.toy_models:ToyModels",
+    draft_oracle="specdiff.harness.oracles.history.draft:DraftOracle",
+)

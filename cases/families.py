@@ -1,0 +1,107 @@
+"""The three families of case, and the functions that work on a case of any of them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from specdiff.cases import coverage, generate, histories, sampling, simplify, validity
+from specdiff.cases.case import Case, Rules
+from specdiff.cases.choices import Chooser, DeadEnd
+from specdiff.cases.features import BATCH_FIELDS
+from specdiff.cases.steering import Steering
+from specdiff.cases.traits import TRAITS
+from specdiff.cases.where import Where
+from specdiff.reference.modes import FamilyName, Mode
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    grid: Callable[[Mode], list[Where]]  # conditions that each get a case in every run
+    draw_settings: Callable[[Case, Mode, Steering], Case]  # from a deployment
+    draw_requests: Callable[[Case, Steering], Case]
+    settings_rules: Callable[[Case], Rules]
+    request_rules: Callable[[Case], Rules]
+    smaller: Callable[[Case], Iterator[Case]]
+    judge: str  # as `module:function`: in a worker, it calls the driver and the oracles
+    groups: tuple[str, ...]  # the folders of registered/ that search it
+
+
+_HISTORY_GROUPS = ("known", "spec/engine", "spec/loop")
+FAMILIES: dict[FamilyName, Family] = {
+    "pass": Family(
+        grid=coverage.grid,
+        draw_settings=generate.draw_pass,
+        draw_requests=generate.draw_batches,
+        settings_rules=validity.pass_rules,
+        request_rules=validity.batch_rules,
+        smaller=simplify.smaller_passes,
+        judge="specdiff.harness.workers.judges:judge_pass",
+        groups=("attention", "known", "spec/draft", "spec/verify"),
+    ),
+    "history": Family(
+        grid=histories.grid,
+        draw_settings=histories.draw_server,
+        draw_requests=histories.draw_history,
+        settings_rules=histories.settings_rules,
+        request_rules=histories.request_rules,
+        smaller=histories.smaller_histories,
+        judge="specdiff.harness.workers.judges:judge_history",
+        groups=_HISTORY_GROUPS,
+    ),
+    "sampling": Family(
+        grid=sampling.grid,
+        draw_settings=sampling.draw_sampler,
+        draw_requests=sampling.draw_request,
+        settings_rules=sampling.settings_rules,
+        request_rules=validity.batch_rules,
+        smaller=simplify.smaller_passes,
+        judge="specdiff.harness.workers.judges:judge_sampling",
+        groups=_HISTORY_GROUPS,
+    ),
+}
+
+
+def family_of(mode: Mode) -> Family:
+    return FAMILIES[mode.record.family]
+
+
+def problem(case: Case) -> str | None:
+    """The first rule that the case breaks. Generated, shrunk and loaded cases all come here."""
+    rules = family_of(case.mode).request_rules(case)
+    return _settings_problem(case) or validity.first_broken(rules)
+
+
+def _settings_problem(case: Case) -> str | None:
+    own = family_of(case.mode).settings_rules(case)
+    rules = chain(validity.range_rules(case), own, validity.server_rules(case))
+    return validity.first_broken(rules)
+
+
+def draw_case(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> Case:
+    """A reachable case that meets `where`. Raises DeadEnd if these choices lead to none."""
+    return draw_requests(draw_settings(deployment, mode, chooser, where), chooser, where)
+
+
+def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> Case:
+    """All but the requests, which take longest to draw: most dead ends show by here."""
+    steer = Steering(chooser, where)
+    case = family_of(mode).draw_settings(deployment, mode, steer)
+    if (rule := _settings_problem(case)) or not where.without(BATCH_FIELDS).matches(case):
+        raise DeadEnd(rule)
+    for trait in TRAITS:
+        if trait.of_batches and steer.demands(trait.name) and (rule := trait.broken_rule(case)):
+            raise DeadEnd(rule)
+    return case
+
+
+def draw_requests(case: Case, chooser: Chooser, where: Where) -> Case:
+    case = family_of(case.mode).draw_requests(case, Steering(chooser, where))
+    if (rule := problem(case)) or not where.matches(case):
+        raise DeadEnd(rule)
+    return case
+
+
+def simpler(case: Case) -> list[Case]:
+    """Reachable cases that are each strictly simpler, so that shrinking always ends."""
+    unique, size = dict.fromkeys(family_of(case.mode).smaller(case)), simplify.complexity(case)
+    return [c for c in unique if not problem(c) and simplify.complexity(c) < size]

@@ -1,0 +1,51 @@
+"""Makes a generator's choices within the conditions of a search."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.algorithms.record import Algorithm
+from specdiff.cases.case import Case
+from specdiff.cases.choices import Chooser, DeadEnd
+from specdiff.cases.traits import TRAITS, Stage
+from specdiff.cases.where import V, Where
+
+
+class Steering:
+    """Picks among the values that the conditions allow."""
+
+    def __init__(self, chooser: Chooser, where: Where) -> None:
+        self.chooser, self.where = chooser, where
+
+    def pick(self, field: str, usual: Sequence[V]) -> V:
+        allowed = self.where.among(field, usual)
+        allowed = allowed or cast(list[V], self.where.values_near_bounds(field))
+        if not allowed:
+            raise DeadEnd
+        return self.chooser.pick(allowed)
+
+    def trait(self, field: str, on: Sequence[int] = (1,), *, percent: int) -> int:
+        """0, or now and then one of `on`; always one of them where 0 is ruled out."""
+        wanted = self.chooser.chance(percent) and any(self.where.allows(field, v) for v in on)
+        return self.pick(field, on) if wanted or not self.where.allows(field, 0) else 0
+
+    def demands(self, *fields: str) -> bool:
+        return not all(self.where.allows(field, 0) for field in fields)
+
+    def algorithm(self) -> Algorithm:
+        """The first that the conditions allow."""
+        for name in self.where.among("algorithm", list(ALGORITHMS)):
+            return ALGORITHMS[name]
+        raise DeadEnd
+
+    def with_traits(self, case: Case, stage: Stage) -> Case:
+        """Draws each trait of the stage that the case can have."""
+        for trait in TRAITS:
+            if trait.stage != stage or getattr(case, trait.name) or trait.broken_rule(case):
+                continue
+            percent = 100 if self.demands(*trait.needed_by) else trait.percent
+            percent = 0 if self.demands(*trait.yields_to) else percent
+            if value := self.trait(trait.name, trait.values(case), percent=percent):
+                on = {trait.name: value if trait.most > 1 else True}
+                case = case.replace(**on, **dict.fromkeys(trait.implies, True))
+        return case

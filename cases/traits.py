@@ -1,0 +1,247 @@
+"""The traits: options of a model or a server that a case has or lacks, one record each."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal
+
+from specdiff.cases.case import CONTEXT_MARGIN, Case
+from specdiff.reference.modes import Mode
+
+Value = int | str
+# Traits are drawn stage by stage: how far a layer looks, the rest of the layer, then what depends
+# on the mode. A history draws only its own.
+Stage = Literal["reach", "layer", "pass", "history"]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A name that `--where` takes: a field of Case, unless `derive` computes it."""
+
+    name: str
+    help: str
+    derive: Callable[[Case], Value] | None = None
+    _: KW_ONLY
+    words: tuple[str, ...] = ()  # its values, if they are not numbers
+    of_batches: bool = False  # known only once the batches are drawn
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trait(Field):
+    """A field that is off at its default."""
+
+    stage: Stage | None = None  # None: the generator has code of its own for it
+    values: Callable[[Case], Sequence[int]] = lambda case: (1,)
+    percent: int = 12
+    most: int = 1
+    # What must hold while it is on, by the rule's text. It is drawn only where they hold.
+    rules: Mapping[str, Callable[[Case], object]] = field(default_factory=dict)
+    implies: tuple[str, ...] = ()  # switches that it turns on
+    needed_by: tuple[str, ...] = ()  # asking for one of these fields asks for it too
+    yields_to: tuple[str, ...] = ()  # asking for one of these fields leaves it off
+    shrinks_with: tuple[str, ...] = ()  # fields that the shrinker resets along with it
+    paired: bool = True  # whether a run covers it with each other trait, mode and execution
+    in_plain_cases: bool = False  # whether it may be on in the cases of the covering grid
+
+    @property
+    def off(self) -> Value:
+        return self.words[0] if self.words else 0
+
+    @property
+    def condition(self) -> str:
+        """The `--where` clause that selects it."""
+        return self.name + (f"={self.words[1]}" if self.words else ">0" if self.most > 1 else "=1")
+
+    def broken_rule(self, case: Case) -> str | None:
+        return next((rule for rule, holds in self.rules.items() if not holds(case)), None)
+
+
+def _overshoot(case: Case) -> int:
+    if case.is_history:
+        # Under overlap a step runs on top of an accepted run that has ended the request.
+        beyond = case.draft_tokens + case.overlap * (case.steps + 1)
+        return max(0, max(map(case.seq_len, case.requests)) + beyond - case.context_len)
+    ends = (r.prefix + case.depth(r) for batch in case.batches for r in batch)
+    return max(0, max(ends) - case.context_len)
+
+
+def _full_batch(case: Case) -> bool:
+    if case.is_history or case.padding or case.spare:
+        return False
+    return min(map(case.seq_len, case.requests)) == case.context_len - CONTEXT_MARGIN
+
+
+def _local(case: Case) -> bool:
+    return bool(case.window or case.chunk)
+
+
+_NOT_MLA = {"mla layers have no window, chunk, sinks or softcap": lambda case: not case.mla}
+
+TRAITS = (
+    Trait(
+        "window",
+        "A sliding window: the positions that a query sees besides its own",
+        stage="reach",
+        values=lambda case: (1, 2, 3, 4, 7, 8, 15, 16, 31, 63, 127, 128, 1023),
+        percent=24,
+        most=1 << 20,
+        rules=_NOT_MLA,
+        needed_by=("swa_pool", "full_layers", "local"),
+        yields_to=("chunk",),
+        shrinks_with=("full_layers", "swa_pool"),
+    ),
+    Trait(
+        "swa_pool",
+        "The window or chunked layers have a KV pool of their own",
+        stage="layer",
+        percent=40,
+        rules={"swa_pool needs a window or a chunk": _local},
+        implies=("full_layers",),
+        in_plain_cases=True,
+    ),
+    Trait(
+        "full_layers",
+        "The model has full layers beside its window or chunked ones",
+        stage="layer",
+        percent=40,
+        rules={"full_layers needs a window or a chunk to differ from": _local},
+        shrinks_with=("swa_pool",),
+        in_plain_cases=True,
+    ),
+    Trait(
+        "chunk",
+        "Chunked attention: the size of the aligned block that a query stays in",
+        stage="reach",
+        values=lambda case: [n for n in (4, 8, 16, 32, 64, 128, 256, 512) if n >= case.page_size],
+        percent=6,
+        most=1 << 20,
+        rules={
+            **_NOT_MLA,
+            "a layer has a window or a chunk, not both": lambda case: not case.window,
+            "chunk must be a multiple of page_size": lambda case: case.chunk % case.page_size == 0,
+        },
+        shrinks_with=("full_layers", "swa_pool"),
+    ),
+    Trait("sinks", "Attention sinks", stage="layer", rules=_NOT_MLA),
+    Trait(
+        "softcap",
+        "The logit cap",
+        stage="layer",
+        values=lambda case: (2, 30, 50),
+        most=1000,
+        rules=_NOT_MLA,
+    ),
+    Trait("kv_dtype", "The KV cache's type", words=("auto", "fp8_e4m3", "fp8_e5m2")),
+    Trait(
+        "unequal_heads",
+        "V's head size differs from K's",
+        lambda case: not case.mla and case.value_dim != case.head_dim,
+    ),
+    Trait(
+        "bidirectional",
+        "`ENCODER_ONLY` layers",
+        rules={"mla layers are causal": lambda case: not case.mla},
+        shrinks_with=("bidirectional_decoder",),
+        in_plain_cases=True,
+    ),
+    Trait("mla", "Latent attention", shrinks_with=("kv_capacity", "head_dim", "v_head_dim")),
+    Trait(
+        "kv_capacity",
+        "In MLA prefill, the keys of one pass; more come in chunks. 0 is SGLang's default",
+        of_batches=True,
+        most=1 << 20,
+        rules={
+            "kv_capacity is for MLA prefill, and at least the number of requests": lambda case: (
+                case.expands_mla and case.kv_capacity >= len(case.requests)
+            )
+        },
+        in_plain_cases=True,
+    ),
+    Trait(
+        "overshoot",
+        "How many positions past `context_len` speculation reaches",
+        _overshoot,
+        of_batches=True,
+        most=1 << 20,
+    ),
+    Trait(
+        "host_lens",
+        "The batch is made to carry `seq_lens_cpu`, as those without speculation do",
+        lambda case: case.host_lens or not case.judged_mode.speculative,
+        stage="pass",
+        percent=35,
+        rules={
+            "host_lens is a choice only in speculative modes": lambda case: (
+                case.judged_mode.speculative
+            )
+        },
+        paired=False,
+        in_plain_cases=True,
+    ),
+    Trait(
+        "bidirectional_decoder",
+        "The bidirectional layers are `DECODER_BIDIRECTIONAL` instead",
+        stage="pass",
+        percent=30,
+        rules={"bidirectional_decoder needs bidirectional": lambda case: case.bidirectional},
+        paired=False,
+        in_plain_cases=True,
+    ),
+    Trait(
+        "late_tree",
+        "A verify is planned before its tree exists, as with `SGLANG_ENABLE_OVERLAP_PLAN_STREAM`",
+        stage="pass",
+        rules={
+            "late_tree is for target_verify in a graph": lambda case: (
+                case.mode == Mode.TARGET_VERIFY and case.execution == "graph"
+            )
+        },
+    ),
+    Trait(
+        "swa_target",
+        "A draft without window layers, whose target has a separate SWA pool",
+        stage="pass",
+        rules={
+            "swa_target is for a draft mode with neither swa_pool nor mla": lambda case: (
+                case.mode.record.on_draft and not (case.swa_pool or case.mla)
+            )
+        },
+    ),
+    Trait(
+        "full_batch",
+        "In a single pass: no row is padded or spare, and every request is at the context limit",
+        _full_batch,
+        of_batches=True,
+        in_plain_cases=True,
+    ),
+    Trait(
+        "overlap",
+        "In a history: results arrive one step late",
+        stage="history",
+        percent=60,
+        paired=False,
+        in_plain_cases=True,
+    ),
+    Trait(
+        "prefill_chunk",
+        "In a history: the size of a prefill chunk",
+        stage="history",
+        values=lambda case: [n * case.page_size for n in (1, 2, 3, 5) if n * case.page_size >= 3],
+        percent=40,
+        most=1 << 20,
+        rules={"prefill_chunk must be whole pages": lambda c: c.prefill_chunk % c.page_size == 0},
+        paired=False,
+        in_plain_cases=True,
+    ),
+    Trait(
+        "rejection",
+        "In `sampling`: rejection sampling of a chain, not the tree sampler",
+        rules={
+            "rejection is for sampling with topk 1": lambda case: (
+                case.mode.record.family == "sampling" and case.topk == 1
+            )
+        },
+        paired=False,
+        in_plain_cases=True,
+    ),
+)
+STORED_TRAITS = tuple(trait for trait in TRAITS if trait.name in Case.__struct_fields__)

@@ -1,0 +1,78 @@
+"""For each family of case: calls its driver, and applies its oracles."""
+
+import pkgutil
+from collections import Counter
+
+import torch
+
+from specdiff.cases.case import Case
+from specdiff.harness.backends.record import Backend
+from specdiff.harness.device.sightings import watching
+from specdiff.harness.faults import (
+    Violation,
+)
+from specdiff.harness.lane import Lane
+from specdiff.harness.observation import Observation
+from specdiff.harness.oracles.attention.groups import grouped
+from specdiff.harness.oracles.attention.numeric import check_numeric
+from specdiff.harness.oracles.attention.visibility import check_visibility
+from specdiff.harness.oracles.attention.writes import check_writes
+from specdiff.harness.oracles.history.judge import Judge
+from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.oracles.sampling.judge import check_sampling
+from specdiff.harness.oracles.sampling.trials import Trials
+from specdiff.harness.workers.labels import (
+    false_of_history,
+    false_of_pass,
+)
+from specdiff.harness.workers.limits import beyond_emulation, beyond_memory, beyond_rounding
+from specdiff.harness.workers.messages import Outcome
+from specdiff.harness.workload import Workload
+
+LOOP_DRIVER = "specdiff.harness.sglang_adapter.loop.driver:run"
+SAMPLING_DRIVER = "specdiff.harness.sglang_adapter.sampling:run"
+REAL_TRIALS, EMULATED_TRIALS = 4096, 64
+NO_STEP = "every request ended in its prefill, so the history had no graph to replay"
+
+
+def judge_pass(backend: Backend, case: Case, lane: Lane, events: Counter[str]) -> Outcome:
+    slow = None if lane.real else beyond_emulation(backend.serving(case).name, case)
+    if reason := slow or beyond_rounding(case) or beyond_memory(case, lane):
+        return Outcome("unsupported", message=reason)
+    workload = Workload(case, torch.device(lane.device))
+    with watching() as seen:
+        observation = pkgutil.resolve_name(backend.driver)(backend, workload, lane)
+    headroom = apply_oracles(workload, observation)
+    if untrue := false_of_pass(backend, case, seen, graphed=case.execution == "graph"):
+        return Outcome("error", None, untrue, untrue)
+    return Outcome("pass", headroom=headroom)
+
+
+def apply_oracles(workload: Workload, observation: Observation) -> float:
+    """Applies the oracles, the most telling first. Returns the numeric headroom."""
+    check_writes(workload, observation)
+    groups = grouped(workload)
+    check_visibility(workload, observation, groups)
+    headroom = check_numeric(workload, observation, groups)
+    if (dtype := observation.outputs[0].dtype) != workload.dtype:
+        raise Violation("output", "output type", f"the output is {dtype}, not {workload.dtype}")
+    return headroom
+
+
+def judge_history(backend: Backend, case: Case, lane: Lane, events: Counter[str]) -> Outcome:
+    script = Script(case)
+    with watching() as seen:
+        pkgutil.resolve_name(LOOP_DRIVER)(backend, script, lane, Judge(script, events))
+    if untrue := false_of_history(backend, case, seen):
+        return Outcome("error", None, untrue, untrue)
+    if case.execution == "graph" and all(sighting.mode == "EXTEND" for sighting in seen):
+        return Outcome("unsupported", message=NO_STEP)
+    return Outcome("pass")
+
+
+def judge_sampling(backend: Backend, case: Case, lane: Lane, events: Counter[str]) -> Outcome:
+    if not (lane.real or case.rejection):
+        return Outcome("unsupported", message="the tree sampler is a CUDA binary, with no stand-in")
+    trials = Trials(case, REAL_TRIALS if lane.real else EMULATED_TRIALS)
+    check_sampling(trials, pkgutil.resolve_name(SAMPLING_DRIVER)(backend, trials, lane))
+    return Outcome("pass")
