@@ -43,9 +43,14 @@ class Steering:
         for trait in TRAITS:
             if trait.stage != stage or getattr(case, trait.name) or trait.broken_rule(case):
                 continue
+            values = trait.values(case)
+            if trait.served_by and not (
+                self.where.among(trait.name, values) or self.demands(trait.name)
+            ):
+                continue  # With no draw spent on it, the other backends keep their cases.
             percent = 100 if self.demands(*trait.needed_by) else trait.percent
             percent = 0 if self.demands(*trait.yields_to) else percent
-            if value := self.trait(trait.name, trait.values(case), percent=percent):
+            if value := self.trait(trait.name, values, percent=percent):
                 on = {trait.name: value if trait.most > 1 else True}
                 case = case.replace(**on, **dict.fromkeys(trait.implies, True))
         return case

@@ -35,6 +35,8 @@ class Trait(Field):
     most: int = 1
     # What must hold while it is on, by the rule's text. It is drawn only where they hold.
     rules: Mapping[str, Callable[[Case], object]] = field(default_factory=dict)
+    # The only backends that take it; the rest refuse it. Empty: every driver handles it.
+    served_by: tuple[str, ...] = ()
     implies: tuple[str, ...] = ()  # switches that it turns on
     needed_by: tuple[str, ...] = ()  # asking for one of these fields asks for it too
     yields_to: tuple[str, ...] = ()  # asking for one of these fields leaves it off

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
+from specdiff.cases.traits import TRAITS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.signs import Sign
@@ -77,6 +78,14 @@ class Backend:
     kernel: str = ""
     classes: tuple[str, ...] = ()
     detours: tuple[Detour, ...] = ()
+
+    def __post_init__(self) -> None:
+        unserved = (
+            Refusal(f"only {' and '.join(t.served_by)} can take {t.name}", t.condition)
+            for t in TRAITS
+            if t.served_by and self.name not in t.served_by and not self.phases
+        )
+        object.__setattr__(self, "refusals", tuple(dict.fromkeys((*self.refusals, *unserved))))
 
     def kernels_for(self, case: Case) -> set[str]:
         return {self.kernel, *(k for d in self.detours if d.covers(case) for k in d.kernels)}
