@@ -70,6 +70,11 @@ class KnownIssue(Record, frozen=True):
     reached_by: str = ""  # a real model and server flags that reach it, or why none is known to
     intermittent: bool = False  # on real kernels its cases may pass, though the bug is there
     fix: str = ""  # in a user's ledger: a patch file, relative to the ledger
+    topic: str = "Other"  # its section of docs/findings.md
+    cause: str = ""
+    note: str = ""
+    shown_on_gpu: str = ""  # the SGLang release under which it has shown on real kernels
+    fix_held_on_gpu: bool = False
 
     def fix_files(self) -> list[Path]:
         """The proposed fix that comes with specdiff, after those that it builds on."""

@@ -1,8 +1,15 @@
-# Bugs that are live in SGLang. docs/findings.md explains each; docs/formats.md has the schema.
+# Bugs found in SGLang. docs/formats.md has the schema; `make docs` writes docs/findings.md from this.
 format: 1
 issues:
   - id: page-table-ends-at-context-len
     title: Page tables are sized by context_len, though speculation reaches past it.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      The constructors take `max_context_len` from `context_len`, and size page tables and index
+      buffers by it. A request may be `context_len - 2` long, and its draft tokens come on top. The
+      kernel then reads the next row, or past the buffer.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     upstream: https://github.com/sgl-project/sglang/pull/35985
     fixed_in: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
@@ -18,6 +25,12 @@ issues:
 
   - id: request-row-too-short
     title: At page size 1, a req_to_token row has no room for a tree's draft slots near the limit.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      `get_req_to_token_extra_context_len` adds the decode reserve only when `page_size > 1`. A tree
+      takes `topk × steps` slots, which run into the next request's row.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     upstream: https://github.com/sgl-project/sglang/pull/33579
     fixed_in: 1.0.1
     backends: [fa3, fa4, triton, flashinfer]
@@ -32,6 +45,12 @@ issues:
 
   - id: xqa-without-draft-mask
     title: Verify and draft extend call XQA without the mask that it requires.
+    topic: TRT-LLM
+    cause: >-
+      `forward_extend` passes `q_len_per_req > 1` and no `mask`. A server gets there with
+      `--decode-attention-backend trtllm_mha --speculative-attention-mode decode`.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     upstream: https://github.com/sgl-project/sglang/pull/32269
     fixed_in: 0.5.22
     architectures: [hopper, sm120]
@@ -46,6 +65,12 @@ issues:
 
   - id: fa4-small-key-tile
     title: FA4's page loader does not compile on Hopper when the key tile is under 128.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      `PagedKVManager.create` rounds the page entries per thread down to 0. It affects head size
+      256, and 192 with a window.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fix_works_on: real
     upstream: https://github.com/sgl-project/sglang/pull/35757
     fixed_in: 0.5.22
@@ -60,6 +85,11 @@ issues:
 
   - id: tree-verify-v-head-size
     title: Tree verify views the V cache with K's head size.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      The second pass in `forward_extend` views V with `layer.head_dim`.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fixed_in: 0.5.20
     backends: [fa3, fa4]
     modes: [target_verify]
@@ -75,6 +105,11 @@ issues:
 
   - id: fp8-output-dtype
     title: With an FP8 cache, a float16 model gets bfloat16 back from attention.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      The FP8 kernels always return bfloat16, and the backend passes that on to a float16 model.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Llama 2, whose weights are float16, on Hopper with `--kv-cache-dtype fp8_e4m3`.
     backends: [fa3, fa4]
@@ -86,6 +121,11 @@ issues:
 
   - id: tree-fp8-descale-shape
     title: A tree's second pass has a row per token, but gets FP8 scales with a row per request.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      The scales are expanded to `(batch_size, heads)` once, and used for both passes. It occurs
+      only with a checkpoint with KV scales.
+    shown_on_gpu: 0.5.17
     fixed_in: 1.0.1
     backends: [fa3, fa4]
     modes: [target_verify, draft_decode]
@@ -98,6 +138,12 @@ issues:
 
   - id: tree-sink-counted-twice
     title: Both passes of a tree add the attention sink, so it weighs double.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      Both passes get `sinks`, and `merge_state_v2` adds their divisors. Every output is too small,
+      with no error. gpt-oss with `topk > 1` takes this path.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       gpt-oss on Hopper with `--speculative-algorithm EAGLE3` and `--speculative-eagle-topk 2`.
     backends: [fa3, fa4]
@@ -113,6 +159,13 @@ issues:
 
   - id: tree-draft-window
     title: Tree drafting applies the sliding window to each of its two passes separately.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      `forward_decode` gives `window_size` to both passes. The first treats a request's branches as
+      consecutive positions, so each sees another part of the prefix. It occurs only with a draft
+      model with window layers.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Llama 3 and an EAGLE3 draft, with `--attention-backend fa3`, `--speculative-draft-window-size`
       and `--speculative-eagle-topk 2`.
@@ -126,6 +179,12 @@ issues:
 
   - id: draft-swa-pool-slots
     title: Every draft step gets the SWA-pool slots of all steps, or none, instead of its own.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      `swa_out_cache_loc` is translated once from the whole `out_cache_loc`, which holds every
+      step's slots. It occurs only with a draft model with its own SWA pool. trtllm_mha and
+      flashinfer have the same fault, hidden behind `draft-with-local-layers`.
+    shown_on_gpu: 0.5.17
     fixed_in: 1.0.1
     backends: [fa3, fa4, triton]
     modes: [draft_decode]
@@ -140,6 +199,14 @@ issues:
 
   - id: tree-draft-swa-pages
     title: A draft tree's second pass reads the SWA pool at the full pool's page numbers.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      `_forward_suffix_attention` hands the branch's table to the kernel untranslated on a window
+      layer. It occurs only with a draft model with its own SWA pool.
+    note: >-
+      It was not seen in 0.5.17.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       An unusual setup: gpt-oss-20b drafting for gpt-oss-120b on Hopper, with
       `--speculative-algorithm STANDALONE` and `--speculative-eagle-topk 2`.
@@ -156,6 +223,14 @@ issues:
 
   - id: tree-draft-graph-lacks-swa-slots
     title: A captured draft tree is given no SWA-pool slots to write to.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      `_bind_metadata_buffers` sets `swa_out_cache_loc` for a chain only, so the capture raises. It
+      occurs only with a draft model with its own SWA pool.
+    note: >-
+      In 0.5.17 it is part of `draft-swa-pool-slots`.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       An unusual setup: gpt-oss-20b drafting for gpt-oss-120b on Hopper, with
       `--speculative-algorithm STANDALONE` and `--speculative-eagle-topk 2`.
@@ -172,6 +247,14 @@ issues:
 
   - id: draft-swa-slots-strided
     title: An eager draft step's SWA-pool slots are a strided view, which the KV write refuses.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      `IterationIds._cols` slices every `steps`-th slot and does not copy. It occurs only with a
+      draft model with its own SWA pool, and more than one branch or request.
+    note: >-
+      It was not seen in 0.5.17.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       An unusual setup: gpt-oss-20b drafting for gpt-oss-120b with `--speculative-algorithm
       STANDALONE` and `--attention-backend trtllm_mha`, in a batch that no graph serves.
@@ -187,6 +270,12 @@ issues:
 
   - id: mla-tree-verify-pages
     title: MLA tree verify hands token slots to the kernel as page numbers.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      The second pass has a table of slots. Without MLA the cache is viewed as one-token pages for
+      it; the MLA branch passes the paged view.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       DeepSeek-V3 on Hopper with `--speculative-algorithm EAGLE`, `--speculative-eagle-topk 2`,
       `--attention-backend fa3` and `--page-size 64`.
@@ -202,6 +291,12 @@ issues:
 
   - id: kv-copy-cuts-wider-v
     title: move_kv_cache copies only as many bytes of V as a row of K has.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      `_init_kv_copy_and_warmup` counts its tiles from the first buffer's row, which is K's. Draft
+      branches then get part of the prefix tail's V. It occurs only with a V wider than K.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       No known model reaches it: outside MLA only MiMo-V2 has unequal head sizes, and its V is the
       narrower.
@@ -216,6 +311,12 @@ issues:
 
   - id: fa3-fp8-wide-v
     title: FA3 has no FP8 kernel for a V wider than K, and runs the one for K's size.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      FA3 accepts the call and returns wrong values, where its stand-in gives the right ones. It
+      occurs only with a V wider than K.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       No known model reaches it: outside MLA only MiMo-V2 has unequal head sizes, and its V is the
       narrower.
@@ -232,6 +333,12 @@ issues:
 
   - id: fa4-wide-v-does-not-compile
     title: FA4 accepts a V much wider than K on Hopper, and then fails to compile.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      `_tile_size_fwd_sm90` picks the tile from K's head size alone. It occurs only with a V wider
+      than K.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       No known model reaches it: outside MLA only MiMo-V2 has unequal head sizes, and its V is the
       narrower.
@@ -248,6 +355,16 @@ issues:
 
   - id: fa4-single-descale-stride
     title: FA4 cannot compile for one request and one KV head, whose FP8 scales have a stride of 0.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      The backend expands a scalar to `(batch_size, heads)`. FA4 calls `contiguous()` on it, which
+      leaves a lone element as it is, and then asks for a stride of 1. It asks when it compiles, so
+      a kernel that a larger batch has compiled may hide the bug.
+    note: >-
+      On fa3 it affects only layers with heads of 512. By reading, Blackwell has it too, in 0.5.17
+      as well.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Gemma 3 1B, which has one KV head of 256, on Hopper with `--attention-backend fa4`,
       `--kv-cache-dtype fp8_e4m3` and KV scales, if the kernel is first compiled for a single
@@ -266,6 +383,12 @@ issues:
 
   - id: chunk-slots-as-pages
     title: Eager chunked attention builds its table before slots are turned into pages.
+    topic: Chunked attention
+    cause: >-
+      `init_forward_metadata` calls `_maybe_init_local_attn_metadata` before it divides the table by
+      the page size. It occurs in Llama 4 with `--page-size` above 1.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fixed_in: 1.0.1
     backends: [fa3]
     modes: [extend, decode, target_verify, draft_decode]
@@ -277,6 +400,12 @@ issues:
 
   - id: chunk-fp8-descale-shape
     title: Chunked attention has a row per chunk, but gets FP8 scales with a row per request.
+    topic: Chunked attention
+    cause: >-
+      The scales are expanded before the batch is cut into chunks. It occurs in Llama 4 with KV
+      scales, and new tokens that cross a chunk boundary.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fixed_in: 1.0.1
     backends: [fa3]
     modes: [extend, target_verify]
@@ -289,6 +418,12 @@ issues:
 
   - id: chunk-graph-maps-pages-as-slots
     title: A captured chunked decode looks up page numbers in the SWA pool's map of slots.
+    topic: Chunked attention
+    cause: >-
+      `_maybe_update_local_attn_metadata_for_replay` translates a table that is already in pages. It
+      occurs in Llama 4 with `--page-size` above 1, and without `--disable-hybrid-swa-memory`.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fixed_in: 1.0.1
     backends: [fa3]
     modes: [decode]
@@ -302,6 +437,15 @@ issues:
 
   - id: chunk-falls-back-on-full-slots
     title: With no chunk metadata, a chunked layer reads the SWA pool at the full pool's slots.
+    topic: Chunked attention
+    cause: >-
+      Llama 4's chunked layers live in that pool by default, but the backend takes its table only
+      for a layer with a `sliding_window_size`, and these have none. So each pass that ignores
+      chunks, as in `chunk-ignored-in-extend-modes` or a captured verify, reads other tokens even
+      within the first chunk, once the two pools' slots differ. `--disable-hybrid-swa-memory` avoids
+      it.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Llama 4 on Hopper with `--speculative-algorithm EAGLE3`, or with `--enable-mixed-chunk`.
     backends: [fa3]
@@ -319,6 +463,12 @@ issues:
 
   - id: triton-chunk-reads-full-slots
     title: Triton reads a chunked layer's SWA pool at the full pool's slots.
+    topic: Chunked attention
+    cause: >-
+      As in `chunk-falls-back-on-full-slots`, the backend picks the table by `sliding_window_size`;
+      here it does so in every pass that reads the cache.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Llama 4 with `--attention-backend triton`, which is its default on GPUs other than Hopper and
       SM100.
@@ -331,6 +481,12 @@ issues:
 
   - id: chunk-shrunk-to-pages
     title: A batch shorter than one chunk is cut into chunks at its last page boundary.
+    topic: Chunked attention
+    cause: >-
+      `make_local_attention_virtual_batches` lowers the chunk size to the longest request, rounded
+      down to pages. That request then sees only its last page.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fixed_in: 1.0.1
     backends: [fa3]
     modes: [decode]
@@ -341,6 +497,12 @@ issues:
 
   - id: chunk-ignored-in-extend-modes
     title: Of the extend modes, only EXTEND itself honours chunked attention.
+    topic: Chunked attention
+    cause: >-
+      The chunk metadata is built only if the mode equals `EXTEND`. Llama 4 with
+      `--enable-mixed-chunk` attends across chunks.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Llama 4 on Hopper with `--enable-mixed-chunk`, once a request passes its first chunk.
     backends: [fa3]
@@ -352,6 +514,13 @@ issues:
 
   - id: chunk-in-trees
     title: Trees ignore chunked attention, and eager tree drafting drops the branch's own tokens.
+    topic: Chunked attention
+    cause: >-
+      Tree verify builds no chunk metadata. Eager tree drafting builds it from the prefix alone, and
+      skips the second pass; with more branches than prefix tokens, it can index out of bounds,
+      which on a GPU is a device assert.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Llama 4 on Hopper with `--speculative-algorithm EAGLE3` and `--speculative-eagle-topk 2`; the
       drafting half takes Llama 4 itself as a `STANDALONE` draft.
@@ -377,6 +546,12 @@ issues:
 
   - id: chunk-ignored-in-speculative-graphs
     title: Captured verify and draft passes ignore chunked attention.
+    topic: Chunked attention
+    cause: >-
+      Only plain decode has chunk metadata in a graph. Llama 4 with EAGLE attends across chunks once
+      a request passes the first.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Llama 4 on Hopper with `--speculative-algorithm EAGLE3`, once a request passes its first
       chunk.
@@ -391,6 +566,12 @@ issues:
 
   - id: chunk-not-implemented
     title: SGLang accepts these backends for Llama 4, but they ignore its chunked attention.
+    topic: Chunked attention
+    cause: >-
+      Neither backend reads `use_irope` or `attention_chunk_size`. Answers differ once a request
+      passes the first chunk.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Llama 4 with no flag on any NVIDIA GPU but Hopper, once a request passes its first chunk.
     backends: [trtllm_mha, triton]
@@ -402,6 +583,13 @@ issues:
 
   - id: trtllm-softcap-ignored
     title: trtllm_mha ignores a layer's logit cap.
+    topic: TRT-LLM
+    cause: >-
+      The backend never reads `layer.logit_cap`, and its constructor does not refuse such a model.
+      The decode kernels have no cap, so the fix hands a capped layer to FA3, or to torch where FA3
+      cannot run. A fault in the TRT-LLM call itself then shows only on layers without a cap.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Gemma 2 with no flag on SM100, or with `--attention-backend trtllm_mha`.
     backends: [trtllm_mha]
@@ -414,6 +602,17 @@ issues:
 
   - id: fmha-v2-float16-sums
     title: In a float16 model, trtllm_mha's prefill kernel keeps its sums in 16 bits.
+    topic: TRT-LLM
+    cause: >-
+      FlashInfer builds FMHAv2 for float16 with `hgmma_fp16_traits`, and `fmha_v2_run` asks for
+      float32 sums only in bfloat16 and FP8. So both the scores and the output are accumulated in
+      float16. On real kernels, 6 of 80 prefills of mixed dtypes exceeded the numeric bound, all in
+      float16, by up to 1.5 times. The remedy is FlashInfer's own `fp16_fp32` variant; until it
+      builds that, the fix gives such a model to FA3.
+    note: >-
+      SM120 has it by reading only. The case is not shrunk.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Llama 2 7B, a float16 checkpoint, with `--attention-backend trtllm_mha` on Hopper or SM120.
     since: 1.0.1
@@ -432,6 +631,11 @@ issues:
 
   - id: draft-with-local-layers
     title: The draft backend cannot be built for a draft model with window or chunked layers.
+    topic: TRT-LLM
+    cause: >-
+      It inherits FlashInfer's constructor, which asserts one wrapper when it is given a shared
+      buffer, and makes two when the model has a window.
+    shown_on_gpu: 0.5.17
     fixed_in: 1.0.1
     backends: [trtllm_mha, flashinfer]
     modes: [draft_decode]
@@ -444,6 +648,11 @@ issues:
 
   - id: xqa-fp8-draft-extend-query
     title: Draft extend casts the query to FP8, which XQA does not take.
+    topic: TRT-LLM
+    cause: >-
+      `forward_extend` spares only verify from the cast.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fix_needs: [xqa-without-draft-mask]
     architectures: [hopper, sm120]
     fixed_in: 1.0.1
@@ -458,6 +667,15 @@ issues:
 
   - id: xqa-draft-sinks
     title: Past its first 32 rows, XQA gives a draft token's head the sink of another head.
+    topic: TRT-LLM
+    cause: >-
+      A row is one head of one token, and rows come in blocks of 32. `addAttentionSinksSpecDec`, in
+      FlashInfer's `xqa/mha.cu`, takes the head from the row's place in its block. It occurs only
+      with sinks and a group size that does not divide 32; gpt-oss has 8.
+    note: >-
+      FlashInfer 0.7.7 has the same lines. In 0.5.17 it is hidden behind `xqa-without-draft-mask`.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       No known model reaches it: gpt-oss and Flint have groups of 8, IQuest-Q1 must use fa3, and
       SGLang's source states no group size for Granite's models with sinks.
@@ -475,6 +693,13 @@ issues:
 
   - id: xqa-draft-window
     title: XQA gives every draft token the window of the last one.
+    topic: TRT-LLM
+    cause: >-
+      `xqa/mha.cu` skips `cacheSeqLen - slidingWinSize` keys for all rows. FlashInfer 0.6.16 has a
+      window for each row, and every SGLang that passes the mask pins a later one. So the bug needs
+      an older FlashInfer than the pin, or 0.5.17 with `xqa-without-draft-mask` fixed.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     kernels: real
     architectures: [hopper, sm120]
     since: 0.5.22
@@ -490,6 +715,9 @@ issues:
 
   - id: trtllm-encoder-is-causal
     title: trtllm_mha prefills bidirectional layers with a causal mask.
+    topic: TRT-LLM
+    cause: >-
+      The context call leaves `causal` at its default.
     architectures: [blackwell]
     fixed_in: 1.0.1
     backends: [trtllm_mha]
@@ -501,6 +729,14 @@ issues:
 
   - id: trtllm-bidirectional-decoder-is-causal
     title: trtllm_mha prefills a decoder's bidirectional layers with a causal mask.
+    topic: TRT-LLM
+    cause: >-
+      `forward_extend` tests for `ENCODER_ONLY` alone, and not for `DECODER_BIDIRECTIONAL`. The
+      embeddings are wrong, with no error.
+    note: >-
+      In 0.5.17 it is part of `trtllm-encoder-is-causal`.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       EmbeddingGemma with `--attention-backend trtllm_mha`.
     since: 1.0.1
@@ -515,6 +751,9 @@ issues:
 
   - id: fa4-fp8-extend-query
     title: With an FP8 cache, FA4's extend path neither casts the query nor passes the scales.
+    topic: FlashAttention and the KV pool
+    cause: >-
+      `forward_extend` skips the FP8 branch for FA4, while `forward_decode` takes it.
     reached_by: >-
       Llama 3 on SM100 with `--attention-backend fa4` and `--kv-cache-dtype fp8_e4m3`.
     architectures: [blackwell]
@@ -529,6 +768,13 @@ issues:
 
   - id: triton-decode-window-short
     title: Triton's decode sees one key fewer than its extend, and than every other backend.
+    topic: Triton
+    cause: >-
+      `update_sliding_window_buffer` gathers `sliding_window_size` keys. That is right for extend's
+      prefix, but in decode the query's own key is one of them. 1.0.1's draft steps are short in the
+      same way.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       gpt-oss or Gemma 3 with `--attention-backend triton`, once a request is longer than the
       window.
@@ -541,6 +787,11 @@ issues:
 
   - id: triton-draft-window-missing
     title: Draft decode builds no window indices; none when eager, empty ones in a graph.
+    topic: Triton
+    cause: >-
+      `TritonMultiStepDraftBackend` fills only the full `kv_indices`. It occurs only with a draft
+      model with window layers.
+    shown_on_gpu: 0.5.17
     fixed_in: 1.0.1
     backends: [triton]
     modes: [draft_decode]
@@ -552,6 +803,12 @@ issues:
 
   - id: triton-tree-window-by-index
     title: Tree verify measures the window from a node's index, not from its depth.
+    topic: Triton
+    cause: >-
+      The extend kernel takes a query's position from its row. Later nodes lose the oldest keys of
+      their window.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       gpt-oss with `--attention-backend triton`, `--speculative-algorithm EAGLE3` and
       `--speculative-eagle-topk 2`.
@@ -566,6 +823,12 @@ issues:
 
   - id: triton-mha-decode-precision
     title: Triton's decode kernel for ungrouped heads sums Q times K in 16 bits.
+    topic: Triton
+    cause: >-
+      `_fwd_kernel_stage1` multiplies and sums in the inputs' dtype. The error is small, but above
+      the numeric bound. 1.0.1 sums in float32.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fixed_in: 1.0.1
     kernels: real
     backends: [triton]
@@ -579,6 +842,11 @@ issues:
 
   - id: flashinfer-verify-window
     title: Window verify shortens the prefix, but gathers from its start and keeps the whole mask.
+    topic: FlashInfer and MLA
+    cause: >-
+      `update_sliding_window` cuts the length to the window, so the layer sees the oldest keys under
+      a mask laid out for all of them.
+    shown_on_gpu: 0.5.17
     upstream: https://github.com/sgl-project/sglang/pull/39287
     fixed_in: 1.0.1
     backends: [flashinfer]
@@ -590,6 +858,13 @@ issues:
 
   - id: flashinfer-graph-masks-collide
     title: In a captured verify, the full layers' mask overwrites the window layers' mask.
+    topic: FlashInfer and MLA
+    cause: >-
+      1.0.1 folds the window into the tree mask, but `_create_prefill_wrappers` gives both wrappers
+      the same `cuda_graph_custom_mask`, and FlashInfer's `plan` copies each mask to its start. The
+      target's output is wrong, with no error, once a request is longer than the window.
+    note: >-
+      In 1.0.1 it takes the place of `flashinfer-verify-window`.
     reached_by: >-
       Gemma 3 with `--attention-backend flashinfer` and a smaller Gemma 3 as its
       `--speculative-algorithm STANDALONE` draft, once a request is longer than the window.
@@ -605,6 +880,11 @@ issues:
 
   - id: flashinfer-draft-extend-window
     title: Draft extend gathers a window layer's keys from the request's start, and plans no window.
+    topic: FlashInfer and MLA
+    cause: >-
+      It occurs only with a draft model with window layers, and a captured draft extend.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fixed_in: 1.0.1
     backends: [flashinfer]
     modes: [draft_extend_v2]
@@ -617,6 +897,12 @@ issues:
 
   - id: flashinfer-ragged-window
     title: Prefill applies no window among the new tokens.
+    topic: FlashInfer and MLA
+    cause: >-
+      The ragged kernel is planned without a window, and FlashInfer then compiles none in. It shows
+      once a chunk is longer than the window.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     upstream: https://github.com/sgl-project/sglang/pull/34093
     fixed_in: 1.0.1
     backends: [flashinfer]
@@ -628,6 +914,11 @@ issues:
 
   - id: flashinfer-bidirectional-window
     title: On a bidirectional layer, flashinfer's window limits only the keys behind a query.
+    topic: FlashInfer and MLA
+    cause: >-
+      `forward_extend` passes `window_left`, and FlashInfer's kernels have no right edge, so the fix
+      computes such a layer in torch.
+    shown_on_gpu: 0.5.17
     reached_by: >-
       EmbeddingGemma 2 with `--attention-backend flashinfer` in place of its default, triton.
     backends: [flashinfer]
@@ -639,6 +930,9 @@ issues:
 
   - id: flashinfer-bidirectional-decoder-is-causal
     title: flashinfer prefills a decoder's bidirectional layers with a causal mask.
+    topic: FlashInfer and MLA
+    cause: >-
+      Like trtllm_mha, it tests for `ENCODER_ONLY` alone.
     reached_by: >-
       EmbeddingGemma with `--attention-backend flashinfer`.
     backends: [flashinfer]
@@ -652,6 +946,12 @@ issues:
 
   - id: flashinfer-full-layer-prefix
     title: In a model with window layers, a full layer's prefix pass also reads the unwritten slots.
+    topic: FlashInfer and MLA
+    cause: >-
+      `update_sliding_window` gives the paged pass the whole length, though the ragged pass covers
+      the new tokens and they are stored only afterwards.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fixed_in: 1.0.1
     backends: [flashinfer]
     modes: [extend, mixed, split_prefill, draft_extend_v2]
@@ -662,6 +962,11 @@ issues:
 
   - id: flashinfer-softcap-ignored
     title: flashinfer plans its kernels without the logit cap, so they ignore it.
+    topic: FlashInfer and MLA
+    cause: >-
+      The cap is passed when a kernel runs, but FlashInfer decides whether to compile it in when it
+      plans.
+    shown_on_gpu: 0.5.17
     reached_by: >-
       Gemma 2 with `--attention-backend flashinfer`, which is its default on GPUs other than Hopper
       and SM100.
@@ -676,6 +981,12 @@ issues:
 
   - id: flashinfer-fp8-prefix-scales
     title: Prefill reads a cached FP8 prefix without its scales.
+    topic: FlashInfer and MLA
+    cause: >-
+      In `forward_extend`, the paged pass that is merged with the ragged one gets no `k_scale` or
+      `v_scale`.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fixed_in: 1.0.1
     backends: [flashinfer]
     modes: [extend, mixed, split_prefill, dllm_extend, draft_extend_v2]
@@ -689,6 +1000,11 @@ issues:
 
   - id: mla-draft-misses-its-tokens
     title: MLA draft steps attend to the prefix alone, not to the tokens drafted so far.
+    topic: FlashInfer and MLA
+    cause: >-
+      Every step's backend is planned with the same `seq_lens`. The output stays right, since the
+      target verifies it; fewer drafts are accepted.
+    shown_on_gpu: 0.5.17
     fixed_in: 1.0.1
     backends: [flashinfer, trtllm_mla]
     modes: [draft_decode]
@@ -701,6 +1017,12 @@ issues:
 
   - id: mla-chunks-merged-in-base-2
     title: MLA's chunked prefix merges FlashInfer's base-2 sums as if they were natural logarithms.
+    topic: FlashInfer and MLA
+    cause: >-
+      `_chunked_prefix_attn_mha` hands them to `merge_state_v2` unconverted, so the chunks get the
+      wrong weights. Beside a chunk of about 2,000 keys, the first new token's weight is so small
+      that it counts as missed.
+    shown_on_gpu: 0.5.17
     reached_by: >-
       DeepSeek-V3 with no flag on SM100, where it takes trtllm_mla, in any prefill on a cached
       prefix.
@@ -728,6 +1050,12 @@ issues:
 
   - id: mla-graph-indices-end-at-context-len
     title: FlashInfer MLA's graph buffer holds context_len keys a request, though verify has more.
+    topic: FlashInfer and MLA
+    cause: >-
+      `init_cuda_graph_state` makes `max_bs × context_len` indices. Planning raises when a full
+      batch is near the limit, so it needs a small `--cuda-graph-max-bs`.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fixed_in: 1.0.1
     backends: [flashinfer]
     modes: [target_verify, idle]
@@ -740,6 +1068,10 @@ issues:
 
   - id: flashinfer-dllm-graph-indices
     title: A diffusion block's indices are padded by 256, for which a small graph buffer has no room.
+    topic: FlashInfer and MLA
+    cause: >-
+      It occurs only with a very short context, so it matters little.
+    shown_on_gpu: 0.5.17
     reached_by: >-
       An unusual setup: SDAR with `--dllm-algorithm LowConfidence`, `--max-running-requests 1` and a
       `--context-length` under 90.
@@ -754,6 +1086,13 @@ issues:
 
   - id: draft-branch-keeps-its-keys
     title: A draft branch that continues another branch's token still attends to its own earlier ones.
+    topic: The speculative loop
+    cause: >-
+      `draft_forward` picks the best topk continuations over all branches, and leaves each branch's
+      cached keys where they are. The output stays right; the draft ranks from the wrong history.
+      The history goes on after this fault, so that it hides no other.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Llama 3 with `--speculative-algorithm EAGLE`, whose defaults are 5 steps and a topk of 4.
     upstream: https://github.com/sgl-project/sglang/issues/7523
@@ -768,6 +1107,12 @@ issues:
 
   - id: limit-hides-stop-token
     title: An accepted run that reaches max_new_tokens is sent whole, past a stop token inside it.
+    topic: The speculative loop
+    cause: >-
+      `Req.update_finish_state` checks the length before the stop tokens. The client gets tokens
+      that decoding without speculation never gives, and the finish reason `length`.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fixed_in: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
@@ -780,6 +1125,15 @@ issues:
 
   - id: sampler-accepts-impossible-draft
     title: With a coin of exactly 0, the tree sampler accepts a draft token of probability 0.
+    topic: The speculative loop
+    cause: >-
+      `tree_speculative_sampling_target_only`, in sglang-kernel 0.4.5, accepts when the coin is at
+      most the probability so far. A token that top-k, top-p or a grammar has ruled out is then
+      sent. `torch.rand` can return 0, though so rarely that only injected coins find it.
+    note: >-
+      The fix is in the sources of 0.5.21; the case has not been tried on a later release.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     upstream: https://github.com/sgl-project/sglang/pull/35771
     kernels: real
     fixed_in: 0.5.21
@@ -792,6 +1146,13 @@ issues:
 
   - id: triton-draft-extend-window
     title: A captured draft extend builds no window indices for its window layers.
+    topic: Triton
+    cause: >-
+      `_update_draft_extend_buffers` fills only the full `kv_indices`. On a GPU the kernel then
+      fails to compile; emulated, those layers see no prefix. It occurs only with a draft model with
+      window layers.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fixed_in: 1.0.1
     backends: [triton]
     modes: [draft_extend_v2]
@@ -805,6 +1166,11 @@ issues:
 
   - id: triton-bidirectional-window
     title: On a bidirectional layer, the window limits only the keys behind a query.
+    topic: Triton
+    cause: >-
+      The extend kernel tests only how far back a key is.
+    shown_on_gpu: 0.5.17
+    fix_held_on_gpu: true
     fixed_in: 1.0.1
     backends: [triton]
     modes: [extend]
@@ -815,6 +1181,14 @@ issues:
 
   - id: triton-bidirectional-decoder-drops-window
     title: Triton applies no window at all on a decoder's bidirectional layer.
+    topic: Triton
+    cause: >-
+      `forward_extend` passes a window of -1 for every `DECODER_BIDIRECTIONAL` layer. FlashAttention
+      gives such a layer its window on both sides.
+    note: >-
+      In 1.0.1 it takes the place of `triton-bidirectional-window`.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       EmbeddingGemma with `--attention-backend triton`, on an input longer than the window.
     since: 1.0.1

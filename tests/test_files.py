@@ -4,7 +4,7 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request, UsageError
 from specdiff.cases.files import MAX_FILE_BYTES, load_case
-from specdiff.cases.known import BUILT_IN_LEDGER, load_known_issues
+from specdiff.cases.known import load_known_issues
 from specdiff.cases.patches import load_patches
 from specdiff.harness.search.engine import Engine
 from specdiff.reports.options import Target
@@ -121,8 +121,3 @@ def test_a_misspelt_backend_in_a_ledger_is_pointed_out(tmp_path):
     (path := tmp_path / "known.yaml").write_text(LEDGER.replace("[fa3]", "[fa33, torch_native]"))
     notices = Engine(Target(device="cpu", ledgers=(str(path),))).notices
     assert notices == ["known issue mine names fa33, which is no backend here"]
-
-
-def test_every_known_issue_is_documented():
-    findings = (BUILT_IN_LEDGER.parents[1] / "docs" / "findings.md").read_text()
-    assert [issue.id for issue in load_known_issues() if issue.id not in findings] == []

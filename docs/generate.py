@@ -1,0 +1,40 @@
+"""`make docs`: writes the parts of the manual that come from the ledger and the code."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from specdiff.cases.features import FIELDS
+from specdiff.cases.known import KnownIssue, load_known_issues
+from specdiff.cases.markdown import code
+from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE
+
+DOCS = Path(__file__).parent
+# A code span, or else a character that Markdown would act on.
+_MARKUP = re.compile(r"(`[^`]+`(?!`))|[\\`*\[\]<>&~#$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def prose(text: str) -> str:
+    """One line in which only code spans are markup."""
+    return _MARKUP.sub(lambda found: found[1] or f"\\{found[0]}", " ".join(text.split()))
+
+
+def pages(issues: Sequence[KnownIssue]) -> dict[Path, str]:
+    """Each page with the text between `<!-- name -->` and `<!-- /name -->` from that macro."""
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters.update(code=code, prose=prose)
+    live = [i for i in issues if i.is_in_release(DEFAULT_RELEASE) and not i.installed]
+    values = {"issues": issues, "live": live, "release": DEFAULT_RELEASE, "fields": FIELDS}
+    macros = environment.from_string((DOCS / "generated.md.jinja").read_text()).make_module(values)
+    marked = re.compile(r"(<!-- (\w+) -->).*?(<!-- /\2 -->)", re.DOTALL)
+    return {DOCS / "findings.md": str(macros).lstrip()} | {
+        path: marked.sub(lambda m: m[1] + getattr(macros, m[2])() + m[3], path.read_text())
+        for path in (DOCS / "commands.md", DOCS.parent / "README.md")
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages(load_known_issues()).items():
+        path.write_text(text)

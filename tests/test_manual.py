@@ -1,0 +1,52 @@
+"""The manual says what the ledger and the code say, and its links lead somewhere."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+from msgspec.structs import replace
+
+from specdiff.cases.features import FIELDS
+from specdiff.cases.known import load_known_issues
+
+ROOT = Path(__file__).parents[1]
+FINDINGS = ROOT / "docs" / "findings.md"
+ISSUES = load_known_issues()
+pages = runpy.run_path(str(ROOT / "docs" / "generate.py"))["pages"]
+
+
+def test_the_generated_pages_are_up_to_date():
+    stale = [path.name for path, text in pages(ISSUES).items() if path.read_text() != text]
+    assert stale == [], "run `make docs`"
+
+
+def test_every_issue_and_every_where_field_is_documented():
+    assert set(re.findall("^### (.*)", FINDINGS.read_text(), re.M)) == {i.id for i in ISSUES}
+    commands = (ROOT / "docs" / "commands.md").read_text()
+    assert [name for name in FIELDS if f"\n| `{name}` |" not in commands] == []
+
+
+def test_the_counts_follow_the_ledger():
+    live = replace(ISSUES[0], fixed_in="", shown_on_gpu="")
+    fixed = replace(ISSUES[0], fixed_in="0.5.20", shown_on_gpu="0.5.17")
+    text = pages([live, replace(live, id="other"), fixed])[ROOT / "README.md"]
+    assert re.search(r">2 in SGLang .* and 1 more in older versions\. 1 have shown", text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<b>x</b> &amp; <!-- y",
+        "[a](b) ![c](d)",
+        "*a* _b_ __c__ ~~d~~",
+        "a\n\n# b\n- c",
+        "a ` \\",
+    ],
+)
+def test_ledger_text_stays_text(text):
+    issue = replace(ISSUES[0], title="T.", cause=text, note="")
+    tokens = MarkdownIt().enable("strikethrough").parse(pages([issue])[FINDINGS])
+    [paragraph] = (token for token in tokens if token.content.startswith("**T.**"))
+    assert paragraph.children[-1].content == " " + " ".join(text.split())
