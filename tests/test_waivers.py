@@ -11,6 +11,7 @@ import pytest
 from specdiff.cases import Case, Mode, Request, UsageError
 from specdiff.cases.known import FIXES_DIR, load_known_issues
 from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.waivers import probes
 from specdiff.harness.workers.trees import Pools
 from specdiff.reports.options import Target
 
@@ -138,3 +139,13 @@ def test_retiring_an_unknown_id_is_refused(tmp_path):
     (ledger := tmp_path / "known.yaml").write_text("format: 1\nretired: [tree-sink-counted]")
     with pytest.raises(UsageError, match=f"did you mean {SINKS.id}"):
         load_known_issues([ledger])
+
+
+def test_cached_probes_depend_on_all_of_specdiffs_own_code(monkeypatch):
+    monkeypatch.setattr(probes, "_content_of", lambda folder: folder / "__init__.py")
+    _, *packages = probes._own_content.__wrapped__()
+    assert {file.parent.name for file in packages if file.exists()} == {
+        "harness",
+        "reference",
+        "cases",
+    }

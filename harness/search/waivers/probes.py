@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from specdiff import cases, harness, reference
 from specdiff.cases.files import write_json
 from specdiff.harness.backends.builtin import BUILT_IN
 from specdiff.harness.environment.machine import package_versions
@@ -17,7 +18,6 @@ from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.harness.workers.trees import Pools, Tree
 
 _CODE = (".py", ".cu", ".cuh", ".h", ".so")
-_HARNESS = Path(__file__).resolve().parents[1]
 
 
 def probe(jobs: Iterable[Job], tree: Tree, pools: Pools, lane: Lane) -> dict[Job, Outcome]:
@@ -44,7 +44,7 @@ def _cache_file(job: Job, tree: Tree, lane: Lane) -> Path | None:
 
 @cache
 def _own_content() -> tuple[object, ...]:
-    packages = (_HARNESS.with_name(name) for name in ("harness", "reference", "cases"))
+    packages = (Path(package.__path__[0]) for package in (harness, reference, cases))
     return (package_versions(), *map(_content_of, packages))
 
 
