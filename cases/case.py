@@ -60,6 +60,7 @@ class Case(Record, frozen=True):
     swa_target: bool = False
     sinks: bool = False
     softcap: int = 0
+    temperature_len: int = 0
     bidirectional: bool = False
     bidirectional_decoder: bool = False
 

@@ -821,6 +821,25 @@ issues:
       {mode: target_verify, requests: [{prefix: 2, tree: [0, 0]}], window: 2, topk: 2, steps: 1,
        draft_tokens: 3}
 
+  - id: triton-tree-temperature-by-index
+    title: Tree verify takes Grok's attention temperature from a node's index, not from its depth.
+    topic: Triton
+    cause: >-
+      The extend kernel takes a query's position from its row, so later nodes get a higher
+      temperature than decoding gives them. At Grok 2's length of 1,024 the scores differ by about
+      a thousandth or less.
+    reached_by: >-
+      Grok 2 with `--attention-backend triton` and `--speculative-algorithm EAGLE`, whose default
+      topk is 4, once a request passes 1,024 tokens.
+    backends: [triton]
+    modes: [target_verify]
+    where: temperature_len>0,topk>1
+    signatures:
+      - {oracle: numeric, message: 'node [1-9]\d* is furthest off'}
+    case:
+      {mode: target_verify, requests: [{prefix: 1, tree: [0, 0]}], temperature_len: 2, topk: 2,
+       steps: 1, draft_tokens: 3}
+
   - id: triton-mha-decode-precision
     title: Triton's decode kernel for ungrouped heads sums Q times K in 16 bits.
     topic: Triton

@@ -245,5 +245,20 @@ TRAITS = (
         paired=False,
         in_plain_cases=True,
     ),
+    Trait(
+        "temperature_len",
+        "Grok's `xai_temperature_len`: past this position, scores grow with its logarithm",
+        stage="layer",
+        values=lambda case: (2, 8, 64, 1024),
+        percent=6,
+        most=1 << 20,
+        rules={
+            "temperature_len must be 2 or more": lambda case: case.temperature_len != 1,
+            "temperature_len is for full, causal layers with no sinks or mla": lambda case: (
+                not (_local(case) or case.bidirectional or case.sinks or case.mla)
+            ),
+        },
+        served_by=("triton",),
+    ),
 )
 STORED_TRAITS = tuple(trait for trait in TRAITS if trait.name in Case.__struct_fields__)

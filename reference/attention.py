@@ -1,5 +1,6 @@
 """Softmax attention, written for clarity."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -18,11 +19,15 @@ Mask = tuple[slice, Tensor]
 
 @dataclass(frozen=True)
 class Scoring:
-    """How dot products become weights. `sinks` is one logit per head that adds to the divisor."""
+    """How dot products become weights. `sinks` is one logit per head that adds to the divisor.
+
+    Past position `temperature_len`, capped scores are multiplied by log(position) / log(that).
+    """
 
     scale: float
     softcap: float = 0.0
     sinks: Tensor | None = None
+    temperature_len: int = 0
 
 
 def masks_of(tokens: Tokens, reach: Reach, heads: int, device: torch.device) -> Iterator[Mask]:
@@ -60,6 +65,12 @@ def attention(
         scores = rounded(scores * scoring.scale)
         if scoring.softcap:
             scores = rounded(rounded(torch.tanh(scores / scoring.softcap)) * scoring.softcap)
+        if scoring.temperature_len:
+            # On a full causal layer, a query sees one key for each earlier position, and its own.
+            position = (seen.sum(-1, keepdim=True) - 1).clamp_min(scoring.temperature_len)
+            scores = rounded(
+                scores * position.to(carrier).log() / math.log(scoring.temperature_len)
+            )
         scores = scores.where(seen, -torch.inf)
         top = scores.amax(-1, keepdim=True)
         weights = (scores - top).exp()

@@ -1,5 +1,7 @@
 """The reference, against things that share no code with it."""
 
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -36,6 +38,17 @@ def sdpa(q, k, v, **options):
 def over_path(q, k, v, path, reach):
     """The last of `path`'s keys as a plain decode over them."""
     return attention(q[None], k[path], v[path], Tokens(len(path) - 1, 1), reach, SCORING)[0]
+
+
+@given(st.integers(1, 9), st.integers(2, 8))
+def test_a_temperature_scales_each_query_by_its_position(prefix, length):
+    tokens = tokens_of(Mode.TARGET_VERIFY, prefix, 5, tree=[0, 0, 1, 3])
+    q, k, v = inputs(tokens)
+    positions = (prefix + torch.tensor([0, 1, 1, 2, 3])).double()
+    gains = torch.where(positions > length, positions.log2() / math.log2(length), 1)
+    got = attention(q, k, v, tokens, Reach(), Scoring(0.3, temperature_len=length))
+    scaled = attention(q * gains[:, None, None], k, v, tokens, Reach(), SCORING)
+    torch.testing.assert_close(got, scaled)
 
 
 @given(st.integers(1, 30))
