@@ -60,11 +60,8 @@ class Case(Record, frozen=True):
     swa_target: bool = False
     sinks: bool = False
     softcap: int = 0
-    temperature_len: int = 0
     bidirectional: bool = False
-    bidirectional_decoder: bool = False
 
-    algorithm: str = "eagle"
     topk: int = 0
     steps: int = 0
     draft_tokens: int = 0
@@ -87,6 +84,11 @@ class Case(Record, frozen=True):
     retractions: tuple[int, ...] = ()
 
     seed: int = 0
+
+    # New fields go last, since callers may pass the others by position.
+    bidirectional_decoder: bool = False
+    algorithm: str = "eagle"
+    temperature_len: int = 0
 
     @property
     def id(self) -> str:
