@@ -937,7 +937,7 @@ issues:
     cause: >-
       `forward_extend` passes `window_left`, and FlashInfer's kernels have no right edge, so the fix
       computes such a layer in torch.
-    shown_on_gpu: 0.5.17
+    shown_on_gpu: 1.0.1
     reached_by: >-
       EmbeddingGemma 2 with `--attention-backend flashinfer` in place of its default, triton.
     backends: [flashinfer]
