@@ -1,4 +1,4 @@
-"""The manual says what the ledger and the code say, and its links lead somewhere."""
+"""The manual says what the ledger and the code say."""
 
 import re
 import runpy
