@@ -10,11 +10,14 @@ import msgspec
 import pytest
 
 from specdiff.cases.case import Case, Record
-from specdiff.cases.errors import UsageError
 from specdiff.cases.files import read_yaml
 from specdiff.cases.patches import Patch, PatchFile
 from specdiff.harness.environment.patching.reverts import revert_patches
-from specdiff.harness.environment.patching.sources import patched_sources
+from specdiff.harness.environment.patching.sources import (
+    NoVariantApplies,
+    first_that_applies,
+    patched_sources,
+)
 from specdiff.harness.environment.sglang_source import find_sglang
 from specdiff.harness.search.engine import Engine
 from specdiff.reports.records import Result
@@ -58,17 +61,12 @@ def planting(base: Engine, file: Path, names: Iterable[str]) -> Iterator[Planted
     sources, left_out = patched_sources(reverted, sglang.root), {}
     patches: list[Patch] = []
     for name in names:
-        reasons = []
-        for variant in faults[name]:
-            try:
-                sources = patched_sources(variant.patches, sglang.root, sources)
-            except UsageError as error:
-                reasons.append(str(error))
-            else:
-                patches += variant.patches
-                break
-        else:
-            left_out[name] = reasons[0]
+        try:
+            variants = (variant.patches for variant in faults[name])
+            planted, sources = first_that_applies(variants, sglang.root, sources)
+            patches += planted
+        except NoVariantApplies as error:
+            left_out[name] = error.args[0]
     with TemporaryDirectory() as folder:
         chosen = Path(folder) / file.name
         chosen.write_bytes(msgspec.yaml.encode(PatchFile(tuple(patches))))

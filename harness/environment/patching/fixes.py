@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from specdiff.cases.errors import UsageError
 from specdiff.cases.known import KnownIssue
 from specdiff.cases.patches import load_patches
-from specdiff.harness.environment.patching.sources import patched_sources
+from specdiff.harness.environment.patching.sources import NoVariantApplies, first_that_applies
 
 
 @dataclass(frozen=True)
@@ -22,16 +21,11 @@ def apply_fixes(
     """The first variant of each fix that applies, in the ledger's order, on top of `earlier`."""
     sources, unfixed = dict(earlier), {}
     for issue in _after_their_needs(issues):
-        mismatches = []
-        for variant in issue.fix_variants():
-            patches = load_patches(variant)
-            try:
-                sources = patched_sources(patches, sglang_root, sources)
-                break
-            except UsageError as error:
-                mismatches.append(str(error))
-        else:
-            unfixed[issue.id] = mismatches[0] if mismatches else "it has no proposed fix"
+        try:
+            variants = map(load_patches, issue.fix_variants())
+            _, sources = first_that_applies(variants, sglang_root, sources)
+        except NoVariantApplies as error:
+            unfixed[issue.id] = error.args[0] if error.args else "it has no proposed fix"
     return FixedTree(sources, unfixed)
 
 

@@ -35,9 +35,8 @@ def install_sources(sources: dict[str, str]) -> None:
 
 
 def _loaded_files() -> dict[str, str]:
-    files = (
-        getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())
-    )
+    modules = list(sys.modules.values())
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
     return {os.path.realpath(file): file for file in files if isinstance(file, str)}
 
 

@@ -5,7 +5,7 @@ import yaml
 
 from specdiff.cases.errors import UsageError, unknown
 from specdiff.cases.patches import Patch, PatchFile, load_revert, revert_names
-from specdiff.harness.environment.patching.sources import patched_sources
+from specdiff.harness.environment.patching.sources import NoVariantApplies, first_that_applies
 from specdiff.harness.environment.sglang_source import SGLangSource
 
 
@@ -23,15 +23,11 @@ def revert_patches(
             raise unknown("revert", name, dict.fromkeys([*revert_names(), *toggles]))
         toggle = msgspec.convert(yaml.safe_load(toggles[name]), PatchFile)
         return f"whatever SGLang's own toggle for {name} undoes", list(toggle.patches)
-    revert, mismatches = load_revert(name), []
-    for variant in revert.variants:
-        patches = [*variant.patches, *(() if keep_guards else variant.guards)]
-        try:
-            patched_sources(patches, sglang.root)
-        except UsageError as error:
-            mismatches.append(str(error))
-        else:
-            return revert.bug, patches
-    # A near miss says more than a function that has gone.
-    nearest = max(mismatches, key=lambda text: "nearest is" in text)
-    raise UsageError(f"cannot revert {name} in SGLang {sglang.version}: {nearest}")
+    revert = load_revert(name)
+    variants = ([*v.patches, *(() if keep_guards else v.guards)] for v in revert.variants)
+    try:
+        return revert.bug, list(first_that_applies(variants, sglang.root, {})[0])
+    except NoVariantApplies as error:
+        # A near miss says more than a function that has gone.
+        nearest = max(error.args, key=lambda text: "nearest is" in text)
+        raise UsageError(f"cannot revert {name} in SGLang {sglang.version}: {nearest}") from None

@@ -2,7 +2,7 @@
 
 import ast
 import importlib.util
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from specdiff.cases.errors import UsageError
@@ -12,6 +12,10 @@ from specdiff.harness.environment.patching.edit import Function, parsed, patch_f
 Found = tuple[Path, Function]
 # Ends the search through modules that import a name from each other.
 MAX_HOPS = 16
+
+
+class NoVariantApplies(Exception):
+    """Its `args` say why each variant does not apply."""
 
 
 def patched_sources(
@@ -32,6 +36,19 @@ def patched_sources(
         path, function = found
         tree.changed[str(path.resolve())] = patch_function(tree.text(path), function, patch)
     return tree.changed
+
+
+def first_that_applies(
+    variants: Iterable[Sequence[Patch]], sglang_root: Path | None, earlier: Mapping[str, str]
+) -> tuple[Sequence[Patch], dict[str, str]]:
+    """The first variant that applies, and the patched sources. Raises NoVariantApplies."""
+    reasons = []
+    for patches in variants:
+        try:
+            return patches, patched_sources(patches, sglang_root, earlier)
+        except UsageError as error:
+            reasons.append(str(error))
+    raise NoVariantApplies(*reasons)
 
 
 class _SourceTree:

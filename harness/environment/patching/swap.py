@@ -22,9 +22,8 @@ def swap_code(path: str, old_text: str, new_text: str) -> None:
 
 
 def _same_file(one: str, other: str) -> bool:
-    return one.endswith(os.path.basename(other)) and os.path.realpath(one) == os.path.realpath(
-        other
-    )
+    same_name = one.endswith(os.path.basename(other))
+    return same_name and os.path.realpath(one) == os.path.realpath(other)
 
 
 def _functions(text: str, path: str) -> Iterator[tuple[tuple[str, int], CodeType]]:
