@@ -48,7 +48,5 @@ def _check(launch: Launch, table: Tensor, lengths: Tensor, starts: Tensor) -> No
     used = torch.arange(table.shape[1]) * page_size < lengths[:, None]
     if (outside := used & ((table < 0) | (table >= pages))).any():
         row, column = outside.nonzero()[0].tolist()
-        raise violation(
-            "page outside the pool",
-            f"row {row} reads page {int(table[row, column])}, but the pool has {pages}",
-        )
+        detail = f"row {row} reads page {int(table[row, column])}, but the pool has {pages}"
+        raise violation("page outside the pool", detail)

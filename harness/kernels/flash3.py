@@ -97,8 +97,7 @@ def flash_attn_with_kvcache(*args: Any, **kwargs: Any) -> Tensor | tuple[Tensor,
     batched = named["q"].dim() == 4 or named.get("cu_seqlens_q") is not None
     refuse_unless(batched, "without cu_seqlens_q, q must have four dimensions", IndexError)
     launch = launch_of(**named)
-    others = {name: value for name, value in named.items() if name not in _MODELLED}
-    not_modelled("FA3", **others, unpaged_calls=launch is None)
+    not_modelled("FA3", _MODELLED, **named, unpaged_calls=launch is None)
     assert launch is not None
     _refuse(launch)
     if schedule is not None:
@@ -111,9 +110,8 @@ def flash_attn_with_kvcache(*args: Any, **kwargs: Any) -> Tensor | tuple[Tensor,
 def _without_empty_rows(lse: Tensor, launch: Launch) -> Tensor:
     """FA3 skips a row without keys, so its sum is -inf even with a sink."""
     empty = (launch.lengths == 0).repeat_interleave(launch.starts.diff())
-    return lse.masked_fill(
-        torch.nn.functional.pad(empty, (0, len(launch.q) - len(empty))), -torch.inf
-    )
+    padded = torch.nn.functional.pad(empty, (0, len(launch.q) - len(empty)))
+    return lse.masked_fill(padded, -torch.inf)
 
 
 def _refuse(launch: Launch) -> None:
@@ -132,29 +130,24 @@ def _refuse(launch: Launch) -> None:
     dim, value_dim = q.shape[2], v.shape[3]
     aligned = all(size * q.element_size() % 16 == 0 for size in (dim, value_dim))
     refuse_unless(aligned, "head sizes must be multiples of 16 bytes")
-    refuse_unless(
-        k.stride(-1) == v.stride(-1) == 1, "k and v must be contiguous in a head", AssertionError
-    )
+    dense = k.stride(-1) == v.stride(-1) == 1
+    refuse_unless(dense, "k and v must be contiguous in a head", AssertionError)
     if (qv := launch.qv) is not None:
         refuse_unless(dim <= 64 and value_dim >= 256, "q_v needs K up to 64 and V from 256")
         refuse_unless(qv.dtype == q.dtype and q.element_size() == 2, "q_v must be 16-bit, as q")
         refuse_unless(qv.shape == (*q.shape[:2], value_dim), "q_v must have V's head size")
     if dim != value_dim:
-        refuse_unless(
-            (128 < dim <= 192 and 96 < value_dim <= 128) or (dim <= 64 and value_dim <= 512),
-            "V headdim differs from Q/K headdim in a way that FA3 has no kernel for",
-        )
-        refuse_unless(
-            value_dim <= 256 or q.element_size() == 2, "V headdim > 256 requires fp16 and bf16"
-        )
+        built = (128 < dim <= 192 and 96 < value_dim <= 128) or (dim <= 64 and value_dim <= 512)
+        message = "V headdim differs from Q/K headdim in a way that FA3 has no kernel for"
+        refuse_unless(built, message)
+        sixteen_bits = q.element_size() == 2
+        refuse_unless(value_dim <= 256 or sixteen_bits, "V headdim > 256 requires fp16 and bf16")
     if launch.sinks is not None:
         refuse_unless(launch.sinks.dtype == torch.bfloat16, "sinks must have dtype bfloat16")
         refuse_unless(launch.sinks.shape == q.shape[1:2], "sinks must have shape (num_heads)")
     for descale in (launch.k_descale, launch.v_descale):
-        refuse_unless(
-            descale is None or descale.shape == (rows, k.shape[2]),
-            "k_descale must have shape (batch_size, num_heads_k)",
-        )
+        fits = descale is None or descale.shape == (rows, k.shape[2])
+        refuse_unless(fits, "k_descale must have shape (batch_size, num_heads_k)")
 
 
 def get_scheduler_metadata(*, batch_size: int, cache_seqlens: Tensor, **_hints: object) -> Tensor:
@@ -173,11 +166,8 @@ def _check_schedule(schedule: Tensor, lengths: Tensor) -> None:
     refuse_unless(len(schedule) == _schedule_size(len(lengths)), "the schedule has the wrong size")
     planned = schedule[1 : 1 + len(lengths)]
     if not torch.equal(planned, lengths):
-        raise Violation(
-            "bounds",
-            "stale schedule",
-            f"FA3 got a schedule made for lengths {planned.tolist()}, not {lengths.tolist()}",
-        )
+        message = f"FA3 got a schedule made for lengths {planned.tolist()}, not {lengths.tolist()}"
+        raise Violation("bounds", "stale schedule", message)
 
 
 @as_kernel

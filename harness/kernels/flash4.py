@@ -73,8 +73,7 @@ def flash_attn_varlen_func(
 ) -> tuple[Tensor, Tensor | None]:
     """The flags say what this copy of FA4 can do that older ones cannot."""
     launch = launch_of(**arguments)
-    others = {name: value for name, value in arguments.items() if name not in _MODELLED}
-    not_modelled("FA4", **others, unpaged_calls=launch is None)
+    not_modelled("FA4", _MODELLED, **arguments, unpaged_calls=launch is None)
     assert launch is not None
     paged = arguments.get("page_table") is not None
     _refuse(launch, architecture)
@@ -82,7 +81,11 @@ def flash_attn_varlen_func(
     _refuse_heads(launch, architecture, wide_heads, paged)
     if paged:
         _require(pages_on_sm120 or architecture != Architecture.SM120, "no paged KV on SM 12.0")
-        _refuse_pages(launch, architecture, loads_small_tiles)
+    if paged and architecture == Architecture.HOPPER and not loads_small_tiles:
+        tile = _hopper_key_tile(launch)
+        loads = tile >= HOPPER_LOADER_THREADS or launch.k.shape[1] == tile
+        message = "Expected size in shape to be strictly positive, but got 0"
+        refuse_unless(loads, message, ValueError)
     output, lse = emulate(launch)
     if (q := arguments["q"]).dim() == 4:
         output, lse = output.unflatten(0, q.shape[:2]), lse.unflatten(1, q.shape[:2]).movedim(0, 1)
@@ -98,21 +101,17 @@ def _refuse(launch: Launch, architecture: Architecture) -> None:
     blackwell = architecture == Architecture.BLACKWELL
     for name in ("table", "lengths", "starts"):
         _require(getattr(launch, name).dtype == torch.int32, f"{name} must be int32")
-    _require(
-        len(launch.table) == len(launch.lengths) == len(launch.starts) - 1, "batch sizes differ"
-    )
+    rows = len(launch.lengths)
+    _require(len(launch.table) == rows == len(launch.starts) - 1, "batch sizes differ")
     _require(k.shape == (*v.shape[:3], q.shape[2]), "k and v must have the same pages")
     _require(q.shape[1] % k.shape[2] == 0, "num_head must be divisible by num_head_kv")
     _require(launch.sinks is None or launch.sinks.dtype == torch.bfloat16, "sinks must be bfloat16")
     _require(launch.sinks is None or launch.sinks.shape == q.shape[1:2], "a head has one sink")
-    for descale in (launch.k_descale, launch.v_descale):
-        rows = (len(launch.lengths), k.shape[2])
-        _require(
-            descale is None or descale.shape == rows, "k_descale must have shape (batch, heads)"
-        )
-        _require(descale is None or v.element_size() == 1, "descales are only for FP8 inputs")
+    for descale in (d for d in (launch.k_descale, launch.v_descale) if d is not None):
+        _require(descale.shape == (rows, k.shape[2]), "k_descale must have shape (batch, heads)")
+        _require(v.element_size() == 1, "descales are only for FP8 inputs")
         # FA4 calls contiguous() first, which leaves the stride of a lone element as it is.
-        if descale is not None and descale.is_contiguous() and (stride := descale.stride(1)) != 1:
+        if descale.is_contiguous() and (stride := descale.stride(1)) != 1:
             raise RuntimeError(f"Expected strides[leading_dim] == 1, but got {stride}.")
     if launch.qv is not None:
         _require(blackwell, "only support Blackwell arch with qv")
@@ -126,13 +125,10 @@ def _refuse_dtypes(
 ) -> None:
     q, k, v = launch.q, launch.k, launch.v
     if casts_fp8 and architecture == Architecture.HOPPER and q.element_size() > v.element_size():
-        refuse_unless(
-            paged
-            and k.dtype == v.dtype == torch.float8_e4m3fn
-            and k.shape[3] == v.shape[3] in (256, 512),
-            "FA4 on SM90 casts only a paged e4m3 cache with heads of 256 or 512",
-            NotImplementedError,
-        )
+        e4m3 = k.dtype == v.dtype == torch.float8_e4m3fn
+        wide = k.shape[3] == v.shape[3] in (256, 512)
+        message = "FA4 on SM90 casts only a paged e4m3 cache with heads of 256 or 512"
+        refuse_unless(paged and e4m3 and wide, message, NotImplementedError)
         return
     _require(q.dtype == k.dtype == v.dtype, f"q.dtype {q.dtype} != k.dtype {k.dtype}")
     blackwell = architecture == Architecture.BLACKWELL
@@ -154,16 +150,6 @@ def _refuse_heads(
         _require(plain, "SM100 with head_dim=256 takes no seqused_k, softcap or sinks")
     else:
         _require(max(sizes) <= 128 or sizes == (192, 128) or launch.qv is not None, unsupported)
-
-
-def _refuse_pages(launch: Launch, architecture: Architecture, loads_small_tiles: bool) -> None:
-    if architecture == Architecture.HOPPER and not loads_small_tiles:
-        tile = _hopper_key_tile(launch)
-        refuse_unless(
-            tile >= HOPPER_LOADER_THREADS or launch.k.shape[1] == tile,
-            "Expected size in shape to be strictly positive, but got 0",
-            ValueError,
-        )
 
 
 def _hopper_key_tile(launch: Launch) -> int:

@@ -63,7 +63,7 @@ class _Attention(_Wrapper):
         self._window_left = options.pop("window_left", -1)
         self._has_window = self._window_left >= 0
         self._has_cap = bool(options.pop("logits_soft_cap", None))
-        not_modelled(KERNEL, **{k: v for k, v in options.items() if k not in _WITHOUT_EFFECT})
+        not_modelled(KERNEL, _WITHOUT_EFFECT, **options)
 
     def _attend(
         self,

@@ -60,12 +60,9 @@ _MODELLED = {
 
 
 def prefill(architecture: Architecture, qkv: Inputs, **arguments: Any) -> Tensor:
-    not_modelled(
-        "FMHAv2",
-        **{name: value for name, value in arguments.items() if name not in _MODELLED},
-        unpaged_calls=not arguments["input_layout"].startswith("Q_PAGED_KV"),
-        other_masks=arguments.get("mask_mode", "causal") not in ("causal", "padding"),
-    )
+    unpaged = not arguments["input_layout"].startswith("Q_PAGED_KV")
+    other_mask = arguments.get("mask_mode", "causal") not in ("causal", "padding")
+    not_modelled("FMHAv2", _MODELLED, **arguments, unpaged_calls=unpaged, other_masks=other_mask)
     tables = arguments["block_tables"]
     _require(tables.dtype == torch.int32, "block_tables must be int32")
     _require(len(tables) == arguments["batch_size"], "block_tables must have batch_size rows")

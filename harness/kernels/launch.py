@@ -1,5 +1,6 @@
 """One call of a paged attention kernel, in terms common to all of them."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 import torch
@@ -52,13 +53,10 @@ def refuse_unless(condition: object, message: str, error: type[Exception] = Runt
         raise error(message)
 
 
-def not_modelled(kernel: str, **arguments: object) -> None:
-    """Raises if any argument is in use: ignoring one would make the stand-in lenient."""
-    used = [
-        name
-        for name, value in arguments.items()
-        if isinstance(value, Tensor) or value not in (None, False, 0)
-    ]
+def not_modelled(kernel: str, modelled: Container[str] = (), /, **arguments: object) -> None:
+    """Raises if an argument outside `modelled` is in use. Ignoring it would hide a fault."""
+    others = {name: value for name, value in arguments.items() if name not in modelled}
+    used = [n for n, v in others.items() if isinstance(v, Tensor) or v not in (None, False, 0)]
     if used:
         raise HarnessFault(f"the {kernel} stand-in does not model {', '.join(used)}")
 

@@ -12,12 +12,9 @@ def table_of(kernel: str, starts: Tensor, lengths: Tensor, indices: Tensor | int
     outside = (starts < 0) | (lengths < 0) | (starts + lengths > available)
     if outside.any():
         row = int(outside.nonzero()[0])
-        raise Violation(
-            "bounds",
-            "length beyond the indices",
-            f"{kernel} row {row} has {int(lengths[row])} keys from index {int(starts[row])} on,"
-            f" but there are {available} indices",
-        )
+        keys = f"{int(lengths[row])} keys from index {int(starts[row])} on"
+        message = f"{kernel} row {row} has {keys}, but there are {available} indices"
+        raise Violation("bounds", "length beyond the indices", message)
     column = torch.arange(max(1, int(lengths.max())), device=starts.device)
     used = column < lengths[:, None]
     table = torch.zeros(used.shape, dtype=torch.int32, device=starts.device)

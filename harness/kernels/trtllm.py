@@ -65,9 +65,11 @@ def batch_decode(
     else:
         _refuse_xqa_heads(launch, widest_xqa_head)
         refuse_unless(launch.query_starts is None, "xqa takes no cum_seq_lens_q", ValueError)
-        refuse_unless(launch.q.dtype == launch.out_dtype, _SAME_DTYPE, AssertionError)
+        same_dtype = launch.q.dtype == launch.out_dtype
+        refuse_unless(same_dtype, "Output and query must have the same dtype", AssertionError)
         if launch.max_queries > 1:
-            refuse_unless(mask is not None, _MASK_REQUIRED, AssertionError)
+            has_mask = mask is not None
+            refuse_unless(has_mask, "Mask is required for speculative decoding", AssertionError)
             _require_causal(mask, len(launch.lengths), launch.max_queries)
     return written_to(out, emulate(launch)[0])
 
@@ -105,19 +107,14 @@ def batch_context(architecture: Architecture, **arguments: Any) -> Tensor:
     return written_to(arguments.get("out"), emulate(launch)[0])
 
 
-_SAME_DTYPE = "Output and query must have the same dtype"
-_MASK_REQUIRED = "Mask is required for speculative decoding"
-
-
 def _checked_launch(arguments: dict[str, Any]) -> Launch:
-    not_modelled("TRT-LLM", **{k: v for k, v in arguments.items() if k not in _MODELLED})
+    not_modelled("TRT-LLM", _MODELLED, **arguments)
     launch = launch_of(**arguments)
     page_size = launch.k.shape[1]
     refuse_unless(page_size in PAGE_SIZES, f"Invalid page_size: {page_size}", ValueError)
     # The kernels do not check these, and would read the memory as another type or shape.
-    refuse_unless(
-        launch.table.dtype == launch.lengths.dtype == torch.int32, "indices must be int32"
-    )
+    int32 = launch.table.dtype == launch.lengths.dtype == torch.int32
+    refuse_unless(int32, "indices must be int32")
     refuse_unless(launch.sinks is None or launch.sinks.dtype == torch.float32, "sinks must be fp32")
     rows = len(launch.starts) - 1
     refuse_unless(len(launch.table) == len(launch.lengths) == rows, "batch sizes must be equal")

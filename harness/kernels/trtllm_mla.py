@@ -20,10 +20,6 @@ _WITHOUT_EFFECT = (
 )
 
 
-def _reject_unmodelled(arguments: dict[str, object]) -> None:
-    not_modelled(KERNEL, **{k: v for k, v in arguments.items() if k not in _WITHOUT_EFFECT})
-
-
 def batch_decode(
     *,
     query: Tensor,
@@ -40,7 +36,7 @@ def batch_decode(
 
     `aligns_tables` is false from FlashInfer 0.7 on, where trtllm-gen takes a table of any width.
     """
-    _reject_unmodelled(others)
+    not_modelled(KERNEL, _WITHOUT_EFFECT, **others)
     cache, (rows, width) = kv_cache.transpose(1, 2), query.shape[:2]
     page_size = cache.shape[1]
     refuse_unless(page_size in (32, 64), "Supported block_size are 32 and 64", ValueError)
@@ -81,7 +77,7 @@ def ragged_attention(
     architecture: Architecture = Architecture.BLACKWELL,
     **others: object,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    _reject_unmodelled(others | {"window_left": window_left >= 0})
+    not_modelled(KERNEL, _WITHOUT_EFFECT, **others, window_left=window_left >= 0)
     refuse_unless(architecture == Architecture.BLACKWELL, "Unsupported architecture")
     sizes = tuple(part.shape[2] for part in (query, key, value))
     refuse_unless(sizes in RAGGED_HEAD_SIZES, "Unsupported head dimensions", AssertionError)
