@@ -30,11 +30,7 @@ _RULES: tuple[tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]], ...] = (
         (*_FORWARD, "reverts"),
         ("triton",),
     ),
-    (
-        ("*/srt/managers/schedule_batch.py", "*/srt/managers/overlap_utils.py"),
-        _EVERYTHING,
-        (),
-    ),
+    (("*/srt/managers/schedule_batch.py", "*/srt/managers/overlap_utils.py"), _EVERYTHING, ()),
     (("*/srt/model_executor/*", "*/srt/mem_cache/*"), _EVERYTHING, ()),
     (("*/srt/managers/*", "*/srt/sampling/*"), ("spec/loop", "known", "reverts"), ()),
     (("*/speculative/*",), ("spec", "known", "reverts"), ()),

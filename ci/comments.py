@@ -118,17 +118,14 @@ def jobs_of(root: Path, file: Path, selector: str) -> list[TestJob]:
         if not match or match[1] not in tests:
             raise unknown("test", selector, tests)
     path = file.relative_to(root).as_posix()
-    by_class = {
-        r.gpu_class: TestJob(r.gpu_class, path, selector, r.stage) for r in registrations(file)
-    }
-    return list(by_class.values())
+    stages = {r.gpu_class: r.stage for r in registrations(file)}
+    return [TestJob(gpu_class, path, selector, stage) for gpu_class, stage in stages.items()]
 
 
 def _selectors(file: Path) -> list[str]:
     def tests_in(body: list[ast.stmt]) -> list[str]:
-        return [
-            s.name for s in body if isinstance(s, ast.FunctionDef) and s.name.startswith("test")
-        ]
+        functions = (node.name for node in body if isinstance(node, ast.FunctionDef))
+        return [name for name in functions if name.startswith("test")]
 
     body = ast.parse(file.read_bytes()).body
     names = tests_in(body)

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from specdiff.ci.registry import node_of
+
 
 def register_cuda_ci(
     est_time: float, *, stage: str, runner_config: str, disabled: str | None = None
@@ -13,12 +15,6 @@ def register_cuda_ci(
 
 def register_cpu_ci(est_time: float, suite: str, *, disabled: str | None = None) -> None:
     """Runs the file emulated."""
-
-
-def node_of(file: str, selector: str) -> str:
-    """unittest's `Class.method`, as pytest writes it."""
-    names, bracket, parameters = selector.partition("[")
-    return f"{file}::{names.replace('.', '::')}{bracket}{parameters}" if selector else file
 
 
 def run_file(file: str) -> int:

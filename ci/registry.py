@@ -35,9 +35,8 @@ def registrations(file: Path) -> list[Registration]:
         calls = [s.value for s in statements if isinstance(s, ast.Expr)]
         found = [_read(file, call) for call in calls if isinstance(call, ast.Call)]
     except (SyntaxError, ValueError, KeyError, TypeError) as error:
-        raise UsageError(
-            f"cannot read the registration of {file} ({error}); see docs/ci.md"
-        ) from error
+        message = f"cannot read the registration of {file} ({error}); see docs/ci.md"
+        raise UsageError(message) from error
     return list(filter(None, found))
 
 
@@ -62,6 +61,12 @@ def _read(file: Path, call: ast.Call) -> Registration | None:
     return Registration(file, gpu_class, stage, float(given["est_time"]))
 
 
+def node_of(file: str, selector: str) -> str:
+    """The pytest node id for a file and a selector in unittest's form, `Class.method`."""
+    names, bracket, parameters = selector.partition("[")
+    return f"{file}::{names.replace('.', '::')}{bracket}{parameters}" if selector else file
+
+
 def files_in(folder: Path) -> list[Path]:
     return sorted(folder.rglob("test_*.py"))
 
@@ -78,15 +83,14 @@ def group_files(root: Path, name: str) -> list[Path]:
     return files_in(root / group)
 
 
+def in_stage(files: Iterable[Path], stage: str | None) -> list[Registration]:
+    return [r for file in files for r in registrations(file) if r.is_in(stage)]
+
+
 def select(files: Iterable[Path], gpu_class: GPUClass, stage: str | None) -> list[Registration]:
     """One registration for each file that the class runs in that stage."""
-    chosen = (
-        r
-        for f in files
-        for r in registrations(f)
-        if gpu_class.can_run(r.gpu_class) and r.is_in(stage)
-    )
-    return list({registration.file: registration for registration in chosen}.values())
+    chosen = {r.file: r for r in in_stage(files, stage) if gpu_class.can_run(r.gpu_class)}
+    return list(chosen.values())
 
 
 def require_stage(files: Iterable[Path], stage: str | None) -> None:

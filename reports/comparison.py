@@ -57,9 +57,7 @@ def compare_runs(before: Report, after: Report) -> Comparison:
     new &= both["known_issue"].isna() | (both["known_issue"] != both["known_issue_before"])
     new |= (now == "known") & (was == "pass")
     fixed = both[(now == "pass") & was.isin((*PROBLEMS, "known"))]
-    as_it_failed = {
-        name: fixed[f"{name}_before"] for name in ("verdict", "oracle", "cause", "message")
-    }
+    as_it_failed = {k: fixed[f"{k}_before"] for k in ("verdict", "oracle", "cause", "message")}
     # A case that newly fails is listed as that, and not as lost coverage too.
     b.loc[new.to_numpy(), "tested"] = True
     was_tested = both["tested_before"].eq(True)
@@ -93,9 +91,8 @@ def _by_cause(frame: pd.DataFrame) -> list[str]:
         first = cases.iloc[0]
         message = "".join(first["message"].strip().splitlines()[:1])[:200]
         where = f"{first['backend']} {', '.join(cases['mode'].unique())}, {first['lane']}"
-        lines.append(
-            f"{len(cases)} {first['verdict']} on {where}, such as {first['case_id']}: {message}"
-        )
+        example = f"such as {first['case_id']}: {message}"
+        lines.append(f"{len(cases)} {first['verdict']} on {where}, {example}")
     return lines
 
 

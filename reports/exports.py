@@ -37,15 +37,15 @@ def _as_text(cell: object) -> object:
 
 def write_junit(report: Report, file: TextIO) -> None:
     """A test for each cell of the coverage matrix, each revert, and each failed pytest test."""
-    suite = ElementTree.Element("testsuite", name="specdiff")
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name="specdiff")
 
     def add(group: str, name: str, outcome: str, message: str, detail: str = "") -> None:
         names = {"classname": printable(f"specdiff.{group}"), "name": printable(name)}
         test = ElementTree.SubElement(suite, "testcase", names)
         if outcome:
-            ElementTree.SubElement(test, outcome, message=printable(message)).text = printable(
-                detail
-            )
+            element = ElementTree.SubElement(test, outcome, message=printable(message))
+            element.text = printable(detail)
 
     problems = report.frame[report.frame["verdict"].isin(PROBLEMS)]
     examples = problems.groupby(["lane", "mode", "backend"]).first().to_dict("index")
@@ -57,9 +57,8 @@ def write_junit(report: Report, file: TextIO) -> None:
         outcome, detail = "" if counts["pass"] or counts["known"] else "skipped", ""
         if example := examples.get(cell):
             outcome = "failure" if counts["fail"] or counts["crash"] else "error"
-            alike = [
-                f for f in report.failures if (f.lane, f.result.cause) == (lane, example["cause"])
-            ]
+            cause = example["cause"]
+            alike = [f for f in report.failures if f.lane == lane and f.result.cause == cause]
             # One bug has one shrunk case, which may be another backend's.
             shown = [f for f in alike if f.result.backend == backend] or alike
             replays = "".join(f"\nreplay: {failure.replay}" for failure in shown)
@@ -77,8 +76,6 @@ def write_junit(report: Report, file: TextIO) -> None:
     suite.set("tests", str(len(suite)))
     for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))
-    root = ElementTree.Element("testsuites")
-    root.append(suite)
     ElementTree.indent(root)
     print('<?xml version="1.0" encoding="utf-8"?>', file=file)
     print(ElementTree.tostring(root, "unicode"), file=file)

@@ -1,5 +1,6 @@
 """The geometry of a failure's picture: its tree, and its keys between page edges."""
 
+import itertools
 from dataclasses import dataclass
 
 from specdiff.cases.case import Case
@@ -45,26 +46,20 @@ def picture_of(result: Result) -> Picture | None:
     index = seen.request if seen else 0
     request = case.requests[index]
     nodes = _tree(case, index, seen.query - request.prefix if seen else None)
+
+    def key(at: int, starts_page: bool, *observed: int) -> Key:
+        return Key(_label(case, at, request.prefix), at >= request.prefix, starts_page, *observed)
+
     if seen is None:
         end = request.prefix + case.new_tokens(request)
         # Each draft branch has pages of its own, which only a run can show.
         laid_out = request.prefix if case.grows_branches and case.topk > 1 else end
-        keys = [
-            Key(
-                _label(case, k, request.prefix),
-                k >= request.prefix,
-                k <= laid_out and k % case.page_size == 0,
-            )
-            for k in range(max(0, end - MAX_KEYS), end)
-        ]
+        shown = range(max(0, end - MAX_KEYS), end)
+        keys = [key(at, at <= laid_out and at % case.page_size == 0) for at in shown]
         return Picture(index, nodes, keys, False, 0)
     pages = [slot // case.page_size for slot in seen.slots]
-    keys = [
-        Key(_label(case, k, request.prefix), k >= request.prefix, page != before, *counts)
-        for k, (page, before, *counts) in enumerate(
-            zip(pages, [-1, *pages], seen.slots, seen.expected, seen.seen, strict=False), seen.first
-        )
-    ]
+    starts = (page != before for before, page in itertools.pairwise([-1, *pages]))
+    keys = list(map(key, itertools.count(seen.first), starts, seen.slots, seen.expected, seen.seen))
     return Picture(index, nodes, keys, True, seen.foreign)
 
 
@@ -89,9 +84,8 @@ def _tree(case: Case, index: int, query: int | None) -> list[Node]:
     def place(node: int, parent: Node | None, row: int) -> int:
         """Draws a node on `row`, level with its first child. Returns the next free row."""
         label = _label(case, node, 0) if parent else "prefix"
-        nodes.append(
-            own := Node(label, parent.depth + 1 if parent else 0, row, parent, node == query)
-        )
+        own = Node(label, parent.depth + 1 if parent else 0, row, parent, node == query)
+        nodes.append(own)
         children = [child for child in range(count) if parents[child] == node]
         for child in children:
             row = place(child, own, row)

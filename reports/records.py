@@ -118,6 +118,10 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     unfinished: bool = False  # still running, or stopped
     changes: Changes | None = None  # of `suite --changed`
 
+    @property
+    def sglang(self) -> str:
+        return name_sglang(self.versions.get("sglang", "not used"), self.commit)
+
 
 def name_sglang(version: str, commit: str) -> str:
     stated = "" if commit and version == "unknown" else f" {version}"

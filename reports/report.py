@@ -16,9 +16,9 @@ import pandas as pd
 from specdiff.ci.gpu_classes import TRIED_ON_HARDWARE
 from specdiff.reference.modes import Mode
 from specdiff.reports.options import replay_command
-from specdiff.reports.records import Result, Row, Run, name_sglang
+from specdiff.reports.records import Result, Row, Run
 from specdiff.reports.store import RunFolder
-from specdiff.reports.summary import NOT_RUN, VERDICTS, untested
+from specdiff.reports.summary import NOT_RUN, VERDICTS, Cells, cell_texts
 from specdiff.reports.tally import NOT_TESTED, Gap, Kind, Tally
 
 PROBLEMS = ("fail", "crash", "error")
@@ -96,9 +96,8 @@ class Report:
         entries += [(t.id, clipped(t.message)) for t in self.tests if t.outcome == NOT_TESTED]
         for folder, run in self.runs.items():
             if run.unfinished:
-                entries.append(
-                    (f"the rest of {folder.path}", "it was stopped, or is still running")
-                )
+                why = "it was stopped, or is still running"
+                entries.append((f"the rest of {folder.path}", why))
             if run.changes and not run.changes.tested:
                 entries.append(("the change", run.changes.summary))
         return list(dict.fromkeys(entries))
@@ -138,10 +137,7 @@ class Report:
     def describe_runs(self) -> list[str]:
         lines = []
         for run in self.runs.values():
-            subject = [
-                name_sglang(run.versions.get("sglang", "not used"), run.commit),
-                *run.patches,
-            ]
+            subject = [run.sglang, *run.patches]
             where = f"real kernels on {run.device}"
             if run.kernels != "real":
                 where = f"emulated kernels, {run.architecture} code paths, on a CPU"
@@ -153,22 +149,18 @@ class Report:
     @cached_property
     def coverage(self) -> dict[str, pd.DataFrame]:
         """For each lane, modes down and backends across. A cell lists its verdicts."""
-        cells: dict[str, dict[tuple[str, str], str]] = {lane_of(r): {} for r in self.runs.values()}
-        for run in self.runs.values():
-            for backend, modes in run.unsupported.items():
-                cells[lane_of(run)] |= {(mode, backend): "unsupported" for mode in modes}
-        for (lane, mode, backend), counts in self.counts.items():
-            ran = [
-                f"{n} {verdict}" for verdict, n in counts.items() if n and verdict != "unsupported"
-            ]
-            cells[lane][mode, backend] = ", ".join(ran) or "unsupported"
-        for lane, cell in {(lane, (gap.mode, gap.backend)) for lane, gap in self.gaps}:
-            cells[lane][cell] = untested(cells[lane].get(cell, NOT_RUN))
-        return {
-            lane: pd.Series(own).unstack().reindex([mode.value for mode in Mode]).fillna(NOT_RUN)
-            for lane, own in cells.items()
-            if own
-        }
+        tables = {}
+        for lane in dict.fromkeys(map(lane_of, self.runs.values())):
+            planned, total = Cells(), Tally()
+            for run, tally in zip(self.runs.values(), self.tallies, strict=True):
+                if lane_of(run) == lane:
+                    total.kinds += tally.kinds
+                    for backend, modes in run.unsupported.items():
+                        planned |= {(mode, backend): "unsupported" for mode in modes}
+            if cells := cell_texts(planned, total, (g for own, g in self.gaps if own == lane)):
+                table = pd.Series(cells).unstack().reindex([mode.value for mode in Mode])
+                tables[lane] = table.fillna(NOT_RUN)
+        return tables
 
     @cached_property
     def counts(self) -> dict[tuple[str, str, str], dict[str, int]]:
@@ -217,9 +209,7 @@ class Report:
                 replay = replay_command(path, target, fixed=result.fixed)
                 yield Failure(result, lane_of(run), alike, replay)
             left = {k: v for k, v in causes.items() if k[0] == index and k not in shrunk}
-            if not left:
-                continue
-            for result in folder.results():
+            for result in folder.results() if left else ():
                 key = (index, result.verdict, result.oracle or "", result.cause)
                 if alike := left.pop(key, 0):
                     replay = _replay_from_line(folder, result, target)

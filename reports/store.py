@@ -50,9 +50,8 @@ class RunFolder:
             write_json(self._run, run)
             self._results.touch()
         except OSError as error:
-            raise UsageError(
-                f"cannot write to {self.path}: {error.strerror}; choose another --out"
-            ) from error
+            message = f"cannot write to {self.path}: {error.strerror}; choose another --out"
+            raise UsageError(message) from error
 
     def amend(self, **changes: object) -> None:
         write_json(self._run, msgspec.structs.replace(self.run(), **changes))

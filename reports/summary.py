@@ -1,40 +1,31 @@
-"""The closing backend by mode table."""
+"""The text and colour of each cell in a table of modes and backends."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import get_args
 
-import pandas as pd
-
-from specdiff.reference.modes import Mode
-from specdiff.reports.records import Result, Verdict
-from specdiff.reports.tally import NOT_TESTED
+from specdiff.reports.records import Verdict
+from specdiff.reports.tally import NOT_TESTED, Gap, Tally
 
 NOT_RUN = "not run"
 VERDICTS: tuple[str, ...] = get_args(Verdict)
+Cells = dict[tuple[str, str], str]  # the text for each mode and backend
 
 
-def verdict_counts(results: Iterable[Result]) -> pd.DataFrame:
-    """A row for each mode and backend, a column for each verdict."""
-    rows = [(result.mode, result.backend, result.verdict) for result in results]
-    frame = pd.DataFrame(rows, columns=["mode", "backend", "verdict"])
-    counts = pd.crosstab([frame["mode"], frame["backend"]], frame["verdict"])
-    return counts.reindex(columns=VERDICTS, fill_value=0)
-
-
-def matrix(counts: pd.DataFrame, empty: Mapping[tuple[str, str], str]) -> pd.DataFrame:
-    """Modes down and backends across. `empty` is the text for planned cells without results."""
-    cells = dict(empty)
-    for cell, row in zip(counts.index, counts.to_dict("records"), strict=True):
-        ran = [f"{n} {verdict}" for verdict, n in row.items() if n and verdict != "unsupported"]
+def cell_texts(planned: Cells, tally: Tally, gaps: Iterable[Gap]) -> Cells:
+    """Each cell's verdicts in words. `planned` has the text for cells that may have no result."""
+    counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for kind, count in tally.kinds.items():
+        counts[kind.mode, kind.backend][kind.verdict] += count
+    cells = dict(planned)
+    for cell, own in sorted(counts.items()):
+        ran = [f"{own[v]} {v}" for v in VERDICTS if own[v] and v != "unsupported"]
         cells[cell] = ", ".join(ran) or "unsupported"
-    table = pd.Series(cells).unstack(fill_value="-", sort=False)
-    return table.loc[[mode.value for mode in Mode if mode.value in table.index]]
-
-
-def untested(cell: object) -> str:
-    """The text of a cell that was asked for and not tested."""
-    return NOT_TESTED if cell == NOT_RUN else f"{NOT_TESTED}: {cell}"
+    for cell in {(gap.mode, gap.backend) for gap in gaps}:
+        text = cells.get(cell, NOT_RUN)
+        cells[cell] = NOT_TESTED if text == NOT_RUN else f"{NOT_TESTED}: {text}"
+    return cells
 
 
 def worst_in(cell: str) -> str:

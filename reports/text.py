@@ -108,9 +108,8 @@ def _markdown_table(grid: Grid) -> str:
         return "| " + " | ".join(cells) + " |"
 
     body = (line(_cell(c).replace("|", "\\|") for c in row) for row in (grid.header, *grid.rows))
-    return "\n".join(
-        [f"#### {_cell(grid.title)}\n", next(body), line("---" for _ in grid.header), *body]
-    )
+    rule = line("---" for _ in grid.header)
+    return "\n".join([f"#### {_cell(grid.title)}\n", next(body), rule, *body])
 
 
 def _cell(text: str) -> str:

@@ -33,7 +33,7 @@ def backends_to_survey(lane: Lane, named: tuple[str, ...] = ()) -> tuple[str, ..
     return tuple(b.name for b in own if b.name in wanted and not missing_modules(b.needs))
 
 
-def search_changes(
+def _search_changes(
     engine: Engine, search: Search, reach: Reach, folder: RunFolder, *, require_all: bool
 ) -> Exit:
     folder.begin(engine.describe_run(["specdiff", *sys.argv[1:]], search))
@@ -64,9 +64,7 @@ def search_changes(
 
 
 def describe_changes(changes: Changes, lane: Lane) -> str:
-    lines = [
-        f"not run by any judged case: {path}:{spans}" for path, spans in changes.unreached_spans
-    ]
+    lines = [f"not run by any judged case: {path}:{at}" for path, at in changes.unreached_spans]
     if lines and lane.real:
         lines.append("lines of kernels cannot be traced on a GPU; Triton's can with --device cpu")
     return "\n".join([*lines, f"{NOT_TESTED}: " * (not changes.tested) + changes.summary])
@@ -95,7 +93,7 @@ class Change:
         folder = RunFolder(out / "changed")
         folder.require_unused()
         with Engine(target, backends, workers) as engine:
-            code = search_changes(engine, search, self._reach, folder, require_all=require_all)
+            code = _search_changes(engine, search, self._reach, folder, require_all=require_all)
         self.findings = describe_changes(self._reach.summary(require_all=require_all), lane)
         return code
 

@@ -4,23 +4,17 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
+from msgspec.structs import replace
 
 from specdiff.cases.errors import UsageError
 from specdiff.ci import registry, replies
 from specdiff.ci.comments import Job
 from specdiff.ci.gpu_classes import CPU, class_named
-from specdiff.ci.gpu_classes import GPUClass as Class
+from specdiff.harness.commands import ci_runs
 from specdiff.harness.commands.changed_run import Change
 from specdiff.harness.commands.exits import Exit
-from specdiff.harness.commands.options import (
-    CODE,
-    Workers,
-    option,
-    taking,
-    worker_count,
-)
+from specdiff.harness.commands.options import CODE, Workers, option, taking, worker_count
 from specdiff.harness.environment.machine import choose_lane, local_class
 from specdiff.harness.search.engine import Engine
 from specdiff.reports.options import Search, Target
@@ -37,12 +31,6 @@ def _root(given: Path | None) -> Path:
     if not registry.files_in(root):
         raise UsageError(f"{root} holds no test_*.py; check --registered")
     return root
-
-
-def _classes_with_files(files: list[Path], stage: str | None, local: Class) -> list[str]:
-    if registry.select(files, local, stage):
-        return []
-    return [r.gpu_class.label for f in files for r in registry.registrations(f) if r.is_in(stage)]
 
 
 @taking("stage", "groups", "shard", "backends", "seed", "out", *CODE)
@@ -69,8 +57,6 @@ def suite(
     workers: Workers = None,
 ) -> int:
     """Run the registered tests of a GPU class: by default this machine's, for a pull request."""
-    from specdiff.harness.commands.ci_runs import run_pytest  # pytest is slow to import
-
     root, backends, gpu_class = _root(registered), search.backends, target.gpu_class
     files = registry.files_in(root)
     registry.require_stage(files, stage)
@@ -84,25 +70,26 @@ def suite(
     change = Change(Path(target.sglang or ".").expanduser(), changed) if changed else None
     if matrix:
         files = change.files_among(files, root) if change else files
-        every = [r for file in files for r in registry.registrations(file) if r.is_in(stage)]
+        every = registry.in_stage(files, stage)
         wanted = [r for r in every if not gpu_class or class_named(gpu_class).can_run(r.gpu_class)]
         jobs = replies.shards_for(wanted)
         if change and change.has_lines and not jobs:  # Its search needs a job all the same.
             jobs = [(class_named(gpu_class or CPU.label), "1/1")]
         print(replies.matrix(jobs))
         return Exit.CLEAN
-    local = (
-        class_named(gpu_class) if gpu_class and dry_run else local_class(target.device, gpu_class)
-    )
-    target = msgspec.structs.replace(target, gpu_class=local.label)
+    if gpu_class and dry_run:  # A plan needs no such GPU here.
+        local = class_named(gpu_class)
+    else:
+        local = local_class(target.device, gpu_class)
+    target = replace(target, gpu_class=local.label)
     folder, searched = out or default_out(), Exit.CLEAN
     index, shards = registry.read_shard(shard)
     if change:
-        target = msgspec.structs.replace(target, sglang=str(change.checkout), base=changed)
+        target = replace(target, sglang=str(change.checkout), base=changed)
     if not dry_run:
         RunFolder(folder).require_unused()
     if change and not dry_run and index == 1:
-        search = msgspec.structs.replace(search, seconds=seconds, exit_first=True)
+        search = replace(search, seconds=seconds, exit_first=True)
         searched = change.search(target, search, worker_count(workers), folder, require_all_lines)
         if searched not in (Exit.CLEAN, Exit.NOT_TESTED):
             print(f"the registered tests were not run\nresults: {folder}")
@@ -112,16 +99,16 @@ def suite(
         files = change.files_among(files, root, by_path=shards > 1)
         backends = backends or change.affected(by_path=shards > 1).backends
     chosen = registry.shard(registry.select(files, local, stage), shard)
+    to_check = backends or target.revert_pr or target.patches or target.ledgers or target.sglang
     if not dry_run and chosen:
         Engine(target, backends)  # It checks the options, in one line where pytest takes three.
-    elif not changed and any(
-        (backends, target.revert_pr, target.patches, target.ledgers, target.sglang)
-    ):
-        Engine(msgspec.structs.replace(target, device="cpu"), backends)
+    elif to_check and not changed:
+        Engine(replace(target, device="cpu"), backends)
     count = f"{len(chosen)} file{'s' * (len(chosen) != 1)}"
     print(f"{local.label}: {count}, about {registry.total_seconds(chosen):.0f} s")
-    if not chosen and (others := _classes_with_files(files, stage, local)):
-        print(f"these files are for other classes; try --gpu-class {others[0]}", file=sys.stderr)
+    if not registry.select(files, local, stage) and (others := registry.in_stage(files, stage)):
+        label = others[0].gpu_class.label
+        print(f"these files are for other classes; try --gpu-class {label}", file=sys.stderr)
     for r in chosen:
         print(f"  {r.file.relative_to(root)}  # {r.stage}, {r.seconds:g} s", flush=True)
     if dry_run:
@@ -130,7 +117,7 @@ def suite(
     if chosen:
         options = [f"--out={folder}", f"-n{worker_count(workers)}", f"--seed={search.seed}"]
         options += [f"--backend={name}" for name in backends]
-        code = run_pytest(root, [str(r.file) for r in chosen], target, options)
+        code = ci_runs.run_pytest(root, [str(r.file) for r in chosen], target, options)
     if change and change.findings:
         print(change.findings)
     if folder.exists():
@@ -152,24 +139,16 @@ def rerun(
     workers: Workers = None,
 ) -> Exit:
     """Obey a /rerun-group, /rerun-test or /rerun-failed-ci comment, and print the reply."""
-    # pytest is slow to import.
-    from specdiff.harness.commands.ci_runs import (
-        describe_stored,
-        on_base_of,
-        plan_comment,
-        run_jobs,
-    )
-
     root, gpu_class = _root(registered), target.gpu_class
     try:
         earlier = [run for run in find_runs(runs or ()) if run.has_run]
-        plan = plan_comment(comment, root, earlier)
+        plan = ci_runs.plan_comment(comment, root, earlier)
     except UsageError as error:
         if not matrix:  # Whoever wrote the comment reads only the reply.
             print(replies.error_line("".join(comment.split()[:1]), str(error)))
         raise
     errors = [replies.error_line(*error) for error in plan.errors]
-    blocks: dict[Class, list[Job]] = plan.by_class()
+    blocks = plan.by_class()
     if gpu_class:
         blocks = {c: jobs for c, jobs in blocks.items() if class_named(gpu_class).can_run(c)}
     if matrix:
@@ -182,25 +161,22 @@ def rerun(
     if local and (own := [job for c in blocks if local.can_run(c) for job in blocks[c]]):
         folder = RunFolder(out or default_out())
         folder.require_unused()
-        target = msgspec.structs.replace(target, gpu_class=local.label)
-        target = on_base_of(earlier, target)
-        outcomes = run_jobs(own, root, target, worker_count(workers), folder)
-        tested, gaps = describe_stored(folder)
+        target = replace(target, gpu_class=local.label)
+        target = ci_runs.on_base_of(earlier, target)
+        outcomes = ci_runs.run_jobs(own, root, target, worker_count(workers), folder)
+        tested, gaps = ci_runs.describe_stored(folder)
         print(f"results: {folder.path}", file=sys.stderr)
     elif local and blocks:
         label = next(iter(blocks)).label
         print(f"to emulate a block here, add --gpu-class {label} --device cpu", file=sys.stderr)
-    texts = [
-        replies.block(
-            c,
-            jobs,
-            f"ran {choose_lane(target.device, gpu_class)[0]}",
-            {j: outcomes[j] for j in jobs},
-        )
-        if jobs[0] in outcomes
-        else replies.block(c, jobs, "planned" if dry_run else "not run on this machine")
-        for c, jobs in blocks.items()
-    ]
+    texts = []
+    for c, jobs in blocks.items():
+        if jobs[0] in outcomes:
+            note = f"ran {choose_lane(target.device, gpu_class)[0]}"
+            texts.append(replies.block(c, jobs, note, {job: outcomes[job] for job in jobs}))
+        else:
+            note = "planned" if dry_run else "not run on this machine"
+            texts.append(replies.block(c, jobs, note))
     texts += [replies.footer(tested, map(str, gaps))] * bool(tested)
     print("\n\n".join([*texts, *errors]) or "There is nothing to rerun.")
     if replies.FAILED in outcomes.values():

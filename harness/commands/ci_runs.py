@@ -12,32 +12,25 @@ from specdiff.cases.files import CaseFile
 from specdiff.ci import replies
 from specdiff.ci.comments import CaseJob, Job, Plan, TestJob, plan_groups, plan_tests, read_comment
 from specdiff.ci.gpu_classes import CPU, Architecture, GPUClass, class_named, class_with
-from specdiff.ci.register import node_of
+from specdiff.ci.registry import node_of
 from specdiff.harness.commands.exits import Exit
 from specdiff.harness.environment.sglang_source import locate_sglang, with_release_for
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_result
 from specdiff.reports.options import Search, Target, option_words
-from specdiff.reports.records import Result, Run, name_sglang
+from specdiff.reports.records import Result, Run
 from specdiff.reports.store import RunFolder
 from specdiff.reports.tally import Gap, Tally
 
 
 def run_pytest(
-    root: Path,
-    nodes: Sequence[str],
-    target: Target,
-    options: Sequence[str],
-    *,
-    quiet_stdout: bool = False,
+    root: Path, nodes: Sequence[str], target: Target, options: Sequence[str], *, quiet: bool = False
 ) -> int:
-    words = [
-        f"{flag}={value}" if value else flag
-        for flag, value in option_words(msgspec.to_builtins(target))
-    ]
+    flags = option_words(msgspec.to_builtins(target))
+    words = [f"{flag}={value}" if value else flag for flag, value in flags]
     command = [sys.executable, "-m", "pytest", "--import-mode=importlib", "--dist=loadgroup"]
     command += [f"--rootdir={root}", "-p", "no:cacheprovider", *words, *options, *nodes]
-    return subprocess.run(command, stdout=sys.stderr if quiet_stdout else None).returncode
+    return subprocess.run(command, stdout=sys.stderr if quiet else None).returncode
 
 
 def plan_comment(comment: str, root: Path, runs: Sequence[RunFolder]) -> Plan:
@@ -84,21 +77,17 @@ def _class_of(run: Run) -> GPUClass:
 
 
 def _job_of(run: Run, result: Result) -> CaseJob:
-    return CaseJob(
-        _class_of(run), CaseFile(result.format, result.case, result.backend), result.fixed
-    )
+    stored = CaseFile(result.format, result.case, result.backend)
+    return CaseJob(_class_of(run), stored, result.fixed)
 
 
 def on_base_of(earlier: Sequence[RunFolder], target: Target) -> Target:
     """A checkout keeps those runs' base. Without it, a bug that came back would be known again."""
     bases = (folder.run().options.get("target", {}).get("base") for folder in earlier)
-    if target.base or not (base := next(filter(None, bases), None)):
-        return target
-    return (
-        msgspec.structs.replace(target, base=base)
-        if locate_sglang(target.sglang).commit
-        else target
-    )
+    base = next(filter(None, bases), None)
+    if base and not target.base and locate_sglang(target.sglang).commit:
+        return msgspec.structs.replace(target, base=base)
+    return target
 
 
 def run_jobs(
@@ -109,7 +98,7 @@ def run_jobs(
     if tests := [job for job in jobs if isinstance(job, TestJob)]:
         nodes = [node_of(str(root / job.path), job.selector) for job in tests]
         options = [f"--out={folder.path}", f"-n{workers}"]
-        code = run_pytest(root, nodes, target, options, quiet_stdout=True)
+        code = run_pytest(root, nodes, target, options, quiet=True)
         if code not in (Exit.CLEAN, Exit.FAILED, Exit.NOT_TESTED):
             raise UsageError(f"pytest stopped with exit code {code}; see its output above")
         for job in tests:
@@ -141,5 +130,4 @@ _AS_OUTCOME = {"pass": replies.PASSED, "known": replies.NOT_TESTED, "unsupported
 def describe_stored(folder: RunFolder) -> tuple[str, list[Gap]]:
     """For a reply: what was tested with which results, and what was not."""
     run, tally = folder.run(), Tally(folder.rows())
-    subject = name_sglang(run.versions.get("sglang", "not used"), run.commit)
-    return f"{subject}: {tally}", tally.gaps(run.asked)
+    return f"{run.sglang}: {tally}", tally.gaps(run.asked)

@@ -46,11 +46,9 @@ def main() -> None:
         # Typer's own usage errors, whose class lives in click or in typer by version.
         if format_message := getattr(error, "format_message", None):
             message = format_message()
-            is_help = message.startswith("Usage:")
-            print(
-                message if is_help else f"specdiff: {message.rstrip('.')}; see --help",
-                file=sys.stderr,
-            )
+            if not message.startswith("Usage:"):
+                message = f"specdiff: {message.rstrip('.')}; see --help"
+            print(message, file=sys.stderr)
             sys.exit(Exit.USAGE)
         traceback.print_exc()
         sys.exit(Exit.ERROR)

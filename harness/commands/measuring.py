@@ -8,24 +8,13 @@ import typer
 
 from specdiff.harness.commands.changed_run import backends_to_survey
 from specdiff.harness.commands.exits import Exit
-from specdiff.harness.commands.options import (
-    LANE,
-    Workers,
-    option,
-    taking,
-    worker_count,
-)
+from specdiff.harness.commands.options import LANE, Workers, option, taking, worker_count
 from specdiff.harness.commands.search_run import announce
 from specdiff.harness.environment.machine import choose_lane
 from specdiff.harness.environment.sglang_source import with_release_for
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.benchmark import benchmark as run_benchmark
-from specdiff.reports.options import (
-    Search,
-    Target,
-    require_positive,
-    split_names,
-)
+from specdiff.reports.options import Search, Target, require_positive, split_names
 
 
 @taking("modes", "where", "seed", "cases", "ledgers", *LANE, "no_reuse", "timeout")

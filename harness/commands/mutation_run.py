@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -50,10 +51,10 @@ def run_mutants(
         RunFolder(out).reserve("mutants.json")
     announce(engine)
     console = Console(stderr=True)
-    bar = {"console": console, "transient": True, "disable": not console.is_terminal}
+    tracked = partial(track, console=console, transient=True, disable=not console.is_terminal)
     engine.start()
     baseline = Baseline(engine, search, files, reach)
-    searched = track(baseline.results(), "searching", baseline.size, **bar)  # type: ignore[arg-type]
+    searched = tracked(baseline.results(), "searching", baseline.size)
     verdicts = Counter(result.verdict for result in searched)
     print("unmutated:", ", ".join(f"{n} {verdict}" for verdict, n in verdicts.most_common()))
     for result in baseline.unexplained[:1]:
@@ -68,7 +69,7 @@ def run_mutants(
         unexecuted=len(chosen) - len(executed),
         mutants=[],
     )
-    for index in track(sorted(drawn), "mutating", **bar):  # type: ignore[arg-type]
+    for index in tracked(sorted(drawn), "mutating"):
         file, mutant = executed[index]
         mutation.mutants.append(check := baseline.try_mutant(file, sources[file], mutant, tries))
         if not check.caught_by:
@@ -97,9 +98,8 @@ def _changes(engine: Engine, choice: Choice) -> Reach | None:
 def _files(engine: Engine, given: Path | None) -> list[Path]:
     package = engine.sglang.root / "sglang" if engine.sglang else Path()
     if given:
-        if not (
-            found := [p for p in (given, package / given) if p.suffix == ".py" and p.is_file()]
-        ):
+        found = [p for p in (given, package / given) if p.suffix == ".py" and p.is_file()]
+        if not found:
             raise UsageError(f"--file {given} is no Python file, here or in {package}; check it")
         return [found[0].resolve()]
     backends = [part for b in map(engine.backend, engine.backends) for part in b.phases or (b,)]
@@ -122,17 +122,11 @@ def _require_places(sources: dict[Path, str], places: tuple[str, ...]) -> None:
 
 
 def _mutants(file: Path, source: str, choice: Choice) -> list[Mutant]:
-    functions = list(functions_in(source))
-    if choice.changed_since:
-        touched = changed_lines(file, choice.changed_since)
-        functions = [
-            (name, function)
-            for name, function in functions
-            if touched.intersection(range(function.lineno, (function.end_lineno or 0) + 1))
-        ]
+    touched = changed_lines(file, choice.changed_since) if choice.changed_since else None
     return [
         mutant
-        for name, function in functions
+        for name, function in functions_in(source)
+        if touched is None or touched & {*range(function.lineno, (function.end_lineno or 0) + 1)}
         for mutant in mutants_of(name, function)
         if not choice.places
         or {name, *name.split("."), str(mutant.node.lineno)}.intersection(choice.places)

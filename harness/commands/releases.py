@@ -3,35 +3,21 @@
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
+from msgspec.structs import replace
 
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import load_case
 from specdiff.cases.patches import load_revert, revert_names
 from specdiff.harness.commands.exits import Exit, exit_code
-from specdiff.harness.commands.options import (
-    CaseFile,
-    Workers,
-    option,
-    taking,
-    worker_count,
-)
+from specdiff.harness.commands.options import CaseFile, Workers, option, taking, worker_count
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.search.narrate import (
-    describe_check,
-    describe_checks,
-    describe_revert,
-)
+from specdiff.harness.search.narrate import describe_check, describe_checks, describe_revert
 from specdiff.harness.studies.bisect import find_change, releases_between
 from specdiff.harness.studies.revert_check import SEARCH_SECONDS, check_reverts
 from specdiff.harness.workers.process import CannotLoad
-from specdiff.reports.options import (
-    Search,
-    Target,
-    require_positive,
-)
+from specdiff.reports.options import Search, Target, require_positive
 from specdiff.reports.store import RunFolder
 
 
@@ -84,15 +70,14 @@ def bisect(
     stored = load_case(case_file)
     if not (name := backend or stored.backend):
         raise UsageError(f"{case_file} names no backend; add --backend")
-    target = msgspec.structs.replace(target, revert_pr="0")
+    target = replace(target, revert_pr="0")
     return _bisect_case(stored.case, name, target, releases_between(first, last))
 
 
 def _bisect_case(case: Case, backend: str, target: Target, releases: list[str]) -> Exit:
     def fails_on(release: str) -> bool | None:
-        with Engine(
-            msgspec.structs.replace(target, sglang=release, no_known=True), [backend]
-        ) as engine:
+        on_release = replace(target, sglang=release, no_known=True)
+        with Engine(on_release, [backend]) as engine:
             try:
                 result = engine.check(backend, case)
             except CannotLoad as error:
@@ -114,8 +99,7 @@ def _bisect_case(case: Case, backend: str, target: Target, releases: list[str]) 
         return Exit.FAILED
     before, after = judged[change - 1 : change + 1]
     suspects = releases[releases.index(before) + 1 : releases.index(after) + 1]
-    deed, then, now = (
-        ("fixed", "fails", "passes") if verdicts[before] else ("broke", "passes", "fails")
-    )
+    deed = "fixed" if verdicts[before] else "broke"
+    then, now = ("fails", "passes") if verdicts[before] else ("passes", "fails")
     print(f"{' or '.join(suspects)} {deed} it: it {then} on {before} and {now} on {after}")
     return Exit.CLEAN

@@ -38,21 +38,19 @@ def report(
         typer.Option("--format", help="Default: by the suffix of --out, else terminal."),
     ] = None,
     out: Annotated[
-        Path | None,
-        typer.Option("-o", "--out", metavar="FILE", help="Default: standard output."),
+        Path | None, typer.Option("-o", "--out", metavar="FILE", help="Default: standard output.")
     ] = None,
 ) -> Exit:
     """Turn runs into a table, a PR comment, JUnit XML, CSV or one HTML page."""
     from specdiff.reports import exports, page, text
     from specdiff.reports.report import Report
 
+    suffixes = ", ".join(_BY_SUFFIX)
     if out and out.suffix in (".json", ".jsonl"):
-        raise UsageError(f"{out} could be a run's own file; end it in {', '.join(_BY_SUFFIX)}")
+        raise UsageError(f"{out} could be a run's own file; end it in {suffixes}")
     kind = chosen or _BY_SUFFIX.get(out.suffix.lower() or ".txt" if out else ".txt")
     if not kind:
-        raise UsageError(
-            f"no format is known for {out}; add --format, or use {', '.join(_BY_SUFFIX)}"
-        )
+        raise UsageError(f"no format is known for {out}; add --format, or use {suffixes}")
     loaded = Report(find_runs(folders))
     write = {
         Format.TERMINAL: text.write_terminal,

@@ -21,6 +21,8 @@ from specdiff.harness.search.narrate import (
     describe_waivers,
 )
 from specdiff.harness.search.shrink import Finding, findings
+from specdiff.reference.modes import Mode
+from specdiff.reports import summary
 from specdiff.reports.options import Search
 from specdiff.reports.records import Result
 from specdiff.reports.store import RunFolder
@@ -69,10 +71,8 @@ class SearchRun:
                 self._count(result)
             self._folder.drop_unshrunk_failures(done)
         else:
-            command = ["specdiff", *sys.argv[1:]]
-            self._folder.begin(
-                self._engine.describe_run(command, self._search, self._campaign.unsupported)
-            )
+            command, unsupported = ["specdiff", *sys.argv[1:]], self._campaign.unsupported
+            self._folder.begin(self._engine.describe_run(command, self._search, unsupported))
         announce(self._engine)
         try:
             self._search_and_shrink(done)
@@ -111,9 +111,8 @@ class SearchRun:
         description, bar, *_ = Progress.get_default_columns()
         tally = TextColumn("{task.fields[tally]}")
         columns = (description, bar, MofNCompleteColumn(), TimeElapsedColumn(), tally)
-        with Progress(
-            *columns, console=console, transient=True, disable=not console.is_terminal
-        ) as progress:
+        hidden = not console.is_terminal
+        with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
             total = self._campaign.size
             task = progress.add_task("starting workers", total=total, completed=len(done), tally="")
             for result in self._campaign.results(done, self._seconds):
@@ -154,9 +153,8 @@ class SearchRun:
             name, reachable = plan.backend.name, set().union(*map(pairs_in, plan.covering))
             if missed := sorted(pair for pair in reachable if (name, pair) not in self._pairs):
                 examples = "; ".join(" with ".join(pair) for pair in missed[:LISTED_PAIRS])
-                print(
-                    f"not reached on {name}: {len(missed)} of {len(reachable)} pairs ({examples})"
-                )
+                share = f"{len(missed)} of {len(reachable)} pairs"
+                print(f"not reached on {name}: {share} ({examples})")
         if why := self._campaign.why_short_of_the_limit:
             print(f"not reached: the context limit; {why}")
         if self._events:
@@ -167,17 +165,14 @@ class SearchRun:
         print(f"results: {self._folder.path}")
 
     def _table(self) -> Table:
-        from specdiff.reports import summary  # pandas is slow to import
-
-        empty: dict[tuple[str, str], str] = {}
+        cells: dict[tuple[str, str], str] = {}
         for plan in self._campaign.plans:
-            name = plan.backend.name
-            empty |= {(mode.value, name): summary.NOT_RUN for mode in plan.modes}
-            empty |= {(case.mode.value, name): "unsupported" for case in plan.refused}
-        matrix = summary.matrix(summary.verdict_counts(self._folder.results()), empty)
-        for gap in self._tally.gaps(self._campaign.asked):
-            matrix.loc[gap.mode, gap.backend] = summary.untested(matrix.loc[gap.mode, gap.backend])
-        table = Table(f"{self._engine.lane.kernels} kernels", *map(str, matrix.columns))
-        for mode, *cells in matrix.itertuples():
-            table.add_row(mode, *(Text(cell, summary.style_of(cell)) for cell in cells))
+            cells |= {(mode.value, plan.backend.name): summary.NOT_RUN for mode in plan.modes}
+            cells |= {(case.mode.value, plan.backend.name): "unsupported" for case in plan.refused}
+        cells = summary.cell_texts(cells, self._tally, self._tally.gaps(self._campaign.asked))
+        backends = list(dict.fromkeys(backend for _, backend in cells))
+        table = Table(f"{self._engine.lane.kernels} kernels", *backends)
+        for mode in sorted({mode for mode, _ in cells}, key=list[str](Mode).index):
+            row = (cells.get((mode, backend), "-") for backend in backends)
+            table.add_row(mode, *(Text(cell, summary.style_of(cell)) for cell in row))
         return table

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
+from msgspec.structs import replace
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import convert, load_case
@@ -26,15 +26,8 @@ from specdiff.harness.environment.sglang_source import (
     with_release_for,
 )
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.search.narrate import (
-    describe_result,
-)
-from specdiff.reports.options import (
-    SEARCH_OPTIONS,
-    Search,
-    Target,
-    split_names,
-)
+from specdiff.harness.search.narrate import describe_result
+from specdiff.reports.options import SEARCH_OPTIONS, Search, Target, split_names
 from specdiff.reports.records import Run
 from specdiff.reports.store import RunFolder, default_out
 from specdiff.reports.tally import Tally
@@ -81,9 +74,7 @@ def _stored_options(folder: RunFolder) -> tuple[Target, Search]:
     # A run stays on the lane that it began on.
     device = "cuda" if stored.kernels == "real" else "cpu"
     search = convert(folder.path, stored.options.get("search"), Search)
-    return msgspec.structs.replace(
-        target, device=device, sglang=_same_sglang(stored, target)
-    ), search
+    return replace(target, device=device, sglang=_same_sglang(stored, target)), search
 
 
 def _same_sglang(stored: Run, target: Target) -> str | None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,7 +27,8 @@ def pytest_load_initial_conftests(parser: pytest.Parser) -> Generator[None, None
     yield
     from specdiff.reports.options import OPTIONS
 
-    taken = {name for option in _registered(parser) for name in option.names()}
+    groups = (parser._anonymous, *parser._groups)
+    taken = {name for group in groups for option in group.options for name in option.names()}
     group = parser.getgroup("specdiff")
     for name in _OPTIONS:
         option, flag = OPTIONS[name], OPTIONS[name].flags[0].removeprefix("--")
@@ -36,10 +36,6 @@ def pytest_load_initial_conftests(parser: pytest.Parser) -> Generator[None, None
         action = "append" if option.gather else "store" if option.metavar else "store_true"
         valued = {"type": option.kind, "metavar": option.metavar} if option.metavar else {}
         group.addoption(*flags, dest=f"specdiff_{name}", help=option.help, action=action, **valued)
-
-
-def _registered(parser: pytest.Parser) -> list[Any]:
-    return [option for group in (parser._anonymous, *parser._groups) for option in group.options]
 
 
 def _options(config: pytest.Config) -> dict[str, Any]:
@@ -70,12 +66,13 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     if given and not hasattr(session.config, "workerinput"):
         from specdiff.ci.registry import shard
         from specdiff.harness.plugin.suite import Suite
+        from specdiff.harness.plugin.summary import OutcomeLog
 
         with _as_usage_error(config):
             shard([], options["shard"])
             Suite(options).begin(["pytest", *config.invocation_params.args])
         if options["out"]:
-            config.pluginmanager.register(_TestLog(Path(options["out"])))
+            config.pluginmanager.register(OutcomeLog(Path(options["out"])))
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -97,38 +94,6 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             dropped = deselected(items, options)
         config.hook.pytest_deselected(items=dropped)
         items[:] = [item for item in items if item not in dropped]
-
-
-class _TestLog:
-    """Stores each test's outcome beside the results, for reruns and reports."""
-
-    def __init__(self, out: Path) -> None:
-        self._out = out
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        from specdiff.harness.plugin.summary import UNTESTED, noted
-        from specdiff.reports.records import TestOutcome
-        from specdiff.reports.store import RunFolder
-        from specdiff.reports.tally import NOT_TESTED
-
-        if report.when == "call" or not report.passed:
-            node = re.sub(r"@\w+$", "", report.nodeid)  # xdist appends the test's group.
-            untested = "" if report.failed else "; ".join(noted([report], UNTESTED))
-            RunFolder(self._out).append(
-                TestOutcome(
-                    id=node.rpartition("registered/")[2],
-                    outcome=NOT_TESTED if untested else report.outcome,
-                    seconds=round(report.duration, 3),
-                    message=report.longreprtext[-2000:] if report.failed else untested,
-                )
-            )
-
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        from specdiff.reports.store import RunFolder
-
-        codes = pytest.ExitCode
-        if session.exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED):
-            RunFolder(self._out).finish()
 
 
 @pytest.fixture(scope="session")

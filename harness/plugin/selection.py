@@ -18,9 +18,8 @@ def deselected(items: list[pytest.Item], options: dict[str, Any]) -> list[pytest
     gpu_class = local_class(options["device"] or "auto", options["gpu_class"])
     registered = [file for file in files if registry.registrations(file)]
     if registered:
-        registry.require_stage(
-            [*registered, *registry.files_in(registry.BUILT_IN)], options["stage"]
-        )
+        with_built_in = [*registered, *registry.files_in(registry.BUILT_IN)]
+        registry.require_stage(with_built_in, options["stage"])
     wanted = set(files)
     if groups := split_names(options["groups"]):
         roots = {p for file in registered for p in file.parents if p.name == "registered"}

@@ -125,9 +125,8 @@ class Suite:
     def describe(self, engine: Engine, result: Result) -> str:
         """Stores a result of `engine` that a test objects to, and shrinks it if it failed."""
         self.record([result])
-        return "".join(self._describe_failures(engine, [result] * result.failed)) or (
-            describe_result(result)
-        )
+        shrunk = self._describe_failures(engine, [result] if result.failed else [])
+        return "".join(shrunk) or describe_result(result)
 
     def record(self, results: Iterable[Result]) -> list[Result]:
         """Counts and stores results that a test got from an engine of its own."""
@@ -141,9 +140,8 @@ class Suite:
 
     def _describe_failures(self, engine: Engine, failures: list[Result]) -> list[str]:
         folder = self._folder or RunFolder(default_out())
-        return [
-            describe_finding(
-                f, engine.replay_command(folder.save_failure(f.smallest), fixed=f.smallest.fixed)
-            )
-            for f in findings(engine, failures)
-        ]
+        texts = []
+        for finding in findings(engine, failures):
+            saved, fixed = folder.save_failure(finding.smallest), finding.smallest.fixed
+            texts.append(describe_finding(finding, engine.replay_command(saved, fixed=fixed)))
+        return texts

@@ -1,11 +1,15 @@
 """Sums up a pytest run. Tests attach notes to their reports, which xdist carries for us."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
+from specdiff.reports.records import TestOutcome
+from specdiff.reports.store import RunFolder
 from specdiff.reports.tally import NOT_TESTED, Kind, Tally
 
 if TYPE_CHECKING:
@@ -31,6 +35,30 @@ def take_notes(suite: "Suite") -> list[tuple[str, object]]:
 def noted(reports: Iterable[pytest.TestReport], name: str) -> list[str]:
     notes = (note for report in reports for note in getattr(report, "user_properties", ()))
     return [str(value) for key, value in notes if key == name]
+
+
+class OutcomeLog:
+    """A plugin that stores each test's outcome beside the results, for reruns and reports."""
+
+    def __init__(self, out: Path) -> None:
+        self._folder = RunFolder(out)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call" or not report.passed:
+            node = re.sub(r"@\w+$", "", report.nodeid)  # xdist appends the test's group.
+            untested = "" if report.failed else "; ".join(noted([report], UNTESTED))
+            outcome = TestOutcome(
+                id=node.rpartition("registered/")[2],
+                outcome=NOT_TESTED if untested else report.outcome,
+                seconds=round(report.duration, 3),
+                message=report.longreprtext[-2000:] if report.failed else untested,
+            )
+            self._folder.append(outcome)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        codes = pytest.ExitCode
+        if session.exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED):
+            self._folder.finish()
 
 
 class Summary:
