@@ -93,6 +93,5 @@ class CountCode:
         guesses = means / means[means > 0].min() * smallest
         misfit = ((guesses - guesses.round()).abs() / guesses.clamp_min(1)).amax(1)
         distance = (guesses.round() - expected).abs().sum(1)
-        return guesses[
-            distance.where(misfit <= misfit.min() + self.tolerance / 2, torch.inf).argmin()
-        ].round()
+        fitting = misfit <= misfit.min() + self.tolerance / 2
+        return guesses[distance.where(fitting, torch.inf).argmin()].round()

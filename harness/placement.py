@@ -70,11 +70,8 @@ def slots_of(pages: Tensor, page_size: int) -> Tensor:
 def slots_by_token(workload: Workload, placed: PlacedBatch) -> Tensor:
     """[tokens]: each token's slot, with a request's new tokens following its prefix."""
     sequences = workload.sequences
-    by_key = [
-        placed.table[row, : s.tokens.keys] for row, s in zip(placed.rows, sequences, strict=True)
-    ]
+    by_key = [placed.table[r, : s.tokens.keys] for r, s in zip(placed.rows, sequences, strict=True)]
     slots = torch.empty(workload.total_tokens, dtype=torch.long, device=workload.device)
-    slots[torch.cat([s.keys for s in sequences])] = to_device(
-        torch.cat(by_key).long(), workload.device
-    )
+    tokens = torch.cat([sequence.keys for sequence in sequences])
+    slots[tokens] = to_device(torch.cat(by_key).long(), workload.device)
     return slots

@@ -115,13 +115,9 @@ class Workload:
         next_new, next_cached = 0, self.new_tokens
         for request in case.requests:
             new, own = case.new_tokens(request), request.prefix - request.shared
-            keys = torch.cat(
-                [
-                    self.new_tokens + torch.arange(request.shared),
-                    next_cached + torch.arange(own),
-                    next_new + torch.arange(new),
-                ]
-            )
+            shared = self.new_tokens + torch.arange(request.shared)
+            prefix = torch.cat([shared, next_cached + torch.arange(own)])
+            keys = torch.cat([prefix, next_new + torch.arange(new)])
             tokens = tokens_of(case.mode, request.prefix, new, tree=request.tree, topk=case.topk)
             queries = slice(next_new, next_new + new)
             sequences.append(Sequence(tokens, to_device(keys, self.device), queries))

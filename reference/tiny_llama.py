@@ -80,7 +80,5 @@ class TinyLlama:
         exact = self.logits(tokens)[judged]
         plain = self._half(torch.tensor([tokens])).logits[0, judged]
         behind = exact.amax(1) - exact[range(len(output)), output]
-        places: list[int] = (
-            (behind > TIE_FACTOR * (plain - exact).abs().max()).nonzero()[:, 0].tolist()
-        )
-        return places
+        allowed = TIE_FACTOR * (plain - exact).abs().max()
+        return [place for place, gap in enumerate(behind) if gap > allowed]

@@ -74,9 +74,8 @@ class ToyModels:
         ranks = self._ranks(state)
         agrees = mix(own, 2) % 100 < AGREEMENT_PERCENT
         demotion = ((1 + mix(own, 3) % WORST_RANK) * ~agrees)[:, None]
-        return self._logits(
-            torch.where(ranks == 0, demotion, ranks - (ranks <= demotion).long()), own
-        )
+        demoted = torch.where(ranks == 0, demotion, ranks - (ranks <= demotion).long())
+        return self._logits(demoted, own)
 
     def _ranks(self, state: Tensor) -> Tensor:
         """[rows, vocabulary]: a rotation of the tokens by an odd stride, which is a permutation."""

@@ -73,9 +73,8 @@ def _fa3(
     if lane.real:
         kernel = tapped(_real("flash_attn_interface", kernel.__name__), flash3.launch_of)
     window = (layer.reach.window or -1,) * 2
-    return kernel(
-        layer.q, k, v, page_table=table, cache_seqlens=lengths, window_size=window, **common
-    )
+    paging = {"page_table": table, "cache_seqlens": lengths}
+    return kernel(layer.q, k, v, **paging, window_size=window, **common)
 
 
 def _fa2(

@@ -8,7 +8,7 @@ from specdiff.cases.traits import TRAITS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.signs import Sign
-from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Layout, Mode
 
 SGLANG_DRIVER = "specdiff.harness.sglang_adapter.passes.driver:run"
 NO_KERNEL = ""
@@ -94,7 +94,7 @@ class Backend:
         """The backend whose kernels answer the case. A hybrid verifies with its prefill backend."""
         if self.phases is None:
             return self
-        return self.phases[case.judged_mode in (Mode.DECODE, Mode.DRAFT_DECODE)]
+        return self.phases[case.layout in (Layout.ONE, Layout.BRANCHES)]
 
     def involved_in(self, case: Case) -> "tuple[Backend, ...]":
         """A history runs both of a hybrid's backends."""
@@ -115,7 +115,7 @@ class Backend:
             return f"this SGLang has no {case.mode} mode that specdiff can drive"
         if case.mode not in SINGLE_FORWARD_MODES and self.driver != SGLANG_DRIVER:
             return "only SGLang's backends come with its scheduler and sampler"
-        if case.mode == Mode.SAMPLING:
+        if case.mode.record.family == "sampling":
             return None
         if case.is_history:
             reasons = (

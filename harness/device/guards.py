@@ -67,9 +67,6 @@ class GuardBands(TorchFunctionMode):
             if len(damaged):
                 index, after = divmod(int(damaged[0]), 2)
                 guarded, side = here[index], "past the end" if after else "before the start"
-                raise Violation(
-                    "bounds",
-                    f"write outside a buffer of {guarded.site}",
-                    f"something wrote {side} of the {list(guarded.shape)} buffer"
-                    f" made in {guarded.site}",
-                )
+                buffer = f"the {list(guarded.shape)} buffer made in {guarded.site}"
+                cause = f"write outside a buffer of {guarded.site}"
+                raise Violation("bounds", cause, f"something wrote {side} of {buffer}")

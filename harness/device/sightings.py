@@ -52,9 +52,8 @@ def note_launch(kernel: str) -> None:
     frame: FrameType | None = sys._getframe(1)
     while frame:
         code = frame.f_code
-        if code.co_name.startswith("forward") and {"self", "forward_batch"} <= {
-            *code.co_varnames[: code.co_argcount]
-        }:
+        parameters = {*code.co_varnames[: code.co_argcount]}
+        if code.co_name.startswith("forward") and {"self", "forward_batch"} <= parameters:
             classes = tuple(kind.__name__ for kind in type(frame.f_locals["self"]).__mro__)
             if "AttentionBackend" in classes:
                 mode = frame.f_locals["forward_batch"].forward_mode.name

@@ -29,12 +29,9 @@ PACKAGES = (
     *("specdiff", "torch", "triton", "transformers", "sglang-kernel", "flashinfer-python"),
     *("flash-attn-4", "nvidia-cutlass-dsl"),
 )
-_ASK_TORCH = (
-    "import json, torch;"
-    "cuda = torch.cuda;"
-    "print(json.dumps([cuda.get_device_name(), cuda.get_device_capability()[0],"
-    " cuda.device_count()]))"
-)
+_ASK_TORCH = """import json
+from torch import cuda
+print(json.dumps([cuda.get_device_name(), cuda.get_device_capability()[0], cuda.device_count()]))"""
 
 
 @dataclass(frozen=True)
@@ -115,9 +112,8 @@ def visible_gpus() -> list[str]:
 def sanitizer_command(lane: Lane) -> tuple[str, ...]:
     if not lane.real:
         raise UsageError("--sanitize checks real kernels; run it on a GPU that has them")
-    program = shutil.which("compute-sanitizer") or shutil.which(
-        "/usr/local/cuda/bin/compute-sanitizer"
-    )
+    name = "compute-sanitizer"
+    program = shutil.which(name) or shutil.which(f"/usr/local/cuda/bin/{name}")
     if not program:
         raise UsageError("--sanitize needs compute-sanitizer; put the CUDA toolkit's bin on PATH")
     reporting = ("--log-file=/dev/stderr", "--print-limit=1", "--report-api-errors=no")

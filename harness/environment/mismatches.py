@@ -76,9 +76,8 @@ def _requirements(root: Path) -> list[str]:
 def _blamed_modules(error: BaseException) -> set[str]:
     """The kernel modules whose interface the error is about. A wrong value blames none."""
     text, names = str(error), []
-    callers = [
-        frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
-    ]
+    frames = traceback.walk_tb(error.__traceback__)
+    callers = [frame.f_globals.get("__name__") for frame, _ in frames]
     if isinstance(error, ImportError):
         names = [error.name, *callers]
     elif isinstance(error, AttributeError):

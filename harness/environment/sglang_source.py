@@ -57,11 +57,9 @@ class SGLangSource:
     def absent_modes(self) -> frozenset[Mode]:
         files = ("forward_mode.py", "forward_batch_info.py")
         source = "".join(self.text(f"model_executor/{name}") for name in files)
-        present = {
-            name.lower() for name in re.findall(r"^ +(\w+) = (?:auto\(\)|\d+)", source, re.M)
-        }
+        present = set(map(str.lower, re.findall(r"^ +(\w+) = (?:auto\(\)|\d+)", source, re.M)))
         if "def publish(" in self.text("runtime_context.py"):
-            present |= {Mode.LOOP, Mode.SAMPLING}
+            present |= {mode for mode in Mode if mode.record.family != "pass"}
         return frozenset(mode for mode in Mode if mode not in {*present, Mode.DRAFT_DECODE})
 
     def toggles(self) -> dict[str, str]:

@@ -74,13 +74,10 @@ def describe_revert(name: str, revert: Revert) -> str:
 
 def describe_check(check: RevertCheck) -> str:
     search = ""
-    if check.searched:
-        found = check.seconds is not None
-        search = (
-            f", found at case {check.cases}, after {check.seconds:.1f} s"
-            if found
-            else ", not found"
-        )
+    if check.searched and check.seconds is None:
+        search = ", not found"
+    elif check.searched:
+        search = f", found at case {check.cases}, after {check.seconds:.1f} s"
     heading = f"{check.verdict.upper()} {check.name}: {check.backend} {check.mode}"
     return f"{heading}, {check.kernels} kernels{search}\n  {check.message.splitlines()[0]}"
 
@@ -108,11 +105,7 @@ def describe_mutation(mutation: Mutation) -> str:
     ]
     oracles = Counter(check.caught_by for check in mutation.mutants if check.caught_by)
     by_oracle = ", ".join(f"{oracle} {count}" for oracle, count in oracles.most_common())
-    return "\n".join(
-        [
-            *lines,
-            f"{mutation.unexecuted} mutants lie on lines that no passing case executes",
-            f"{oracles.total()} of {len(mutation.mutants)} mutants caught"
-            f" ({by_oracle or 'none'}): {mutation.run.kernels} kernels",
-        ]
-    )
+    caught = f"{oracles.total()} of {len(mutation.mutants)} mutants caught"
+    lines.append(f"{mutation.unexecuted} mutants lie on lines that no passing case executes")
+    lines.append(f"{caught} ({by_oracle or 'none'}): {mutation.run.kernels} kernels")
+    return "\n".join(lines)

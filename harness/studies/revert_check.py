@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Iterator
 
-import msgspec
+from msgspec.structs import replace
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.patches import Revert
@@ -25,7 +25,7 @@ def check_reverts(
     classes = {name: None if real else revert.gpu_class for name, revert in reverts.items()}
     for gpu_class in dict.fromkeys(classes.values()):
         group = {name: reverts[name] for name in reverts if classes[name] == gpu_class}
-        unreverted = msgspec.structs.replace(target, gpu_class=gpu_class, revert_pr="0")
+        unreverted = replace(target, gpu_class=gpu_class, revert_pr="0")
         backends = dict.fromkeys(revert.backend for revert in group.values())
         with Engine(unreverted, backends, workers if blind else 1) as engine:
             # All at once: on a GPU, each change of patches costs an import of SGLang.
@@ -33,9 +33,7 @@ def check_reverts(
             for (name, revert), result in zip(group.items(), without, strict=True):
                 check = check_revert(engine, name, revert, result)
                 if blind and check.verdict == "pass":
-                    check = _with_search(
-                        engine.variant(revert_pr=name), check, revert, blind, seeds
-                    )
+                    check = _with_search(engine, check, revert, blind, seeds)
                 yield check
 
 
@@ -64,10 +62,8 @@ def _three_ways(engine: Engine, name: str, revert: Revert, without: Result) -> t
         return "fail", f"its case does not pass without the revert: {without.message}"
     result = reverted.check(revert.backend, revert.case)
     if not result.failed:
-        return (
-            "fail",
-            f"with the revert its case is a {result.verdict}, not a failure. {result.message}",
-        )
+        verdict = f"a {result.verdict}, not a failure"
+        return "fail", f"with the revert its case is {verdict}. {result.message}"
     # On a GPU, a device assert may come first.
     if result.oracle != revert.oracle and not (engine.lane.real and result.verdict == "crash"):
         return "fail", f"{result.oracle} saw it, not {revert.oracle}: {result.message}"
@@ -77,12 +73,13 @@ def _three_ways(engine: Engine, name: str, revert: Revert, without: Result) -> t
 def _with_search(
     engine: Engine, check: RevertCheck, revert: Revert, blind: Search, seeds: int
 ) -> RevertCheck:
-    search = msgspec.structs.replace(blind, backends=(revert.backend,), modes=(revert.case.mode,))
-    tries = [first_failure(engine, msgspec.structs.replace(search, seed=s)) for s in range(seeds)]
+    engine = engine.variant(revert_pr=check.name)
+    search = replace(blind, backends=(revert.backend,), modes=(revert.case.mode,))
+    tries = [first_failure(engine, replace(search, seed=s)) for s in range(seeds)]
     seconds, cases = statistics.median_high(tries)
     if seconds > (blind.seconds or math.inf):
-        return msgspec.structs.replace(check, searched=True)
-    return msgspec.structs.replace(check, searched=True, cases=cases, seconds=seconds)
+        return replace(check, searched=True)
+    return replace(check, searched=True, cases=cases, seconds=seconds)
 
 
 def first_failure(engine: Engine, search: Search) -> tuple[float, int]:

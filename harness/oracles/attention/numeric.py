@@ -16,25 +16,18 @@ MAX_FACTOR, MEAN_FACTOR = 2.0, 1.5
 
 def check_numeric(workload: Workload, observation: Observation, groups: list[Group]) -> float:
     """Returns the headroom: the share of the tightest bound that was left unused."""
-    by_kind = [
-        torch.cat(
-            [
-                _measure(workload, workload.layers[i], group, observation.outputs[i])
-                for group in groups
-            ],
-            -1,
-        )
-        for i in (kind.numeric for kind in workload.kinds)
-    ]
+    by_kind = []
+    for kind in workload.kinds:
+        layer, output = workload.layers[kind.numeric], observation.outputs[kind.numeric]
+        by_kind.append(torch.cat([_measure(workload, layer, g, output) for g in groups], -1))
     measured = torch.stack(by_kind).cpu()
     # Requests are judged apart: a short one's large outputs would hide a long one's errors.
     own = [measured[..., sequence.queries] for sequence in workload.sequences]
     largest = torch.stack([part[:, 0].amax(-1) for part in own], -1)
     mean = torch.stack([part[:, 1].mean(-1) for part in own], -1)
     errors = torch.stack([largest[:, 0], mean[:, 0]], -1)
-    bounds = torch.stack(
-        [MAX_FACTOR * largest[:, 1] + largest[:, 2], MEAN_FACTOR * mean[:, 1] + mean[:, 2] / 2], -1
-    )
+    largest_bound = MAX_FACTOR * largest[:, 1] + largest[:, 2]
+    bounds = torch.stack([largest_bound, MEAN_FACTOR * mean[:, 1] + mean[:, 2] / 2], -1)
     used = (errors / bounds.clamp_min(torch.finfo(torch.float64).tiny)).nan_to_num(nan=torch.inf)
     if (most := float(used.max())) <= 1:
         return 1 - most
@@ -54,13 +47,8 @@ def _measure(workload: Workload, layer: Layer, group: Group, output: Tensor) -> 
     """[largest or mean, the backend's error or plain torch's or one rounding, queries]."""
     inputs = (layer.q[group.queries], layer.k[group.keys], layer.v[group.keys])
     exact = attention(*inputs, group.masks(layer.reach), layer.scoring)
-    plain = attention(
-        *inputs,
-        group.masks(layer.reach),
-        layer.scoring,
-        dtype=workload.dtype,
-        weight_dtype=workload.kv_dtype,
-    )
+    masks, dtype = group.masks(layer.reach), workload.dtype
+    plain = attention(*inputs, masks, layer.scoring, dtype=dtype, weight_dtype=workload.kv_dtype)
     # On a few outputs plain torch can be exact by luck, so one rounding is always allowed.
     step = torch.finfo(workload.kv_dtype).eps + layer.scoring.softcap * TANH_ERROR
     errors = torch.stack([output[group.queries] - exact, plain - exact, step * exact])

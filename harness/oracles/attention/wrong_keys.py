@@ -58,10 +58,8 @@ def explain(
         listed("doubled", (surplus > 0) & should_see),
     ]
     own = sequence.keys
-    first = max(
-        0,
-        min(int((surplus[own] != 0).int().argmax()) - PICTURED_KEYS // 4, len(own) - PICTURED_KEYS),
-    )
+    first_wrong = int((surplus[own] != 0).int().argmax())
+    first = max(0, min(first_wrong - PICTURED_KEYS // 4, len(own) - PICTURED_KEYS))
     shown = own[first : first + PICTURED_KEYS]
     keys = SeenKeys(
         *(request, key, first),
@@ -84,9 +82,8 @@ def _surplus_by_token(workload: Workload, request: int, residual: Tensor) -> Ten
     suspects = in_cells.amin(0).relu() - (-in_cells).amin(0).relu()
     own = torch.zeros_like(suspects).index_fill_(0, workload.sequences[request].keys, 1)
     for surplus in (suspects, suspects.sign(), suspects * own, suspects.sign() * own):
-        total = torch.zeros_like(residual).index_add_(
-            0, cells.flatten(), surplus.repeat(len(cells))
-        )
+        total = torch.zeros_like(residual)
+        total.index_add_(0, cells.flatten(), surplus.repeat(len(cells)))
         if torch.equal(total, residual):
             return surplus
     return None

@@ -22,9 +22,8 @@ class DraftOracle:
         self.deferred: Violation | None = None
 
     def ran(self, batch: Ran) -> None:
-        expected = (
-            [False, True] if batch.spans else [*[True] * (self._script.case.steps - 1), False, True]
-        )
+        draft_steps = 0 if batch.spans else self._script.case.steps - 1
+        expected = [*[True] * draft_steps, False, True]
         if (roles := [call.draft for call in batch.calls]) != expected:
             names = ", ".join("draft" if draft else "target" for draft in roles)
             raise Violation("draft", "model calls", f"the models were called in the order {names}")
@@ -95,9 +94,8 @@ class DraftOracle:
             return
         right = self._script.generations[request].tokens(length + 1)[-len(emitted) :]
         if emitted != right:
-            raise Violation(
-                "tokens", "wrong token", f"request {request} got {emitted}, not {right}"
-            )
+            message = f"request {request} got {emitted}, not {right}"
+            raise Violation("tokens", "wrong token", message)
 
 
 def _stale_branch(request: int, step: int, branch: int) -> Violation:
@@ -119,9 +117,7 @@ def _compare(request: int, stage: str, rows: list[Row], right: list[Row]) -> Non
     for field in ("position", "token"):
         got, wanted = ([getattr(row, field) for row in side] for side in (rows, right))
         if got != wanted and (field == "token" or sorted(got) != sorted(wanted)):
-            first = next(
-                at for at, pair in enumerate(zip(got, wanted, strict=True)) if pair[0] != pair[1]
-            )
+            first = next(at for at in range(len(got)) if got[at] != wanted[at])
             shown = slice(max(0, first - 3), first + 5)
             raise violation(f"wrong {field}", f"has {field}s {got[shown]}, not {wanted[shown]}")
     for row, wanted_row in zip(rows, right, strict=True):

@@ -50,9 +50,8 @@ class Judge:
             case Sent():
                 self._tokens.sent(event)
                 if event.finish:
-                    self._story.append(
-                        f"{self._tick}: request {event.request} ended ({event.finish})"
-                    )
+                    ending = f"request {event.request} ended ({event.finish})"
+                    self._story.append(f"{self._tick}: {ending}")
             case Ended():
                 self._tokens.ended(event)
 

@@ -38,9 +38,8 @@ class OwnershipOracle:
             slot, owners = found
             if not owners:
                 raise Violation(ORACLE, "leak", f"slot {slot} has leaked: nobody owns it")
-            raise Violation(
-                ORACLE, "two owners", f"slot {slot} is claimed by {' and '.join(owners)}"
-            )
+            message = f"slot {slot} is claimed by {' and '.join(owners)}"
+            raise Violation(ORACLE, "two owners", message)
         for request, holding in memory.holdings.items():
             self._check_contents(request, holding, memory.contents)
 
@@ -61,20 +60,16 @@ class OwnershipOracle:
             if before.finished or before.retractions > retractions[index]:
                 self._tally["late results"] += 1
                 state = "finished" if before.finished else "retracted"
-                _expect(
-                    f"a late result for {state} request {request}", "late result", after, before
-                )
+                subject = f"a late result for {state} request {request}"
+                _expect(subject, "late result", after, before)
             elif not batch.spans:
                 right = _after_step(before, len(batch.emitted[index]), after.finished)
                 _expect(f"request {request}'s result", "counters", after, right)
 
     def _owned(self, holding: Holding) -> list[int]:
         """Allocation is by whole pages, so a last page's unused slots are the request's too."""
-        page_size, own = (
-            self._script.case.page_size,
-            holding.slots[holding.from_cache : holding.allocated],
-        )
-        unused = range(1, 1 + -holding.allocated % page_size) if own else ()
+        own = holding.slots[holding.from_cache : holding.allocated]
+        unused = range(1, 1 + -holding.allocated % self._script.case.page_size) if own else ()
         return own + [own[-1] + offset for offset in unused]
 
     def _check_contents(
@@ -89,20 +84,16 @@ class OwnershipOracle:
         for buffer, digests in contents.items():
             for position, key in enumerate(keys[buffer.split()[0]]):
                 if digests[slot := holding.slots[position]] != key:
-                    message = (
-                        f"slot {slot} lacks the {buffer} of request {request}'s token {position}"
-                    )
+                    token = f"request {request}'s token {position}"
+                    message = f"slot {slot} lacks the {buffer} of {token}"
                     raise Violation(ORACLE, f"wrong committed {buffer}", message)
 
 
 def _check_fits(request: int, holding: Holding) -> None:
     if holding.allocated > len(holding.slots):
-        raise Violation(
-            ORACLE,
-            "row spills",
-            f"request {request} was given {holding.allocated} slots, but a row of req_to_token"
-            f" has {len(holding.slots)} columns",
-        )
+        row = f"a row of req_to_token has {len(holding.slots)} columns"
+        message = f"request {request} was given {holding.allocated} slots, but {row}"
+        raise Violation(ORACLE, "row spills", message)
 
 
 def _check_cached(request: int, holding: Holding, cached: set[int]) -> None:

@@ -41,9 +41,8 @@ class TokensOracle:
                 raise Violation("tokens", "never ended", f"request {index} never ended")
             if ending.finish == "abort":
                 if not request.abort and "memory" not in ending.reason:
-                    raise Violation(
-                        "tokens", "aborted", f"request {index} was aborted: {ending.reason}"
-                    )
+                    message = f"request {index} was aborted: {ending.reason}"
+                    raise Violation("tokens", "aborted", message)
                 continue
             limit = end.limits[index]
             self._check_limit(index, limit)

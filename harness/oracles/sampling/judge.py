@@ -43,13 +43,11 @@ def _nudged(trial: Trial) -> list[list[float]]:
 
 
 def _sample(trials: Trials, trial: Trial, coins: list[float]) -> list[int]:
+    tree, target, last_coin = trial.tree, trials.target, trial.last_coin
     if trials.case.rejection:
-        chain = trial.tree.nodes[-1]
-        node, bonus = accept_by_rejection(
-            chain, trials.target, trials.draft, coins, trial.last_coin
-        )
+        node, bonus = accept_by_rejection(tree.nodes[-1], target, trials.draft, coins, last_coin)
     else:
-        node, bonus = accept_by_target(trial.tree, trials.target, coins, trial.last_coin)
+        node, bonus = accept_by_target(tree, target, coins, last_coin)
     return [*node, bonus]
 
 
@@ -58,7 +56,5 @@ def _check_distribution(trials: Trials, first_tokens: list[int]) -> None:
     for token, probability in enumerate(trials.target(ROOT)):
         # Hoeffding's bound holds for any number of trials.
         if 2 * (counts[token] - probability * total) ** 2 > MAX_SURPRISE * total:
-            message = (
-                f"token {token} came first {counts[token]} times in {total}, at p={probability}"
-            )
-            raise Violation("tokens", "wrong distribution", message)
+            seen = f"token {token} came first {counts[token]} times in {total}"
+            raise Violation("tokens", "wrong distribution", f"{seen}, at p={probability}")

@@ -68,15 +68,7 @@ class Liveness:
         live = [issue for issue in untried if self._is_live(issue, shown[issue.id], before or own)]
         if before:
             after = self._try(live, own, pools)
-            self.fixed_by_change += [
-                issue
-                for issue in live
-                if _failures(shown[issue.id])
-                and all(
-                    after[issue.id][job].verdict == "pass" for job in _failures(shown[issue.id])
-                )
-                and not _failures(after[issue.id])
-            ]
+            self.fixed_by_change += [i for i in live if _now_passes(shown[i.id], after[i.id])]
         self._answers |= {i.id: i in live and i not in self.fixed_by_change for i in untried}
         self.seconds += time.monotonic() - started
 
@@ -115,6 +107,12 @@ class Liveness:
         if (first and first.verdict == "pass") or (passed and likely_fixed):
             return False
         return issue.is_in_release(self._version)  # Its case could not be judged here.
+
+
+def _now_passes(before: dict[Job, Outcome], after: dict[Job, Outcome]) -> bool:
+    failed = _failures(before)
+    passes = all(after[job].verdict == "pass" for job in failed)
+    return bool(failed) and passes and not _failures(after)
 
 
 def _failures(shown: dict[Job, Outcome]) -> list[Job]:

@@ -42,9 +42,8 @@ class Waivers:
         if (key := tuple(issue.id for issue in chosen)) not in self._fixed:
             usable = [i for i in chosen if i.fix_works_on in ("", lane.kernels, lane.architecture)]
             fixed = apply_fixes(usable, self._own.root, self._own.sources)
-            elsewhere = {
-                i.id: f"its fix works only on: {i.fix_works_on}" for i in chosen if i not in usable
-            }
+            left_out = (issue for issue in chosen if issue not in usable)
+            elsewhere = {i.id: f"its fix works only on: {i.fix_works_on}" for i in left_out}
             self._fixed[key] = FixedTree(fixed.sources, fixed.unfixed | elsewhere)
         return self._fixed[key]
 
@@ -81,7 +80,8 @@ class Waivers:
         for job in list(waiting):
             unfixed = self.unfixed_for(job)
             if all(issue in unfixed for issue in covering(job, self.liveness.live)):
-                yield self._by_signature(job, waiting.pop(job), self._own, unfixed)
+                outcome = waiting.pop(job)
+                yield Ruling(job, outcome, self._own, explaining(job, outcome, unfixed))
         if waiting:
             for job, after in pools.on(self.fixed_tree()).run(list(waiting)):
                 yield self._after_fixes(job, waiting[job], after)
@@ -96,16 +96,12 @@ class Waivers:
     def _after_fixes(self, job: Job, before: Outcome, after: Outcome) -> Ruling:
         live, unfixed = self.liveness.live, self.unfixed_for(job)
         if after.failed:
-            return self._by_signature(job, after, self.fixed_tree(), unfixed)
+            return Ruling(job, after, self.fixed_tree(), explaining(job, after, unfixed))
         if after.verdict != "pass":
-            return self._by_signature(job, before, self._own, live)
+            return Ruling(job, before, self._own, explaining(job, before, live))
         fixed = [issue for issue in covering(job, live) if issue not in unfixed]
         issue = explaining(job, before, [*fixed, *live]) or fixed[0]
         return Ruling(job, before, self.fixed_tree(), issue, proof=after)
-
-    @staticmethod
-    def _by_signature(job: Job, outcome: Outcome, tree: Tree, among: list[KnownIssue]) -> Ruling:
-        return Ruling(job, outcome, tree, explaining(job, outcome, among))
 
 
 def covering(job: Job, issues: Iterable[KnownIssue]) -> list[KnownIssue]:

@@ -17,13 +17,13 @@ from specdiff.harness.search.plan import Plan
 from specdiff.harness.studies.changes.lines import ChangedLine
 from specdiff.harness.studies.changes.reach import Reach
 from specdiff.harness.workers.messages import Job
-from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
+from specdiff.reference.modes import Mode
 from specdiff.reports.options import Search
 
 DEFAULT_SECONDS = 90.0
 # Each family of modes, with its share of the budget before anything is known of it. They take
 # turns, since a worker that has emulated a history must be replaced before it runs anything else.
-SURVEY = {tuple(SINGLE_FORWARD_MODES): 0.25, (Mode.SAMPLING,): 0.02, (Mode.LOOP,): 0.15}
+SURVEY = {"pass": 0.25, "sampling": 0.02, "history": 0.15}
 STEERED_SHARE = 0.6
 # Of the steered cases, those that may be slow to emulate.
 LARGE_SHARE = 0.1
@@ -49,10 +49,7 @@ class SteeredSearch:
     def trials(self) -> Iterator[Trial]:
         engine, search = self._engine, self._search
         pool = engine.start()
-        families = {
-            _Family(engine, search, [m for m in modes if m in (search.modes or modes)]): share
-            for modes, share in SURVEY.items()
-        }
+        families = {_Family(engine, search, name): share for name, share in SURVEY.items()}
         pool.wait_until_ready()
         for family, share in families.items():
             yield from self._run(family, share)
@@ -120,17 +117,18 @@ class SteeredSearch:
 
 
 class _Family:
-    """The plans of all backends for some modes."""
+    """The plans of all backends for one family of modes."""
 
-    def __init__(self, engine: Engine, search: Search, modes: list[Mode]) -> None:
+    def __init__(self, engine: Engine, search: Search, family: str) -> None:
+        modes = [m for m in Mode if m.record.family == family and m in (search.modes or Mode)]
         where, self._modes = Where.parse(search.where), modes
         # The sampler is the same whatever the backend.
-        names = engine.backends[:1] if modes == [Mode.SAMPLING] else engine.backends
+        names = engine.backends[:1] if family == "sampling" else engine.backends
         self.plans: dict[str, Plan] = {}
         self.quick: dict[str, Where] = {}
         self.streams: dict[str, Iterator[Case]] = {}
         for backend in map(engine.backend, names):
-            limited = not engine.lane.real and modes != [Mode.SAMPLING]
+            limited = not engine.lane.real and family != "sampling"
             quick = Where.parse(backend.quick_if_emulated if limited else "")
             quick = quick.without([clause.field for clause in where.clauses])
             setting = (backend, engine.lane.architecture, modes)
@@ -147,11 +145,8 @@ class _Family:
             *(Job(name, issue.case) for issue in engine.ledger for name in issue.backends[:1]),
             *(Job(revert.backend, revert.case) for revert in map(load_revert, revert_names())),
         ]
-        self.opening += [
-            job
-            for job in past
-            if job in self and where.matches(job.case) and not engine.refuse(job)
-        ]
+        wanted = (job for job in past if job in self and where.matches(job.case))
+        self.opening += [job for job in wanted if not engine.refuse(job)]
 
     def __contains__(self, job: Job) -> bool:
         return job.case.mode in self._modes and job.backend in self.plans

@@ -33,10 +33,9 @@ class Mutant:
         breaks = "\n" * (last - first)
         is_statement = isinstance(node, ast.stmt)
         text = self.replacement + breaks if is_statement else f"({self.replacement}{breaks})"
-        changed = (
-            lines[first][: node.col_offset] + text.encode() + lines[last][node.end_col_offset :]
-        )
-        return b"\n".join([*lines[:first], changed, *lines[last + 1 :]]).decode()
+        before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
+        lines[first : last + 1] = [before + text.encode() + after]
+        return b"\n".join(lines).decode()
 
 
 def functions_in(source: str) -> Iterator[tuple[str, Function]]:
