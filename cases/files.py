@@ -18,7 +18,7 @@ MAX_FILE_BYTES = 4 << 20
 
 
 class CaseFile(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Other keys are ignored, so a line of results.jsonl is a case file too."""
+    """A stored case. Other keys are ignored, so a line of results.jsonl is a case file too."""
 
     format: int
     case: Case
@@ -26,7 +26,7 @@ class CaseFile(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, or UTF-16 with a byte order mark; any line ending."""
+    """Reads UTF-8, or UTF-16 with a byte order mark, and normalises line endings."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -74,7 +74,7 @@ def convert(path: Path, document: Any, schema: type[T]) -> T:
 
 
 def write_json(path: Path, document: object) -> None:
-    """Whole or not at all, even if the process is killed."""
+    """Writes the file whole or not at all, even if the process is killed."""
     partial = path.with_name(f".{path.name}.partial")
     partial.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
     partial.replace(path)

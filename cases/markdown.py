@@ -1,4 +1,4 @@
-"""Text that stays text in a GitHub comment."""
+"""Quotes text for a GitHub comment, so that it is not read as markup."""
 
 import re
 

@@ -35,7 +35,7 @@ class ModelConfig(msgspec.Struct, frozen=True):
     text_config: "ModelConfig | None" = None
 
     def features(self, tensor_parallel: int) -> Features:
-        """What one rank sees."""
+        """The attention settings of one tensor-parallel rank."""
         heads = self.num_attention_heads or 0
         if heads % tensor_parallel:
             raise UsageError(
@@ -92,7 +92,7 @@ def load_model_config(path: Path) -> ModelConfig:
 
 
 def model_at(model_path: str) -> ModelConfig | None:
-    """A local folder's own config, else the preset that the name suggests."""
+    """The config in a local model folder, else the preset that matches the path, else None."""
     path = Path(model_path) / "config.json"
     if model_path and os.path.isfile(path):
         return load_model_config(path)

@@ -11,7 +11,7 @@ REVERTS_DIR = Path(__file__).parent / "reverts"
 
 
 class Edit(Record, frozen=True):
-    """With none of the three texts, the matched lines are deleted."""
+    """A change to the lines that `match` quotes. With no new text, they are deleted."""
 
     match: str
     replacement: str = ""
@@ -30,7 +30,7 @@ class PatchFile(Record, frozen=True):
 
 
 class Variant(Record, frozen=True):
-    """`guards` removes the assertions that came with the fix."""
+    """A revert for one shape of the code. `guards` removes assertions that came with the fix."""
 
     patches: tuple[Patch, ...]
     guards: tuple[Patch, ...] = ()

@@ -35,7 +35,7 @@ class Deployment:
 
 
 class _Flags:
-    """A command line's `--flags`. Those that nobody asks for are never interpreted."""
+    """A command line's `--flags`. A value is parsed only when it is asked for."""
 
     def __init__(self, command: str) -> None:
         try:

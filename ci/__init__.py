@@ -1,1 +1,1 @@
-"""Where suites run: the GPU classes."""
+"""CI support: GPU classes, registered tests, changed files and slash commands."""

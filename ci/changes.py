@@ -66,7 +66,7 @@ def is_code(path: str) -> bool:
 
 
 def affected_by(paths: Iterable[str]) -> Affected:
-    """A guess from the paths alone, for when no case has been run."""
+    """Guesses the affected groups and backends from the changed paths alone."""
     affected = Affected((), ())
     for path in paths:
         rules = (rule for rule in _RULES if any(fnmatch(path, pattern) for pattern in rule[0]))
@@ -76,7 +76,7 @@ def affected_by(paths: Iterable[str]) -> Affected:
 
 
 def changed_paths(checkout: Path, base: str) -> list[str]:
-    """Since the branch left `base`, with what is uncommitted or untracked."""
+    """The paths changed since the branch left `base`, uncommitted and untracked ones included."""
     listed = _diff(checkout, base, "-z", "--name-only", "--no-renames")
     listed += _git(
         checkout, base, "ls-files", "-z", "--others", "--exclude-standard", "--full-name", ":/"
@@ -85,7 +85,7 @@ def changed_paths(checkout: Path, base: str) -> list[str]:
 
 
 def changed_lines(file: Path, base: str) -> set[int]:
-    """In the file as it is now. A deletion counts as a change of the line before it."""
+    """The changed line numbers in the current file. A deletion counts as the line before it."""
     if not _git(file.parent, base, "ls-files", "--", file.name):
         return set(range(1, file.read_bytes().count(b"\n") + 2))
     diff = _diff(file.parent, base, "--no-ext-diff", "--no-color", "-U0", "--", file.name)
@@ -103,7 +103,7 @@ def top_of(checkout: Path, base: str) -> Path:
 
 
 def text_at_fork(top: Path, base: str, path: str) -> bytes:
-    """Empty for a file that is new."""
+    """The file's content when the branch left `base`; empty if the file is new."""
     fork = fork_point(top, base)
     if not _git(top, base, "ls-tree", "--name-only", fork, "--", f":(literal){path}"):
         return b""

@@ -1,4 +1,4 @@
-"""SGLang's slash commands. A comment is only ever compared with the names of files that exist."""
+"""Plans the jobs for SGLang's slash commands. Names are only matched against existing files."""
 
 import ast
 import re
@@ -49,7 +49,7 @@ class Plan:
 
 
 def read_comment(comment: str) -> tuple[str, list[str]]:
-    """The command and its names. There is no quoting, and only the first line counts."""
+    """Splits a comment's first line into the command and its names. There is no quoting."""
     text = "".join(c for c in comment if unicodedata.category(c) != "Cf").strip()
     command, *words = "".join(text.splitlines()[:1]).split() or [""]
     if command not in COMMANDS:
@@ -65,14 +65,14 @@ def read_comment(comment: str) -> tuple[str, list[str]]:
 
 
 def plan_groups(root: Path, names: Sequence[str]) -> Plan:
-    """One bad group cancels the whole command."""
+    """Plans /rerun-group. One unknown group cancels the whole command."""
     names = [name for word in names for name in word.split(",") if name] or names
     plan = _each(names, lambda n: [j for f in group_files(root, n) for j in jobs_of(root, f, "")])
     return Plan(errors=plan.errors) if plan.errors else plan
 
 
 def plan_tests(root: Path, specs: Sequence[str], cases: Callable[[str], Sequence[Job]]) -> Plan:
-    """One bad spec does not block the others. `cases` looks a case id up."""
+    """Plans /rerun-test. A bad name does not block the others. `cases` looks up a case id."""
     return _each(specs, lambda s: cases(s) if _CASE_ID.fullmatch(s) else _resolve(root, s))
 
 

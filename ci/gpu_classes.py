@@ -32,7 +32,7 @@ class GPUClass:
         return self.label if self.gpus else "ubuntu-latest"
 
     def can_run(self, registered: "GPUClass") -> bool:
-        """No test needs several GPUs, so the classes of one architecture run the same files."""
+        """Whether it runs that class's files. The GPU count is ignored: no test needs several."""
         if not (self.gpus and registered.gpus):
             return self.gpus == registered.gpus
         return self.architecture == registered.architecture
@@ -58,7 +58,7 @@ def class_with(architecture: Architecture, gpus: int) -> GPUClass:
 
 
 def class_named(name: str) -> GPUClass:
-    """By its label, its runner config or its architecture."""
+    """Finds a class by its label, its runner config or its architecture."""
     for gpu_class in GPU_CLASSES:
         if name.lower() in (gpu_class.label, gpu_class.runner_config):
             return gpu_class

@@ -18,7 +18,7 @@ def register_cpu_ci(est_time: float, suite: str, *, disabled: str | None = None)
 
 
 def run_file(file: str) -> int:
-    """`python3 FILE [Class.method]... [-f]`, as SGLang's runner means it; then pytest's options."""
+    """Runs `python3 FILE [Class.method]... [-f] [pytest options]`, as SGLang's runner calls it."""
     # To pytest-xdist, -f means looping for ever.
     words = ["-x" if word in ("-f", "--failfast") else word for word in sys.argv[1:]]
     start = next((i for i, word in enumerate(words) if word != "-x"), len(words))

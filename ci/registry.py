@@ -29,7 +29,7 @@ class Registration:
 
 
 def registrations(file: Path) -> list[Registration]:
-    """The enabled ones. As in SGLang, only top-level calls with literal arguments count."""
+    """A file's enabled registrations. As in SGLang, only top-level calls with literals count."""
     try:
         statements = ast.parse(file.read_bytes()).body
         calls = [s.value for s in statements if isinstance(s, ast.Expr)]
@@ -77,7 +77,7 @@ def groups(root: Path) -> list[str]:
 
 
 def group_files(root: Path, name: str) -> list[Path]:
-    """Only a name from the list is looked up, so none can lead out of `root`."""
+    """The files of a group. The name must be a listed group, so it cannot lead out of `root`."""
     if (group := name.strip().strip("/")) not in groups(root):
         raise unknown("group", name, groups(root))
     return files_in(root / group)
@@ -100,7 +100,7 @@ def require_stage(files: Iterable[Path], stage: str | None) -> None:
 
 
 def read_shard(which: str | None) -> tuple[int, int]:
-    """`I/N`, counted from 1."""
+    """Parses `I/N`, in which I counts from 1."""
     match = re.fullmatch(r"(\d{1,4})/(\d{1,4})", which or "1/1")
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise UsageError(f"--shard is {which!r}; write it as I/N, such as 1/3")
@@ -108,7 +108,7 @@ def read_shard(which: str | None) -> tuple[int, int]:
 
 
 def shard(chosen: Sequence[Registration], which: str | None) -> list[Registration]:
-    """The longest file goes to the lightest shard, as in SGLang."""
+    """The files of shard `which`. As in SGLang, the longest file goes to the lightest shard."""
     index, count = read_shard(which)
     shards: list[list[Registration]] = [[] for _ in range(count)]
     for registration in sorted(chosen, key=lambda r: (-r.seconds, r.file)):

@@ -22,7 +22,7 @@ def summed_up(outcomes: Iterable[str]) -> str:
 def block(
     gpu_class: GPUClass, jobs: Sequence[Job], note: str, outcomes: Mapping[Job, str] | None = None
 ) -> str:
-    """Unlike SGLang's, a tick means passed."""
+    """The part of a reply for one GPU class. Unlike in SGLang's replies, a tick means passed."""
     seen = set((outcomes or {}).values())
     mark = {PASSED: "✅", FAILED: "❌"}.get(summed_up(seen), "⚠️") if seen else "📋"
     if gpu_class.gpus and gpu_class.architecture not in TRIED_ON_HARDWARE and "real" not in note:
@@ -52,7 +52,7 @@ def error_line(asked: str, reason: str) -> str:
 
 
 def matrix(jobs: Iterable[tuple[GPUClass, str]]) -> str:
-    """Each job is a class and its shard."""
+    """A GitHub job matrix as JSON, with a job for each pair of a class and a shard."""
     include = [
         {
             "gpu_class": gpu_class.label,

@@ -1,1 +1,1 @@
-"""How cases are tried: backends, oracles, workers, shrinking and the two front ends."""
+"""Runs cases: backends, oracles, workers, the search, the command line and the pytest plugin."""

@@ -1,4 +1,4 @@
-"""The count code behind the visibility oracle.
+"""The count code: values for V that let the visibility oracle read off which keys a query saw.
 
 With Q = 0 attention is the mean of the values seen. Each token's V is 1 in one channel of one
 probe layer and 0 elsewhere, so output times key count is the number of keys seen per channel.
@@ -25,7 +25,7 @@ def merged_chunks(case: Case) -> int:
 
 
 def marks_per_channel(case: Case) -> int:
-    """Fewer where MLA prefill merges chunks, since each merge rounds the output again."""
+    """The most marks in a channel. MLA prefill gets fewer: each merge of chunks rounds again."""
     if not case.kv_capacity or case.dtype != "bfloat16":
         return MARKS_PER_CHANNEL
     return MARKS_PER_CHANNEL * ROUNDINGS // (ROUNDINGS - 1 + max(1, merged_chunks(case)))
@@ -39,22 +39,22 @@ class CountCode:
 
     @classmethod
     def of(cls, case: Case) -> "CountCode":
-        """For the judged batch, in which a shared prefix counts once."""
+        """The code for a case's judged batch. A shared prefix counts once."""
         tokens = sum(r.prefix - r.shared + case.new_tokens(r) for r in case.requests)
         return cls(tokens, case.value_dim, marks_per_channel(case))
 
     @property
     def tolerance(self) -> float:
-        """Half a key in the fullest channel; proportionally less in the others."""
+        """The relative error allowed in a count: half a key in the fullest channel."""
         return 0.5 / self.depth
 
     @property
-    def passes(self) -> int:
+    def layers_per_marking(self) -> int:
         return -(-self.tokens // (self.channels * self.depth))
 
     @property
-    def codings(self) -> int:
-        """Tokens that share a channel in the first coding differ in the second.
+    def markings(self) -> int:
+        """How many times each token is marked. Tokens that share one channel differ in the other.
 
         So a swap of any two tokens shows, and a token's pair of channels names it.
         """
@@ -62,19 +62,19 @@ class CountCode:
 
     @property
     def layers(self) -> int:
-        return self.codings * self.passes
+        return self.markings * self.layers_per_marking
 
     def cells(self, device: torch.device) -> Tensor:
-        """[codings, tokens]: where each token is marked, as `layer * channels + channel`."""
+        """[markings, tokens]: where each token is marked, as `layer * channels + channel`."""
         # Shuffled, or two whole pages of tokens could fill the same channels equally.
         token = torch.randperm(self.tokens, generator=torch.Generator().manual_seed(0))
         lap = token // self.channels
-        coding = torch.arange(self.codings)[:, None]
-        layer = coding * self.passes + lap // self.depth
-        return to_device(layer * self.channels + (token + coding * lap) % self.channels, device)
+        marking = torch.arange(self.markings)[:, None]
+        layer = marking * self.layers_per_marking + lap // self.depth
+        return to_device(layer * self.channels + (token + marking * lap) % self.channels, device)
 
     def marks(self, dtype: torch.dtype, device: torch.device) -> Tensor:
-        """[layers, tokens, channels]."""
+        """The probe layers' V, as [layers, tokens, channels]."""
         cells = self.cells(torch.device("cpu"))
         rows = cells // self.channels * self.tokens + torch.arange(self.tokens)
         marked = to_device((rows * self.channels + cells % self.channels).flatten(), device)
@@ -83,7 +83,7 @@ class CountCode:
         return marks
 
     def counts_behind(self, means: Tensor, expected: Tensor) -> Tensor:
-        """The whole numbers that the means are proportional to; the nearest, if several would do.
+        """Recovers whole counts from the means; if several fit, those nearest to `expected`.
 
         The backend divided by the number of keys that it saw, which is not known.
         """

@@ -55,7 +55,7 @@ def describe(error: BaseException) -> str:
 
 @contextmanager
 def under_test() -> Iterator[None]:
-    """Around calls into the code under test: an exception from it is a failure of the case."""
+    """Turns an exception from the code under test into a Violation, which fails the case."""
     try:
         yield
     except (Violation, HarnessFault):

@@ -27,7 +27,7 @@ class Cache:
     def contents(
         self, workload: Workload, layer: Layer
     ) -> Iterator[tuple[str, Tensor, Tensor, Tensor]]:
-        """For K and V: the name, the buffer, what each token stores, and the poison.
+        """Yields for K and for V: the name, the buffer, what each token stores, and the poison.
 
         All as integers: equal means bit for bit, and torch cannot index FP8.
         """
@@ -42,7 +42,7 @@ class Cache:
             yield name, buffer.view(bits), stored.view(bits), filler
 
     def fill(self, workload: Workload, layer: Layer) -> None:
-        """The state before the pass: prefixes cached, poison everywhere else."""
+        """Sets the buffers as they are before the pass: prefixes cached, poison elsewhere."""
         cached = slice(workload.new_tokens, None)
         for _, buffer, stored, poison in self.contents(workload, layer):
             buffer.fill_(poison)

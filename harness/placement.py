@@ -19,7 +19,7 @@ FREE_PAGES = 2
 
 @dataclass(frozen=True)
 class PlacedBatch:
-    """`table` is the whole request table: [rows, columns], the slot of each position."""
+    """A batch with its rows. `table` is the whole request table: the slot of each position."""
 
     requests: Batch
     rows: list[int]
@@ -35,7 +35,7 @@ class PlacedBatch:
 
 
 class Placement:
-    """`reserve(request)` is how many slots are allocated to a request after its prefix."""
+    """Deals out rows and pages. `reserve(request)` is the slots needed after its prefix."""
 
     def __init__(self, case: Case, columns: int, reserve: Callable[[Request], int]) -> None:
         self._case, self._columns, self._reserve = case, columns, reserve

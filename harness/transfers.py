@@ -10,12 +10,12 @@ from torch import Tensor
 
 
 def to_device(tensor: Tensor, device: torch.device | str) -> Tensor:
-    """For a host tensor. The driver has copied it by the time this returns, without a wait."""
+    """Copies a host tensor without a wait. The driver has read it by the time this returns."""
     return tensor.to(device, non_blocking=True)
 
 
 def to_host(tensors: Sequence[Tensor]) -> list[Tensor]:
-    """One wait for all of them."""
+    """Copies tensors to the host, with one wait for all of them."""
     copies = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
     if any(tensor.is_cuda for tensor in tensors):
         torch.cuda.current_stream().synchronize()
@@ -28,7 +28,7 @@ def wait_for(device: torch.device | str) -> None:
 
 
 def differs(one: Tensor, other: Tensor) -> Tensor:
-    """A flag that stays on the tensors' device until `raised` reads it."""
+    """Whether two tensors differ, as a flag that stays on the device until `raised` reads it."""
     return (one != other).any() if one.shape == other.shape else torch.tensor(True)
 
 

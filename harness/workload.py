@@ -34,7 +34,7 @@ def scoring_parts(heads: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Layer:
-    """q is [new tokens, heads, d]; k and v are [all tokens, kv_heads, d], new tokens first."""
+    """A layer's inputs. q: [new tokens, heads, d]. k, v: [all tokens, kv_heads, d], new first."""
 
     reach: Reach
     scoring: Scoring
@@ -62,7 +62,7 @@ class Sequence:
 
 
 def _fields_of(case: Case, record: type) -> dict[str, Any]:
-    """A trait reaches the reference through the field of Reach or Scoring that has its name."""
+    """The case's values for the fields of `record`. This is how a trait reaches the reference."""
     return {f.name: getattr(case, f.name) for f in fields(record) if hasattr(case, f.name)}
 
 

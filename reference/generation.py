@@ -53,7 +53,7 @@ class Generation:
         return self._target[:length]
 
     def draft_rows(self, length: int) -> list[Row]:
-        """At each position the draft gets the next token, and the target's hidden state."""
+        """The draft's rows. Each has the next token and the target's hidden state as its input."""
         target = self.target_rows(length + 1)
         for position in range(len(self._draft), length):
             earlier = self._draft[-1].seen if position else 0

@@ -26,7 +26,7 @@ class Reach:
 
 
 def visible(tokens: Tokens, reach: Reach, queries: slice, device: torch.device) -> Tensor:
-    """[queries, keys], for a slice of the new tokens."""
+    """The mask [queries, keys] for a slice of the new tokens."""
     key = tokens.positions.to(device, non_blocking=True)[None, :]
     query = key[0, tokens.prefix :][queries, None]
     seen = key <= query

@@ -1,4 +1,4 @@
-"""The slot ledger: at any time, each slot has exactly one owner."""
+"""The rule of slot ownership: at any time, each slot has exactly one owner."""
 
 from collections.abc import Iterable, Mapping
 

@@ -18,7 +18,7 @@ Distribution = Sequence[float]
 
 @dataclass(frozen=True)
 class Tree:
-    """`margin` is the closest call that shaped it, as the relative gap between two scores."""
+    """A draft tree. `margin` is the smallest relative gap between scores that decided its shape."""
 
     nodes: list[Path]  # the root first, and parents before their children
     expanded: list[list[Path]]  # the nodes that pass through the draft model at each step
@@ -34,7 +34,7 @@ class Tree:
 
 
 def grow_tree(draft: Callable[[Path], Distribution], topk: int, steps: int, size: int) -> Tree:
-    """Each step gives topk children to the topk likeliest new nodes; the likeliest `size` stay."""
+    """Grows a tree: each step expands the topk likeliest nodes; the likeliest `size` are kept."""
     scores, margins = {ROOT: 1.0}, [1.0]
 
     def best(candidates: dict[Path, float], count: int) -> list[Path]:
@@ -68,7 +68,7 @@ def accept_greedily(tree: Tree, target: Callable[[Path], int]) -> tuple[Path, in
 def accept_by_target(
     tree: Tree, target: Callable[[Path], Distribution], coins: Sequence[float], last_coin: float
 ) -> tuple[Path, int]:
-    """Sampling that needs no draft probabilities. `coins` has one in [0, 1) for each node.
+    """Accepts a path by the target's odds alone. `coins` has one in [0, 1) for each node.
 
     A node's children take consecutive shares of its coin's range, each as wide as its probability.
     If the coin falls outside them all, the bonus is drawn from the other tokens.
@@ -103,7 +103,7 @@ def accept_by_rejection(
 
 
 def draw(weights: Distribution, coin: float) -> int:
-    """Never a token of weight 0, whatever the coin."""
+    """Draws a token by a coin in [0, 1). It is never one of weight 0."""
     ends = list(itertools.accumulate(weights))
     return next(token for token, end in enumerate(ends) if coin * ends[-1] < end)
 

@@ -70,7 +70,7 @@ class TinyLlama:
             save_file(dict(tensors), folder / "model.safetensors")
 
     def logits(self, tokens: list[int]) -> Tensor:
-        """[tokens, vocabulary], in float64."""
+        """The exact logits, as [tokens, vocabulary] in float64."""
         logits: Tensor = self._exact(torch.tensor([tokens])).logits[0]
         return logits
 

@@ -39,7 +39,7 @@ def marked_channels(key: N) -> list[N]:
 
 
 def digest(key: N) -> N:
-    """That of several keys is the sum of theirs, modulo PRIME."""
+    """A key's digest. That of several keys is the sum of theirs, modulo PRIME."""
     first, second, third = map(channel_weight, marked_channels(key))
     return (first + second + third) % PRIME
 
@@ -51,7 +51,7 @@ def digest_of_counts(counts: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class ToyModels:
-    """A hidden state is two digests: of the target's keys, and of the draft's (0 in the target)."""
+    """Both models. A hidden state is a digest of the target's keys and one of the draft's."""
 
     seed: int
     dtype: torch.dtype
@@ -63,7 +63,7 @@ class ToyModels:
         return mix(mix(self.target_key(token, position), hidden[0]), hidden[1])
 
     def predicted_state(self, token: N, position: N, hidden: tuple[N, N]) -> N:
-        """The draft runs one position behind, and foresees the target's state after `token`."""
+        """The target's state after `token`, as foreseen by the draft, which is one behind."""
         return (hidden[0] + digest(self.target_key(token, position + 1))) % PRIME
 
     def target_logits(self, state: Tensor) -> Tensor:
@@ -83,6 +83,6 @@ class ToyModels:
         return (tokens * (mix(state, 4) | 1)[:, None] + mix(state, 5)[:, None]) % VOCAB_SIZE
 
     def _logits(self, ranks: Tensor, salt: Tensor) -> Tensor:
-        """Gaps vary from row to row, so that two paths' probabilities are seldom close."""
+        """Turns ranks into logits. The gap varies by row, so that paths are seldom nearly tied."""
         gap = 0.5 + (mix(salt, 6) % 4096)[:, None].float() / 2048
         return (-gap * ranks.float()).to(self.dtype)

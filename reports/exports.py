@@ -18,7 +18,7 @@ _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def write_csv(report: Report, file: TextIO) -> None:
-    """A row for each result, written as it is read."""
+    """Writes a row for each result, streaming them."""
     writer = csv.writer(file)
     writer.writerow(["run", "architecture", *_COLUMNS, *FIELDS, *_LAST_COLUMNS])
     for folder, run in report.runs.items():
@@ -36,7 +36,7 @@ def _as_text(cell: object) -> object:
 
 
 def write_junit(report: Report, file: TextIO) -> None:
-    """A test for each cell of the coverage matrix, each revert, and each failed pytest test."""
+    """Writes a test for each cell of the coverage matrix, each revert and each failed test."""
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="specdiff")
 

@@ -75,7 +75,7 @@ class Report:
 
     @cached_property
     def tallies(self) -> list[Tally]:
-        """One for each run."""
+        """A tally for each run."""
         tallies = [Tally() for _ in self.runs]
         groups = self.frame.fillna({"known_issue": ""}).groupby(["folder", *Kind._fields])
         sizes: dict[Any, int] = groups.size().to_dict()
@@ -85,13 +85,13 @@ class Report:
 
     @cached_property
     def gaps(self) -> list[tuple[str, Gap]]:
-        """Each with its lane. Another run's passes do not fill one: it may test something else."""
+        """Each run's gaps, with its lane. Another run does not fill one: its setup may differ."""
         runs = zip(self.runs.values(), self.tallies, strict=True)
         return [(lane_of(run), gap) for run, tally in runs for gap in tally.gaps(run.asked)]
 
     @cached_property
     def untested(self) -> list[tuple[str, str]]:
-        """All that keeps the runs from passing though nothing failed: what, and why."""
+        """What was not tested, and why. Any entry keeps the runs from passing."""
         entries = [(f"{g.backend} {g.mode}, {lane}", g.reason) for lane, g in self.gaps]
         entries += [(t.id, clipped(t.message)) for t in self.tests if t.outcome == NOT_TESTED]
         for folder, run in self.runs.items():
@@ -219,7 +219,7 @@ class Report:
 
 
 def _options_for_replay(run: Run) -> dict[str, Any]:
-    """They name the release, since the default may have moved on."""
+    """The run's target options, with its release named, since the default may have changed."""
     target, version = run.options.get("target", {}), run.versions.get("sglang", "")
     is_release = re.fullmatch(r"\d+(\.\d+)+(\.post\d+)?", version) and not run.commit
     return {**target, "sglang": target.get("sglang") or (version if is_release else None)}

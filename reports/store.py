@@ -57,12 +57,12 @@ class RunFolder:
         write_json(self._run, msgspec.structs.replace(self.run(), **changes))
 
     def finish(self) -> None:
-        """Until then, reports take the run for one that was stopped."""
+        """Marks the run as finished. Until then, reports take it for one that was stopped."""
         self.amend(unfinished=False)
 
     @property
     def has_run(self) -> bool:
-        """It may hold only reverts.json."""
+        """Whether there is a run.json. A folder may hold only reverts.json."""
         return self._run.exists()
 
     def run(self) -> Run:
@@ -86,7 +86,7 @@ class RunFolder:
         return list(_lines(self._tests, TestOutcome)) if self._tests.exists() else []
 
     def failures(self) -> dict[Path, Result]:
-        """A file that holds no result is passed over: its failure is among the results too."""
+        """The saved failures. A damaged file is skipped: its failure is among the results too."""
         found = {}
         for path in sorted((self.path / "failures").glob("[!.]*.json")):
             try:
@@ -96,7 +96,7 @@ class RunFolder:
         return found
 
     def drop_unshrunk_failures(self, searched: Collection[tuple[str, str]]) -> None:
-        """Those that only repeat one of the results, given as (backend, case id)."""
+        """Deletes saved failures that only repeat a result in `searched`: (backend, case id)."""
         for path, failure in self.failures().items():
             if (failure.backend, failure.case_id) in searched:
                 path.unlink()
@@ -122,7 +122,7 @@ class RunFolder:
         write_json(self.path / "mutants.json", mutation)
 
     def save_failure(self, result: Result) -> Path:
-        """The result itself is the case file, so it also says what went wrong."""
+        """Saves a failed result, which also serves as its case file, and returns the path."""
         path = self.path / "failures" / f"{result.case_id}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -135,7 +135,7 @@ class RunFolder:
 
 
 def _backend_in(path: Path) -> str | None:
-    """None for a file that is being written or is damaged, which must then be left as it is."""
+    """The backend of a saved failure; None if the file is damaged or still being written."""
     try:
         return read_json(path, Result).backend
     except UsageError:
@@ -143,7 +143,7 @@ def _backend_in(path: Path) -> str | None:
 
 
 def _lines(path: Path, schema: type[L], containing: bytes = b"") -> Iterator[L]:
-    """A last line that was cut off is passed over."""
+    """Reads the records of a JSON Lines file. A last line that was cut off is skipped."""
     decode = msgspec.json.Decoder(schema).decode
     with path.open("rb") as file:
         if file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):

@@ -19,7 +19,7 @@ class Kind(NamedTuple):
 
     @property
     def tested(self) -> bool:
-        """Whether the oracles had their say. A waiver without proof checks nothing."""
+        """Whether the oracles judged the case. An unconfirmed known issue checks nothing."""
         return self.verdict in JUDGED or self.confirmed
 
 
@@ -49,7 +49,7 @@ class Tally:
         return counts
 
     def known(self, *, confirmed: bool | None = None) -> Counter[str]:
-        """By issue."""
+        """The number of known cases of each issue."""
         counts: Counter[str] = Counter()
         for kind, count in self.kinds.items():
             if kind.verdict == "known" and confirmed in (None, kind.confirmed):

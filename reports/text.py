@@ -28,7 +28,7 @@ class Grid:
 
 
 def printable(text: str) -> str:
-    """Control characters would steer a terminal, and XML cannot hold them."""
+    """Escapes control characters, which would steer a terminal and which XML cannot hold."""
     return _CONTROLS.sub(lambda match: ascii(match[0]).strip("'"), text)
 
 

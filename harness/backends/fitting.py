@@ -24,7 +24,7 @@ _OF_EVERY_BACKEND = (
 
 
 def fitted(backend: Backend, sglang: SGLangSource | None) -> Backend:
-    """With the modes that this SGLang lacks, and only the refusals that hold in it."""
+    """The record with this SGLang's absent modes set, and only the refusals that hold in it."""
     if sglang is None or backend.driver != SGLANG_DRIVER:
         return backend
     backend = replace(backend, absent_modes=sglang.absent_modes())

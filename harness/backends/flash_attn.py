@@ -1,4 +1,4 @@
-"""Drives the flash-attn packages' paged kernels, with no SGLang. A model for other drivers."""
+"""Drives the flash-attn packages' paged kernels, with no SGLang. An example for other drivers."""
 
 import importlib
 import itertools

@@ -97,11 +97,11 @@ class Backend:
         return self.phases[case.layout in (Layout.ONE, Layout.BRANCHES)]
 
     def involved_in(self, case: Case) -> "tuple[Backend, ...]":
-        """A history runs both of a hybrid's backends."""
+        """The backends that the case runs on. A history runs on both of a hybrid's."""
         return self.phases if self.phases and case.is_history else (self.serving(case),)
 
     def demands(self, architecture: Architecture) -> Where:
-        """Conditions that every pass it takes meets. They steer the generator past refusals."""
+        """Conditions that every accepted case meets. They steer the generator past refusals."""
         always = (
             Where.parse(refusal.where).clauses
             for part in self.phases or (self,)

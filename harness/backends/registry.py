@@ -17,7 +17,7 @@ _SGLANG_REGISTRY = "sglang/srt/layers/attention/attention_registry.py"
 
 @cache
 def all_backends() -> dict[str, Backend]:
-    """Those that have a record: ours, and those that other packages add."""
+    """Every backend that has a record, built in or added by another package, by name."""
     backends = {backend.name: backend for backend in BUILT_IN}
     for entry in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
         try:
@@ -31,7 +31,7 @@ def all_backends() -> dict[str, Backend]:
 
 
 def find_backend(name: str) -> Backend:
-    """`prefill+decode` names a hybrid. Any other name without a record is left to SGLang."""
+    """The record for a name. `prefill+decode` is a hybrid; an unknown name gets a default one."""
     if "+" not in name:
         return all_backends().get(name) or Backend(name, has_record=False)
     prefill, decode = map(find_backend, name.split("+", 1))

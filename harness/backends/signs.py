@@ -1,4 +1,4 @@
-"""How an SGLang's source shows what it can do. Read as text, so it needs no version or import."""
+"""Detects what an SGLang can do from the text of its source, with no version or import."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ class Sign:
     text: str
 
     def shows_in(self, root: Path) -> bool:
-        """`root` is the folder that holds the package."""
+        """Whether the `sglang` package in the folder `root` has the text."""
         file = root / "sglang" / self.path
         return file.exists() and self.text in file.read_text(encoding="utf-8")
 

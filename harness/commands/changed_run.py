@@ -16,7 +16,7 @@ from specdiff.harness.lane import Lane
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_good_news, describe_result, describe_waivers
 from specdiff.harness.studies.changes.lines import lines_to_run
-from specdiff.harness.studies.changes.reach import Reach
+from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.studies.changes.steering import SteeredSearch
 from specdiff.reports.options import Search, Target
 from specdiff.reports.records import Changes
@@ -25,7 +25,7 @@ from specdiff.reports.tally import NOT_TESTED, Tally
 
 
 def backends_to_survey(lane: Lane, named: tuple[str, ...] = ()) -> tuple[str, ...]:
-    """All when emulated. On a GPU each one has kernels to compile, so it must be named."""
+    """The backends to search: all when emulated; on a GPU, only the named or default ones."""
     own = [backend for backend in BUILT_IN if backend.driver == SGLANG_DRIVER]
     if not lane.real:
         return tuple(backend.name for backend in own)
@@ -34,7 +34,7 @@ def backends_to_survey(lane: Lane, named: tuple[str, ...] = ()) -> tuple[str, ..
 
 
 def _search_changes(
-    engine: Engine, search: Search, reach: Reach, folder: RunFolder, *, require_all: bool
+    engine: Engine, search: Search, reach: LineReach, folder: RunFolder, *, require_all: bool
 ) -> Exit:
     folder.begin(engine.describe_run(["specdiff", *sys.argv[1:]], search))
     announce(engine)
@@ -76,8 +76,8 @@ class Change:
             raise UsageError(f"--changed needs a checkout, and {checkout} is none; check --sglang")
         self.checkout, self._base = checkout, base
         self._paths = changed_paths(checkout, base)
-        self._reach = Reach(lines_to_run(checkout, base, self._paths))
-        self.findings = ""  # which lines ran, once they have been searched for
+        self._reach = LineReach(lines_to_run(checkout, base, self._paths))
+        self.line_report = ""  # which lines ran, once they have been searched for
 
     @property
     def has_lines(self) -> bool:
@@ -94,13 +94,13 @@ class Change:
         folder.require_unused()
         with Engine(target, backends, workers) as engine:
             code = _search_changes(engine, search, self._reach, folder, require_all=require_all)
-        self.findings = describe_changes(self._reach.summary(require_all=require_all), lane)
+        self.line_report = describe_changes(self._reach.summary(require_all=require_all), lane)
         return code
 
     def affected(self, *, by_path: bool = False) -> Affected:
-        """For traced files, by the cases that ran them. For the others, by their paths."""
+        """The affected groups and backends: by the cases that ran a file, else by its path."""
         guessed = affected_by(self._paths)
-        if by_path or not self.findings:
+        if by_path or not self.line_report:
             return guessed
         # Lines that no trace can show: compiled, deleted, or constants for other files.
         untraced = {line.name for line in self._reach.lines if not line.witnesses}

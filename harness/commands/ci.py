@@ -1,4 +1,4 @@
-"""`suite` and `rerun`."""
+"""The commands `suite` and `rerun`."""
 
 import sys
 from pathlib import Path
@@ -113,13 +113,13 @@ def suite(
         print(f"  {r.file.relative_to(root)}  # {r.stage}, {r.seconds:g} s", flush=True)
     if dry_run:
         return Exit.CLEAN
-    code: int = Exit.CLEAN if change and (change.findings or not files) else Exit.NOT_TESTED
+    code: int = Exit.CLEAN if change and (change.line_report or not files) else Exit.NOT_TESTED
     if chosen:
         options = [f"--out={folder}", f"-n{worker_count(workers)}", f"--seed={search.seed}"]
         options += [f"--backend={name}" for name in backends]
         code = ci_runs.run_pytest(root, [str(r.file) for r in chosen], target, options)
-    if change and change.findings:
-        print(change.findings)
+    if change and change.line_report:
+        print(change.line_report)
     if folder.exists():
         print(f"results: {folder}")
     return code or searched

@@ -82,7 +82,7 @@ def _job_of(run: Run, result: Result) -> CaseJob:
 
 
 def on_base_of(earlier: Sequence[RunFolder], target: Target) -> Target:
-    """A checkout keeps those runs' base. Without it, a bug that came back would be known again."""
+    """Gives a checkout the earlier runs' base, so that a bug which came back is not waived."""
     bases = (folder.run().options.get("target", {}).get("base") for folder in earlier)
     base = next(filter(None, bases), None)
     if base and not target.base and locate_sglang(target.sglang).commit:
@@ -93,7 +93,7 @@ def on_base_of(earlier: Sequence[RunFolder], target: Target) -> Target:
 def run_jobs(
     jobs: Sequence[Job], root: Path, target: Target, workers: int, folder: RunFolder
 ) -> dict[Job, str]:
-    """Each job's outcome. Only the reply goes to standard output."""
+    """Runs the jobs and returns their outcomes. Logs go to stderr, since stdout is the reply."""
     outcomes: dict[Job, str] = {}
     if tests := [job for job in jobs if isinstance(job, TestJob)]:
         nodes = [node_of(str(root / job.path), job.selector) for job in tests]
@@ -128,6 +128,6 @@ _AS_OUTCOME = {"pass": replies.PASSED, "known": replies.NOT_TESTED, "unsupported
 
 
 def describe_stored(folder: RunFolder) -> tuple[str, list[Gap]]:
-    """For a reply: what was tested with which results, and what was not."""
+    """Returns what a run tested with which results, and its gaps, for a reply."""
     run, tally = folder.run(), Tally(folder.rows())
     return f"{run.sglang}: {tally}", tally.gaps(run.asked)

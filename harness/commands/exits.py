@@ -24,6 +24,6 @@ def exit_code(verdicts: Collection[str]) -> Exit:
 
 
 def exit_after(tally: Tally, asked: Mapping[str, Collection[str]]) -> Exit:
-    """`asked` has the modes that had to be tested, by backend."""
+    """A run's exit code. `asked` has the modes that had to be tested, by backend."""
     code = exit_code(tally.verdicts)
     return Exit.NOT_TESTED if code == Exit.CLEAN and tally.gaps(asked) else code

@@ -1,4 +1,4 @@
-"""`mutate` and `benchmark`, which measure specdiff itself."""
+"""The commands `mutate` and `benchmark`, which measure specdiff itself."""
 
 from pathlib import Path
 from typing import Annotated

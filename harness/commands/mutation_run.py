@@ -1,4 +1,4 @@
-"""`specdiff mutate` from start to exit code."""
+"""Carries out `specdiff mutate`: picks the mutants, tries them and prints the result."""
 
 import sys
 from collections import Counter
@@ -18,7 +18,7 @@ from specdiff.harness.commands.search_run import announce
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_mutation, describe_result, describe_survivor
 from specdiff.harness.studies.changes.lines import lines_to_run
-from specdiff.harness.studies.changes.reach import Reach
+from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.studies.mutation.mutants import Mutant, functions_in, mutants_of
 from specdiff.harness.studies.mutation.trial import Baseline
 from specdiff.reports.options import Search
@@ -82,7 +82,7 @@ def run_mutants(
     return Exit.CLEAN if all(check.caught_by for check in mutation.mutants) else Exit.FAILED
 
 
-def _changes(engine: Engine, choice: Choice) -> Reach | None:
+def _changes(engine: Engine, choice: Choice) -> LineReach | None:
     """The changed lines: of --file, else of every file of the checkout."""
     if not (base := choice.changed_since):
         return None
@@ -92,7 +92,7 @@ def _changes(engine: Engine, choice: Choice) -> Reach | None:
     folder = Path(only[0]).parent if only or not engine.sglang else engine.sglang.root
     lines = lines_to_run(folder, base, changed_paths(folder, base))
     lines = [line for line in lines if not only or line.file in only]
-    return Reach(lines) if lines or not only else None
+    return LineReach(lines) if lines or not only else None
 
 
 def _files(engine: Engine, given: Path | None) -> list[Path]:

@@ -28,11 +28,11 @@ Command = Callable[..., int]
 Workers = Annotated[
     int | None, typer.Option("-n", "--workers", help="Default: one a core, up to 8.")
 ]
-CaseFile = Annotated[Path, typer.Argument(metavar="CASE.json", show_default=False)]
+CasePath = Annotated[Path, typer.Argument(metavar="CASE.json", show_default=False)]
 
 
 def option(usage: str, help: str) -> Any:
-    """An option of one command alone. `usage` is its flag and its value's name."""
+    """Declares an option that only one command has. `usage` is its flag and its value's name."""
     flag, _, metavar = usage.partition(" ")
     return typer.Option(*flag.split("/"), help=help, metavar=metavar or None, show_default=False)
 

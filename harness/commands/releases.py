@@ -1,4 +1,4 @@
-"""`reverts` and `bisect`."""
+"""The commands `reverts` and `bisect`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +11,7 @@ from specdiff.cases.errors import UsageError
 from specdiff.cases.files import load_case
 from specdiff.cases.patches import load_revert, revert_names
 from specdiff.harness.commands.exits import Exit, exit_code
-from specdiff.harness.commands.options import CaseFile, Workers, option, taking, worker_count
+from specdiff.harness.commands.options import CasePath, Workers, option, taking, worker_count
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_check, describe_checks, describe_revert
 from specdiff.harness.studies.bisect import find_change, releases_between
@@ -61,7 +61,7 @@ def reverts(
 @taking("device", "gpu_class", "timeout")
 def bisect(
     target: Target,
-    case_file: CaseFile,
+    case_file: CasePath,
     first: Annotated[str | None, option("--from RELEASE", "Default: the oldest.")] = None,
     last: Annotated[str | None, option("--to RELEASE", "Default: the latest.")] = None,
     backend: Annotated[str | None, option("--backend NAME", "Default: the file's.")] = None,

@@ -1,4 +1,4 @@
-"""`report` and `compare`. They import pandas only when they run, since that is slow."""
+"""The commands `report` and `compare`. They import pandas late, since it is slow to load."""
 
 import shutil
 import sys

@@ -1,4 +1,4 @@
-"""`specdiff run` from start to exit code."""
+"""Carries out `specdiff run`: searches, shrinks the failures and prints the summary."""
 
 import sys
 from collections import Counter
@@ -42,7 +42,7 @@ def announce(engine: Engine) -> None:
 def report_findings(
     engine: Engine, failures: list[Result], folder: RunFolder, *, shrink: bool = True
 ) -> Iterator[Finding]:
-    """Each one is yielded once it has been saved and printed."""
+    """Groups failures into findings, and saves, prints and yields each finding."""
     for finding in findings(engine, failures, shrink=shrink):
         saved = folder.save_failure(finding.smallest)
         command = engine.replay_command(saved, fixed=finding.smallest.fixed)

@@ -1,4 +1,4 @@
-"""`run`, `replay` and `doctor`."""
+"""The commands `run`, `replay` and `doctor`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +13,7 @@ from specdiff.harness.commands.exits import Exit, exit_after
 from specdiff.harness.commands.options import (
     CODE,
     LANE,
-    CaseFile,
+    CasePath,
     Workers,
     option,
     taking,
@@ -78,7 +78,7 @@ def _stored_options(folder: RunFolder) -> tuple[Target, Search]:
 
 
 def _same_sglang(stored: Run, target: Target) -> str | None:
-    """What --sglang must be for a run to go on with the code that it began with."""
+    """The --sglang value that resumes a run on the code that it began with."""
     if not (version := stored.versions.get("sglang")):
         return target.sglang
     found = locate_sglang(target.sglang)
@@ -95,7 +95,7 @@ def _same_sglang(stored: Run, target: Target) -> str | None:
 @taking(*CODE, "base", "sanitize", "timeout")
 def replay(
     target: Target,
-    case_file: CaseFile,
+    case_file: CasePath,
     backend: Annotated[list[str] | None, option("--backend A,B", "Default: the file's.")] = None,
 ) -> Exit:
     """Run one stored case, on the backend that its file names unless --backend is given."""

@@ -1,4 +1,4 @@
-"""A `torch` for the modules that name the device "cuda" in their source."""
+"""A `torch` that makes every tensor on the CPU, for modules that hard-code the device "cuda"."""
 
 from types import ModuleType
 from typing import Any

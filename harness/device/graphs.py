@@ -76,7 +76,7 @@ def _capture_stream() -> torch.cuda.Stream:
 
 
 class _Recording(TorchDispatchMode):
-    """Freezes what a CUDA graph freezes: each operation's buffers and Python scalars.
+    """A CUDA graph for the CPU: records each operation with its buffers and Python scalars.
 
     Replay runs no Python of the backend's, so rebinding a tensor after capture has no effect.
     """

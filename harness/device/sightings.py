@@ -23,7 +23,7 @@ _launching = False
 
 @contextmanager
 def watching() -> Iterator[set[Sighting]]:
-    """Collects what runs inside, instead of any enclosing collector."""
+    """Collects the sightings made inside the block. An enclosing collector does not get them."""
     global _seen
     outer, _seen = _seen, set()
     try:
@@ -41,12 +41,12 @@ def note_model_call(mode: str) -> None:
 
 
 def note_replay(captured: Iterable[Sighting]) -> None:
-    """A replay runs no Python, so it counts for what its capture saw."""
+    """Notes a graph's captured sightings as replayed, since a replay runs no Python."""
     _seen.update(sighting._replace(replayed=True) for sighting in captured)
 
 
 def note_launch(kernel: str) -> None:
-    """Only a launch that an attention backend makes for a batch counts."""
+    """Notes a kernel's launch, if an attention backend made it for a batch."""
     if _launching:  # What a library calls in turn is its own affair.
         return
     frame: FrameType | None = sys._getframe(1)

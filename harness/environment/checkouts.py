@@ -18,13 +18,13 @@ KEPT_SECONDS = 7 * 24 * 3600
 
 
 def own_ledgers(root: Path) -> list[Path]:
-    """At the top of the checkout. SGLang keeps its package one folder down, in `python/`."""
+    """The ledger at the top of the checkout, if any. SGLang's package is under `python/`."""
     top = root.parent if root.name == "python" else root
     return [path for path in [top / LEDGER_NAME] if path.exists()]
 
 
 def export_base(root: Path, base: str) -> Path:
-    """A folder in the cache with the `sglang` package as it was when the branch left `base`."""
+    """Unpacks the `sglang` package as it was when the branch left `base`; returns the folder."""
     commit, bases = fork_point(root, base), cache_dir() / "bases"
     bases.mkdir(parents=True, exist_ok=True)
     with FileLock(bases / ".lock"):

@@ -94,7 +94,7 @@ def choose_lane(device: str, gpu_class: str | None) -> tuple[Lane, str | None]:
 
 
 def local_class(device: str, gpu_class: str | None) -> GPUClass:
-    """The one that was named, else that of this machine."""
+    """The GPU class that was named, else this machine's."""
     lane = choose_lane(device, gpu_class)[0]
     if gpu_class:
         return class_named(gpu_class)
@@ -102,7 +102,7 @@ def local_class(device: str, gpu_class: str | None) -> GPUClass:
 
 
 def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them."""
+    """The visible GPUs, as CUDA_VISIBLE_DEVICES names them."""
     gpu = find_gpu()
     count = 0 if isinstance(gpu, str) else gpu.count
     named = os.environ.get("CUDA_VISIBLE_DEVICES")

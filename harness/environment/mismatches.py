@@ -40,7 +40,7 @@ class Mismatch:
 
 
 def mismatches(sglang_root: Path) -> list[Mismatch]:
-    """Of the packages that are installed."""
+    """The installed kernel packages whose version this SGLang does not accept."""
     found = []
     for requirement in map(Requirement, _requirements(sglang_root)):
         package = canonicalize_name(requirement.name)
@@ -55,7 +55,7 @@ def mismatches(sglang_root: Path) -> list[Mismatch]:
 
 
 def mismatch_behind(error: BaseException) -> Mismatch | None:
-    """The package, if it lacks what the loaded SGLang asked of it and has the wrong version."""
+    """The kernel package whose wrong version explains the error, if there is one."""
     if not (sglang := sys.modules.get("sglang")):
         return None
     blamed = _blamed_modules(error)
@@ -64,7 +64,7 @@ def mismatch_behind(error: BaseException) -> Mismatch | None:
 
 
 def _requirements(root: Path) -> list[str]:
-    """A checkout's own file comes first: metadata left by an earlier install may be stale."""
+    """SGLang's requirements: from a checkout's pyproject.toml, else from installed metadata."""
     if (file := root / "pyproject.toml").exists():
         project = tomllib.loads(file.read_text(encoding="utf-8")).get("project", {})
         if project.get("name") == "sglang":
@@ -95,7 +95,7 @@ def _blamed_modules(error: BaseException) -> set[str]:
 
 
 def _homes_of_function(message: str) -> list[str]:
-    """A call that is refused leaves no frame, only the name of its function or class."""
+    """The kernel modules that define the function which a refused call's message names."""
     called = re.split(r"[.(]", message)[0]
     packages = set(KERNEL_PACKAGES.values())
     loaded = (m for name, m in list(sys.modules.items()) if name.partition(".")[0] in packages)

@@ -37,7 +37,7 @@ class SGLangSource:
 
     @cached_property
     def commit(self) -> str:
-        """Of a git checkout, ending in `-dirty` if the package has uncommitted changes."""
+        """A checkout's commit, with `-dirty` if the package has changes; empty for a release."""
 
         def git(*words: str) -> str:
             command = ["git", "--no-optional-locks", "-C", str(self.root / "sglang"), *words]
@@ -50,7 +50,7 @@ class SGLangSource:
         return git("rev-parse", "--verify", "--quiet", "HEAD") + dirty
 
     def text(self, path: str) -> str:
-        """A file under `sglang/srt`; empty if there is none."""
+        """The text of a file under `sglang/srt`; empty if there is none."""
         file = self.root / "sglang" / "srt" / path
         return file.read_text(encoding="utf-8") if file.exists() else ""
 
@@ -73,7 +73,7 @@ def cache_dir() -> Path:
 
 
 def with_release_for(target: Target, modes: Iterable[Mode]) -> Target:
-    """On an older release, if the default one is in use and lacks one of these modes."""
+    """Moves the target to an older release, if it uses the default and that lacks a mode."""
     older = [LAST_RELEASE_WITH[mode] for mode in modes if mode in LAST_RELEASE_WITH]
     if not older or target.sglang is not None or _installed():
         return target
@@ -81,7 +81,7 @@ def with_release_for(target: Target, modes: Iterable[Mode]) -> Target:
 
 
 def find_sglang(choice: str | None) -> SGLangSource:
-    """Fetches a release that is not in the cache yet."""
+    """The SGLang that --sglang names. Fetches a release that is not in the cache yet."""
     source = locate_sglang(choice)
     if not source.root.exists():
         _fetch(source.version, source.root)
@@ -89,7 +89,7 @@ def find_sglang(choice: str | None) -> SGLangSource:
 
 
 def locate_sglang(choice: str | None) -> SGLangSource:
-    """The root of a release that was never fetched does not exist."""
+    """As `find_sglang`, but fetches nothing, so the root may not exist yet."""
     installed = _installed()
     if choice is None and installed:
         return installed
@@ -107,7 +107,7 @@ def locate_sglang(choice: str | None) -> SGLangSource:
 
 
 def published_releases() -> list[str]:
-    """Those that specdiff can drive, oldest first. Without an index, those in the cache."""
+    """The releases that specdiff can drive, oldest first. Without an index, the cached ones."""
     command = [sys.executable, "-m", "pip", "index", "versions", "sglang"]
     listing = subprocess.run(command, capture_output=True, text=True).stdout
     cached = (path.name for path in (cache_dir() / "sglang").glob("*"))

@@ -1,4 +1,4 @@
-"""A kernel's lengths and page table stay inside the memory that they describe."""
+"""Checks that a kernel's lengths and page table stay inside the memory that they describe."""
 
 import torch
 from torch import Tensor
@@ -9,14 +9,14 @@ from specdiff.harness.transfers import to_host
 
 
 def check_bounds(*launches: Launch) -> None:
-    """Names what a kernel would do silently. Malformed arguments are the kernel's to refuse."""
+    """Raises if a launch would read out of bounds. Malformed arguments are left to the kernel."""
     copies = to_host([t for one in launches for t in (one.table, one.lengths, one.starts)])
     for index, launch in enumerate(launches):
         _check(launch, *copies[3 * index : 3 * index + 3])
 
 
 def check_mask(kernel: str, mask: Tensor, query_starts: Tensor, key_starts: Tensor) -> None:
-    """For a flat mask that has each row's queries times keys."""
+    """Raises if a flat mask is shorter than the sum of each row's queries times keys."""
     if (needed := int((query_starts.diff() * key_starts.diff()).sum())) > mask.numel():
         message = f"{kernel} reads {needed} entries of a mask that has {mask.numel()}"
         raise Violation("bounds", "mask too short", message)

@@ -17,7 +17,7 @@ _POINTERS: dict[str, Any] = {}
 
 
 def install() -> None:
-    """After the interpreter has patched `triton.language`."""
+    """Installs the short cuts. Call it after the interpreter has patched `triton.language`."""
     for name in OPERATIONS:
         method = f"__{name}__"
         shortened = _short_cut(getattr(operator, method), getattr(tl.core.tensor, method))
@@ -60,7 +60,7 @@ def _fields(kind: str, shape: tuple[int, ...]) -> dict[str, Any]:
 
 
 def _remembering(build: Callable[..., None]) -> Callable[..., None]:
-    """All that a tensor holds but its handle follows from its type, whose name says it all."""
+    """Wraps a tensor's `__init__` to cache its fields by type; only the handle differs."""
     known: dict[str, dict[str, Any]] = {}
 
     def init(self: Any, handle: Any, type: Any) -> None:

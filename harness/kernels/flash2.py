@@ -1,4 +1,4 @@
-"""FA2's `flash_attn_varlen_func`, called with a block table."""
+"""A stand-in for FA2's `flash_attn_varlen_func`, called with a block table."""
 
 from typing import Any
 

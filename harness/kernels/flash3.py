@@ -1,4 +1,4 @@
-"""FA3, as `sgl_kernel.flash_attn` exposes it."""
+"""Stand-ins for FA3, as `sgl_kernel.flash_attn` exposes it."""
 
 import inspect
 from typing import Any
@@ -65,7 +65,7 @@ def _launch(
 
 
 def _whole_rows(table: Tensor) -> Tensor:
-    """FA3 goes by a table's stride, not its width: it can use all of a sliced buffer's row."""
+    """Widens a sliced page table to its buffer's rows, since FA3 goes by stride, not width."""
     width = table.stride(0)
     end = (int(table.storage_offset()) + len(table) * width) * table.element_size()
     if table.stride(-1) != 1 or width <= table.shape[-1] or end > table.untyped_storage().nbytes():
@@ -108,7 +108,7 @@ def flash_attn_with_kvcache(*args: Any, **kwargs: Any) -> Tensor | tuple[Tensor,
 
 @as_kernel
 def _without_empty_rows(lse: Tensor, launch: Launch) -> Tensor:
-    """FA3 skips a row without keys, so its sum is -inf even with a sink."""
+    """Sets the log-sum-exp of rows without keys to -inf, as FA3 does even with a sink."""
     empty = (launch.lengths == 0).repeat_interleave(launch.starts.diff())
     padded = torch.nn.functional.pad(empty, (0, len(launch.q) - len(empty)))
     return lse.masked_fill(padded, -torch.inf)
@@ -151,7 +151,7 @@ def _refuse(launch: Launch) -> None:
 
 
 def get_scheduler_metadata(*, batch_size: int, cache_seqlens: Tensor, **_hints: object) -> Tensor:
-    """The real schedule depends on the lengths; this one records them, so a stale one shows."""
+    """A stand-in schedule that records the lengths, so that a stale one can be detected."""
     schedule = cache_seqlens.new_zeros(_schedule_size(batch_size))
     schedule[1 : 1 + batch_size] = cache_seqlens
     return schedule

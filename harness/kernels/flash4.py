@@ -1,4 +1,4 @@
-"""FA4's `flash_attn_varlen_func`, with a page table or with packed keys."""
+"""A stand-in for FA4's `flash_attn_varlen_func`, with a page table or with packed keys."""
 
 import inspect
 from typing import Any
@@ -71,7 +71,7 @@ def flash_attn_varlen_func(
     out: Tensor | None = None,
     **arguments: Any,
 ) -> tuple[Tensor, Tensor | None]:
-    """The flags say what this copy of FA4 can do that older ones cannot."""
+    """Emulates the call. The flags say what this copy of FA4 can do that older ones cannot."""
     launch = launch_of(**arguments)
     not_modelled("FA4", _MODELLED, **arguments, unpaged_calls=launch is None)
     assert launch is not None

@@ -1,4 +1,4 @@
-"""FlashInfer's wrappers, which plan on the host and then run on the buffers that they hold.
+"""Stand-ins for FlashInfer's wrappers, which plan on the host and then run on buffers they hold.
 
 The names with a leading underscore are FlashInfer's: SGLang's own fast planners reach for them.
 """
@@ -56,7 +56,7 @@ class _Wrapper(Fake):
 
 
 class _Attention(_Wrapper):
-    """A kernel is compiled when planning, with a window and a cap only if the plan has them."""
+    """Base of prefill and decode. A window or a cap takes effect only if the plan has one."""
 
     def _compile(self, q_dtype: torch.dtype, kv_dtype: torch.dtype, **options: Any) -> None:
         self._dtypes = q_dtype, kv_dtype
@@ -192,7 +192,7 @@ class PagedPrefill(_Attention):
             self._custom_mask_buf = None
 
     def _pack(self, bits: Tensor, sizes: list[int]) -> None:
-        """Planning packs the mask, so later changes to the caller's tensor have no effect."""
+        """Packs the mask into bits, so later changes to the caller's tensor have no effect."""
         rows = [np.packbits(row, bitorder="little") for row in bits[: sum(sizes)].split(sizes)]
         data = torch.from_numpy(np.concatenate(rows))
         self._hold(_mask_indptr_buf=torch.tensor([0, *map(len, rows)]).cumsum(0))
@@ -233,7 +233,7 @@ class PagedPrefill(_Attention):
 
 
 class PagedDecode(PagedPrefill):
-    """A prefill with one query a row."""
+    """The decode wrapper: a prefill with one query a row."""
 
     def __init__(self, *args: Any, use_tensor_cores: bool = False, **options: Any) -> None:
         renamed = {name.replace("_buffer", "_buf"): value for name, value in options.items()}
@@ -255,7 +255,7 @@ def fast_decode_plan(
     global_override_indptr_cpu: Tensor | None = None,
     **as_when_captured: Any,
 ) -> None:
-    """Copies nothing: the caller has written the wrapper's own buffers."""
+    """Plans without copying: the caller has already written the wrapper's own buffers."""
     rows = len(wrapper._paged_kv_indptr_buf) - 1
     refuse_unless(len(last_page_len) == rows, "The batch size should be fixed", ValueError)
     fits = len(indices) <= len(wrapper._paged_kv_indices_buf)
@@ -265,7 +265,7 @@ def fast_decode_plan(
 
 
 class PagedMLA(_Wrapper):
-    """Its kernel takes offsets and lengths from the schedule, and only indices from the device."""
+    """The MLA wrapper. It reads offsets and lengths from the schedule, indices from the device."""
 
     def __init__(
         self,
@@ -309,6 +309,6 @@ class PagedMLA(_Wrapper):
 
 
 def merge_state(v_a: Tensor, s_a: Tensor, v_b: Tensor, s_b: Tensor) -> tuple[Tensor, Tensor]:
-    """FlashInfer's sums are in base 2."""
+    """Merges two partial attentions whose log-sum-exps are in base 2."""
     merged, total = flash3.merge_state_v2(v_a, s_a * math.log(2), v_b, s_b * math.log(2))
     return merged, total / math.log(2)

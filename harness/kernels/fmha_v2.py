@@ -1,4 +1,4 @@
-"""TRT-LLM's FMHAv2, with which FlashInfer prefills on pages on Hopper and SM120."""
+"""A stand-in for TRT-LLM's FMHAv2, FlashInfer's paged prefill on Hopper and SM120."""
 
 import inspect
 from typing import Any
@@ -35,7 +35,7 @@ def launch_of(
     logits_soft_cap_scale: float | None = None,
     **_others: object,
 ) -> Launch:
-    """The kernel takes its lengths from the offsets, and never reads `seq_lens`."""
+    """Describes the call. Lengths come from the offsets: the kernel never reads `seq_lens`."""
     q, cache = qkv
     k, v = cache if isinstance(cache, tuple) else cache.unbind(1)
     if input_layout == "Q_PAGED_KV_HND":
@@ -82,7 +82,7 @@ def _require(condition: object, message: str) -> None:
 
 
 def _check_separate_caches(k: Tensor, v: Tensor, tables: Tensor) -> None:
-    """The kernel finds V's pages from K's address."""
+    """Checks that V's table follows from K's, since the kernel finds V from K's address."""
     _require(tables.dim() == 3 and tables.shape[1] == 2, "separate caches take a table each")
     _require((k.shape, k.dtype) == (v.shape, v.dtype), "K and V caches must have one shape")
     _require(k.is_contiguous() and v.is_contiguous(), "the caches must be contiguous")

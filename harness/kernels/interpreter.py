@@ -77,7 +77,7 @@ def _rounded(values: Any, dtype: Any) -> Any:
 
 
 def _compute_narrow_floats() -> None:
-    """Unaided, the interpreter does arithmetic on their bits and silently returns nonsense."""
+    """Makes the interpreter compute bfloat16 and FP8 as floats, and not on their raw bits."""
     builder, reductions = interpreter.InterpreterBuilder, interpreter.ReduceOps
     binary_op, dot, total = builder.binary_op, builder.create_dot, reductions.sum
 

@@ -14,7 +14,7 @@ TANH_ERROR = 2.0**-11
 
 @dataclass(frozen=True)
 class Launch:
-    """Holds the caller's own tensors, so after a graph replay it shows the replayed batch.
+    """A kernel call. It holds the caller's tensors, so after a replay it shows the new batch.
 
     Masks are aligned bottom-right: a row's last query sits at its last key. `left` and `right`
     are how many keys a query sees on each side of its own, None for all.
@@ -48,7 +48,7 @@ class Launch:
 
 
 def refuse_unless(condition: object, message: str, error: type[Exception] = RuntimeError) -> None:
-    """For a stand-in to refuse what its kernel refuses."""
+    """Raises the real kernel's error unless the condition holds."""
     if not condition:
         raise error(message)
 
@@ -62,7 +62,7 @@ def not_modelled(kernel: str, modelled: Container[str] = (), /, **arguments: obj
 
 
 def written_to(out: Tensor | None, output: Tensor) -> Tensor:
-    """For kernels that take the tensor to write."""
+    """Copies the output into `out` if the caller gave one, and returns it."""
     if out is None:
         return output
     fits = (out.shape, out.dtype) == (output.shape, output.dtype)

@@ -27,7 +27,7 @@ def paged_attention(launch: Launch, *, compute: bool = True) -> tuple[Tensor, Te
 
 
 def _gather(cache: Tensor, pages: Tensor, offsets: Tensor) -> Tensor:
-    """[rows, kv_heads, keys, d], the order in which the products need no further copy."""
+    """Gathers keys as [rows, kv_heads, keys, d], an order that needs no further copy."""
     gathered = _rows_of(cache, pages, offsets).transpose(1, 2)
     return gathered.to(torch.float32, memory_format=torch.contiguous_format)
 
@@ -90,6 +90,6 @@ def _attend_rows(launch: Launch, rows: slice, out: Tensor, lse: Tensor) -> None:
 
 
 def _products(queries: Tensor, keys: Tensor) -> Tensor:
-    """[rows, kv_heads, group, queries, keys]."""
+    """The dot products, as [rows, kv_heads, group, queries, keys]."""
     grouped = queries.unflatten(2, (keys.shape[1], -1)).permute(0, 2, 3, 1, 4)
     return torch.unflatten(grouped.flatten(2, 3) @ keys.mT, 2, grouped.shape[2:4])

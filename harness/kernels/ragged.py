@@ -7,7 +7,7 @@ from specdiff.harness.faults import Violation
 
 
 def table_of(kernel: str, starts: Tensor, lengths: Tensor, indices: Tensor | int) -> Tensor:
-    """Row `i` is `indices[starts[i]:][:lengths[i]]`. A number stands for keys stored in order."""
+    """A page table with rows `indices[start:][:length]`. An int stands for `range(indices)`."""
     available = indices if isinstance(indices, int) else len(indices)
     outside = (starts < 0) | (lengths < 0) | (starts + lengths > available)
     if outside.any():

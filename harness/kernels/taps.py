@@ -1,4 +1,4 @@
-"""Where attention kernels are called, on either lane: each launch is checked and logged."""
+"""Checks and logs each launch of an attention kernel, real or emulated."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -46,7 +46,7 @@ _judged = _tapping = True
 
 @contextmanager
 def untapped() -> Iterator[None]:
-    """Around code that is timed against ours: real kernels run with no check and no log."""
+    """Turns off the checks and the log of real kernels, for code that is being timed."""
     global _tapping
     _tapping = False
     try:
@@ -57,7 +57,7 @@ def untapped() -> Iterator[None]:
 
 @contextmanager
 def outputs_unread() -> Iterator[None]:
-    """Around passes that only leave state behind: stand-ins check a launch but compute nothing."""
+    """Makes stand-ins check launches but compute nothing, for passes that are not judged."""
     global _judged
     _judged = False
     try:
@@ -69,7 +69,7 @@ def outputs_unread() -> Iterator[None]:
 
 @contextmanager
 def logging_launches() -> Iterator[list[Logged]]:
-    """Collects the launches made inside, instead of any enclosing collector."""
+    """Collects the launches made inside the block. An enclosing collector does not get them."""
     global _log
     outer, _log = _log, []
     try:
@@ -84,7 +84,7 @@ def report_launches(launches: list[Logged]) -> None:
 
 
 def _metadata(launch: Launch) -> tuple[int, ...]:
-    """Layers share their metadata, so most launches repeat another's and need no new check."""
+    """A key for a launch's metadata. Layers share theirs, so each key needs only one check."""
     # Not `starts`, which makes a new tensor for a launch that has no offsets.
     given = (launch.table, launch.lengths, launch.query_starts)
     addresses = (tensor.data_ptr() for tensor in given if tensor is not None)
@@ -92,7 +92,7 @@ def _metadata(launch: Launch) -> tuple[int, ...]:
 
 
 def with_lasting_metadata(earlier: list[Logged], later: list[Logged]) -> list[Logged]:
-    """Those of a later pass that read the same buffers as a launch of an earlier one."""
+    """The later launches that read the same buffers as one of the earlier launches."""
     lasting = {_metadata(entry.launch) for entry in earlier}
     return [entry for entry in later if _metadata(entry.launch) in lasting]
 
@@ -103,7 +103,7 @@ def check_launches(launches: list[Logged]) -> None:
 
 
 def tapped(kernel: Callable[..., Any], launch_of: Callable[..., Launch | None]) -> Any:
-    """A real kernel, with its bounds checked first. `launch_of` has the kernel's signature."""
+    """Wraps a real kernel to check and log its launches. `launch_of` has its signature."""
 
     @wraps(kernel)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -122,7 +122,7 @@ def tapped(kernel: Callable[..., Any], launch_of: Callable[..., Launch | None]) 
 
 
 def tapped_plan(plan: Callable[..., Any]) -> Any:
-    """FlashInfer's real planner, which reads past a short mask and shows no sign of it."""
+    """Wraps FlashInfer's real planner to check the mask: it would silently overrun a short one."""
 
     @wraps(plan)
     def call(
@@ -137,7 +137,7 @@ def tapped_plan(plan: Callable[..., Any]) -> Any:
 
 @as_kernel
 def emulate(launch: Launch) -> tuple[Tensor, Tensor]:
-    """What stand-ins run, once they have refused what their kernel refuses."""
+    """Checks a launch's bounds and computes it. Stand-ins call this after their refusals."""
     check_bounds(launch)
     try:
         return paged_attention(launch, compute=_judged)

@@ -1,4 +1,4 @@
-"""FlashInfer's TRT-LLM calls: XQA on Hopper and SM120, trtllm-gen on Blackwell."""
+"""Stand-ins for FlashInfer's TRT-LLM calls: XQA on Hopper and SM120, trtllm-gen on Blackwell."""
 
 import inspect
 from typing import Any
@@ -82,7 +82,7 @@ def _refuse_xqa_heads(launch: Launch, widest: int) -> None:
 
 
 def _require_cubin(launch: Launch, head_sizes: tuple[int, ...]) -> None:
-    """trtllm-gen comes compiled, for a fixed list of shapes."""
+    """Refuses a shape for which trtllm-gen ships no compiled kernel."""
     _, heads, size = launch.q.shape
     page_size, kv_heads = launch.k.shape[1:3]
     shipped = size in head_sizes and (page_size < 128 or heads > kv_heads)
@@ -91,7 +91,7 @@ def _require_cubin(launch: Launch, head_sizes: tuple[int, ...]) -> None:
 
 @as_kernel
 def _require_causal(mask: Tensor, rows: int, width: int) -> None:
-    """XQA's mask has a bit for each pair of a row's queries, in whole 32-bit words."""
+    """Raises unless XQA's mask is causal. It has a bit for each query pair, in 32-bit words."""
     packed = mask[:rows].view(torch.uint8).int()
     bits = (packed[..., None] >> torch.arange(8, device=mask.device) & 1).flatten(2)
     causal = torch.ones(rows, width, width + -width % 32, device=mask.device).tril().int()

@@ -1,4 +1,4 @@
-"""trtllm-gen's MLA kernels, which FlashInfer serves on Blackwell, and SGLang's small MLA ones."""
+"""Stand-ins for trtllm-gen's MLA kernels on Blackwell, and for SGLang's small MLA kernels."""
 
 import math
 
@@ -32,7 +32,7 @@ def batch_decode(
     aligns_tables: bool = True,
     **others: object,
 ) -> Tensor:
-    """`query` is [rows, queries a row, heads, d], and the cache [pages, 1, page_size, d].
+    """Decodes `query`, [rows, queries a row, heads, d], on a cache of [pages, 1, page_size, d].
 
     `aligns_tables` is false from FlashInfer 0.7 on, where trtllm-gen takes a table of any width.
     """

@@ -1,4 +1,4 @@
-"""The pytest door to the engine. Nothing heavy is imported until a test asks for `specdiff`."""
+"""The plugin's hooks and fixture. Nothing heavy is imported until a test asks for `specdiff`."""
 
 import contextlib
 import os
@@ -77,7 +77,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    """Only in a run that names a device or a class: other projects' GPUs are their own affair."""
+    """Gives each xdist worker a GPU, but only in a run that names a device or a class."""
     options = _options(node.config)
     if (options["gpu_class"] or options["device"]) and options["device"] != "cpu":
         from specdiff.harness.plugin.selection import gpu_for
@@ -107,7 +107,7 @@ def specdiff(pytestconfig: pytest.Config) -> Iterator["Suite"]:
 
 
 def _summary(reporter: Any) -> "Summary | None":
-    """None in a run in which no test used the fixture."""
+    """The run's summary; None if no test used the fixture."""
     stats = reporter.stats if reporter else {}
     reports = [r for outcome in ("passed", "failed", "skipped") for r in stats.get(outcome, ())]
     if not any(name == _LANE for r in reports for name, _ in getattr(r, "user_properties", ())):

@@ -24,7 +24,7 @@ from specdiff.reports.records import Result
 
 
 class Faults(Record, frozen=True):
-    """Each fault has a variant for each shape of the code. The first that applies is planted."""
+    """A file of faults. Each has a variant for each shape of the code; the first to fit is used."""
 
     faults: dict[str, tuple[PatchFile, ...]]
 
@@ -34,7 +34,7 @@ class Planted:
         self._engine, self._left_out = engine, left_out
 
     def check(self, fault: str, backend: str, case: Case) -> Result:
-        """Skips the test if the case cannot run here."""
+        """Runs a case with the fault planted. Skips the test if the case cannot run here."""
         if fault in self._left_out:
             does_not_apply(self._engine, f"cannot plant {fault!r}: {self._left_out[fault]}")
         result = self._engine.check(backend, case)
@@ -44,7 +44,7 @@ class Planted:
 
 
 def does_not_apply(engine: Engine, reason: str) -> NoReturn:
-    """A checkout may have changed the lines that a patch matches. A published release has not."""
+    """Skips the test; fails it on an unchanged release, where every patch must apply."""
     sglang = find_sglang(engine.target.sglang)
     published = any(sglang.root.glob("sglang-*.dist-info")) and not sglang.commit
     if published and not engine.target.revert:

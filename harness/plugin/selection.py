@@ -13,7 +13,7 @@ from specdiff.reports.options import split_names
 
 
 def deselected(items: list[pytest.Item], options: dict[str, Any]) -> list[pytest.Item]:
-    """Files that register nowhere are the project's own, and only --group leaves them out."""
+    """The tests to leave out. Only --group leaves out files that have no registration."""
     files = sorted({item.path for item in items})
     gpu_class = local_class(options["device"] or "auto", options["gpu_class"])
     registered = [file for file in files if registry.registrations(file)]
@@ -31,13 +31,13 @@ def deselected(items: list[pytest.Item], options: dict[str, Any]) -> list[pytest
 
 
 def gpu_for(worker: str) -> str | None:
-    """xdist's workers, gw0, gw1 and so on, take the visible GPUs in turn."""
+    """The GPU for an xdist worker. Workers gw0, gw1 and so on take the visible GPUs in turn."""
     gpus = visible_gpus()
     return gpus[int(worker.removeprefix("gw")) % len(gpus)] if len(gpus) > 1 else None
 
 
 def require_real_kernels(options: dict[str, Any]) -> None:
-    """On a runner with a GPU, a job for a GPU class must not pass by emulating."""
+    """Raises if a job for a GPU class would emulate on a machine that has a GPU."""
     named = options["gpu_class"]
     is_gpu_job = class_named(named).gpus if named else os.environ.get("SGLANG_IS_IN_CI")
     why_emulated = choose_lane(options["device"] or "auto", named)[1]

@@ -22,7 +22,7 @@ from specdiff.reports.tally import NOT_TESTED, Tally
 
 
 class Suite:
-    """A test says what it covers; pytest's options narrow that, or change its budget."""
+    """Runs a test's searches and cases. pytest's options narrow them, or change their budget."""
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._search = read_record(Search, options)
@@ -36,7 +36,7 @@ class Suite:
         self._folder = RunFolder(Path(options["out"])) if options["out"] else None
 
     def begin(self, command: list[str]) -> None:
-        """Called once in a pytest run, however many workers it has."""
+        """Checks the options and starts the run's folder. Called once, however many workers run."""
         if self._search.where:
             Campaign(self.engine, self._search)  # An impossible condition is bad usage.
         if self._folder:
@@ -86,7 +86,7 @@ class Suite:
         few_kernels: bool = False,
         cases: int = 20,
     ) -> list[Result]:
-        """Fails the test with shrunk cases if any case fails; skips it if none can run.
+        """Searches one backend and mode. Fails the test with shrunk cases; skips it if none runs.
 
         It is also skipped if no case was tested, and pytest then exits 5.
         `if_emulated` keeps slow cases from a CPU, and `few_kernels` slow compiles from a GPU.

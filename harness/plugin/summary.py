@@ -20,7 +20,7 @@ UNTESTED, NEWS = "specdiff untested", "specdiff news"
 
 
 def take_notes(suite: "Suite") -> list[tuple[str, object]]:
-    """What the suite has done since the last call."""
+    """Returns what the suite has done since the last call, and resets its counts."""
     notes: list[tuple[str, object]] = [
         (LANE, str(suite.engine.lane)),
         (SUBJECT, suite.engine.subject),
@@ -71,7 +71,7 @@ class Summary:
 
     @property
     def tested(self) -> bool:
-        """A run that only skipped exercised nothing, which is not a pass either."""
+        """Whether some test passed and nothing was left untested."""
         return not self._untested and any(report.passed for report in self._reports)
 
     def lines(self) -> Iterator[str]:

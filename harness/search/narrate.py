@@ -55,7 +55,7 @@ def describe_good_news(issue: KnownIssue) -> str:
 
 
 def describe_events(events: Counter[str], steps: int) -> str:
-    """What a run's histories went through, and what they never did. `steps` is the largest."""
+    """Lists the events that histories had and never had. `steps` is the deepest draft."""
     lengths = [f"accepted {count}" for count in range(steps + 1)]
     counted = ", ".join(f"{count}: {events[name]}" for count, name in enumerate(lengths))
     others = [*LOOP_EVENTS, "near ties"]

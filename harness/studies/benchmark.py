@@ -36,7 +36,7 @@ class Timing:
 
 
 def benchmark(engine: Engine, backend: str, seconds: float) -> Iterator[str]:
-    """Lines of a table. The kit has a process of its own, since it leaves global settings."""
+    """Yields the table's lines. The kit runs in its own process, since it changes globals."""
     shapes = [shape for shape in SHAPES if not engine.refuse(Job(backend, shape))]
     total: Counter[str] = Counter()
     yield f"{'shape':<24}{'specdiff':>12}{'in SGLang':>11}{'its kit':>12}{'speed-up':>10}"
@@ -67,7 +67,7 @@ def benchmark(engine: Engine, backend: str, seconds: float) -> Iterator[str]:
 
 
 def _time(engine: Engine, backend: str, shape: Case, task: Task, seconds: float) -> Timing | str:
-    """Or why the shape cannot be timed. Each case has a seed of its own."""
+    """Times a shape, with a new seed for each case; or says why it cannot be timed."""
     jobs = (Job(backend, shape.replace(seed=seed), task) for seed in itertools.count())
     profile: Counter[str] = Counter()
     started = time.perf_counter()

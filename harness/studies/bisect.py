@@ -23,7 +23,7 @@ def releases_between(first: str | None, last: str | None) -> list[str]:
 def find_change(
     releases: list[str], fails_on: Callable[[str], bool | None]
 ) -> dict[str, bool | None]:
-    """The verdicts of a binary search. One that cannot judge the case, None, is stepped over."""
+    """Bisects, and returns the verdicts seen. It skips a release whose verdict is None."""
     verdicts: dict[str, bool | None] = {}
     left = list(releases)
     while left:

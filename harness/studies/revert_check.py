@@ -1,4 +1,4 @@
-"""`specdiff reverts --check`: proves that the catalogue has not rotted."""
+"""`specdiff reverts --check`: checks that each revert still applies and is still caught."""
 
 import math
 import statistics
@@ -38,7 +38,7 @@ def check_reverts(
 
 
 def check_revert(engine: Engine, name: str, revert: Revert, without: Result) -> RevertCheck:
-    """`without` is the result of its case with nothing reverted."""
+    """Checks one revert. `without` is the result of its case with nothing reverted."""
     verdict, message = _three_ways(engine, name, revert, without)
     return RevertCheck(
         name=name,
@@ -83,7 +83,7 @@ def _with_search(
 
 
 def first_failure(engine: Engine, search: Search) -> tuple[float, int]:
-    """The seconds and cases that it took; infinite seconds if nothing failed."""
+    """The seconds and cases until a search first fails; infinite seconds if it never does."""
     count = 0
     for count, result in enumerate(Campaign(engine, search).results(), 1):
         if result.failed:

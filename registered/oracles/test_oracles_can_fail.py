@@ -30,7 +30,7 @@ KEY_FAULTS = {
     "dropped": r"missed its \w+ token",
     "added": r"read request 1's \w+ token",
     "doubled": r"doubled its \w+ token",
-    # Two tokens that share a channel in one coding show up, but cannot be named.
+    # Two tokens that share a channel in one marking show up, but cannot be named.
     "swapped": r"missed its \w+ token .* and read request 1's \w+ token|cannot be named",
 }
 

@@ -27,12 +27,12 @@ def patch_function(source: str, function: Function, patch: Patch) -> str:
 
 @functools.lru_cache(maxsize=8)
 def parsed(source: str) -> ast.Module:
-    """Cached, since a target is looked up through several modules, and by several variants."""
+    """Parses a module. Cached, since each target and each variant looks at the same text."""
     return ast.parse(source)
 
 
 def _check(own: list[str], start: int, target: str) -> Function:
-    """Compiles only the function's lines, at their place in the file, since a file is slow to."""
+    """Checks that the patched lines are still a function, and returns it. Compiles only those."""
     opening = ["if True:"] if own and own[0][:1].isspace() else []
     source = "\n".join([*[""] * (start - len(opening)), *opening, *own])
     try:

@@ -18,7 +18,7 @@ class FixedTree:
 def apply_fixes(
     issues: Sequence[KnownIssue], sglang_root: Path | None, earlier: Mapping[str, str]
 ) -> FixedTree:
-    """The first variant of each fix that applies, in the ledger's order, on top of `earlier`."""
+    """Applies the first fitting variant of each fix, in the ledger's order, on top of `earlier`."""
     sources, unfixed = dict(earlier), {}
     for issue in _after_their_needs(issues):
         try:

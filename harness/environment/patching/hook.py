@@ -16,7 +16,7 @@ _installed: dict[str, str] = {}
 
 
 def install_sources(sources: dict[str, str]) -> None:
-    """Replaces any earlier patches. No bytecode of a patched module is read or written.
+    """Installs patched texts in place of any earlier ones. Their bytecode is never cached.
 
     Patching a module's text also reaches Triton kernels and decorated code.
     """

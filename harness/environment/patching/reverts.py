@@ -12,7 +12,7 @@ from specdiff.harness.environment.sglang_source import SGLangSource
 def revert_patches(
     name: str, sglang: SGLangSource | None, keep_guards: bool
 ) -> tuple[str, list[Patch]]:
-    """What comes back, and the patches: from the catalogue, else from SGLang's own toggle."""
+    """A revert's bug and its patches: from the catalogue, else from SGLang's own toggle."""
     if sglang is None:
         raise UsageError(
             f"there is no SGLang in which to revert {name}; choose one of its backends"

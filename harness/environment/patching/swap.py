@@ -8,7 +8,7 @@ from types import CodeType, FunctionType
 
 
 def swap_code(path: str, old_text: str, new_text: str) -> None:
-    """Default values and decorators stay as they were, as with SGLang's own patcher."""
+    """Swaps each function's code. Defaults and decorators stay, as with SGLang's own patcher."""
     new = dict(_functions(new_text, path))
     replacements = {
         (code.co_qualname, code.co_firstlineno): new[name]
@@ -27,7 +27,7 @@ def _same_file(one: str, other: str) -> bool:
 
 
 def _functions(text: str, path: str) -> Iterator[tuple[tuple[str, int], CodeType]]:
-    """Each with its name, and how many of that name came before it."""
+    """Yields each code object in the text, keyed by its name and its number among namesakes."""
     seen: Counter[str] = Counter()
     waiting = [compile(text, path, "exec", dont_inherit=True)]
     while waiting:

@@ -1,4 +1,4 @@
-"""Batches small requests for the reference, which would otherwise spend its time on calls."""
+"""Groups small requests, so that the reference computes each group in one call."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

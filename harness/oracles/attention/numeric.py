@@ -1,4 +1,4 @@
-"""The error against float64 may be a small multiple of plain torch's own error."""
+"""Checks that the error against float64 is at most a small multiple of plain torch's."""
 
 import torch
 from torch import Tensor
@@ -44,7 +44,7 @@ def check_numeric(workload: Workload, observation: Observation, groups: list[Gro
 
 
 def _measure(workload: Workload, layer: Layer, group: Group, output: Tensor) -> Tensor:
-    """[largest or mean, the backend's error or plain torch's or one rounding, queries]."""
+    """Errors, as [largest or mean, the backend's or plain torch's or one rounding's, queries]."""
     inputs = (layer.q[group.queries], layer.k[group.keys], layer.v[group.keys])
     exact = attention(*inputs, group.masks(layer.reach), layer.scoring)
     masks, dtype = group.masks(layer.reach), workload.dtype

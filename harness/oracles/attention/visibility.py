@@ -1,4 +1,4 @@
-"""Every query saw exactly the keys that the reference says, each once."""
+"""Checks that every query saw exactly the keys that the reference says, each once."""
 
 import torch
 from torch import Tensor
@@ -31,9 +31,9 @@ def _expected_counts(
     counts = torch.zeros(workload.new_tokens, code.layers * code.channels, device=workload.device)
     for group in groups:
         for block, seen in group.masks(kind.reach):
-            for coding in cells[:, group.keys]:
-                counts[group.queries][block].index_add_(1, coding, seen.float())
-    return counts, counts.sum(1) / code.codings
+            for marking in cells[:, group.keys]:
+                counts[group.queries][block].index_add_(1, marking, seen.float())
+    return counts, counts.sum(1) / code.markings
 
 
 def _observed_means(workload: Workload, observation: Observation, kind: LayerKind) -> Tensor:

@@ -1,4 +1,4 @@
-"""Exactly the new tokens' slots changed, to the right values, and no input did."""
+"""Checks that exactly the new tokens' slots changed, to the right values, and that no input did."""
 
 import torch
 from torch import Tensor

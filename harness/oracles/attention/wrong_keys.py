@@ -26,14 +26,14 @@ def explain(
 
     if not means.isfinite().all():
         return violation("not finite", "gave an output that is not finite")
-    codings = workload.code.codings
+    markings = workload.code.markings
     residual = workload.code.counts_behind(means, counts) - counts
     if not residual.any():
-        divisor = float(counts.sum()) / codings + workload.case.sinks
+        divisor = float(counts.sum()) / markings + workload.case.sinks
         weight = float(means.sum() / counts.sum()) * divisor
         return violation("wrong weight", f"gave its keys {weight:.3g} times their weight")
-    # Marks add up to 1 in each coding, whichever keys were seen. Poison adds far more.
-    if float(means.sum()) > 1.5 * codings:
+    # Marks add up to 1 in each marking, whichever keys were seen. Poison adds far more.
+    if float(means.sum()) > 1.5 * markings:
         return violation("wrong keys", "read a slot that holds no token")
     surplus = _surplus_by_token(workload, request, residual)
     if surplus is None:
@@ -74,7 +74,7 @@ def explain(
 def _surplus_by_token(workload: Workload, request: int, residual: Tensor) -> Tensor | None:
     """[tokens]: how much too often each was seen; None if too many are wrong to be told apart.
 
-    A token is a suspect if its cells are off in every coding. An innocent one can share each of
+    A token is a suspect if its cells are off in every marking. An innocent one can share each of
     its cells with a guilty one, so suspects are named only if they add up to the residual.
     """
     cells = workload.code.cells(workload.device)

@@ -1,4 +1,4 @@
-"""Each model call got the right tokens, positions, hidden states and keys; so did the tree."""
+"""Checks each model call's tokens, positions, hidden states and keys, and the draft tree."""
 
 import itertools
 from collections import Counter
@@ -14,10 +14,10 @@ NEAR_TIE = 1e-4
 
 
 class DraftOracle:
-    """`deferred` is a fault after which the history can still be judged, so it hides no other."""
+    """Checks each batch. A fault in `deferred` is raised last, so that it hides no other."""
 
-    def __init__(self, script: Script, tally: Counter[str]) -> None:
-        self._script, self._tally = script, tally
+    def __init__(self, script: Script, counts: Counter[str]) -> None:
+        self._script, self._counts = script, counts
         self._lengths: dict[int, int] = {}
         self.deferred: Violation | None = None
 
@@ -56,7 +56,7 @@ class DraftOracle:
         step = generation.step(length, case.topk, case.steps, case.draft_tokens, observed)
         count = len(batch.emitted[index])
         if step.tree.margin < NEAR_TIE:
-            self._tally["near ties"] += 1
+            self._counts["near ties"] += 1
         else:
             self._check_drafting(request, drafted, step)
             # The order of the tree's nodes is free.
@@ -65,8 +65,8 @@ class DraftOracle:
         right = generation.draft_rows(length + count)[length:]
         _compare(request, "draft extend", extended[:count], right)
         self._lengths[request] += count
-        self._tally[f"accepted {count - 1}"] += 1
-        self._tally["all accepted"] += count > case.steps
+        self._counts[f"accepted {count - 1}"] += 1
+        self._counts["all accepted"] += count > case.steps
 
     def _check_drafting(self, request: int, drafted: list[list[Row]], step: Step) -> None:
         generation = self._script.generations[request]
@@ -85,12 +85,12 @@ class DraftOracle:
             message = f"request {request}'s verify gave {emitted}, not {right}"
             raise Violation("tokens", "wrong acceptance", message)
         path = move_accepted(step.tree, step.tree.nodes, step.accepted)[1:]
-        self._tally["later branches"] += any(n != step.tree.children(n[:-1])[0] for n in path)
+        self._counts["later branches"] += any(n != step.tree.children(n[:-1])[0] for n in path)
 
     def _check_emitted(self, request: int, emitted: list[int], *, prefill: bool) -> None:
         length = self._lengths[request]
         if prefill and length < len(self._script.prompts[request]):
-            self._tally["prefill chunks"] += 1
+            self._counts["prefill chunks"] += 1
             return
         right = self._script.generations[request].tokens(length + 1)[-len(emitted) :]
         if emitted != right:

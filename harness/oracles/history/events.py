@@ -7,7 +7,7 @@ from specdiff.reference.generation import Row
 
 @dataclass(frozen=True)
 class Counters:
-    """A request's books."""
+    """What the scheduler has counted for a request."""
 
     committed: int
     outputs: int

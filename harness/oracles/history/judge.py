@@ -13,11 +13,11 @@ from specdiff.harness.oracles.history.tokens import TokensOracle
 
 
 class Judge:
-    def __init__(self, script: Script, tally: Counter[str]) -> None:
+    def __init__(self, script: Script, counts: Counter[str]) -> None:
         draft_oracle = pkgutil.resolve_name(ALGORITHMS[script.case.algorithm].draft_oracle)
-        self._draft: DraftOracle = draft_oracle(script, tally)
-        self._ownership = OwnershipOracle(script, tally)
-        self._tokens = TokensOracle(script, tally)
+        self._draft: DraftOracle = draft_oracle(script, counts)
+        self._ownership = OwnershipOracle(script, counts)
+        self._tokens = TokensOracle(script, counts)
         self._tick = -1
         self._deferred: Violation | None = None
         self._story: list[str] = []

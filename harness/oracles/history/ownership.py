@@ -1,4 +1,4 @@
-"""Slots have one owner, committed slots hold the right keys, and the books add up."""
+"""Checks that slots have one owner and hold the right keys, and that the counters add up."""
 
 import dataclasses
 from collections import Counter, deque
@@ -14,8 +14,8 @@ ORACLE = "ledger"
 
 
 class OwnershipOracle:
-    def __init__(self, script: Script, tally: Counter[str]) -> None:
-        self._script, self._tally = script, tally
+    def __init__(self, script: Script, counts: Counter[str]) -> None:
+        self._script, self._counts = script, counts
         self._written: dict[int, int] = {}  # by request: tokens that have passed through the models
         self._retractions: dict[int, int] = {}
         self._in_flight: deque[tuple[Ran, list[int]]] = deque()
@@ -25,7 +25,7 @@ class OwnershipOracle:
             if counters.retractions > self._retractions.get(request, 0):
                 self._retractions[request] = counters.retractions
                 self._written.pop(request, None)
-                self._tally["retractions"] += 1
+                self._counts["retractions"] += 1
         claims = {"the free list": memory.free, "the radix cache": memory.cached}
         # First, since a row that spills damages the next request's.
         for request, holding in memory.holdings.items():
@@ -47,7 +47,7 @@ class OwnershipOracle:
         for index, request in enumerate(batch.requests):
             if batch.spans:
                 reused = request not in self._written and batch.spans[index].start
-                self._tally["cache hits"] += bool(reused)
+                self._counts["cache hits"] += bool(reused)
                 self._written[request] = batch.spans[index].stop
             else:
                 self._written[request] += len(batch.emitted[index])
@@ -58,7 +58,7 @@ class OwnershipOracle:
         for index, request in enumerate(batch.requests):
             before, after = result.before[index], result.after[index]
             if before.finished or before.retractions > retractions[index]:
-                self._tally["late results"] += 1
+                self._counts["late results"] += 1
                 state = "finished" if before.finished else "retracted"
                 subject = f"a late result for {state} request {request}"
                 _expect(subject, "late result", after, before)
@@ -67,7 +67,7 @@ class OwnershipOracle:
                 _expect(f"request {request}'s result", "counters", after, right)
 
     def _owned(self, holding: Holding) -> list[int]:
-        """Allocation is by whole pages, so a last page's unused slots are the request's too."""
+        """The slots that a request owns, with the unused ones of its last page."""
         own = holding.slots[holding.from_cache : holding.allocated]
         unused = range(1, 1 + -holding.allocated % self._script.case.page_size) if own else ()
         return own + [own[-1] + offset for offset in unused]

@@ -1,4 +1,4 @@
-"""The client gets what decoding without speculation gives, and is told that it has ended."""
+"""Checks that the client gets what decoding without speculation gives, and an end message."""
 
 from collections import Counter, defaultdict
 
@@ -11,8 +11,8 @@ SPARE_PAGES, SPARE_TOKENS = 3, 2
 
 
 class TokensOracle:
-    def __init__(self, script: Script, tally: Counter[str]) -> None:
-        self._script, self._tally = script, tally
+    def __init__(self, script: Script, counts: Counter[str]) -> None:
+        self._script, self._counts = script, counts
         self._received: dict[int, list[int]] = defaultdict(list)
         self._endings: dict[int, Sent] = {}
 
@@ -32,7 +32,7 @@ class TokensOracle:
             raise Violation("tokens", "past the stop token", f"request {request} was sent {detail}")
         if message.finish:
             self._endings[request] = message
-            self._tally[f"ended by {message.finish}"] += 1
+            self._counts[f"ended by {message.finish}"] += 1
 
     def ended(self, end: Ended) -> None:
         for index, request in enumerate(self._script.case.requests):
@@ -46,14 +46,14 @@ class TokensOracle:
                 continue
             limit = end.limits[index]
             self._check_limit(index, limit)
-            self._tally["context limits"] += not request.limit and len(received) == limit
+            self._counts["context limits"] += not request.limit and len(received) == limit
             stopped = self._script.stop_token(index) in received
             if len(received) > limit or (len(received) < limit and not stopped):
                 detail = f"ended by {ending.finish} after {len(received)} of {limit} tokens"
                 raise Violation("tokens", "wrong length", f"request {index} {detail}")
 
     def _check_limit(self, index: int, limit: int) -> None:
-        """The scheduler may lower a request's limit only to fit the context or the pool."""
+        """Checks that a request's limit was lowered only to fit the context or the pool."""
         case = self._script.case
         room = min(case.context_len, case.pool) - len(self._script.prompts[index])
         asked = case.requests[index].limit or room

@@ -1,4 +1,4 @@
-"""Given its coins the sampler accepts what the reference does, and so has the target's odds."""
+"""Checks that the sampler accepts what the reference does, and has the target's distribution."""
 
 import math
 from collections import Counter
@@ -38,7 +38,7 @@ def _accepted_on_zero(trial: Trial, tokens: list[int], depth: int) -> bool:
 
 
 def _nudged(trial: Trial) -> list[list[float]]:
-    """A coin on the edge between two shares may fall to either, as long as all fall alike."""
+    """Other coins that are allowed: those on an edge may all fall one step lower."""
     return [] if trial.fair else [[max(coin - COIN_STEP, 0.0) for coin in trial.coins]]
 
 

@@ -60,7 +60,7 @@ class Trials:
 
 @lru_cache(maxsize=4096)
 def _distribution(*seed: object) -> list[float]:
-    """Uniform over 2, 4 or 8 tokens: softmax gives that exactly, and so do its sums."""
+    """A distribution that is uniform over 2, 4 or 8 tokens, so softmax and sums are exact."""
     chooser = SeededChooser(*seed)
     tokens = chooser.shuffled(range(VOCAB_SIZE))[: chooser.pick((2, 4, 8))]
     return [(token in tokens) / len(tokens) for token in range(VOCAB_SIZE)]

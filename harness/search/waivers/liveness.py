@@ -13,7 +13,7 @@ from specdiff.harness.workers.trees import Pools, Tree
 
 
 class Liveness:
-    """An issue is live if its case fails on the base, and the change does not make it pass.
+    """Tracks the live issues: those whose case fails on the base and is not fixed by the change.
 
     With no base, the tree under test is its own. Nothing is run until an answer is needed.
     """
@@ -42,12 +42,12 @@ class Liveness:
 
     @property
     def possible(self) -> list[KnownIssue]:
-        """Those that are live, or have not been tried yet."""
+        """The issues that are live, or have not been tried yet."""
         return [issue for issue in self._candidates if self._answers.get(issue.id, True)]
 
     @property
     def relevant(self) -> list[KnownIssue]:
-        """The possible ones that concern the backends under test."""
+        """The possible issues that concern the backends under test."""
         return [i for i in self.possible if any(name in self._backends for name in i.backends)]
 
     @property

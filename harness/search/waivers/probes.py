@@ -34,7 +34,7 @@ def probe(jobs: Iterable[Job], tree: Tree, pools: Pools, lane: Lane) -> dict[Job
 
 
 def _cache_file(job: Job, tree: Tree, lane: Lane) -> Path | None:
-    """None for code that lies outside SGLang and specdiff, whose changes we would not see."""
+    """Where a job's outcome is cached. None for outside code, whose changes would go unseen."""
     if tree.root is None or job.backend not in {backend.name for backend in BUILT_IN}:
         return None
     key = (_own_content(), _content_of(tree.root / "sglang"), tree.sources, lane, job)

@@ -51,14 +51,14 @@ class Waivers:
         return Tree("fixed", self._own.root, self.fixes(issues).sources)
 
     def unfixed_for(self, job: Job) -> list[KnownIssue]:
-        """The built-in fixes mend SGLang, and so do nothing for a backend outside it."""
+        """The live issues with no fix for this job. Built-in fixes help only SGLang's backends."""
         outside = find_backend(job.backend).driver != SGLANG_DRIVER
         unusable = self.fixes().unfixed
         return [i for i in self.liveness.live if i.id in unusable or (outside and not i.fix)]
 
     @property
     def of_single_passes(self) -> list[KnownIssue]:
-        """The issues that are quick to try. A history takes a whole scheduler."""
+        """The issues whose case is one pass, which is much quicker to try than a history."""
         return [i for i in self.liveness.relevant if i.case.mode in SINGLE_FORWARD_MODES]
 
     def review(self, failures: dict[Job, Outcome], pools: Pools) -> Iterator[Ruling]:
@@ -87,7 +87,7 @@ class Waivers:
                 yield self._after_fixes(job, waiting[job], after)
 
     def _on_base(self, jobs: list[Job], base: Tree, pools: Pools) -> dict[Job, Outcome]:
-        """The ledger's own cases have been run there already."""
+        """Runs jobs on the base. The ledger's own cases come from the cache."""
         probed = {issue.case for issue in self.liveness.live}
         outcomes = probe([job for job in jobs if job.case in probed], base, pools, self._lane)
         others = [job for job in jobs if job not in outcomes]

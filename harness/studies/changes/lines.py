@@ -30,7 +30,7 @@ class ChangedLine:
 
 
 def lines_to_run(checkout: Path, base: str, paths: list[str]) -> list[ChangedLine]:
-    """Comments, docstrings and blank lines are none. A deletion counts as a line beside it."""
+    """The changed lines that hold code. A deletion counts as a line beside it."""
     top, lines = top_of(checkout, base), []
     for name in filter(is_code, paths):
         file = (top / name).resolve()

@@ -14,7 +14,7 @@ from specdiff.reports.records import Changes
 from specdiff.reports.tally import JUDGED
 
 
-class Reach:
+class LineReach:
     def __init__(self, lines: Sequence[ChangedLine]) -> None:
         self.lines = lines
         self.files = tuple(sorted({line.file for line in lines if line.function or line.witnesses}))
@@ -61,7 +61,7 @@ class Reach:
 
 @lru_cache(maxsize=256)
 def _numbers_on_disk(file: str, patched: str) -> dict[int, int]:
-    """For each line that the patches left as it was."""
+    """Maps patched line numbers to those on disk, for the lines that no patch changed."""
     on_disk = importlib.util.decode_source(Path(file).read_bytes()).split("\n")
     blocks = difflib.SequenceMatcher(None, patched.split("\n"), on_disk).get_matching_blocks()
     return {a + n + 1: b + n + 1 for a, b, size in blocks for n in range(size)}

@@ -15,7 +15,7 @@ from specdiff.cases.where import Where
 from specdiff.harness.search.engine import Engine, Trial
 from specdiff.harness.search.plan import Plan
 from specdiff.harness.studies.changes.lines import ChangedLine
-from specdiff.harness.studies.changes.reach import Reach
+from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.workers.messages import Job
 from specdiff.reference.modes import Mode
 from specdiff.reports.options import Search
@@ -39,7 +39,7 @@ _CONDITIONS = [
 
 
 class SteeredSearch:
-    def __init__(self, engine: Engine, search: Search, reach: Reach) -> None:
+    def __init__(self, engine: Engine, search: Search, reach: LineReach) -> None:
         self._engine, self._search, self._reach = engine, search, reach
         self._seconds = search.seconds or (None if search.cases else DEFAULT_SECONDS)
         self._random, self._tries = random.Random(search.seed), Counter[ChangedLine]()

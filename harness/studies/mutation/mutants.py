@@ -27,7 +27,7 @@ class Mutant:
         return ast.unparse(self.node)
 
     def applied_to(self, source: str) -> str:
-        """Every other line keeps its number."""
+        """The source with this mutation. Every other line keeps its number."""
         node, lines = self.node, source.encode().split(b"\n")
         first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
         breaks = "\n" * (last - first)

@@ -8,7 +8,7 @@ import msgspec
 
 from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.studies.changes.reach import Reach
+from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.studies.changes.steering import SteeredSearch
 from specdiff.harness.studies.mutation.mutants import Mutant
 from specdiff.harness.workers.messages import Job
@@ -21,10 +21,10 @@ SMALL_CASE_KEYS = 1500
 
 
 class Baseline:
-    """What the search does with the code as it is."""
+    """A traced search of the unmutated code, which shows the cases that run each line."""
 
     def __init__(
-        self, engine: Engine, search: Search, files: list[Path], reach: Reach | None
+        self, engine: Engine, search: Search, files: list[Path], reach: LineReach | None
     ) -> None:
         """With `reach`, the search is steered to its lines."""
         self._engine, self._files = engine, files
