@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import FrameType
 
 from specdiff.reports.records import SeenKeys
 
@@ -80,11 +81,36 @@ def raised_by_specdiff(error: BaseException) -> bool:
     Stand-ins and wrappers raise on behalf of the code under test. Their module or its package
     says so with `ACTS_FOR_CODE_UNDER_TEST = True`.
     """
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    names = (frame.f_globals.get("__name__", ""), frame.f_globals.get("__package__", ""))
+    scope = _raising_frame(error).f_globals
+    names = (scope.get("__name__", ""), scope.get("__package__", ""))
     return names[0].startswith("specdiff.") and not any(
         getattr(sys.modules.get(name), "ACTS_FOR_CODE_UNDER_TEST", False) for name in names
     )
+
+
+def missing_name(error: BaseException, needed_for: str) -> str | None:
+    """One line, if specdiff's own code asked SGLang for a module or attribute that it lacks."""
+    if isinstance(error, HarnessFault) and error.__cause__:
+        error = error.__cause__
+    if not (isinstance(error, ImportError | AttributeError) and raised_by_specdiff(error)):
+        return None
+    owner = getattr(error, "obj", None)
+    classes = (owner if isinstance(owner, type) else type(owner)).__mro__
+    about = " ".join([str(error), *(f"'{kind.__module__}" for kind in classes)])
+    if not re.search(r"['<]sglang\b", about):
+        return None
+    what = re.sub(r" \(/.*\)| from '/.*?'", "", str(error))  # Without the module's path.
+    return (
+        f"this SGLang lacks a name that specdiff needs for {needed_for}: {what}; put it back"
+        " with adapt() in specdiff_adapter.py or --adapter FILE (docs/adapting.md)"
+    )
+
+
+def _raising_frame(error: BaseException) -> FrameType:
+    """The innermost frame, leaving out the libraries that only look a name up for their caller."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    lookups = ("importlib", "unittest.mock", "pkgutil", "contextlib")
+    return [f for f in frames if not f.f_globals.get("__name__", "").startswith(lookups)][-1]
 
 
 def innermost_place(frames: traceback.StackSummary) -> str:
