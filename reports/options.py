@@ -91,6 +91,10 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         Option("--patch FILE", "Apply a source_patcher YAML. May be repeated.", gather=tuple),
     ] = ()
+    adapter: Annotated[
+        str | None,
+        Option("--adapter FILE", "Adapts specdiff to a branch. Default: its specdiff_adapter.py."),
+    ] = None
     keep_guards: Annotated[
         bool, Option("--keep-guards", "Keep the assertions that came with the reverted fix.")
     ] = False

@@ -3,6 +3,7 @@
 from specdiff.cases.where import Where
 from specdiff.harness.backends.fitting import fitted
 from specdiff.harness.backends.registry import all_backends
+from specdiff.harness.environment.adapter_file import load_adapter_file
 from specdiff.harness.environment.machine import (
     PACKAGES,
     choose_lane,
@@ -11,10 +12,24 @@ from specdiff.harness.environment.machine import (
     real_lane,
 )
 from specdiff.harness.environment.mismatches import mismatches
+from specdiff.harness.environment.sglang_names import Inventory
 from specdiff.harness.environment.sglang_source import locate_sglang
 from specdiff.harness.search.plan import Plan
 from specdiff.reference.modes import Mode
 from specdiff.reports.options import Target
+
+
+def check_names(target: Target) -> tuple[list[str], bool]:
+    """Lines on the names that the adapter needs of SGLang, and whether all are present."""
+    root = locate_sglang(target.sglang).root
+    if not root.exists():
+        return ["SGLang's names: not checked until it is fetched"], True
+    file = load_adapter_file(target.adapter, root)
+    lines = [f"using the adapter file {file.path}"] if file else []
+    inventory = Inventory(root, renamed=file.renamed if file else {})
+    missing = inventory.missing()
+    present = f"SGLang's names: all {len(inventory.expected())} that specdiff needs are present"
+    return lines + (missing or [present]), not missing
 
 
 def diagnose(target: Target) -> list[str]:

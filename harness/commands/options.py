@@ -19,7 +19,7 @@ from specdiff.reports.options import (
 )
 
 MAX_DEFAULT_WORKERS = 8
-LANE = ("sglang", "device", "gpu_class")
+LANE = ("sglang", "adapter", "device", "gpu_class")
 CODE = (*LANE, "revert_pr", "keep_guards", "patches", "fixed", "no_known", "ledgers")
 
 _RECORDS: dict[str, Any] = {"target": Target, "search": Search}

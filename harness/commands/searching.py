@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import convert, load_case
 from specdiff.cases.server_args import read_deployment
-from specdiff.harness.commands.doctor import diagnose
+from specdiff.harness.commands.doctor import check_names, diagnose
 from specdiff.harness.commands.exits import Exit, exit_after
 from specdiff.harness.commands.options import (
     CODE,
@@ -111,5 +111,6 @@ def replay(
 @taking(*LANE)
 def doctor(target: Target) -> Exit:
     """Show what is installed, what can run here, and why the rest cannot."""
-    print(*diagnose(target), sep="\n")
-    return Exit.CLEAN
+    names, complete = check_names(target)
+    print(*diagnose(target), "", *names, sep="\n")
+    return Exit.CLEAN if complete else Exit.USAGE

@@ -17,10 +17,10 @@ LEDGER_NAME = "specdiff-known.yaml"
 KEPT_SECONDS = 7 * 24 * 3600
 
 
-def own_ledgers(root: Path) -> list[Path]:
-    """The ledger at the top of the checkout, if any. SGLang's package is under `python/`."""
+def own_files(root: Path, name: str) -> list[Path]:
+    """The file of this name at the top of the checkout, which is above `python/`, if it exists."""
     top = root.parent if root.name == "python" else root
-    return [path for path in [top / LEDGER_NAME] if path.exists()]
+    return [path for path in [top / name] if path.exists()]
 
 
 def export_base(root: Path, base: str) -> Path:

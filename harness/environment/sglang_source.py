@@ -65,7 +65,7 @@ class SGLangSource:
     def toggles(self) -> dict[str, str]:
         """The YAML of SGLang's own reverts, by pull request."""
         source = self.text("debug_utils/pr_fix_toggle.py")
-        return dict(re.findall(r'^_PR_REVERT_YAML_(\d+) = """(.*?)"""', source, re.M | re.S))
+        return dict(re.findall(r'^\w+_(\d+) = """(.*?)"""', source, re.M | re.S))
 
 
 def cache_dir() -> Path:

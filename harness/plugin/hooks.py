@@ -16,7 +16,7 @@ _LANE = "specdiff lane"
 _OPTIONS = (
     *("backends", "modes", "where", "seed", "cases", "seconds", "out", "stage", "groups", "shard"),
     *("sglang", "device", "gpu_class", "revert_pr", "keep_guards", "patches", "fixed", "base"),
-    *("no_known", "ledgers"),
+    *("no_known", "ledgers", "adapter"),
 )
 
 

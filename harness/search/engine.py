@@ -28,7 +28,8 @@ from specdiff.harness.backends.registry import (
     registered_in,
     require_known,
 )
-from specdiff.harness.environment.checkouts import export_base, own_ledgers
+from specdiff.harness.environment.adapter_file import load_adapter_file
+from specdiff.harness.environment.checkouts import LEDGER_NAME, export_base, own_files
 from specdiff.harness.environment.machine import (
     choose_lane,
     missing_modules,
@@ -41,7 +42,7 @@ from specdiff.harness.environment.sglang_source import find_sglang
 from specdiff.harness.search.waivers.liveness import Liveness
 from specdiff.harness.search.waivers.review import Ruling, Waivers, covering, explaining
 from specdiff.harness.search.waivers.rounds import Rounds
-from specdiff.harness.workers.messages import Job, Outcome, Setup
+from specdiff.harness.workers.messages import MISSING_NAME, Job, Outcome, Setup
 from specdiff.harness.workers.pool import Pool
 from specdiff.harness.workers.trees import Pools, Tree
 from specdiff.reports.options import Search, Target, replay_command
@@ -72,6 +73,8 @@ class Engine:
         self.sglang = find_sglang(target.sglang) if uses_sglang else None
         root = self.sglang.root if self.sglang else None
         self.ledger = self._read_ledgers(root)
+        if adapter_file := load_adapter_file(target.adapter, root) if root else None:
+            self.notices.append(f"using the adapter file {adapter_file.path}")
         if target.revert:
             bug, reverting = revert_patches(target.revert, self.sglang, target.keep_guards)
             self.notices.append(f"the bug that comes back: {bug}")
@@ -84,6 +87,7 @@ class Engine:
             str(root) if root else None,
             launcher=launcher,
             reuse=not target.no_reuse,
+            adapter_file=adapter_file,
         )
         self._pools, self._borrows = Pools(self._setup, workers, target.timeout), False
         self._own = Tree("own", root, self.sources)
@@ -175,6 +179,8 @@ class Engine:
         while not rounds.finished:
             tree = self._tree()
             for job, outcome in self._pools.on(tree).run(rounds.next_jobs()):
+                if outcome.cause == MISSING_NAME:
+                    raise UsageError(outcome.message)
                 result = self.judge(job, outcome)
                 if reviewing and outcome.failed and covering(job, self.liveness.relevant):
                     rounds.hold(job, outcome, explained=bool(result.known_issue))
@@ -238,7 +244,7 @@ class Engine:
         return msgspec.structs.replace(self.target, revert_pr=revert, base=self._base_commit)
 
     def _read_ledgers(self, root: Path | None) -> list[KnownIssue]:
-        own = own_ledgers(root) if root else []
+        own = own_files(root, LEDGER_NAME) if root else []
         paths = {path.resolve(): path for path in (*own, *map(Path, self.target.ledgers))}
         issues = list(load_known_issues(paths.values()))
         self.notices += [f"using the checkout's ledger, {path}" for path in own]

@@ -42,9 +42,10 @@ def take_cuda_branches(architecture: Architecture) -> None:
     for name, answer in answers.items():
         question = getattr(utilities, name)
         _replace_everywhere(question, _answering(answer, question))
+    flags = {"_is_cuda", releases.spelling("_is_cuda")}  # A branch may rename only some.
     for name, module in list(sys.modules.items()):
-        if _is_on_cuda(name) and "_is_cuda" in vars(module):
-            vars(module)["_is_cuda"] = True
+        if _is_on_cuda(name):
+            vars(module).update(dict.fromkeys(flags & vars(module).keys(), True))
     if jit := releases.module("sglang.kernels.jit.utils", "sglang.jit_kernel.utils"):
         _replace_everywhere(jit.load_jit, _refuse_to_compile)
     platform = getattr(releases.module("sglang.srt.platforms"), "current_platform", None)

@@ -22,7 +22,7 @@ from specdiff.reference.modes import Mode
 def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
     with ExitStack() as stack:
         flags = _flags(backend, case, device)
-        if releases.optional("override_server_args"):
+        if releases.lookup("override_server_args"):
             context = importlib.import_module("sglang.srt.runtime_context").get_context()
             server_args = stack.enter_context(context.override_server_args(**flags))
         else:
@@ -58,7 +58,7 @@ def _flags(backend: Backend, case: Case, device: str) -> dict[str, object]:
         flags["enable_mixed_chunk"] = True
     if case.rejection:
         flags["speculative_use_rejection_sampling"] = True
-    if not (config := releases.optional("CudaGraphConfig")):
+    if not (config := releases.lookup("CudaGraphConfig")):
         return flags | {
             "disable_cuda_graph": case.execution == "eager",
             "disable_piecewise_cuda_graph": True,
@@ -73,12 +73,11 @@ def _flags(backend: Backend, case: Case, device: str) -> dict[str, object]:
 
 def _on_one_gpu(stack: ExitStack) -> None:
     """Without process groups, SGLang cannot ask them for its rank."""
-    groups = importlib.import_module("sglang.srt.distributed.parallel_state")
-    if not releases.optional("override_server_args"):
+    if not releases.lookup("override_server_args"):
         alone = SimpleNamespace(world_size=1, rank_in_group=0)
         for name in ("_TP", "_ATTN_TP", "_ATTN_CP", "_MOE_EP"):
-            stack.enter_context(mock.patch.object(groups, name, alone))
-    if get_parallel := releases.optional("get_parallel"):
+            stack.enter_context(mock.patch.object(*releases.holder(name), alone))
+    if get_parallel := releases.lookup("get_parallel"):
         sizes = ("attn_tp_size", "attn_cp_size", "attn_dcp_size", "dcp_size", "moe_ep_size")
         alone_in = dict.fromkeys(sizes, 1) | {
             "attn_dcp_rank": 0,

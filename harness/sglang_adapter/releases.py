@@ -3,64 +3,42 @@
 import importlib
 import importlib.util
 import inspect
+import pkgutil
 from array import array
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
+from specdiff.cases.case import Case
+from specdiff.harness.backends.record import Backend
 from specdiff.harness.backends.signs import Sign
+from specdiff.harness.environment.sglang_names import ENTRIES, Inventory, last_name
 from specdiff.harness.faults import HarnessFault
+from specdiff.harness.lane import Lane
 
-_SPEC = "sglang.srt.speculative"
-_GRAPHS = "sglang.srt.model_executor"
-# What has moved or been renamed, newest place first.
-_PLACES = {
-    "prepare_for_draft": (
-        f"{_SPEC}.eagle_worker_common:prepare_for_draft",
-        f"{_SPEC}.base_spec_worker:EagleDraftWorkerBase.prepare_for_draft",
-        f"{_SPEC}.eagle_info:EagleDraftInput.prepare_for_v2_draft",
-    ),
-    "prepare_for_draft_extend": (
-        f"{_SPEC}.eagle_worker_common:prepare_for_draft_extend",
-        f"{_SPEC}.base_spec_worker:EagleDraftWorkerBase.prepare_for_draft_extend",
-        f"{_SPEC}.eagle_info_v2:EagleDraftInputV2Mixin.prepare_for_extend_to_fill_draft_kvcache",
-        f"{_SPEC}.eagle_info_v2:EagleDraftExtendInputV2Mixin.prepare_for_extend_to_fill_draft_kvcache",
-    ),
-    "prepare_for_verify": (
-        f"{_SPEC}.eagle_utils:eagle_prepare_for_verify",
-        f"{_SPEC}.eagle_info:EagleVerifyInput.prepare_for_v2_verify",
-    ),
-    "build_replay_fb_view": (
-        f"{_GRAPHS}.runner.decode_cuda_graph_runner:build_replay_fb_view",
-        f"{_GRAPHS}.cuda_graph_runner:build_replay_fb_view",
-    ),
-    "row_width": ("sglang.srt.mem_cache.allocation_sizing:get_req_to_token_row_width",),
-    "row_extra": (
-        "sglang.srt.mem_cache.allocation_sizing:get_req_to_token_extra_context_len",
-        "sglang.srt.mem_cache.common:get_req_to_token_extra_context_len",
-    ),
-    "two_steps_of_slots": ("sglang.srt.mem_cache.allocation_sizing:get_decode_ahead",),
-    "one_step_of_slots": (
-        "sglang.srt.mem_cache.allocation_sizing:get_alloc_len_per_decode",
-        "sglang.srt.mem_cache.common:get_alloc_len_per_decode",
-    ),
-    "decide_needs_cpu_seq_lens": ("sglang.srt.managers.overlap_utils:decide_needs_cpu_seq_lens",),
-    "forward_context": (f"{_GRAPHS}.forward_context:forward_context",),
-    "ForwardContext": (f"{_GRAPHS}.forward_context:ForwardContext",),
-    "override_server_args": ("sglang.srt.runtime_context:RuntimeContext.override_server_args",),
-    "row_output_ids": ("sglang.srt.managers.io_struct:row_output_ids",),
-    "get_parallel": ("sglang.srt.runtime_context:get_parallel",),
-    "CudaGraphConfig": (f"{_GRAPHS}.cuda_graph_config:CudaGraphConfig",),
-    "RunnerIds": (
-        "sglang.srt.mem_cache.kv.alloc.runner_ids:RunnerIds",
-        "sglang.srt.mem_cache.kv_index_translator:KVIndexTranslator",
-    ),
-}
+T = TypeVar("T")
+
+
+@cache
+def inventory() -> Inventory:
+    """The names of this process's SGLang. Does not import it, since a worker may have to fork."""
+    spec = importlib.util.find_spec("sglang")
+    assert spec
+    return Inventory(Path(spec.origin or "").parents[1])
+
+
+def missing_for(backend: Backend, case: Case, lane: Lane) -> list[str]:
+    """A line for each name that the case needs and this SGLang lacks."""
+    backends = {part.name for part in backend.phases or (backend,)}
+    words = {lane.kernels, case.mode.record.family, case.execution, case.layout.name.lower()}
+    if "fa3" in backends and not case.mla and case.head_dim > 256:  # It hands these to FA4.
+        words.add("fa4")
+    return inventory().missing({*words, *backends, *["expanded_mla"] * case.expands_mla})
 
 
 def module(*names: str) -> ModuleType | None:
@@ -75,22 +53,37 @@ def module(*names: str) -> ModuleType | None:
     return None
 
 
+def spelling(key: str) -> str:
+    """What this SGLang calls an entry of the inventory."""
+    return last_name(inventory().find(key) or inventory().places(key)[0])
+
+
+def holder(key: str) -> tuple[Any, str]:
+    """The module or class that holds an entry, or None if it is absent; and its name there."""
+    place, name = inventory().find(key), spelling(key)
+    return place and pkgutil.resolve_name(place.removesuffix(name).rstrip(".")), name
+
+
 @cache
-def optional(name: str) -> Any:
-    for place in _PLACES[name]:
-        module_name, _, path = place.partition(":")
-        found: Any = module(module_name)
-        for part in path.split("."):
-            found = getattr(found, part, None)
-        if found is not None:
-            return found
-    return None
+def lookup(key: str) -> Any:
+    """An entry's value, or None if it is absent."""
+    return getattr(*holder(key), None)
 
 
-def required(name: str) -> Any:
-    if (found := optional(name)) is None:
-        raise HarnessFault(f"this SGLang has none of {', '.join(_PLACES[name])}")
-    return found
+def replace(key: str, value: object) -> None:
+    """Sets an entry. If it is absent, `missing_for` stops the cases that need it."""
+    owner, name = holder(key)
+    if owner:
+        setattr(owner, name, value)
+
+
+def following_renames(subclass: type[T]) -> type[T]:
+    """Lets a subclass override, and call through `super()`, methods that have been renamed."""
+    for key in vars(subclass).keys() & ENTRIES.keys():
+        if (name := spelling(key)) != key:
+            setattr(subclass, name, vars(subclass)[key])
+            setattr(subclass.__bases__[0], key, lookup(key))
+    return subclass
 
 
 def call(function: Callable[..., Any], /, **available: object) -> Any:
@@ -114,23 +107,23 @@ def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 
 def row_width(server_args: Any, context_len: int) -> int:
-    if width := optional("row_width"):
+    if width := lookup("row_width"):
         return int(width(context_len))
-    if extra := optional("row_extra"):
+    if extra := lookup("row_extra"):
         return context_len + int(call(extra, server_args=server_args))
     return context_len + 4 + int(server_args.speculative_num_draft_tokens or 0)
 
 
 def draft_slots(server_args: Any) -> int | None:
     """How many slots one speculative step takes, if SGLang has a function that says so."""
-    if two_steps := optional("two_steps_of_slots"):
+    if two_steps := lookup("two_steps_of_slots"):
         return int(two_steps()) // 2
-    one_step = optional("one_step_of_slots")
+    one_step = lookup("one_step_of_slots")
     return one_step and int(call(one_step, server_args=server_args))
 
 
 def needs_host_lengths(server_args: Any, attention: Any) -> bool:
-    decide = optional("decide_needs_cpu_seq_lens")
+    decide = lookup("decide_needs_cpu_seq_lens")
     return not decide or call(decide, server_args=server_args, attn_backends=[attention])
 
 
@@ -140,26 +133,26 @@ def kv_record(req: Any, field: str) -> Any:
 
 
 def share_ids(runner: Any, attention: Any) -> None:
-    if optional("RunnerIds") and not hasattr(attention, "attn_backends"):
+    if lookup("RunnerIds") and not hasattr(attention, "attn_backends"):
         runner.runner_ids.bind_and_verify_backends([attention])
 
 
 def bind_for_capture(runner: Any, batch: Any) -> None:
     """Tells a hand-made ForwardBatch where its pools are."""
-    if hasattr(optional("RunnerIds"), "bind_runner_slots"):
+    if hasattr(lookup("RunnerIds"), "bind_runner_slots"):
         runner.runner_ids.bind_runner_slots(batch)
-    elif not optional("forward_context"):
+    elif not lookup("forward_context"):
         batch.req_to_token_pool = runner.req_to_token_pool
         batch.token_to_kv_pool = runner.token_to_kv_pool
 
 
 def attending(attention: Any, batch: Any) -> AbstractContextManager[object]:
     """Inside it, layers call this backend."""
-    if not (enter := optional("forward_context")):
+    if not (enter := lookup("forward_context")):
         batch.attn_backend = attention
         return nullcontext()
     context: AbstractContextManager[object] = enter(
-        required("ForwardContext")(attn_backend=attention),
+        lookup("ForwardContext")(attn_backend=attention),
         **{"forward_batch": batch} if takes(enter, "forward_batch") else {},
     )
     return context
@@ -185,7 +178,7 @@ def token_ids(tokens: list[int]) -> Any:
 
 
 def sent_tokens(output: Any, row: int) -> list[int]:
-    reader = optional("row_output_ids")
+    reader = lookup("row_output_ids")
     return list(reader(output, row) if reader else output.output_ids[row])
 
 
@@ -196,11 +189,10 @@ def free_pages(allocator: Any) -> Any:
 
 
 def shows(sign: Sign) -> bool:
-    return sign.shows_in(Path(importlib.import_module("sglang").__path__[0]).parent)
+    return sign.shows_in(inventory().root)
 
 
 def fa4_loads_small_tiles() -> bool:
     """Read from the text of SGLang's copy of FA4, which cannot be imported without a GPU stack."""
-    root = Path(importlib.import_module("sglang").__path__[0])
-    loader = root / "kernels/ops/attention/flash_attn/cute/paged_kv.py"
+    loader = inventory().root / "sglang/kernels/ops/attention/flash_attn/cute/paged_kv.py"
     return loader.exists() and "= n_block_size // num_threads\n" not in loader.read_text()

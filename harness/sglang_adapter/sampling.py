@@ -58,7 +58,7 @@ def run(backend: Backend, trials: Trials, lane: Lane) -> list[list[int]]:
             sampling_info=SamplingInfo(len(trees)),
         )
         with (
-            mock.patch.object(eagle_utils, "_verify_coins", return_value=coins) as tossed,
+            mock.patch.object(*releases.holder("_verify_coins"), return_value=coins) as tossed,
             _alone(),
             under_test(),
         ):
@@ -82,8 +82,8 @@ def run(backend: Backend, trials: Trials, lane: Lane) -> list[list[int]]:
 def _alone() -> AbstractContextManager[object]:
     """With one rank there is nobody to broadcast the result to."""
     group = SimpleNamespace(world_size=1, rank_in_group=0)
-    if releases.optional("RunnerIds"):
-        return mock.patch.object(type(releases.required("get_parallel")()), "tp_group", group)
+    if releases.lookup("RunnerIds"):
+        return mock.patch.object(type(releases.lookup("get_parallel")()), "tp_group", group)
     return mock.patch("sglang.srt.distributed.get_tp_group", return_value=group)
 
 

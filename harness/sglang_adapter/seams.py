@@ -29,7 +29,7 @@ from specdiff.harness.sglang_adapter.absent import (
     tolerate_newer_transformers,
 )
 from specdiff.harness.sglang_adapter.cuda_branches import take_cuda_branches
-from specdiff.harness.sglang_adapter.witnesses import FA3_MODULES, FA4_MODULES
+from specdiff.harness.sglang_adapter.witnesses import FA3_MODULES, launches_fa4
 
 _ATTENTION = "sglang.srt.layers.attention"
 _KERNELS = "sglang.kernels.ops"
@@ -64,10 +64,10 @@ def install_stand_ins(architecture: Architecture) -> None:
     _trtllm(architecture)
     _set(
         f"{_DEEPSEEK}.attention_forward_methods.forward_mha",
-        _is_cuda=True,
         merge_state_v2=flash3.merge_state_v2,
         concat_mla_k=trtllm_mla.concat_mla_k,
     )
+    releases.replace("_is_cuda", True)
     _set(f"{_ATTENTION}.merge_state", merge_state_v2=flash3.merge_state_v2)
     for module in _ASKS_FOR_HARDWARE:
         pretend_hardware(module, architecture)
@@ -89,6 +89,7 @@ def _small_kernels() -> None:
         merge_state_v2=flash3.merge_state_v2,
         fast_topk=importlib.import_module("sglang.srt.utils").fast_topk,
     )
+    releases.replace("_jit_fixup_module", lambda dtype: None)
     # A dependent launch only starts a kernel early, and the interpreter has no such thing.
     _set("sgl_kernel.utils", is_arch_support_pdl=lambda: False)
     _set(
@@ -115,9 +116,9 @@ def _flash_attention(architecture: Architecture) -> None:
         flash_attn_varlen_func=flash3.flash_attn_varlen_func,
         get_scheduler_metadata=flash3.get_scheduler_metadata,
     )
-    _set(
-        *FA4_MODULES,
-        _flash_attn_varlen_func=partial(
+    releases.replace(
+        "_flash_attn_varlen_func",
+        partial(
             flash4.flash_attn_varlen_func,
             architecture,
             loads_small_tiles=releases.fa4_loads_small_tiles(),
@@ -125,8 +126,9 @@ def _flash_attention(architecture: Architecture) -> None:
             casts_fp8=releases.shows(signs.FA4_FP8_ON_HOPPER),
             pages_on_sm120=releases.shows(signs.FA4_ON_SM120),
         ),
-        _uses_dedicated_hd256_kernel=lambda: architecture == Architecture.BLACKWELL,
     )
+    releases.replace("_uses_dedicated_hd256_kernel", lambda: architecture == Architecture.BLACKWELL)
+    releases.replace("_is_fa3_supported", lambda *_, **__: architecture == Architecture.HOPPER)
     if architecture == Architecture.SM120:
         # Its launcher needs CuTe. With no launch ever cached, each call reaches the stand-in.
         _set(
@@ -145,8 +147,8 @@ def _flashinfer() -> None:
         BatchDecodeWithPagedKVCacheWrapper=flashinfer.PagedDecode,
         fast_decode_plan=flashinfer.fast_decode_plan,
         merge_state=flashinfer.merge_state,
-        _safe_merge_state=flashinfer.merge_state,
     )
+    releases.replace("_safe_merge_state", flashinfer.merge_state)
     _set(
         f"{_ATTENTION}.flashinfer_mla_backend",
         torch=CPUTorch(),
@@ -184,7 +186,6 @@ def _trtllm(architecture: Architecture) -> None:
         f"{_ATTENTION}.trtllm_mla_backend",
         flashinfer=package,
         DEFAULT_WORKSPACE_SIZE_MB=0,
-        _jit_fixup_module=lambda dtype: None,
         fixup_zero_kv_rows=trtllm_mla.fixup_zero_kv_rows,
         # SGLang has unfused code for where these kernels cannot be built.
         can_use_set_mla_kv_concat_q=lambda *sizes: False,
@@ -204,7 +205,6 @@ def pretend_hardware(module: str, architecture: Architecture) -> None:
         "is_sm100_supported": architecture == Architecture.BLACKWELL,
         "is_sm100_or_sm110_supported": architecture == Architecture.BLACKWELL,
         "is_sm120_supported": architecture == Architecture.SM120,
-        "_is_fa3_supported": architecture == Architecture.HOPPER,
     }
     names = getattr(releases.module(module), "__dict__", {})
     for question in answers.keys() & names.keys():
@@ -215,7 +215,7 @@ def tap_real_kernels(backends: Collection[str]) -> None:
     def tap(modules: tuple[str, ...], name: str, launch_of: Callable[..., Launch | None]) -> None:
         module = releases.module(*modules)
         if (kernel := getattr(module, name, None)) is None:
-            reason = getattr(module, "_flash_attn_import_error", None)  # SGLang keeps it quiet.
+            reason = getattr(module, releases.spelling("_flash_attn_import_error"), None)
             message = f"{modules[0]} could not load its kernel: {reason or 'it is absent'}"
             raise ImportError(message, name=modules[0]) from reason
         setattr(module, name, tapped(kernel, launch_of))
@@ -225,10 +225,9 @@ def tap_real_kernels(backends: Collection[str]) -> None:
         if not releases.module("sgl_fa3"):  # The same kernels, before they got their own package.
             sys.modules["sgl_fa3"] = importlib.import_module("sgl_kernel.flash_attn")
         tap(FA3_MODULES, "flash_attn_with_kvcache", flash3.launch_of)
-    if "fa4" in backends or (
-        "fa3" in backends and releases.shows(signs.FA3_HANDS_WIDE_HEADS_TO_FA4)
-    ):
-        tap(FA4_MODULES, "_flash_attn_varlen_func", flash4.launch_of)
+    if launches_fa4(backends) and (place := releases.inventory().find("_flash_attn_varlen_func")):
+        module, _, name = place.partition(":")
+        tap((module,), name, flash4.launch_of)
     if "flashinfer" in backends:
         paged = importlib.import_module("flashinfer.prefill").BatchPrefillWithPagedKVCacheWrapper
         paged.begin_forward = tapped_plan(paged.begin_forward)

@@ -15,7 +15,6 @@ from specdiff.harness.sglang_adapter import releases
 _ATTENTION = "sglang.srt.layers.attention"
 _KERNELS = "sglang.kernels.ops.attention"
 FA3_MODULES = ("sgl_fa3", "sgl_kernel.flash_attn")
-FA4_MODULES = (f"{_KERNELS}.flash_attention_v4", "sglang.jit_kernel.flash_attention_v4")
 _FLASH_CALLS = ("flash_attn_with_kvcache", "flash_attn_varlen_func")
 _WRAPPERS = (
     *("BatchPrefillWithRaggedKVCacheWrapper", "BatchPrefillWithPagedKVCacheWrapper"),
@@ -30,13 +29,18 @@ _TRTLLM_CALLS = (
 _ATTENDS_IN_TRITON = re.compile(r"sglang\..*\.((decode|extend|prefill)_attention|\w*verify_\w+)$")
 
 
+def launches_fa4(backends: Collection[str]) -> bool:
+    return "fa4" in backends or ("fa3" in backends and releases.shows(FA3_HANDS_WIDE_HEADS_TO_FA4))
+
+
 def place_witnesses(backends: Collection[str], architecture: Architecture) -> None:
     """Only for these backends, since the others' kernels may not be installed."""
     if "fa3" in backends:
         for module in {sys.modules.get(name) for name in FA3_MODULES}:  # The seams loaded them.
             _watch("FA3", module, _FLASH_CALLS)
-    if "fa4" in backends or ("fa3" in backends and releases.shows(FA3_HANDS_WIDE_HEADS_TO_FA4)):
-        _watch("FA4", releases.module(*FA4_MODULES), ("_flash_attn_varlen_func",))
+    if launches_fa4(backends):
+        owner, name = releases.holder("_flash_attn_varlen_func")
+        _watch("FA4", owner, [name])
     if "fa4" in backends and architecture == Architecture.SM120:  # It caches its launches there.
         _watch("FA4", releases.module(f"{_KERNELS}.flash_attention_v4_sm120"), _FLASH_CALLS)
     if {"flashinfer", "trtllm_mla"}.intersection(backends):

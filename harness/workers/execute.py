@@ -9,7 +9,7 @@ import torch
 
 from specdiff.cases.case import Case
 from specdiff.cases.families import family_of
-from specdiff.harness.backends.record import Backend
+from specdiff.harness.backends.record import SGLANG_DRIVER, Backend
 from specdiff.harness.environment.mismatches import mismatch_behind
 from specdiff.harness.faults import (
     HarnessFault,
@@ -17,14 +17,18 @@ from specdiff.harness.faults import (
     describe,
     innermost_place,
     is_device_fault,
+    missing_name,
 )
 from specdiff.harness.kernels.taps import AGREEMENT_STEPS, Logged, logging_launches
 from specdiff.harness.lane import Lane
-from specdiff.harness.workers.messages import Outcome
+from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.workers.messages import MISSING_NAME, Outcome
 
 
 def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
     judge, events = pkgutil.resolve_name(family_of(case.mode).judge), Counter[str]()
+    if backend.driver == SGLANG_DRIVER and (lacks := releases.missing_for(backend, case, lane)):
+        return Outcome("error", None, MISSING_NAME, lacks[0])
     try:
         with torch.no_grad(), logging_launches() as launches:
             try:
@@ -36,6 +40,8 @@ def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
     except Exception as error:
         if is_device_fault(error):
             return Outcome("crash", "crash", "device fault", str(error).strip().splitlines()[0])
+        if line := missing_name(error, f"{case.mode} cases"):
+            return Outcome("error", None, MISSING_NAME, line)
         return _wrong_install(error) or _error(error)
 
 

@@ -16,11 +16,13 @@ from typing import BinaryIO, NoReturn
 
 import msgspec
 
+from specdiff.cases.errors import UsageError
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import all_backends, find_backend
 from specdiff.harness.environment.mismatches import mismatch_behind
 from specdiff.harness.environment.patching.hook import install_sources
 from specdiff.harness.environment.sglang_source import cache_dir
+from specdiff.harness.faults import describe, missing_name
 from specdiff.harness.workers.messages import Died, Job, Message, Ready, Setup, Started, Unusable
 
 # The slow imports that leave CUDA untouched. SGLang's do not, and CUDA does not survive a fork.
@@ -49,26 +51,30 @@ class Worker:
         self._replies.write(msgspec.json.encode(message) + b"\n")
         self._replies.flush()
 
-    def _patch(self) -> None:
-        sources = msgspec.json.decode(Path(self._setup.patches_file).read_bytes())
+    def _patch(self) -> dict[str, str]:
+        sources: dict[str, str] = msgspec.json.decode(Path(self._setup.patches_file).read_bytes())
         install_sources(sources)
         # FA4's cache is keyed on its files, which a patch leaves unchanged.
         if any("/cute/" in path for path in sources):
             os.environ["FLASH_ATTENTION_CUTE_DSL_CACHE_ENABLED"] = "0"
+        return sources
 
     def _load(self, *, everything: bool) -> None:
         try:
-            self._patch()
+            sources = self._patch()
             for module in _BEFORE_CUDA:
                 importlib.import_module(module)
+            if self._setup.sglang_root:
+                from specdiff.harness.sglang_adapter.releases import inventory
+
+                file = self._setup.adapter_file
+                inventory().sources, inventory().renamed = sources, file.renamed if file else {}
             if everything and not self._loaded:
                 _load_backends(self._setup)
                 self._loaded = True
         except Exception as error:
             traceback.print_exc()
-            reason = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-            mismatch = mismatch_behind(error)
-            self._send(Unusable(f"{mismatch}: {reason}" if mismatch else reason))
+            self._send(_why_unusable(error))
             os._exit(1)
 
     def _serve(self) -> NoReturn:
@@ -102,6 +108,13 @@ class Worker:
             pid, status = os.waitpid(child, os.WNOHANG)
             if pid:
                 return os.waitstatus_to_exitcode(status)
+
+
+def _why_unusable(error: Exception) -> Unusable:
+    if line := str(error) if isinstance(error, UsageError) else missing_name(error, "every case"):
+        return Unusable(line, has_way_out=True)
+    reason, mismatch = describe(error), mismatch_behind(error)
+    return Unusable(f"{mismatch}: {reason}" if mismatch else reason)
 
 
 def _set_environment(setup: Setup) -> None:
@@ -148,6 +161,8 @@ def _load_backends(setup: Setup) -> None:
         else:
             names = set(all_backends())  # An emulating worker serves any of them.
             seams.install_stand_ins(setup.lane.architecture)
+        if setup.adapter_file:
+            setup.adapter_file.run()
         witnesses.place_witnesses(names, setup.lane.architecture)
     for module in {backend.driver.partition(":")[0] for backend in backends}:
         importlib.import_module(module)

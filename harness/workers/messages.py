@@ -5,10 +5,13 @@ from typing import Literal
 import msgspec
 
 from specdiff.cases.case import Case
+from specdiff.harness.environment.adapter_file import AdapterFile
 from specdiff.harness.lane import Lane
 from specdiff.reports.records import SeenKeys
 
 Task = Literal["check", "profile", "kit"]
+# The cause of an `error` that ends the run: SGLang lacks a name that the case needs.
+MISSING_NAME = "missing name"
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -19,6 +22,7 @@ class Setup(msgspec.Struct, frozen=True):
     patches_file: str = ""
     launcher: tuple[str, ...] = ()  # a command to run the worker under
     reuse: bool = True  # whether a child runs more than one job
+    adapter_file: AdapterFile | None = None
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -61,6 +65,7 @@ class Died(msgspec.Struct, frozen=True, tag=True):
 
 class Unusable(msgspec.Struct, frozen=True, tag=True):
     reason: str
+    has_way_out: bool = False  # whether the reason also says what to do
 
 
 Message = Ready | Started | Outcome | Died | Unusable

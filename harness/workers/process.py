@@ -126,8 +126,8 @@ class WorkerProcess:
 
     def _handle(self, message: Message) -> Outcome | None:
         match message:
-            case Unusable(reason):
-                raise self._unusable(reason)
+            case Unusable(reason, has_way_out):
+                raise CannotLoad(reason) if has_way_out else self._unusable(reason)
             case Ready(pid):
                 self._child, self._has_played = pid, False
                 self.deadline = time.monotonic() + self._timeout if self.job else float("inf")

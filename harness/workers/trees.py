@@ -27,15 +27,15 @@ class Pools:
     """
 
     def __init__(self, setup: Setup, workers: int, timeout: float) -> None:
-        self._setup, self._workers, self._timeout = setup, workers, timeout
+        self.setup, self._workers, self._timeout = setup, workers, timeout
         self._pools: dict[tuple[Path | None, str], Pool] = {}
 
     def on(self, tree: Tree) -> Pool:
         """Workers that run this tree, until the next call."""
-        own_root = self._setup.sglang_root == (str(tree.root) if tree.root else None)
-        role = "own" if own_root and not self._setup.lane.real else tree.role
+        own_root = self.setup.sglang_root == (str(tree.root) if tree.root else None)
+        role = "own" if own_root and not self.setup.lane.real else tree.role
         if (tree.root, role) not in self._pools:
-            setup = self._setup
+            setup = self.setup
             if not own_root:
                 setup = msgspec.structs.replace(setup, sglang_root=str(tree.root))
             shares_a_gpu = setup.lane.real and role != "own"
@@ -46,7 +46,7 @@ class Pools:
         return pool
 
     def can_serve(self, setup: Setup, timeout: float) -> bool:
-        own = self._setup
+        own = self.setup
         # Stand-ins are installed for every backend, and taps only for those that were named.
         loaded = not own.lane.real or set(setup.backends) <= set(own.backends)
         alike = msgspec.structs.replace(setup, backends=own.backends) == own

@@ -11,6 +11,7 @@ import msgspec
 from specdiff import cases, harness, reference
 from specdiff.cases.files import write_json
 from specdiff.harness.backends.builtin import BUILT_IN
+from specdiff.harness.environment.adapter_file import AdapterFile
 from specdiff.harness.environment.machine import package_versions
 from specdiff.harness.environment.sglang_source import cache_dir
 from specdiff.harness.lane import Lane
@@ -22,7 +23,7 @@ _CODE = (".py", ".cu", ".cuh", ".h", ".so")
 
 def probe(jobs: Iterable[Job], tree: Tree, pools: Pools, lane: Lane) -> dict[Job, Outcome]:
     """The outcome of each job. Workers start only if one is not in the cache."""
-    files = {job: _cache_file(job, tree, lane) for job in jobs}
+    files = {job: _cache_file(job, tree, lane, pools.setup.adapter_file) for job in jobs}
     outcomes = {job: stored for job, file in files.items() if file and (stored := _load(file))}
     if missing := [job for job in files if job not in outcomes]:
         for job, outcome in pools.on(tree).run(missing):
@@ -33,11 +34,11 @@ def probe(jobs: Iterable[Job], tree: Tree, pools: Pools, lane: Lane) -> dict[Job
     return outcomes
 
 
-def _cache_file(job: Job, tree: Tree, lane: Lane) -> Path | None:
+def _cache_file(job: Job, tree: Tree, lane: Lane, adapter: AdapterFile | None) -> Path | None:
     """Where a job's outcome is cached. None for outside code, whose changes would go unseen."""
     if tree.root is None or job.backend not in {backend.name for backend in BUILT_IN}:
         return None
-    key = (_own_content(), _content_of(tree.root / "sglang"), tree.sources, lane, job)
+    key = (_own_content(), _content_of(tree.root / "sglang"), tree.sources, lane, job, adapter)
     digest = hashlib.sha256(msgspec.json.encode(key, order="sorted")).hexdigest()
     return cache_dir() / "probes" / f"{digest[:32]}.json"
 

@@ -18,6 +18,7 @@ from specdiff.harness.kernels.taps import logging_launches
 from specdiff.harness.lane import Lane
 from specdiff.harness.oracles.history.events import Ended, Event, Ran, Settled
 from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.loop import books
 from specdiff.harness.sglang_adapter.loop.emulation import (
     capturing_on_the_cpu,
@@ -37,6 +38,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
         emulate_loop(lane.architecture)
     log, guards = CallLog(lane.device), GuardBands("sglang.")
 
+    @releases.following_renames
     class Observed(scheduler.Scheduler):  # type: ignore[misc]
         """A tick is one turn of the event loop."""
 

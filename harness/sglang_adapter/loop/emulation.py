@@ -9,11 +9,9 @@ from unittest import mock
 
 import torch
 from sglang.kernels.ops.speculative import spec_tree
-from sglang.srt.arg_groups import speculative_hook
 from sglang.srt.managers import overlap_utils, utils
 from sglang.srt.managers import scheduler as scheduling
 from sglang.srt.model_executor.forward_batch_info import ForwardMode
-from sglang.srt.model_executor.model_runner import ModelRunner
 from sglang.srt.model_executor.model_runner_components import cuda_graph_setup
 from sglang.srt.model_executor.runner import decode_cuda_graph_runner
 from sglang.srt.model_executor.runner_backend.full_cuda_graph_backend import FullCudaGraphBackend
@@ -33,7 +31,7 @@ from specdiff.harness.sglang_adapter.seams import pretend_hardware
 def emulate_loop(architecture: Architecture) -> None:
     for module in ("sglang.srt.server_args", "sglang.srt.arg_groups.overrides"):
         pretend_hardware(module, architecture)
-    speculative_hook._disable_overlap_schedule_for_cpu = lambda server_args: None
+    releases.replace("_disable_overlap_schedule_for_cpu", lambda server_args: None)
     common.parse_lscpu_topology = lambda: [(0, 0, 0, 0)]  # It would run lscpu twenty times.
     scheduling.initialize_bf16_gemm_config = lambda *args: None  # On Blackwell it loads CuTe.
     _tree_kernels()
@@ -42,7 +40,7 @@ def emulate_loop(architecture: Architecture) -> None:
     torch.cpu.Stream.synchronize = lambda self: None  # type: ignore[attr-defined]
     vars(torch.cpu).update(is_current_stream_capturing=is_recording)
     ForwardMode.is_cpu_graph = ForwardMode.is_cuda_graph
-    ModelRunner._uses_cpu_graph_attention_backend = lambda self: True
+    releases.replace("_uses_cpu_graph_attention_backend", lambda self: True)
     cuda_graph_setup.CPUGraphRunner = decode_cuda_graph_runner.DecodeCudaGraphRunner
     FullCudaGraphBackend.capture_session = lambda self, stream: nullcontext()
     FullCudaGraphBackend.capture_one = _record
@@ -102,5 +100,6 @@ def capturing_on_the_cpu(scheduler: Any) -> Iterator[None]:
 
 
 def _record(backend: Any, key: object, forward: Callable[[], object], **_hooks: object) -> None:
-    graph = backend._graphs[key] = Graph(forward, torch.device("cpu"))
-    backend._outputs[key] = graph.outputs
+    graph = Graph(forward, torch.device("cpu"))
+    getattr(backend, releases.spelling("_graphs"))[key] = graph
+    getattr(backend, releases.spelling("_outputs"))[key] = graph.outputs

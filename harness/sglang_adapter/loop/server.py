@@ -18,9 +18,6 @@ from sglang.srt import runtime_context
 from sglang.srt.distributed import bootstrap, parallel_state
 from sglang.srt.environ import envs
 from sglang.srt.managers import scheduler
-from sglang.srt.mem_cache.kv_cache_configurator import KVCacheConfigurator
-from sglang.srt.model_executor import input_buffers
-from sglang.srt.model_executor.graph_shared_output import GraphSharedOutput
 from sglang.srt.server_args import ServerArgs
 
 from specdiff.cases.algorithms import ALGORITHMS
@@ -105,9 +102,7 @@ def serving(kind: type, flags: dict[str, object], models: ToyModels, log: CallLo
             mock.patch.object(scheduler, "create_scheduler_watchdog", return_value=None),
             mock.patch.object(scheduler, "create_load_snapshot_writer", return_value=None),
             # Other workers change the free memory while SGLang measures it.
-            mock.patch.object(
-                KVCacheConfigurator, "_profile_available_bytes", return_value=1 << 30
-            ),
+            mock.patch.object(*releases.holder("_profile_available_bytes"), return_value=1 << 30),
             # Reverts have been applied to the source already.
             mock.patch.object(scheduler, "maybe_revert_pr_fix"),
             envs.SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE.override(
@@ -145,8 +140,8 @@ def _forget_the_server() -> None:
         bootstrap.reset_parallel_initialised()
     runtime_context.reset_context()
     # Graph runners share buffers by name and size, and the next server would inherit their values.
-    input_buffers._forward_input_buffer_pool.clear()
-    GraphSharedOutput._process_shared = None
+    getattr(*releases.holder("_forward_input_buffer_pool"), {}).clear()
+    releases.replace("_process_shared", None)
 
 
 @cache

@@ -100,7 +100,7 @@ class Batches:
             name = "prepare_for_verify"
             batch.spec_info = verify_input(case, draft_token=tokens, **self._tree(placed))
         prepared = releases.call(
-            releases.required(name),
+            releases.lookup(name),
             **dict.fromkeys(
                 ("self", "draft_input", "draft_extend_input", "verify_input"), batch.spec_info
             ),

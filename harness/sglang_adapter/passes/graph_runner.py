@@ -163,7 +163,7 @@ class GraphRunner:
         if batch.forward_mode.is_idle() and batch.spec_info is not None:
             batch.spec_info.custom_mask = buffers.custom_mask
         view = releases.call(
-            releases.optional("build_replay_fb_view") or legacy.replay_view,
+            releases.lookup("build_replay_fb_view") or legacy.replay_view,
             forward_batch=batch,
             buffers=buffers,
             bs=size,
@@ -180,7 +180,7 @@ class GraphRunner:
             names = ["seq_lens", "req_pool_indices", "positions", "seq_lens_sum", "batch_size"]
             for name in ["seq_lens_cpu", *(names if size != real else [])]:
                 setattr(padded, name, getattr(view, name))
-            if releases.optional("RunnerIds"):  # From then on it pads that too.
+            if releases.lookup("RunnerIds"):  # From then on it pads that too.
                 padded.out_cache_loc = buffers.out_cache_loc[: size * self._slots_per_request]
                 padded.num_padding = size - real
             return padded

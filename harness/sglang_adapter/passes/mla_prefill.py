@@ -15,6 +15,7 @@ from torch import Tensor
 from specdiff.cases.case import Case
 from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM
 from specdiff.harness.faults import Fake
+from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.workload import EXPANDED_DIM, scoring_parts
 
 _METHODS = {
@@ -24,6 +25,7 @@ _METHODS = {
 }
 
 
+@releases.following_renames
 class ExpandedMLA(DeepseekMHAForwardMixin, Fake):  # type: ignore[misc]
     q_lora_rank = rotary_emb = None
     dcp_size = 1

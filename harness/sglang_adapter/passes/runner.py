@@ -126,7 +126,7 @@ class Runner(Fake):
         if case.swa_target:  # A draft shares the target's allocator, and so can reach its pool.
             targets_pool = _kv_pool(workload, placement, [*[True] * len(windowed), False])
         self.token_to_kv_pool_allocator = Allocator(case.page_size, targets_pool)
-        if runner_ids := releases.optional("RunnerIds"):
+        if runner_ids := releases.lookup("RunnerIds"):
             table = self.req_to_token_pool.req_to_token
             self.runner_ids = releases.call(runner_ids, req_to_token=table, **vars(self))
             self.kv_index_translator = self.runner_ids
