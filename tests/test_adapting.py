@@ -92,9 +92,7 @@ def test_the_patched_text_counts_and_comments_do_not():
     assert patched.missing({"pass", "tree"}) == []
     for new in ("_toss", "sglang.srt.speculative.eagle_utils:_toss", None):
         assert Inventory(root, patched.sources, {"_verify_coins": new}).missing() == []
-    assert (
-        Inventory(root, {}, {"_verify_coins": "_toss"}).missing() == []
-    )  # a change's base
+    assert Inventory(root, {}, {"_verify_coins": "_toss"}).missing() == []  # a change's base
 
 
 def test_doctor_names_what_is_missing(cli, branch):

@@ -87,7 +87,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 def tolerate_newer_transformers() -> None:
-    """SGLang registers model types that a transformers newer than its pin may already have."""
+    """Lets SGLang register model types that a newer transformers already has."""
     config = importlib.import_module("transformers").AutoConfig
     register = config.register
     config.register = lambda name, cls, exist_ok=True: register(name, cls, exist_ok=True)

@@ -26,7 +26,7 @@ _MULTIPROCESSORS = {Architecture.HOPPER: 132, Architecture.BLACKWELL: 148, Archi
 
 
 def take_cuda_branches(architecture: Architecture) -> None:
-    """Before the modules under test are imported: they ask once, and import by the answer."""
+    """Answers SGLang's device checks with CUDA. Call it first: modules check when imported."""
     capability, count = architecture.capability, _MULTIPROCESSORS[architecture]
     properties = SimpleNamespace(
         major=capability[0], minor=capability[1], multi_processor_count=count
@@ -74,5 +74,5 @@ def _replace_everywhere(function: Callable[..., Any], replacement: object) -> No
 
 
 def _refuse_to_compile(*names: object, **options: object) -> NoReturn:
-    """Where SGLang has code for a kernel that does not build, it catches this and runs that."""
+    """Raises in place of compiling a kernel, so that SGLang uses its fallback if it has one."""
     raise HarnessFault(f"SGLang compiles its CUDA kernel {names[0]}, which has no stand-in")

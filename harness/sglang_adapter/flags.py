@@ -72,7 +72,7 @@ def _flags(backend: Backend, case: Case, device: str) -> dict[str, object]:
 
 
 def _on_one_gpu(stack: ExitStack) -> None:
-    """Without process groups, SGLang cannot ask them for its rank."""
+    """Tells SGLang that it is the only rank, since a single pass has no process groups."""
     if not releases.lookup("override_server_args"):
         alone = SimpleNamespace(world_size=1, rank_in_group=0)
         for name in ("_TP", "_ATTN_TP", "_ATTN_CP", "_MOE_EP"):

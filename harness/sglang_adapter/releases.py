@@ -1,4 +1,4 @@
-"""Where SGLang's releases and branches differ, each found by feature and not by version."""
+"""Hides the differences between SGLang's releases and branches, telling them by feature."""
 
 import importlib
 import importlib.util
@@ -42,7 +42,7 @@ def missing_for(backend: Backend, case: Case, lane: Lane) -> list[str]:
 
 
 def module(*names: str) -> ModuleType | None:
-    """The first of these that this SGLang has."""
+    """Imports the first of these modules that this SGLang has."""
     for name in names:
         try:
             found = importlib.util.find_spec(name)
@@ -128,7 +128,7 @@ def needs_host_lengths(server_args: Any, attention: Any) -> bool:
 
 
 def kv_record(req: Any, field: str) -> Any:
-    """What holds the field: a request's KV books moved into `req.kv`, a field at a time."""
+    """The object that holds this KV field: `req.kv` in newer releases, else the request."""
     return req.kv if hasattr(getattr(req, "kv", None), field) else req
 
 
@@ -147,7 +147,7 @@ def bind_for_capture(runner: Any, batch: Any) -> None:
 
 
 def attending(attention: Any, batch: Any) -> AbstractContextManager[object]:
-    """Inside it, layers call this backend."""
+    """A context in which attention layers call this backend."""
     if not (enter := lookup("forward_context")):
         batch.attn_backend = attention
         return nullcontext()
@@ -171,7 +171,7 @@ def mask_buffer(attention: Any) -> tuple[Any, bool]:
 
 
 def token_ids(tokens: list[int]) -> Any:
-    """In the type that this SGLang's requests hold."""
+    """Converts tokens to the type that this SGLang's requests hold."""
     init = importlib.import_module("sglang.srt.managers.schedule_batch").Req.__init__
     as_list = str(_parameters(init)["origin_input_ids"].annotation).startswith("List")
     return tokens if as_list else array("q", tokens)
@@ -193,6 +193,6 @@ def shows(sign: Sign) -> bool:
 
 
 def fa4_loads_small_tiles() -> bool:
-    """Read from the text of SGLang's copy of FA4, which cannot be imported without a GPU stack."""
+    """Whether SGLang's FA4 can load small key tiles. Reads its text: importing it needs a GPU."""
     loader = inventory().root / "sglang/kernels/ops/attention/flash_attn/cute/paged_kv.py"
     return loader.exists() and "= n_block_size // num_threads\n" not in loader.read_text()

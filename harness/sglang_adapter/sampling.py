@@ -20,7 +20,7 @@ from specdiff.reference.speculation import Tree
 
 
 class SamplingInfo(Fake):
-    """Temperature 1 and nothing else."""
+    """Sampling settings with temperature 1, and no filter or penalty."""
 
     is_all_greedy = need_top_k_sampling = need_top_p_sampling = need_min_p_sampling = False
     acc_additive_penalties = acc_scaling_penalties = logit_bias = sampling_seed = None
@@ -80,7 +80,7 @@ def run(backend: Backend, trials: Trials, lane: Lane) -> list[list[int]]:
 
 
 def _alone() -> AbstractContextManager[object]:
-    """With one rank there is nobody to broadcast the result to."""
+    """Gives the sampler a group of one rank, so that it broadcasts nothing."""
     group = SimpleNamespace(world_size=1, rank_in_group=0)
     if releases.lookup("RunnerIds"):
         return mock.patch.object(type(releases.lookup("get_parallel")()), "tp_group", group)

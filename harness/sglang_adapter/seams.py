@@ -1,4 +1,4 @@
-"""Where SGLang calls its kernels: stand-ins go in when emulating, and taps on a GPU."""
+"""Replaces the kernels that SGLang calls: with stand-ins when emulating, with taps on a GPU."""
 
 import importlib
 import sys
@@ -47,7 +47,7 @@ _ASKS_FOR_HARDWARE = (
 
 
 def _set(*modules: str, **names: object) -> None:
-    """In each of the modules that this SGLang has."""
+    """Sets the names in each of these modules that this SGLang has."""
     for found in filter(None, map(releases.module, modules)):
         vars(found).update(names)
 
@@ -83,7 +83,7 @@ def install_stand_ins(architecture: Architecture) -> None:
 
 
 def _small_kernels() -> None:
-    """Each is replaced before a module that imports it by name is loaded."""
+    """Replaces the helper kernels, before the modules that import them by name are loaded."""
     _set(
         "sgl_kernel",
         merge_state_v2=flash3.merge_state_v2,

@@ -1,4 +1,4 @@
-"""Puts a witness on each way into an attention kernel. The ways are the same on both lanes."""
+"""Wraps each attention kernel's entry points, to record which kernels a case launched."""
 
 import re
 import sys
@@ -34,7 +34,7 @@ def launches_fa4(backends: Collection[str]) -> bool:
 
 
 def place_witnesses(backends: Collection[str], architecture: Architecture) -> None:
-    """Only for these backends, since the others' kernels may not be installed."""
+    """Wraps the kernels of these backends only, since the others' may not be installed."""
     if "fa3" in backends:
         for module in {sys.modules.get(name) for name in FA3_MODULES}:  # The seams loaded them.
             _watch("FA3", module, _FLASH_CALLS)
@@ -55,7 +55,7 @@ def place_witnesses(backends: Collection[str], architecture: Architecture) -> No
 
 
 def _watch(kernel: str, owner: object, names: Collection[str]) -> None:
-    """Those of the names that this release has."""
+    """Wraps those of the named functions that the owner has."""
     for name in names:
         if function := getattr(owner, name, None):
             setattr(owner, name, witnessed(kernel, function))

@@ -40,7 +40,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
 
     @releases.following_renames
     class Observed(scheduler.Scheduler):  # type: ignore[misc]
-        """A tick is one turn of the event loop."""
+        """A scheduler that takes scripted requests, and reports each turn (tick) of its loop."""
 
         def init_memory_pools(self) -> None:
             with guards:

@@ -63,7 +63,7 @@ def _tree_kernels() -> None:
 
 @contextmanager
 def checking_replays() -> Iterator[None]:
-    """A CUDA graph's replay runs no Python, so the launches of its capture are checked again."""
+    """Checks a graph's captured launches again after each replay, which runs no Python."""
     capture_one, replay = FullCudaGraphBackend.capture_one, FullCudaGraphBackend.replay
     captured: dict[tuple[int, object], list[Logged]] = {}
     seen: dict[tuple[int, object], set[Sighting]] = {}
@@ -90,7 +90,7 @@ def checking_replays() -> Iterator[None]:
 
 @contextmanager
 def capturing_on_the_cpu(scheduler: Any) -> Iterator[None]:
-    """SGLang picks its graph runners by the device's name, and has none on a CPU by default."""
+    """Makes SGLang build its CUDA graph runners on a CPU, where by default it builds none."""
     compiling = SimpleNamespace(capture=SimpleNamespace(enable_torch_compile=True))
     with (
         mock.patch.object(scheduler.tp_worker, "device", "cuda"),

@@ -33,7 +33,7 @@ TARGET, DRAFT = "SpecdiffForCausalLM", "SpecdiffForCausalLMEagle"
 
 
 class Registry(Fake):
-    """SGLang's own imports every model that it has, which takes longer than many histories."""
+    """A registry of the toy models only. SGLang's own imports all its models, which is slow."""
 
     def __init__(self, models: dict[str, Callable[..., ToyModel]]) -> None:
         self.models = models
@@ -49,7 +49,7 @@ class Registry(Fake):
 
 
 class EmptySocket(Fake):
-    """Requests are handed to the scheduler directly, and its replies are taken before encoding."""
+    """A socket that never has a message: the driver hands requests to the scheduler directly."""
 
     def recv(self, *args: object, **kwargs: object) -> None:
         raise zmq.Again

@@ -77,7 +77,7 @@ class _Received(Req):  # type: ignore[misc]
 
 
 class Batches:
-    """`host_lens`: whether speculative batches carry seq_lens_cpu."""
+    """Builds a case's batches. With `host_lens`, speculative ones carry seq_lens_cpu."""
 
     def __init__(self, case: Case, runner: Runner, host_lens: bool) -> None:
         self._case, self._runner, self._host_lens = case, runner, host_lens

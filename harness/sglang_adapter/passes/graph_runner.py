@@ -82,7 +82,7 @@ class GraphRunner:
         return graph.outputs
 
     def _plan_before_the_tree(self, view: Any, size: int) -> None:
-        """With a plan stream, planning overlaps the draft, and finds the mask still unwritten."""
+        """Plans while the tree mask is still unwritten, as a server with a plan stream does."""
         mask = view.spec_info.custom_mask
         tree = mask.clone()
         mask.fill_(True)

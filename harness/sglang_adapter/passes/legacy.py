@@ -11,7 +11,7 @@ from specdiff.harness.placement import PlacedBatch
 
 
 class PositionalGraphCalls:
-    """Gives a backend of before `init_forward_metadata_out_graph` that interface."""
+    """Wraps an older backend to give it `init_forward_metadata_out_graph`."""
 
     def __init__(self, attention: Any) -> None:
         self._attention = attention
@@ -65,7 +65,7 @@ def branch_span(case: Case, prefix: int) -> int:
 
 
 def paged_draft_slots(case: Case, placed: PlacedBatch, pool: Any, device: str) -> Tensor:
-    """Only the older worker drafts paged trees there, and it allocates as it lays them out."""
+    """Lays out a paged tree's draft slots as the old worker does, and copies the prefix tails."""
     slots = []
     for row, request in zip(
         placed.table[placed.rows].long().to(device), placed.requests, strict=True

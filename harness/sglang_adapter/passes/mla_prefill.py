@@ -45,7 +45,7 @@ class ExpandedMLA(DeepseekMHAForwardMixin, Fake):  # type: ignore[misc]
         self._value_part = 0
 
     def forward(self, q: Tensor, latents: Tensor, batch: Any) -> Tensor | None:
-        """None if SGLang gives this batch to absorbed attention."""
+        """The layer's output, or None if SGLang gives this batch to absorbed attention."""
         handler = AttentionBackendRegistry.get_handler(self.current_attention_backend)
         if (method := _METHODS.get(handler(self, batch).name)) is None:
             return None

@@ -18,7 +18,7 @@ FILLER = 0.25
 
 
 class Model:
-    """Inputs live in one buffer that outlasts graph replays, fused as a projection leaves them."""
+    """Runs the layers on given Q, K and V, kept fused in one buffer that graphs can replay."""
 
     def __init__(self, backend: Backend, workload: Workload, runner: Runner, tokens: int) -> None:
         case = workload.case
