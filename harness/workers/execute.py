@@ -9,7 +9,7 @@ import torch
 
 from specdiff.cases.case import Case
 from specdiff.cases.families import family_of
-from specdiff.harness.backends.record import SGLANG_DRIVER, Backend
+from specdiff.harness.backends.record import Backend
 from specdiff.harness.environment.mismatches import mismatch_behind
 from specdiff.harness.faults import (
     HarnessFault,
@@ -21,14 +21,11 @@ from specdiff.harness.faults import (
 )
 from specdiff.harness.kernels.taps import AGREEMENT_STEPS, Logged, logging_launches
 from specdiff.harness.lane import Lane
-from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.workers.messages import MISSING_NAME, Outcome
 
 
 def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
     judge, events = pkgutil.resolve_name(family_of(case.mode).judge), Counter[str]()
-    if backend.driver == SGLANG_DRIVER and (lacks := releases.missing_for(backend, case, lane)):
-        return Outcome("error", None, MISSING_NAME, lacks[0])
     try:
         with torch.no_grad(), logging_launches() as launches:
             try:
