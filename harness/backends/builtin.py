@@ -5,59 +5,50 @@ from dataclasses import replace
 from specdiff.cases.validity import MLA_HEAD_DIM
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends import signs
-from specdiff.harness.backends.record import NO_KERNEL, Backend, Detour, Refusal
+from specdiff.harness.backends.record import NO_KERNEL, Backend, Detour, Refusal, When
 from specdiff.harness.kernels.head_sizes import FMHA_V2_HEAD_SIZES, TRTLLM_GEN_HEAD_SIZES
 from specdiff.reference.modes import PREFILL_MODES, Mode
 
 HOPPER, BLACKWELL, SM120 = Architecture.HOPPER, Architecture.BLACKWELL, Architecture.SM120
+_PREFILL = tuple(PREFILL_MODES)
 _PREFILLING = (*sorted(PREFILL_MODES), Mode.DLLM_EXTEND)
 _AFTER_PREFILL = tuple(mode for mode in Mode if mode not in _PREFILLING)
 # Under speculation, these give a decode kernel more than one query a row.
 _SEVERAL_QUERIES = (Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2, Mode.IDLE)
+_DIFFUSION = (Mode.DLLM_EXTEND,)
 _ONE_SHAPE = "dtype=bfloat16,kv_dtype=auto,q_heads=8,kv_heads=2,head_dim=128,v_head_dim=128"
+_PLAIN_FLOAT16 = "dtype=float16,kv_dtype=auto"
 _WIDE, _E5M2 = "mla=0,head_dim>256", "kv_dtype=fp8_e5m2"
 
-_NO_DLLM = Refusal(
+_NO_DLLM = When(modes=_DIFFUSION).refuse(
     "it has no branch for diffusion models, which SGLang moves to another backend"
-    " (_dllm_attention_backend)",
-    modes=(Mode.DLLM_EXTEND,),
+    " (_dllm_attention_backend)"
 )
-_NO_ENCODER_DIFFUSION_GRAPHS = Refusal(
-    "with graphs, ENCODER_ONLY diffusion models go to flashinfer (_dllm_attention_backend)",
-    "execution=graph,bidirectional_decoder=0",
-    (Mode.DLLM_EXTEND,),
+_NO_ENCODER_DIFFUSION_GRAPHS = When("execution=graph,bidirectional_decoder=0", _DIFFUSION).refuse(
+    "with graphs, ENCODER_ONLY diffusion models go to flashinfer (_dllm_attention_backend)"
 )
-_NO_DIFFUSION_DECODERS = Refusal(
+_NO_DIFFUSION_DECODERS = When("bidirectional_decoder=1", _DIFFUSION).refuse(
     "SGLang moves DiffusionGemma, the diffusion model with DECODER_BIDIRECTIONAL layers, to triton"
-    " (_dllm_attention_backend)",
-    "bidirectional_decoder=1",
-    (Mode.DLLM_EXTEND,),
+    " (_dllm_attention_backend)"
 )
-_NO_PAGED_LOCAL_TREES = Refusal(
+_NO_PAGED_LOCAL_TREES = When("local=1,topk>1,page_size>1", (Mode.TARGET_VERIFY, Mode.IDLE)).refuse(
     "FlashAttention asserts page size 1 for tree verify on a model with window or chunked layers"
-    " (_init_sliding_window_attn_spec_metadata)",
-    "local=1,topk>1,page_size>1",
-    (Mode.TARGET_VERIFY, Mode.IDLE),
+    " (_init_sliding_window_attn_spec_metadata)"
 )
 
 _FA3_HEAD_SIZES = tuple(
-    Refusal(
-        "FA3 takes unequal head sizes only with K up to 64, or as 192/128 (mha_fwd)",
-        f"unequal_heads=1,{sizes}",
+    When(f"unequal_heads=1,{sizes}").refuse(
+        "FA3 takes unequal head sizes only with K up to 64, or as 192/128 (mha_fwd)"
     )
     for sizes in ("head_dim>64,head_dim<=128", "head_dim>128,v_head_dim!=128", "head_dim>192")
 )
 _FA4_SM100_HEAD_SIZES = (
-    Refusal(
-        "on SM100, FA4's kernel for heads of 256 takes no seqused_k (_flash_attn_fwd)",
-        "head_dim=256,v_head_dim=256",
-        architectures=(BLACKWELL,),
+    When("head_dim=256,v_head_dim=256", on=(BLACKWELL,)).refuse(
+        "on SM100, FA4's kernel for heads of 256 takes no seqused_k (_flash_attn_fwd)"
     ),
     *(
-        Refusal(
-            "on SM100, FA4's only other large heads are 192/128 (_validate_head_dims)",
-            f"mla=0,{sizes}",
-            architectures=(BLACKWELL,),
+        When(f"mla=0,{sizes}", on=(BLACKWELL,)).refuse(
+            "on SM100, FA4's only other large heads are 192/128 (_validate_head_dims)"
         )
         for sizes in ("v_head_dim>128", "head_dim>128,head_dim!=192", "head_dim=192,v_head_dim<128")
     ),
@@ -65,12 +56,13 @@ _FA4_SM100_HEAD_SIZES = (
 
 
 def _no_late_trees(backend_file: str) -> Refusal:
-    return Refusal(
-        "it does not implement update_verify_buffers_to_fill_after_draft",
-        "late_tree=1",
-        (Mode.TARGET_VERIFY,),
-        unless=signs.takes_late_trees(backend_file),
-    )
+    late = When("late_tree=1", (Mode.TARGET_VERIFY,), unless=signs.takes_late_trees(backend_file))
+    return late.refuse("it does not implement update_verify_buffers_to_fill_after_draft")
+
+
+def _pages_outside(low: int, high: int, reason: str) -> list[Refusal]:
+    outside = (When(f"page_size<{low}"), When(f"page_size>{high}"))
+    return [pages.refuse(f"{reason} (_mla_backend_page_constraints)") for pages in outside]
 
 
 def _head_sizes_other_than(*sizes: int) -> str:
@@ -81,29 +73,25 @@ FA3 = Backend(
     "fa3",
     kernel="FA3",
     classes=("FlashAttentionBackend",),
-    detours=(
-        Detour("FA3's heads stop at 256, so FA4 runs wider ones", ("FA4",), "mla=0,head_dim>256"),
-    ),
+    detours=(Detour("FA3's heads stop at 256, so FA4 runs wider ones", ("FA4",), _WIDE),),
     source="srt/layers/attention/flashattention_backend.py",
     needs=("sgl_kernel",),
     refusals=(
-        Refusal(
-            "FA3 needs SM80 to SM90 (create_flashattention_v3_backend)",
-            architectures=(BLACKWELL, SM120),
+        When(on=(BLACKWELL, SM120)).refuse(
+            "FA3 needs SM80 to SM90 (create_flashattention_v3_backend)"
         ),
         _NO_DLLM,
         _NO_PAGED_LOCAL_TREES,
         _no_late_trees("flashattention_backend.py"),
         *_FA3_HEAD_SIZES,
-        Refusal(
-            "SGLang moves an e5m2 cache to triton (_attention_backend_fa3_fp8_fallback)", _E5M2
+        When(_E5M2).refuse(
+            "SGLang moves an e5m2 cache to triton (_attention_backend_fa3_fp8_fallback)"
         ),
-        Refusal(
-            "FA3's heads end at 256 (mha_fwd)", _WIDE, unless=signs.FA3_HANDS_WIDE_HEADS_TO_FA4
+        When(_WIDE, unless=signs.FA3_HANDS_WIDE_HEADS_TO_FA4).refuse(
+            "FA3's heads end at 256 (mha_fwd)"
         ),
-        Refusal(
-            "fa3 takes no float16 cache with heads of 512 (FlashAttentionBackend.__init__)",
-            f"{_WIDE},dtype=float16,kv_dtype=auto",
+        When(f"{_WIDE},{_PLAIN_FLOAT16}").refuse(
+            "fa3 takes no float16 cache with heads of 512 (FlashAttentionBackend.__init__)"
         ),
     ),
 )
@@ -117,106 +105,68 @@ FA4 = Backend(
     cases_per_deployment=8,
     few_kernels=f"{_ONE_SHAPE},sinks=0,softcap=0",
     refusals=(
-        Refusal(
-            "FA4 has no paged kernel for SM120 (_flash_attn_fwd)",
-            architectures=(SM120,),
-            unless=signs.FA4_ON_SM120,
+        When(on=(SM120,), unless=signs.FA4_ON_SM120).refuse(
+            "FA4 has no paged kernel for SM120 (_flash_attn_fwd)"
         ),
         _NO_DLLM,
         _NO_PAGED_LOCAL_TREES,
         _no_late_trees("flashattention_backend.py"),
-        Refusal(
-            "a server takes paged trees on fa4 only beside another backend (_handle_eagle_family)",
-            "topk>1,page_size>1",
-            (Mode.LOOP,),
+        When("topk>1,page_size>1", (Mode.LOOP,)).refuse(
+            "a server takes paged trees on fa4 only beside another backend (_handle_eagle_family)"
         ),
-        Refusal("SGLang refuses fa4 for Llama 4, the model with chunked layers", "chunk>0"),
-        Refusal(
-            "FA4 takes FP8 only on SM100 (_flash_attn_fwd)",
-            "kv_dtype!=auto,mla=0",
-            architectures=(HOPPER,),
-            unless=signs.FA4_FP8_ON_HOPPER,
+        When("chunk>0").refuse("SGLang refuses fa4 for Llama 4, the model with chunked layers"),
+        When("kv_dtype!=auto,mla=0", on=(HOPPER,), unless=signs.FA4_FP8_ON_HOPPER).refuse(
+            "FA4 takes FP8 only on SM100 (_flash_attn_fwd)"
         ),
         *(
-            Refusal(
+            When(f"mla=0,kv_dtype!=auto,{other}", on=(HOPPER,)).refuse(
                 "on Hopper, FA4's only FP8 cache is e4m3 with heads of 256 or 512"
-                " (_check_fp8_kv_dequant_args)",
-                f"mla=0,kv_dtype!=auto,{other}",
-                architectures=(HOPPER,),
+                " (_check_fp8_kv_dequant_args)"
             )
             for other in (_E5M2, "head_dim<256", "unequal_heads=1")
         ),
-        Refusal(
-            "FA4 takes no FP8 on SM120 (_flash_attn_fwd)", "kv_dtype!=auto,mla=0", (), (SM120,)
+        When("kv_dtype!=auto,mla=0", on=(SM120,)).refuse(
+            "FA4 takes no FP8 on SM120 (_flash_attn_fwd)"
         ),
-        Refusal(
-            "on Hopper, FA4's heads end at 256 (_validate_head_dims)",
-            _WIDE,
-            architectures=(HOPPER,),
-            unless=signs.FA4_WIDE_HEADS_ON_HOPPER,
+        When(_WIDE, on=(HOPPER,), unless=signs.FA4_WIDE_HEADS_ON_HOPPER).refuse(
+            "on Hopper, FA4's heads end at 256 (_validate_head_dims)"
         ),
-        Refusal(
-            "heads of 512 exceed SM120's shared memory (FlashAttentionForwardSm120.can_implement)",
-            _WIDE,
-            architectures=(SM120,),
+        When(_WIDE, on=(SM120,)).refuse(
+            "heads of 512 exceed SM120's shared memory (FlashAttentionForwardSm120.can_implement)"
         ),
         *_FA4_SM100_HEAD_SIZES,
-        Refusal(
-            "FA4 runs absorbed MLA only on SM100 (_flash_attn_fwd)",
-            "mla=1",
-            _AFTER_PREFILL,
-            (HOPPER, SM120),
+        When("mla=1", _AFTER_PREFILL, on=(HOPPER, SM120)).refuse(
+            "FA4 runs absorbed MLA only on SM100 (_flash_attn_fwd)"
         ),
-        Refusal(
-            "on SM100 SGLang sets fa4's page size to 128 (_fa4_page_constraint)",
-            "page_size!=128,topk<=1,mla=0",
-            architectures=(BLACKWELL,),
+        When("page_size!=128,topk<=1,mla=0", on=(BLACKWELL,)).refuse(
+            "on SM100 SGLang sets fa4's page size to 128 (_fa4_page_constraint)"
         ),
     ),
 )
 
 _FMHA_V2_REFUSALS = (
-    Refusal(
-        "trtllm_mha prefills only on SM100 (_handle_attention_backend_compatibility)",
-        modes=tuple(PREFILL_MODES),
-        architectures=(HOPPER, SM120),
-        unless=signs.TRTLLM_FMHA_V2,
+    When(modes=_PREFILL, on=(HOPPER, SM120), unless=signs.TRTLLM_FMHA_V2).refuse(
+        "trtllm_mha prefills only on SM100 (_handle_attention_backend_compatibility)"
     ),
-    Refusal(
-        "on SM120, trtllm_mha prefills with no FP8 cache (handle_attention_backend_compatibility)",
-        "kv_dtype=fp8_e4m3",
-        _PREFILLING,
-        (SM120,),
+    When("kv_dtype=fp8_e4m3", _PREFILLING, on=(SM120,)).refuse(
+        "on SM120, trtllm_mha prefills with no FP8 cache (handle_attention_backend_compatibility)"
     ),
     *(
-        Refusal(
-            f"here FMHAv2 has heads of {', '.join(map(str, sizes))} (generate_jit_sources)",
-            _head_sizes_other_than(*sizes),
-            _PREFILLING,
-            (architecture,),
+        When(_head_sizes_other_than(*sizes), _PREFILLING, on=(architecture,)).refuse(
+            f"here FMHAv2 has heads of {', '.join(map(str, sizes))} (generate_jit_sources)"
         )
         for architecture, sizes in FMHA_V2_HEAD_SIZES.items()
     ),
 )
 _XQA_REFUSALS = (
-    Refusal(
-        "XQA's heads end at 256 (gen_xqa_module)",
-        _WIDE,
-        _AFTER_PREFILL,
-        (HOPPER, SM120),
-        unless=signs.FLASHINFER_0_7,
+    When(_WIDE, _AFTER_PREFILL, on=(HOPPER, SM120), unless=signs.FLASHINFER_0_7).refuse(
+        "XQA's heads end at 256 (gen_xqa_module)"
     ),
-    Refusal(
-        "with heads of 512, XQA takes one query a row (gen_xqa_module)",
-        f"{_WIDE},topk>0",
-        _SEVERAL_QUERIES,
-        (HOPPER, SM120),
+    When(f"{_WIDE},topk>0", _SEVERAL_QUERIES, on=(HOPPER, SM120)).refuse(
+        "with heads of 512, XQA takes one query a row (gen_xqa_module)"
     ),
-    Refusal(
-        "with heads of 512, XQA takes groups of up to 16 (gen_xqa_module)",
-        f"{_WIDE},group_size>16",
-        _AFTER_PREFILL,
-        (HOPPER, SM120),
+    When(f"{_WIDE},group_size>16", _AFTER_PREFILL, on=(HOPPER, SM120)).refuse(
+        "with heads of 512, XQA takes groups of up to 16 (gen_xqa_module)"
     ),
 )
 
@@ -226,12 +176,7 @@ TRTLLM_MHA = Backend(
     classes=("TRTLLMHAAttnBackend",),
     detours=(
         Detour("TRT-LLM's decode kernels have no logit cap", ("FA3", NO_KERNEL), "softcap>0"),
-        Detour(
-            "FMHAv2 sums float16 in 16 bits",
-            ("FA3", NO_KERNEL),
-            "dtype=float16,kv_dtype=auto",
-            _PREFILLING,
-        ),
+        Detour("FMHAv2 sums float16 in 16 bits", ("FA3", NO_KERNEL), _PLAIN_FLOAT16, _PREFILLING),
     ),
     source="srt/layers/attention/trtllm_mha_backend.py",
     needs=("sgl_kernel", "flashinfer"),
@@ -242,31 +187,23 @@ TRTLLM_MHA = Backend(
         replace(_NO_DLLM, unless=signs.TRTLLM_BOTH_WAYS),
         _NO_ENCODER_DIFFUSION_GRAPHS,
         _NO_DIFFUSION_DECODERS,
-        Refusal("trtllm_mha refuses MLA models (create_trtllm_mha_backend)", "mla=1"),
+        When("mla=1").refuse("trtllm_mha refuses MLA models (create_trtllm_mha_backend)"),
         *_FMHA_V2_REFUSALS,
         *_XQA_REFUSALS,
-        Refusal("trtllm_mha takes only topk 1 (_handle_eagle_family)", "topk>1"),
-        *(
-            Refusal("trtllm_mha takes pages of 16 to 128 (_mla_backend_page_constraints)", where)
-            for where in ("page_size<16", "page_size>128")
+        When("topk>1").refuse("trtllm_mha takes only topk 1 (_handle_eagle_family)"),
+        *_pages_outside(16, 128, "trtllm_mha takes pages of 16 to 128"),
+        When("page_size=128,group_size=1", on=(BLACKWELL,)).refuse(
+            "trtllm-gen takes pages of 128 only with grouped heads (TRTLLMHAAttnBackend.__init__)"
         ),
-        Refusal(
-            "trtllm-gen takes pages of 128 only with grouped heads (TRTLLMHAAttnBackend.__init__)",
-            "page_size=128,group_size=1",
-            architectures=(BLACKWELL,),
+        When(_head_sizes_other_than(*TRTLLM_GEN_HEAD_SIZES), on=(BLACKWELL,)).refuse(
+            "trtllm-gen has heads of 64, 128, 256 and 512 (trtllm_gen_mha_serves_head_dims)"
         ),
-        Refusal(
-            "trtllm-gen has heads of 64, 128, 256 and 512 (trtllm_gen_mha_serves_head_dims)",
-            _head_sizes_other_than(*TRTLLM_GEN_HEAD_SIZES),
-            architectures=(BLACKWELL,),
-        ),
-        Refusal(
+        When("bidirectional=1,window>0").refuse(
             "TRT-LLM's prefill takes a window only if causal"
-            " (trtllm_batch_context_with_kv_cache, trtllm_fmha_v2_prefill)",
-            "bidirectional=1,window>0",
+            " (trtllm_batch_context_with_kv_cache, trtllm_fmha_v2_prefill)"
         ),
-        Refusal("TRT-LLM's kernels take one head size for K and V", "unequal_heads=1"),
-        Refusal("TRT-LLM has no kernel for an e5m2 cache, though SGLang does not check", _E5M2),
+        When("unequal_heads=1").refuse("TRT-LLM's kernels take one head size for K and V"),
+        When(_E5M2).refuse("TRT-LLM has no kernel for an e5m2 cache, though SGLang does not check"),
     ),
 )
 
@@ -295,23 +232,23 @@ FLASHINFER = Backend(
     cases_per_deployment=32,
     refusals=(
         _no_late_trees("flashinfer_backend.py"),
-        Refusal("SGLang refuses flashinfer for gpt-oss, the model with sinks", "sinks=1"),
-        Refusal("SGLang refuses flashinfer for Llama 4, the model with chunked layers", "chunk>0"),
-        Refusal(
-            "MiMo-V2, the model with unequal head sizes, passes sinks, which it does not take",
-            "unequal_heads=1",
+        When("sinks=1").refuse("SGLang refuses flashinfer for gpt-oss, the model with sinks"),
+        When("chunk>0").refuse(
+            "SGLang refuses flashinfer for Llama 4, the model with chunked layers"
         ),
-        Refusal("SGLang refuses flashinfer for Gemma 4, the model with heads of 512", _WIDE),
+        When("unequal_heads=1").refuse(
+            "MiMo-V2, the model with unequal head sizes, passes sinks, which it does not take"
+        ),
+        When(_WIDE).refuse("SGLang refuses flashinfer for Gemma 4, the model with heads of 512"),
         _NO_DIFFUSION_DECODERS,
-        Refusal(
-            "its head sizes are multiples of 64 (flashinfer_fa2_serves_head_dims)",
-            _head_sizes_other_than(*range(64, MLA_HEAD_DIM + 1, 64)),
+        When(_head_sizes_other_than(*range(64, MLA_HEAD_DIM + 1, 64))).refuse(
+            "its head sizes are multiples of 64 (flashinfer_fa2_serves_head_dims)"
         ),
-        Refusal("its MLA takes only topk 1 (FlashInferMLAMultiStepDraftBackend)", "mla=1,topk>1"),
-        Refusal(
-            "SGLang captures no draft extend for its MLA (_capture_cuda_graphs)",
-            "mla=1,execution=graph",
-            (Mode.DRAFT_EXTEND_V2,),
+        When("mla=1,topk>1").refuse(
+            "its MLA takes only topk 1 (FlashInferMLAMultiStepDraftBackend)"
+        ),
+        When("mla=1,execution=graph", (Mode.DRAFT_EXTEND_V2,)).refuse(
+            "SGLang captures no draft extend for its MLA (_capture_cuda_graphs)"
         ),
     ),
 )
@@ -321,48 +258,32 @@ TRTLLM_MLA = Backend(
     kernel="TRT-LLM",
     classes=("TRTLLMMLABackend",),
     detours=(
-        Detour(
-            "a prefill that is not taken in chunks falls back on FlashInfer",
-            ("FlashInfer",),
-            modes=tuple(PREFILL_MODES),
-        ),
+        Detour("a prefill not in chunks falls back on FlashInfer", ("FlashInfer",), modes=_PREFILL),
     ),
     source="srt/layers/attention/trtllm_mla_backend.py",
     needs=("sgl_kernel", "flashinfer"),
     cases_per_deployment=4,
     refusals=(
-        Refusal("trtllm_mla needs Blackwell (_mla_kv_cache_dtype_checks)", architectures=(HOPPER,)),
-        Refusal("trtllm_mla takes no e5m2 cache (_mla_kv_cache_dtype_checks)", _E5M2),
+        When(on=(HOPPER,)).refuse("trtllm_mla needs Blackwell (_mla_kv_cache_dtype_checks)"),
+        When(_E5M2).refuse("trtllm_mla takes no e5m2 cache (_mla_kv_cache_dtype_checks)"),
         _NO_DLLM,
         _no_late_trees("trtllm_mla_backend.py"),
-        Refusal("trtllm_mla takes only MLA models (create_trtllm_mla_backend)", "mla=0"),
-        Refusal("trtllm_mla takes only topk 1 (FlashInferMLAMultiStepDraftBackend)", "topk>1"),
-        Refusal(
-            "its prefill kernel needs SM100 (TllmGenFmhaRunner)", "", tuple(PREFILL_MODES), (SM120,)
+        When("mla=0").refuse("trtllm_mla takes only MLA models (create_trtllm_mla_backend)"),
+        When("topk>1").refuse("trtllm_mla takes only topk 1 (FlashInferMLAMultiStepDraftBackend)"),
+        When(modes=_PREFILL, on=(SM120,)).refuse(
+            "its prefill kernel needs SM100 (TllmGenFmhaRunner)"
         ),
-        Refusal("on SM120, XQA's MLA takes 128 heads (xqa_mla)", "q_heads!=128", (), (SM120,)),
-        Refusal(
-            "on SM120, XQA's MLA takes one query a row (trtllm_batch_decode_with_kv_cache_mla)",
-            "topk>0",
-            _SEVERAL_QUERIES,
-            (SM120,),
+        When("q_heads!=128", on=(SM120,)).refuse("on SM120, XQA's MLA takes 128 heads (xqa_mla)"),
+        When("topk>0", _SEVERAL_QUERIES, on=(SM120,)).refuse(
+            "on SM120, XQA's MLA takes one query a row (trtllm_batch_decode_with_kv_cache_mla)"
         ),
-        Refusal("trtllm-gen's MLA kernels return bfloat16 only", "dtype=float16"),
-        *(
-            Refusal("trtllm_mla takes pages of 32 or 64 (_mla_backend_page_constraints)", where)
-            for where in ("page_size<32", "page_size>64")
-        ),
+        When("dtype=float16").refuse("trtllm-gen's MLA kernels return bfloat16 only"),
+        *_pages_outside(32, 64, "trtllm_mla takes pages of 32 or 64"),
     ),
 )
 
 
 def _bare_kernel(name: str, needs: tuple[str, ...], *refusals: Refusal) -> Backend:
-    unpassed = {
-        "chunks": "chunk>0",
-        "a second pool": "swa_pool=1",
-        "MLA": "mla=1",
-        "FP8": "kv_dtype!=auto",
-    }
     return Backend(
         name,
         driver="specdiff.harness.backends.flash_attn:run",
@@ -370,37 +291,39 @@ def _bare_kernel(name: str, needs: tuple[str, ...], *refusals: Refusal) -> Backe
         cases_per_deployment=8,
         refusals=(
             *refusals,
-            Refusal("its heads end at 256", _WIDE),
-            Refusal(
-                "a bare kernel has no scheduler and no draft loop",
-                modes=(Mode.IDLE, Mode.PREBUILT, Mode.SPLIT_PREFILL, Mode.DRAFT_DECODE),
+            When(_WIDE).refuse("its heads end at 256"),
+            When(modes=(Mode.IDLE, Mode.PREBUILT, Mode.SPLIT_PREFILL, Mode.DRAFT_DECODE)).refuse(
+                "a bare kernel has no scheduler and no draft loop"
             ),
-            Refusal("a bare kernel has no graph runner", "execution=graph"),
-            Refusal("the paged call takes no tree mask", "topk>1", (Mode.TARGET_VERIFY,)),
-            *(Refusal(f"the driver does not pass {t}", where) for t, where in unpassed.items()),
+            When("execution=graph").refuse("a bare kernel has no graph runner"),
+            When("topk>1", (Mode.TARGET_VERIFY,)).refuse("the paged call takes no tree mask"),
+            When("chunk>0").refuse("the driver does not pass chunks"),
+            When("swa_pool=1").refuse("the driver does not pass a second pool"),
+            When("mla=1").refuse("the driver does not pass MLA"),
+            When("kv_dtype!=auto").refuse("the driver does not pass FP8"),
         ),
     )
 
 
-_NO_SINKS = Refusal("its kernel takes no sinks", "sinks=1")
+_NO_SINKS = When("sinks=1").refuse("its kernel takes no sinks")
 FLASH_ATTN = _bare_kernel(
     "flash_attn",
     ("flash_attn", "cutlass", "quack"),
-    Refusal("FA4 has no paged kernel for SM120", architectures=(SM120,)),
+    When(on=(SM120,)).refuse("FA4 has no paged kernel for SM120"),
     *_FA4_SM100_HEAD_SIZES,
 )
 FLASH_ATTN_3 = _bare_kernel(
     "flash_attn_3",
     ("flash_attn_interface",),
-    Refusal("FA3 needs Hopper", architectures=(BLACKWELL, SM120)),
+    When(on=(BLACKWELL, SM120)).refuse("FA3 needs Hopper"),
     _NO_SINKS,
     *_FA3_HEAD_SIZES,
 )
 FLASH_ATTN_2 = _bare_kernel(
     "flash_attn_2",
     ("flash_attn_2_cuda",),
-    Refusal("FA2 takes pages of a multiple of 256", "page_size<256"),
-    Refusal("FA2 takes one head size for K and V", "unequal_heads=1"),
+    When("page_size<256").refuse("FA2 takes pages of a multiple of 256"),
+    When("unequal_heads=1").refuse("FA2 takes one head size for K and V"),
     _NO_SINKS,
 )
 

@@ -3,22 +3,16 @@
 from dataclasses import replace
 
 from specdiff.harness.backends import signs
-from specdiff.harness.backends.record import SGLANG_DRIVER, Backend, Refusal
+from specdiff.harness.backends.record import SGLANG_DRIVER, Backend, When
 from specdiff.harness.environment.sglang_source import SGLangSource
 from specdiff.reference.modes import Mode
 
 _OF_EVERY_BACKEND = (
-    Refusal(
-        "SGLang turns mixed batches off under speculation (_handle_eagle_family)",
-        "topk>0",
-        (Mode.MIXED,),
-        unless=signs.MIXES_WITH_SPECULATION,
+    When("topk>0", (Mode.MIXED,), unless=signs.MIXES_WITH_SPECULATION).refuse(
+        "SGLang turns mixed batches off under speculation (_handle_eagle_family)"
     ),
-    Refusal(
-        "SGLang has no diffusion model with DECODER_BIDIRECTIONAL layers",
-        "bidirectional_decoder=1",
-        (Mode.DLLM_EXTEND,),
-        unless=signs.DIFFUSION_DECODERS,
+    When("bidirectional_decoder=1", (Mode.DLLM_EXTEND,), unless=signs.DIFFUSION_DECODERS).refuse(
+        "SGLang has no diffusion model with DECODER_BIDIRECTIONAL layers"
     ),
 )
 

@@ -31,10 +31,8 @@ def run(backend: Backend, workload: Workload, lane: Lane) -> Observation:
     attend = {"flash_attn_2": _fa2, "flash_attn_3": _fa3}.get(backend.name, _fa4)
     outputs, caches = [], []
     for layer in workload.layers:
-        k, v = (
-            part.new_empty(placement.pages, case.page_size, *part.shape[1:])
-            for part in (layer.k, layer.v)
-        )
+        pages = (placement.pages, case.page_size)
+        k, v = (part.new_empty(*pages, *part.shape[1:]) for part in (layer.k, layer.v))
         cache = Cache(k.flatten(0, 1), v.flatten(0, 1), slots, scratch=slots[:0])
         cache.fill(workload, layer)
         k.flatten(0, 1)[slots[new]], v.flatten(0, 1)[slots[new]] = layer.k[new], layer.v[new]

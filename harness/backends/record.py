@@ -28,12 +28,25 @@ class Refusal:
     # It does not hold for an SGLang that shows this sign.
     unless: Sign | None = None
 
+    def holds_on(self, architecture: Architecture) -> bool:
+        return not self.architectures or architecture in self.architectures
+
     def covers(self, case: Case, architecture: Architecture) -> bool:
-        return (
-            (not self.architectures or architecture in self.architectures)
-            and (not self.modes or case.mode in self.modes)
-            and Where.parse(self.where).matches(case)
-        )
+        in_mode = not self.modes or case.mode in self.modes
+        return self.holds_on(architecture) and in_mode and Where.parse(self.where).matches(case)
+
+
+@dataclass(frozen=True)
+class When:
+    """Writes a Refusal with its condition first: `When("topk>1").refuse("it has no trees")`."""
+
+    where: str = ""
+    modes: tuple[Mode, ...] = ()
+    on: tuple[Architecture, ...] = ()
+    unless: Sign | None = None
+
+    def refuse(self, reason: str) -> Refusal:
+        return Refusal(reason, self.where, self.modes, self.on, self.unless)
 
 
 @dataclass(frozen=True)
@@ -106,7 +119,7 @@ class Backend:
             Where.parse(refusal.where).clauses
             for part in self.phases or (self,)
             for refusal in part.refusals
-            if not refusal.modes and architecture in (refusal.architectures or (architecture,))
+            if not refusal.modes and refusal.holds_on(architecture)
         )
         return Where(tuple(clauses[0].negated() for clauses in always if len(clauses) == 1))
 
@@ -118,10 +131,8 @@ class Backend:
         if case.mode.record.family == "sampling":
             return None
         if case.is_history:
-            reasons = (
-                self.refusal(case.replace(mode=mode), architecture)
-                for mode in ALGORITHMS[case.algorithm].passes
-            )
+            passes = ALGORITHMS[case.algorithm].passes
+            reasons = (self.refusal(case.replace(mode=mode), architecture) for mode in passes)
             own = (r.reason for r in self.refusals if r.covers(case, architecture))
             return next(filter(None, (*reasons, *own)), None)
         # What is not tied to a mode is refused at start-up, whichever backend serves the case.

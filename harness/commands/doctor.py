@@ -54,10 +54,6 @@ def diagnose(target: Target) -> list[str]:
             kernels = "real kernels need a GPU" if isinstance(real, str) else "real kernels run"
         plan = Plan(backend, lane.architecture, list(Mode), Where(), seed=0)
         lines += ["", f"{name}: {kernels}", f"  modes: {', '.join(plan.modes) or 'none'}"]
-        reasons = {
-            refusal.reason: None
-            for refusal in backend.refusals
-            if lane.architecture in (refusal.architectures or (lane.architecture,))
-        }
-        lines += [f"  unsupported: {reason}" for reason in reasons]
+        reasons = (r.reason for r in backend.refusals if r.holds_on(lane.architecture))
+        lines += [f"  unsupported: {reason}" for reason in dict.fromkeys(reasons)]
     return lines
