@@ -57,9 +57,8 @@ Pair = tuple[str, str]
 
 def grid(mode: Mode) -> list[Where]:
     """Execution by tree by page size, and the edges that chance seldom meets."""
-    trees, pages = (
-        (TREES, (ACROSS_PAGES, *PAGES)) if mode.speculative else ((*TREES, "topk=0"), PAGES)
-    )
+    trees = TREES if mode.speculative else (*TREES, "topk=0")
+    pages = (ACROSS_PAGES, *PAGES) if mode.speculative else PAGES
     cells = map(",".join, itertools.product(EXECUTIONS, trees, pages))
     return list(map(Where.parse, (*cells, *_EDGES.get(mode, ()))))
 
@@ -100,6 +99,5 @@ def pairs_in(case: Case) -> set[Pair]:
     if case.mode not in SINGLE_FORWARD_MODES:
         return set()
     held = [text for text, where in _CONDITIONS.items() if where.matches(case)]
-    return {
-        pair for pair in itertools.combinations([*held, case.mode.value], 2) if pair[0] in PAIRED
-    }
+    pairs = itertools.combinations([*held, case.mode.value], 2)
+    return {pair for pair in pairs if pair[0] in PAIRED}

@@ -50,12 +50,8 @@ def draw_deployment(chooser: Chooser, where: Where) -> Case:
     only_mla = not where.allows("head_dim", 256) and where.allows("head_dim", MLA_HEAD_DIM)
     percent = 100 if steer.demands("kv_capacity") else 0 if plain else 50 if only_mla else 6
     if steer.trait("mla", percent=percent):
-        return case.replace(
-            mla=True,
-            q_heads=steer.pick("q_heads", (8, 16)),
-            head_dim=MLA_HEAD_DIM,
-            v_head_dim=MLA_VALUE_DIM,
-        )
+        case = case.replace(mla=True, head_dim=MLA_HEAD_DIM, v_head_dim=MLA_VALUE_DIM)
+        return case.replace(q_heads=steer.pick("q_heads", (8, 16)))
     return steer.with_traits(steer.with_traits(_with_heads(case, steer), "reach"), "layer")
 
 
@@ -70,9 +66,6 @@ def _with_heads(case: Case, steer: Steering) -> Case:
         q_heads, kv_heads = RARE_HEADS
     v_head_dim = steer.pick("v_head_dim", [v_head_dim])
     kv_heads = steer.pick("kv_heads", [kv_heads])
-    return case.replace(
-        q_heads=steer.pick("q_heads", [q_heads if q_heads % kv_heads == 0 else 4 * kv_heads]),
-        kv_heads=kv_heads,
-        head_dim=head_dim,
-        v_head_dim=0 if v_head_dim == head_dim else v_head_dim,
-    )
+    q_heads = steer.pick("q_heads", [q_heads if q_heads % kv_heads == 0 else 4 * kv_heads])
+    case = case.replace(q_heads=q_heads, kv_heads=kv_heads, head_dim=head_dim)
+    return case.replace(v_head_dim=0 if v_head_dim == head_dim else v_head_dim)

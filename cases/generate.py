@@ -13,6 +13,7 @@ BATCH_SIZES = (1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 7, 8, 17)
 TILES = (16, 32, 64, 128, 256, 512)
 LONG_LENGTHS = (1024, 2048, 2048, 4096, 4096, 8192, 16384, 32768)
 DLLM_BLOCKS = (4, 32)
+_SPECULATION = ("topk", "steps", "draft_tokens")
 # Multiplications for one prefill batch's scores: keeps the float64 reference quick.
 MAX_WORK = 1 << 29
 
@@ -23,10 +24,8 @@ def draw_pass(deployment: Case, mode: Mode, steer: Steering) -> Case:
         steer.demands("bidirectional_decoder") or bool(steer.trait("bidirectional", percent=12))
     )
     optional = record.speculation == "optional" and not encoder
-    speculates = record.speculation == "always" or (
-        optional and (steer.demands("topk", "steps", "draft_tokens") or steer.chooser.chance(40))
-    )
-    if not speculates:
+    chosen = optional and (steer.demands(*_SPECULATION) or steer.chooser.chance(40))
+    if record.speculation != "always" and not chosen:
         case = case.replace(topk=0, steps=0, draft_tokens=0)
     case = case.replace(
         bidirectional=encoder or mode == Mode.DLLM_EXTEND,
@@ -52,9 +51,8 @@ def draw_batches(case: Case, steer: Steering) -> Case:
         spare=steer.pick("spare", (0, 0, 1, 3)),
         seed=chooser.integer(0, 9999),
     )
-    block = chooser.pick(
-        [b for b in DLLM_BLOCKS if longest % b == 0 and b >= case.page_size] or [1]
-    )
+    blocks = [block for block in DLLM_BLOCKS if longest % block == 0 and block >= case.page_size]
+    block = chooser.pick(blocks or [1])
     near_limit = case.context_len < longest + case.draft_tokens + CONTEXT_MARGIN
     full = steer.demands("full_batch") or (near_limit and chooser.chance(30))
     if full:

@@ -42,16 +42,15 @@ def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
     topk, steps = steer.pick("topk", TOPKS), steer.pick("steps", STEPS)
     most = algorithm.most_draft_tokens(topk, steps)
     sizes = [n for n in (steps + 1, steps + 2, topk + steps, 2 * steps + 2) if n <= most]
-    page_size = steer.pick("page_size", PAGE_SIZES)
     server = Case(
         mode=mode,
         requests=(),
         algorithm=algorithm.name,
+        page_size=steer.pick("page_size", PAGE_SIZES),
         dtype=steer.pick("dtype", ("float16", "bfloat16")),
         topk=topk,
         steps=steps,
         draft_tokens=steer.pick("draft_tokens", sizes or [0]),
-        page_size=page_size,
         execution=steer.pick("execution", ("eager", "graph")),
     )
     return steer.with_traits(server, "history")
@@ -60,10 +59,8 @@ def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
 def draw_history(server: Case, steer: Steering) -> Case:
     chooser, where = steer.chooser, steer.where
     room = chooser.integer(12, 30) + chooser.pick((0, server.page_size))
-    case = server.replace(
-        context_len=steer.pick("context_len", [_reserved(server) + room]),
-        seed=chooser.integer(0, 9999),
-    )
+    context_len = steer.pick("context_len", [_reserved(server) + room])
+    case = server.replace(context_len=context_len, seed=chooser.integer(0, 9999))
     if longest_prompt(case) < 1:
         raise DeadEnd
     if case.execution == "graph" and where.allows("batch_size", 3) and chooser.chance(CROWDED):
@@ -74,14 +71,10 @@ def draw_history(server: Case, steer: Steering) -> Case:
     last = max(request.arrives for request in requests) + 6
     least = smallest_pool(case)
     scarce = least + case.page_size * chooser.integer(0, least // case.page_size // 2)
-    return case.replace(
-        requests=tuple(requests),
-        pool=scarce if chooser.chance(50) else least * len(requests),
-        max_running=chooser.integer(1, len(requests)) if chooser.chance(20) else 0,
-        retractions=tuple(
-            sorted({chooser.integer(2, last) for _ in range(chooser.pick((0, 0, 1, 3)))})
-        ),
-    )
+    pool = scarce if chooser.chance(50) else least * len(requests)
+    running = chooser.integer(1, len(requests)) if chooser.chance(20) else 0
+    ticks = tuple(sorted({chooser.integer(2, last) for _ in range(chooser.pick((0, 0, 1, 3)))}))
+    return case.replace(requests=tuple(requests), pool=pool, max_running=running, retractions=ticks)
 
 
 def _thinning_crowd(case: Case, steer: Steering) -> Case:
@@ -132,34 +125,23 @@ def settings_rules(case: Case) -> Rules:
 
 
 def request_rules(case: Case) -> Rules:
-    yield (
-        case.context_len <= MAX_LOOP_CONTEXT,
-        f"a loop's context_len is at most {MAX_LOOP_CONTEXT}",
-    )
-    yield (
-        1 <= len(case.requests) <= MAX_LOOP_REQUESTS,
-        f"a loop has 1 to {MAX_LOOP_REQUESTS} requests",
-    )
-    yield (
-        case.pool >= smallest_pool(case) and case.pool % case.page_size == 0,
-        f"pool must be whole pages, and here at least {smallest_pool(case)}",
-    )
+    context, count = case.context_len, len(case.requests)
+    yield context <= MAX_LOOP_CONTEXT, f"a loop's context_len is at most {MAX_LOOP_CONTEXT}"
+    yield 1 <= count <= MAX_LOOP_REQUESTS, f"a loop has 1 to {MAX_LOOP_REQUESTS} requests"
+    least, longest = smallest_pool(case), longest_prompt(case)
+    roomy = case.pool >= least and case.pool % case.page_size == 0
+    yield roomy, f"pool must be whole pages, and here at least {least}"
     ticks = [*case.retractions, *(tick for r in case.requests for tick in (r.arrives, r.abort))]
     yield all(0 <= tick <= MAX_TICK for tick in ticks), f"ticks are from 0 to {MAX_TICK}"
     yield not case.requests[0].shared, "the first request has no request to share with"
     for request in case.requests:
         yield not (request.extend or request.tree), "a loop's requests have no extend or tree"
-        yield (
-            1 <= request.prefix <= longest_prompt(case),
-            f"here a prompt has 1 to {longest_prompt(case)} tokens",
-        )
+        yield 1 <= request.prefix <= longest, f"here a prompt has 1 to {longest} tokens"
         room = case.context_len - _reserved(case) - request.prefix
         yield 0 <= request.limit <= room, f"this prompt leaves room for a limit of {room}"
         yield 0 <= request.stop <= case.context_len, "stop must lie within the context"
-        yield (
-            0 <= request.shared <= min(request.prefix, case.requests[0].prefix),
-            "shared exceeds a prompt",
-        )
+        shareable = min(request.prefix, case.requests[0].prefix)
+        yield 0 <= request.shared <= shareable, "shared exceeds a prompt"
         yield not request.abort or request.abort >= request.arrives, "abort comes before arrives"
 
 
@@ -171,10 +153,8 @@ def smaller_histories(case: Case) -> Iterator[Case]:
 
 
 def _smaller(case: Case) -> Iterator[Case]:
-    for batch in (
-        *((replace(r, shared=0),) for r in case.requests),
-        *fewer_requests(case.requests),
-    ):
+    alone = ((replace(request, shared=0),) for request in case.requests)
+    for batch in (*alone, *fewer_requests(case.requests)):
         yield case.replace(requests=batch)
     for group in FIELD_GROUPS:
         yield reset(case, *group)
@@ -186,8 +166,7 @@ def _smaller(case: Case) -> Iterator[Case]:
         for at, request in enumerate(case.requests):
             for value in below(getattr(request, field) or (field == "limit") * case.context_len):
                 smaller = replace(request, **{field: value})
-                yield case.replace(
-                    requests=(*case.requests[:at], smaller, *case.requests[at + 1 :])
-                )
+                requests = (*case.requests[:at], smaller, *case.requests[at + 1 :])
+                yield case.replace(requests=requests)
     for context_len in below(case.context_len):
         yield case.replace(context_len=context_len)

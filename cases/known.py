@@ -20,18 +20,9 @@ from specdiff.reference.modes import Mode
 BUILT_IN_LEDGER = Path(__file__).parent / "known_issues.yaml"
 FIXES_DIR = Path(__file__).parent / "fixes"
 
-Oracle = Literal[
-    "visibility",
-    "numeric",
-    "writes",
-    "bounds",
-    "output",
-    "ledger",
-    "draft",
-    "tokens",
-    "exception",
-    "crash",
-]
+_OfPasses = Literal["visibility", "numeric", "writes", "bounds", "output"]
+_OfHistories = Literal["ledger", "draft", "tokens"]
+Oracle = Literal[_OfPasses, _OfHistories, "exception", "crash"]
 
 
 class Signature(Record, frozen=True):
@@ -43,10 +34,9 @@ class Signature(Record, frozen=True):
 
     def matches(self, backend: str, case: Case, oracle: str, message: str) -> bool:
         applies = oracle == self.oracle and self.backend in ("", backend)
-        found = (
-            applies and self.mode in (None, case.judged_mode) and re.search(self.message, message)
-        )
-        return bool(found) and Where.parse(self.where).matches(case)
+        if not (applies and self.mode in (None, case.judged_mode)):
+            return False
+        return bool(re.search(self.message, message)) and Where.parse(self.where).matches(case)
 
 
 class KnownIssue(Record, frozen=True):

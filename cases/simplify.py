@@ -72,9 +72,8 @@ def reset(case: Case, *fields: str) -> Case:
 
 
 def below(n: int) -> list[int]:
-    return sorted(
-        m for m in {0, 1, 2, 3, 4, n // 8, n // 2, n * 3 // 4, n - 2, n - 1} if 0 <= m < n
-    )
+    candidates = {0, 1, 2, 3, 4, n // 8, n // 2, n * 3 // 4, n - 2, n - 1}
+    return sorted(m for m in candidates if 0 <= m < n)
 
 
 def _with_batch(case: Case, index: int, batch: Batch) -> Case:

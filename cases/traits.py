@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import Literal
 
 from specdiff.cases.case import CONTEXT_MARGIN, Case
@@ -76,6 +77,8 @@ def _local(case: Case) -> bool:
     return bool(case.window or case.chunk)
 
 
+# A trait that a run need not pair with the others, and that may be on in any case.
+_minor_trait = partial(Trait, paired=False, in_plain_cases=True)
 _NOT_MLA = {"mla layers have no window, chunk, sinks or softcap": lambda case: not case.mla}
 
 TRAITS = (
@@ -165,28 +168,22 @@ TRAITS = (
         of_batches=True,
         most=1 << 20,
     ),
-    Trait(
+    _minor_trait(
         "host_lens",
         "The batch is made to carry `seq_lens_cpu`, as those without speculation do",
         lambda case: case.host_lens or not case.judged_mode.speculative,
         stage="pass",
         percent=35,
         rules={
-            "host_lens is a choice only in speculative modes": lambda case: (
-                case.judged_mode.speculative
-            )
+            "host_lens is a choice only in speculative modes": lambda c: c.judged_mode.speculative
         },
-        paired=False,
-        in_plain_cases=True,
     ),
-    Trait(
+    _minor_trait(
         "bidirectional_decoder",
         "The bidirectional layers are `DECODER_BIDIRECTIONAL` instead",
         stage="pass",
         percent=30,
         rules={"bidirectional_decoder needs bidirectional": lambda case: case.bidirectional},
-        paired=False,
-        in_plain_cases=True,
     ),
     Trait(
         "late_tree",
@@ -215,15 +212,10 @@ TRAITS = (
         of_batches=True,
         in_plain_cases=True,
     ),
-    Trait(
-        "overlap",
-        "In a history: results arrive one step late",
-        stage="history",
-        percent=60,
-        paired=False,
-        in_plain_cases=True,
+    _minor_trait(
+        "overlap", "In a history: results arrive one step late", stage="history", percent=60
     ),
-    Trait(
+    _minor_trait(
         "prefill_chunk",
         "In a history: the size of a prefill chunk",
         stage="history",
@@ -231,10 +223,8 @@ TRAITS = (
         percent=40,
         most=1 << 20,
         rules={"prefill_chunk must be whole pages": lambda c: c.prefill_chunk % c.page_size == 0},
-        paired=False,
-        in_plain_cases=True,
     ),
-    Trait(
+    _minor_trait(
         "rejection",
         "In `sampling`: rejection sampling of a chain, not the tree sampler",
         rules={
@@ -242,8 +232,6 @@ TRAITS = (
                 case.mode.record.family == "sampling" and case.topk == 1
             )
         },
-        paired=False,
-        in_plain_cases=True,
     ),
     Trait(
         "temperature_len",

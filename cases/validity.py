@@ -15,12 +15,8 @@ WIDE_HEAD_DIM = 512  # Gemma 4's full layers
 MAX_TOKENS = 1 << 19
 MAX_BATCH_SIZE = 512
 MAX_EARLIER_BATCHES = 16
-HISTORY_FIELDS = {
-    "pool",
-    "max_running",
-    "retractions",
-    *(t.name for t in TRAITS if t.stage == "history"),
-}
+_HISTORY_TRAITS = [trait.name for trait in TRAITS if trait.stage == "history"]
+HISTORY_FIELDS = {"pool", "max_running", "retractions", *_HISTORY_TRAITS}
 RANGES = {
     "q_heads": (1, 256),
     "kv_heads": (1, 256),
@@ -71,25 +67,18 @@ def pass_rules(case: Case) -> Rules:
     yield case.q_heads % case.kv_heads == 0, "q_heads must be a multiple of kv_heads"
     yield case.head_dim % 16 == case.v_head_dim % 16 == 0, "head sizes must be multiples of 16"
     if case.mla:
-        shape = (case.kv_heads, case.head_dim, case.v_head_dim)
-        yield (
-            shape == (1, MLA_HEAD_DIM, MLA_VALUE_DIM),
-            f"mla needs kv_heads 1, head_dim {MLA_HEAD_DIM} and v_head_dim {MLA_VALUE_DIM}",
-        )
+        fits = (case.kv_heads, case.head_dim, case.v_head_dim) == (1, MLA_HEAD_DIM, MLA_VALUE_DIM)
+        yield fits, f"mla needs kv_heads 1, head_dim {MLA_HEAD_DIM} and v_head_dim {MLA_VALUE_DIM}"
     else:
         sizes = {case.head_dim, case.value_dim}
-        yield (
-            max(sizes) <= 256 or sizes == {WIDE_HEAD_DIM},
-            f"head sizes over 256 need mla, or are both {WIDE_HEAD_DIM}",
-        )
+        fits = max(sizes) <= 256 or sizes == {WIDE_HEAD_DIM}
+        yield fits, f"head sizes over 256 need mla, or are both {WIDE_HEAD_DIM}"
     if case.mode == Mode.DLLM_EXTEND:
         local = case.window or case.chunk
         yield case.bidirectional and not local, "dllm_extend has bidirectional, full layers"
     elif case.bidirectional:
-        yield (
-            case.mode == Mode.EXTEND and not (case.topk or case.chunk),
-            "bidirectional layers occur in dllm_extend, or in extend without topk or chunk",
-        )
+        plain = case.mode == Mode.EXTEND and not (case.topk or case.chunk)
+        yield plain, "bidirectional layers occur in dllm_extend, or in extend without topk or chunk"
 
 
 def _speculation_rules(case: Case) -> Rules:
@@ -102,18 +91,14 @@ def _speculation_rules(case: Case) -> Rules:
         fewest = 2 if case.grows_branches else 1
         yield case.steps >= fewest, f"{case.mode} needs at least {fewest} steps"
         most = ALGORITHMS[case.algorithm].most_draft_tokens(case.topk, case.steps)
-        yield (
-            case.steps + 1 <= case.draft_tokens <= most,
-            f"this topk and steps allow from {case.steps + 1} to {most} draft_tokens",
-        )
+        fits = case.steps + 1 <= case.draft_tokens <= most
+        yield fits, f"this topk and steps allow from {case.steps + 1} to {most} draft_tokens"
 
 
 def _execution_rules(case: Case) -> Rules:
     yield case.max_batch_size <= MAX_BATCH_SIZE, f"a batch has at most {MAX_BATCH_SIZE} rows"
-    yield (
-        len(case.earlier) <= MAX_EARLIER_BATCHES,
-        f"there are at most {MAX_EARLIER_BATCHES} earlier batches",
-    )
+    earlier = len(case.earlier)
+    yield earlier <= MAX_EARLIER_BATCHES, f"there are at most {MAX_EARLIER_BATCHES} earlier batches"
     if case.execution == "graph":
         yield case.mode.record.graphs, f"{case.mode} runs eagerly"
     else:
@@ -145,26 +130,20 @@ def _request_rules(case: Case, request: Request, first: Request) -> Rules:
     if case.layout == Layout.STATED:
         yield request.prefix >= 0 and request.extend >= 1, "prefix must be >= 0 and extend >= 1"
     else:
-        yield (
-            request.prefix >= 1 and not request.extend,
-            f"{case.mode} needs a prefix of 1 or more, and no extend",
-        )
+        cached = request.prefix >= 1 and not request.extend
+        yield cached, f"{case.mode} needs a prefix of 1 or more, and no extend"
     if case.mode == Mode.DRAFT_EXTEND:
         accepted = request.prefix and request.extend <= case.steps + 1
         yield accepted, "draft_extend adds up to steps + 1 tokens to a prefix"
     if case.mode == Mode.DLLM_EXTEND:
         block = case.requests[0].extend
-        yield (
-            request.extend == block and request.prefix % block == 0,
-            "dllm_extend adds one block, of one size, to a prefix of whole blocks",
-        )
+        whole = request.extend == block and request.prefix % block == 0
+        yield whole, "dllm_extend adds one block, of one size, to a prefix of whole blocks"
         yield case.page_size <= block, "a diffusion model's page is no larger than its block"
     elif case.bidirectional:
         yield not request.prefix, "an encoder caches no prefix"
-    yield (
-        case.seq_len(request) <= case.context_len - CONTEXT_MARGIN,
-        f"a request ends at least {CONTEXT_MARGIN} tokens before context_len",
-    )
+    fits = case.seq_len(request) <= case.context_len - CONTEXT_MARGIN
+    yield fits, f"a request ends at least {CONTEXT_MARGIN} tokens before context_len"
     yield 0 <= request.shared <= min(request.prefix, first.prefix), "shared exceeds a prefix"
     yield request.shared % case.page_size == 0, "shared must be whole pages"
     if case.has_trees:

@@ -25,21 +25,15 @@ _RULES: tuple[tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]], ...] = (
     # The TRT-LLM backends are subclasses of these.
     (("*/flashinfer_backend.py",), (*_FORWARD, "reverts"), ("flashinfer", "trtllm_mha")),
     (("*/flashinfer_mla_backend.py",), (*_FORWARD, "reverts"), ("flashinfer", "trtllm_mla")),
-    (
-        ("*/triton_backend.py", "*/extend_attention.py", "*/decode_attention.py"),
-        (*_FORWARD, "reverts"),
-        ("triton",),
-    ),
+    (("*/triton_backend.py",), (*_FORWARD, "reverts"), ("triton",)),
+    (("*/extend_attention.py", "*/decode_attention.py"), (*_FORWARD, "reverts"), ("triton",)),
     (("*/srt/managers/schedule_batch.py", "*/srt/managers/overlap_utils.py"), _EVERYTHING, ()),
     (("*/srt/model_executor/*", "*/srt/mem_cache/*"), _EVERYTHING, ()),
     (("*/srt/managers/*", "*/srt/sampling/*"), ("spec/loop", "known", "reverts"), ()),
     (("*/speculative/*",), ("spec", "known", "reverts"), ()),
-    (
-        ("*attention*", "*/kvcache/*", "*/deepseek_common/*", "*/srt/server_args.py"),
-        _EVERYTHING,
-        (),
-    ),
-    (("*/srt/arg_groups/*", "*/srt/runtime_context.py", "*/srt/environ.py"), _EVERYTHING, ()),
+    (("*attention*", "*/kvcache/*", "*/deepseek_common/*"), _EVERYTHING, ()),
+    (("*/srt/server_args.py", "*/srt/arg_groups/*"), _EVERYTHING, ()),
+    (("*/srt/runtime_context.py", "*/srt/environ.py"), _EVERYTHING, ()),
     (("sgl-kernel/*", "*/sglang/kernels/*", "python/pyproject.toml"), (*_FORWARD, "kernels"), ()),
 )
 

@@ -62,10 +62,8 @@ def _tree_rules(case: Case, tree: tuple[int, ...]) -> Rules:
     yield depths == sorted(depths), "a tree's nodes are ordered by depth"
     yield depths[-1] <= case.steps, "a tree is at most `steps` deep"
     yield max(Counter(tree).values()) <= case.topk, "a node has at most topk children"
-    yield (
-        max(Counter(depths[p] for p in set(tree)).values()) <= case.topk,
-        ("at most topk nodes of one depth have children"),
-    )
+    branching = Counter(depths[parent] for parent in set(tree))
+    yield max(branching.values()) <= case.topk, "at most topk nodes of one depth have children"
 
 
 EAGLE = Algorithm(
