@@ -17,6 +17,8 @@ from specdiff.cases.where import Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 REVERT_VARIABLE = "SGLANG_DEBUG_REVERT_PR"
+_MODES_HELP = f"{', '.join(Mode)}. Default: all but the last two."
+Names = tuple[str, ...]
 R = TypeVar("R", "Target", "Search")
 
 
@@ -40,7 +42,7 @@ class Option:
         return self.usage.partition(" ")[2]
 
 
-def split_names(values: Iterable[str] | None) -> tuple[str, ...]:
+def split_names(values: Iterable[str] | None) -> Names:
     names = (name.strip() for value in values or () for name in value.split(","))
     return tuple(dict.fromkeys(filter(None, names)))
 
@@ -62,10 +64,7 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
 
     sglang: Annotated[
         str | None,
-        Option(
-            "--sglang RELEASE|PATH",
-            "A release or a checkout. Default: the installed SGLang, else the newest.",
-        ),
+        Option("--sglang RELEASE|PATH", "Default: the installed SGLang, else the newest release."),
     ] = None
     device: Annotated[
         str, Option("--device DEVICE", "auto, cpu (emulated kernels) or cuda (real kernels).")
@@ -84,20 +83,18 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
         float, Option("--timeout S", "Seconds after which a case counts as hung.", float)
     ] = 600.0  # A case may have to compile a kernel.
     ledgers: Annotated[
-        tuple[str, ...],
-        Option("--known FILE", "Your own known issues. May be repeated.", gather=tuple),
+        Names, Option("--known FILE", "Your own known issues. May be repeated.", gather=tuple)
     ] = ()
     patches: Annotated[
-        tuple[str, ...],
-        Option("--patch FILE", "Apply a source_patcher YAML. May be repeated.", gather=tuple),
+        Names, Option("--patch FILE", "Apply a source_patcher YAML. May be repeated.", gather=tuple)
     ] = ()
     adapter: Annotated[
         str | None,
         Option("--adapter FILE", "Adapts specdiff to a branch. Default: its specdiff_adapter.py."),
     ] = None
-    keep_guards: Annotated[
-        bool, Option("--keep-guards", "Keep the assertions that came with the reverted fix.")
-    ] = False
+    keep_guards: Annotated[bool, Option("--keep-guards", "Keep the reverted fix's assertions.")] = (
+        False
+    )
     no_known: Annotated[bool, Option("--no-known", "Report known issues as failures.")] = False
     fixed: Annotated[bool, Option("--fixed", "Apply the fixes of live known issues first.")] = False
     sanitize: Annotated[
@@ -121,15 +118,9 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
     """Which cases to try. Empty `backends` and `modes` mean the defaults."""
 
     backends: Annotated[
-        tuple[str, ...],
-        Option("--backend A,B", "Default: fa3, fa4 and trtllm_mha.", gather=split_names),
+        Names, Option("--backend A,B", "Default: fa3, fa4 and trtllm_mha.", gather=split_names)
     ] = ()
-    modes: Annotated[
-        tuple[Mode, ...],
-        Option(
-            "--mode A,B", f"{', '.join(Mode)}. Default: all but the last two.", gather=parse_modes
-        ),
-    ] = ()
+    modes: Annotated[tuple[Mode, ...], Option("--mode A,B", _MODES_HELP, gather=parse_modes)] = ()
     where: Annotated[
         str, Option("--where CONDITIONS", "Such as 'topk>1,page_size>1'.", gather=parse_where)
     ] = ""

@@ -14,16 +14,16 @@ from specdiff.ci.gpu_classes import CPU, class_named
 from specdiff.harness.commands import ci_runs
 from specdiff.harness.commands.changed_run import Change
 from specdiff.harness.commands.exits import Exit
-from specdiff.harness.commands.options import CODE, Workers, option, taking, worker_count
+from specdiff.harness.commands.options import CODE, WORKERS, option, taking, worker_count
 from specdiff.harness.environment.machine import choose_lane, local_class
 from specdiff.harness.search.engine import Engine
 from specdiff.reports.options import Search, Target
 from specdiff.reports.store import RunFolder, default_out, find_runs
 from specdiff.reports.tally import Gap
 
-DryRun = Annotated[bool, option("--dry-run", "Print the plan, and run nothing.")]
-Matrix = Annotated[bool, option("--matrix", "Print the plan as a GitHub Actions job matrix.")]
-Root = Annotated[Path | None, option("--registered DIR", "The tests. Default: specdiff's own.")]
+DRY_RUN = option("--dry-run", "Print the plan, and run nothing.")
+MATRIX = option("--matrix", "Print the plan as a GitHub Actions job matrix.")
+ROOT = option("--registered DIR", "The tests. Default: specdiff's own.")
 
 
 def _root(given: Path | None) -> Path:
@@ -41,20 +41,15 @@ def suite(
     groups: tuple[str, ...],
     shard: str | None,
     out: Path | None,
-    changed: Annotated[
-        str | None,
-        option("--changed BASE", "Test the checkout's changes since it left this commit."),
-    ] = None,
-    seconds: Annotated[
-        float | None, option("--seconds S", "For the search of --changed. Default: 90.")
-    ] = None,
-    require_all_lines: Annotated[
-        bool, option("--require-all-lines", "Exit 5 if any changed line was run by no case.")
-    ] = False,
-    dry_run: DryRun = False,
-    matrix: Matrix = False,
-    registered: Root = None,
-    workers: Workers = None,
+    changed: str | None = option("--changed BASE", "Test what changed since leaving this commit."),
+    seconds: float | None = option("--seconds S", "For the search of --changed. Default: 90."),
+    require_all_lines: bool = option(
+        "--require-all-lines", "Exit 5 if any changed line went unrun."
+    ),
+    dry_run: bool = DRY_RUN,
+    matrix: bool = MATRIX,
+    registered: Path | None = ROOT,
+    workers: int | None = WORKERS,
 ) -> int:
     """Run the registered tests of a GPU class: by default this machine's, for a pull request."""
     root, backends, gpu_class = _root(registered), search.backends, target.gpu_class
@@ -130,13 +125,11 @@ def rerun(
     target: Target,
     out: Path | None,
     comment: Annotated[str, typer.Argument(metavar="COMMENT", show_default=False)],
-    runs: Annotated[
-        list[Path] | None, option("--run DIR", "A run with failures or case ids. May be repeated.")
-    ] = None,
-    dry_run: DryRun = False,
-    matrix: Matrix = False,
-    registered: Root = None,
-    workers: Workers = None,
+    runs: list[Path] | None = option("--run DIR", "A run with failures or case ids. Repeatable."),
+    dry_run: bool = DRY_RUN,
+    matrix: bool = MATRIX,
+    registered: Path | None = ROOT,
+    workers: int | None = WORKERS,
 ) -> Exit:
     """Obey a /rerun-group, /rerun-test or /rerun-failed-ci comment, and print the reply."""
     root, gpu_class = _root(registered), target.gpu_class

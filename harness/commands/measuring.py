@@ -1,14 +1,13 @@
 """The commands `mutate` and `benchmark`, which measure specdiff itself."""
 
 from pathlib import Path
-from typing import Annotated
 
 import msgspec
 import typer
 
 from specdiff.harness.commands.changed_run import backends_to_survey
 from specdiff.harness.commands.exits import Exit
-from specdiff.harness.commands.options import LANE, Workers, option, taking, worker_count
+from specdiff.harness.commands.options import LANE, WORKERS, option, taking, worker_count
 from specdiff.harness.commands.search_run import announce
 from specdiff.harness.environment.machine import choose_lane
 from specdiff.harness.environment.sglang_source import with_release_for
@@ -21,26 +20,14 @@ from specdiff.reports.options import Search, Target, require_positive, split_nam
 def mutate(
     target: Target,
     search: Search,
-    places: Annotated[
-        list[str] | None, typer.Argument(metavar="[FUNCTION|LINE]...", show_default=False)
-    ] = None,
-    backend: Annotated[
-        list[str] | None, option("--backend A,B", "Default: fa3; with --changed, all.")
-    ] = None,
-    file: Annotated[
-        Path | None,
-        option("--file PATH", "Also within the sglang package. Default: the backend's."),
-    ] = None,
-    changed: Annotated[
-        str | None,
-        option("--changed BASE", "The functions changed since this commit, in any file."),
-    ] = None,
-    mutants: Annotated[int | None, option("--mutants N", "A seeded sample. Default: all.")] = None,
-    tries: Annotated[
-        int | None, option("--tries N", "Cases for one mutant. Default: all that run its line.")
-    ] = None,
-    workers: Workers = None,
-    out: Annotated[Path | None, option("--out DIR", "Folder for mutants.json.")] = None,
+    places: list[str] | None = typer.Argument(None, metavar="[FUNCTION|LINE]..."),
+    backend: list[str] | None = option("--backend A,B", "Default: fa3; with --changed, all."),
+    file: Path | None = option("--file PATH", "Also relative to sglang/. Default: the backend's."),
+    changed: str | None = option("--changed BASE", "Every function changed since this commit."),
+    mutants: int | None = option("--mutants N", "A seeded sample. Default: all."),
+    tries: int | None = option("--tries N", "Cases per mutant. Default: all that run its line."),
+    workers: int | None = WORKERS,
+    out: Path | None = option("--out DIR", "Folder for mutants.json."),
 ) -> Exit:
     """Make small wrong versions of a backend, and list those that the search does not catch."""
     from specdiff.harness.commands.mutation_run import Choice, run_mutants  # coverage loads slowly
@@ -59,8 +46,8 @@ def mutate(
 @taking(*LANE)
 def benchmark(
     target: Target,
-    backend: Annotated[str, option("--backend NAME", "Default: fa3.")] = "fa3",
-    seconds: Annotated[float, option("--seconds S", "For each timing. Default: 2.")] = 2,
+    backend: str = option("--backend NAME", "Default: fa3.", default="fa3"),
+    seconds: float = option("--seconds S", "For each timing. Default: 2.", default=2),
 ) -> Exit:
     """Time warm cases beside SGLang's own test kit, and show where the time goes."""
     require_positive("--seconds", seconds)

@@ -25,16 +25,15 @@ CODE = (*LANE, "revert_pr", "keep_guards", "patches", "fixed", "no_known", "ledg
 _RECORDS: dict[str, Any] = {"target": Target, "search": Search}
 
 Command = Callable[..., int]
-Workers = Annotated[
-    int | None, typer.Option("-n", "--workers", help="Default: one a core, up to 8.")
-]
+WORKERS = typer.Option(None, "-n", "--workers", help="Default: one a core, up to 8.")
 CasePath = Annotated[Path, typer.Argument(metavar="CASE.json", show_default=False)]
 
 
-def option(usage: str, help: str) -> Any:
-    """Declares an option that only one command has. `usage` is its flag and its value's name."""
-    flag, _, metavar = usage.partition(" ")
-    return typer.Option(*flag.split("/"), help=help, metavar=metavar or None, show_default=False)
+def option(usage: str, help: str, default: object = None) -> Any:
+    """A parameter's default that makes it an option. `usage` is its flag and its value's name."""
+    flags, _, metavar = usage.partition(" ")
+    shown: dict[str, Any] = {"help": help, "metavar": metavar or None, "show_default": False}
+    return typer.Option(default if metavar else False, *flags.split("/"), **shown)
 
 
 def taking(*names: str) -> Callable[[Command], Command]:
@@ -62,8 +61,8 @@ def taking(*names: str) -> Callable[[Command], Command]:
 def _parameter(name: str) -> Parameter:
     declared = OPTIONS[name]
     kind = list[str] if declared.gather else declared.kind if declared.metavar else bool
-    annotation = Annotated[kind | None, option(declared.usage, declared.help)]  # type: ignore[valid-type]
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    default = option(declared.usage, declared.help)
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind | None)
 
 
 def worker_count(asked_for: int | None) -> int:

@@ -11,7 +11,7 @@ from specdiff.cases.errors import UsageError
 from specdiff.cases.files import load_case
 from specdiff.cases.patches import load_revert, revert_names
 from specdiff.harness.commands.exits import Exit, exit_code
-from specdiff.harness.commands.options import CasePath, Workers, option, taking, worker_count
+from specdiff.harness.commands.options import WORKERS, CasePath, option, taking, worker_count
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_check, describe_checks, describe_revert
 from specdiff.harness.studies.bisect import find_change, releases_between
@@ -25,16 +25,14 @@ from specdiff.reports.store import RunFolder
 def reverts(
     target: Target,
     names: Annotated[list[str] | None, typer.Argument(metavar="[N]...", show_default=False)] = None,
-    check: Annotated[
-        bool, option("--check", "Prove that each case fails with its revert, and passes without.")
-    ] = False,
-    blind: Annotated[
-        bool, option("--search", "Also time a search for each, given only its backend and mode.")
-    ] = False,
-    seconds: Annotated[float, option("--seconds S", "For each search.")] = SEARCH_SECONDS,
-    seeds: Annotated[int, option("--seeds N", "Take the median of this many searches.")] = 1,
-    workers: Workers = None,
-    out: Annotated[Path | None, option("--out DIR", "Folder for reverts.json.")] = None,
+    check: bool = option(
+        "--check", "Prove that each case fails with its revert, and passes without."
+    ),
+    blind: bool = option("--search", "Also time a search for each, from its backend and mode."),
+    seconds: float = option("--seconds S", "For each search.", default=SEARCH_SECONDS),
+    seeds: int = option("--seeds N", "Take the median of this many searches.", default=1),
+    workers: int | None = WORKERS,
+    out: Path | None = option("--out DIR", "Folder for reverts.json."),
 ) -> Exit:
     """List the historical fixes that can be reverted, or prove that they still can."""
     numbers = [name.lstrip("#") for name in names or revert_names()]
@@ -62,9 +60,9 @@ def reverts(
 def bisect(
     target: Target,
     case_file: CasePath,
-    first: Annotated[str | None, option("--from RELEASE", "Default: the oldest.")] = None,
-    last: Annotated[str | None, option("--to RELEASE", "Default: the latest.")] = None,
-    backend: Annotated[str | None, option("--backend NAME", "Default: the file's.")] = None,
+    first: str | None = option("--from RELEASE", "Default: the oldest."),
+    last: str | None = option("--to RELEASE", "Default: the latest."),
+    backend: str | None = option("--backend NAME", "Default: the file's."),
 ) -> Exit:
     """Name the release in which a case began or ceased to fail."""
     stored = load_case(case_file)

@@ -11,6 +11,7 @@ import typer
 
 from specdiff.cases.errors import UsageError
 from specdiff.harness.commands.exits import Exit
+from specdiff.harness.commands.options import option
 from specdiff.reports.store import find_runs
 
 
@@ -33,13 +34,10 @@ _BY_SUFFIX = {
 
 def report(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", show_default=False)],
-    chosen: Annotated[
-        Format | None,
-        typer.Option("--format", help="Default: by the suffix of --out, else terminal."),
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option("-o", "--out", metavar="FILE", help="Default: standard output.")
-    ] = None,
+    chosen: Format | None = typer.Option(
+        None, "--format", help="Default: by the suffix of --out, else terminal."
+    ),
+    out: Path | None = option("-o/--out FILE", "Default: standard output."),
 ) -> Exit:
     """Turn runs into a table, a PR comment, JUnit XML, CSV or one HTML page."""
     from specdiff.reports import exports, page, text

@@ -1,7 +1,6 @@
 """The commands `run`, `replay` and `doctor`."""
 
 from pathlib import Path
-from typing import Annotated
 
 from msgspec.structs import replace
 
@@ -13,8 +12,8 @@ from specdiff.harness.commands.exits import Exit, exit_after
 from specdiff.harness.commands.options import (
     CODE,
     LANE,
+    WORKERS,
     CasePath,
-    Workers,
     option,
     taking,
     worker_count,
@@ -38,17 +37,13 @@ def run(
     target: Target,
     search: Search,
     out: Path | None,
-    server_args: Annotated[
-        str | None, option("--server-args COMMAND", "Search around a pasted launch_server command.")
-    ] = None,
-    model: Annotated[str | None, option("--model PRESET", "Such as llama3 or gpt-oss.")] = None,
-    model_config: Annotated[
-        Path | None, option("--model-config FILE", "A model's config.json.")
-    ] = None,
-    workers: Workers = None,
-    resume: Annotated[
-        bool, option("--resume", "Finish the run in --out, with its own options.")
-    ] = False,
+    server_args: str | None = option(
+        "--server-args COMMAND", "Search around a pasted launch_server command."
+    ),
+    model: str | None = option("--model PRESET", "Such as llama3 or gpt-oss."),
+    model_config: Path | None = option("--model-config FILE", "A model's config.json."),
+    workers: int | None = WORKERS,
+    resume: bool = option("--resume", "Finish the run in --out, with its own options."),
 ) -> Exit:
     """Search for cases on which a backend differs from the reference."""
     folder, sglang = RunFolder(out or default_out()), target.sglang
@@ -96,7 +91,7 @@ def _same_sglang(stored: Run, target: Target) -> str | None:
 def replay(
     target: Target,
     case_file: CasePath,
-    backend: Annotated[list[str] | None, option("--backend A,B", "Default: the file's.")] = None,
+    backend: list[str] | None = option("--backend A,B", "Default: the file's."),
 ) -> Exit:
     """Run one stored case, on the backend that its file names unless --backend is given."""
     stored = load_case(case_file)
