@@ -1,10 +1,10 @@
 """Empty modules in place of packages that SGLang imports but never uses on the paths under test."""
 
 import importlib.abc
-import importlib.machinery
 import importlib.util
 import sys
 from collections.abc import Collection
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -20,12 +20,8 @@ OPTIONAL_PACKAGES = (
 # an empty module would defeat.
 KERNEL_MODULES = (
     *("sgl_fa3", "sgl_kernel", "sgl_kernel.flash_attn", "sgl_kernel.flash_mla"),
-    *(
-        "sgl_kernel.kvcacheio",
-        "sgl_kernel.utils",
-        "sgl_kernel.sparse_flash_attn",
-        "sglang.jit_kernel.dsa.cutedsl_paged_mqa_logits",
-    ),
+    *("sgl_kernel.kvcacheio", "sgl_kernel.utils", "sgl_kernel.sparse_flash_attn"),
+    "sglang.jit_kernel.dsa.cutedsl_paged_mqa_logits",
 )
 # The scheduler imports these. They need a web framework, and the transformers that SGLang pins.
 SERVING_MODULES = (
@@ -72,14 +68,12 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self, modules: Collection[str], packages: Collection[str] = ()) -> None:
         self._modules, self._packages = modules, packages
 
-    def find_spec(
-        self, fullname: str, path: object = None, target: object = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if fullname in self._modules or fullname.partition(".")[0] in self._packages:
-            return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name in self._modules or name.partition(".")[0] in self._packages:
+            return ModuleSpec(name, self, is_package=True)
         return None
 
-    def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
         return _EmptyModule(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:

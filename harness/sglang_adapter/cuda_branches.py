@@ -28,9 +28,8 @@ _MULTIPROCESSORS = {Architecture.HOPPER: 132, Architecture.BLACKWELL: 148, Archi
 def take_cuda_branches(architecture: Architecture) -> None:
     """Answers SGLang's device checks with CUDA. Call it first: modules check when imported."""
     capability, count = architecture.capability, _MULTIPROCESSORS[architecture]
-    properties = SimpleNamespace(
-        major=capability[0], minor=capability[1], multi_processor_count=count
-    )
+    major, minor = capability
+    properties = SimpleNamespace(major=major, minor=minor, multi_processor_count=count)
     cuda: Any = torch.cuda
     cuda.get_device_capability = _answering(capability, cuda.get_device_capability)
     cuda.get_device_properties = _answering(properties, cuda.get_device_properties)

@@ -34,9 +34,8 @@ def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
             _take_prefixes_in_chunks(stack, case.kv_capacity)
         if case.mode == Mode.DLLM_EXTEND:  # SGLang would load a model's config to learn its block.
             config = DllmConfig("", {}, case.requests[0].extend, 0, case.max_batch_size)
-            stack.enter_context(
-                mock.patch.object(DllmConfig, "from_server_args", return_value=config)
-            )
+            loading = mock.patch.object(DllmConfig, "from_server_args", return_value=config)
+            stack.enter_context(loading)
         yield server_args
 
 
@@ -59,16 +58,13 @@ def _flags(backend: Backend, case: Case, device: str) -> dict[str, object]:
     if case.rejection:
         flags["speculative_use_rejection_sampling"] = True
     if not (config := releases.lookup("CudaGraphConfig")):
-        return flags | {
-            "disable_cuda_graph": case.execution == "eager",
-            "disable_piecewise_cuda_graph": True,
-        }
+        eager = case.execution == "eager"
+        return flags | {"disable_cuda_graph": eager, "disable_piecewise_cuda_graph": True}
     graphs = importlib.import_module(config.__module__)
     off, full = graphs.Backend.DISABLED, graphs.Backend.FULL
     decoding = graphs.PhaseConfig(backend=full if case.execution == "graph" else off)
-    return flags | {
-        "cuda_graph_config": config(decode=decoding, prefill=graphs.PhaseConfig(backend=off))
-    }
+    prefilling = graphs.PhaseConfig(backend=off)
+    return flags | {"cuda_graph_config": config(decode=decoding, prefill=prefilling)}
 
 
 def _on_one_gpu(stack: ExitStack) -> None:
@@ -79,11 +75,8 @@ def _on_one_gpu(stack: ExitStack) -> None:
             stack.enter_context(mock.patch.object(*releases.holder(name), alone))
     if get_parallel := releases.lookup("get_parallel"):
         sizes = ("attn_tp_size", "attn_cp_size", "attn_dcp_size", "dcp_size", "moe_ep_size")
-        alone_in = dict.fromkeys(sizes, 1) | {
-            "attn_dcp_rank": 0,
-            "dcp_rank": 0,
-            "dcp_enabled": False,
-        }
+        ranks = {"attn_dcp_rank": 0, "dcp_rank": 0, "dcp_enabled": False}
+        alone_in = dict.fromkeys(sizes, 1) | ranks
         parallel = get_parallel()
         known = {name: value for name, value in alone_in.items() if hasattr(type(parallel), name)}
         stack.enter_context(parallel.override(**known))

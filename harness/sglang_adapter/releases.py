@@ -89,10 +89,8 @@ def following_renames(subclass: type[T]) -> type[T]:
 def call(function: Callable[..., Any], /, **available: object) -> Any:
     """Passes, by name, those of the available arguments that the function takes."""
     parameters = _parameters(function)
-    needed = [
-        n for n, p in parameters.items() if p.default is p.empty and n not in ("args", "kwargs")
-    ]
-    if missing := [name for name in needed if name not in available]:
+    needed = [name for name, p in parameters.items() if p.default is p.empty]
+    if missing := [name for name in needed if name not in (*available, "args", "kwargs")]:
         raise HarnessFault(f"this SGLang's {function.__qualname__} also needs {', '.join(missing)}")
     return function(**{name: available[name] for name in parameters if name in available})
 

@@ -35,40 +35,31 @@ def run(backend: Backend, trials: Trials, lane: Lane) -> list[list[int]]:
     """Each trial's accepted tokens and bonus."""
     case, trees = trials.case, [trial.tree for trial in trials.trials]
     with server_args_for(backend, case, lane.device), torch.device(lane.device):
-        tokens = [node[-1] if node else 0 for tree in trees for node in tree.nodes]
-        drafted = verify_input(
-            case, draft_token=torch.tensor(tokens), custom_mask=None, positions=None
-        )
+        tokens = torch.tensor([node[-1] if node else 0 for tree in trees for node in tree.nodes])
+        drafted = verify_input(case, draft_token=tokens, custom_mask=None, positions=None)
         drafted.retrieve_index = torch.arange(len(tokens)).view(len(trees), -1)
         links = torch.tensor(list(map(_links, trees))).transpose(0, 1).contiguous()
         drafted.retrieve_next_token, drafted.retrieve_next_sibling = links
         if case.rejection:
-            drafted.draft_probs = torch.tensor(
-                [list(map(trials.draft, t.nodes[:-1])) for t in trees]
-            )
+            chances = [list(map(trials.draft, tree.nodes[:-1])) for tree in trees]
+            drafted.draft_probs = torch.tensor(chances)
         logits = torch.tensor([trials.target(node) for tree in trees for node in tree.nodes]).log()
-        coins = (
-            torch.tensor([trial.coins for trial in trials.trials]),
-            torch.tensor([trial.last_coin for trial in trials.trials]),
-        )
+        coins = torch.tensor([trial.coins for trial in trials.trials])
+        last = torch.tensor([trial.last_coin for trial in trials.trials])
         batch = SimpleNamespace(
             device=lane.device,
             forward_mode=ForwardMode.TARGET_VERIFY,
             seq_lens=torch.ones(len(trees), dtype=torch.int64),
             sampling_info=SamplingInfo(len(trees)),
         )
-        with (
-            mock.patch.object(*releases.holder("_verify_coins"), return_value=coins) as tossed,
-            _alone(),
-            under_test(),
-        ):
+        output = SimpleNamespace(next_token_logits=logits, next_token_logits_layout=None)
+        toss = mock.patch.object(*releases.holder("_verify_coins"), return_value=(coins, last))
+        with toss as tossed, _alone(), under_test():
             predicted, counts, places = releases.call(
                 eagle_utils.eagle_sample,
                 verify_input=drafted,
                 batch=batch,
-                logits_output=SimpleNamespace(
-                    next_token_logits=logits, next_token_logits_layout=None
-                ),
+                logits_output=output,
                 logits=logits,
                 sampling_info=batch.sampling_info,
                 watermark=False,

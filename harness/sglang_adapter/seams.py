@@ -9,25 +9,12 @@ from types import SimpleNamespace
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends import signs
 from specdiff.harness.device.cpu_torch import CPUTorch
-from specdiff.harness.kernels import (
-    flash3,
-    flash4,
-    flashinfer,
-    fmha_v2,
-    small,
-    trtllm,
-    trtllm_mla,
-)
+from specdiff.harness.kernels import flash3, flash4, flashinfer, fmha_v2, small, trtllm, trtllm_mla
 from specdiff.harness.kernels.fmha_v2_build import compiling_on_demand
 from specdiff.harness.kernels.interpreter import prepare_interpreter
 from specdiff.harness.kernels.launch import Launch
 from specdiff.harness.kernels.taps import tapped, tapped_plan
-from specdiff.harness.sglang_adapter import releases
-from specdiff.harness.sglang_adapter.absent import (
-    replace_absent_packages,
-    replace_serving_modules,
-    tolerate_newer_transformers,
-)
+from specdiff.harness.sglang_adapter import absent, releases
 from specdiff.harness.sglang_adapter.cuda_branches import take_cuda_branches
 from specdiff.harness.sglang_adapter.witnesses import FA3_MODULES, launches_fa4
 
@@ -54,19 +41,16 @@ def _set(*modules: str, **names: object) -> None:
 
 def install_stand_ins(architecture: Architecture) -> None:
     prepare_interpreter()
-    replace_absent_packages()
-    tolerate_newer_transformers()
-    replace_serving_modules()
+    absent.replace_absent_packages()
+    absent.tolerate_newer_transformers()
+    absent.replace_serving_modules()
     take_cuda_branches(architecture)
     _small_kernels()
     _flash_attention(architecture)
     _flashinfer()
     _trtllm(architecture)
-    _set(
-        f"{_DEEPSEEK}.attention_forward_methods.forward_mha",
-        merge_state_v2=flash3.merge_state_v2,
-        concat_mla_k=trtllm_mla.concat_mla_k,
-    )
+    mla_prefill = f"{_DEEPSEEK}.attention_forward_methods.forward_mha"
+    _set(mla_prefill, merge_state_v2=flash3.merge_state_v2, concat_mla_k=trtllm_mla.concat_mla_k)
     releases.replace("_is_cuda", True)
     _set(f"{_ATTENTION}.merge_state", merge_state_v2=flash3.merge_state_v2)
     for module in _ASKS_FOR_HARDWARE:
@@ -74,39 +58,23 @@ def install_stand_ins(architecture: Architecture) -> None:
     context = releases.module("sglang.srt.runtime_context")
     if override_platform := getattr(context, "override_platform", None):
         major, minor = architecture.capability
-        override_platform(
-            is_sm90=major == 9,
-            is_sm100=major == 10,
-            is_sm120=major == 12,
-            device_sm=10 * major + minor,
-        ).install()
+        generation = {"is_sm90": major == 9, "is_sm100": major == 10, "is_sm120": major == 12}
+        override_platform(**generation, device_sm=10 * major + minor).install()
 
 
 def _small_kernels() -> None:
     """Replaces the helper kernels, before the modules that import them by name are loaded."""
-    _set(
-        "sgl_kernel",
-        merge_state_v2=flash3.merge_state_v2,
-        fast_topk=importlib.import_module("sglang.srt.utils").fast_topk,
-    )
+    fast_topk = importlib.import_module("sglang.srt.utils").fast_topk
+    _set("sgl_kernel", merge_state_v2=flash3.merge_state_v2, fast_topk=fast_topk)
     releases.replace("_jit_fixup_module", lambda dtype: None)
     # A dependent launch only starts a kernel early, and the interpreter has no such thing.
     _set("sgl_kernel.utils", is_arch_support_pdl=lambda: False)
-    _set(
-        f"{_KERNELS}.attention.clamp_position",
-        "sglang.jit_kernel.clamp_position",
-        clamp_position_cuda=small.clamp_position,
-    )
-    _set(
-        f"{_KERNELS}.attention.utils",
-        f"{_ATTENTION}.utils",
-        concat_mla_absorb_q=small.concat_mla_absorb_q,
-    )
-    _set(
-        "sglang.srt.mem_cache.memory_pool",
-        can_use_store_cache=lambda *sizes: True,
-        store_cache=small.store_cache,
-    )
+    clamping = (f"{_KERNELS}.attention.clamp_position", "sglang.jit_kernel.clamp_position")
+    _set(*clamping, clamp_position_cuda=small.clamp_position)
+    utilities = (f"{_KERNELS}.attention.utils", f"{_ATTENTION}.utils")
+    _set(*utilities, concat_mla_absorb_q=small.concat_mla_absorb_q)
+    pools = "sglang.srt.mem_cache.memory_pool"
+    _set(pools, can_use_store_cache=lambda *sizes: True, store_cache=small.store_cache)
 
 
 def _flash_attention(architecture: Architecture) -> None:
@@ -116,17 +84,15 @@ def _flash_attention(architecture: Architecture) -> None:
         flash_attn_varlen_func=flash3.flash_attn_varlen_func,
         get_scheduler_metadata=flash3.get_scheduler_metadata,
     )
-    releases.replace(
-        "_flash_attn_varlen_func",
-        partial(
-            flash4.flash_attn_varlen_func,
-            architecture,
-            loads_small_tiles=releases.fa4_loads_small_tiles(),
-            wide_heads=releases.shows(signs.FA4_WIDE_HEADS_ON_HOPPER),
-            casts_fp8=releases.shows(signs.FA4_FP8_ON_HOPPER),
-            pages_on_sm120=releases.shows(signs.FA4_ON_SM120),
-        ),
+    fa4 = partial(
+        flash4.flash_attn_varlen_func,
+        architecture,
+        loads_small_tiles=releases.fa4_loads_small_tiles(),
+        wide_heads=releases.shows(signs.FA4_WIDE_HEADS_ON_HOPPER),
+        casts_fp8=releases.shows(signs.FA4_FP8_ON_HOPPER),
+        pages_on_sm120=releases.shows(signs.FA4_ON_SM120),
     )
+    releases.replace("_flash_attn_varlen_func", fa4)
     releases.replace("_uses_dedicated_hd256_kernel", lambda: architecture == Architecture.BLACKWELL)
     releases.replace("_is_fa3_supported", lambda *_, **__: architecture == Architecture.HOPPER)
     if architecture == Architecture.SM120:
@@ -159,21 +125,18 @@ def _flashinfer() -> None:
 
 def _trtllm(architecture: Architecture) -> None:
     new = releases.shows(signs.FLASHINFER_0_7)
+    decode = partial(trtllm.batch_decode, architecture, widest_xqa_head=512 if new else 256)
+    decode_mla = partial(trtllm_mla.batch_decode, architecture=architecture, aligns_tables=not new)
+    prefill_mla = partial(trtllm_mla.ragged_attention, architecture=architecture)
     package = SimpleNamespace(
         decode=SimpleNamespace(
-            trtllm_batch_decode_with_kv_cache=partial(
-                trtllm.batch_decode, architecture, widest_xqa_head=512 if new else 256
-            ),
-            trtllm_batch_decode_with_kv_cache_mla=partial(
-                trtllm_mla.batch_decode, architecture=architecture, aligns_tables=not new
-            ),
+            trtllm_batch_decode_with_kv_cache=decode,
+            trtllm_batch_decode_with_kv_cache_mla=decode_mla,
         ),
         prefill=SimpleNamespace(
             trtllm_batch_context_with_kv_cache=partial(trtllm.batch_context, architecture),
             trtllm_fmha_v2_prefill=partial(fmha_v2.prefill, architecture),
-            trtllm_ragged_attention_deepseek=partial(
-                trtllm_mla.ragged_attention, architecture=architecture
-            ),
+            trtllm_ragged_attention_deepseek=prefill_mla,
         ),
         # These only size a scratch buffer, which the stand-ins do not use.
         utils=SimpleNamespace(
@@ -191,10 +154,8 @@ def _trtllm(architecture: Architecture) -> None:
         can_use_set_mla_kv_concat_q=lambda *sizes: False,
         can_use_set_mla_kv_concat_q_fp8=lambda: False,
     )
-    _set(
-        f"{_KERNELS}.kvcache.fused_fp8_qkv_kv_cache",
-        fused_fp8_qkv_kv_cache=trtllm.fused_fp8_qkv_kv_cache,
-    )
+    fused = f"{_KERNELS}.kvcache.fused_fp8_qkv_kv_cache"
+    _set(fused, fused_fp8_qkv_kv_cache=trtllm.fused_fp8_qkv_kv_cache)
 
 
 def pretend_hardware(module: str, architecture: Architecture) -> None:
@@ -220,7 +181,7 @@ def tap_real_kernels(backends: Collection[str]) -> None:
             raise ImportError(message, name=modules[0]) from reason
         setattr(module, name, tapped(kernel, launch_of))
 
-    replace_serving_modules()
+    absent.replace_serving_modules()
     if "fa3" in backends:
         if not releases.module("sgl_fa3"):  # The same kernels, before they got their own package.
             sys.modules["sgl_fa3"] = importlib.import_module("sgl_kernel.flash_attn")
@@ -237,7 +198,5 @@ def tap_real_kernels(backends: Collection[str]) -> None:
         if releases.shows(signs.TRTLLM_FMHA_V2):
             tap(("flashinfer.prefill",), "trtllm_fmha_v2_prefill", fmha_v2.launch_of)
             prefill = importlib.import_module("flashinfer.prefill")
-            _set(
-                "flashinfer.prefill",
-                trtllm_fmha_v2_prefill=compiling_on_demand(prefill.trtllm_fmha_v2_prefill),
-            )
+            lazy = compiling_on_demand(prefill.trtllm_fmha_v2_prefill)
+            _set("flashinfer.prefill", trtllm_fmha_v2_prefill=lazy)

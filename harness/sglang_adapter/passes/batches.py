@@ -99,11 +99,10 @@ class Batches:
         else:
             name = "prepare_for_verify"
             batch.spec_info = verify_input(case, draft_token=tokens, **self._tree(placed))
+        spec_info_names = ("self", "draft_input", "draft_extend_input", "verify_input")
         prepared = releases.call(
             releases.lookup(name),
-            **dict.fromkeys(
-                ("self", "draft_input", "draft_extend_input", "verify_input"), batch.spec_info
-            ),
+            **dict.fromkeys(spec_info_names, batch.spec_info),
             batch=releases.for_the_worker(batch),
             req_to_token_pool=runner.req_to_token_pool,
             draft_model_runner=runner,
@@ -123,10 +122,8 @@ class Batches:
 
     def idle(self, padded_rows: int) -> Any:
         """What a rank with no requests runs. Padded rows are row 0, of length 1, at slot 0."""
-        case = self._case
-        batch = self._schedule(
-            ForwardMode.IDLE, [0] * padded_rows, [1] * padded_rows, self._host_lens
-        )
+        case, rows, lengths = self._case, [0] * padded_rows, [1] * padded_rows
+        batch = self._schedule(ForwardMode.IDLE, rows, lengths, self._host_lens)
         batch.input_ids, batch.out_cache_loc = self._zeros(padded_rows), self._zeros(padded_rows)
         if case.topk:
             batch.spec_info = eagle_info.EagleVerifyInput.create_idle_input(
@@ -176,9 +173,8 @@ class Batches:
         batch.input_ids = self._zeros(batch.extend_num_tokens)
         batch.out_cache_loc = self._new_slots(placed)
         if self._case.mode == Mode.DRAFT_EXTEND:
-            accepted = torch.tensor(
-                batch.extend_lens, dtype=torch.int32, device=self._runner.device
-            )
+            device = self._runner.device
+            accepted = torch.tensor(batch.extend_lens, dtype=torch.int32, device=device)
             batch.spec_info = eagle_info.EagleDraftExtendInput(
                 num_correct_drafts=accepted - 1,
                 num_accept_tokens=accepted,

@@ -50,10 +50,9 @@ def replay_view(
         spec_info=batch.spec_info,
         positions=buffers.positions[:num_tokens],
         seq_lens_sum=batch.seq_lens_sum + (bs - batch.batch_size) * seq_len_fill_value,
-        **{
-            name: getattr(buffers, name)[:bs]
-            for name in ("req_pool_indices", "seq_lens", "seq_lens_cpu")
-        },
+        req_pool_indices=buffers.req_pool_indices[:bs],
+        seq_lens=buffers.seq_lens[:bs],
+        seq_lens_cpu=buffers.seq_lens_cpu[:bs],
     )
 
 
@@ -66,10 +65,8 @@ def branch_span(case: Case, prefix: int) -> int:
 
 def paged_draft_slots(case: Case, placed: PlacedBatch, pool: Any, device: str) -> Tensor:
     """Lays out a paged tree's draft slots as the old worker does, and copies the prefix tails."""
-    slots = []
-    for row, request in zip(
-        placed.table[placed.rows].long().to(device), placed.requests, strict=True
-    ):
+    slots, rows = [], placed.table[placed.rows].long().to(device)
+    for row, request in zip(rows, placed.requests, strict=True):
         starts = request.prefix + branch_span(case, request.prefix) * torch.arange(case.topk)
         slots.append(row[starts[:, None] + torch.arange(case.steps)].flatten())
         tails = row[starts[:, None] + torch.arange(-(request.prefix % case.page_size), 0)]
