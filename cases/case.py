@@ -20,7 +20,7 @@ CONTEXT_MARGIN = 2
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Defaults are left out when stored, so a new field changes neither old files nor old ids."""
+    """Base of stored records. Omits defaults, so a new field changes no old file or id."""
 
 
 class Request(Record, frozen=True):

@@ -1,4 +1,4 @@
-"""Sources of choices, so that one generator serves seeded runs and Hypothesis alike."""
+"""Random choices for the generator: from a seed, or from Hypothesis."""
 
 import random
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Chooser:
 
 
 class SeededChooser(Chooser):
-    """The same choices on any machine: Python keeps `random()` stable across its versions."""
+    """Chooses from a seed. Uses only `random()`, which Python keeps stable across versions."""
 
     def __init__(self, *seed: object) -> None:
         self._random = random.Random("/".join(map(str, seed))).random

@@ -56,7 +56,7 @@ Pair = tuple[str, str]
 
 
 def grid(mode: Mode) -> list[Where]:
-    """Execution by tree by page size, and the edges that chance seldom meets."""
+    """Conditions for each execution, tree and page size, and for edges that are seldom drawn."""
     trees = TREES if mode.speculative else (*TREES, "topk=0")
     pages = (ACROSS_PAGES, *PAGES) if mode.speculative else PAGES
     cells = map(",".join, itertools.product(EXECUTIONS, trees, pages))
@@ -64,13 +64,13 @@ def grid(mode: Mode) -> list[Where]:
 
 
 def long_cell(case: Case) -> tuple[object, ...]:
-    """Cases that differ in this each get a counterpart with a long context."""
+    """Groups cases by kind. A run gives each group one case with a long context."""
     tree = case.topk > 1 and case.mode.speculative
     return case.mode, case.execution, case.page_size > 1, tree
 
 
 def lighter(case: Case) -> Case:
-    """With few, small heads and little speculation, so that a long context costs little."""
+    """The case with few, small heads and little speculation, to make a long context cheap."""
     if case.topk:
         case = case.replace(topk=min(case.topk, 2), steps=2, draft_tokens=3)
     if case.mla:
@@ -79,7 +79,7 @@ def lighter(case: Case) -> Case:
 
 
 def plain(cell: Where) -> Where:
-    """With no trait but those that the cell names."""
+    """Adds conditions that turn off every trait which the cell does not name."""
     return cell & _PLAIN.without([clause.field for clause in cell.clauses])
 
 

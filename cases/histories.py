@@ -78,7 +78,7 @@ def draw_history(server: Case, steer: Steering) -> Case:
 
 
 def _thinning_crowd(case: Case, steer: Steering) -> Case:
-    """A full batch that loses its first request, so padding falls on a row of a live one."""
+    """Draws a full batch whose first request ends early, so that padding hits a live row."""
     chooser, count = steer.chooser, steer.pick("batch_size", (3, 3, 4))
     requests: list[Request] = []
     for index in range(count):
@@ -110,12 +110,12 @@ def _reserved(case: Case) -> int:
 
 
 def longest_prompt(case: Case) -> int:
-    """The strictest release keeps 7 tokens free beside the algorithm's own."""
+    """The longest prompt that every release takes. The strictest keeps 7 more tokens free."""
     return case.context_len - _reserved(case) - 7
 
 
 def smallest_pool(case: Case) -> int:
-    """Room for one request at the context limit, with two steps' worth of draft slots."""
+    """The slots for one request at the context limit, and for two steps of drafting."""
     slots = case.context_len + 2 * ALGORITHMS[case.algorithm].draft_slots(case)
     return (slots // case.page_size + 2) * case.page_size
 
@@ -146,7 +146,7 @@ def request_rules(case: Case) -> Rules:
 
 
 def smaller_histories(case: Case) -> Iterator[Case]:
-    """A smaller history takes another course, so each is also tried with other tokens."""
+    """Yields smaller histories, and again with a new seed, since each takes its own course."""
     candidates = list(_smaller(case))
     yield from candidates
     yield from (candidate.replace(seed=case.seed + 1) for candidate in candidates[:RESEEDED])

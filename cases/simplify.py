@@ -23,7 +23,7 @@ _SIZES = ("padding", "spare", "q_heads", "kv_heads", *(t.name for t in STORED_TR
 
 
 def complexity(case: Case) -> tuple[int, ...]:
-    """The order that shrinking descends."""
+    """A sort key: shrinking takes a case only if this is smaller."""
     requests = [request for batch in case.batches for request in batch]
     fields = {field for group in FIELD_GROUPS for field in group}
     return (

@@ -25,7 +25,7 @@ class Steering:
         return self.chooser.pick(allowed)
 
     def trait(self, field: str, on: Sequence[int] = (1,), *, percent: int) -> int:
-        """0, or now and then one of `on`; always one of them where 0 is ruled out."""
+        """Draws one of `on` in `percent` of the draws, or always if 0 is ruled out; else 0."""
         wanted = self.chooser.chance(percent) and any(self.where.allows(field, v) for v in on)
         return self.pick(field, on) if wanted or not self.where.allows(field, 0) else 0
 
@@ -33,7 +33,7 @@ class Steering:
         return not all(self.where.allows(field, 0) for field in fields)
 
     def algorithm(self) -> Algorithm:
-        """The first that the conditions allow."""
+        """The first algorithm that the conditions allow."""
         for name in self.where.among("algorithm", list(ALGORITHMS)):
             return ALGORITHMS[name]
         raise DeadEnd

@@ -18,12 +18,12 @@ def _server_flags(case: Case) -> dict[str, object]:
 
 
 def _most_draft_tokens(topk: int, steps: int) -> int:
-    """The root, its topk children, and topk children for each of topk nodes per later step."""
+    """Counts a full tree: the root, its topk children, and topk * topk for each later step."""
     return 1 + topk + (steps - 1) * topk * topk
 
 
 def _draft_slots(case: Case) -> int:
-    """In a paged tree, each branch starts with a copy of the prefix's last page."""
+    """The KV slots of one step. A paged tree's branches each copy the prefix's last page."""
     paged_tree = case.topk > 1 and case.page_size > 1
     branch = case.steps + 2 * case.page_size if paged_tree else case.steps
     return max(case.topk * branch, case.draft_tokens)
