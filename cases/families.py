@@ -77,13 +77,8 @@ def _settings_problem(case: Case) -> str | None:
     return validity.first_broken(rules)
 
 
-def draw_case(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> Case:
-    """A reachable case that meets `where`. Raises DeadEnd if these choices lead to none."""
-    return draw_requests(draw_settings(deployment, mode, chooser, where), chooser, where)
-
-
 def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) -> Case:
-    """All but the requests, which take longest to draw: most dead ends show by here."""
+    """Draws a case without its requests. Raises DeadEnd if these choices cannot meet `where`."""
     steer = Steering(chooser, where)
     case = family_of(mode).draw_settings(deployment, mode, steer)
     if (rule := _settings_problem(case)) or not where.without(BATCH_FIELDS).matches(case):
@@ -102,6 +97,6 @@ def draw_requests(case: Case, chooser: Chooser, where: Where) -> Case:
 
 
 def simpler(case: Case) -> list[Case]:
-    """Reachable cases that are each strictly simpler, so that shrinking always ends."""
+    """The reachable cases to try when shrinking. Each is strictly simpler, so shrinking ends."""
     unique, size = dict.fromkeys(family_of(case.mode).smaller(case)), simplify.complexity(case)
     return [c for c in unique if not problem(c) and simplify.complexity(c) < size]

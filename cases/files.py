@@ -1,6 +1,6 @@
 """The one place that reads files written by users: cases, ledgers and patches."""
 
-import codecs
+import json
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,7 +26,7 @@ class CaseFile(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def read_text(path: Path) -> str:
-    """Reads UTF-8, or UTF-16 with a byte order mark, and normalises line endings."""
+    """Reads UTF-8, -16 or -32, and normalises line endings."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -34,9 +34,8 @@ def read_text(path: Path) -> str:
         raise UsageError(f"cannot read {path}: {error.strerror}; check the path") from error
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB; check the path")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not text at byte {error.start}; save it as UTF-8") from error
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -66,11 +66,6 @@ class KnownIssue(Record, frozen=True):
     shown_on_gpu: str = ""  # the SGLang release under which it has shown on real kernels
     fix_held_on_gpu: bool = False
 
-    def fix_files(self) -> list[Path]:
-        """The proposed fix that comes with specdiff, after those that it builds on."""
-        paths = (FIXES_DIR / f"{name}.yaml" for name in (*self.fix_needs, self.id))
-        return [path for path in paths if path.exists()]
-
     def fix_variants(self) -> list[Path]:
         """The issue's own fix: for the newest release that has the bug, then for older ones."""
         if self.fix:
@@ -79,7 +74,7 @@ class KnownIssue(Record, frozen=True):
         return [path for path in paths if path.exists()]
 
     def is_live(self, sglang_version: str, architecture: str, kernels: str) -> bool:
-        """By what the ledger says. A run goes by whether the issue's case fails."""
+        """Whether the ledger lists it for this setup. A run goes by whether its case fails."""
         return self.can_show_on(architecture, kernels) and self.is_in_release(sglang_version)
 
     def can_show_on(self, architecture: str, kernels: str) -> bool:

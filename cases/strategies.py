@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.deployments import draw_deployment
-from specdiff.cases.families import draw_case
+from specdiff.cases.families import draw_requests, draw_settings
 from specdiff.cases.where import Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
@@ -27,6 +27,7 @@ def cases(draw: st.DrawFn, modes: Sequence[str] = SINGLE_FORWARD_MODES, where: s
     chooser, conditions = _HypothesisChooser(draw), Where.parse(where)
     try:
         deployment = draw_deployment(chooser, conditions)
-        return draw_case(deployment, Mode(chooser.pick(modes)), chooser, conditions)
+        settings = draw_settings(deployment, Mode(chooser.pick(modes)), chooser, conditions)
+        return draw_requests(settings, chooser, conditions)
     except DeadEnd:
         reject()

@@ -92,9 +92,7 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
         str | None,
         Option("--adapter FILE", "Adapts specdiff to a branch. Default: its specdiff_adapter.py."),
     ] = None
-    keep_guards: Annotated[bool, Option("--keep-guards", "Keep the reverted fix's assertions.")] = (
-        False
-    )
+    keep_guards: Annotated[bool, Option("--keep-guards", "Keep the fix's assertions.")] = False
     no_known: Annotated[bool, Option("--no-known", "Report known issues as failures.")] = False
     fixed: Annotated[bool, Option("--fixed", "Apply the fixes of live known issues first.")] = False
     sanitize: Annotated[

@@ -1,7 +1,7 @@
 """The geometry of a failure's picture: its tree, and its keys between page edges."""
 
 import itertools
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from specdiff.cases.case import Case
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Layout
@@ -11,8 +11,7 @@ MAX_NODES = 64
 MAX_KEYS = 48
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(NamedTuple):
     label: str
     depth: int
     row: int
@@ -20,8 +19,7 @@ class Node:
     is_query: bool
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(NamedTuple):
     label: str
     is_new: bool
     starts_page: bool
@@ -30,8 +28,7 @@ class Key:
     seen: int = 0
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     request: int
     nodes: list[Node]
     keys: list[Key]

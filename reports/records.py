@@ -24,13 +24,11 @@ class SeenKeys(msgspec.Struct, frozen=True):
     foreign: int  # keys of other requests that it saw
 
 
-class Result(msgspec.Struct, frozen=True, kw_only=True):
-    """One line of results.jsonl."""
+class Row(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """The part of a Result that tables need. It reads several times faster."""
 
     format: int = FORMAT
     case_id: str
-    case: Case
-    features: Features
     backend: str
     mode: str
     execution: str
@@ -42,34 +40,22 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     known_issue: str | None = None
     confirmed: bool = False  # whether a known case passes with the proposed fixes
     headroom: float | None = None
-    events: dict[str, int] = {}
-    keys: SeenKeys | None = None
     seconds: float = 0.0
-    at: float = 0.0
-    fixed: bool = False  # whether this is its result with the proposed fixes
 
     @property
     def failed(self) -> bool:
         return self.verdict in ("fail", "crash")
 
 
-class Row(msgspec.Struct, frozen=True, kw_only=True, gc=False):
-    """The part of a Result that tables need. It reads several times faster."""
+class Result(Row, frozen=True, kw_only=True):
+    """One line of results.jsonl."""
 
-    format: int
-    case_id: str
-    backend: str
-    mode: str
-    execution: str
-    kernels: str
-    verdict: Verdict
-    oracle: str | None = None
-    cause: str = ""
-    message: str = ""
-    known_issue: str | None = None
-    confirmed: bool = False  # whether a known case passes with the proposed fixes
-    headroom: float | None = None
-    seconds: float = 0.0
+    case: Case
+    features: Features
+    events: dict[str, int] = {}
+    keys: SeenKeys | None = None
+    at: float = 0.0
+    fixed: bool = False  # whether this is its result with the proposed fixes
 
 
 class Changes(msgspec.Struct, frozen=True, kw_only=True):

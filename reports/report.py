@@ -177,8 +177,7 @@ class Report:
 
     @cached_property
     def known(self) -> dict[str, int]:
-        issues = self.frame.loc[self.frame["verdict"] == "known", "known_issue"]
-        return {str(issue): int(count) for issue, count in issues.value_counts().items()}
+        return dict(sum((tally.known() for tally in self.tallies), Counter[str]()).most_common())
 
     @cached_property
     def confirmed(self) -> Counter[str]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from specdiff.reports.records import Result, Row
+from specdiff.reports.records import Row
 
 NOT_TESTED = "not tested"
 JUDGED = ("pass", "fail", "crash")
@@ -33,12 +33,12 @@ class Gap(NamedTuple):
 
 
 class Tally:
-    def __init__(self, results: Iterable[Result | Row] = ()) -> None:
+    def __init__(self, results: Iterable[Row] = ()) -> None:
         self.kinds: Counter[Kind] = Counter()
         for result in results:
             self.add(result)
 
-    def add(self, r: Result | Row) -> None:
+    def add(self, r: Row) -> None:
         self.kinds[Kind(r.backend, r.mode, r.verdict, r.known_issue, r.confirmed)] += 1
 
     @property

@@ -90,11 +90,13 @@ def main():
     from specdiff.harness.sglang_adapter.seams import install_stand_ins
 
     install_stand_ins(Architecture.HOPPER)
-    from specdiff.harness.sglang_adapter.passes.batches import sglang_modes
+    from sglang.srt.model_executor.forward_batch_info import ForwardMode
 
     questions = json.load(sys.stdin)
     objections = [objection(Architecture(name), *rest) for name, *rest in questions]
-    print(json.dumps({"modes": sglang_modes(), "objections": objections}))
+    print(
+        json.dumps({"modes": [mode.name.lower() for mode in ForwardMode], "objections": objections})
+    )
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """Drives the flash-attn packages' paged kernels, with no SGLang. An example for other drivers."""
 
-import importlib
 import itertools
 from functools import partial
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +16,11 @@ from specdiff.harness.lane import Lane
 from specdiff.harness.observation import Cache, Observation
 from specdiff.harness.placement import Placement, slots_by_token
 from specdiff.harness.workload import Layer, Workload
+
+
+class Paging(NamedTuple):
+    table: Tensor
+    lengths: Tensor
 
 
 def run(backend: Backend, workload: Workload, lane: Lane) -> Observation:
@@ -38,7 +43,7 @@ def run(backend: Backend, workload: Workload, lane: Lane) -> Observation:
         k.flatten(0, 1)[slots[new]], v.flatten(0, 1)[slots[new]] = layer.k[new], layer.v[new]
         with under_test():
             output = attend(
-                *(lane, layer, k, v, table, lengths),
+                *(lane, layer, k, v, Paging(table, lengths)),
                 cu_seqlens_q=int32([0, *itertools.accumulate(queries)]),
                 max_seqlen_q=max(queries),
                 softmax_scale=layer.scoring.scale,
@@ -50,46 +55,36 @@ def run(backend: Backend, workload: Workload, lane: Lane) -> Observation:
     return Observation(outputs, caches)
 
 
-def _fa4(
-    lane: Lane, layer: Layer, k: Tensor, v: Tensor, table: Tensor, lengths: Tensor, **common: Any
-) -> Any:
+def _fa4(lane: Lane, layer: Layer, k: Tensor, v: Tensor, paging: Paging, **common: Any) -> Any:
     kernel: Any = partial(flash4.flash_attn_varlen_func, lane.architecture)
     if lane.real:
-        kernel = tapped(_real("flash_attn.cute", "flash_attn_varlen_func"), flash4.launch_of)
+        kernel = tapped(resolve_name("flash_attn.cute:flash_attn_varlen_func"), flash4.launch_of)
     sinks = layer.scoring.sinks
     return kernel(
-        **{"q": layer.q, "k": k, "v": v, "page_table": table, "seqused_k": lengths} | common,
+        **{"q": layer.q, "k": k, "v": v, "page_table": paging.table} | common,
+        seqused_k=paging.lengths,
         window_size=(layer.reach.window or None,) * 2,
         learnable_sink=None if sinks is None else sinks.bfloat16(),
     )[0]
 
 
-def _fa3(
-    lane: Lane, layer: Layer, k: Tensor, v: Tensor, table: Tensor, lengths: Tensor, **common: Any
-) -> Any:
+def _fa3(lane: Lane, layer: Layer, k: Tensor, v: Tensor, paging: Paging, **common: Any) -> Any:
     kernel: Any = flash3.flash_attn_with_kvcache
     if lane.real:
-        kernel = tapped(_real("flash_attn_interface", kernel.__name__), flash3.launch_of)
-    window = (layer.reach.window or -1,) * 2
-    paging = {"page_table": table, "cache_seqlens": lengths}
-    return kernel(layer.q, k, v, **paging, window_size=window, **common)
+        kernel = tapped(resolve_name(f"flash_attn_interface:{kernel.__name__}"), flash3.launch_of)
+    pages = {"page_table": paging.table, "cache_seqlens": paging.lengths}
+    return kernel(layer.q, k, v, **pages, window_size=(layer.reach.window or -1,) * 2, **common)
 
 
-def _fa2(
-    lane: Lane, layer: Layer, k: Tensor, v: Tensor, table: Tensor, lengths: Tensor, **common: Any
-) -> Any:
+def _fa2(lane: Lane, layer: Layer, k: Tensor, v: Tensor, paging: Paging, **common: Any) -> Any:
     kernel: Any = flash2.flash_attn_varlen_func
     if lane.real:
-        kernel = tapped(_real("flash_attn", kernel.__name__), flash2.launch_of)
+        kernel = tapped(resolve_name(f"flash_attn:{kernel.__name__}"), flash2.launch_of)
     return kernel(
         *(layer.q, k, v),
-        block_table=table,
-        cu_seqlens_k=torch.nn.functional.pad(lengths.cumsum(0), (1, 0)).int(),
-        max_seqlen_k=int(lengths.max()),
+        block_table=paging.table,
+        cu_seqlens_k=torch.nn.functional.pad(paging.lengths.cumsum(0), (1, 0)).int(),
+        max_seqlen_k=int(paging.lengths.max()),
         window_size=(layer.reach.window or -1,) * 2,
         **common,
     )
-
-
-def _real(module: str, function: str) -> Any:
-    return getattr(importlib.import_module(module), function)

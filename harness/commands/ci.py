@@ -43,9 +43,7 @@ def suite(
     out: Path | None,
     changed: str | None = option("--changed BASE", "Test what changed since leaving this commit."),
     seconds: float | None = option("--seconds S", "For the search of --changed. Default: 90."),
-    require_all_lines: bool = option(
-        "--require-all-lines", "Exit 5 if any changed line went unrun."
-    ),
+    require_all_lines: bool = option("--require-all-lines", "Exit 5 if a changed line never ran."),
     dry_run: bool = DRY_RUN,
     matrix: bool = MATRIX,
     registered: Path | None = ROOT,

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import load_case
 from specdiff.cases.patches import load_revert, revert_names
@@ -25,9 +24,7 @@ from specdiff.reports.store import RunFolder
 def reverts(
     target: Target,
     names: Annotated[list[str] | None, typer.Argument(metavar="[N]...", show_default=False)] = None,
-    check: bool = option(
-        "--check", "Prove that each case fails with its revert, and passes without."
-    ),
+    check: bool = option("--check", "Prove that each case fails only with its revert."),
     blind: bool = option("--search", "Also time a search for each, from its backend and mode."),
     seconds: float = option("--seconds S", "For each search.", default=SEARCH_SECONDS),
     seeds: int = option("--seeds N", "Take the median of this many searches.", default=1),
@@ -68,16 +65,13 @@ def bisect(
     stored = load_case(case_file)
     if not (name := backend or stored.backend):
         raise UsageError(f"{case_file} names no backend; add --backend")
-    target = replace(target, revert_pr="0")
-    return _bisect_case(stored.case, name, target, releases_between(first, last))
+    releases = releases_between(first, last)
 
-
-def _bisect_case(case: Case, backend: str, target: Target, releases: list[str]) -> Exit:
     def fails_on(release: str) -> bool | None:
-        on_release = replace(target, sglang=release, no_known=True)
-        with Engine(on_release, [backend]) as engine:
+        on_release = replace(target, sglang=release, no_known=True, revert_pr="0")
+        with Engine(on_release, [name]) as engine:
             try:
-                result = engine.check(backend, case)
+                result = engine.check(name, stored.case)
             except CannotLoad as error:
                 print(f"{release:<14}{error}", flush=True)
                 return None

@@ -1,62 +1,48 @@
 """The commands `report` and `compare`. They import pandas late, since it is slow to load."""
 
+import pkgutil
 import shutil
 import sys
 import tempfile
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from specdiff.cases.errors import UsageError
+from specdiff.cases.errors import UsageError, unknown
 from specdiff.harness.commands.exits import Exit
 from specdiff.harness.commands.options import option
 from specdiff.reports.store import find_runs
 
-
-class Format(StrEnum):
-    TERMINAL = "terminal"
-    MARKDOWN = "markdown"
-    JUNIT = "junit"
-    CSV = "csv"
-    HTML = "html"
-
-
-_BY_SUFFIX = {
-    ".txt": Format.TERMINAL,
-    ".md": Format.MARKDOWN,
-    ".xml": Format.JUNIT,
-    ".csv": Format.CSV,
-    ".html": Format.HTML,
+# Each format's suffix, and its writer in `specdiff.reports`.
+FORMATS = {
+    "terminal": (".txt", "text:write_terminal"),
+    "markdown": (".md", "text:write_markdown"),
+    "junit": (".xml", "exports:write_junit"),
+    "csv": (".csv", "exports:write_csv"),
+    "html": (".html", "page:write_page"),
 }
 
 
 def report(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", show_default=False)],
-    chosen: Format | None = typer.Option(
-        None, "--format", help="Default: by the suffix of --out, else terminal."
-    ),
+    chosen: str | None = option(f"--format {'|'.join(FORMATS)}", "Default: by --out's suffix."),
     out: Path | None = option("-o/--out FILE", "Default: standard output."),
 ) -> Exit:
     """Turn runs into a table, a PR comment, JUnit XML, CSV or one HTML page."""
-    from specdiff.reports import exports, page, text
     from specdiff.reports.report import Report
 
-    suffixes = ", ".join(_BY_SUFFIX)
+    by_suffix = {suffix: name for name, (suffix, _) in FORMATS.items()}
+    suffixes = ", ".join(by_suffix)
     if out and out.suffix in (".json", ".jsonl"):
         raise UsageError(f"{out} could be a run's own file; end it in {suffixes}")
-    kind = chosen or _BY_SUFFIX.get(out.suffix.lower() or ".txt" if out else ".txt")
+    kind = chosen or by_suffix.get(out.suffix.lower() or ".txt" if out else ".txt")
     if not kind:
         raise UsageError(f"no format is known for {out}; add --format, or use {suffixes}")
+    if kind not in FORMATS:
+        raise unknown("--format", kind, FORMATS)
     loaded = Report(find_runs(folders))
-    write = {
-        Format.TERMINAL: text.write_terminal,
-        Format.MARKDOWN: text.write_markdown,
-        Format.JUNIT: exports.write_junit,
-        Format.CSV: exports.write_csv,
-        Format.HTML: page.write_page,
-    }[kind]
+    write = pkgutil.resolve_name(f"specdiff.reports.{FORMATS[kind][1]}")
     if not out:
         write(loaded, sys.stdout)
         return Exit.CLEAN

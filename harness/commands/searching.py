@@ -1,4 +1,4 @@
-"""The commands `run`, `replay` and `doctor`."""
+"""The commands `run` and `replay`."""
 
 from pathlib import Path
 
@@ -7,17 +7,8 @@ from msgspec.structs import replace
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import convert, load_case
 from specdiff.cases.server_args import read_deployment
-from specdiff.harness.commands.doctor import check_names, diagnose
 from specdiff.harness.commands.exits import Exit, exit_after
-from specdiff.harness.commands.options import (
-    CODE,
-    LANE,
-    WORKERS,
-    CasePath,
-    option,
-    taking,
-    worker_count,
-)
+from specdiff.harness.commands.options import CODE, WORKERS, CasePath, option, taking, worker_count
 from specdiff.harness.commands.search_run import SearchRun, announce
 from specdiff.harness.environment.sglang_source import (
     DEFAULT_RELEASE,
@@ -37,9 +28,7 @@ def run(
     target: Target,
     search: Search,
     out: Path | None,
-    server_args: str | None = option(
-        "--server-args COMMAND", "Search around a pasted launch_server command."
-    ),
+    server_args: str | None = option("--server-args COMMAND", "A pasted launch_server command."),
     model: str | None = option("--model PRESET", "Such as llama3 or gpt-oss."),
     model_config: Path | None = option("--model-config FILE", "A model's config.json."),
     workers: int | None = WORKERS,
@@ -101,11 +90,3 @@ def replay(
         results = [engine.check(name, stored.case) for name in engine.backends]
     print(*map(describe_result, results), sep="\n")
     return exit_after(Tally(results), {})
-
-
-@taking(*LANE)
-def doctor(target: Target) -> Exit:
-    """Show what is installed, what can run here, and why the rest cannot."""
-    names, complete = check_names(target)
-    print(*diagnose(target), "", *names, sep="\n")
-    return Exit.CLEAN if complete else Exit.USAGE

@@ -1,6 +1,5 @@
 """A `torch` that makes every tensor on the CPU, for modules that hard-code the device "cuda"."""
 
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -8,10 +7,7 @@ import torch
 _FACTORIES = ("zeros", "empty", "ones", "full", "arange", "tensor")
 
 
-class CPUTorch(ModuleType):
-    def __init__(self) -> None:
-        super().__init__("torch")
-
+class CPUTorch:
     def __getattr__(self, name: str) -> Any:
         found = getattr(torch, name)
         if name not in _FACTORIES:

@@ -1,6 +1,7 @@
 """A stand-in for FA4's `flash_attn_varlen_func`, with a page table or with packed keys."""
 
 import inspect
+from functools import partial
 from typing import Any
 
 import torch
@@ -57,6 +58,7 @@ def launch_of(
     )
 
 
+_require = partial(refuse_unless, error=AssertionError)
 _MODELLED = {*inspect.signature(launch_of).parameters, "num_splits", "pack_gqa"}
 
 
@@ -90,10 +92,6 @@ def flash_attn_varlen_func(
     if (q := arguments["q"]).dim() == 4:
         output, lse = output.unflatten(0, q.shape[:2]), lse.unflatten(1, q.shape[:2]).movedim(0, 1)
     return written_to(out, output), lse if return_lse else None
-
-
-def _require(condition: object, message: str) -> None:
-    refuse_unless(condition, message, AssertionError)
 
 
 def _refuse(launch: Launch, architecture: Architecture) -> None:

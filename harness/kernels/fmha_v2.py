@@ -1,6 +1,7 @@
 """A stand-in for TRT-LLM's FMHAv2, FlashInfer's paged prefill on Hopper and SM120."""
 
 import inspect
+from functools import partial
 from typing import Any
 
 import torch
@@ -53,6 +54,7 @@ def launch_of(
     )
 
 
+_require = partial(refuse_unless, error=ValueError)
 _MODELLED = {
     *inspect.signature(launch_of).parameters,
     *("workspace_buffer", "seq_lens", "max_kv_len", "batch_size"),
@@ -75,10 +77,6 @@ def prefill(architecture: Architecture, qkv: Inputs, **arguments: Any) -> Tensor
     _require(launch.right == 0 or not windowed, "a window needs a causal mask")
     _refuse(launch, architecture)
     return written_to(arguments.get("out"), emulate(launch)[0])
-
-
-def _require(condition: object, message: str) -> None:
-    refuse_unless(condition, message, ValueError)
 
 
 def _check_separate_caches(k: Tensor, v: Tensor, tables: Tensor) -> None:

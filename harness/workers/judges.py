@@ -8,9 +8,7 @@ import torch
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.sightings import watching
-from specdiff.harness.faults import (
-    Violation,
-)
+from specdiff.harness.faults import Violation
 from specdiff.harness.lane import Lane
 from specdiff.harness.observation import Observation
 from specdiff.harness.oracles.attention.groups import grouped
@@ -21,10 +19,7 @@ from specdiff.harness.oracles.history.judge import Judge
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.sampling.judge import check_sampling
 from specdiff.harness.oracles.sampling.trials import Trials
-from specdiff.harness.workers.labels import (
-    false_of_history,
-    false_of_pass,
-)
+from specdiff.harness.workers.labels import false_of_history, false_of_pass
 from specdiff.harness.workers.limits import beyond_emulation, beyond_memory, beyond_rounding
 from specdiff.harness.workers.messages import Outcome
 from specdiff.harness.workload import Workload

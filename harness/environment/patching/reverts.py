@@ -14,9 +14,7 @@ def revert_patches(
 ) -> tuple[str, list[Patch]]:
     """A revert's bug and its patches: from the catalogue, else from SGLang's own toggle."""
     if sglang is None:
-        raise UsageError(
-            f"there is no SGLang in which to revert {name}; choose one of its backends"
-        )
+        raise UsageError(f"there is no SGLang in which to revert {name}; use one of its backends")
     if name not in revert_names():
         toggles = sglang.toggles()
         if name not in toggles:

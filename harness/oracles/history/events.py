@@ -1,12 +1,11 @@
 """What a scheduler is seen to do. Requests are named by their index in the case."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from specdiff.reference.generation import Row
 
 
-@dataclass(frozen=True)
-class Counters:
+class Counters(NamedTuple):
     """What the scheduler has counted for a request."""
 
     committed: int
@@ -18,8 +17,7 @@ class Counters:
     finished: bool
 
 
-@dataclass(frozen=True)
-class Holding:
+class Holding(NamedTuple):
     """A request's row of the request table."""
 
     allocated: int
@@ -27,8 +25,7 @@ class Holding:
     slots: list[int]  # the whole row
 
 
-@dataclass(frozen=True)
-class Planned:
+class Planned(NamedTuple):
     """The memory, once a tick's batch has been chosen and its slots allocated."""
 
     slots: range
@@ -39,16 +36,14 @@ class Planned:
     counters: dict[int, Counters]
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     """One forward pass of a model. A graph's padding follows the real rows."""
 
     draft: bool
     rows: list[Row]
 
 
-@dataclass(frozen=True)
-class Ran:
+class Ran(NamedTuple):
     """A batch: a prefill of each request's `spans`, or else a speculative step."""
 
     requests: list[int]
@@ -57,16 +52,14 @@ class Ran:
     emitted: list[list[int]]  # each request's new tokens
 
 
-@dataclass(frozen=True)
-class Settled:
+class Settled(NamedTuple):
     """The oldest batch's result was processed."""
 
     before: list[Counters]
     after: list[Counters]
 
 
-@dataclass(frozen=True)
-class Sent:
+class Sent(NamedTuple):
     """A message to the client."""
 
     request: int
@@ -75,8 +68,7 @@ class Sent:
     reason: str = ""
 
 
-@dataclass(frozen=True)
-class Ended:
+class Ended(NamedTuple):
     """The scheduler went idle, or ran out of ticks."""
 
     limits: dict[int, int]  # max_new_tokens, as the scheduler capped it

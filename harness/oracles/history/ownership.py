@@ -1,6 +1,5 @@
 """Checks that slots have one owner and hold the right keys, and that the counters add up."""
 
-import dataclasses
 from collections import Counter, deque
 
 from specdiff.harness.faults import Violation
@@ -105,8 +104,7 @@ def _check_cached(request: int, holding: Holding, cached: set[int]) -> None:
 def _after_step(before: Counters, tokens: int, finished: bool) -> Counters:
     histogram = [*before.histogram, *[0] * (tokens - len(before.histogram))]
     histogram[tokens - 1] += 1
-    return dataclasses.replace(
-        before,
+    return before._replace(
         committed=before.committed + tokens,
         outputs=before.outputs + tokens,
         verifies=before.verifies + 1,
@@ -120,7 +118,7 @@ def _expect(subject: str, cause: str, got: Counters, right: Counters) -> None:
     if got != right:
         wrong = [
             f"{name} at {value}, not {getattr(right, name)}"
-            for name, value in vars(got).items()
+            for name, value in got._asdict().items()
             if value != getattr(right, name)
         ]
         raise Violation(ORACLE, cause, f"{subject} left {'; '.join(wrong)}")

@@ -24,9 +24,8 @@ from specdiff.harness.transfers import to_device
 from specdiff.reference.modes import Layout, Mode
 from specdiff.reference.tokens import tokens_of
 
-
-def sglang_modes() -> list[str]:
-    return [mode.name.lower() for mode in ForwardMode]
+# Tells SGLang's preparation that a graph runner will do the planning.
+_PLANS_ELSEWHERE = SimpleNamespace(can_run_graph=lambda batch: True, can_run=lambda batch: True)
 
 
 def verify_input(case: Case, **tensors: Tensor | None) -> Any:
@@ -50,15 +49,6 @@ def draft_extend_input(case: Case, size: int, device: str) -> Any:
         num_tokens_per_req=case.draft_tokens,
         num_tokens_for_logprob_per_req=case.draft_tokens,
     )
-
-
-class _PlansElsewhere:
-    """Tells SGLang's preparation that a graph runner will do the planning."""
-
-    def can_run_graph(self, forward_batch: object) -> bool:
-        return True
-
-    can_run = can_run_graph
 
 
 class _Received(Req):  # type: ignore[misc]
@@ -107,7 +97,7 @@ class Batches:
             req_to_token_pool=runner.req_to_token_pool,
             draft_model_runner=runner,
             target_worker=SimpleNamespace(model_runner=runner),
-            cuda_graph_runner=_PlansElsewhere(),
+            cuda_graph_runner=_PLANS_ELSEWHERE,
             predict=tokens,
             topk=case.topk,
             num_steps=case.steps,

@@ -9,6 +9,7 @@ from sglang.srt.layers.radix_attention import AttentionType, RadixAttention
 from sglang.srt.mem_cache.memory_pool import MHATokenToKVPool, MLATokenToKVPool, ReqToTokenPool
 from sglang.srt.mem_cache.swa_memory_pool import SWAKVPool
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
+from transformers import PretrainedConfig
 
 from specdiff.cases.case import Case
 from specdiff.harness.faults import Fake
@@ -21,16 +22,6 @@ from specdiff.reference.modes import Mode
 VOCAB_SIZE = 16
 
 
-class HFConfig(Fake):
-    def __init__(self, case: Case) -> None:
-        self.architectures = ["SpecdiffForCausalLM"]
-        self.num_attention_heads = case.q_heads
-        self.attn_logit_softcapping = float(case.softcap) or None
-
-    def get_text_config(self) -> "HFConfig":
-        return self
-
-
 class ModelConfig(Fake):
     is_encoder_decoder = is_multimodal = model_is_mrope = is_draft_model = False
     is_matryoshka = requires_mm_token_modalities = False
@@ -39,7 +30,11 @@ class ModelConfig(Fake):
 
     def __init__(self, workload: Workload) -> None:
         case = workload.case
-        self.hf_config = self.hf_text_config = HFConfig(case)
+        self.hf_config = self.hf_text_config = PretrainedConfig(
+            architectures=["SpecdiffForCausalLM"],
+            num_attention_heads=case.q_heads,
+            attn_logit_softcapping=float(case.softcap) or None,
+        )
         self.attention_arch = AttentionArch.MLA if case.mla else AttentionArch.MHA
         self.dtype = workload.dtype
         self.context_len = case.context_len
@@ -49,10 +44,8 @@ class ModelConfig(Fake):
         self.hidden_size = case.q_heads * case.head_dim
         self.is_local_attention_model = bool(case.chunk)
         if case.mla:
-            self.kv_lora_rank, self.qk_rope_head_dim = (
-                case.value_dim,
-                case.head_dim - case.value_dim,
-            )
+            self.kv_lora_rank = case.value_dim
+            self.qk_rope_head_dim = case.head_dim - case.value_dim
             self.qk_nope_head_dim = self.v_head_dim = self.swa_v_head_dim = EXPANDED_DIM
             self.scaling = workload.layers[0].scoring.scale
 
@@ -76,18 +69,12 @@ class Allocator(Fake):
         return self.pool.translate_loc_from_full_to_swa(slots)
 
 
-class SingleGPU(Fake):
-    tp_size = attn_cp_size = attn_dcp_size = 1
-    attn_dcp_rank = 0
-
-
 class Disabled(Fake):
     enabled = False
 
 
 class Runner(Fake):
     gpu_id = 0
-    ps = SingleGPU()
     ngram_embedding_manager = Disabled()
     decode_cuda_graph_runner = graph_runner = draft_attention_backend = hisparse_coordinator = None
     hybrid_gdn_config = kimi_linear_config = linear_attn_model_spec = None
@@ -104,6 +91,7 @@ class Runner(Fake):
     ) -> None:
         case = workload.case
         self.server_args = server_args
+        self.ps = self  # Newer releases look there for the parallel sizes.
         self.device = workload.device.type
         self.dtype, self.kv_cache_dtype = workload.dtype, workload.kv_dtype
         self.kv_cache_dtype_str = case.kv_dtype
@@ -194,12 +182,11 @@ def _kv_pool(workload: Workload, placement: Placement, windowed: list[bool]) -> 
     }
     if not any(windowed):
         return MHATokenToKVPool(**common, layer_num=len(layers))
+    if releases.takes(SWAKVPool, "enable_kvcache_transpose"):
+        common["enable_kvcache_transpose"] = False
     pool = SWAKVPool(
         **common,
         size_swa=size,
-        **{"enable_kvcache_transpose": False}
-        if releases.takes(SWAKVPool, "enable_kvcache_transpose")
-        else {},
         swa_attention_layer_ids=[i for i, swa in enumerate(windowed) if swa],
         full_attention_layer_ids=[i for i, swa in enumerate(windowed) if not swa],
     )
