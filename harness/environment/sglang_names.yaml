@@ -144,6 +144,11 @@ override_server_args:
   purpose: to publish a case's server flags
   when: [pass|sampling]
   if_has: *has_histories
+validate_env_values:
+  places: ["sglang.srt.arg_groups.pipeline:validate_env_values"]
+  purpose: to check an unchanged environment only once
+  when: [pass|sampling]
+  optional: true
 get_parallel:
   places: ["sglang.srt.runtime_context:get_parallel"]
   purpose: to run without process groups

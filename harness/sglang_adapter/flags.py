@@ -1,12 +1,15 @@
 """Publishes a deployment's flags, which SGLang keeps process-wide."""
 
 import importlib
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
+import msgspec
 from sglang.srt import server_args as arguments
 from sglang.srt.dllm.config import DllmConfig
 from sglang.srt.environ import envs
@@ -20,6 +23,7 @@ from specdiff.reference.modes import Mode
 
 @contextmanager
 def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
+    _spare_repeated_work()
     with ExitStack() as stack:
         flags = _flags(backend, case, device)
         if releases.lookup("override_server_args"):
@@ -37,6 +41,20 @@ def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
             loading = mock.patch.object(DllmConfig, "from_server_args", return_value=config)
             stack.enter_context(loading)
         yield server_args
+
+
+@cache
+def _spare_repeated_work() -> None:
+    """Remembers two answers that SGLang works out anew for each set of its hundreds of flags."""
+    fields = cache(msgspec.structs.fields)
+    vars(msgspec.structs)["fields"] = lambda of: fields(of if isinstance(of, type) else type(of))
+    if validate := releases.lookup("validate_env_values"):
+        releases.replace("validate_env_values", _once_per_environment(validate))
+
+
+def _once_per_environment(check: Callable[[], None]) -> Callable[[], None]:
+    checked = cache(lambda environment: check())
+    return lambda: checked(frozenset(os.environb.items()))
 
 
 def _flags(backend: Backend, case: Case, device: str) -> dict[str, object]:
