@@ -29,9 +29,10 @@ def store_cache(
 ) -> None:
     limit = size_limit if size_limit > 0 else len(k_cache)
     refuse_unless(len(k) == len(v) == len(indices), "store_cache takes one slot for each row")
-    inside = ((indices >= 0) & (indices < limit)).all()
+    slots = indices.numpy()
+    inside = ((slots >= 0) & (slots < limit)).all()
     refuse_unless(inside, f"store_cache was given a slot outside its {limit}")
-    kept = indices != reserved_skip_index
+    kept = slots != reserved_skip_index
     for rows, cache in ((k, k_cache), (v, v_cache)):
         refuse_unless(rows.dtype == cache.dtype, f"{rows.dtype} rows for a {cache.dtype} cache")
-        cache.view(torch.uint8)[indices[kept]] = rows.view(torch.uint8)[kept]
+        cache.view(torch.uint8).numpy()[slots[kept]] = rows.view(torch.uint8).numpy()[kept]

@@ -141,5 +141,5 @@ def emulate(launch: Launch) -> tuple[Tensor, Tensor]:
     check_bounds(launch)
     try:
         return paged_attention(launch, compute=_judged)
-    except (RuntimeError, IndexError) as error:
+    except (RuntimeError, IndexError, ValueError) as error:
         raise HarnessFault(f"the {launch.kernel} stand-in broke: {describe(error)}") from error
