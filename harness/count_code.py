@@ -5,8 +5,11 @@ probe layer and 0 elsewhere, so output times key count is the number of keys see
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from specdiff.cases.case import Case
@@ -66,20 +69,32 @@ class CountCode:
 
     def cells(self, device: torch.device) -> Tensor:
         """[markings, tokens]: where each token is marked, as `layer * channels + channel`."""
+        return to_device(torch.tensor(self._cells), device)
+
+    @cached_property
+    def _cells(self) -> NDArray[np.int64]:
         # Shuffled, or two whole pages of tokens could fill the same channels equally.
-        token = torch.randperm(self.tokens, generator=torch.Generator().manual_seed(0))
+        token = torch.randperm(self.tokens, generator=torch.Generator().manual_seed(0)).numpy()
         lap = token // self.channels
-        marking = torch.arange(self.markings)[:, None]
+        marking = np.arange(self.markings)[:, None]
         layer = marking * self.layers_per_marking + lap // self.depth
-        return to_device(layer * self.channels + (token + marking * lap) % self.channels, device)
+        return np.asarray(layer * self.channels + (token + marking * lap) % self.channels)
 
     def marks(self, dtype: torch.dtype, device: torch.device) -> Tensor:
-        """The probe layers' V, as [layers, tokens, channels]."""
-        cells = self.cells(torch.device("cpu"))
-        rows = cells // self.channels * self.tokens + torch.arange(self.tokens)
-        marked = to_device((rows * self.channels + cells % self.channels).flatten(), device)
-        marks = torch.zeros(self.layers, self.tokens, self.channels, dtype=dtype, device=device)
-        marks.view(-1).index_fill_(0, marked, 1)
+        """The probe layers' V for one head, as [layers, tokens, channels]."""
+        return self.marks_by_head(1, dtype, device)[:, :, 0]
+
+    def marks_by_head(self, heads: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+        """The probe layers' V, as [layers, tokens, heads, channels].
+
+        Every head has every mark, one channel further on, so a mix-up of heads shows too.
+        """
+        shape, head = (self.layers, self.tokens, heads, self.channels), np.arange(heads)
+        layer, channel = np.divmod(self._cells[..., None], self.channels)
+        token = np.arange(self.tokens)[:, None]
+        marked = np.ravel_multi_index((layer, token, head, (channel + head) % self.channels), shape)
+        marks = torch.zeros(shape, dtype=dtype, device=device)
+        marks.view(-1).index_fill_(0, to_device(torch.from_numpy(marked.ravel()), device), 1)
         return marks
 
     def counts_behind(self, means: Tensor, expected: Tensor) -> Tensor:

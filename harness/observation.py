@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -10,6 +11,11 @@ from specdiff.harness.workload import Layer, Workload
 
 # What unused slots hold. Finite, since a kernel may multiply them by zero; within FP8's range.
 K_POISON, V_POISON = 8.0, 256.0
+
+
+@cache
+def _as_bits(value: float, dtype: torch.dtype, bits: torch.dtype) -> Tensor:
+    return torch.tensor(value, device="cpu").to(dtype).view(bits)
 
 
 @dataclass(frozen=True)
@@ -38,15 +44,16 @@ class Cache:
         bits = torch.uint8 if workload.case.fp8 else torch.int16
         for name, buffer, values, scale, poison in parts:
             stored = (values / scale).to(workload.kv_dtype) if workload.case.fp8 else values
-            filler = torch.tensor(poison).to(workload.kv_dtype).view(bits)
+            filler = _as_bits(poison, workload.kv_dtype, bits)
             yield name, buffer.view(bits), stored.view(bits), filler
 
     def fill(self, workload: Workload, layer: Layer) -> None:
         """Sets the buffers as they are before the pass: prefixes cached, poison elsewhere."""
         cached = slice(workload.new_tokens, None)
+        slots = self.slots[cached]
         for _, buffer, stored, poison in self.contents(workload, layer):
             buffer.fill_(poison)
-            buffer[self.slots[cached]] = stored[cached]
+            buffer.index_put_((slots,), stored[cached])
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -48,14 +49,15 @@ class Placement:
 
     def place(self, batch: Batch) -> PlacedBatch:
         page_size, row_count = self._case.page_size, self._case.max_batch_size
-        rows = (1 + torch.randperm(row_count, generator=self._random))[: len(batch)].tolist()
-        pages = torch.full((row_count + 1, -(-self._columns // page_size)), STALE_PAGE)
-        free = self.shuffled_pages()
+        rows = [1 + row for row in torch.randperm(row_count, generator=self._random).tolist()]
+        del rows[len(batch) :]
+        pages = np.full((row_count + 1, -(-self._columns // page_size)), STALE_PAGE, np.int32)
+        free = self.shuffled_pages().numpy()
         for row, request in zip(rows, batch, strict=True):
             count, shared = self._pages_for(request), request.shared // page_size
             pages[row, :count], free = free[:count], free[count:]
-            pages[row, :shared] = pages[rows[0], :shared].clone()
-        table = slots_of(pages, page_size)[:, : self._columns].int()
+            pages[row, :shared] = pages[rows[0], :shared]
+        table = slots_of(torch.from_numpy(pages), page_size)[:, : self._columns].contiguous()
         table[0] = 0
         return PlacedBatch(batch, rows, table)
 
@@ -64,14 +66,16 @@ class Placement:
 
 
 def slots_of(pages: Tensor, page_size: int) -> Tensor:
-    return (pages[..., None] * page_size + torch.arange(page_size)).flatten(-2)
+    offsets = torch.arange(page_size, dtype=pages.dtype)
+    return offsets.add(pages[..., None], alpha=page_size).flatten(-2)
 
 
 def slots_by_token(workload: Workload, placed: PlacedBatch) -> Tensor:
     """[tokens]: each token's slot, with a request's new tokens following its prefix."""
-    sequences = workload.sequences
-    by_key = [placed.table[r, : s.tokens.keys] for r, s in zip(placed.rows, sequences, strict=True)]
+    sequences, table = workload.sequences, placed.table.numpy()
+    by_key = [table[r, : s.tokens.keys] for r, s in zip(placed.rows, sequences, strict=True)]
     slots = torch.empty(workload.total_tokens, dtype=torch.long, device=workload.device)
     tokens = torch.cat([sequence.keys for sequence in sequences])
-    slots[tokens] = to_device(torch.cat(by_key).long(), workload.device)
+    in_order = torch.from_numpy(np.concatenate(by_key, dtype=np.int64))
+    slots[tokens] = to_device(in_order, workload.device)
     return slots

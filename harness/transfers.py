@@ -3,7 +3,7 @@
 Workers that share a GPU take turns on it, so each wait costs a whole round of turns.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -28,12 +28,12 @@ def wait_for(device: torch.device | str) -> None:
 
 
 def differs(one: Tensor, other: Tensor) -> Tensor:
-    """Whether two tensors differ, as a flag that stays on the device until `raised` reads it."""
+    """Whether two tensors differ, as a flag that stays on the device until it is read."""
     return (one != other).any() if one.shape == other.shape else torch.tensor(True)
 
 
-def raised(flags: Iterable[tuple[str, Tensor]]) -> list[str]:
-    """The names of the flags that are set, sorted."""
-    named = list(flags)
-    values = to_host([flag for _, flag in named])
-    return sorted({name for (name, _), value in zip(named, values, strict=True) if value})
+def any_set(flags: Sequence[Tensor]) -> bool:
+    """Whether any of the flags is set, with one copy from each device."""
+    devices = {flag.device for flag in flags}
+    stacks = [torch.stack([flag for flag in flags if flag.device == one]) for one in devices]
+    return any(True in stack.tolist() for stack in stacks)

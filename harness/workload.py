@@ -6,8 +6,10 @@ for the numeric oracle, and the count code's probes for the visibility oracle.
 
 import math
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -66,6 +68,10 @@ def _fields_of(case: Case, record: type) -> dict[str, Any]:
     return {f.name: getattr(case, f.name) for f in fields(record) if hasattr(case, f.name)}
 
 
+def _times(values: Tensor, factor: float) -> Tensor:
+    return values if factor == 1 else values * factor
+
+
 class Workload:
     def __init__(self, case: Case, device: torch.device) -> None:
         self.case, self.device = case, device
@@ -93,6 +99,11 @@ class Workload:
         by_step = new.view(len(self.sequences), -1, self.case.topk).unbind(1)
         return [step.flatten() for step in by_step]
 
+    @property
+    def call_tokens(self) -> int:
+        """How many new tokens each model call has."""
+        return len(self.sequences) * self.case.topk if self.case.grows_branches else self.new_tokens
+
     def locate(self, token: int, preferred: int) -> tuple[int, int]:
         """A token's request and key index. Shared tokens count as the preferred request's."""
         for request in (preferred, *range(len(self.sequences))):
@@ -111,24 +122,31 @@ class Workload:
         return f"node {new}" if self.case.layout == Layout.TREE else f"new token {new}"
 
     def _number_tokens(self) -> list[Sequence]:
-        case, sequences = self.case, []
+        case, keys, requests = self.case, [], []
         next_new, next_cached = 0, self.new_tokens
         for request in case.requests:
             new, own = case.new_tokens(request), request.prefix - request.shared
-            shared = self.new_tokens + torch.arange(request.shared)
-            prefix = torch.cat([shared, next_cached + torch.arange(own)])
-            keys = torch.cat([prefix, next_new + torch.arange(new)])
+            keys.append(self.new_tokens + np.arange(request.shared))
+            keys += [next_cached + np.arange(own), next_new + np.arange(new)]
             tokens = tokens_of(case.mode, request.prefix, new, tree=request.tree, topk=case.topk)
-            queries = slice(next_new, next_new + new)
-            sequences.append(Sequence(tokens, to_device(keys, self.device), queries))
+            requests.append((tokens, slice(next_new, next_new + new)))
             next_new, next_cached = next_new + new, next_cached + own
-        return sequences
+        all_keys = to_device(torch.from_numpy(np.concatenate(keys)), self.device)
+        by_request = all_keys.split_with_sizes([tokens.keys for tokens, _ in requests])
+        return [
+            Sequence(tokens, own_keys, queries)
+            for (tokens, queries), own_keys in zip(requests, by_request, strict=True)
+        ]
 
     def _normal(self, tokens: int, heads: int, dim: int, gain: float = 1.0) -> Tensor:
         # Drawn on the CPU, so both lanes get the same numbers. With an FP8 cache they are FP8
         # numbers, so that storing them loses nothing.
-        values = torch.randn(tokens, heads, dim, generator=self._random)
-        return (to_device(values, self.device) * gain).to(self.kv_dtype).to(self.dtype)
+        values = to_device(torch.randn(tokens, heads, dim, generator=self._random), self.device)
+        return _times(values, gain).to(self.kv_dtype).to(self.dtype)
+
+    @cached_property
+    def _probe_values(self) -> tuple[Tensor, ...]:
+        return self.code.marks_by_head(self.case.kv_heads, self.dtype, self.device).unbind()
 
     def _add_kind(self, reach: Reach) -> None:
         case, first = self.case, len(self.layers)
@@ -140,18 +158,17 @@ class Workload:
             heads = torch.arange(case.q_heads, device=self.device)
             q[..., : case.value_dim] *= part == scoring_parts(heads)[:, None]
             q *= 2
-        k = self._normal(self.total_tokens, case.kv_heads, case.head_dim) * self.k_scale
-        v = self._normal(self.total_tokens, case.kv_heads, case.value_dim) * self.v_scale
+        k = _times(self._normal(self.total_tokens, case.kv_heads, case.head_dim), self.k_scale)
+        v = _times(self._normal(self.total_tokens, case.kv_heads, case.value_dim), self.v_scale)
         sinks = self._sinks(reach) if case.sinks else None
         scoring = replace(Scoring(scale, **_fields_of(case, Scoring)), sinks=sinks)
         self._add_layer(reach, scoring, q, k, v)
 
         # A sink of 0 weighs exactly as much as one key.
         probing = replace(scoring, sinks=None if sinks is None else torch.zeros_like(sinks))
-        for marks in self.code.marks(self.dtype, self.device):
-            # Every head has every mark, each in another channel, so a mix-up of heads shows too.
-            by_head = torch.stack([marks.roll(head, -1) for head in range(case.kv_heads)], 1)
-            self._add_layer(reach, probing, torch.zeros_like(q), k, by_head)
+        no_query = torch.zeros_like(q)
+        for marks in self._probe_values:
+            self._add_layer(reach, probing, no_query, k, marks)
         self.kinds.append(LayerKind(reach, first, range(first + 1, len(self.layers))))
 
     def _add_layer(self, reach: Reach, scoring: Scoring, q: Tensor, k: Tensor, v: Tensor) -> None:

@@ -58,7 +58,7 @@ def _capturing(graph: torch.cuda.CUDAGraph, pool: Any = None) -> Iterator[None]:
                 graph.capture_end()
             finally:
                 gc.enable()
-    torch.cuda.synchronize()
+    torch.cuda.current_stream().wait_stream(_capture_stream())
 
 
 @cache
@@ -107,9 +107,16 @@ class _Recording(TorchDispatchMode):
 
     def replay(self) -> None:
         for operation, captured in self.operations:
-            for old, new in zip(tree_leaves(captured), tree_leaves(operation()), strict=True):
+            result = operation()
+            if result is captured:  # It works in place, or returns nothing.
+                continue
+            for old, new in zip(_leaves(captured), _leaves(result), strict=True):
                 if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
                     old.copy_(new)
+
+
+def _leaves(result: Any) -> list[Any]:
+    return [result] if isinstance(result, torch.Tensor) else tree_leaves(result)
 
 
 def is_recording() -> bool:

@@ -23,7 +23,7 @@ _INDEX_DTYPES = (torch.int32, torch.int64)
 
 @dataclass(frozen=True)
 class _Guarded:
-    whole: Tensor
+    bands: Tensor  # [2, BAND]
     shape: tuple[int, ...]
     site: str
 
@@ -44,7 +44,7 @@ class GuardBands(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         made = func(*args, **(kwargs or {}))
-        if torch.compiler.is_compiling() or func not in _FACTORIES:
+        if func not in _FACTORIES or torch.compiler.is_compiling():
             return made
         caller = sys._getframe(1)
         if caller.f_globals is vars(cpu_torch):
@@ -54,19 +54,30 @@ class GuardBands(TorchFunctionMode):
             return made
         whole = made.new_full((made.numel() + 2 * BAND,), BAND_VALUE)
         inner = whole[BAND:-BAND].view(made.shape)
+        bands = whole.as_strided((2, BAND), (BAND + made.numel(), 1))
         site = f"{Path(caller.f_code.co_filename).name}:{caller.f_code.co_name}"
-        self._guarded.append(_Guarded(whole, tuple(made.shape), site))
+        self._guarded.append(_Guarded(bands, tuple(made.shape), site))
         # Leaving `empty` filled keeps verdicts independent of what the memory held before.
         return inner if func is torch.empty else inner.copy_(made)
 
+    def damage(self) -> list[Tensor]:
+        """Flags, still on their devices, of which one is set if `check` would raise."""
+        return [_damaged(here).any() for here in self._by_device()]
+
     def check(self) -> None:
-        for device in {guarded.whole.device for guarded in self._guarded}:
-            here = [guarded for guarded in self._guarded if guarded.whole.device == device]
-            bands = torch.stack([b for g in here for b in (g.whole[:BAND], g.whole[-BAND:])])
-            damaged = (bands != BAND_VALUE).any(1).nonzero()
+        for here in self._by_device():
+            damaged = _damaged(here).any(1).nonzero()
             if len(damaged):
                 index, after = divmod(int(damaged[0]), 2)
                 guarded, side = here[index], "past the end" if after else "before the start"
                 buffer = f"the {list(guarded.shape)} buffer made in {guarded.site}"
                 cause = f"write outside a buffer of {guarded.site}"
                 raise Violation("bounds", cause, f"something wrote {side} of {buffer}")
+
+    def _by_device(self) -> list[list[_Guarded]]:
+        devices = {guarded.bands.device for guarded in self._guarded}
+        return [[g for g in self._guarded if g.bands.device == device] for device in devices]
+
+
+def _damaged(buffers: list[_Guarded]) -> Tensor:
+    return torch.cat([guarded.bands for guarded in buffers]) != BAND_VALUE

@@ -35,9 +35,8 @@ def paged_attention(launch: Launch, *, compute: bool = True) -> tuple[Tensor, Te
 
 
 def _bits(tensor: Tensor) -> Tensor:
-    return (
-        tensor.view(torch.uint8) if tensor.element_size() == 1 else tensor
-    )  # FP8 has no indexing.
+    """Views FP8, which torch cannot index, as bytes."""
+    return tensor.view(torch.uint8) if tensor.element_size() == 1 else tensor
 
 
 def _on(device: torch.device, array: NDArray[Any]) -> Tensor:

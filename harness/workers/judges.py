@@ -12,13 +12,14 @@ from specdiff.harness.faults import Violation
 from specdiff.harness.lane import Lane
 from specdiff.harness.observation import Observation
 from specdiff.harness.oracles.attention.groups import grouped
-from specdiff.harness.oracles.attention.numeric import check_numeric
-from specdiff.harness.oracles.attention.visibility import check_visibility
-from specdiff.harness.oracles.attention.writes import check_writes
+from specdiff.harness.oracles.attention.numeric import judge_errors, measure_errors
+from specdiff.harness.oracles.attention.visibility import any_wrong_key, check_visibility
+from specdiff.harness.oracles.attention.writes import any_wrong_write, check_writes
 from specdiff.harness.oracles.history.judge import Judge
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.sampling.judge import check_sampling
 from specdiff.harness.oracles.sampling.trials import Trials
+from specdiff.harness.transfers import to_host
 from specdiff.harness.workers.labels import false_of_history, false_of_pass
 from specdiff.harness.workers.limits import beyond_emulation, beyond_memory, beyond_rounding
 from specdiff.harness.workers.messages import Outcome
@@ -45,10 +46,16 @@ def judge_pass(backend: Backend, case: Case, lane: Lane, events: Counter[str]) -
 
 def apply_oracles(workload: Workload, observation: Observation) -> float:
     """Applies the oracles, the most telling first. Returns the numeric headroom."""
-    check_writes(workload, observation)
     groups = grouped(workload)
-    check_visibility(workload, observation, groups)
-    headroom = check_numeric(workload, observation, groups)
+    # One wait serves all three. Only a case that fails pays for finding out where.
+    flags = any_wrong_write(workload, observation), any_wrong_key(workload, observation, groups)
+    measured = measure_errors(workload, observation, groups)
+    wrong_write, wrong_key, errors = to_host([*flags, measured])
+    if observation.changed_inputs or wrong_write:
+        check_writes(workload, observation)
+    if wrong_key.any():
+        check_visibility(workload, observation, groups)
+    headroom = judge_errors(workload, errors)
     if (dtype := observation.outputs[0].dtype) != workload.dtype:
         raise Violation("output", "output type", f"the output is {dtype}, not {workload.dtype}")
     return headroom

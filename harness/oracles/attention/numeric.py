@@ -1,5 +1,6 @@
 """Checks that the error against float64 is at most a small multiple of plain torch's."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,22 +17,32 @@ MAX_FACTOR, MEAN_FACTOR = 2.0, 1.5
 
 def check_numeric(workload: Workload, observation: Observation, groups: list[Group]) -> float:
     """Returns the headroom: the share of the tightest bound that was left unused."""
+    return judge_errors(workload, measure_errors(workload, observation, groups).cpu())
+
+
+def measure_errors(workload: Workload, observation: Observation, groups: list[Group]) -> Tensor:
+    """What `_measure` gives, for each kind of layer and all queries. Stays on the device."""
     by_kind = []
     for kind in workload.kinds:
         layer, output = workload.layers[kind.numeric], observation.outputs[kind.numeric]
         by_kind.append(torch.cat([_measure(workload, layer, g, output) for g in groups], -1))
-    measured = torch.stack(by_kind).cpu()
+    return torch.stack(by_kind)
+
+
+@np.errstate(all="ignore")
+def judge_errors(workload: Workload, measured: Tensor) -> float:
+    """Returns the headroom, given `measure_errors` on the host."""
     # Requests are judged apart: a short one's large outputs would hide a long one's errors.
-    own = [measured[..., sequence.queries] for sequence in workload.sequences]
-    largest = torch.stack([part[:, 0].amax(-1) for part in own], -1)
-    mean = torch.stack([part[:, 1].mean(-1) for part in own], -1)
-    errors = torch.stack([largest[:, 0], mean[:, 0]], -1)
+    own = [measured.numpy()[..., sequence.queries] for sequence in workload.sequences]
+    largest = np.stack([part[:, 0].max(-1) for part in own], -1)
+    mean = np.stack([part[:, 1].mean(-1) for part in own], -1)
+    errors = np.stack([largest[:, 0], mean[:, 0]], -1)
     largest_bound = MAX_FACTOR * largest[:, 1] + largest[:, 2]
-    bounds = torch.stack([largest_bound, MEAN_FACTOR * mean[:, 1] + mean[:, 2] / 2], -1)
-    used = (errors / bounds.clamp_min(torch.finfo(torch.float64).tiny)).nan_to_num(nan=torch.inf)
+    bounds = np.stack([largest_bound, MEAN_FACTOR * mean[:, 1] + mean[:, 2] / 2], -1)
+    used = np.nan_to_num(errors / bounds.clip(min=np.finfo(np.float64).tiny), nan=np.inf)
     if (most := float(used.max())) <= 1:
         return 1 - most
-    kind, request, statistic = (used == most).nonzero()[0].tolist()
+    kind, request, statistic = np.argwhere(used == most)[0].tolist()
     key = workload.sequences[request].tokens.prefix + int(own[request][kind, 0, 0].argmax())
     raise Violation(
         "numeric",
@@ -45,7 +56,7 @@ def check_numeric(workload: Workload, observation: Observation, groups: list[Gro
 
 def _measure(workload: Workload, layer: Layer, group: Group, output: Tensor) -> Tensor:
     """Errors, as [largest or mean, the backend's or plain torch's or one rounding's, queries]."""
-    inputs = (layer.q[group.queries], layer.k[group.keys], layer.v[group.keys])
+    inputs = (layer.q[group.queries], *(t.index_select(0, group.keys) for t in (layer.k, layer.v)))
     exact = attention(*inputs, group.masks(layer.reach), layer.scoring)
     masks, dtype = group.masks(layer.reach), workload.dtype
     plain = attention(*inputs, masks, layer.scoring, dtype=dtype, weight_dtype=workload.kv_dtype)

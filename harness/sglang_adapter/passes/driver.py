@@ -11,6 +11,7 @@ from torch import Tensor
 from specdiff.cases.case import Request
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.guards import GuardBands
+from specdiff.harness.device.snapshot import Snapshot
 from specdiff.harness.faults import Violation, under_test
 from specdiff.harness.kernels.taps import outputs_unread
 from specdiff.harness.lane import Lane
@@ -23,7 +24,7 @@ from specdiff.harness.sglang_adapter.passes.batches import Batches
 from specdiff.harness.sglang_adapter.passes.graph_runner import GraphRunner, Outputs, request_width
 from specdiff.harness.sglang_adapter.passes.model import Model
 from specdiff.harness.sglang_adapter.passes.runner import Runner, copies_prefix_tails
-from specdiff.harness.transfers import differs, raised, to_device, wait_for
+from specdiff.harness.transfers import any_set, to_device, wait_for
 from specdiff.harness.workload import Workload
 from specdiff.reference.modes import Mode
 
@@ -48,7 +49,7 @@ class _Server:
         self._placement = Placement(case, self._columns, self._reserve)
         runner = self._runner = Runner(workload, server_args, self._placement, self._columns)
         graphed = case.execution == "graph"
-        tokens = case.max_batch_size * request_width(case) if graphed else len(workload.calls[0])
+        tokens = case.max_batch_size * request_width(case) if graphed else workload.call_tokens
         self._model = Model(backend.serving(case), workload, runner, tokens)
         self._guards = GuardBands("sglang.")
         with under_test(), outputs_unread():
@@ -75,6 +76,7 @@ class _Server:
                 self._forward(self._batches.prepare(placed))
 
         placed = self._admit(self._placement.place(case.requests))
+        table = Snapshot({"req_to_token": self._runner.req_to_token_pool.req_to_token})
         slots = slots_by_token(workload, placed)
         for layer, cache in zip(workload.layers, self._caches(slots, slots[:0]), strict=True):
             cache.fill(workload, layer)
@@ -88,17 +90,21 @@ class _Server:
         if case.grows_branches:
             scratch = self._adopt_draft_slots(placed, batch.out_cache_loc, slots)
 
-        inputs = self._inputs(batch)
-        before = {name: tensor.clone() for name, tensor in inputs.items()}
-        before["req_to_token"] = to_device(placed.table, workload.device)
+        inputs = Snapshot(self._inputs(batch))
         with under_test():
             outputs = self._forward(batch)
+        changed = self._check_memory([table, inputs])
+        return Observation(self._model.by_token(outputs), self._caches(slots, scratch), changed)
+
+    def _check_memory(self, snapshots: list[Snapshot]) -> list[str]:
+        """Checks the guard bands and names the changed inputs, in one wait if all is well."""
+        flags = self._guards.damage() + [flag for one in snapshots for flag in one.close()]
+        if self._graphs:
+            flags, snapshots = flags + self._graphs.changes, snapshots + self._graphs.snapshots
+        if not any_set(flags):
+            return []
         self._guards.check()
-        changed = [(name, differs(tensor, before[name])) for name, tensor in inputs.items()]
-        changed += self._graphs.changed_inputs if self._graphs else []
-        return Observation(
-            self._model.by_token(outputs), self._caches(slots, scratch), raised(changed)
-        )
+        return sorted({name for snapshot in snapshots for name in snapshot.changed()})
 
     def _create_backend(self, backend: Backend) -> Any:
         case, runner = self._case, self._runner
@@ -161,7 +167,6 @@ class _Server:
 
     def _inputs(self, batch: Any) -> dict[str, Tensor]:
         inputs = {
-            "req_to_token": self._runner.req_to_token_pool.req_to_token,
             **{name: getattr(batch, name) for name in _BATCH_INPUTS},
             "custom_mask": getattr(batch.spec_info, "custom_mask", None),
             **self._model.inputs(),
@@ -179,7 +184,7 @@ class _Server:
         for index, mine in enumerate(by_request):
             request = case.requests[index]
             reserve = placed.following_slots(index, self._reserve(request))
-            if not torch.isin(mine, reserve).all() or mine.unique().numel() != mine.numel():
+            if len(set(mine.flatten().tolist()) & set(reserve.tolist())) != mine.numel():
                 message = f"request {index} got draft slots that are repeated or not its own"
                 raise Violation("writes", "draft slots", f"{message}: {mine.tolist()}")
             if copies_prefix_tails(case):
@@ -191,11 +196,12 @@ class _Server:
 
     def _caches(self, slots: Tensor, scratch: Tensor) -> list[Cache]:
         pool, caches = self._runner.token_to_kv_pool, []
+        full = windowed = (slots, scratch)
+        if self._case.swa_pool and any(kind.reach.local for kind in self._workload.kinds):
+            mapping = pool.full_to_swa_index_mapping
+            windowed = (mapping[slots], mapping[scratch])
         for index, layer in enumerate(self._workload.layers):
-            places = (slots, scratch)
-            if self._case.swa_pool and layer.reach.local:
-                mapping = pool.full_to_swa_index_mapping
-                places = (mapping[slots], mapping[scratch])
+            places = windowed if layer.reach.local else full
             v = None if self._case.mla else pool.get_value_buffer(index)
             caches.append(Cache(pool.get_key_buffer(index), v, *places))
         return caches

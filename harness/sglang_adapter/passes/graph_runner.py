@@ -16,6 +16,7 @@ from torch.nn.functional import pad
 from specdiff.cases.case import Case
 from specdiff.harness.device.graphs import Graph
 from specdiff.harness.device.guards import GuardBands
+from specdiff.harness.device.snapshot import Snapshot
 from specdiff.harness.kernels.taps import (
     Logged,
     check_launches,
@@ -28,7 +29,6 @@ from specdiff.harness.sglang_adapter.passes import legacy
 from specdiff.harness.sglang_adapter.passes.batches import draft_extend_input, verify_input
 from specdiff.harness.sglang_adapter.passes.model import Model
 from specdiff.harness.sglang_adapter.passes.runner import Runner
-from specdiff.harness.transfers import differs
 from specdiff.reference.modes import Mode
 
 Outputs = list[list[Tensor]]
@@ -48,7 +48,9 @@ class GraphRunner:
         self._case, self._runner, self._attention, self._model = case, runner, attention, model
         self._drafting = case.grows_branches
         self._mode = ForwardMode.DECODE if self._drafting else ForwardMode[case.judged_mode.name]
-        self.changed_inputs: list[tuple[str, Tensor]] = []
+        # The buffers around each replay, and the flags that tell of a change in them.
+        self.snapshots: list[Snapshot] = []
+        self.changes: list[Tensor] = []
         self._width = request_width(case)
         self._slots_per_request = self._width * (case.steps if self._drafting else 1)
         largest = case.max_batch_size
@@ -67,7 +69,7 @@ class GraphRunner:
         graph, launches, planned = self._graphs[size]
         self._load(batch, size)
         view = self._view(batch, size)
-        loaded = {name: b.clone() for name, b in vars(self._buffers).items() if b is not None}
+        loaded = Snapshot({name: b for name, b in vars(self._buffers).items() if b is not None})
         if self._case.late_tree:
             self._plan_before_the_tree(view, size)
         else:
@@ -76,9 +78,8 @@ class GraphRunner:
         graph.replay()
         check_launches(launches)  # Some metadata is only built inside the graph.
         report_launches(launches)
-        self.changed_inputs += [
-            (name, differs(old, getattr(self._buffers, name))) for name, old in loaded.items()
-        ]
+        self.snapshots.append(loaded)
+        self.changes += loaded.close()
         return graph.outputs
 
     def _plan_before_the_tree(self, view: Any, size: int) -> None:
@@ -92,20 +93,19 @@ class GraphRunner:
 
     def _allocate(self, size: int) -> SimpleNamespace:
         tokens = size * self._width
-        with torch.device(self._runner.device):
-            return SimpleNamespace(
-                input_ids=torch.zeros(tokens, dtype=torch.int64),
-                positions=torch.zeros(tokens, dtype=torch.int64),
-                out_cache_loc=torch.zeros(size * self._slots_per_request, dtype=torch.int64),
-                req_pool_indices=torch.zeros(size, dtype=torch.int64),
-                seq_lens=torch.full((size,), self._fill, dtype=torch.int64),
-                seq_lens_cpu=torch.full((size,), self._fill, dtype=torch.int64, device="cpu"),
-                extend_seq_lens=torch.full((size,), self._width, dtype=torch.int32),
-                custom_mask=torch.ones(
-                    (size * self._fill + tokens) * self._width, dtype=torch.bool
-                ),
-                mamba_track_indices=None,
-            )
+        on: dict[str, Any] = {"device": self._runner.device}
+        mask_size = (size * self._fill + tokens) * self._width
+        return SimpleNamespace(
+            input_ids=torch.zeros(tokens, dtype=torch.int64, **on),
+            positions=torch.zeros(tokens, dtype=torch.int64, **on),
+            out_cache_loc=torch.zeros(size * self._slots_per_request, dtype=torch.int64, **on),
+            req_pool_indices=torch.zeros(size, dtype=torch.int64, **on),
+            seq_lens=torch.full((size,), self._fill, dtype=torch.int64, **on),
+            seq_lens_cpu=torch.full((size,), self._fill, dtype=torch.int64, device="cpu"),
+            extend_seq_lens=torch.full((size,), self._width, dtype=torch.int32, **on),
+            custom_mask=torch.ones(mask_size, dtype=torch.bool, **on),
+            mamba_track_indices=None,
+        )
 
     def _capture(self, size: int) -> tuple[Graph[Outputs], list[Logged], list[Logged]]:
         """The graph, its launches, and those of them that can be checked before a replay."""

@@ -31,18 +31,24 @@ class Model:
             case.kv_heads * case.head_dim,
             case.kv_heads * case.value_dim,
         ]
-        shape = (len(workload.calls), len(workload.layers), tokens, sum(self._widths))
+        calls = workload.new_tokens // workload.call_tokens
+        shape = (calls, len(workload.layers), tokens, sum(self._widths))
         self._qkv = torch.full(shape, FILLER, dtype=workload.dtype, device=workload.device)
+        # Tokens are numbered in runs of this many, which go to each call in turn.
+        self._run = case.topk if case.grows_branches else workload.new_tokens
         sinks = [layer.scoring.sinks for layer in workload.layers]
         dtype = getattr(torch, backend.sink_dtype)
         self._extras = [{} if s is None else {"sinks": s.to(dtype)} for s in sinks]
 
     def load_workload(self) -> None:
+        workload, new = self._workload, self._workload.new_tokens
         self._qkv.fill_(FILLER)
-        for buffers, tokens in zip(self._qkv, self._workload.calls, strict=True):
-            for buffer, layer in zip(buffers, self._workload.layers, strict=True):
-                parts = [part[tokens].flatten(1) for part in (layer.q, layer.k, layer.v)]
-                buffer[: len(tokens)] = torch.cat(parts, 1)
+        judged = self._qkv[:, :, : workload.call_tokens].unflatten(2, (-1, self._run))
+        by_layer = [(layer.q, layer.k[:new], layer.v[:new]) for layer in workload.layers]
+        by_part = zip(*by_layer, strict=True)
+        for buffer, parts in zip(judged.split(self._widths, -1), by_part, strict=True):
+            calls, layers, runs, *rest = buffer.shape
+            buffer.copy_(torch.stack(parts).view(layers, runs, calls, *rest).movedim(2, 0))
 
     def inputs(self) -> dict[str, Tensor]:
         q, k, v = self._qkv.split(self._widths, -1)
@@ -66,16 +72,15 @@ class Model:
     def by_token(self, outputs: list[list[Tensor]]) -> list[Tensor]:
         """For each layer, [new tokens, heads, v_head_dim], without the padding."""
         workload, case = self._workload, self._workload.case
-        shape = (workload.new_tokens, case.q_heads, case.value_dim)
-        ordered = outputs[0][0].new_empty((len(workload.layers), *shape))
-        for tokens, layers in zip(workload.calls, outputs, strict=True):
-            for index, output in enumerate(layers):
-                real = output[: len(tokens)]
-                if real.numel() != len(tokens) * shape[1] * shape[2]:
-                    message = f"the output has shape {list(real.shape)} for {len(tokens)} tokens"
-                    raise Violation("output", "output shape", message)
-                ordered[index, tokens] = real.reshape(-1, *shape[1:])
-        return list(ordered)
+        tokens, head = workload.call_tokens, (case.q_heads, case.value_dim)
+        real = [output[:tokens] for layers in outputs for output in layers]
+        for output in real:
+            if output.numel() != tokens * case.q_heads * case.value_dim:
+                message = f"the output has shape {list(output.shape)} for {tokens} tokens"
+                raise Violation("output", "output shape", message)
+        stacked = torch.stack([output.reshape(tokens, -1).to(real[0].dtype) for output in real])
+        by_run = stacked.view(len(outputs), len(workload.layers), -1, self._run, *head)
+        return list(by_run.movedim(0, 2).flatten(1, 3).unbind())
 
     def _call(self, call: int, attention: Any, batch: Any) -> list[Tensor]:
         layers = range(len(self._layers))
