@@ -1,62 +1,247 @@
-"""A short cut for the interpreter's signed index arithmetic, which is most of a metadata kernel."""
+"""Short cuts for the interpreter's commonest operations: arithmetic, loads, stores and casts.
 
-import operator
+Triton spends most of an operation on its operands' types, and little on their values. So the first
+use of each combination of types takes Triton's long way, which checks them and gives the result's
+type. The values always come from a NumPy formula. Where there is none, the long way does it all.
+"""
+
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import triton.language as tl
-from triton.runtime.interpreter import TensorHandle
+from triton.runtime import interpreter
 
-# Those that NumPy promotes, broadcasts and wraps as Triton does. Division is not among them.
-OPERATIONS = ("add", "sub", "mul", "and", "lt", "le", "gt", "ge")
-_SIGNED = ("int32", "int64")
-_TYPES = {"i4": tl.int32, "i8": tl.int64, "b1": tl.int1}
-_POINTERS: dict[str, Any] = {}
+Formula = Callable[..., Any]
+
+_TENSOR, _HANDLE = tl.core.tensor, interpreter.TensorHandle
+_ARITHMETIC: dict[str, Formula] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    # Triton rounds a quotient towards zero.
+    "floordiv": lambda left, right: (left - np.fmod(left, right)) // right,
+    "mod": np.fmod,
+}
+_BITWISE: dict[str, Formula] = {"and": np.bitwise_and, "or": np.bitwise_or}
+_COMPARISONS: dict[str, Formula] = {
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
+_BINARY = _ARITHMETIC | _BITWISE | _COMPARISONS
+OPERATIONS = tuple(_BINARY)
+# With these types a Python number acts just as a tensor of its value does.
+_PLAIN = {"int1", "int32", "int64", "fp32"}
+_EVERY = np.ones(1, bool)
 
 
 def install() -> None:
     """Installs the short cuts. Call it after the interpreter has patched `triton.language`."""
-    for name in OPERATIONS:
-        method = f"__{name}__"
-        shortened = _short_cut(getattr(operator, method), getattr(tl.core.tensor, method))
-        setattr(tl.core.tensor, method, shortened)
-    tl.core.tensor.__init__ = _remembering(tl.core.tensor.__init__)
+    _TENSOR.__init__ = _remembering(_TENSOR.__init__)
     tl.core.block_type.__init__ = _remembering_blocks(tl.core.block_type.__init__)
+    interpreter.interpreter_semantic.to_tensor = _to_tensor
+    for name, formula in _BINARY.items():
+        _shorten(_TENSOR, f"__{name}__", _binary, formula)
+    for name, formula in _ARITHMETIC.items():
+        _shorten(_TENSOR, f"__r{name}__", _binary, partial(_swapped, formula))
+    _shorten(_TENSOR, "to", _cast)
+    _shorten(_TENSOR, "__getitem__", _with_new_axes)
+    _shorten(tl, "maximum", _binary, np.maximum)
+    _shorten(tl, "minimum", _binary, np.minimum)
+    _shorten(tl, "arange", _arange)
+    _shorten(tl, "load", _load)
+    _shorten(tl, "store", _store)
 
 
-def _short_cut(operation: Callable[[Any, Any], Any], long_way: Callable[..., Any]) -> Any:
-    def method(self: Any, other: Any, **options: Any) -> Any:
-        right = other.value if type(other) is tl.constexpr else other
-        if type(right) is tl.core.tensor and right.dtype.name in _SIGNED:
-            block, right = self.shape or right.shape, right.handle.data
-        elif type(right) is int and abs(right) < 1 << 31:
-            block = self.shape
-        else:
-            return long_way(self, other, **options)
-        if self.dtype.name in _SIGNED:
-            data = operation(self.handle.data, right)
-            kind = data.dtype.str[1:]
-        elif operation is operator.add and type(self.dtype) is tl.pointer_type:
-            width = max(1, self.dtype.element_ty.primitive_bitwidth // 8)
-            data = self.handle.data + width * np.atleast_1d(right).astype(np.uint64)
-            _POINTERS[kind := self.dtype.name] = self.dtype
-        else:
-            return long_way(self, other, **options)
-        result = object.__new__(tl.core.tensor)
-        vars(result).update(_fields(kind, data.shape if block else ()))
-        result.handle = TensorHandle(data, result.dtype)
-        return result
-
-    method.__wrapped__ = long_way  # type: ignore[attr-defined]
-    return method
+def _shorten(owner: object, name: str, short_cut: Callable[..., Any], *details: object) -> None:
+    long_way = getattr(owner, name)
+    shortened = short_cut(long_way, *details)
+    shortened.__wrapped__ = long_way
+    setattr(owner, name, shortened)
 
 
-@cache
-def _fields(kind: str, shape: tuple[int, ...]) -> dict[str, Any]:
-    scalar = _TYPES.get(kind) or _POINTERS[kind]
-    return dict(vars(tl.core.tensor(None, tl.block_type(scalar, list(shape)) if shape else scalar)))
+def _swapped(formula: Formula, right: Any, left: Any) -> Any:
+    return formula(left, right)
+
+
+def _to_tensor(value: Any, check_type: bool = True) -> Any:
+    if type(value) is _TENSOR:
+        return value
+    number = value.value if type(value) is tl.constexpr else value
+    if type(number) in (int, float, bool):
+        return _constant(number)
+    semantic = interpreter.interpreter_semantic
+    return type(semantic).to_tensor(semantic, value, check_type)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _constant(number: float) -> Any:
+    semantic = interpreter.interpreter_semantic
+    return type(semantic).to_tensor(semantic, number)
+
+
+def _like(model: Any, data: Any) -> Any:
+    """A tensor of `model`'s type. The constructors would check that type again."""
+    handle, result = object.__new__(_HANDLE), object.__new__(_TENSOR)
+    handle.data, handle.dtype, handle.attr = data, model.dtype, {}
+    result.__dict__ = model.__dict__.copy()
+    result.handle = handle
+    return result
+
+
+def _binary(long_way: Callable[..., Any], formula: Formula) -> Any:
+    known: dict[tuple[str, str], tuple[Formula | None, Any]] = {}
+
+    def operation(x: Any, y: Any, *more: Any, **options: Any) -> Any:
+        left = x if type(x) is _TENSOR else _to_tensor(x, False)
+        right = y if type(y) is _TENSOR else _to_tensor(y, False)
+        if more or options or type(left) is not _TENSOR or type(right) is not _TENSOR:
+            return long_way(x, y, *more, **options)
+        if (types := (left.type.name, right.type.name)) not in known:
+            known[types] = _fitted(formula, left.dtype, right.dtype), long_way(x, y)
+        fitted, model = known[types]
+        # A number over 32 bits does not widen an int32 as a tensor would: Triton refuses it.
+        if fitted is None or (right is not y and right.dtype is tl.int64):
+            return long_way(x, y)
+        return _like(model, fitted(left.handle.data, right.handle.data))
+
+    return operation
+
+
+def _fitted(formula: Formula, left: Any, right: Any) -> Formula | None:
+    """The formula with Triton's promotions for these types, or None if they are not plain."""
+    if left.is_ptr() and right.name in ("int32", "int64") and formula is np.add:
+        width = np.array([max(1, left.element_ty.primitive_bitwidth // 8)], np.uint64)
+        return lambda base, offset: base + width * offset.astype(np.uint64)
+    names = {left.name, right.name}
+    if not names <= _PLAIN or ("int1" in names and formula not in _BITWISE.values()):
+        return None
+    divides = np.divide in (formula, *getattr(formula, "args", ()))
+    if names != {"fp32"} and ("fp32" in names or divides):
+        return lambda x, y: formula(x.astype(np.float32), y.astype(np.float32))
+    return formula
+
+
+def _is_number(dtype: Any) -> bool:
+    return dtype.name in ("int1", "int8", "int32", "int64", "fp32", "fp16", "bf16")
+
+
+def _converted(value: Any, dtype: Any) -> Any:
+    if value.dtype.name == dtype.name:
+        return value.handle.data
+    return interpreter.interpreter_builder.cast_impl(value.handle, dtype).data
+
+
+def _spread(data: Any, shape: tuple[int, ...]) -> Any:
+    if data.shape == shape:
+        return data
+    spread = np.empty(shape, data.dtype)
+    spread[...] = data
+    return spread
+
+
+def _cast(long_way: Callable[..., Any]) -> Any:
+    known: dict[tuple[str, str], Any] = {}
+
+    def cast(self: Any, dtype: Any, *more: Any, **options: Any) -> Any:
+        plain = type(dtype) is tl.dtype and _is_number(dtype) and _is_number(self.dtype)
+        if more or options or not plain or dtype.name == "int1":
+            return long_way(self, dtype, *more, **options)
+        if (types := (self.type.name, dtype.name)) not in known:
+            known[types] = long_way(self, dtype)
+        return _like(known[types], _converted(self, dtype))
+
+    return cast
+
+
+def _with_new_axes(long_way: Callable[..., Any]) -> Any:
+    known: dict[tuple[str, str], Any] = {}
+
+    def index(self: Any, axes: Any, **options: Any) -> Any:
+        if (types := (self.type.name, repr(axes))) not in known:
+            known[types] = long_way(self, axes)
+        model = known[types]
+        return _like(model, self.handle.data.reshape(model.handle.data.shape))
+
+    return index
+
+
+def _arange(long_way: Callable[..., Any]) -> Any:
+    remembered = lru_cache(maxsize=256)(long_way)
+
+    def arange(start: Any, end: Any, **options: Any) -> Any:
+        return (remembered if type(start) is type(end) is int else long_way)(start, end)
+
+    return arange
+
+
+def _types_of(*operands: Any) -> tuple[str | None, ...]:
+    return tuple([None if operand is None else operand.type.name for operand in operands])
+
+
+def _is_plain_access(pointer: Any, mask: Any, value: Any) -> bool:
+    return (
+        type(pointer) is _TENSOR
+        and type(pointer.dtype) is tl.pointer_type
+        and _is_number(pointer.dtype.element_ty)
+        and (mask is None or (type(mask) is _TENSOR and mask.dtype.name == "int1"))
+        and (value is None or (type(value) is _TENSOR and _is_number(value.dtype)))
+    )
+
+
+def _in_memory(pointer: Any) -> Any:
+    """The type of what a pointer points to. A boolean takes a byte."""
+    element = pointer.dtype.element_ty
+    return tl.int8 if element.name == "int1" else element
+
+
+def _load(long_way: Callable[..., Any]) -> Any:
+    known: dict[tuple[str | None, ...], Any] = {}
+
+    def load(pointer: Any, mask: Any = None, other: Any = None, *more: Any, **options: Any) -> Any:
+        filler = None if other is None else _to_tensor(other, False)
+        if more or options or not _is_plain_access(pointer, mask, filler):
+            return long_way(pointer, mask, other, *more, **options)
+        if (types := _types_of(pointer, mask, filler)) not in known:
+            known[types] = long_way(pointer, mask, other)
+        model, element = known[types], _in_memory(pointer)
+        shape, kind = model.handle.data.shape, interpreter._get_np_dtype(element)
+        data = interpreter._interpreter.load(
+            _spread(pointer.handle.data, shape),
+            _spread(_EVERY if mask is None else mask.handle.data, shape),
+            _spread(np.zeros(1, kind) if filler is None else _converted(filler, element), shape),
+            kind,
+        )
+        return _like(model, data != 0 if model.dtype.name == "int1" else data)
+
+    return load
+
+
+def _store(long_way: Callable[..., Any]) -> Any:
+    known: dict[tuple[str | None, ...], Any] = {}
+
+    def store(pointer: Any, value: Any, mask: Any = None, *more: Any, **options: Any) -> Any:
+        stored = _to_tensor(value)
+        if more or options or not _is_plain_access(pointer, mask, stored):
+            return long_way(pointer, value, mask, *more, **options)
+        if (types := _types_of(pointer, mask, stored)) not in known:
+            shapes = [x.handle.data.shape for x in (pointer, mask, stored) if x is not None]
+            known[types] = long_way(pointer, value, mask), np.broadcast_shapes(*shapes)
+        nothing, shape = known[types]
+        interpreter._interpreter.store(
+            _spread(pointer.handle.data, shape),
+            _spread(_converted(stored, _in_memory(pointer)), shape),
+            _spread(_EVERY if mask is None else mask.handle.data, shape),
+        )
+        return nothing
+
+    return store
 
 
 def _remembering(build: Callable[..., None]) -> Callable[..., None]:

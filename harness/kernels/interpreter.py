@@ -11,7 +11,7 @@ import triton.language as tl
 from triton.runtime import interpreter
 
 from specdiff.harness.device.graphs import as_kernel
-from specdiff.harness.kernels import fast_integers
+from specdiff.harness.kernels import fast_integers, fast_launches
 
 # NumPy lacks these, so the interpreter holds their bits in integers.
 _NARROW = {
@@ -28,6 +28,7 @@ def prepare_interpreter() -> None:
     builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
     interpreter._get_np_dtype = _by_name(interpreter._get_np_dtype)
     _swap_language_once()
+    fast_launches.install()
     _compute_narrow_floats()
 
 
