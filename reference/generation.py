@@ -87,8 +87,10 @@ class Generation:
             return self._drafted(node[-1], parent.position + 1, hidden, parent.seen)
 
         def probabilities(node: Path) -> list[float]:
-            state, own = torch.tensor([[state_after(drafted(node))], [output_of(drafted(node))]])
-            return models.draft_logits(state, own)[0].double().softmax(0).tolist()
+            row = drafted(node)
+            return (
+                models.draft_logits(state_after(row), output_of(row)).double().softmax(0).tolist()
+            )
 
         tree = grow_tree(probabilities, topk, steps, size)
         verified = self.verify_rows(length, tree)
@@ -101,11 +103,11 @@ class Generation:
         *prefix, root = self.target_rows(length + 1)
         layout = tree.tokens(length)
         assert layout.ancestry is not None
-        tokens = torch.tensor([node[-1] if node else root.token for node in tree.nodes])
-        positions = layout.positions[length:]
-        keys = digest(self._models.target_key(tokens, positions))
+        tokens = [node[-1] if node else root.token for node in tree.nodes]
+        positions = layout.positions[length:].tolist()
+        keys = torch.tensor([*map(digest, map(self._models.target_key, tokens, positions))])
         seen = (prefix[-1].seen + (layout.ancestry * keys).sum(1)) % PRIME
-        columns = (tokens.tolist(), positions.tolist(), seen.tolist())
+        columns = (tokens, positions, seen.tolist())
         return [Row(t, p, (0, 0), s) for t, p, s in zip(*columns, strict=True)]
 
     def continued(self, earlier: Row, row: Row) -> Row:
@@ -113,7 +115,7 @@ class Generation:
         return self._drafted(row.token, row.position, row.hidden, earlier.seen)
 
     def _best_after(self, state: int) -> int:
-        return int(self._models.target_logits(torch.tensor([state])).argmax())
+        return int(self._models.target_logits(state).argmax())
 
     def _drafted(self, token: int, position: int, hidden: tuple[int, int], earlier: int) -> Row:
         seen = earlier + digest(self._models.draft_key(token, position, hidden))

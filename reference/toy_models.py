@@ -8,7 +8,7 @@ Whole numbers may be ints or int64 tensors.
 """
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -25,7 +25,14 @@ WORST_RANK = 4
 
 
 def mix(a: N, b: N | int) -> N:
-    x = (a * 1_103_515_245 % PRIME + b * 214_013 % PRIME + 12_345) % PRIME
+    if isinstance(a, Tensor) and a.is_cpu:  # On a few numbers NumPy is several times as fast.
+        return torch.from_numpy(_mix(a.numpy(), b.numpy() if isinstance(b, Tensor) else b))
+    mixed: N = _mix(a, b)
+    return mixed
+
+
+def _mix(a: Any, b: Any) -> Any:
+    x = (a * 1_103_515_245 + (b * 214_013 + 12_345)) % PRIME  # It fits int64 for 32-bit numbers.
     x = (x ^ (x >> 13)) * 1_597_334_677 % PRIME
     return (x ^ (x >> 16)) * 48_271 % PRIME
 
@@ -66,23 +73,28 @@ class ToyModels:
         """The target's state after `token`, as foreseen by the draft, which is one behind."""
         return (hidden[0] + digest(self.target_key(token, position + 1))) % PRIME
 
-    def target_logits(self, state: Tensor) -> Tensor:
-        return self._logits(self._ranks(state), state)
+    def target_logits(self, state: Tensor | int) -> Tensor:
+        """[rows, vocabulary], or [vocabulary] for an int."""
+        return self._logits(self._ranks(_column(state)), _column(state))
 
-    def draft_logits(self, state: Tensor, own: Tensor) -> Tensor:
+    def draft_logits(self, state: Tensor | int, own: Tensor | int) -> Tensor:
         """The target's ranking, with its first token now and then moved down."""
-        ranks = self._ranks(state)
-        agrees = mix(own, 2) % 100 < AGREEMENT_PERCENT
-        demotion = ((1 + mix(own, 3) % WORST_RANK) * ~agrees)[:, None]
+        ranks, salt = self._ranks(_column(state)), _column(own)
+        disagrees = mix(salt, 2) % 100 >= AGREEMENT_PERCENT
+        demotion = (1 + mix(salt, 3) % WORST_RANK) * disagrees
         demoted = torch.where(ranks == 0, demotion, ranks - (ranks <= demotion).long())
-        return self._logits(demoted, own)
+        return self._logits(demoted, salt)
 
-    def _ranks(self, state: Tensor) -> Tensor:
-        """[rows, vocabulary]: a rotation of the tokens by an odd stride, which is a permutation."""
-        tokens = torch.arange(VOCAB_SIZE, device=state.device)
-        return (tokens * (mix(state, 4) | 1)[:, None] + mix(state, 5)[:, None]) % VOCAB_SIZE
+    def _ranks(self, state: N) -> Tensor:
+        """A rotation of the tokens by an odd stride, which is a permutation."""
+        tokens = torch.arange(VOCAB_SIZE, device=getattr(state, "device", "cpu"))
+        return (tokens * (mix(state, 4) | 1) + mix(state, 5)) % VOCAB_SIZE
 
-    def _logits(self, ranks: Tensor, salt: Tensor) -> Tensor:
+    def _logits(self, ranks: Tensor, salt: N) -> Tensor:
         """Turns ranks into logits. The gap varies by row, so that paths are seldom nearly tied."""
-        gap = 0.5 + (mix(salt, 6) % 4096)[:, None].float() / 2048
+        gap = (1024 + mix(salt, 6) % 4096) / 2048
         return (-gap * ranks.float()).to(self.dtype)
+
+
+def _column(values: Tensor | int) -> Any:
+    return values[:, None] if isinstance(values, Tensor) else values

@@ -54,6 +54,7 @@ def install() -> None:
     _shorten(_TENSOR, "__getitem__", _with_new_axes)
     _shorten(tl, "maximum", _binary, np.maximum)
     _shorten(tl, "minimum", _binary, np.minimum)
+    _shorten(tl, "where", _where)
     _shorten(tl, "arange", _arange)
     _shorten(tl, "load", _load)
     _shorten(tl, "store", _store)
@@ -103,7 +104,8 @@ def _binary(long_way: Callable[..., Any], formula: Formula) -> Any:
         right = y if type(y) is _TENSOR else _to_tensor(y, False)
         if more or options or type(left) is not _TENSOR or type(right) is not _TENSOR:
             return long_way(x, y, *more, **options)
-        if (types := (left.type.name, right.type.name)) not in known:
+        types = left.type.name, right.type.name
+        if types not in known:
             known[types] = _fitted(formula, left.dtype, right.dtype), long_way(x, y)
         fitted, model = known[types]
         # A number over 32 bits does not widen an int32 as a tensor would: Triton refuses it.
@@ -128,6 +130,21 @@ def _fitted(formula: Formula, left: Any, right: Any) -> Formula | None:
     return formula
 
 
+def _where(long_way: Callable[..., Any]) -> Any:
+    known: dict[tuple[str | None, ...], Any] = {}
+
+    def where(condition: Any, x: Any, y: Any, **options: Any) -> Any:
+        operands = [_to_tensor(operand) for operand in (condition, x, y)]
+        test, left, right = (operand.dtype.name for operand in operands)
+        if test != "int1" or left != right or left not in _PLAIN:
+            return long_way(condition, x, y)
+        if (types := _types_of(*operands)) not in known:
+            known[types] = long_way(condition, x, y)
+        return _like(known[types], np.where(*[operand.handle.data for operand in operands]))
+
+    return where
+
+
 def _is_number(dtype: Any) -> bool:
     return dtype.name in ("int1", "int8", "int32", "int64", "fp32", "fp16", "bf16")
 
@@ -135,6 +152,10 @@ def _is_number(dtype: Any) -> bool:
 def _converted(value: Any, dtype: Any) -> Any:
     if value.dtype.name == dtype.name:
         return value.handle.data
+    if value.dtype.name == "bf16" and dtype.name == "fp32":  # It is a float's upper half.
+        return (value.handle.data.astype(np.uint32) << 16).view(np.float32)
+    if "bf16" not in (value.dtype.name, dtype.name):
+        return value.handle.data.astype(interpreter._get_np_dtype(dtype))
     return interpreter.interpreter_builder.cast_impl(value.handle, dtype).data
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from sglang.srt.managers.io_struct import AbortReq
+from torch import Tensor
 
 from specdiff.harness.oracles.history.events import Counters, Holding, Planned, Sent
 from specdiff.harness.placement import slots_of
@@ -34,6 +36,11 @@ def memory_of(scheduler: Any, reqs: dict[int, Any]) -> Planned:
         "target": scheduler.tp_worker.model_runner,
         "draft": scheduler.draft_worker.draft_worker.draft_runner,
     }
+    buffers = {
+        f"{model} {name}": buffer
+        for model, runner in runners.items()
+        for name, buffer in zip("KV", runner.token_to_kv_pool.get_kv_buffer(0), strict=True)
+    }
     free_pages = releases.free_pages(allocator).cpu()
     return Planned(
         slots=range(page_size, page_size + allocator.size),
@@ -48,13 +55,15 @@ def memory_of(scheduler: Any, reqs: dict[int, Any]) -> Planned:
             for index, req in reqs.items()
             if _field(req, "req_pool_idx") is not None
         },
-        contents={
-            f"{model} {name}": digest_of_counts(buffer.flatten(1)).tolist()
-            for model, runner in runners.items()
-            for name, buffer in zip("KV", runner.token_to_kv_pool.get_kv_buffer(0), strict=True)
-        },
+        contents=_digests(buffers),
         counters={index: counters_of(req) for index, req in reqs.items()},
     )
+
+
+def _digests(buffers: dict[str, Tensor]) -> dict[str, list[int]]:
+    digests = digest_of_counts(torch.cat([buffer.flatten(1) for buffer in buffers.values()]))
+    parts = digests.cpu().split([len(buffer) for buffer in buffers.values()])
+    return {name: part.tolist() for name, part in zip(buffers, parts, strict=True)}
 
 
 def request_id(index: int) -> str:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cache
+from functools import cache, wraps
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import torch
+import torch.testing._internal.distributed.fake_pg  # Registers the backend "fake".
 from sglang.kernels.ops.speculative import spec_tree
 from sglang.srt.managers import overlap_utils, utils
 from sglang.srt.managers import scheduler as scheduling
@@ -35,6 +36,7 @@ def emulate_loop(architecture: Architecture) -> None:
     common.parse_lscpu_topology = lambda: [(0, 0, 0, 0)]  # It would run lscpu twenty times.
     scheduling.initialize_bf16_gemm_config = lambda *args: None  # On Blackwell it loads CuTe.
     _tree_kernels()
+    _groups_without_threads()
     overlap_utils.torch = utils.torch = CPUTorch()  # They pin memory.
     vars(torch.cuda).update(Stream=torch.cpu.Stream, current_stream=torch.cpu.current_stream)
     torch.cpu.Stream.synchronize = lambda self: None  # type: ignore[attr-defined]
@@ -46,6 +48,22 @@ def emulate_loop(architecture: Architecture) -> None:
     FullCudaGraphBackend.capture_one = _record
     decode_cuda_graph_runner.graph_capture = lambda **_: nullcontext(SimpleNamespace(stream=None))
     decode_cuda_graph_runner.get_or_create_global_graph_capture_stream = lambda: None
+
+
+def _groups_without_threads() -> None:
+    """Gives the process groups, of one rank each, torch's backend that sends nothing.
+
+    Each of Gloo's has a socket and threads, and ending them all takes a fifth of a second.
+    """
+    for name in ("init_process_group", "new_group"):
+        setattr(torch.distributed, name, _with_fake_backend(getattr(torch.distributed, name)))
+    torch.distributed.monitored_barrier = lambda *args, **kwargs: None  # It is Gloo's alone.
+
+
+def _with_fake_backend(make_group: Callable[..., Any]) -> Callable[..., Any]:
+    return wraps(make_group)(
+        lambda *args, **given: make_group(*args, **given | {"backend": "fake"})
+    )
 
 
 def _tree_kernels() -> None:

@@ -7,6 +7,7 @@ from sglang.srt.layers.logits_processor import LogitsProcessor
 from sglang.srt.layers.radix_attention import RadixAttention
 from torch import Tensor, nn
 
+from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.device.sightings import note_model_call
 from specdiff.harness.faults import Fake, HarnessFault
 from specdiff.harness.oracles.history.events import Call
@@ -94,31 +95,43 @@ class ToyModel(nn.Module):
         self.lm_head.weight = head
 
     def forward(self, input_ids: Tensor, positions: Tensor, forward_batch: Any) -> Any:
-        models, tokens, positions = self._models, input_ids.long(), positions.long()
         note_model_call(forward_batch.forward_mode.name)
-        if self._draft:
-            hidden = _unpacked(forward_batch.spec_info.hidden_states)
-            seen = self._attend(
-                models.draft_key(tokens, positions, hidden), positions, forward_batch
-            )
-            state = (models.predicted_state(tokens, positions, hidden), seen)
-            logits = models.draft_logits(*state)
-        else:
-            hidden = (torch.zeros_like(tokens), torch.zeros_like(tokens))
-            seen = self._attend(models.target_key(tokens, positions), positions, forward_batch)
-            state, logits = (seen, hidden[1]), models.target_logits(seen)
-        self._log.write(self._draft, tokens, positions, *hidden, seen)
-        return self.logits_processor(input_ids, _packed(logits, state), self.lm_head, forward_batch)
-
-    def _attend(self, keys: Tensor, positions: Tensor, batch: Any) -> Tensor:
-        channels = torch.arange(CHANNELS, device=keys.device)
-        marks = torch.stack([c[:, None] == channels for c in marked_channels(keys)]).sum(0)
-        v = marks.to(self._models.dtype)
+        packed = forward_batch.spec_info.hidden_states if self._draft else None
+        inputs, v = self._before_attention(input_ids, positions, packed)
         # With Q = 0 attention is a mean, over one key for each position up to the query's own.
-        mean = self.attention(torch.zeros_like(v), v.clone(), v, batch)
-        return digest_of_counts(
-            (mean.float() * (positions[:, None] + 1)).nan_to_num(0, 0, 0).round()
-        )
+        mean = self.attention(torch.zeros_like(v), v.clone(), v, forward_batch)
+        output = self._after_attention(mean, *inputs)
+        return self.logits_processor(input_ids, output, self.lm_head, forward_batch)
+
+    # On a CPU the toy models compute in NumPy, which a graph can record only as a kernel.
+    @as_kernel
+    def _before_attention(
+        self, input_ids: Tensor, positions: Tensor, packed: Tensor | None
+    ) -> tuple[tuple[Tensor, ...], Tensor]:
+        """The inputs as whole numbers, and the V that marks each token's channels."""
+        models, tokens, positions = self._models, input_ids.long(), positions.long()
+        if packed is None:
+            hidden = (torch.zeros_like(tokens), torch.zeros_like(tokens))
+            keys = models.target_key(tokens, positions)
+        else:
+            hidden = _unpacked(packed)
+            keys = models.draft_key(tokens, positions, hidden)
+        channels = torch.arange(CHANNELS, device=keys.device)
+        marks = (torch.stack(marked_channels(keys))[..., None] == channels).sum(0)
+        return (tokens, positions, *hidden), marks.to(models.dtype)
+
+    @as_kernel
+    def _after_attention(
+        self, mean: Tensor, tokens: Tensor, positions: Tensor, target: Tensor, own: Tensor
+    ) -> Tensor:
+        """Logs the rows, and returns their hidden states."""
+        models, counts = self._models, mean.float() * (positions[:, None] + 1)
+        seen = digest_of_counts(counts.nan_to_num(0, 0, 0).round())
+        self._log.write(self._draft, tokens, positions, target, own, seen)
+        if self._draft:
+            state = (models.predicted_state(tokens, positions, (target, own)), seen)
+            return _packed(models.draft_logits(*state), state)
+        return _packed(models.target_logits(seen), (seen, own))
 
 
 def _shifts(device: torch.device) -> Tensor:

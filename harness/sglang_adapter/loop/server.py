@@ -1,5 +1,6 @@
 """Starts SGLang's scheduler in this process, with everything outside it replaced."""
 
+import gc
 import importlib
 import json
 import sys
@@ -96,6 +97,7 @@ def serving(kind: type, flags: dict[str, object], models: ToyModels, log: CallLo
         {name: partial(ToyModel, models, log, name == DRAFT) for name in (TARGET, DRAFT)}
     )
     channels = importlib.import_module("sglang.srt.managers.scheduler_components.ipc_channels")
+    _freeze_imports(len(sys.modules))
     with ExitStack() as stack:
         for patch in (
             mock.patch.object(channels, "get_zmq_socket", return_value=EmptySocket()),
@@ -103,6 +105,8 @@ def serving(kind: type, flags: dict[str, object], models: ToyModels, log: CallLo
             mock.patch.object(scheduler, "create_load_snapshot_writer", return_value=None),
             # Other workers change the free memory while SGLang measures it.
             mock.patch.object(*releases.holder("_profile_available_bytes"), return_value=1 << 30),
+            # Each capture asks whether anything is frozen, and counting takes a tenth of a second.
+            mock.patch.object(gc, "get_freeze_count", return_value=1),
             # Reverts have been applied to the source already.
             mock.patch.object(scheduler, "maybe_revert_pr_fix"),
             envs.SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE.override(
@@ -131,6 +135,13 @@ def serving(kind: type, flags: dict[str, object], models: ToyModels, log: CallLo
                 ("gpu_id", "tp_rank", "moe_ep_rank", "pp_rank", "attn_cp_rank", "moe_dp_rank"), 0
             ),
         )
+
+
+@cache
+def _freeze_imports(modules: int) -> None:
+    """Keeps newly imported modules out of the garbage collection that precedes each capture."""
+    gc.collect()
+    gc.freeze()
 
 
 def _forget_the_server() -> None:
