@@ -7,7 +7,6 @@ from itertools import chain
 from specdiff.cases import coverage, generate, histories, sampling, simplify, validity
 from specdiff.cases.case import Case, Rules
 from specdiff.cases.choices import Chooser, DeadEnd
-from specdiff.cases.features import BATCH_FIELDS
 from specdiff.cases.steering import Steering
 from specdiff.cases.traits import TRAITS
 from specdiff.cases.where import Where
@@ -68,10 +67,10 @@ def family_of(mode: Mode) -> Family:
 def problem(case: Case) -> str | None:
     """The first rule that the case breaks. Generated, shrunk and loaded cases all come here."""
     rules = family_of(case.mode).request_rules(case)
-    return _settings_problem(case) or validity.first_broken(rules)
+    return settings_problem(case) or validity.first_broken(rules)
 
 
-def _settings_problem(case: Case) -> str | None:
+def settings_problem(case: Case) -> str | None:
     own = family_of(case.mode).settings_rules(case)
     rules = chain(validity.range_rules(case), own, validity.server_rules(case))
     return validity.first_broken(rules)
@@ -81,7 +80,7 @@ def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) 
     """Draws a case without its requests. Raises DeadEnd if these choices cannot meet `where`."""
     steer = Steering(chooser, where)
     case = family_of(mode).draw_settings(deployment, mode, steer)
-    if (rule := _settings_problem(case)) or not where.without(BATCH_FIELDS).matches(case):
+    if (rule := settings_problem(case)) or not where.of_settings.matches(case):
         raise DeadEnd(rule)
     for trait in TRAITS:
         if trait.of_batches and steer.demands(trait.name) and (rule := trait.broken_rule(case)):

@@ -1,7 +1,7 @@
 """Makes a generator's choices within the conditions of a search."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import cast, get_args
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.record import Algorithm
@@ -9,6 +9,8 @@ from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.traits import TRAITS, Stage
 from specdiff.cases.where import V, Where
+
+_BY_STAGE = {stage: [t for t in TRAITS if t.stage == stage] for stage in get_args(Stage)}
 
 
 class Steering:
@@ -30,7 +32,7 @@ class Steering:
         return self.pick(field, on) if wanted or not self.where.allows(field, 0) else 0
 
     def demands(self, *fields: str) -> bool:
-        return not all(self.where.allows(field, 0) for field in fields)
+        return not self.where.excludes_zero.isdisjoint(fields)
 
     def algorithm(self) -> Algorithm:
         """The first algorithm that the conditions allow."""
@@ -40,8 +42,8 @@ class Steering:
 
     def with_traits(self, case: Case, stage: Stage) -> Case:
         """Draws each trait of the stage that the case can have."""
-        for trait in TRAITS:
-            if trait.stage != stage or getattr(case, trait.name) or trait.broken_rule(case):
+        for trait in _BY_STAGE[stage]:
+            if getattr(case, trait.name) or trait.broken_rule(case):
                 continue
             values = trait.values(case)
             if trait.served_by and not (

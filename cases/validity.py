@@ -47,7 +47,8 @@ def fields_besides(case: Case, allowed: Collection[str]) -> str:
 
 def range_rules(case: Case) -> Rules:
     for name, (low, high) in RANGES.items():
-        yield low <= getattr(case, name) <= high, f"{name} must be from {low} to {high}"
+        if not low <= getattr(case, name) <= high:
+            yield False, f"{name} must be from {low} to {high}"
     yield not case.page_size & (case.page_size - 1), "page_size must be a power of two"
     yield case.algorithm in ALGORITHMS, f"algorithm must be one of {', '.join(ALGORITHMS)}"
 
@@ -106,7 +107,7 @@ def _execution_rules(case: Case) -> Rules:
 
 
 def batch_rules(case: Case) -> Rules:
-    for batch in case.batches:
+    for batch in (case.requests, *case.earlier):  # The rules of the others refer to the first.
         yield from _batch_rules(case, batch)
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError, unknown
-from specdiff.cases.features import FIELDS, WORDS, feature
+from specdiff.cases.features import BATCH_FIELDS, FIELDS, WORDS, feature
 from specdiff.cases.traits import Value
 
 V = TypeVar("V", bound=Value)
@@ -66,11 +66,33 @@ class Where:
         return all(clause.allows(feature(case, clause.field)) for clause in self.clauses)
 
     def allows(self, field: str, value: Value) -> bool:
-        clauses = self._by_field.get(field)
-        return not clauses or all(clause.allows(value) for clause in clauses)
+        if field not in self._by_field:
+            return True
+        if (known := self._answers.get((field, value))) is None:
+            clauses = self._by_field[field]
+            known = self._answers[field, value] = all(c.allows(value) for c in clauses)
+        return known
 
     def among(self, field: str, values: Sequence[V]) -> Sequence[V]:
-        return [v for v in values if self.allows(field, v)] if field in self._by_field else values
+        if field not in self._by_field:
+            return values
+        if (key := (field, tuple(values))) not in self._answers:
+            self._answers[key] = [value for value in values if self.allows(field, value)]
+        return self._answers[key]  # type: ignore[no-any-return]
+
+    @cached_property
+    def _answers(self) -> dict[object, Any]:
+        """Remembered answers, since a generator asks the same in each of its many attempts."""
+        return {}
+
+    @cached_property
+    def excludes_zero(self) -> frozenset[str]:
+        return frozenset(f for f in self._by_field if f not in WORDS and not self.allows(f, 0))
+
+    @cached_property
+    def of_settings(self) -> "Where":
+        """The clauses that can be checked before the requests are drawn."""
+        return self.without(BATCH_FIELDS)
 
     @property
     def contradictory(self) -> bool:

@@ -80,11 +80,7 @@ class CountCode:
         layer = marking * self.layers_per_marking + lap // self.depth
         return np.asarray(layer * self.channels + (token + marking * lap) % self.channels)
 
-    def marks(self, dtype: torch.dtype, device: torch.device) -> Tensor:
-        """The probe layers' V for one head, as [layers, tokens, channels]."""
-        return self.marks_by_head(1, dtype, device)[:, :, 0]
-
-    def marks_by_head(self, heads: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    def marks(self, heads: int, dtype: torch.dtype, device: torch.device) -> Tensor:
         """The probe layers' V, as [layers, tokens, heads, channels].
 
         Every head has every mark, one channel further on, so a mix-up of heads shows too.

@@ -146,7 +146,7 @@ class Workload:
 
     @cached_property
     def _probe_values(self) -> tuple[Tensor, ...]:
-        return self.code.marks_by_head(self.case.kv_heads, self.dtype, self.device).unbind()
+        return self.code.marks(self.case.kv_heads, self.dtype, self.device).unbind()
 
     def _add_kind(self, reach: Reach) -> None:
         case, first = self.case, len(self.layers)

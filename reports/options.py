@@ -14,11 +14,13 @@ from specdiff.cases.errors import UsageError, unknown
 from specdiff.cases.histories import SERVER_FIELDS
 from specdiff.cases.server_args import Deployment
 from specdiff.cases.where import Where
+from specdiff.ci.registry import read_shard
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 REVERT_VARIABLE = "SGLANG_DEBUG_REVERT_PR"
 _MODES_HELP = f"{', '.join(Mode)}. Default: all but the last two."
 Names = tuple[str, ...]
+PLANS = ("frugal", "wide")
 R = TypeVar("R", "Target", "Search")
 
 
@@ -122,16 +124,26 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
     where: Annotated[
         str, Option("--where CONDITIONS", "Such as 'topk>1,page_size>1'.", gather=parse_where)
     ] = ""
-    seed: Annotated[int, Option("--seed N", "One seed gives the same cases anywhere.", int)] = 0
+    seed: Annotated[int, Option("--seed N", "One seed and plan give the same cases.", int)] = 0
     cases: Annotated[int | None, Option("--cases N", "Cases for each backend.", int)] = None
     seconds: Annotated[
-        float | None, Option("--seconds S", "Search for this long, not counting start-up.", float)
+        float | None,
+        Option("--seconds S", "Search this long; loading and compiling aside.", float),
     ] = None
+    share: Annotated[
+        str | None, Option("--shard I/N", "Run one of N shares of the search's cases.")
+    ] = None
+    plan: Annotated[
+        str, Option("--plan PLAN", "frugal (few kernels; default on a GPU) or wide.")
+    ] = ""
     exit_first: Annotated[bool, Option("-x/--exitfirst", "Stop at the first failure.")] = False
 
     def __post_init__(self) -> None:
         require_positive("--cases", self.cases)
         require_positive("--seconds", self.seconds)
+        read_shard(self.share)
+        if self.plan not in ("", *PLANS):
+            raise unknown("plan", self.plan, PLANS)
 
     def around(self, deployment: Deployment) -> "Search":
         """--backend and --mode take precedence, and --where does for the fields that it names."""

@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 import msgspec
 import pandas as pd
 
 from specdiff.ci.gpu_classes import TRIED_ON_HARDWARE
+from specdiff.ci.registry import read_shard
 from specdiff.reference.modes import Mode
 from specdiff.reports.options import replay_command
 from specdiff.reports.records import Result, Row, Run
@@ -100,7 +102,20 @@ class Report:
                 entries.append((f"the rest of {folder.path}", why))
             if run.changes and not run.changes.tested:
                 entries.append(("the change", run.changes.summary))
-        return list(dict.fromkeys(entries))
+        return list(dict.fromkeys([*entries, *self._missing_shards()]))
+
+    def _missing_shards(self) -> Iterator[tuple[str, str]]:
+        """Runs are shards of one search if they differ in nothing else."""
+        searches: dict[tuple[str, str, int], set[int]] = {}
+        for run in self.runs.values():
+            search = dict(run.options.get("search", {}))
+            index, count = read_shard(search.pop("share", None))
+            same = repr((search, run.patches, run.commit, run.versions.get("sglang")))
+            searches.setdefault((same, lane_of(run), count), set()).add(index)
+        for (_, lane, count), present in searches.items():
+            if absent := [str(index) for index in range(1, count + 1) if index not in present]:
+                named = shorten(", ".join(absent), 60)
+                yield f"shard {named} of {count}, {lane}", "its folder was not given"
 
     @property
     def unreached(self) -> list[tuple[str, str]]:

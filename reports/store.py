@@ -106,6 +106,7 @@ class RunFolder:
         os.truncate(self._results, data.rfind(b"\n") + 1)
 
     def save_revert_checks(self, checks: list[RevertCheck]) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
         write_json(self.path / "reverts.json", RevertChecks(FORMAT, checks))
 
     def revert_checks(self) -> list[RevertCheck]:

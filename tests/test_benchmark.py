@@ -1,6 +1,7 @@
 import time
 
 from specdiff.cases.families import problem
+from specdiff.harness.device.sightings import witnessed
 from specdiff.harness.studies.benchmark import SHAPES
 from specdiff.harness.workers.profiler import SGLANG, sampling
 
@@ -16,4 +17,11 @@ def test_a_librarys_time_goes_to_its_caller():
     with sampling() as seconds:
         sleeper("sglang.srt.layers")(0.2)
         sleeper("specdiff.harness.oracles.attention.writes")(0.05)
-    assert seconds[SGLANG] > seconds["oracles.writes"] > 0.02
+    assert seconds[SGLANG] > seconds["oracles.attention.writes"] > 0.02
+
+
+def test_a_kernels_time_goes_to_sglang_through_its_wrappers():
+    kernel = witnessed("FA3", time.sleep)
+    with sampling() as seconds:
+        eval("kernel(0.1)", {"__name__": "sglang.srt.layers", "kernel": kernel})
+    assert seconds[SGLANG] > 0.9 * sum(seconds.values())

@@ -96,7 +96,7 @@ def test_the_local_class_is_the_largest_that_the_gpus_fill():
 
 
 def test_workers_take_the_visible_gpus_in_turn(monkeypatch):
-    monkeypatch.setattr(machine, "find_gpu", lambda: machine.GPU("H100", 9, 2))
+    monkeypatch.setattr(machine, "find_gpu", lambda: machine.GPU("H100", 9, 2, 80 << 30, 0))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
     assert [pytest_selection.gpu_for(f"gw{n}") for n in range(3)] == ["5", "7", "5"]
 

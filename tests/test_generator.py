@@ -10,6 +10,7 @@ from specdiff.cases.families import problem, simpler
 from specdiff.cases.features import features
 from specdiff.cases.simplify import complexity
 from specdiff.cases.strategies import cases
+from specdiff.cases.traits import TRAITS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import FA3, TRTLLM_MHA
@@ -83,6 +84,7 @@ def test_a_default_run_crosses_each_trait_with_speculation(default_plan):
     covered = set().union(*map(pairs_in, default_plan.covering))
     others = (*SPECULATIVE_MODES, "execution=graph", "topk>1", "page_size>1")
     causal_traits = set(PAIRED) - {"bidirectional=1", "late_tree=1", "kv_capacity>0"}
+    causal_traits -= {trait.condition for trait in TRAITS if trait.served_by}  # not by FA3
     only_drafts = {("swa_target=1", Mode.TARGET_VERIFY)}
     assert covered >= set(itertools.product(causal_traits, others)) - only_drafts
 
@@ -192,3 +194,8 @@ def test_refused_modes_are_told_apart_from_impossible_ones():
 def test_illegal_trees_are_unreachable(tree, rule):
     case = Case(Mode.TARGET_VERIFY, (Request(4, tree=tree),), topk=2, steps=2, draft_tokens=4)
     assert rule in problem(case)
+
+
+def test_a_diffusion_case_with_only_earlier_batches_is_refused():
+    case = Case(Mode.DLLM_EXTEND, (), bidirectional=True, execution="graph", spare=1)
+    assert "a batch has from 1 request" in problem(case.replace(earlier=((Request(0, 4),),)))

@@ -7,7 +7,7 @@ from specdiff.cases import Case, Mode, Request
 from specdiff.harness.faults import Violation
 from specdiff.harness.observation import Observation
 from specdiff.harness.oracles.attention import groups
-from specdiff.harness.oracles.attention.numeric import check_numeric
+from specdiff.harness.oracles.attention.numeric import judge_errors, measure_errors
 from specdiff.harness.workload import Workload
 from specdiff.reference.attention import attention, masks_of
 
@@ -35,7 +35,15 @@ def workload(request, monkeypatch):
 
 def test_right_outputs_pass_and_a_wrong_one_is_named(workload):
     outputs = [one_by_one(workload, layer) for layer in workload.layers]
-    assert 0.5 < check_numeric(workload, Observation(outputs, []), groups.grouped(workload)) < 1
+    assert (
+        0.5
+        < judge_errors(
+            workload, measure_errors(workload, Observation(outputs, []), groups.grouped(workload))
+        )
+        < 1
+    )
     outputs[workload.kinds[1].numeric][4, 1, 7] += 0.05
     with pytest.raises(Violation, match=r"request 1's largest error .* new token 1 is furthest"):
-        check_numeric(workload, Observation(outputs, []), groups.grouped(workload))
+        judge_errors(
+            workload, measure_errors(workload, Observation(outputs, []), groups.grouped(workload))
+        )

@@ -53,6 +53,14 @@ def test_each_type_and_attribute_is_a_trait_or_a_limit(release):
     assert undocumented(find_sglang(release).text) == set()
 
 
+@pytest.mark.parametrize("release", [DEFAULT_RELEASE, OLDER_RELEASE])
+def test_only_triton_reads_the_temperature(release):
+    """So the other backends refuse the trait."""
+    text = find_sglang(release).text
+    read = {name: read_from_layers(text(f"layers/attention/{name}.py")) for name in READERS}
+    assert [name for name in READERS if "xai_temperature_len" in read[name]] == ["triton_backend"]
+
+
 def test_a_new_type_or_attribute_is_noticed():
     def grown(path):
         source = find_sglang(DEFAULT_RELEASE).text(path)

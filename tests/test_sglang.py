@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from specdiff.cases import Case, Mode, Request
+from specdiff.cases import Case, Mode, Request, traits
 from specdiff.cases.families import problem
 from specdiff.cases.histories import smallest_pool
 from specdiff.ci.gpu_classes import Architecture
@@ -188,7 +188,9 @@ def test_any_other_case_is_refused_only_if_it_cannot_run(release, architecture):
 @pytest.mark.parametrize("name", BACKENDS)
 def test_every_refusal_is_put_to_the_test(name):
     probed = [(case, a) for a in Architecture for case in probes(name, a)]
-    refusals = record(name, OLDER_RELEASE).refusals
+    # A layer attribute that a backend ignores starts a server; test_layer_attributes checks those.
+    ignored = [trait.condition for trait in traits.TRAITS if trait.served_by]
+    refusals = [r for r in record(name, OLDER_RELEASE).refusals if r.where not in ignored]
     assert [r for r in refusals if not any(r.covers(*probe) for probe in probed)] == []
 
 

@@ -2,6 +2,8 @@
 
 import json
 import signal
+import subprocess
+import sys
 import time
 
 import psutil
@@ -127,3 +129,31 @@ patches:
             assert engine.check("fa3", case).verdict == "pass"
             pids.append((tmp_path / "pids").read_text())
     assert pids[0] == pids[1] == pids[2] != pids[3] == pids[4]
+
+
+@pytest.fixture
+def counting_loads(tmp_path):
+    """An adapter file, which runs whenever SGLang is loaded, and leaves a mark each time."""
+    marks = tmp_path / "loads"
+    (tmp_path / "adapter.py").write_text(f"with open({str(marks)!r}, 'a') as f: f.write('.')")
+    return marks
+
+
+def test_a_run_loads_sglang_once_whatever_its_workers(cli, counting_loads):
+    done = cli(*SEARCH, *PLAIN, "--cases", 6, "-n", 3, "--adapter", "adapter.py")
+    assert (done.returncode, counting_loads.read_text()) == (0, ".")
+
+
+def test_pytests_workers_share_one_load(tmp_path, counting_loads):
+    (tmp_path / "test_two.py").write_text("""
+import pytest
+from specdiff.cases import Case, Mode, Request
+
+@pytest.mark.parametrize("prefix", [1, 2])
+def test_one(specdiff, prefix):
+    assert specdiff.check("fa3", Case(Mode.DECODE, (Request(prefix),))).verdict == "pass"
+""")
+    options = ("-n2", "--dist=each", "--device=cpu", "--adapter=adapter.py")
+    command = [sys.executable, "-m", "pytest", *options]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert ("4 passed" in done.stdout, counting_loads.read_text()) == (True, "."), done.stdout

@@ -1,7 +1,9 @@
 """A failure is known only with proof, and the ledger follows the tree."""
 
 import json
+import os
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -10,6 +12,7 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request, UsageError
 from specdiff.cases.known import FIXES_DIR, load_known_issues
+from specdiff.harness.environment.sglang_source import SGLangSource
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.waivers import probes
 from specdiff.harness.workers.trees import Pools
@@ -73,6 +76,25 @@ def test_a_bug_that_the_base_lacks_is_a_failure_whatever_the_ledger_says(engine,
     bug = patch_file(tmp_path / "bug.yaml", "forward_decode", "assert False, 'planted'")
     result = engine.variant(patches=(bug,), ledgers=(str(ledger),)).check("fa3", DECODE)
     assert (result.verdict, result.known_issue) == ("fail", None)
+
+
+def test_an_entry_whose_own_case_passes_waives_nothing(engine, tmp_path):
+    """Its signature and its fix are those of a live bug, which no other entry lists."""
+    entry = msgspec.to_builtins(SINKS) | {"id": "dead", "where": "", "fix_needs": []}
+    entry |= {"fix": str(FIXES_DIR / f"{SINKS.id}.yaml")}
+    entry["case"] = msgspec.to_builtins(SINKS.case.replace(sinks=False))
+    document = {"format": 1, "retired": [SINKS.id], "issues": [entry]}
+    (ledger := tmp_path / "known.yaml").write_text(json.dumps(document))
+    assert engine.variant(ledgers=(str(ledger),)).check("fa3", SINKS.case).verdict == "fail"
+
+
+def test_an_edited_release_is_not_taken_at_the_ledgers_word(engine, tmp_path):
+    root = engine.sglang.root
+    shutil.copytree(root, tmp_path / "copy", copy_function=os.symlink)
+    assert SGLangSource(tmp_path / "copy", "1.0.1").unchanged
+    (edited := tmp_path / "copy/sglang/srt/server_args.py").unlink()
+    edited.write_text("# edited")
+    assert not SGLangSource(tmp_path / "copy", "1.0.1").unchanged
 
 
 def test_a_fix_that_hides_a_new_bug_does_not_waive_it(engine, tmp_path):

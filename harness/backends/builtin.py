@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from specdiff.cases.validity import MLA_HEAD_DIM
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.backends import signs
+from specdiff.harness.backends import compiled, signs
 from specdiff.harness.backends.record import NO_KERNEL, Backend, Detour, Refusal, When
 from specdiff.harness.kernels.head_sizes import FMHA_V2_HEAD_SIZES, TRTLLM_GEN_HEAD_SIZES
 from specdiff.reference.modes import PREFILL_MODES, Mode
@@ -71,6 +71,7 @@ def _head_sizes_other_than(*sizes: int) -> str:
 
 FA3 = Backend(
     "fa3",
+    compiles=compiled.fa3,
     kernel="FA3",
     classes=("FlashAttentionBackend",),
     detours=(Detour("FA3's heads stop at 256, so FA4 runs wider ones", ("FA4",), _WIDE),),
@@ -98,6 +99,7 @@ FA3 = Backend(
 
 FA4 = Backend(
     "fa4",
+    compiles=compiled.fa4,
     kernel="FA4",
     classes=("FlashAttentionBackend",),
     source="srt/layers/attention/flashattention_backend.py",
@@ -172,6 +174,7 @@ _XQA_REFUSALS = (
 
 TRTLLM_MHA = Backend(
     "trtllm_mha",
+    compiles=compiled.trtllm_mha,
     kernel="TRT-LLM",
     classes=("TRTLLMHAAttnBackend",),
     detours=(
@@ -209,6 +212,7 @@ TRTLLM_MHA = Backend(
 
 TRITON = Backend(
     "triton",
+    compiles=compiled.triton,
     quick_if_emulated="seq_len<70,batch_size<3,topk<4,steps<4,q_heads<=4",
     kernel="Triton",
     classes=("TritonAttnBackend",),
@@ -221,6 +225,7 @@ TRITON = Backend(
 
 FLASHINFER = Backend(
     "flashinfer",
+    compiles=compiled.flashinfer,
     quick_if_emulated="seq_len<300,batch_size<4,topk<5,steps<4",
     kernel="FlashInfer",
     classes=("FlashInferAttnBackend", "FlashInferMLAAttnBackend"),
@@ -288,6 +293,7 @@ def _bare_kernel(name: str, needs: tuple[str, ...], *refusals: Refusal) -> Backe
         name,
         driver="specdiff.harness.backends.flash_attn:run",
         needs=needs,
+        compiles=compiled.bare_fa4 if "cutlass" in needs else None,
         cases_per_deployment=8,
         refusals=(
             *refusals,

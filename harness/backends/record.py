@@ -1,5 +1,6 @@
 """What specdiff knows about a backend."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from specdiff.cases.algorithms import ALGORITHMS
@@ -7,6 +8,7 @@ from specdiff.cases.case import Case
 from specdiff.cases.traits import TRAITS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.backends.compiled import Kernel, helpers
 from specdiff.harness.backends.signs import Sign
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Layout, Mode
 
@@ -91,6 +93,8 @@ class Backend:
     kernel: str = ""
     classes: tuple[str, ...] = ()
     detours: tuple[Detour, ...] = ()
+    # Forecasts the kernels that a case compiles on a GPU. By default, SGLang's small ones.
+    compiles: Callable[[Case, Architecture], Iterable[Kernel]] | None = None
 
     def __post_init__(self) -> None:
         unserved = (
@@ -102,6 +106,13 @@ class Backend:
 
     def kernels_for(self, case: Case) -> set[str]:
         return {self.kernel, *(k for d in self.detours if d.covers(case) for k in d.kernels)}
+
+    def kernels_to_compile(self, case: Case, architecture: Architecture) -> frozenset[Kernel]:
+        """For a single pass. The toy models of the other families have one shape."""
+        serving = self.serving(case)
+        compiles = serving.compiles or (helpers if serving.driver == SGLANG_DRIVER else None)
+        single = case.mode in SINGLE_FORWARD_MODES
+        return frozenset(compiles(case, architecture) if compiles and single else ())
 
     def serving(self, case: Case) -> "Backend":
         """The backend whose kernels answer the case. A hybrid verifies with its prefill backend."""

@@ -9,7 +9,15 @@ import traceback
 import typer
 
 from specdiff.cases.errors import UsageError
-from specdiff.harness.commands import ci, doctor, measuring, releases, reporting, searching
+from specdiff.harness.commands import (
+    ci,
+    compiling,
+    doctor,
+    measuring,
+    releases,
+    reporting,
+    searching,
+)
 from specdiff.harness.commands.exits import Exit
 
 app = typer.Typer(
@@ -22,6 +30,7 @@ app = typer.Typer(
 for command in (
     *(searching.run, searching.replay, releases.bisect, releases.reverts, ci.suite, ci.rerun),
     *(reporting.report, reporting.compare, measuring.mutate, measuring.benchmark, doctor.doctor),
+    compiling.compile,
 ):
     app.command()(command)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 import typer
 
+from specdiff.cases.errors import unknown
 from specdiff.harness.commands.changed_run import backends_to_survey
 from specdiff.harness.commands.exits import Exit
 from specdiff.harness.commands.options import LANE, WORKERS, option, taking, worker_count
@@ -13,7 +14,11 @@ from specdiff.harness.environment.machine import choose_lane
 from specdiff.harness.environment.sglang_source import with_release_for
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.benchmark import benchmark as run_benchmark
-from specdiff.reports.options import Search, Target, require_positive, split_names
+from specdiff.harness.studies.whole_runs import ROWS, time_whole_runs
+from specdiff.reports.options import Search, Target, option_words, require_positive, split_names
+from specdiff.reports.store import default_out
+
+_ROWS_HELP = f"Only these whole runs: {', '.join(ROWS)}."
 
 
 @taking("modes", "where", "seed", "cases", "ledgers", *LANE, "no_reuse", "timeout")
@@ -43,16 +48,30 @@ def mutate(
         return run_mutants(engine, search, choice, tries, out)
 
 
-@taking(*LANE)
+@taking(*LANE, "out")
 def benchmark(
     target: Target,
+    out: Path | None,
     backend: str = option("--backend NAME", "Default: fa3.", default="fa3"),
     seconds: float = option("--seconds S", "For each timing. Default: 2.", default=2),
+    against: str | None = option("--against COMMIT|DIR", "Time whole runs, beside that specdiff."),
+    rows: list[str] | None = option("--rows A,B", _ROWS_HELP),
 ) -> Exit:
-    """Time warm cases beside SGLang's own test kit, and show where the time goes."""
+    """Time warm cases beside SGLang's own test kit, or whole runs beside another specdiff."""
     require_positive("--seconds", seconds)
+    for name in set(split_names(rows)).difference(ROWS):
+        raise unknown("row", name, ROWS)
     with Engine(target, [backend]) as engine:
         announce(engine)
-        for line in run_benchmark(engine, backend, seconds):
+        lines = run_benchmark(engine, backend, seconds)
+        if against or rows:
+            root = str(engine.sglang.root) if engine.sglang else target.sglang
+            words = option_words(msgspec.to_builtins(msgspec.structs.replace(target, sglang=root)))
+            chosen = set(split_names(rows) or ROWS)
+            chosen |= {"cold"} if "cached" in chosen else set()  # It fills the cache.
+            names = [name for name in ROWS if name in chosen]
+            options = list(map("=".join, words))
+            lines = time_whole_runs(names, against, options, out or default_out())
+        for line in lines:
             print(line, flush=True)
     return Exit.CLEAN

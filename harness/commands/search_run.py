@@ -3,9 +3,11 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
+from textwrap import shorten
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -50,6 +52,19 @@ def report_findings(
         yield finding
 
 
+@dataclass
+class _Status:
+    """What the progress display says. It is read again at each refresh."""
+
+    campaign: Campaign
+    searching: bool = False
+
+    def __str__(self) -> str:
+        if pending := self.campaign.compiler and self.campaign.compiler.pending:
+            return f"compiling {len(pending)} kernels ({shorten(str(pending[0]), 50)})"
+        return "searching" if self.searching else "starting workers"
+
+
 class SearchRun:
     def __init__(self, engine: Engine, search: Search, folder: RunFolder) -> None:
         self._engine, self._search, self._folder = engine, search, folder
@@ -83,6 +98,10 @@ class SearchRun:
             print(*map(describe_result, self._failures[:1]), sep="\n")
             return self._stopped(f"stopped by {error}")
         self._summarise()
+        has_cases = any(plan.modes for plan in self._campaign.plans)
+        if self._search.share and has_cases and self._campaign.size == 0:
+            print("every case of the search went to another shard")
+            return Exit.CLEAN
         return exit_after(self._tally, self._campaign.asked)
 
     def _search_and_shrink(self, done: set[tuple[str, str]]) -> None:
@@ -108,17 +127,19 @@ class SearchRun:
 
     def _search_with_progress(self, done: set[tuple[str, str]]) -> None:
         console = Console(stderr=True)
-        description, bar, *_ = Progress.get_default_columns()
+        description, bar = TextColumn("{task.fields[status]}", markup=False), BarColumn()
         tally = TextColumn("{task.fields[tally]}")
         columns = (description, bar, MofNCompleteColumn(), TimeElapsedColumn(), tally)
         hidden = not console.is_terminal
         with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
-            total = self._campaign.size
-            task = progress.add_task("starting workers", total=total, completed=len(done), tally="")
+            status = _Status(self._campaign)
+            task = progress.add_task("", total=None, completed=len(done), tally="", status=status)
+            progress.update(task, total=self._campaign.size)
             for result in self._campaign.results(done, self._seconds):
+                status.searching = True
                 self._count(result)
                 self._folder.append(result)
-                progress.update(task, advance=1, description="searching", tally=str(self._tally))
+                progress.update(task, advance=1, tally=str(self._tally))
 
     def _count(self, result: Result) -> None:
         self._tally.add(result)
@@ -150,11 +171,15 @@ class SearchRun:
         for line in describe_waivers(self._tally, engine.ledger, engine.unfixed):
             print(line)
         for plan in self._campaign.plans:
-            name, reachable = plan.backend.name, set().union(*map(pairs_in, plan.covering))
+            name, opening = plan.backend.name, self._campaign.opening_of(plan)
+            reachable = set().union(*map(pairs_in, opening))
             if missed := sorted(pair for pair in reachable if (name, pair) not in self._pairs):
                 examples = "; ".join(" with ".join(pair) for pair in missed[:LISTED_PAIRS])
                 share = f"{len(missed)} of {len(reachable)} pairs"
                 print(f"not reached on {name}: {share} ({examples})")
+        if (compiler := self._campaign.compiler) and compiler.count:
+            waited = self._campaign.seconds_compiling
+            print(f"{compiler.count} kernels were not cached; cases waited {waited:.0f} s for them")
         if why := self._campaign.why_short_of_the_limit:
             print(f"not reached: the context limit; {why}")
         if self._events:

@@ -3,14 +3,13 @@
 import ctypes
 import importlib.metadata
 import importlib.util
-import json
 import os
 import platform
+import runpy
 import shutil
-import subprocess
-import sys
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from specdiff.cases.errors import UsageError
 from specdiff.ci.gpu_classes import (
@@ -29,9 +28,8 @@ PACKAGES = (
     *("specdiff", "torch", "triton", "transformers", "sglang-kernel", "flashinfer-python"),
     *("flash-attn-4", "nvidia-cutlass-dsl"),
 )
-_ASK_TORCH = """import json
-from torch import cuda
-print(json.dumps([cuda.get_device_name(), cuda.get_device_capability()[0], cuda.device_count()]))"""
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # of the driver's CUdevice_attribute
+_BYTES_PER_WORKER = 4 << 30
 
 
 @dataclass(frozen=True)
@@ -39,20 +37,47 @@ class GPU:
     name: str
     major_capability: int
     count: int
+    memory: int
+    minor_capability: int
 
 
 @cache
 def find_gpu() -> GPU | str:
     """The first visible GPU, or why there is none."""
     try:
-        ctypes.CDLL("libcuda.so.1")
+        driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return NO_DRIVER
-    # In another process: the supervisor neither imports torch nor holds a CUDA context.
-    asked = subprocess.run([sys.executable, "-c", _ASK_TORCH], capture_output=True, text=True)
-    if asked.returncode:
-        return f"torch finds no GPU ({''.join(asked.stderr.strip().splitlines()[-1:])[:150]})"
-    return GPU(*json.loads(asked.stdout.splitlines()[-1]))
+    # The driver answers in a moment and opens no context, where torch would take seconds.
+    if code := driver.cuInit(0):
+        return f"the NVIDIA driver finds no GPU (error {code})"
+    count, major, minor, version = (ctypes.c_int() for _ in range(4))
+    name, memory = ctypes.create_string_buffer(256), ctypes.c_size_t()
+    driver.cuDeviceGetCount(ctypes.byref(count))
+    driver.cuDeviceGetName(name, len(name), 0)
+    driver.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, 0)
+    driver.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, 0)
+    driver.cuDeviceTotalMem_v2(ctypes.byref(memory), 0)
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    torch = importlib.util.find_spec("torch")
+    assert torch, "specdiff depends on it"
+    built_for = runpy.run_path(str(Path(torch.origin or "").with_name("version.py")))["cuda"]
+    if not built_for or int(built_for.split(".")[0]) > version.value // 1000:
+        return f"torch is built for CUDA {built_for}, and the driver has {version.value // 1000}"
+    return GPU(name.value.decode(), major.value, count.value, memory.value, minor.value)
+
+
+def cute_target() -> str:
+    """The CuTe DSL's name for this GPU, which it would otherwise start CUDA to find out."""
+    gpu = find_gpu()
+    return "" if isinstance(gpu, str) else f"sm_{gpu.major_capability}{gpu.minor_capability}a"
+
+
+def compiling_workers() -> int:
+    """How many workers compile: one a core, as the GPU's memory allows, shared out under xdist."""
+    gpu, sharing = find_gpu(), int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    fitting = gpu.memory // _BYTES_PER_WORKER if isinstance(gpu, GPU) else 1
+    return max(1, min(len(os.sched_getaffinity(0)), fitting) // sharing)
 
 
 def missing_modules(names: tuple[str, ...]) -> list[str]:

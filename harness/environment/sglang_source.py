@@ -1,5 +1,7 @@
 """Finds the SGLang to test: the installed one, a checkout, or a release fetched into the cache."""
 
+import base64
+import hashlib
 import importlib.metadata
 import importlib.util
 import os
@@ -49,6 +51,14 @@ class SGLangSource:
         dirty = "-dirty" if git("status", "--porcelain", "--", ".") else ""
         return git("rev-parse", "--verify", "--quiet", "HEAD") + dirty
 
+    @cached_property
+    def unchanged(self) -> bool:
+        """Whether it is an installed release, each of whose modules is as pip recorded it."""
+        installs = importlib.metadata.distributions(name="sglang", path=[str(self.root)])
+        files = (file for install in installs for file in install.files or ())
+        modules = [f for f in files if f.parts[0] == "sglang" and f.suffix == ".py"]
+        return bool(modules) and all(map(_is_as_recorded, modules))
+
     def text(self, path: str) -> str:
         """The text of a file under `sglang/srt`; empty if there is none."""
         file = self.root / "sglang" / "srt" / path
@@ -66,6 +76,13 @@ class SGLangSource:
         """The YAML of SGLang's own reverts, by pull request."""
         source = self.text("debug_utils/pr_fix_toggle.py")
         return dict(re.findall(r'^\w+_(\d+) = """(.*?)"""', source, re.M | re.S))
+
+
+def _is_as_recorded(file: importlib.metadata.PackagePath) -> bool:
+    if not (file.hash and Path(str(file.locate())).exists()):
+        return False
+    digest = hashlib.new(file.hash.mode, file.read_binary()).digest()
+    return base64.urlsafe_b64encode(digest).rstrip(b"=").decode() == file.hash.value
 
 
 def cache_dir() -> Path:

@@ -146,7 +146,7 @@ def _where(long_way: Callable[..., Any]) -> Any:
 
 
 def _is_number(dtype: Any) -> bool:
-    return dtype.name in ("int1", "int8", "int32", "int64", "fp32", "fp16", "bf16")
+    return dtype.name in ("int1", "int8", "uint8", "int32", "int64", "fp32", "fp16", "bf16")
 
 
 def _converted(value: Any, dtype: Any) -> Any:

@@ -101,7 +101,8 @@ def specdiff(pytestconfig: pytest.Config) -> Iterator["Suite"]:
     from specdiff.harness.plugin.suite import Suite
 
     with _as_usage_error(pytestconfig):
-        suite = Suite(_options(pytestconfig))
+        run_id = getattr(pytestconfig, "workerinput", {}).get("testrunuid", "")
+        suite = Suite(_options(pytestconfig), run_id)
     with contextlib.closing(suite):
         yield suite
 

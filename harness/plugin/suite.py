@@ -24,11 +24,11 @@ from specdiff.reports.tally import NOT_TESTED, Tally
 class Suite:
     """Runs a test's searches and cases. pytest's options narrow them, or change their budget."""
 
-    def __init__(self, options: dict[str, Any]) -> None:
+    def __init__(self, options: dict[str, Any], run_id: str = "") -> None:
         self._search = read_record(Search, options)
         require_real_kernels(options)
         target = with_release_for(read_record(Target, options), self._search.modes)
-        self.engine = Engine(target, self._search.backends)
+        self.engine = Engine(target, self._search.backends, shared_by=run_id)
         self._engines = dict.fromkeys(self.engine.backends, self.engine)
         self._on_older_releases: dict[tuple[str, str | None], Engine] = {}
         # What the running test did. The plugin takes it after each one.

@@ -2,32 +2,42 @@
 
 import itertools
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 import msgspec
 
+from specdiff.cases.case import Case, Request
 from specdiff.cases.errors import UsageError
 from specdiff.cases.generate import why_short_of_the_limit
 from specdiff.cases.where import Where
+from specdiff.ci.registry import read_shard
+from specdiff.harness.backends.compiled import HELPERS, Kernel
+from specdiff.harness.search.backlog import Backlog
+from specdiff.harness.search.compiler import Compiler
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.plan import Plan
+from specdiff.harness.search.shares import Shares
 from specdiff.harness.workers.messages import Job
-from specdiff.reference.modes import SINGLE_FORWARD_MODES
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 from specdiff.reports.options import Search
 from specdiff.reports.records import Result
 
 DEFAULT_RANDOM_CASES = 50
+_PLAINEST = Case(Mode.DECODE, (Request(1),))
 
 
 class Campaign:
     def __init__(self, engine: Engine, search: Search) -> None:
         self._engine, self._search = engine, search
         where, modes = Where.parse(search.where), list(search.modes or SINGLE_FORWARD_MODES)
-        self.plans = [
-            Plan(engine.backend(name), engine.lane.architecture, modes, where, search.seed)
-            for name in search.backends or engine.backends
-        ]
+        self._frugal = search.plan == "frugal" or (engine.lane.real and not search.plan)
+        setting = (engine.lane.architecture, modes, where, search.seed)
+        backends = map(engine.backend, search.backends or engine.backends)
+        self.plans = [Plan(backend, *setting, frugal=self._frugal) for backend in backends]
+        self._backends = {plan.backend.name: plan.backend for plan in self.plans}
+        self.compiler: Compiler | None = None
+        self.seconds_compiling = 0.0
         self.why_short_of_the_limit = why_short_of_the_limit(where)
         if not any(plan.modes or plan.refused for plan in self.plans):
             among = f" in {', '.join(search.modes)}" if search.modes else ""
@@ -40,8 +50,11 @@ class Campaign:
     @property
     def size(self) -> int | None:
         """The number of cases, unless only time limits it."""
-        budgets = [self._budget(plan) for plan in self.plans if plan.modes]
-        return None if None in budgets else sum(filter(None, budgets))
+        if self._search.seconds and not self._search.cases:
+            return None
+        if self._search.cases and not self._search.share:
+            return self._search.cases * sum(bool(plan.modes) for plan in self.plans)
+        return sum(1 for _ in self.jobs())
 
     @property
     def unsupported(self) -> dict[str, list[str]]:
@@ -51,6 +64,13 @@ class Campaign:
     @cached_property
     def asked(self) -> dict[str, list[str]]:
         """The modes that each backend must be tested in. `--cases N` asks only for those N."""
+        if self._search.share:
+            planned = self._planned() if self.size is not None else self._openings()
+            own = {(job.backend, job.case.mode) for job, _ in planned}
+            return {
+                name: [mode.value for mode in plan.modes if (name, mode) in own]
+                for name, plan in zip(self._backends, self.plans, strict=True)
+            }
         asked = {}
         for plan in self.plans:
             left = set(plan.modes if self._search.cases else ())
@@ -64,8 +84,8 @@ class Campaign:
     def results(
         self, done: Collection[tuple[str, str]] = (), spent: float = 0.0
     ) -> Iterator[Result]:
-        """`done` (backend, case id) and `spent` seconds are those of a run being resumed."""
-        for plan in self.plans:
+        """Runs the search. A resumed run gives its `done` (backend, case id) and `spent` time."""
+        for plan in self.plans if read_shard(self._search.share)[0] == 1 else ():
             # A refusal is a result only where the user asked for something that cannot run.
             for case in plan.refused if self._search.modes or not plan.modes else ():
                 refusal = self._engine.refuse(Job(plan.backend.name, case))
@@ -73,37 +93,83 @@ class Campaign:
                     yield refusal
         if not any(plan.modes for plan in self.plans):
             return
-        pool = self._engine.start()
-        jobs = (job for job in self.jobs() if (job.backend, job.case.id) not in done)
-        first = list(itertools.islice(jobs, 1))  # Planning and start-up overlap, off the clock.
-        pool.wait_until_ready()
-        liveness, stopped = self._engine.liveness, False
-        started = time.monotonic() - liveness.seconds - spent
+        engine, pool = self._engine, self._engine.start()
+        self.compiler = engine.compiler()
+        jobs = (p for p in self._planned() if (p[0].backend, p[0].case.id) not in done)
+        backlog = Backlog(jobs, self._kernels_of, self.compiler, holding=bool(self._search.seconds))
+        try:
+            self._prepare_to_shrink()
+            pool.wait_until_ready(meanwhile=backlog.plan_one)
+            yield from self._run(backlog, spent)
+        finally:
+            self.seconds_compiling = backlog.seconds_compiling
+            if self.compiler:
+                self.compiler.close()
+
+    def _run(self, backlog: Backlog, spent: float) -> Iterator[Result]:
+        engine, seconds, stopped = self._engine, self._search.seconds, False
+        started = time.monotonic() - engine.liveness.seconds - spent
 
         def elapsed() -> float:
-            """Finding out which issues are live is part of start-up, whenever it happens."""
-            return time.monotonic() - liveness.seconds - started
+            """The search's time. It leaves out checking the ledger and, if limited, compiling."""
+            aside = engine.liveness.seconds + (backlog.seconds_compiling if seconds else 0)
+            return time.monotonic() - aside - started
 
-        def within_budget(job: Job) -> bool:
-            seconds = self._search.seconds
+        def within_budget(job: Job | None) -> bool:
             return not stopped and (seconds is None or elapsed() < seconds)
 
-        fed = itertools.takewhile(within_budget, itertools.chain(first, jobs))
-        for result in self._engine.run(fed):
+        for result in engine.run(itertools.takewhile(within_budget, backlog)):
             stopped |= self._search.exit_first and (result.failed or result.verdict == "error")
             yield msgspec.structs.replace(result, at=round(elapsed(), 3))
+            if stopped and engine.lane.real:  # Reviewing the other failures may take minutes.
+                return
 
-    def _budget(self, plan: Plan) -> int | None:
-        if self._search.cases or self._search.seconds:
-            return self._search.cases
-        return len(plan.covering) + DEFAULT_RANDOM_CASES
+    def _prepare_to_shrink(self) -> None:
+        """Where a patch makes a failure likely, loads what shrinking it on a GPU will need."""
+        if self.compiler and self._engine.sources and self._search.exit_first:
+            self._engine.emulated.start()
+            for job in (Job(name, _PLAINEST) for name in self._backends):
+                helpers = frozenset(k for k in self._kernels_of(job) if k.kind in HELPERS)
+                self.compiler.is_ready(job, helpers)
+
+    def _kernels_of(self, job: Job) -> frozenset[Kernel]:
+        backend = self._backends[job.backend]
+        return backend.kernels_to_compile(job.case, self._engine.lane.architecture)
+
+    def opening_of(self, plan: Plan) -> list[Case]:
+        """This shard's part of a plan's covering cases."""
+        if not self._search.share:
+            return plan.covering
+        name = plan.backend.name
+        return [job.case for job, opening in self._openings() if opening and job.backend == name]
 
     def jobs(self) -> Iterator[Job]:
-        streams = [itertools.islice(plan, self._budget(plan)) for plan in self.plans]
-        for turn in itertools.zip_longest(*streams):
-            for plan, case in zip(self.plans, turn, strict=True):
-                if case:
-                    yield Job(plan.backend.name, case)
+        return (job for job, _ in self._planned())
+
+    def _planned(self) -> Iterator[tuple[Job, bool]]:
+        """This shard's jobs, the backends taking turns. A flag marks the covering cases."""
+        return self._own_share(map(self._stream, self.plans))
+
+    def _openings(self) -> Iterator[tuple[Job, bool]]:
+        longest = max(len(plan.covering) for plan in self.plans)
+        return self._own_share(itertools.islice(self._stream(p), longest) for p in self.plans)
+
+    def _stream(self, plan: Plan) -> Iterator[tuple[Job, bool]]:
+        search, name = self._search, plan.backend.name
+        count = None if search.cases or search.seconds else DEFAULT_RANDOM_CASES
+        opening = ((Job(name, case), True) for case in plan.opening())
+        rest = ((Job(name, case), False) for case in itertools.islice(plan.rest(), count))
+        return itertools.islice(itertools.chain(opening, rest), search.cases)
+
+    def _own_share(
+        self, streams: Iterable[Iterator[tuple[Job, bool]]]
+    ) -> Iterator[tuple[Job, bool]]:
+        index, count = read_shard(self._search.share)
+        shares = Shares(count)
+        for planned in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams))):
+            job = planned[0]
+            if count == 1 or shares.of(job, self._kernels_of(job) if self._frugal else ()) == index:
+                yield planned
 
 
 class ImpossibleSearch(UsageError):

@@ -5,16 +5,17 @@ import copy
 import itertools
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from specdiff.cases import coverage
 from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser, DeadEnd, SeededChooser
 from specdiff.cases.deployments import draw_deployment
 from specdiff.cases.families import draw_requests, draw_settings, family_of
-from specdiff.cases.features import BATCH_FIELDS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import Backend
+from specdiff.harness.search.thrift import Thrift
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 ATTEMPTS = 200
@@ -22,6 +23,9 @@ BATCH_ATTEMPTS = 3
 SPECULATIVE_WEIGHT = 4
 # Cases that share a deployment are this far apart, so that workers compile different kernels.
 INTERLEAVED_DEPLOYMENTS = 16
+FRUGAL_DRAWS = 8
+# After its first random cases, a frugal plan may add this many seconds of compiling for each case.
+COMPILING, FREE_RANDOM_CASES = 0.5, 50
 
 
 class Plan:
@@ -32,7 +36,11 @@ class Plan:
         modes: list[Mode],
         where: Where,
         seed: int,
+        *,
+        frugal: bool = False,
     ) -> None:
+        """A `frugal` plan covers the same conditions with few compiled kernels."""
+        self._thrift = Thrift(backend, architecture, seed) if frugal else None
         self.backend, self._architecture = backend, architecture
         self._where, self._seed = where, seed
         self._accepted = backend.demands(architecture)
@@ -61,37 +69,52 @@ class Plan:
             label = f"{mode},{cell}"
             if not all(self._can_meet(str(clause)) for clause in cell.clauses):
                 continue
-            case = self._draw(
-                [mode], coverage.plain(cell) if mode.record.family != "history" else cell, label
-            )
-            if case := case or self._draw([mode], cell, label):
+            plain = cell if mode.record.family == "history" else coverage.plain(cell)
+            case = self._cover_one([mode], plain, label)
+            if case := case or self._cover_one([mode], cell, label):
                 covered |= coverage.pairs_in(case)
                 if mode in SINGLE_FORWARD_MODES:
                     short.setdefault(coverage.long_cell(case), case)
                 yield case
         yield from filter(None, map(self._lengthened, short.values()))
         with_traits: list[Mode] = [mode for mode in self.modes if mode in SINGLE_FORWARD_MODES]
-        for pair in coverage.all_pairs(with_traits) if with_traits else ():
+        pairs = coverage.all_pairs(with_traits) if with_traits else []
+        if self._thrift and self._thrift.has_attention_kernels:
+            # A kernel for two traits then serves each of them in every mode.
+            pairs.sort(key=lambda pair: pair[1] not in coverage.PAIRED)
+        for pair in pairs:
             modes, where = coverage.demands(pair, with_traits)
             if pair in covered or not all(self._can_meet(str(c)) for c in where.clauses):
                 continue
-            if case := self._draw(modes, where, ",".join(pair)):
+            if case := self._cover_one(modes, where, ",".join(pair)):
                 covered |= coverage.pairs_in(case)
                 yield case
 
     def _lengthened(self, case: Case) -> Case | None:
         """The same kind of pass on a long context, if the conditions allow one."""
         where, chooser = self._where & coverage.LONG, SeededChooser(self._seed, "long", case.id)
-        settings = where.without(BATCH_FIELDS)
         for start in () if where.contradictory else (coverage.lighter(case), case):
-            if settings.matches(start) and not self.backend.refusal(start, self._architecture):
+            refused = self.backend.refusal(start, self._architecture)
+            if where.of_settings.matches(start) and not refused:
                 for _ in range(ATTEMPTS):
                     with contextlib.suppress(DeadEnd):
-                        return draw_requests(start, chooser, where)
+                        # A frugal plan keeps the shape that the short case has compiled.
+                        shaped = case if self._thrift else start
+                        return self._admitted(draw_requests(shaped, chooser, where))
         return None
 
+    def _admitted(self, case: Case) -> Case:
+        if self._thrift:
+            self._thrift.admit(case)
+        return case
+
+    def _cover_one(self, modes: list[Mode], extra: Where, label: str) -> Case | None:
+        draws = self._draws(modes, extra, label, thrift=self._thrift)
+        case = _cheapest(draws, self._thrift) if self._thrift else next(draws, None)
+        return case and self._admitted(case)
+
     def _can_meet(self, clause: str) -> bool:
-        """Giving up on a condition takes long, so it is done once and not for each of its pairs."""
+        """Whether any case meets the clause. Remembered, since giving up on one takes long."""
         if clause not in self._met:
             tries = ATTEMPTS * max(5, len(self.modes))
             self._met[clause] = bool(
@@ -100,25 +123,43 @@ class Plan:
         return self._met[clause]
 
     def __iter__(self) -> Iterator[Case]:
-        """Endless, unless the backend takes none of the modes."""
-        yield from copy.copy(self._covering)
+        """The covering cases, and then random ones without end."""
+        yield from self.opening()
+        yield from self.rest()
+
+    def opening(self) -> Iterator[Case]:
+        return copy.copy(self._covering)
+
+    def rest(self) -> Iterator[Case]:
+        """The random cases. Call it once the opening has been read to its end."""
         weighted = [
             mode
             for mode in self.modes
             for _ in range(SPECULATIVE_WEIGHT if mode.speculative else 1)
         ]
         reuse = self.backend.cases_per_deployment
+        thrift, allowance = self._thrift and self._thrift.fork(), -COMPILING * FREE_RANDOM_CASES
         for index in itertools.count() if self.modes else ():
             lap, position = divmod(index, INTERLEAVED_DEPLOYMENTS)
             mode = SeededChooser(self._seed, "mode", index).pick(weighted)
-            if case := self._draw([mode], Where(), index, deployment=(lap // reuse, position)):
+            allowance += COMPILING
+            held = thrift if allowance <= 0 else None
+            deployment = (lap // reuse, position)
+            draws = self._draws([mode], Where(), index, deployment=deployment, thrift=held)
+            if case := _cheapest(draws, held) if held else next(draws, None):
+                if thrift:
+                    allowance -= thrift.cost(case)
+                    thrift.admit(case)
                 yield case
 
     def draw(self, mode: Mode, where: Where, label: str) -> Case | None:
-        """One case beside the plan's own. It gives up soon on a condition that is hard to meet."""
+        """Draws an extra case. Gives up soon on a condition that is hard to meet."""
         return self._draw([mode], where, label, attempts=ATTEMPTS // 5)
 
-    def _draw(
+    def _draw(self, modes: list[Mode], extra: Where, label: str, **how: Any) -> Case | None:
+        return next(self._draws(modes, extra, label, **how), None)
+
+    def _draws(
         self,
         modes: list[Mode],
         extra: Where,
@@ -127,7 +168,8 @@ class Plan:
         deployment: object = None,
         attempts: int = ATTEMPTS,
         refusable: bool = False,
-    ) -> Case | None:
+        thrift: Thrift | None = None,
+    ) -> Iterator[Case]:
         where = self._where & extra
         if not refusable and Mode.SAMPLING not in modes:
             where &= self._accepted
@@ -138,10 +180,21 @@ class Plan:
                 deployed = draw_deployment(deployments, where)
                 case = draw_settings(deployed, chooser.pick(modes), chooser, where)
                 if refusable or not self.backend.refusal(case, self._architecture):
-                    return _with_batches(case, chooser, where)
+                    if thrift and case.mode in SINGLE_FORWARD_MODES:
+                        case = thrift.cheapened(case, where.of_settings)
+                    yield _with_batches(case, chooser, where)
             except DeadEnd as dead_end:
                 self.obstacles[dead_end.rule] += 1
-        return None
+
+
+def _cheapest(draws: Iterator[Case], thrift: Thrift) -> Case | None:
+    """The first draw that needs no new kernel, or else the cheapest of a few."""
+    tried = []
+    for case in itertools.islice(draws, FRUGAL_DRAWS):
+        if not thrift.cost(case):
+            return case
+        tried.append(case)
+    return min(tried, key=thrift.cost, default=None)
 
 
 def _with_batches(case: Case, chooser: Chooser, where: Where) -> Case:

@@ -32,7 +32,7 @@ class Finding:
 
 
 def findings(engine: Engine, failures: list[Result], *, shrink: bool = True) -> Iterator[Finding]:
-    """A failure joins a finding if it fails alike and has all that the shrunk case still needs."""
+    """Shrinks a failure of each kind, and groups with it those that fail alike with its traits."""
     left, count = sorted(failures, key=lambda result: (result.fixed, complexity(result.case))), 0
     while left:
         first, shrinking = left[0], shrink and count < MAX_SHRUNK
@@ -61,19 +61,15 @@ def _shrink(engine: Engine, failure: Result) -> Result:
     if failure.cause == "hang":
         return failure  # Each attempt would take the whole timeout.
     if failure.fixed and not engine.target.fixed:
-        smallest = _shrink(engine.with_fixes(), failure)
+        with engine.with_fixes() as fixed:
+            smallest = _shrink(fixed, failure)
         # Shrunk, it may be clear of the known issues, and then needs no fixes to replay.
         plain = engine.check(smallest.backend, smallest.case)
         return msgspec.structs.replace(smallest, fixed=plain.fixed or not _alike(plain, smallest))
-    if (
-        failure.verdict == "crash"
-        and engine.lane.real
-        and (found := _by_emulation(engine, failure))
-    ):
-        return found
-    if not _alike(engine.check(failure.backend, failure.case), failure):
+    shrunk = _by_emulation(engine, failure) if _slow_on_a_gpu(engine, failure) else None
+    if not (shrunk or _alike(engine.check(failure.backend, failure.case), failure)):
         return _with_note(failure, "it did not fail in this way when it was run again")
-    smallest = _descend(engine, failure)
+    smallest = shrunk or _descend(engine, failure)
     wrong_answer = smallest.oracle in ("numeric", "visibility")
     if engine.lane.real and wrong_answer and " is at fault: " not in smallest.message:
         return _with_blame(engine, smallest)
@@ -81,9 +77,9 @@ def _shrink(engine: Engine, failure: Result) -> Result:
 
 
 def _descend(engine: Engine, failure: Result) -> Result:
-    """Keeps clear of known issues by their signatures, which is quick, and reviews the last case.
+    """Shrinks a failure, keeping clear of known issues by their signatures, which is quick.
 
-    Where that will not do, every case is reviewed.
+    If the smallest case turns out to be known, it shrinks again and reviews every case.
     """
     job = Job(failure.backend, failure.case)
     outcome = Outcome("fail", failure.oracle, failure.cause, failure.message)
@@ -114,16 +110,10 @@ def _simplify(engine: Engine, best: Result, run: Callable[[list[Job]], Iterator[
             return best
 
 
-def _emulated_twin(engine: Engine, backend: str, workers: int = 1) -> Engine:
-    changes = {"device": "cpu", "gpu_class": engine.lane.architecture, "sanitize": False}
-    return Engine(msgspec.structs.replace(engine.target, **changes), [backend], workers)
-
-
 def _with_blame(engine: Engine, failure: Result) -> Result:
-    """For kernels whose launches are not logged, the whole case is emulated."""
+    """Adds whether the kernel or SGLang's code is at fault, by emulating the whole case."""
     try:
-        with _emulated_twin(engine, failure.backend) as twin:
-            emulated = twin.check(failure.backend, failure.case)
+        emulated = engine.emulated.check(failure.backend, failure.case)
     except UsageError:
         return failure
     if emulated.verdict == "pass":
@@ -133,17 +123,25 @@ def _with_blame(engine: Engine, failure: Result) -> Result:
     return failure
 
 
-def _by_emulation(engine: Engine, crash: Result) -> Result | None:
-    """Each GPU crash costs a new process. If the CPU sees the bug too, shrink there and confirm."""
+def _by_emulation(engine: Engine, failure: Result) -> Result | None:
+    """Shrinks on the CPU if the bug shows there too, and confirms the smallest case on the GPU."""
     try:
-        with _emulated_twin(engine, crash.backend, min(engine.workers, 4)) as twin:
-            emulated = twin.check(crash.backend, crash.case)
-            if not emulated.failed:
-                return None
-            emulated = _descend(twin, emulated)
+        emulated = engine.emulated.check(failure.backend, failure.case)
+        if not emulated.failed:
+            return None
+        emulated = _descend(engine.emulated, emulated)
     except UsageError:  # This backend cannot be emulated.
         return None
-    confirmed = engine.check(crash.backend, emulated.case)
-    if not _alike(confirmed, crash):
+    confirmed = engine.check(failure.backend, emulated.case)
+    if not _alike(confirmed, failure):
         return None
+    if failure.verdict != "crash":
+        return confirmed
     return _with_note(confirmed, f"the metadata is at fault: emulated, it gives {emulated.message}")
+
+
+def _slow_on_a_gpu(engine: Engine, failure: Result) -> bool:
+    """Whether each smaller case would cost a new CUDA context, or a kernel of its own."""
+    backend = engine.backend(failure.backend)
+    compiles = backend.kernels_to_compile(failure.case, engine.lane.architecture)
+    return engine.lane.real and (failure.verdict == "crash" or bool(compiles))

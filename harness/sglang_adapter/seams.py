@@ -5,11 +5,13 @@ import sys
 from collections.abc import Callable, Collection
 from functools import partial
 from types import SimpleNamespace
+from typing import Any
 
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends import signs
 from specdiff.harness.device.cpu_torch import CPUTorch
 from specdiff.harness.kernels import flash3, flash4, flashinfer, fmha_v2, small, trtllm, trtllm_mla
+from specdiff.harness.kernels.flashinfer_build import by_content
 from specdiff.harness.kernels.fmha_v2_build import compiling_on_demand
 from specdiff.harness.kernels.interpreter import prepare_interpreter
 from specdiff.harness.kernels.launch import Launch
@@ -189,6 +191,11 @@ def tap_real_kernels(backends: Collection[str]) -> None:
     if launches_fa4(backends) and (place := releases.inventory().find("_flash_attn_varlen_func")):
         module, _, name = place.partition(":")
         tap((module,), name, flash4.launch_of)
+    if not {"fa3", "fa4"}.isdisjoint(backends):  # SGLang would import it in each worker.
+        releases.module(f"{_ATTENTION}.flashattention_backend")
+    if not {"flashinfer", "trtllm_mha", "trtllm_mla"}.isdisjoint(backends):
+        builder: Any = importlib.import_module("flashinfer.jit.core")
+        builder.run_ninja = by_content(builder.run_ninja)
     if "flashinfer" in backends:
         paged = importlib.import_module("flashinfer.prefill").BatchPrefillWithPagedKVCacheWrapper
         paged.begin_forward = tapped_plan(paged.begin_forward)

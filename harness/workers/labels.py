@@ -47,6 +47,6 @@ def false_of_pass(
 
 
 def _captures_draft_extend(backend: Backend) -> bool:
-    """SGLang's draft worker names the classes for which it captures that pass."""
+    """Whether SGLang's draft worker names this backend among those whose extend it captures."""
     worker = "srt/speculative/eagle_worker_v2.py"
     return any(releases.shows(Sign(worker, name)) for name in backend.classes[:1])

@@ -37,7 +37,7 @@ def beyond_emulation(backend: str, case: Case) -> str | None:
 
 
 def peak_bytes(case: Case) -> int:
-    """Quadratic in the tokens, since the count code needs more layers for more of them."""
+    """A case's peak memory. More tokens need more probe layers, so it is quadratic."""
     sizes = [sum(r.prefix + case.new_tokens(r) for r in batch) for batch in case.batches]
     layers = (1 + CountCode.of(case).layers) * (2 if case.full_layers else 1)
     per_token = case.kv_heads * (case.head_dim + case.value_dim) * BYTES_PER_NUMBER
@@ -45,7 +45,7 @@ def peak_bytes(case: Case) -> int:
 
 
 def beyond_memory(case: Case, lane: Lane) -> str | None:
-    """A worker that is killed for memory would pass for a crash."""
+    """Why the case is too large, if it is. A worker killed for memory would pass for a crash."""
     budget = torch.cuda.get_device_properties(0).total_memory // 2 if lane.real else EMULATED_BUDGET
     if (needed := peak_bytes(case)) <= budget:
         return None

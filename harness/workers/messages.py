@@ -9,7 +9,7 @@ from specdiff.harness.environment.adapter_file import AdapterFile
 from specdiff.harness.lane import Lane
 from specdiff.reports.records import SeenKeys
 
-Task = Literal["check", "profile", "kit"]
+Task = Literal["check", "profile", "kit", "compile"]
 # The cause of an `error` that ends the run: SGLang lacks a name that the case needs.
 MISSING_NAME = "missing name"
 
@@ -23,6 +23,8 @@ class Setup(msgspec.Struct, frozen=True):
     launcher: tuple[str, ...] = ()  # a command to run the worker under
     reuse: bool = True  # whether a child runs more than one job
     adapter_file: AdapterFile | None = None
+    kernel_cache: str = ""  # the folder, on a GPU
+    cute_target: str = ""
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -30,18 +32,20 @@ class Job(msgspec.Struct, frozen=True):
     case: Case
     task: Task = "check"
     traced: tuple[str, ...] = ()  # files whose executed branches the outcome lists
+    kernel: str = ""  # the kind of kernel that a `compile` task is for
 
 
 class Ready(msgspec.Struct, frozen=True, tag=True):
     pid: int
+    worker: int  # its parent, which leads their process group
 
 
 class Started(msgspec.Struct, frozen=True, tag=True):
-    """From here on, the worker's death is the job's doing."""
+    """Says that a job has begun, so that a death from now on is blamed on that job."""
 
 
 class Outcome(msgspec.Struct, frozen=True, tag=True):
-    """`cause` is alike for failures of one kind: grouping and shrinking go by it."""
+    """A job's result. Failures with the same `cause` are grouped and shrunk together."""
 
     verdict: Literal["pass", "fail", "crash", "unsupported", "error"]
     oracle: str | None = None

@@ -3,24 +3,27 @@
 import select
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 
 from specdiff.cases.files import write_json
-from specdiff.harness.workers.messages import Job, Outcome, Setup
+from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.harness.workers.process import WorkerProcess
+from specdiff.harness.workers.server import Server
+
+SHORT_WAIT, LONG_WAIT = 0.1, 60.0
 
 
 class Pool:
-    def __init__(self, setup: Setup, size: int, timeout: float, sources: dict[str, str]) -> None:
+    def __init__(self, server: Server, size: int, timeout: float) -> None:
         # Also the workers' temporary folder: they are killed, and cannot clean up.
         self._scratch = tempfile.TemporaryDirectory(prefix="specdiff-", ignore_cleanup_errors=True)
-        self._patches, self._sources = Path(self._scratch.name, "patches.json"), sources
-        write_json(self._patches, sources)
-        setup = msgspec.structs.replace(setup, patches_file=str(self._patches))
-        self._workers = [WorkerProcess(setup, timeout, self._scratch.name) for _ in range(size)]
+        self._patches, self._sources = Path(self._scratch.name, "patches.json"), server.sources
+        write_json(self._patches, self._sources)
+        setup = msgspec.structs.replace(server.setup, patches_file=str(self._patches))
+        self._workers = [WorkerProcess(server, setup, timeout) for _ in range(size)]
 
     def patch(self, sources: dict[str, str]) -> None:
         """From now on jobs run on these sources, in new processes forked from the workers."""
@@ -31,31 +34,38 @@ class Pool:
             for worker in self._workers:
                 worker.renew()
 
-    def wait_until_ready(self) -> None:
+    def wait_until_ready(self, meanwhile: Callable[[], bool] = bool) -> None:
+        """Waits for every worker. Calls `meanwhile` over and over, as long as it returns true."""
         while not all(worker.idle for worker in self._workers):
-            self._poll()
+            self._poll(0 if meanwhile() else LONG_WAIT)
 
-    def run(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]:
+    def run(
+        self, jobs: Iterable[Job | None], until: Callable[[], bool] = bool
+    ) -> Iterator[tuple[Job, Outcome]]:
         """Outcomes as they arrive. A job is taken from `jobs` only when a worker is free for it.
 
-        If the caller stops early, the outcomes of jobs still running are dropped.
+        None in `jobs` means that none is ready yet. If the caller stops early, or `until` returns
+        true, the outcomes of jobs still running are dropped.
         """
-        waiting: Iterator[Job] | None = iter(jobs)
+        waiting, more = iter(jobs), True
         running: dict[WorkerProcess, Job] = {}
-        while waiting or running:
+        while (more or running) and not until():
             for worker in self._workers:
-                if waiting and worker.idle:
-                    if job := next(waiting, None):
-                        worker.submit(running.setdefault(worker, job))
-                    else:
-                        waiting = None
-            if waiting or running:
-                for worker, outcome in self._poll():
+                if more and worker.idle:
+                    try:
+                        job = next(waiting)
+                    except StopIteration:
+                        job, more = None, False
+                    if not job:
+                        break
+                    worker.submit(running.setdefault(worker, job))
+            if more or running:
+                for worker, outcome in self._poll(SHORT_WAIT):
                     if worker in running:
                         yield running.pop(worker), outcome
 
     def run_in_order(self, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
-        """For distinct jobs. The order makes a search independent of the number of workers."""
+        """Runs distinct jobs, and yields their outcomes in order with any number of workers."""
         arriving, arrived = self.run(jobs), {}
         for job in jobs:
             while job not in arrived:
@@ -68,9 +78,9 @@ class Pool:
             worker.close()
         self._scratch.cleanup()
 
-    def _poll(self) -> list[tuple[WorkerProcess, Outcome]]:
+    def _poll(self, longest: float) -> list[tuple[WorkerProcess, Outcome]]:
         patience = min(worker.deadline for worker in self._workers) - time.monotonic()
-        readable = select.select(self._workers, [], [], min(max(patience, 0), 60))[0]
+        readable = select.select(self._workers, [], [], min(max(patience, 0), longest))[0]
         finished = []
         for worker in self._workers:
             if worker in readable:

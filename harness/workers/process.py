@@ -4,12 +4,11 @@ import contextlib
 import os
 import re
 import signal
-import subprocess
-import sys
 import tempfile
 import time
 
 import msgspec
+import psutil
 
 from specdiff.cases.errors import UsageError
 from specdiff.harness.workers.messages import (
@@ -22,6 +21,7 @@ from specdiff.harness.workers.messages import (
     Started,
     Unusable,
 )
+from specdiff.harness.workers.server import Server
 
 START_UP_SECONDS = 900
 _LOG_TAIL_BYTES = 1 << 16
@@ -32,11 +32,21 @@ class CannotLoad(UsageError):
     pass
 
 
+def kill_worker(pid: int, *, busy: bool) -> None:
+    """Kills its process group and, if it is busy, the compilers that ninja has moved out of it."""
+    with contextlib.suppress(psutil.Error):
+        for descendant in psutil.Process(pid).children(recursive=True) if busy else ():
+            with contextlib.suppress(psutil.Error):
+                descendant.kill()
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(pid, signal.SIGKILL)
+
+
 class WorkerProcess:
     """Runs one job at a time. Whatever becomes of the process, the job gets an outcome."""
 
-    def __init__(self, setup: Setup, timeout: float, scratch: str) -> None:
-        self._setup, self._timeout, self._scratch = setup, timeout, scratch
+    def __init__(self, server: Server, setup: Setup, timeout: float) -> None:
+        self._server, self._setup, self._timeout = server, setup, timeout
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - closed in close()
         self.job: Job | None = None
         self._partial: bytes
@@ -48,8 +58,7 @@ class WorkerProcess:
         return self._child is not None and self.job is None
 
     def fileno(self) -> int:
-        assert self._process.stdout
-        return self._process.stdout.fileno()
+        return self._replies
 
     def submit(self, job: Job) -> None:
         self.job, self.deadline = job, time.monotonic() + self._timeout
@@ -66,7 +75,7 @@ class WorkerProcess:
         """Reads what the worker has sent. Call when it is readable."""
         data = os.read(self.fileno(), 1 << 16)
         if not data:
-            return self._restart(self._death(self._process.wait()))
+            return self._restart(self._death(-signal.SIGKILL))
         *lines, self._partial = (self._partial + data).split(b"\n")
         outcomes = [self._handle(_decode(line)) for line in lines]
         return next(filter(None, outcomes), None)
@@ -90,15 +99,11 @@ class WorkerProcess:
         self._log.close()
 
     def _spawn(self) -> None:
-        # -P keeps the user's folder off the import path; a session of its own keeps Ctrl-C away.
-        self._process = subprocess.Popen(
-            [*self._setup.launcher, sys.executable, "-P", "-m", "specdiff.harness.workers.main"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=os.environ | {"TMPDIR": self._scratch},
-            start_new_session=True,
-        )
+        (jobs, writing), (self._replies, replies) = os.pipe(), os.pipe()
+        self._jobs, self._worker = os.fdopen(writing, "wb"), 0
+        self._server.fork_worker(jobs, replies, self._log.fileno())
+        os.close(jobs)
+        os.close(replies)
         self._partial = b""
         self._started = self._expect_death = self._has_played = self._held_back = False
         self._await_child()
@@ -109,9 +114,11 @@ class WorkerProcess:
         self.deadline = time.monotonic() + START_UP_SECONDS
 
     def _kill(self) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.communicate()
+        if self._worker:  # Otherwise it has not started, and ends when it finds its jobs closed.
+            kill_worker(self._worker, busy=bool(self.job))
+        with contextlib.suppress(BrokenPipeError):
+            self._jobs.close()
+        os.close(self._replies)
 
     def _restart(self, outcome: Outcome) -> Outcome | None:
         self._kill()
@@ -119,17 +126,16 @@ class WorkerProcess:
         return outcome if self.job else None
 
     def _write(self, message: object) -> None:
-        assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):  # The reading side reports the death.
-            self._process.stdin.write(msgspec.json.encode(message) + b"\n")
-            self._process.stdin.flush()
+            self._jobs.write(msgspec.json.encode(message) + b"\n")
+            self._jobs.flush()
 
     def _handle(self, message: Message) -> Outcome | None:
         match message:
             case Unusable(reason, has_way_out):
                 raise CannotLoad(reason) if has_way_out else self._unusable(reason)
-            case Ready(pid):
-                self._child, self._has_played = pid, False
+            case Ready(pid, worker):
+                self._child, self._worker, self._has_played = pid, worker, False
                 self.deadline = time.monotonic() + self._timeout if self.job else float("inf")
                 if self.job and self._held_back:
                     self.submit(self.job)

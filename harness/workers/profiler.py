@@ -9,7 +9,8 @@ from types import FrameType
 
 INTERVAL_SECONDS = 0.0007
 SGLANG, STAND_INS = "SGLang", "stand-in kernels"
-_TAPS = "specdiff.harness.kernels.taps"
+# The wrappers that stand between SGLang and a kernel.
+_WRAPPERS = ("tapped.<locals>.call", "witnessed.<locals>.launch")
 
 
 @contextmanager
@@ -34,12 +35,13 @@ def sampling() -> Iterator[dict[str, float]]:
 
 
 def _owner(frame: FrameType | None) -> str:
-    """A library's time is its caller's. A tap calls the real kernel on SGLang's behalf."""
+    """Who is running in this frame. A library or a kernel counts for its caller."""
     while frame:
         module = frame.f_globals.get("__name__", "")
         if module.startswith("sglang."):
             return SGLANG
-        if module.startswith("specdiff.") and module not in (_TAPS, __name__):
+        passes_on = module == __name__ or frame.f_code.co_qualname in _WRAPPERS
+        if module.startswith("specdiff.") and not passes_on:
             name = module.removeprefix("specdiff.").removeprefix("harness.")
             return STAND_INS if name.startswith("kernels.") else name
         frame = frame.f_back

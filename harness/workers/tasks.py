@@ -1,19 +1,26 @@
 """What a worker does with a job: judge its case, and perhaps measure that."""
 
 import pkgutil
+from contextlib import ExitStack
+from functools import partial
 
 import msgspec
+import torch
+from filelock import FileLock
 
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
+from specdiff.harness.environment.kernel_cache import lock_file
 from specdiff.harness.faults import describe, is_device_fault
-from specdiff.harness.kernels.taps import untapped
+from specdiff.harness.kernels.taps import logging_launches, untapped
 from specdiff.harness.lane import Lane
+from specdiff.harness.sglang_adapter.rehearsal import rehearse
 from specdiff.harness.sglang_adapter.releases import missing_for
 from specdiff.harness.workers.execute import execute
 from specdiff.harness.workers.memory import release_spare_memory
 from specdiff.harness.workers.messages import MISSING_NAME, Job, Outcome
 from specdiff.harness.workers.profiler import sampling
+from specdiff.harness.workload import Workload
 
 KIT_DRIVER = "specdiff.harness.sglang_adapter.passes.kit:run"
 
@@ -32,6 +39,8 @@ def perform(job: Job, lane: Lane) -> Outcome:
         with sampling() as seconds:
             outcome = execute(backend, job.case, lane)
         return msgspec.structs.replace(outcome, profile=dict(seconds))
+    if job.task == "compile":
+        return _compile(job, lane)
     if job.task == "kit":
         try:
             with untapped():
@@ -43,3 +52,21 @@ def perform(job: Job, lane: Lane) -> Outcome:
     if lane.real and outcome.verdict != "crash":
         release_spare_memory()
     return outcome
+
+
+def _compile(job: Job, lane: Lane) -> Outcome:
+    """Rehearses the case. A `pass` says only that it got as far as its kernel."""
+    backend = find_backend(job.backend)
+    driver = partial(pkgutil.resolve_name(backend.driver), backend)
+    kernels = sorted(backend.kernels_to_compile(job.case, lane.architecture))
+    locks = [lock_file(str(kernel)) for kernel in kernels if kernel.kind == job.kernel]
+    try:
+        with ExitStack() as stack, torch.no_grad(), logging_launches():
+            for lock in locks:  # Another process that wants the kernel waits, and finds it cached.
+                stack.enter_context(FileLock(lock))
+            run = partial(driver, Workload(job.case, torch.device(lane.device)), lane)
+            rehearse(job.kernel, run) if backend.driver == SGLANG_DRIVER else run()
+    except Exception as error:
+        return Outcome("crash" if is_device_fault(error) else "error", message=describe(error))
+    release_spare_memory()
+    return Outcome("pass")

@@ -23,7 +23,7 @@ def _tracer(files: tuple[str, ...]) -> Coverage:
 
 @contextmanager
 def tracing(files: tuple[str, ...]) -> Iterator[Arcs]:
-    """The arcs are filled in when the block ends."""
+    """Traces the files. The yielded arcs are filled in when the block ends."""
     tracer, arcs = _tracer(files), Arcs()
     with tracer.collect():
         yield arcs
@@ -33,7 +33,7 @@ def tracing(files: tuple[str, ...]) -> Iterator[Arcs]:
 
 
 def branch_coverage(file: Path, arcs: Iterable[tuple[int, int]]) -> FileCoverage:
-    """Of the file's functions. Its top level ran before any case did."""
+    """The branch coverage of a file's functions. Its top level ran before any case did."""
     analyser = Coverage(data_file=None, branch=True, config_file=False)
     analyser.get_data().add_arcs({str(file): set(arcs)})
     with tempfile.NamedTemporaryFile("r") as report:

@@ -1,14 +1,18 @@
 """Keeps workers for each version of the code that a run needs: its own, the fixed and the base."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
+from specdiff.harness.environment.kernel_cache import KernelCache
 from specdiff.harness.workers.messages import Setup
 from specdiff.harness.workers.pool import Pool
+from specdiff.harness.workers.server import Server
 
 
 @dataclass(frozen=True)
@@ -21,29 +25,41 @@ class Tree:
 
 
 class Pools:
-    """Emulating workers change their patches in a moment, so trees with one root share them.
+    """Opens a pool for each tree when it is first needed.
 
-    On a GPU that costs an import of SGLang, so each role has workers of its own.
+    Emulating workers change their patches in a moment, so trees with one root share them. On a
+    GPU, Triton has read its kernels' source at import, so each tree has a server of its own.
     """
 
-    def __init__(self, setup: Setup, workers: int, timeout: float) -> None:
+    def __init__(
+        self, setup: Setup, workers: int, timeout: float, cache: KernelCache | None, shared_by: str
+    ) -> None:
         self.setup, self._workers, self._timeout = setup, workers, timeout
-        self._pools: dict[tuple[Path | None, str], Pool] = {}
+        self._cache, self._shared_by = cache, shared_by
+        self._open: dict[tuple[Path | None, str], tuple[Server, Pool]] = {}
 
     def on(self, tree: Tree) -> Pool:
         """Workers that run this tree, until the next call."""
-        own_root = self.setup.sglang_root == (str(tree.root) if tree.root else None)
-        role = "own" if own_root and not self.setup.lane.real else tree.role
-        if (tree.root, role) not in self._pools:
-            setup = self.setup
-            if not own_root:
-                setup = msgspec.structs.replace(setup, sglang_root=str(tree.root))
-            shares_a_gpu = setup.lane.real and role != "own"
-            size = math.ceil(self._workers / 2) if shares_a_gpu else self._workers
-            self._pools[tree.root, role] = Pool(setup, size, self._timeout, tree.sources)
-        pool = self._pools[tree.root, role]
+        root, real = str(tree.root) if tree.root else None, self.setup.lane.real
+        role = "own" if root == self.setup.sglang_root and not real else tree.role
+        opened = self._open.get((tree.root, role))
+        if real and opened and opened[0].sources != tree.sources:
+            self._close((tree.root, role))
+        if (tree.root, role) not in self._open:
+            if self._cache:
+                self._cache.open()
+            setup = msgspec.structs.replace(self.setup, sglang_root=root)
+            server = Server(setup, tree.sources, self._shared_by)
+            size = math.ceil(self._workers / 2) if real and role != "own" else self._workers
+            self._open[tree.root, role] = server, Pool(server, size, self._timeout)
+        pool = self._open[tree.root, role][1]
         pool.patch(tree.sources)
         return pool
+
+    def beside(self, tree: Tree, size: int) -> Callable[[], Pool]:
+        """A function that starts more workers on the tree's server. Its caller closes them."""
+        self.on(tree)
+        return partial(Pool, self._open[tree.root, tree.role][0], size, self._timeout)
 
     def can_serve(self, setup: Setup, timeout: float) -> bool:
         own = self.setup
@@ -53,5 +69,12 @@ class Pools:
         return loaded and alike and timeout == self._timeout
 
     def close(self) -> None:
-        while self._pools:
-            self._pools.popitem()[1].close()
+        for key in list(self._open):
+            self._close(key)
+        if self._cache:
+            self._cache.close()
+
+    def _close(self, key: tuple[Path | None, str]) -> None:
+        server, pool = self._open.pop(key)
+        pool.close()
+        server.close()

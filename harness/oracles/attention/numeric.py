@@ -15,11 +15,6 @@ from specdiff.reference.attention import attention
 MAX_FACTOR, MEAN_FACTOR = 2.0, 1.5
 
 
-def check_numeric(workload: Workload, observation: Observation, groups: list[Group]) -> float:
-    """Returns the headroom: the share of the tightest bound that was left unused."""
-    return judge_errors(workload, measure_errors(workload, observation, groups).cpu())
-
-
 def measure_errors(workload: Workload, observation: Observation, groups: list[Group]) -> Tensor:
     """What `_measure` gives, for each kind of layer and all queries. Stays on the device."""
     by_kind = []
@@ -56,7 +51,8 @@ def judge_errors(workload: Workload, measured: Tensor) -> float:
 
 def _measure(workload: Workload, layer: Layer, group: Group, output: Tensor) -> Tensor:
     """Errors, as [largest or mean, the backend's or plain torch's or one rounding's, queries]."""
-    inputs = (layer.q[group.queries], *(t.index_select(0, group.keys) for t in (layer.k, layer.v)))
+    k, v = (part.index_select(0, group.keys) for part in (layer.k, layer.v))
+    inputs = (layer.q[group.queries], k, v)
     exact = attention(*inputs, group.masks(layer.reach), layer.scoring)
     masks, dtype = group.masks(layer.reach), workload.dtype
     plain = attention(*inputs, masks, layer.scoring, dtype=dtype, weight_dtype=workload.kv_dtype)

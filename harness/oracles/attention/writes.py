@@ -61,7 +61,7 @@ def _wrong_slots(workload: Workload, parts: list[_Part]) -> Tensor:
     case, cache = workload.case, parts[0].cache
     held, stored = _words([part.buffer for part in parts]), _words([part.stored for part in parts])
     poison = parts[0].poison.numpy()
-    wrong = (held != poison.repeat(8 // poison.itemsize).view("int64").item()).any(2)
+    wrong: Tensor = (held != poison.repeat(8 // poison.itemsize).view("int64").item()).any(2)
     wrong[:, : case.page_size].fill_(False)
     if cache.scratch.numel():
         wrong.index_fill_(1, cache.scratch, False)

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
 
-from specdiff.cases.known import KnownIssue
+from specdiff.cases.known import KnownIssue, load_known_issues
 from specdiff.harness.environment.patching.fixes import apply_fixes
 from specdiff.harness.environment.sglang_source import SGLangSource
 from specdiff.harness.lane import Lane
@@ -30,6 +31,7 @@ class Liveness:
         self._version = sglang.version if sglang else ""
         # A checkout's version is that of some earlier tag, so a later bug may be in it.
         self._in_checkout = bool(sglang and sglang.commit)
+        self._sglang = sglang
         self._candidates = [
             issue
             for issue in ledger
@@ -39,6 +41,13 @@ class Liveness:
         self._answers: dict[str, bool] = {}
         self.fixed_by_change: list[KnownIssue] = []
         self.seconds = 0.0  # spent on running cases
+
+    @cached_property
+    def is_as_listed(self) -> bool:
+        """Whether the ledger can be taken at its word: it is specdiff's own, on a plain release."""
+        built_in = load_known_issues()
+        own_entries = all(issue in built_in for issue in self._candidates)
+        return bool(own_entries and self._sglang and self._sglang.unchanged)
 
     @property
     def possible(self) -> list[KnownIssue]:
@@ -87,8 +96,8 @@ class Liveness:
         return shown
 
     def _jobs(self, issue: KnownIssue) -> list[Job]:
-        # Emulating workers have every backend. Real ones have those that were named.
-        first = () if self._lane.real else issue.backends[:1]
+        # Emulating workers that load SGLang have every backend; others, those that were named.
+        first = issue.backends[:1] if self._version and not self._lane.real else ()
         names = [name for name in issue.backends if name in first or name in self._backends]
         return [job for name in names if not self._refuses(job := Job(name, issue.case))]
 

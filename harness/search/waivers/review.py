@@ -28,13 +28,14 @@ class Waivers:
     def __init__(
         self, liveness: Liveness, lane: Lane, own: Tree, base: Callable[[], Tree | None]
     ) -> None:
-        self.liveness, self._lane, self._own, self._base = liveness, lane, own, base
+        self.liveness, self._lane, self._own, self.base = liveness, lane, own, base
         self._fixed: dict[tuple[str, ...], FixedTree] = {}
+        self._fails_on_base: set[Job] = set()
 
     def settle(self, pools: Pools, issues: Iterable[KnownIssue] | None = None) -> None:
         """Finds out which of these are live; by default, of all that concern the backends."""
         wanted = self.liveness.relevant if issues is None else issues
-        self.liveness.settle(wanted, pools, self._own, self._base)
+        self.liveness.settle(wanted, pools, self._own, self.base)
 
     def fixes(self, issues: Iterable[KnownIssue] | None = None) -> FixedTree:
         """The tree with the fixes of these issues; by default, of those found to be live."""
@@ -61,22 +62,61 @@ class Waivers:
         """The issues whose case is one pass, which is much quicker to try than a history."""
         return [i for i in self.liveness.relevant if i.case.mode in SINGLE_FORWARD_MODES]
 
+    def review_quickly(self, failures: dict[Job, Outcome], pools: Pools) -> Iterator[Ruling]:
+        """Rules on the failures that can be settled without running the ledger's own cases.
+
+        On a GPU those cases have kernels of their own to compile.
+        """
+        if self.base():
+            yield from self._new_in_the_change(failures, self.liveness.relevant, pools)
+        elif self.liveness.is_as_listed:
+            yield from self._evidently_known(failures, pools)
+
+    def _new_in_the_change(
+        self, failures: dict[Job, Outcome], issues: list[KnownIssue], pools: Pools
+    ) -> Iterator[Ruling]:
+        """The failures whose case passes on the base. No fix may waive these."""
+        intermittent = [issue for issue in issues if issue.intermittent and self._lane.real]
+        steady = {
+            job: Job(job.backend, job.case)
+            for job, outcome in failures.items()
+            if not explaining(job, outcome, intermittent) and job not in self._fails_on_base
+        }
+        if steady and (base := self.base()):
+            before = self._on_base([*steady.values()], base, pools)
+            for job, plain in steady.items():
+                if before[plain].verdict == "pass":
+                    yield Ruling(job, failures[job], self._own)
+                else:
+                    self._fails_on_base.add(job)
+
+    def _evidently_known(self, failures: dict[Job, Outcome], pools: Pools) -> Iterator[Ruling]:
+        """The failures that have an issue's signature and pass with the fixes."""
+        likely = self._likely(failures)
+        unfixed, tree = self.fixes(likely).unfixed, self.fixed_tree(likely)
+        mended = [issue for issue in likely if issue.id not in unfixed]
+        issues = {job: explaining(job, outcome, mended) for job, outcome in failures.items()}
+        jobs = [job for job, issue in issues.items() if issue]
+        for job, after in pools.on(tree).run(jobs) if jobs else ():
+            if after.verdict == "pass":
+                yield Ruling(job, failures[job], tree, issues[job], proof=after)
+
+    def _likely(self, failures: Iterable[Job]) -> list[KnownIssue]:
+        """The issues of single passes, and any other in whose region a failure lies."""
+        relevant = self.liveness.relevant
+        around = [issue for job in failures for issue in covering(job, relevant)]
+        return [i for i in relevant if i.case.mode in SINGLE_FORWARD_MODES or i in around]
+
     def review(self, failures: dict[Job, Outcome], pools: Pools) -> Iterator[Ruling]:
-        """Rules on failures of the tree under test, with one change of workers for them all."""
-        around = [issue for job in failures for issue in covering(job, self.liveness.relevant)]
-        self.settle(pools, dict.fromkeys([*self.of_single_passes, *around]))
+        """Rules on every failure, after finding out which issues are live."""
+        self.settle(pools, self._likely(failures))
         waiting = dict(failures)
         for job in failures:
             if not covering(job, self.liveness.live):
                 yield Ruling(job, waiting.pop(job), self._own)
-        # A fix may happen to undo what a change broke, so the base has to fail as well.
-        intermittent = [i for i in self.liveness.live if i.intermittent and self._lane.real]
-        steady = [job for job in waiting if not explaining(job, waiting[job], intermittent)]
-        if steady and (base := self._base()):
-            before = self._on_base([Job(job.backend, job.case) for job in steady], base, pools)
-            for job in steady:
-                if before[Job(job.backend, job.case)].verdict == "pass":
-                    yield Ruling(job, waiting.pop(job), self._own)
+        for ruling in self._new_in_the_change(dict(waiting), self.liveness.live, pools):
+            del waiting[ruling.job]
+            yield ruling
         for job in list(waiting):
             unfixed = self.unfixed_for(job)
             if all(issue in unfixed for issue in covering(job, self.liveness.live)):
@@ -88,7 +128,7 @@ class Waivers:
 
     def _on_base(self, jobs: list[Job], base: Tree, pools: Pools) -> dict[Job, Outcome]:
         """Runs jobs on the base. The ledger's own cases come from the cache."""
-        probed = {issue.case for issue in self.liveness.live}
+        probed = {issue.case for issue in self.liveness.relevant}
         outcomes = probe([job for job in jobs if job.case in probed], base, pools, self._lane)
         others = [job for job in jobs if job not in outcomes]
         return outcomes | dict(pools.on(base).run(others) if others else ())

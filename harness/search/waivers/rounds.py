@@ -1,41 +1,59 @@
-"""Holds back the failures that may be known, so that many share one change of workers."""
+"""Holds back the failures that may be known, so that many are reviewed together."""
 
 import math
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from specdiff.harness.workers.messages import Job, Outcome
 
-# The least that a failure waits for others. On a GPU, the end of a round leaves every worker idle
-# until the slowest has compiled its kernel. In a long run the wait grows with the run.
-PATIENCE_SECONDS = {"emulated": 30.0, "real": 600.0}
+# The least that a failure waits for others. In a long run the wait grows with the run.
+PATIENCE_SECONDS = 30.0
 # One that no signature explains is likely to be new, and somebody is waiting for it.
-UNEXPLAINED_SECONDS = {"emulated": 2.0, "real": 10.0}
+UNEXPLAINED_SECONDS = 2.0
 
 
 class Rounds:
-    """Cuts a stream of jobs into rounds, each of which ends when a held failure is due."""
+    """Cuts a stream of jobs into rounds. A round ends when a held failure is due for its review.
 
-    def __init__(self, jobs: Iterable[Job], kernels: str) -> None:
-        self._jobs, self._kernels = iter(jobs), kernels
+    None in the stream means that the workers have nothing to run. A round then ends early, so
+    that they can give the newly held failures their quick review.
+    """
+
+    def __init__(self, jobs: Iterable[Job | None]) -> None:
+        self._jobs = iter(jobs)
         self._began, self._due = time.monotonic(), math.inf
-        self._held: list[tuple[Job, Outcome]] = []
+        self._new: dict[Job, Outcome] = {}
+        self._held: dict[Job, Outcome] = {}
+        self._repeats: Counter[Job] = Counter()
         self.finished = False
 
-    def next_jobs(self) -> Iterator[Job]:
-        while time.monotonic() < self._due:
-            if (job := next(self._jobs, None)) is None:
-                self.finished = True
-                return
+    def next_jobs(self) -> Iterator[Job | None]:
+        for job in self._jobs:
             yield job
+            if (job is None and self._new) or time.monotonic() >= self._due:
+                return
+        self.finished = True
 
     def hold(self, job: Job, outcome: Outcome, *, explained: bool) -> None:
-        self._held.append((job, outcome))
+        self._new[job] = self._held[job] = outcome
+        self._repeats[job] += 1
         now = time.monotonic()
-        least = (PATIENCE_SECONDS if explained else UNEXPLAINED_SECONDS)[self._kernels]
-        wait = max(least, (now - self._began) / (1 if explained else 4))
-        self._due = min(self._due, now + wait)
+        least = PATIENCE_SECONDS if explained else UNEXPLAINED_SECONDS
+        self._due = min(self._due, now + max(least, (now - self._began) / (1 if explained else 4)))
 
-    def release(self) -> list[tuple[Job, Outcome]]:
-        held, self._held, self._due = self._held, [], math.inf
-        return held
+    def take_new(self) -> dict[Job, Outcome]:
+        """The failures that have been held since the last call."""
+        new, self._new = self._new, {}
+        return new
+
+    def due(self) -> dict[Job, Outcome]:
+        """The failures to review in full now."""
+        return dict(self._held) if self.finished or time.monotonic() >= self._due else {}
+
+    def release(self, job: Job) -> int:
+        """Forgets a failure that has its ruling. Returns how often it was held."""
+        del self._held[job]
+        if not self._held:
+            self._due = math.inf
+        return self._repeats.pop(job)

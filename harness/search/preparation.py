@@ -1,0 +1,93 @@
+"""What an engine works out from its options before any case runs."""
+
+import shlex
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from specdiff.cases.errors import UsageError
+from specdiff.cases.known import KnownIssue, load_known_issues
+from specdiff.cases.patches import load_patches
+from specdiff.harness.backends import registry
+from specdiff.harness.environment.checkouts import LEDGER_NAME, own_files
+from specdiff.harness.environment.machine import missing_modules, package_versions
+from specdiff.harness.environment.sglang_source import SGLangSource, find_sglang
+from specdiff.harness.lane import Lane
+from specdiff.reports.options import Search, Target
+from specdiff.reports.records import Run
+
+
+def usable_backends(
+    asked_for: tuple[str, ...], target: Target, lane: Lane, notices: list[str]
+) -> tuple[str, ...]:
+    """The named backends, or else the default ones whose kernels are installed."""
+    for name in asked_for:
+        registry.require_known(name, lambda: find_sglang(target.sglang).root)
+    usable = []
+    for backend in map(registry.find_backend, asked_for or registry.DEFAULT_BACKENDS):
+        missing = ", ".join(missing_modules(backend.needs)) if lane.real else ""
+        if not missing:
+            usable.append(backend.name)
+        elif asked_for:
+            raise UsageError(
+                f"{backend.name} needs {missing}; install that, or use --device cpu to emulate"
+            )
+        else:
+            notices.append(f"leaving out {backend.name}, which needs {missing}")
+    return tuple(usable)
+
+
+def read_ledgers(target: Target, root: Path | None, notices: list[str]) -> list[KnownIssue]:
+    """The known issues: specdiff's, the checkout's and those of --known."""
+    own = own_files(root, LEDGER_NAME) if root else []
+    paths = {path.resolve(): path for path in (*own, *map(Path, target.ledgers))}
+    issues = list(load_known_issues(paths.values()))
+    notices += [f"using the checkout's ledger, {path}" for path in own]
+    notices += _misspelt_backends(issues, root) if paths else []
+    for issue in issues:
+        if issue.fix:
+            load_patches(Path(issue.fix))  # A bad file is refused before any case runs.
+    return issues
+
+
+def _misspelt_backends(issues: Iterable[KnownIssue], root: Path | None) -> list[str]:
+    """A notice for each unknown backend. It is no error: a ledger may serve several machines."""
+    names = {*registry.all_backends(), *(registry.registered_in(root) if root else ())}
+    return [
+        f"known issue {issue.id} names {name}, which is no backend here"
+        for issue in issues
+        for name in issue.backends
+        if name not in names
+    ]
+
+
+def describe_run(
+    command: list[str],
+    target: Target,
+    search: Search,
+    lane: Lane,
+    sglang: SGLangSource | None,
+    unsupported: dict[str, list[str]] | None,
+) -> Run:
+    """The record for `run.json`, as it stands when a run begins."""
+    guards = " (guards kept)" if target.keep_guards else ""
+    return Run(
+        command=shlex.join(command),
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        seed=search.seed,
+        patches=[
+            *[f"revert {target.revert}{guards}"] * bool(target.revert),
+            *target.patches,
+            *["the proposed fixes"] * target.fixed,
+        ],
+        device=lane.device_name,
+        kernels=lane.kernels,
+        architecture=lane.architecture.value,
+        versions=package_versions() | ({"sglang": sglang.version} if sglang else {}),
+        options=msgspec.to_builtins({"target": target, "search": search}),
+        unsupported=unsupported or {},
+        unfinished=True,
+        commit=sglang.commit if sglang else "",
+    )

@@ -1,0 +1,114 @@
+"""Cases run as their kernels become ready, and no kernel is compiled twice."""
+
+import queue
+import time
+
+import pytest
+
+from specdiff.cases import Case, Mode, Request
+from specdiff.harness.backends.compiled import Kernel
+from specdiff.harness.environment.kernel_cache import KernelCache
+from specdiff.harness.search.backlog import Backlog
+from specdiff.harness.search.compiler import REHEARSALS, Compiler
+from specdiff.harness.search.waivers.rounds import Rounds
+from specdiff.harness.workers.messages import Job, Outcome
+
+SLOW, CACHED = Kernel("FA4", "slow", 13), Kernel("FA4", "cached", 13)
+
+
+class Compilers:
+    """Stands for the pool of compiling workers. A rehearsal lasts until it is given a verdict."""
+
+    def __init__(self):
+        self.verdicts, self.rehearsed = queue.SimpleQueue(), []
+
+    def run(self, rehearsals, until):
+        for rehearsal in rehearsals:
+            self.rehearsed += [rehearsal] * bool(rehearsal)
+            while rehearsal and self.verdicts.empty() and not until():
+                time.sleep(0.001)
+            if until():
+                return
+            if rehearsal:
+                yield rehearsal, Outcome(self.verdicts.get())
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    cache = KernelCache("key")
+    cache.open()
+    cache.note([str(CACHED)])
+    yield cache
+    cache.close()
+
+
+@pytest.fixture
+def pool():
+    return Compilers()
+
+
+@pytest.fixture
+def backlog(cache, pool):
+    """Makes a backlog of jobs, numbered by their seeds, from each one's kernel and flag."""
+    compiler = Compiler(lambda: pool, 1, cache)
+
+    def make(planned, holding=False):
+        jobs = (
+            (Job("fa4", Case(Mode.DECODE, (Request(1),), seed=seed)), opening)
+            for seed, (_, opening) in enumerate(planned)
+        )
+        needs = [frozenset([kernel]) for kernel, _ in planned]
+        return Backlog(jobs, lambda job: needs[job.case.seed], compiler, holding=holding)
+
+    yield make
+    compiler.close()
+
+
+def seeds(jobs):
+    return [job.case.seed for job in jobs if job]
+
+
+def test_ready_cases_run_while_a_kernel_is_compiled_once(backlog, pool, cache):
+    jobs = iter(backlog([(SLOW, True), (SLOW, True), (CACHED, True)]))
+    assert [next(jobs).case.seed, next(jobs)] == [2, None]
+    assert not cache.has(str(SLOW))
+    pool.verdicts.put("pass")
+    assert sorted(seeds(jobs)) == [0, 1]
+    assert [(job.task, job.case.seed) for job in pool.rehearsed] == [("compile", 0)]
+    assert cache.has(str(SLOW))
+
+
+def test_a_kernel_that_does_not_compile_loses_no_case(backlog, pool, cache):
+    for _ in range(REHEARSALS):
+        pool.verdicts.put("error")
+    assert sorted(seeds(backlog([(SLOW, True)] * 6))) == list(range(6))
+    assert len(pool.rehearsed) == REHEARSALS
+    assert not cache.has(str(SLOW))
+
+
+def test_a_timed_search_counts_its_wait_and_holds_random_cases_back(backlog, pool):
+    waiting = backlog([(SLOW, True), (CACHED, False)], holding=True)
+    jobs = iter(waiting)
+    assert next(jobs) is None
+    time.sleep(0.05)
+    pool.verdicts.put("pass")
+    assert seeds(jobs) == [0, 1]
+    waited = waiting.seconds_compiling
+    time.sleep(0.01)
+    assert waiting.seconds_compiling == waited >= 0.05
+
+
+def test_idle_workers_end_a_round_only_for_new_failures():
+    job, failure = Job("fa3", Case(Mode.DECODE, (Request(1),))), Outcome("fail")
+    rounds = Rounds([job, None, None, job])
+    fed = rounds.next_jobs()
+    rounds.hold(next(fed), failure, explained=True)
+    assert list(fed) == [None]
+    assert (rounds.take_new(), rounds.due()) == ({job: failure}, {})
+    assert list(rounds.next_jobs()) == [None, job]
+    rounds.hold(job, failure, explained=True)
+    assert (rounds.due(), rounds.release(job), rounds.due()) == ({job: failure}, 2, {})
