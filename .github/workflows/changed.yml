@@ -41,6 +41,15 @@ jobs:
           path: under-test
           fetch-depth: 2 # The merge commit and its parents.
           persist-credentials: false
+      - id: kernels
+        if: ${{ env.DEVICE == 'cuda' }}
+        uses: ./.github/actions/kernels
+        with:
+          sglang: under-test
+          scope: ${{ github.run_id }}
+      # A pull request's cache is its own. One from the default branch serves them all.
+      - if: ${{ env.DEVICE == 'cuda' && github.event_name == 'push' }}
+        run: specdiff compile --sglang under-test --device cuda
       - id: suite
         run: |
           code=0
@@ -48,6 +57,11 @@ jobs:
             --gpu-class "$GPU_CLASS" --device "$DEVICE" --out out || code=$?
           echo "code=$code" >> "$GITHUB_OUTPUT"
           [[ $code == 5 ]] || exit "$code"
+      - if: ${{ !cancelled() && steps.kernels.outputs.missed == 'true' }}
+        uses: actions/cache/save@v4
+        with:
+          key: ${{ steps.kernels.outputs.key }}
+          path: ${{ steps.kernels.outputs.path }}
       - if: ${{ !cancelled() && hashFiles('out/**/run.json') }}
         run: specdiff report out --format markdown | tee report.md >> "$GITHUB_STEP_SUMMARY"
       # No exit code makes a job neutral, so that takes a check of its own. A fork's token cannot
@@ -55,7 +69,7 @@ jobs:
       - if: ${{ steps.suite.outputs.code == '5' }}
         env:
           GH_TOKEN: ${{ github.token }}
-          COMMIT: ${{ github.event.pull_request.head.sha }}
+          COMMIT: ${{ github.event.pull_request.head.sha || github.sha }}
         run: |
           echo "::warning::specdiff did not test this change; see the job's summary."
           [[ -s report.md ]] || echo "Nothing ran." > report.md

@@ -35,26 +35,45 @@ jobs:
       GPU_CLASS: ${{ matrix.gpu_class }}
       DEVICE: ${{ matrix.device }}
       SHARD: ${{ matrix.shard }}
-      # New each night and for each job, and the same when a job is rerun.
-      SEED: ${{ github.run_number }}0${{ strategy.job-index }}
+      # New each night, and the same for every shard and when a job is rerun.
+      SEED: ${{ github.run_number }}
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
-      - if: ${{ startsWith(matrix.shard, '1/') }}
-        run: specdiff run --device "$DEVICE" --seed "$SEED" --seconds 1800 --out out/search
-      - if: ${{ !cancelled() && startsWith(matrix.shard, '1/') }}
-        run: specdiff run --device "$DEVICE" --seed "$SEED" --seconds 600 --mode loop,sampling --out out/loop
+      - if: ${{ matrix.device == 'cuda' }}
+        uses: ./.github/actions/kernels
+      - run: specdiff run --device "$DEVICE" --seed "$SEED" --shard "$SHARD" --seconds 1800 --out out/search
+      - if: ${{ !cancelled() }}
+        run: specdiff run --device "$DEVICE" --seed "$SEED" --shard "$SHARD" --seconds 600 --mode loop,sampling --out out/loop
       - if: ${{ !cancelled() }}
         run: specdiff suite --stage nightly --gpu-class "$GPU_CLASS" --device "$DEVICE" --shard "$SHARD" --out out/suite
-      - if: ${{ !cancelled() && hashFiles('out/*/run.json') }}
-        run: |
-          specdiff report out --format markdown >> "$GITHUB_STEP_SUMMARY"
-          specdiff report out --out out/report.html
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
         with:
           name: run-${{ strategy.job-index }}
           path: out
+          overwrite: true
+
+  report:
+    needs: search
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: run-*
+          path: runs
+      - run: |
+          specdiff report runs --format markdown >> "$GITHUB_STEP_SUMMARY"
+          specdiff report runs --out report.html
+      - uses: actions/upload-artifact@v4
+        with:
+          name: report
+          path: report.html
           overwrite: true

@@ -54,7 +54,19 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
+      - id: kernels
+        if: ${{ matrix.device == 'cuda' }}
+        uses: ./.github/actions/kernels
+        with:
+          scope: ${{ matrix.shard }}
+      - if: ${{ steps.kernels.outputs.missed == 'true' && startsWith(matrix.shard, '1/') }}
+        run: specdiff compile --device cuda
       - run: specdiff suite --gpu-class "$GPU_CLASS" --device "$DEVICE" --shard "$SHARD" --out out
+      - if: ${{ steps.kernels.outputs.missed == 'true' }}
+        uses: actions/cache/save@v4
+        with:
+          key: ${{ steps.kernels.outputs.key }}
+          path: ${{ steps.kernels.outputs.path }}
       - if: ${{ !cancelled() && hashFiles('out/run.json') }}
         run: |
           specdiff report out --format markdown >> "$GITHUB_STEP_SUMMARY"

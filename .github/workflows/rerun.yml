@@ -109,6 +109,9 @@ jobs:
           run-id: ${{ needs.permit.outputs.earlier_run }}
           github-token: ${{ github.token }}
           path: earlier
+      # It saves none: a comment's job writes to the default branch's caches, and may run a fork.
+      - if: ${{ matrix.device == 'cuda' }}
+        uses: ./.github/actions/kernels
       - run: |
           runs=(); [[ -d earlier ]] && runs=(--run earlier)
           code=0
