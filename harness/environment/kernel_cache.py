@@ -111,7 +111,7 @@ class KernelCache:
         wrong = [name for name in {*recorded, *found} if recorded.get(name) != found.get(name)]
         # A kernel's files lie together in one folder, and are of no use apart.
         damaged = {Path(name).parent for name in wrong} & {Path(name).parent for name in found}
-        for folder in (*damaged, _BUILT) if wrong else ():
+        for folder in (*damaged, Path(_BUILT)) if wrong else ():
             shutil.rmtree(self.folder / folder, ignore_errors=True)
 
     def _digests(self) -> dict[str, str]:
