@@ -11,6 +11,8 @@ from specdiff.reference.modes import Layout, Mode
 Dtype = Literal["float16", "bfloat16"]
 KVDtype = Literal["auto", "fp8_e4m3", "fp8_e5m2"]
 Execution = Literal["eager", "graph"]
+Penalty = Literal["frequency", "presence", "repetition", "min_tokens"]
+Ask = Literal[Penalty, "bias", "grammar", "sampling", "stop_text", "logprobs", "hidden_states"]
 
 # Whether each rule holds, and its text. Lazy, so that a rule may rely on those before it.
 Rules = Iterator[tuple[object, str]]
@@ -33,6 +35,7 @@ class Request(Record, frozen=True):
     limit: int = 0  # max_new_tokens; 0 runs to the context limit
     stop: int = 0  # its nth output token is a stop token
     abort: int = 0  # the tick at which the client aborts it
+    asks: tuple[Ask, ...] = ()  # what it asks for besides greedy tokens
 
 
 Batch = tuple[Request, ...]
@@ -89,6 +92,15 @@ class Case(Record, frozen=True):
     bidirectional_decoder: bool = False
     algorithm: str = "eagle"
     temperature_len: int = 0
+    adaptive: bool = False
+    token_map: bool = False
+    chained: bool = False
+    causal_block: bool = False
+    from_anchor: bool = False
+    draft_window: int = 0
+    trie_depth: int = 0
+    by_frequency: bool = False
+    local_draft: bool = False
 
     @property
     def id(self) -> str:
@@ -141,6 +153,20 @@ class Case(Record, frozen=True):
     def expands_mla(self) -> bool:
         """Whether the model may project each head's K and V from the latent, as in prefill."""
         return self.mla and self.mode.record.prefills
+
+    @property
+    def asks(self) -> set[Ask]:
+        """All that any of its requests asks for."""
+        return {ask for request in self.requests for ask in request.asks}
+
+    @property
+    def most_steps(self) -> int:
+        """The depth of its deepest draft. Adaptive speculation may go deeper than it starts."""
+        return self.steps + 2 * self.adaptive
+
+    @property
+    def most_draft_tokens(self) -> int:
+        return self.draft_tokens + self.most_steps - self.steps
 
     def new_tokens(self, request: Request) -> int:
         match self.layout:

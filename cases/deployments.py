@@ -1,5 +1,6 @@
 """Draws what is fixed when a server starts: the model, the page size and speculation."""
 
+from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case, KVDtype
 from specdiff.cases.choices import Chooser
 from specdiff.cases.steering import Steering
@@ -31,8 +32,7 @@ def draw_deployment(chooser: Chooser, where: Where) -> Case:
     page_size = steer.pick("page_size", PAGE_SIZES)
     topk = steer.pick("topk", TOPKS)
     steps = steer.pick("steps", STEPS)
-    algorithm = steer.algorithm()
-    most = algorithm.most_draft_tokens(topk, steps)
+    most = EAGLE.most_draft_tokens(topk, steps)
     sizes = (steps + 1, steps + 2, topk + steps, 2 * steps + 1, 8, 16, 32, 64, min(most, 24))
     draft_tokens = steer.pick("draft_tokens", [n for n in sizes if steps < n <= most] or [0])
     case = Case(
@@ -40,7 +40,6 @@ def draw_deployment(chooser: Chooser, where: Where) -> Case:
         requests=(),
         dtype=steer.pick("dtype", ("float16", "bfloat16")),
         kv_dtype=steer.pick("kv_dtype", KV_DTYPES),
-        algorithm=algorithm.name,
         topk=topk,
         steps=steps,
         draft_tokens=draft_tokens,

@@ -14,8 +14,9 @@ def _past_window(case: Case) -> int:
 
 _SETTINGS = (
     Field("algorithm", "The speculative algorithm", words=tuple(ALGORITHMS)),
-    Field("topk", "`--speculative-eagle-topk`; 0 without speculation"),
-    Field("steps", "`--speculative-num-steps`"),
+    Field("block_draft", "DFLASH or DSPARK", lambda case: ALGORITHMS[case.algorithm].drafts_blocks),
+    Field("topk", "`--speculative-eagle-topk`, or NGRAM's greatest breadth; 0 without speculation"),
+    Field("steps", "The depth of a draft: for EAGLE, `--speculative-num-steps`"),
     Field("draft_tokens", "`--speculative-num-draft-tokens`"),
     Field("page_size", "Slots in a page of the KV cache"),
     Field("batch_size", "The number of requests", lambda case: len(case.requests), of_batches=True),

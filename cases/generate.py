@@ -1,6 +1,6 @@
 """Draws a single pass on a deployment, aiming at edges."""
 
-from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases import trees
 from specdiff.cases.case import CONTEXT_MARGIN, Batch, Case, Request
 from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.steering import Steering
@@ -35,7 +35,7 @@ def draw_pass(deployment: Case, mode: Mode, steer: Steering) -> Case:
 
 
 def draw_tree(case: Case, chooser: Chooser) -> tuple[int, ...]:
-    return ALGORITHMS[case.algorithm].draw_tree(case, chooser) if case.has_trees else ()
+    return trees.draw_tree(case, chooser) if case.has_trees else ()
 
 
 def draw_batches(case: Case, steer: Steering) -> Case:

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from specdiff.cases.algorithms import ALGORITHMS
-from specdiff.cases.case import Case, Request, Rules
+from specdiff.cases.case import Ask, Case, Request, Rules
 from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.coverage import EXECUTIONS, PAGES, TREES
 from specdiff.cases.simplify import FIELD_GROUPS, below, fewer_requests, less_speculation, reset
 from specdiff.cases.steering import Steering
+from specdiff.cases.traits import ASKS
 from specdiff.cases.validity import HISTORY_FIELDS, fields_besides
 from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
@@ -21,25 +22,43 @@ MAX_LOOP_REQUESTS = 32
 MAX_TICK = 10_000
 # Smaller than a single forward's, since a history is dozens of those.
 PAGE_SIZES = (1, 1, 1, 2, 2, 4, 4, 8, 16)
-TOPKS = (1, 1, 1, 2, 2, 2, 3, 4)
-STEPS = (1, 2, 2, 3, 3, 4, 5)
 REQUESTS = (1, 2, 2, 2, 3, 3, 4)
 CROWDED = 50  # percent of the histories with graphs
+ASKING, LAYERED = 50, 35  # percent of all histories
+REACHES = {"window": (1, 2, 3, 4, 7, 8), "chunk": (4, 8, 16)}
+LAYER_FIELDS = ("window", "chunk", "full_layers", "swa_pool", "sinks", "softcap", "kv_dtype", "mla")
 # What a history takes from a real deployment. Its models are toys, with a short context.
 SERVER_FIELDS = ("algorithm", "topk", "steps", "draft_tokens", "page_size", "execution", "dtype")
-_FIELDS = {*SERVER_FIELDS, *HISTORY_FIELDS, "mode", "requests", "context_len", "seed"}
+_FIELDS = {
+    *SERVER_FIELDS,
+    *HISTORY_FIELDS,
+    *LAYER_FIELDS,
+    "mode",
+    "requests",
+    "context_len",
+    "seed",
+}
+LAYERS = (*LAYER_FIELDS, "local", "local_draft")
 _SCRIPTED = ("abort", "stop", "shared", "arrives", "limit", "prefix")
+_NEED_A_STOP = {"min_tokens", "stop_text"}
 RESEEDED = 24
 
 
 def grid(mode: Mode) -> list[Where]:
-    servers = itertools.product(("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
-    return [Where.parse(",".join(server)) for server in servers]
+    """EAGLE on each kind of server; then each other algorithm, setting and ask."""
+    plain = "algorithm=eagle,adaptive=0,local=0"
+    servers = itertools.product([plain], ("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
+    others = itertools.product([f"algorithm={name}" for name in ALGORITHMS][1:], EXECUTIONS)
+    extras = [(f"{name}=1",) for name in ("adaptive", "swa_pool", *ASKS)]
+    lists = (list(servers), list(others), extras)
+    cells = filter(None, itertools.chain(*itertools.zip_longest(*lists)))
+    return [Where.parse(",".join(cell)) for cell in cells]
 
 
 def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
-    algorithm = ALGORITHMS[deployment.algorithm]
-    topk, steps = steer.pick("topk", TOPKS), steer.pick("steps", STEPS)
+    shares = [name for name, algorithm in ALGORITHMS.items() for _ in range(algorithm.share)]
+    algorithm = ALGORITHMS[steer.pick("algorithm", shares)]
+    topk, steps = steer.pick("topk", algorithm.topks), steer.pick("steps", algorithm.steps)
     most = algorithm.most_draft_tokens(topk, steps)
     sizes = [n for n in (steps + 1, steps + 2, topk + steps, 2 * steps + 2) if n <= most]
     server = Case(
@@ -53,10 +72,66 @@ def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
         draft_tokens=steer.pick("draft_tokens", sizes or [0]),
         execution=steer.pick("execution", ("eager", "graph")),
     )
+    if steer.chooser.chance(LAYERED) or not steer.where.of(LAYERS).matches(server):
+        server = _with_layers(server, steer)
     return steer.with_traits(server, "history")
 
 
+def _with_layers(case: Case, steer: Steering) -> Case:
+    case = case.replace(kv_dtype=steer.pick("kv_dtype", (*["auto"] * 8, "fp8_e4m3", "fp8_e4m3")))
+    local = steer.demands("local", "swa_pool", "full_layers", "local_draft")
+    if steer.trait("mla", percent=0 if local else 15):
+        return case.replace(mla=True)
+    chunks = [size for size in REACHES["chunk"] if size >= case.page_size]
+    chunk = steer.trait("chunk", chunks or [case.page_size], percent=10)
+    window = 0 if chunk else steer.trait("window", REACHES["window"], percent=100 if local else 75)
+    pooled = bool(window or chunk) and bool(steer.trait("swa_pool", percent=60))
+    mixed = pooled or (bool(window or chunk) and bool(steer.trait("full_layers", percent=50)))
+    return case.replace(
+        window=window,
+        chunk=chunk,
+        swa_pool=pooled,
+        full_layers=mixed,
+        sinks=bool(steer.trait("sinks", percent=15)),
+        softcap=steer.trait("softcap", (30,), percent=5),
+    )
+
+
+def passes_in(case: Case) -> list[Case]:
+    """The kinds of single pass that a history runs, each with its own model's layers."""
+    algorithm, requests = (
+        ALGORITHMS[case.algorithm],
+        [Request(case.seq_len(r)) for r in case.requests],
+    )
+    target = case.replace(requests=tuple(requests))
+    draft = target.replace(sinks=False, softcap=0)
+    if not case.local_draft:
+        draft = reset(draft, "window", "chunk", "full_layers", "swa_pool")
+        draft = draft.replace(swa_target=case.swa_pool)
+    return [(draft if m.record.on_draft else target).replace(mode=m) for m in algorithm.passes]
+
+
 def draw_history(server: Case, steer: Steering) -> Case:
+    case, chooser = _draw_requests(server, steer), steer.chooser
+    percent = 35 if chooser.chance(ASKING) else 0
+    requests = list(case.requests)
+    for name in (name for name in ASKS if steer.trait(name, percent=percent)):
+        # Some requests ask and others do not, since a batch's rows must not mix.
+        certain = chooser.integer(0, len(requests) - 1)
+        for at, request in enumerate(requests):
+            if at == certain or chooser.chance(50):
+                requests[at] = _asking(case, request, chooser.pick(ASKS[name][1]), chooser)
+    return case.replace(requests=tuple(requests))
+
+
+def _asking(case: Case, request: Request, ask: Ask, chooser: Chooser) -> Request:
+    if ask in _NEED_A_STOP and not request.stop:
+        most = request.limit or case.context_len - _reserved(case) - request.prefix
+        request = replace(request, stop=chooser.integer(1, most))
+    return replace(request, asks=tuple(sorted((*request.asks, ask))))
+
+
+def _draw_requests(server: Case, steer: Steering) -> Case:
     chooser, where = steer.chooser, steer.where
     room = chooser.integer(12, 30) + chooser.pick((0, server.page_size))
     context_len = steer.pick("context_len", [_reserved(server) + room])
@@ -122,6 +197,8 @@ def smallest_pool(case: Case) -> int:
 
 def settings_rules(case: Case) -> Rules:
     yield not (unused := fields_besides(case, _FIELDS)), f"a loop's toy models have no {unused}"
+    own_heads = case.mla and ALGORITHMS[case.algorithm].shares_layers
+    yield not own_heads, f"no model with mla has a {case.algorithm} draft"
 
 
 def request_rules(case: Case) -> Rules:
@@ -143,6 +220,10 @@ def request_rules(case: Case) -> Rules:
         shareable = min(request.prefix, case.requests[0].prefix)
         yield 0 <= request.shared <= shareable, "shared exceeds a prompt"
         yield not request.abort or request.abort >= request.arrives, "abort comes before arrives"
+        yield len(set(request.asks)) == len(request.asks), "a request asks for each thing once"
+        if needy := sorted(_NEED_A_STOP.intersection(request.asks)):
+            within = 1 <= request.stop <= (request.limit or room)
+            yield within, f"{needy[0]} needs a stop within the request's limit"
 
 
 def smaller_histories(case: Case) -> Iterator[Case]:
@@ -156,6 +237,11 @@ def _smaller(case: Case) -> Iterator[Case]:
     alone = ((replace(request, shared=0),) for request in case.requests)
     for batch in (*alone, *fewer_requests(case.requests)):
         yield case.replace(requests=batch)
+    yield case.replace(requests=tuple(replace(request, asks=()) for request in case.requests))
+    for at, request in enumerate(case.requests):
+        for ask in request.asks:
+            fewer = tuple(other for other in request.asks if other != ask)
+            yield _with_request(case, at, replace(request, asks=fewer))
     for group in FIELD_GROUPS:
         yield reset(case, *group)
     pages = (case.replace(page_size=1 << n) for n in range(case.page_size.bit_length() - 1))
@@ -165,8 +251,10 @@ def _smaller(case: Case) -> Iterator[Case]:
     for field in _SCRIPTED:
         for at, request in enumerate(case.requests):
             for value in below(getattr(request, field) or (field == "limit") * case.context_len):
-                smaller = replace(request, **{field: value})
-                requests = (*case.requests[:at], smaller, *case.requests[at + 1 :])
-                yield case.replace(requests=requests)
+                yield _with_request(case, at, replace(request, **{field: value}))
     for context_len in below(case.context_len):
         yield case.replace(context_len=context_len)
+
+
+def _with_request(case: Case, at: int, request: Request) -> Case:
+    return case.replace(requests=(*case.requests[:at], request, *case.requests[at + 1 :]))

@@ -14,6 +14,7 @@ from packaging.version import InvalidVersion, Version
 from specdiff.cases.case import Case, Record
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import read_yaml, require_reachable
+from specdiff.cases.histories import passes_in
 from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
 
@@ -22,6 +23,7 @@ FIXES_DIR = Path(__file__).parent / "fixes"
 
 _OfPasses = Literal["visibility", "numeric", "writes", "bounds", "output"]
 _OfHistories = Literal["ledger", "draft", "tokens"]
+_OF_KEYS = ("visibility", "numeric", "writes")
 Oracle = Literal[_OfPasses, _OfHistories, "exception", "crash"]
 
 
@@ -33,10 +35,12 @@ class Signature(Record, frozen=True):
     mode: Mode | None = None  # the one mode in which it holds
 
     def matches(self, backend: str, case: Case, oracle: str, message: str) -> bool:
-        applies = oracle == self.oracle and self.backend in ("", backend)
-        if not (applies and self.mode in (None, case.judged_mode)):
-            return False
-        return bool(re.search(self.message, message)) and Where.parse(self.where).matches(case)
+        alike = oracle == self.oracle and bool(re.search(self.message, message))
+        return alike and self.applies_to(backend, case)
+
+    def applies_to(self, backend: str, case: Case) -> bool:
+        placed = self.backend in ("", backend) and self.mode in (None, case.judged_mode)
+        return placed and Where.parse(self.where).matches(case)
 
 
 class KnownIssue(Record, frozen=True):
@@ -93,16 +97,25 @@ class KnownIssue(Record, frozen=True):
         return not too_old and not (self.fixed_in and version >= Version(self.fixed_in))
 
     def covers(self, backend: str, case: Case) -> bool:
-        return (
-            backend in self.backends
-            and (case.mode in self.modes or case.judged_mode in self.modes)
-            and Where.parse(self.where).matches(case)
-        )
+        return bool(self._parts_in_region(backend, case))
 
     def explains(self, backend: str, case: Case, oracle: str, message: str) -> bool:
-        return self.covers(backend, case) and any(
-            signature.matches(backend, case, oracle, message) for signature in self.signatures
+        # A history's oracles say only this of what those of a pass describe in detail.
+        wrong_keys = case.is_history and re.search("attended to wrong keys|lacks the", message)
+        return any(
+            signature.matches(backend, part, oracle, message)
+            or (wrong_keys and signature.oracle in _OF_KEYS and signature.applies_to(backend, part))
+            for part in self._parts_in_region(backend, case)
+            for signature in self.signatures
         )
+
+    def _parts_in_region(self, backend: str, case: Case) -> list[Case]:
+        """The case, and the passes that it runs if it is a history, where the issue can show."""
+        if backend not in self.backends:
+            return []
+        parts = [case, *passes_in(case)] if case.is_history else [case]
+        in_modes = (part for part in parts if {part.mode, part.judged_mode} & {*self.modes})
+        return list(filter(Where.parse(self.where).matches, in_modes))
 
 
 def _is_installed(wanted: Requirement) -> bool:

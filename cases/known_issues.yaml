@@ -1219,3 +1219,174 @@ issues:
     case:
       {mode: extend, requests: [{prefix: 0, extend: 3}], window: 1, bidirectional: true,
        bidirectional_decoder: true}
+
+  - id: ngram-tree-verified-as-chain
+    title: With a breadth of 1, NGRAM still drafts trees, but they are verified as chains.
+    topic: Other algorithms
+    cause: >-
+      Each matching suffix adds its own branch, and padding hangs from the root. SGLang sets
+      `speculative_eagle_topk` to the breadth, and at 1 FlashAttention and TRT-LLM ignore the tree
+      mask. A node on a later branch then attends to its siblings; if it is accepted, the output is
+      wrong.
+    reached_by: >-
+      `--speculative-algorithm NGRAM --speculative-ngram-max-bfs-breadth 1`, the only breadth that
+      SGLang allows with pages on these backends.
+    backends: [fa3, fa4, trtllm_mha, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: algorithm=ngram,topk=1,steps>1
+    signatures:
+      - {oracle: draft, message: 'verify attended to wrong keys'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 4}, {prefix: 17, shared: 1}], dtype: bfloat16, topk: 1, steps: 5, draft_tokens: 6, context_len: 26, overlap: true, pool: 56, seed: 8444, algorithm: ngram}
+
+  - id: ngram-hidden-states-off-path
+    title: NGRAM returns the hidden states of a tree's first nodes, not of its accepted path.
+    topic: Other algorithms
+    cause: >-
+      The worker gathers the accepted tokens and moves their keys, but leaves
+      `logits_output.hidden_states` in the order of the tree.
+    reached_by: >-
+      `--speculative-algorithm NGRAM --enable-return-hidden-states`.
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: algorithm=ngram,hidden_states=1
+    signatures:
+      - {oracle: tokens, message: 'hidden state for output token \d+ is not the one'}
+    case:
+      {mode: loop, requests: [{prefix: 3, limit: 3}, {prefix: 1, limit: 15, stop: 8, asks: [hidden_states, stop_text]}, {prefix: 4, shared: 3, limit: 12, asks: [hidden_states]}], topk: 2, steps: 11, draft_tokens: 12, context_len: 16, execution: graph, overlap: true, pool: 126, seed: 9651, algorithm: ngram, by_frequency: true}
+
+  - id: adaptive-graphs-share-lengths
+    title: Adaptive speculation captures a narrow draft extend with a wider one's query lengths.
+    topic: Other algorithms
+    cause: >-
+      Graph runners share buffers of one name and size, so every tier's `extend_seq_lens` holds the
+      width of the first. During the warm-up and capture of a narrower tier, the query offsets run
+      past Q and the output. Replays fill the buffer anew.
+    reached_by: >-
+      `--speculative-adaptive` with CUDA graphs, where a narrower tier has the same largest batch
+      size as the starting one.
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: adaptive=1,execution=graph
+    signatures:
+      - {oracle: bounds, message: 'has query offsets'}
+    case:
+      {mode: loop, requests: [{prefix: 2, limit: 3}, {prefix: 2, shared: 1, limit: 12}, {prefix: 3, shared: 2, limit: 11}], dtype: bfloat16, topk: 1, steps: 1, draft_tokens: 2, page_size: 2, context_len: 18, execution: graph, pool: 90, seed: 4833, adaptive: true, token_map: true}
+
+  - id: standalone-prefix-ends-in-foreign-token
+    title: After a cache hit, a standalone draft has another request's token at the end of its prefix.
+    topic: Other algorithms
+    cause: >-
+      The draft's input is shifted by one token, as EAGLE's is, but `build_kv_cache` keys the radix
+      cache by pairs only for EAGLE. The last shared slot then holds the key of whatever came next
+      in the request that wrote it. It costs acceptance only.
+    reached_by: >-
+      `--speculative-algorithm STANDALONE`, with any two prompts that start alike.
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: algorithm=standalone
+    signatures:
+      - {oracle: ledger, message: 'lacks the draft K'}
+      - {oracle: draft, message: 'draft prefill attended to wrong keys'}
+    case:
+      {mode: loop, requests: [{prefix: 2, limit: 3}, {prefix: 4, limit: 19}, {prefix: 4, shared: 2, limit: 15}], dtype: bfloat16, topk: 1, steps: 5, draft_tokens: 6, page_size: 2, context_len: 26, execution: graph, pool: 126, seed: 5399, algorithm: standalone}
+
+  - id: standalone-hidden-states
+    title: With a standalone draft, a request that asks for hidden states gets none, or the wrong ones.
+    topic: Other algorithms
+    cause: >-
+      The worker tells the target to capture nothing, whatever the batch asks for. Only a graph that
+      was captured for `--enable-return-hidden-states` returns any, so the prefill's are missing and
+      the rest are out of place.
+    reached_by: >-
+      `--speculative-algorithm STANDALONE --enable-return-hidden-states`.
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: algorithm=standalone,hidden_states=1
+    signatures:
+      - {oracle: tokens, message: 'hidden states? (for|with)'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2, asks: [hidden_states]}], topk: 1, steps: 1, draft_tokens: 2, context_len: 16, pool: 34, algorithm: standalone}
+
+  - id: multi-layer-chunk-ends-in-sample
+    title: A multi-layer draft is given a sampled token at the end of each middle prefill chunk.
+    topic: Other algorithms
+    cause: >-
+      `_draft_extend_for_prefill` shifts in what the target sampled, not the prompt's next token.
+      The wrong key stays in the cache. Pull request 26329 fixed this for the single-layer worker,
+      and a TODO here names it. It costs acceptance only.
+    reached_by: >-
+      MiMo-V2 or Step 3.5 with `--enable-multi-layer-eagle`, on a prompt longer than `--chunked-
+      prefill-size`.
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: algorithm=multi_layer,prefill_chunk>0
+    signatures:
+      - {oracle: draft, message: 'draft prefill has tokens'}
+    case:
+      {mode: loop, requests: [{prefix: 1, stop: 13}, {prefix: 6, arrives: 3, abort: 9}], dtype: bfloat16, topk: 1, steps: 3, draft_tokens: 4, context_len: 22, overlap: true, prefill_chunk: 3, pool: 38, retractions: [4, 5, 6], seed: 8870, algorithm: multi_layer, chained: true}
+
+  - id: multi-layer-takes-trees
+    title: Multi-layer EAGLE starts with a topk over 1, which it does not implement.
+    topic: Other algorithms
+    cause: >-
+      Each model's topk drafts are read as if there were one for each request, so a request gets its
+      neighbour's, and the tree is built from the wrong scores. An accepted path is never moved to
+      the front.
+    reached_by: >-
+      `--enable-multi-layer-eagle --speculative-eagle-topk 2`, with one draft token more than steps.
+    backends: [fa3, fa4, triton, flashinfer]
+    modes: [loop]
+    where: algorithm=multi_layer,topk>1
+    signatures:
+      - {oracle: draft, message: '(verify|draft \d+ \w+) has (token|position)s'}
+    case:
+      {mode: loop, requests: [{prefix: 4, limit: 12}], topk: 2, steps: 3, draft_tokens: 4, context_len: 26, pool: 88, algorithm: multi_layer}
+
+  - id: frozen-kv-needs-overlap
+    title: With overlap scheduling off, FROZEN_KV_MTP crashes on the first request.
+    topic: Other algorithms
+    cause: >-
+      The scheduler then passes `pp_proxy_tensors`, which this worker's `forward_batch_generation`
+      does not take.
+    reached_by: >-
+      Gemma 4 with its assistant draft and `--disable-overlap-schedule`.
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: algorithm=frozen_kv_mtp,overlap=0
+    signatures:
+      - {oracle: exception, message: 'unexpected keyword argument .pp_proxy_tensors'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 1}], topk: 1, steps: 1, draft_tokens: 2, context_len: 16, pool: 24, algorithm: frozen_kv_mtp}
+
+  - id: frozen-kv-hidden-states-not-copied
+    title: FROZEN_KV_MTP returns hidden states that the next step has overwritten.
+    topic: Other algorithms
+    cause: >-
+      `draft` clears `batch.return_hidden_states`, so the scheduler does not copy them to the host
+      with the result. Under overlap it reads them from the graph's output after the next replay.
+    reached_by: >-
+      Gemma 4 with its assistant draft and `--enable-return-hidden-states`.
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: algorithm=frozen_kv_mtp,hidden_states=1,overlap=1,execution=graph
+    signatures:
+      - {oracle: tokens, message: 'hidden state for output token \d+ is not the one'}
+    case:
+      {mode: loop, requests: [{prefix: 3, limit: 15, asks: [hidden_states]}], topk: 1, steps: 2, draft_tokens: 3, context_len: 21, execution: graph, overlap: true, pool: 90, algorithm: frozen_kv_mtp}
+
+  - id: block-hidden-states-dropped
+    title: With overlap off, DFLASH and DSPARK take a request for hidden states and return none.
+    topic: Other algorithms
+    cause: >-
+      `validate_dflash_request` refuses such a request only under overlap, but the workers always
+      drop the target's hidden states.
+    reached_by: >-
+      `--speculative-algorithm DFLASH --disable-overlap-schedule --enable-return-hidden-states`.
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: block_draft=1,hidden_states=1,overlap=0
+    signatures:
+      - {oracle: tokens, message: 'was sent 0 hidden states'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2, asks: [hidden_states]}], topk: 1, steps: 1, draft_tokens: 2, context_len: 16, pool: 24, algorithm: dflash}

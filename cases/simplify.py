@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import CONTEXT_MARGIN, Batch, Case, Request
 from specdiff.cases.traits import STORED_TRAITS
+from specdiff.cases.trees import tree_rules
 from specdiff.cases.validity import first_broken
 from specdiff.reference.modes import Mode
 
@@ -16,7 +17,7 @@ FIELD_GROUPS = (
     ("head_dim", "v_head_dim"),
     ("q_heads", "kv_heads"),
     *((trait.name, *trait.shrinks_with) for trait in STORED_TRAITS),
-    *((name,) for name in ("dtype", "max_running", "retractions", "seed")),
+    *((name,) for name in ("algorithm", "dtype", "max_running", "retractions", "seed")),
     ("execution", "padding", "earlier"),
 )
 _SIZES = ("padding", "spare", "q_heads", "kv_heads", *(t.name for t in STORED_TRAITS if t.most > 1))
@@ -28,7 +29,8 @@ def complexity(case: Case) -> tuple[int, ...]:
     fields = {field for group in FIELD_GROUPS for field in group}
     return (
         len(requests),
-        sum(getattr(case, field) != getattr(_PLAIN, field) for field in fields),
+        sum(getattr(case, field) != getattr(_PLAIN, field) for field in fields)
+        + sum(len(request.asks) for request in requests),
         case.topk + case.steps + case.draft_tokens + case.page_size + case.padding + case.spare,
         sum(r.prefix + r.extend + r.shared for r in requests) + case.window + case.chunk,
         _script_length(case) if case.is_history else 0,
@@ -107,13 +109,12 @@ def less_speculation(case: Case) -> Iterator[Case]:
 
 
 def _with_speculation(case: Case, topk: int, steps: int, draft_tokens: int) -> Case:
-    algorithm = ALGORITHMS[case.algorithm]
-    draft_tokens = min(draft_tokens, algorithm.most_draft_tokens(topk, steps))
+    draft_tokens = min(draft_tokens, ALGORITHMS[case.algorithm].most_draft_tokens(topk, steps))
     case = case.replace(topk=topk, steps=steps, draft_tokens=draft_tokens)
     nodes = draft_tokens - 1 if case.has_trees else 0
     cut = _with_each_request(case, lambda r: replace(r, tree=r.tree[:nodes]))
     trees = (request.tree for batch in cut.batches for request in batch)
-    if nodes < 1 or not any(first_broken(algorithm.tree_rules(cut, tree)) for tree in trees):
+    if nodes < 1 or not any(first_broken(tree_rules(cut, tree)) for tree in trees):
         return cut
     widest = tuple(node // topk for node in range(nodes))
     return _with_each_request(case, lambda r: replace(r, tree=widest))

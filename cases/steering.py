@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import cast, get_args
 
-from specdiff.cases.algorithms import ALGORITHMS
-from specdiff.cases.algorithms.record import Algorithm
 from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.traits import TRAITS, Stage
@@ -33,12 +31,6 @@ class Steering:
 
     def demands(self, *fields: str) -> bool:
         return not self.where.excludes_zero.isdisjoint(fields)
-
-    def algorithm(self) -> Algorithm:
-        """The first algorithm that the conditions allow."""
-        for name in self.where.among("algorithm", list(ALGORITHMS)):
-            return ALGORITHMS[name]
-        raise DeadEnd
 
     def with_traits(self, case: Case, stage: Stage) -> Case:
         """Draws each trait of the stage that the case can have."""

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import Literal
+from typing import Any, Literal, get_args
 
-from specdiff.cases.case import CONTEXT_MARGIN, Case
+from specdiff.cases.case import CONTEXT_MARGIN, Ask, Case, Penalty
 from specdiff.reference.modes import Mode
 
 Value = int | str
@@ -61,7 +61,7 @@ class Trait(Field):
 def _overshoot(case: Case) -> int:
     if case.is_history:
         # Under overlap a step runs on top of an accepted run that has ended the request.
-        beyond = case.draft_tokens + case.overlap * (case.steps + 1)
+        beyond = case.most_draft_tokens + case.overlap * (case.most_steps + 1)
         return max(0, max(map(case.seq_len, case.requests)) + beyond - case.context_len)
     ends = (r.prefix + case.depth(r) for batch in case.batches for r in batch)
     return max(0, max(ends) - case.context_len)
@@ -80,6 +80,33 @@ def _local(case: Case) -> bool:
 # A trait that a run need not pair with the others, and that may be on in any case.
 _minor_trait = partial(Trait, paired=False, in_plain_cases=True)
 _NOT_MLA = {"mla layers have no window, chunk, sinks or softcap": lambda case: not case.mla}
+
+
+def _setting(name: str, help: str, *algorithms: str, percent: int = 30, **more: Any) -> Trait:
+    """A setting that only these algorithms have."""
+    rule = f"{name} is for {' and '.join(algorithms)}"
+    rules = {rule: lambda case: case.algorithm in algorithms, **more.pop("rules", {})}
+    help = f"With `{'` or `'.join(algorithms)}`: {help}"
+    return _minor_trait(name, help, stage="history", percent=percent, rules=rules, **more)
+
+
+# What the requests of a history may ask for, by the field that says whether any does.
+ASKS: dict[str, tuple[str, tuple[Ask, ...]]] = {
+    "penalties": ("a penalty, or a least number of tokens", get_args(Penalty)),
+    "bias": ("a logit bias", ("bias",)),
+    "grammar": ("a grammar", ("grammar",)),
+    "sampling": ("sampling, with a `top_p` that leaves one token", ("sampling",)),
+    "stop_text": ("a stop string", ("stop_text",)),
+    "logprobs": ("logprobs", ("logprobs",)),
+    "hidden_states": ("hidden states", ("hidden_states",)),
+}
+
+
+def _asking(name: str) -> Trait:
+    what, asks = ASKS[name]
+    help = f"In a history: some request asks for {what}"
+    return _minor_trait(name, help, lambda case: not case.asks.isdisjoint(asks), of_batches=True)
+
 
 TRAITS = (
     Trait(
@@ -248,5 +275,40 @@ TRAITS = (
         },
         served_by=("triton",),
     ),
+    _setting(
+        "adaptive",
+        "`--speculative-adaptive`, from 0 to `steps` + 2 steps",
+        *("eagle", "eagle3"),
+        rules={"adaptive needs topk 1": lambda case: case.topk == 1},
+    ),
+    _setting("token_map", "the draft knows only some tokens", "eagle", "eagle3", percent=15),
+    _setting("chained", "each draft model is fed the states of the one before", "multi_layer"),
+    _setting("causal_block", "the draft's attention is causal", "dflash", "dspark"),
+    _setting("from_anchor", "the block's first row drafts too", "dspark", percent=50),
+    _setting(
+        "draft_window",
+        "`--speculative-draft-window-size`",
+        "dflash",
+        values=lambda case: [case.draft_tokens + more for more in (0, 1, 3, 8)],
+        most=1 << 20,
+        rules={"draft_window holds a block": lambda c: not 0 < c.draft_window < c.draft_tokens},
+    ),
+    _setting(
+        "trie_depth",
+        "the longest run that is remembered; 0 is 18",
+        "ngram",
+        values=lambda case: (2, 3, 4, 6),
+        percent=50,
+        most=1024,
+        rules={"trie_depth must be 2 or more": lambda case: case.trie_depth != 1},
+    ),
+    _setting("by_frequency", "the match type is `PROB`, not `BFS`", "ngram", percent=40),
+    _setting(
+        "local_draft",
+        "the draft's layers have the target's window or chunk",
+        *("eagle", "eagle3", "standalone"),
+        rules={"local_draft needs a window or a chunk": _local},
+    ),
+    *map(_asking, ASKS),
 )
 STORED_TRAITS = tuple(trait for trait in TRAITS if trait.name in Case.__struct_fields__)

@@ -5,8 +5,10 @@ from collections.abc import Collection
 import msgspec
 
 from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import CONTEXT_MARGIN, Batch, Case, Request, Rules
-from specdiff.cases.traits import STORED_TRAITS, TRAITS
+from specdiff.cases.traits import STORED_TRAITS
+from specdiff.cases.trees import tree_rules
 from specdiff.reference.modes import Layout, Mode
 
 MLA_HEAD_DIM, MLA_VALUE_DIM = 576, 512
@@ -15,7 +17,7 @@ WIDE_HEAD_DIM = 512  # Gemma 4's full layers
 MAX_TOKENS = 1 << 19
 MAX_BATCH_SIZE = 512
 MAX_EARLIER_BATCHES = 16
-_HISTORY_TRAITS = [trait.name for trait in TRAITS if trait.stage == "history"]
+_HISTORY_TRAITS = [trait.name for trait in STORED_TRAITS if trait.stage == "history"]
 HISTORY_FIELDS = {"pool", "max_running", "retractions", *_HISTORY_TRAITS}
 RANGES = {
     "q_heads": (1, 256),
@@ -63,8 +65,9 @@ def server_rules(case: Case) -> Rules:
 
 
 def pass_rules(case: Case) -> Rules:
-    scripted = any(getattr(case, name) for name in HISTORY_FIELDS)
-    yield not scripted, f"{', '.join(sorted(HISTORY_FIELDS))} are for loop"
+    scripted = sorted(name for name in HISTORY_FIELDS if getattr(case, name))
+    yield not scripted, f"only loop has {', '.join(scripted)}"
+    yield case.algorithm == EAGLE.name, f"{case.algorithm} is tested only in loop"
     yield case.q_heads % case.kv_heads == 0, "q_heads must be a multiple of kv_heads"
     yield case.head_dim % 16 == case.v_head_dim % 16 == 0, "head sizes must be multiples of 16"
     if case.mla:
@@ -89,9 +92,11 @@ def _speculation_rules(case: Case) -> Rules:
         yield not (case.steps or case.draft_tokens), "steps and draft_tokens need topk"
     else:
         yield speculation != "never", f"{case.mode} runs without speculation: leave topk out"
-        fewest = 2 if case.grows_branches else 1
+        algorithm = ALGORITHMS[case.algorithm]
+        yield case.topk <= algorithm.most_topk, f"{case.algorithm} drafts no trees: topk is 1"
+        fewest = 2 if case.grows_branches else min(algorithm.steps)
         yield case.steps >= fewest, f"{case.mode} needs at least {fewest} steps"
-        most = ALGORITHMS[case.algorithm].most_draft_tokens(case.topk, case.steps)
+        most = algorithm.most_draft_tokens(case.topk, case.steps)
         fits = case.steps + 1 <= case.draft_tokens <= most
         yield fits, f"this topk and steps allow from {case.steps + 1} to {most} draft_tokens"
 
@@ -126,8 +131,8 @@ def _batch_rules(case: Case, batch: Batch) -> Rules:
 
 
 def _request_rules(case: Case, request: Request, first: Request) -> Rules:
-    scripted = request.arrives or request.limit or request.stop or request.abort
-    yield not scripted, "arrives, limit, stop and abort are for loop"
+    scripted = request.arrives or request.limit or request.stop or request.abort or request.asks
+    yield not scripted, "arrives, limit, stop, abort and asks are for loop"
     if case.layout == Layout.STATED:
         yield request.prefix >= 0 and request.extend >= 1, "prefix must be >= 0 and extend >= 1"
     else:
@@ -148,6 +153,6 @@ def _request_rules(case: Case, request: Request, first: Request) -> Rules:
     yield 0 <= request.shared <= min(request.prefix, first.prefix), "shared exceeds a prefix"
     yield request.shared % case.page_size == 0, "shared must be whole pages"
     if case.has_trees:
-        yield from ALGORITHMS[case.algorithm].tree_rules(case, request.tree)
+        yield from tree_rules(case, request.tree)
     else:
         yield not request.tree, "only a verify with topk > 1 has a tree"

@@ -115,6 +115,9 @@ class Where:
     def without(self, fields: Collection[str]) -> "Where":
         return Where(tuple(clause for clause in self.clauses if clause.field not in fields))
 
+    def of(self, fields: Collection[str]) -> "Where":
+        return Where(tuple(clause for clause in self.clauses if clause.field in fields))
+
     def __and__(self, other: "Where") -> "Where":
         return Where(self.clauses + other.clauses)
 

@@ -36,6 +36,10 @@ class HarnessFault(Exception):
     """specdiff cannot judge this call, for instance because a stand-in does not model it."""
 
 
+class Refused(Exception):
+    """SGLang itself turned the case away, and said why."""
+
+
 class Fake:
     """Base of the objects that stand in for SGLang's: what they lack is specdiff's fault."""
 
@@ -59,7 +63,7 @@ def under_test() -> Iterator[None]:
     """Turns an exception from the code under test into a Violation, which fails the case."""
     try:
         yield
-    except (Violation, HarnessFault):
+    except (Violation, HarnessFault, Refused):
         raise
     except Exception as error:
         if is_device_fault(error) or "OutOfMemory" in type(error).__name__:

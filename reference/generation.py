@@ -1,15 +1,17 @@
-"""What the toy models must be given, and must see, for one request."""
+"""What the toy target must be given, and must see, for one request."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cache
-from itertools import pairwise
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-import torch
+from torch import Tensor
 
-from specdiff.reference.speculation import ROOT, Path, Tree, accept_greedily, grow_tree
-from specdiff.reference.toy_models import PRIME, ToyModels, digest
+from specdiff.reference.choosing import PLAIN, Choosing
+from specdiff.reference.masks import Reach
+from specdiff.reference.speculation import Path, Tree, accept_greedily
+from specdiff.reference.toy_models import PRIME, ToyModels, digest, key_in_layer
+
+NO_HIDDEN = (0, 0)
 
 
 class Row(NamedTuple):
@@ -17,112 +19,79 @@ class Row(NamedTuple):
 
     token: int
     position: int
-    hidden: tuple[int, int]  # its input; (0, 0) in the target
-    seen: int  # the digest of the keys that it attends to
+    hidden: tuple[int, int]  # its input; NO_HIDDEN in the target
+    seen: int  # the digest of the keys that it attends to, in all layers
 
 
-@dataclass(frozen=True)
-class Step:
-    tree: Tree
-    drafted: list[list[Row]]  # for each draft step
-    verified: list[Row]  # for each node
-    accepted: Path
-    bonus: int
+class Keys(NamedTuple):
+    """The keys of a chain of tokens in one model: for each position, a digest for each layer."""
+
+    layers: tuple[Reach, ...]
+    digests: tuple[tuple[int, ...], ...] = ()
+
+    def then(self, *keys: int) -> "Keys":
+        added = (_digests(key, len(self.layers)) for key in keys)
+        return Keys(self.layers, (*self.digests, *added))
+
+    def first(self, length: int) -> "Keys":
+        return Keys(self.layers, self.digests[:length])
+
+    def seen(self, position: int | None = None) -> int:
+        """The digest of what a position attends to; by default the last."""
+        length, total = len(self.digests), 0
+        for layer, reach in enumerate(self.layers):
+            start, stop = reach.span(length - 1 if position is None else position, length)
+            total += sum(digests[layer] for digests in self.digests[start:stop])
+        return total % PRIME
+
+
+@lru_cache(maxsize=4096)
+def _digests(key: int, layers: int) -> tuple[int, ...]:
+    return tuple(digest(key_in_layer(key, layer)) for layer in range(layers))
 
 
 class Generation:
     """A prompt and its greedy continuation, decoded without speculation as far as it is asked."""
 
-    def __init__(self, models: ToyModels, prompt: list[int]) -> None:
-        self._models, self._tokens = models, list(prompt)
-        self._target: list[Row] = []
-        self._draft: list[Row] = []
+    def __init__(self, models: ToyModels, prompt: list[int], choosing: Choosing = PLAIN) -> None:
+        self.models, self.choosing = models, choosing
+        self._tokens, self._prompt_len = list(prompt), len(prompt)
+        self._rows: list[Row] = []
+        self._keys = Keys(models.target_layers)
 
     def tokens(self, length: int) -> list[int]:
         self.target_rows(length)
         return self._tokens[:length]
 
     def target_rows(self, length: int) -> list[Row]:
-        for position in range(len(self._target), length):
-            state = self._target[-1].seen if position else 0
+        for position in range(len(self._rows), length):
             if position == len(self._tokens):
-                self._tokens.append(self._best_after(state))
+                self._tokens.append(int(self.logits_for(position).argmax()))
             token = self._tokens[position]
-            seen = state + digest(self._models.target_key(token, position))
-            self._target.append(Row(token, position, (0, 0), seen % PRIME))
-        return self._target[:length]
+            self._keys = self._keys.then(self.models.target_key(token, position))
+            self._rows.append(Row(token, position, NO_HIDDEN, self._keys.seen()))
+        return self._rows[:length]
 
-    def draft_rows(self, length: int) -> list[Row]:
-        """The draft's rows. Each has the next token and the target's hidden state as its input."""
-        target = self.target_rows(length + 1)
-        for position in range(len(self._draft), length):
-            earlier = self._draft[-1].seen if position else 0
-            hidden = (target[position].seen, 0)
-            self._draft.append(self._drafted(target[position + 1].token, position, hidden, earlier))
-        return self._draft[:length]
+    def target_keys(self, length: int) -> Keys:
+        self.target_rows(length)
+        return self._keys.first(length)
 
-    def step(
-        self, length: int, topk: int, steps: int, size: int, observed: Iterable[Row] = ()
-    ) -> Step:
-        """The speculative step of a request with `length` tokens in the target's cache.
+    def logits_for(self, position: int) -> Tensor:
+        """The logits from which the output token at `position` is chosen."""
+        last = self.target_rows(position)[-1]
+        logits = self.models.target_logits(last.token, last.seen)
+        return self.choosing.adjusted(logits, self._tokens[self._prompt_len : position])
 
-        Where the draft was `observed` to attend to other keys, the tree grows from the output that
-        it then gave. The step's rows still say what it should have seen.
-        """
-        models, root = self._models, self.draft_rows(length)[-1]
-        outputs = {row[:-1]: row.seen for row in observed}
+    def verify_rows(self, length: int, nodes: Sequence[Path]) -> list[Row]:
+        """The rows of a verify of these nodes, on `length` cached tokens."""
+        root, cached, rows = self.tokens(length + 1)[-1], self.target_keys(length), []
+        for node in nodes:
+            path = (root, *node)
+            keys = map(self.models.target_key, path, range(length, length + len(path)))
+            rows.append(Row(path[-1], length + len(node), NO_HIDDEN, cached.then(*keys).seen()))
+        return rows
 
-        def output_of(row: Row) -> int:
-            return outputs.get(row[:-1], row.seen)
-
-        def state_after(row: Row) -> int:
-            return models.predicted_state(row.token, row.position, row.hidden)
-
-        @cache
-        def drafted(node: Path) -> Row:
-            if node == ROOT:
-                return root
-            parent = drafted(node[:-1])
-            hidden = (state_after(parent), output_of(parent))
-            return self._drafted(node[-1], parent.position + 1, hidden, parent.seen)
-
-        def probabilities(node: Path) -> list[float]:
-            row = drafted(node)
-            return (
-                models.draft_logits(state_after(row), output_of(row)).double().softmax(0).tolist()
-            )
-
-        tree = grow_tree(probabilities, topk, steps, size)
-        verified = self.verify_rows(length, tree)
-        best = dict(zip(tree.nodes, verified, strict=True))
-        accepted, bonus = accept_greedily(tree, lambda node: self._best_after(best[node].seen))
-        rows = [[drafted(node) for node in nodes] for nodes in tree.expanded]
-        return Step(tree, rows, verified, accepted, bonus)
-
-    def verify_rows(self, length: int, tree: Tree) -> list[Row]:
-        *prefix, root = self.target_rows(length + 1)
-        layout = tree.tokens(length)
-        assert layout.ancestry is not None
-        tokens = [node[-1] if node else root.token for node in tree.nodes]
-        positions = layout.positions[length:].tolist()
-        keys = torch.tensor([*map(digest, map(self._models.target_key, tokens, positions))])
-        seen = (prefix[-1].seen + (layout.ancestry * keys).sum(1)) % PRIME
-        columns = (tokens, positions, seen.tolist())
-        return [Row(t, p, (0, 0), s) for t, p, s in zip(*columns, strict=True)]
-
-    def continued(self, earlier: Row, row: Row) -> Row:
-        """The draft's `row`, had it followed `earlier`."""
-        return self._drafted(row.token, row.position, row.hidden, earlier.seen)
-
-    def _best_after(self, state: int) -> int:
-        return int(self._models.target_logits(state).argmax())
-
-    def _drafted(self, token: int, position: int, hidden: tuple[int, int], earlier: int) -> Row:
-        seen = earlier + digest(self._models.draft_key(token, position, hidden))
-        return Row(token, position, hidden, seen % PRIME)
-
-
-def keys_of(rows: list[Row]) -> list[int]:
-    """The digest of each key in a chain of rows."""
-    sums = [0, *(row.seen for row in rows)]
-    return [(after - before) % PRIME for before, after in pairwise(sums)]
+    def accepted(self, length: int, tree: Tree) -> list[int]:
+        """What a verify must give: the drafts that the text goes on with, and one token more."""
+        path, bonus = accept_greedily(tree, lambda node: self.tokens(length + len(node) + 2)[-1])
+        return [*path, bonus]

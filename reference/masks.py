@@ -1,6 +1,7 @@
 """Which keys a query sees."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,6 +24,20 @@ class Reach:
     @property
     def local(self) -> bool:
         return bool(self.window or self.chunk)
+
+    def span(self, position: Any, length: Any) -> tuple[Any, Any]:
+        """Where the keys that a query sees start and stop, in a chain of `length` tokens.
+
+        Takes ints or tensors.
+        """
+        start, stop = 0 * position, length if self.bidirectional else position + 1
+        if self.window:
+            start = (position - self.window) * (position > self.window)
+            beyond = stop - position - self.window - 1
+            stop = stop - beyond * (beyond > 0)
+        if self.chunk:
+            start = position // self.chunk * self.chunk
+        return start, stop
 
 
 def visible(tokens: Tokens, reach: Reach, queries: slice, device: torch.device) -> Tensor:

@@ -6,11 +6,7 @@ A node is named by its path: the tokens from the root, which is the last sampled
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
-from specdiff.reference.tokens import PREFIX, Tokens
-
-T = TypeVar("T")
 Path = tuple[int, ...]
 ROOT: Path = ()
 Distribution = Sequence[float]
@@ -24,10 +20,9 @@ class Tree:
     expanded: list[list[Path]]  # the nodes that pass through the draft model at each step
     margin: float = 1.0
 
-    def tokens(self, prefix: int) -> Tokens:
-        """The tree's mask and positions."""
-        parents = (self.nodes.index(node[:-1]) if node else PREFIX for node in self.nodes)
-        return Tokens(prefix, len(self.nodes), tuple(parents))
+    @staticmethod
+    def chain(drafts: Sequence[int]) -> "Tree":
+        return Tree([tuple(drafts[:depth]) for depth in range(len(drafts) + 1)], [])
 
     def children(self, parent: Path) -> list[Path]:
         return [node for node in self.nodes[1:] if node[:-1] == parent]
@@ -106,8 +101,3 @@ def draw(weights: Distribution, coin: float) -> int:
     """Draws a token by a coin in [0, 1). It is never one of weight 0."""
     ends = list(itertools.accumulate(weights))
     return next(token for token, end in enumerate(ends) if coin * ends[-1] < end)
-
-
-def move_accepted(tree: Tree, values: Sequence[T], accepted: Path) -> list[T]:
-    """What the cache keeps of each node's value: those from the root to the accepted node."""
-    return [values[tree.nodes.index(accepted[:depth])] for depth in range(len(accepted) + 1)]

@@ -1,5 +1,8 @@
 """The speculative algorithms, by the name that `Case.algorithm` holds."""
 
-from specdiff.cases.algorithms.eagle import EAGLE
+from specdiff.cases.algorithms.blocks import DFLASH, DSPARK
+from specdiff.cases.algorithms.eagle import EAGLE, EAGLE3, FROZEN_KV_MTP, MULTI_LAYER, STANDALONE
+from specdiff.cases.algorithms.ngram import NGRAM
 
-ALGORITHMS = {algorithm.name: algorithm for algorithm in (EAGLE,)}
+_ALL = (EAGLE, EAGLE3, STANDALONE, MULTI_LAYER, FROZEN_KV_MTP, NGRAM, DFLASH, DSPARK)
+ALGORITHMS = {algorithm.name: algorithm for algorithm in _ALL}

@@ -1,19 +1,20 @@
-"""EAGLE: a draft model, fed the target's hidden states, grows a tree level by level."""
+"""EAGLE, whose draft is fed the target's hidden states, and the algorithms built on its worker."""
 
-from collections import Counter
+from dataclasses import replace
+from functools import partial
 
-from specdiff.cases.algorithms.record import Algorithm
-from specdiff.cases.case import Case, Rules
-from specdiff.cases.choices import Chooser, DeadEnd
+from specdiff.cases.algorithms.record import ORACLES, TOYS, Algorithm
+from specdiff.cases.case import Case
 from specdiff.reference.modes import Mode
 
 
-def _server_flags(case: Case) -> dict[str, object]:
+def _server_flags(name: str, case: Case, **more: object) -> dict[str, object]:
     return {
-        "speculative_algorithm": "EAGLE",
+        "speculative_algorithm": name,
         "speculative_eagle_topk": case.topk,
         "speculative_num_steps": case.steps,
         "speculative_num_draft_tokens": case.draft_tokens,
+        **more,
     }
 
 
@@ -25,56 +26,52 @@ def _most_draft_tokens(topk: int, steps: int) -> int:
 def _draft_slots(case: Case) -> int:
     """The KV slots of one step. A paged tree's branches each copy the prefix's last page."""
     paged_tree = case.topk > 1 and case.page_size > 1
-    branch = case.steps + 2 * case.page_size if paged_tree else case.steps
-    return max(case.topk * branch, case.draft_tokens)
-
-
-def _draw_tree(case: Case, chooser: Chooser) -> tuple[int, ...]:
-    """A tree that EAGLE can grow: level by level, up to topk children for up to topk nodes."""
-    if not 2 <= case.draft_tokens <= 256:
-        raise DeadEnd
-    parents: list[int] = []
-    level = [0]
-    for depth in range(1, case.steps + 1):
-        left = case.draft_tokens - 1 - len(parents)
-        expanded = chooser.shuffled(level)[: case.topk]
-        widest = min(left, len(expanded) * case.topk)
-        fits = (n for n in range(1, widest) if n + _room(n, case.steps - depth, case.topk) >= left)
-        narrowest = next(fits, widest)
-        width = narrowest if chooser.chance(30) else chooser.integer(narrowest, widest)
-        chosen = sorted(chooser.shuffled(expanded * case.topk)[:width], key=expanded.index)
-        level = list(range(len(parents) + 1, len(parents) + 1 + width))
-        parents += chosen
-    return tuple(parents)
-
-
-def _room(width: int, levels: int, topk: int) -> int:
-    """The most nodes that `levels` more levels can hold below a level of `width` nodes."""
-    return min(width, topk) * topk + (levels - 1) * topk * topk if levels else 0
-
-
-def _tree_rules(case: Case, tree: tuple[int, ...]) -> Rules:
-    yield len(tree) == case.draft_tokens - 1, "a tree lists draft_tokens - 1 parents"
-    depths = [0]
-    for parent in tree:
-        yield 0 <= parent < len(depths), "a node's parent comes before it"
-        depths.append(depths[parent] + 1)
-    yield depths == sorted(depths), "a tree's nodes are ordered by depth"
-    yield depths[-1] <= case.steps, "a tree is at most `steps` deep"
-    yield max(Counter(tree).values()) <= case.topk, "a node has at most topk children"
-    branching = Counter(depths[parent] for parent in set(tree))
-    yield max(branching.values()) <= case.topk, "at most topk nodes of one depth have children"
+    branch = case.most_steps + 2 * case.page_size * paged_tree
+    return max(case.topk * branch, case.most_draft_tokens)
 
 
 EAGLE = Algorithm(
     name="eagle",
+    server_flags=partial(_server_flags, "EAGLE"),
     passes=(Mode.EXTEND, Mode.DRAFT_DECODE, Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2),
-    server_flags=_server_flags,
+    share=5,
+    topks=(1, 1, 1, 2, 2, 2, 3, 4),
     most_draft_tokens=_most_draft_tokens,
-    reserved_tokens=lambda case: max(case.topk * case.steps, case.draft_tokens),
+    reserved_tokens=lambda case: max(case.topk * case.steps, case.most_draft_tokens),
     draft_slots=_draft_slots,
-    draw_tree=_draw_tree,
-    tree_rules=_tree_rules,
-    toy_models="specdiff.reference.toy_models:ToyModels",
-    draft_oracle="specdiff.harness.oracles.history.draft:DraftOracle",
+    toy_draft=f"{TOYS}.drafts:EagleToy",
+    draft_oracle=f"{ORACLES}.eagle:EagleOracle",
+)
+EAGLE3 = replace(
+    EAGLE, name="eagle3", server_flags=partial(_server_flags, "EAGLE3"), share=1, captured=3
+)
+STANDALONE = replace(
+    EAGLE,
+    name="standalone",
+    server_flags=partial(_server_flags, "STANDALONE"),
+    share=1,
+    reserved_tokens=lambda case: 0,
+    toy_draft=f"{TOYS}.drafts:StandaloneToy",
+    draft_oracle=f"{ORACLES}.eagle:StandaloneOracle",
+)
+FROZEN_KV_MTP = replace(
+    EAGLE,
+    name="frozen_kv_mtp",
+    server_flags=partial(_server_flags, "FROZEN_KV_MTP"),
+    passes=(Mode.EXTEND, Mode.DECODE, Mode.TARGET_VERIFY),
+    share=1,
+    shares_layers=True,
+    toy_draft=f"{TOYS}.drafts:FrozenToy",
+    draft_oracle=f"{ORACLES}.eagle:FrozenOracle",
+)
+MULTI_LAYER = replace(
+    EAGLE,
+    name="multi_layer",
+    server_flags=partial(_server_flags, "EAGLE", enable_multi_layer_eagle=True),
+    passes=(Mode.EXTEND, Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2),
+    share=1,
+    topks=(*[1] * 11, 2),
+    steps=(1, 2, 2, 3, 3, 4),
+    most_draft_tokens=lambda topk, steps: steps + 1,
+    draft_oracle=f"{ORACLES}.layered:LayeredOracle",
 )

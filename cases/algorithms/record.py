@@ -3,22 +3,34 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from specdiff.cases.case import Case, Rules
-from specdiff.cases.choices import Chooser
+from specdiff.cases.case import Case
 from specdiff.reference.modes import Mode
 
 
 @dataclass(frozen=True, kw_only=True)
 class Algorithm:
+    """In a case, `steps` is always the depth of the draft, whatever the server calls it."""
+
     name: str
-    passes: tuple[Mode, ...]  # those that a server with this algorithm runs
     server_flags: Callable[[Case], dict[str, object]]
-    most_draft_tokens: Callable[[int, int], int]  # for a topk and steps
-    reserved_tokens: Callable[[Case], int]  # what is kept free at the end of a request's context
-    draft_slots: Callable[[Case], int]  # the most KV slots that one step takes for a request
-    draw_tree: Callable[[Case, Chooser], tuple[int, ...]]
-    tree_rules: Callable[[Case, tuple[int, ...]], Rules]
-    # As `module:name`, since they need torch: the toy target and draft of a history, and the
-    # oracle for what that draft must be given and must propose.
-    toy_models: str
+    passes: tuple[Mode, ...] = (Mode.EXTEND, Mode.TARGET_VERIFY)  # those that its server runs
+    share: int = 1  # of the histories that are drawn
+    # The usual values in a history; the edges are among them.
+    topks: tuple[int, ...] = (1,)
+    steps: tuple[int, ...] = (1, 2, 2, 3, 3, 4, 5)
+    most_topk: int = 64
+    most_draft_tokens: Callable[[int, int], int] = lambda topk, steps: steps + 1
+    # What is kept free at the end of a request's context, and the KV slots of one step.
+    reserved_tokens: Callable[[Case], int] = lambda case: 0
+    draft_slots: Callable[[Case], int] = lambda case: case.draft_tokens
+    captured: int = 0  # how many of the target's inner hidden states its draft is fed
+    drafts_blocks: bool = False  # its draft sees its whole block, unless `causal_block`
+    shares_layers: bool = False  # its draft attends through the target's layers
+    # As `module:name`, since they need torch: the toy draft as SGLang loads it, if there is one,
+    # and the oracle for what the draft must be given and must propose.
+    toy_draft: str = ""
     draft_oracle: str
+
+
+TOYS = "specdiff.harness.sglang_adapter.loop"
+ORACLES = "specdiff.harness.oracles.history.drafts"

@@ -36,6 +36,13 @@ _NO_PAGED_LOCAL_TREES = When("local=1,topk>1,page_size>1", (Mode.TARGET_VERIFY, 
     " (_init_sliding_window_attn_spec_metadata)"
 )
 
+_NO_PAGED_NGRAM_TREES = When("algorithm=ngram,topk>1,page_size>1").refuse(
+    "NGRAM takes a breadth over 1 with pages only on flashinfer (_handle_ngram)"
+)
+_NO_FROZEN_TREES = When("algorithm=frozen_kv_mtp,topk>1").refuse(
+    "a frozen draft grows trees only on triton and trtllm_mha (_init_draft_attn_backend)"
+)
+
 _FA3_HEAD_SIZES = tuple(
     When(f"unequal_heads=1,{sizes}").refuse(
         "FA3 takes unequal head sizes only with K up to 64, or as 192/128 (mha_fwd)"
@@ -83,6 +90,8 @@ FA3 = Backend(
         ),
         _NO_DLLM,
         _NO_PAGED_LOCAL_TREES,
+        _NO_PAGED_NGRAM_TREES,
+        _NO_FROZEN_TREES,
         _no_late_trees("flashattention_backend.py"),
         *_FA3_HEAD_SIZES,
         When(_E5M2).refuse(
@@ -112,6 +121,8 @@ FA4 = Backend(
         ),
         _NO_DLLM,
         _NO_PAGED_LOCAL_TREES,
+        _NO_PAGED_NGRAM_TREES,
+        _NO_FROZEN_TREES,
         _no_late_trees("flashattention_backend.py"),
         When("topk>1,page_size>1", (Mode.LOOP,)).refuse(
             "a server takes paged trees on fa4 only beside another backend (_handle_eagle_family)"
@@ -220,7 +231,7 @@ TRITON = Backend(
     needs=("sgl_kernel",),
     cases_per_deployment=4,
     splits_rope=False,
-    refusals=(_NO_ENCODER_DIFFUSION_GRAPHS,),
+    refusals=(_NO_ENCODER_DIFFUSION_GRAPHS, _NO_PAGED_NGRAM_TREES),
 )
 
 FLASHINFER = Backend(
@@ -237,6 +248,7 @@ FLASHINFER = Backend(
     cases_per_deployment=32,
     refusals=(
         _no_late_trees("flashinfer_backend.py"),
+        _NO_FROZEN_TREES,
         When("sinks=1").refuse("SGLang refuses flashinfer for gpt-oss, the model with sinks"),
         When("chunk>0").refuse(
             "SGLang refuses flashinfer for Llama 4, the model with chunked layers"

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
+from specdiff.cases.histories import passes_in
 from specdiff.cases.traits import TRAITS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
@@ -142,8 +142,7 @@ class Backend:
         if case.mode.record.family == "sampling":
             return None
         if case.is_history:
-            passes = ALGORITHMS[case.algorithm].passes
-            reasons = (self.refusal(case.replace(mode=mode), architecture) for mode in passes)
+            reasons = (self.refusal(one, architecture) for one in passes_in(case))
             own = (r.reason for r in self.refusals if r.covers(case, architecture))
             return next(filter(None, (*reasons, *own)), None)
         # What is not tied to a mode is refused at start-up, whichever backend serves the case.

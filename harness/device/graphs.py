@@ -25,9 +25,9 @@ class Graph(Generic[T]):
         device: torch.device,
         after_warm_up: Callable[[], None] | None = None,
     ) -> None:
-        self._graph: torch.cuda.CUDAGraph | _Recording
+        self._graph: torch.cuda.CUDAGraph | Recording
         if device.type != "cuda":
-            with watching() as self._seen, _Recording() as self._graph:
+            with watching() as self._seen, Recording() as self._graph:
                 self.outputs = forward()
             return
         with watching():
@@ -75,25 +75,25 @@ def _capture_stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()
 
 
-class _Recording(TorchDispatchMode):
+class Recording(TorchDispatchMode):
     """A CUDA graph for the CPU: records each operation with its buffers and Python scalars.
 
     Replay runs no Python of the backend's, so rebinding a tensor after capture has no effect.
     """
 
-    active: "_Recording | None" = None
+    active: "Recording | None" = None
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.operations: list[tuple[Callable[[], Any], Any]] = []
 
-    def __enter__(self) -> "_Recording":
-        _Recording.active = self
+    def __enter__(self) -> "Recording":
+        Recording.active = self
         super().__enter__()  # type: ignore[no-untyped-call]
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _Recording.active = None
+        Recording.active = None
         super().__exit__(*exception)  # type: ignore[no-untyped-call]
 
     def __torch_dispatch__(
@@ -101,10 +101,15 @@ class _Recording(TorchDispatchMode):
     ) -> Any:
         operation = partial(func, *args, **(kwargs or {}))
         result = operation()
-        if not func.is_view and "empty" not in func.__name__:
+        # In inference mode `to` and `reshape` arrive whole, and call themselves views even if they copy.
+        aliases = func.is_view and all(
+            _storage(leaf) == _storage(args[0]) for leaf in _leaves(result)
+        )
+        if not aliases and "empty" not in func.__name__:
             self.operations.append((operation, result))
         return result
 
+    @torch.inference_mode()  # Some of its tensors may have been made in that mode.
     def replay(self) -> None:
         for operation, captured in self.operations:
             result = operation()
@@ -115,12 +120,16 @@ class _Recording(TorchDispatchMode):
                     old.copy_(new)
 
 
+def _storage(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
 def _leaves(result: Any) -> list[Any]:
     return [result] if isinstance(result, torch.Tensor) else tree_leaves(result)
 
 
 def is_recording() -> bool:
-    return _Recording.active is not None
+    return Recording.active is not None
 
 
 def as_kernel(function: Callable[P, T]) -> Callable[P, T]:
@@ -128,14 +137,14 @@ def as_kernel(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def kernel(*args: P.args, **kwargs: P.kwargs) -> T:
-        recording, _Recording.active = _Recording.active, None
+        recording, Recording.active = Recording.active, None
         if recording is None:
             return function(*args, **kwargs)
         try:
             with _disable_current_modes():
                 result = function(*args, **kwargs)
         finally:
-            _Recording.active = recording
+            Recording.active = recording
         recording.operations.append((partial(function, *args, **kwargs), result))
         return result
 

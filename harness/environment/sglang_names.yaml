@@ -1,8 +1,8 @@
 # The names of SGLang that the adapter cannot simply import: those that are private, that have
 # moved between releases, or that it overrides, where a rename would otherwise go unnoticed.
 # `Entry` in sglang_names.py explains the fields. The words of `when` are a lane (real, emulated),
-# a family (pass, history, sampling), an execution, a layout in lower case, a backend, and
-# expanded_mla.
+# a family (pass, history, sampling), an execution, a layout in lower case, a backend, an
+# algorithm, and expanded_mla.
 
 # Kernels.
 _flash_attn_varlen_func:
@@ -250,3 +250,45 @@ _outputs:
   purpose: to record graphs in an emulated history
   when: [emulated, history, graph]
   if_has: *has_histories
+_async_d2h:
+  places: ["sglang.srt.managers.utils:_async_d2h"]
+  purpose: to copy results as a GPU does in an emulated history
+  when: [emulated, history]
+  if_has: *has_histories
+
+# Histories of one algorithm, or with one ask.
+_handle_dflash:
+  places: ["sglang.srt.arg_groups.speculative_hook:_handle_dflash"]
+  purpose: to start DFLASH without a GPU
+  when: [emulated, dflash]
+  if_has: *has_histories
+_handle_dspark:
+  places: ["sglang.srt.arg_groups.speculative_hook:_handle_dspark"]
+  purpose: to start DSPARK without a GPU
+  when: [emulated, dspark]
+  if_has: &has_dspark sglang.srt.models.dspark:DSparkDraftMixin
+write_target_hidden_kv:
+  places: ["sglang.srt.models.dspark:DSparkDraftMixin.write_target_hidden_kv"]
+  purpose: to write the keys of DSPARK's toy draft
+  when: [dspark]
+  if_has: *has_dspark
+_fused_kv_write_bundle:
+  places: ["sglang.srt.models.dspark:DSparkDraftMixin._fused_kv_write_bundle"]
+  purpose: to write the keys of DSPARK's toy draft
+  when: [dspark]
+  if_has: *has_dspark
+_stacked_ctx_kv_params:
+  places: ["sglang.srt.models.dspark:DSparkDraftMixin._stacked_ctx_kv_params"]
+  purpose: to write the keys of DSPARK's toy draft
+  when: [dspark]
+  if_has: *has_dspark
+chain_mtp_hidden_states:
+  places: ["sglang.srt.speculative.multi_layer_eagle_worker_v2:MultiLayerEagleDraftWorker.chain_mtp_hidden_states"]
+  purpose: to chain the hidden states of a multi-layer draft
+  when: [multi_layer]
+  if_has: *has_histories
+_has_verify_kernel:
+  places: ["sglang.srt.sampling.penalties:_has_verify_kernel"]
+  purpose: to apply penalties with SGLang's torch code in an emulated history
+  when: [emulated, history]
+  if_has: sglang.srt.sampling.penalties:PenaltyStatePool

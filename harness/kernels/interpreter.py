@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 import triton.language as tl
+from triton.language.extra import libdevice
 from triton.runtime import interpreter
 
 from specdiff.harness.device.graphs import as_kernel
@@ -30,6 +31,7 @@ def prepare_interpreter() -> None:
     _swap_language_once()
     fast_launches.install()
     _compute_narrow_floats()
+    libdevice.log1p = lambda x: tl.log(1 + x)  # The interpreter has no libdevice.
 
 
 def _by_name(numpy_dtype: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -14,7 +14,7 @@ from specdiff.harness.faults import HarnessFault
 OPTIONAL_PACKAGES = (
     *("IPython", "aiohttp", "compressed_tensors", "einops", "fastapi", "gguf"),
     *("partial_json_parser", "sentencepiece", "setproctitle", "starlette", "torchvision"),
-    *("uvicorn", "xgrammar", "blake3", "jsonschema", "referencing", "tvm_ffi"),
+    *("uvicorn", "xgrammar", "blake3", "jsonschema", "referencing"),
 )
 # Always replaced when emulating. SGLang has fallbacks for sgl_kernel's other submodules, which
 # an empty module would defeat.

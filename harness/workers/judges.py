@@ -8,7 +8,7 @@ import torch
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.sightings import watching
-from specdiff.harness.faults import Violation
+from specdiff.harness.faults import Refused, Violation
 from specdiff.harness.lane import Lane
 from specdiff.harness.observation import Observation
 from specdiff.harness.oracles.attention.groups import grouped
@@ -63,8 +63,11 @@ def apply_oracles(workload: Workload, observation: Observation) -> float:
 
 def judge_history(backend: Backend, case: Case, lane: Lane, events: Counter[str]) -> Outcome:
     script = Script(case)
-    with watching() as seen:
-        pkgutil.resolve_name(LOOP_DRIVER)(backend, script, lane, Judge(script, events))
+    try:
+        with watching() as seen:
+            pkgutil.resolve_name(LOOP_DRIVER)(backend, script, lane, Judge(script, events))
+    except Refused as refusal:
+        return Outcome("unsupported", message=f"SGLang refuses it: {refusal}")
     if untrue := false_of_history(backend, case, seen):
         return Outcome("error", None, untrue, untrue)
     if case.execution == "graph" and all(sighting.mode == "EXTEND" for sighting in seen):

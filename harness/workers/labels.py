@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
+from specdiff.cases.histories import passes_in
 from specdiff.harness.backends.record import NO_KERNEL, Backend
 from specdiff.harness.backends.signs import Sign
 from specdiff.harness.device.sightings import Sighting
@@ -13,8 +13,8 @@ from specdiff.reference.modes import Mode
 
 def false_of_history(backend: Backend, case: Case, seen: Collection[Sighting]) -> str | None:
     """What is untrue of any pass of a history that passed the oracles."""
-    for mode in ALGORITHMS[case.algorithm].passes:
-        one = case.replace(mode=mode)
+    for one in passes_in(case):
+        mode = one.mode
         name = "DECODE" if one.grows_branches else mode.name  # SGLang has no mode for drafting.
         own = [sighting for sighting in seen if sighting.mode == name]
         graphed = case.execution == "graph" and mode.record.graphs

@@ -1,5 +1,6 @@
 """What a scheduler is seen to do. Requests are named by their index in the case."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from specdiff.reference.generation import Row
@@ -25,6 +26,31 @@ class Holding(NamedTuple):
     slots: list[int]  # the whole row
 
 
+class Buffer(NamedTuple):
+    """One layer's K or V in a model's cache."""
+
+    model: int  # 0 is the target; the drafts follow
+    layer: int
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{model_name(self.model)} {self.kind}" + f" of layer {self.layer}" * (
+            self.layer > 0
+        )
+
+
+def model_name(model: int) -> str:
+    return ("target", "draft", f"draft {model}")[min(model, 2)]
+
+
+class WindowPool(NamedTuple):
+    """The separate pool of the window layers."""
+
+    slots: range
+    free: list[int]
+    of_slot: list[int]  # for each slot of the full pool, its slot here; 0 if it has none
+
+
 class Planned(NamedTuple):
     """The memory, once a tick's batch has been chosen and its slots allocated."""
 
@@ -32,14 +58,15 @@ class Planned(NamedTuple):
     free: list[int]
     cached: list[int]
     holdings: dict[int, Holding]
-    contents: dict[str, list[int]]  # for "target K" and so on, the digest in each slot
+    contents: dict[Buffer, list[int]]  # the digest that is found through each slot
     counters: dict[int, Counters]
+    window_pool: WindowPool | None = None
 
 
 class Call(NamedTuple):
     """One forward pass of a model. A graph's padding follows the real rows."""
 
-    draft: bool
+    model: int
     rows: list[Row]
 
 
@@ -50,6 +77,7 @@ class Ran(NamedTuple):
     spans: list[range] | None
     calls: list[Call]
     emitted: list[list[int]]  # each request's new tokens
+    width: int  # the draft tokens that the result says were verified
 
 
 class Settled(NamedTuple):
@@ -66,6 +94,10 @@ class Sent(NamedTuple):
     tokens: list[int]
     finish: str | None  # "length", "stop" or "abort"
     reason: str = ""
+    # For each of `tokens`: its logprob and token, and then those of the likeliest few.
+    logprobs: Sequence[Sequence[tuple[float, int]]] = ()
+    # For each output so far, the digests in the hidden state that gave it.
+    hidden_states: Sequence[tuple[int, ...]] = ()
 
 
 class Ended(NamedTuple):

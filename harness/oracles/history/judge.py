@@ -5,7 +5,7 @@ from collections import Counter
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
-from specdiff.harness.oracles.history.draft import DraftOracle
+from specdiff.harness.oracles.history.drafts.base import DraftOracle
 from specdiff.harness.oracles.history.events import Ended, Event, Planned, Ran, Sent, Settled
 from specdiff.harness.oracles.history.ownership import OwnershipOracle
 from specdiff.harness.oracles.history.script import Script
@@ -16,7 +16,7 @@ class Judge:
     def __init__(self, script: Script, counts: Counter[str]) -> None:
         draft_oracle = pkgutil.resolve_name(ALGORITHMS[script.case.algorithm].draft_oracle)
         self._draft: DraftOracle = draft_oracle(script, counts)
-        self._ownership = OwnershipOracle(script, counts)
+        self._ownership = OwnershipOracle(script, counts, self._draft)
         self._tokens = TokensOracle(script, counts)
         self._tick = -1
         self._deferred: Violation | None = None
@@ -41,6 +41,7 @@ class Judge:
             case Planned():
                 self._tick += 1
                 self._ownership.planned(event)
+                self._draft.memory = event
             case Ran():
                 self._ownership.ran(event)
                 self._draft.ran(event)

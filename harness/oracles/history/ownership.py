@@ -3,9 +3,17 @@
 from collections import Counter, deque
 
 from specdiff.harness.faults import Violation
-from specdiff.harness.oracles.history.events import Counters, Holding, Planned, Ran, Settled
+from specdiff.harness.oracles.history.drafts.base import DraftOracle
+from specdiff.harness.oracles.history.events import (
+    Buffer,
+    Counters,
+    Holding,
+    Planned,
+    Ran,
+    Settled,
+    WindowPool,
+)
 from specdiff.harness.oracles.history.script import Script
-from specdiff.reference.generation import keys_of
 from specdiff.reference.ownership import misowned
 
 # The name that results and known issues store for this oracle.
@@ -13,8 +21,8 @@ ORACLE = "ledger"
 
 
 class OwnershipOracle:
-    def __init__(self, script: Script, counts: Counter[str]) -> None:
-        self._script, self._counts = script, counts
+    def __init__(self, script: Script, counts: Counter[str], draft: DraftOracle) -> None:
+        self._script, self._counts, self._draft = script, counts, draft
         self._written: dict[int, int] = {}  # by request: tokens that have passed through the models
         self._retractions: dict[int, int] = {}
         self._in_flight: deque[tuple[Ran, list[int]]] = deque()
@@ -39,6 +47,8 @@ class OwnershipOracle:
                 raise Violation(ORACLE, "leak", f"slot {slot} has leaked: nobody owns it")
             message = f"slot {slot} is claimed by {' and '.join(owners)}"
             raise Violation(ORACLE, "two owners", message)
+        if memory.window_pool:
+            _check_window_pool(memory.window_pool, self._script.case.page_size)
         for request, holding in memory.holdings.items():
             self._check_contents(request, holding, memory.contents)
 
@@ -72,20 +82,27 @@ class OwnershipOracle:
         return own + [own[-1] + offset for offset in unused]
 
     def _check_contents(
-        self, request: int, holding: Holding, contents: dict[str, list[int]]
+        self, request: int, holding: Holding, contents: dict[Buffer, list[int]]
     ) -> None:
-        generation = self._script.generations[request]
         length = self._written.get(request, holding.from_cache)
-        keys = {
-            "target": keys_of(generation.target_rows(length)),
-            "draft": keys_of(generation.draft_rows(length)),
-        }
         for buffer, digests in contents.items():
-            for position, key in enumerate(keys[buffer.split()[0]]):
+            for position, key in self._draft.stored(request, buffer, length):
                 if digests[slot := holding.slots[position]] != key:
                     token = f"request {request}'s token {position}"
                     message = f"slot {slot} lacks the {buffer} of {token}"
                     raise Violation(ORACLE, f"wrong committed {buffer}", message)
+
+
+def _check_window_pool(pool: WindowPool, page_size: int) -> None:
+    """Each page of the window layers' pool is free, or belongs to one page of the full pool."""
+    owners = {(slot // page_size, own // page_size) for slot, own in enumerate(pool.of_slot) if own}
+    claims = {f"page {page}": [own] for page, own in owners}
+    claims["the free list"] = [slot // page_size for slot in pool.free[::page_size]]
+    pages = range(pool.slots.start // page_size, pool.slots.stop // page_size)
+    if found := misowned(pages, claims):
+        page, names = found
+        fate = f"is claimed by {' and '.join(names)}" if names else "has leaked: nobody owns it"
+        raise Violation(ORACLE, "two owners" if names else "leak", f"SWA page {page} {fate}")
 
 
 def _check_fits(request: int, holding: Holding) -> None:

@@ -1,34 +1,88 @@
-"""A loop case's prompts and stop tokens, derived from its seed."""
+"""A history's toy models, and its requests' prompts and settings, derived from its seed."""
 
-import pkgutil
+from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
 from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case
-from specdiff.cases.choices import SeededChooser
+from specdiff.cases.choices import Chooser, SeededChooser
+from specdiff.reference.choosing import Choosing
 from specdiff.reference.generation import Generation
-from specdiff.reference.toy_models import VOCAB_SIZE, ToyModels
+from specdiff.reference.masks import Reach
+from specdiff.reference.toy_models import FORK_PERCENT, VOCAB_SIZE, ToyModels
+
+# No sum of these is a multiple of a logit's last bit, so they bring about no ties.
+ADDITIVE, REPETITION = (0.83, 1.57, 1.93, -1.31), (1.87, 1.97, 0.53)
+TOP_LOGPROBS = 3
 
 
 class Script:
     def __init__(self, case: Case) -> None:
-        self.case = case
-        toy_models = pkgutil.resolve_name(ALGORITHMS[case.algorithm].toy_models)
-        self.models: ToyModels = toy_models(case.seed, getattr(torch, case.dtype))
+        self.case, self.models = case, _toy_models(case)
         self.prompts: list[list[int]] = []
+        self.generations: list[Generation] = []
+        self.stops: list[list[int]] = []  # for each request, the tokens that end it, if any
         for index, request in enumerate(case.requests):
             chooser = SeededChooser(case.seed, index)
-            own = [chooser.integer(0, VOCAB_SIZE - 1) for _ in range(request.prefix)]
+            own = self._text(request.prefix, chooser)
             shared = self.prompts[0][: request.shared] if index else []
             self.prompts.append(shared + own[len(shared) :])
-        self.generations = [Generation(self.models, prompt) for prompt in self.prompts]
+            choosing = self._choosing(request.asks, chooser)
+            self.generations.append(Generation(self.models, self.prompts[index], choosing))
+            stop_len = 2 if "stop_text" in request.asks else 1
+            self.stops.append(self.output(index, request.stop)[-stop_len:])
+            if "min_tokens" in request.asks:  # It then has to go on past that place.
+                held = replace(choosing, min_tokens=request.stop, stop_token=self.stops[index][-1])
+                self.generations[index] = Generation(self.models, self.prompts[index], held)
+                self.stops[index] = [held.stop_token]
 
     def output(self, index: int, length: int) -> list[int]:
         """A request's first tokens, without speculation and without stopping."""
         prompt = len(self.prompts[index])
         return self.generations[index].tokens(prompt + length)[prompt:]
 
-    def stop_token(self, index: int) -> int | None:
-        stop = self.case.requests[index].stop
-        return self.output(index, stop)[-1] if stop else None
+    def stopped_after(self, index: int, output: Sequence[int]) -> int | None:
+        """How many tokens of the output the request may have, if it reaches its stop."""
+        stop = self.stops[index]
+        ends = range(len(stop), len(output) + 1) if stop else ()
+        return next((end for end in ends if list(output[end - len(stop) : end]) == stop), None)
+
+    def _text(self, length: int, chooser: Chooser) -> list[int]:
+        text = [chooser.integer(0, VOCAB_SIZE - 1) for _ in range(length)]
+        if self.models.habitual:
+            following = self.models.habitual_tokens(1)[1].tolist()
+            for at in range(1, length):
+                text[at] = text[at] if chooser.chance(2 * FORK_PERCENT) else following[text[at - 1]]
+        return text
+
+    def _choosing(self, asks: Sequence[str], chooser: Chooser) -> Choosing:
+        """Makes every draw whatever is asked, so that shrinking one ask leaves the others."""
+        usual = self.models.habitual_tokens(1)[1].tolist() if asks else [0]
+        biased = sorted({chooser.pick(usual) for _ in range(3)})
+        drawn = {
+            "frequency": chooser.pick(ADDITIVE),
+            "presence": chooser.pick(ADDITIVE),
+            "repetition": chooser.pick(REPETITION),
+            "grammar": chooser.integer(0, 9999),
+            "bias": tuple((token, chooser.pick((-2.71, 2.71))) for token in biased),
+        }
+        return Choosing(**{ask: drawn[ask] for ask in asks if ask in drawn})  # type: ignore[arg-type]
+
+
+def _toy_models(case: Case) -> ToyModels:
+    algorithm, reach = ALGORITHMS[case.algorithm], Reach(case.window, case.chunk)
+    target = (reach, Reach()) if case.full_layers else (reach,)
+    both_ways = algorithm.drafts_blocks and not case.causal_block
+    own = (Reach(bidirectional=both_ways),)
+    return ToyModels(
+        case.seed,
+        getattr(torch, case.dtype),
+        habitual=bool(algorithm is not EAGLE or reach.local or case.asks),
+        target_layers=target,
+        draft_layers=target if case.local_draft or algorithm.shares_layers else own,
+        captured=algorithm.captured,
+        token_map=case.token_map,
+    )

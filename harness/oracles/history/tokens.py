@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.events import Ended, Sent
+from specdiff.harness.oracles.history.extras import check_extras
 from specdiff.harness.oracles.history.script import Script
 
 # What a scheduler may keep back: the pool and the prompt are rounded to pages, and a page is spare.
@@ -21,15 +22,17 @@ class TokensOracle:
         if request in self._endings:
             return  # The tokenizer drops what comes for a request that has ended.
         received += message.tokens
-        right, stop = self._script.output(request, len(received)), self._script.stop_token(request)
+        right = self._script.output(request, len(received))
         if received != right:
             at = next(i for i, token in enumerate(received) if token != right[i])
             detail = f"output token {at} is {received[at]}, not {right[at]}"
             raise Violation("tokens", "wrong output", f"request {request}'s {detail}")
-        if stop in received[:-1] and message.finish != "abort":
-            extra = len(received) - received.index(stop) - 1
+        extra = len(received) - (self._script.stopped_after(request, received) or len(received))
+        if extra and message.finish != "abort":
             detail = f"{extra} tokens after its stop token, and ended by {message.finish}"
             raise Violation("tokens", "past the stop token", f"request {request} was sent {detail}")
+        if message.finish != "abort":
+            check_extras(self._script, message, len(received), self._counts)
         if message.finish:
             self._endings[request] = message
             self._counts[f"ended by {message.finish}"] += 1
@@ -47,7 +50,7 @@ class TokensOracle:
             limit = end.limits[index]
             self._check_limit(index, limit)
             self._counts["context limits"] += not request.limit and len(received) == limit
-            stopped = self._script.stop_token(index) in received
+            stopped = self._script.stopped_after(index, received)
             if len(received) > limit or (len(received) < limit and not stopped):
                 detail = f"ended by {ending.finish} after {len(received)} of {limit} tokens"
                 raise Violation("tokens", "wrong length", f"request {index} {detail}")

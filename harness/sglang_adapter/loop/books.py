@@ -7,10 +7,21 @@ import torch
 from sglang.srt.managers.io_struct import AbortReq
 from torch import Tensor
 
-from specdiff.harness.oracles.history.events import Counters, Holding, Planned, Sent
+from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.harness.faults import Refused
+from specdiff.harness.oracles.history.events import (
+    Buffer,
+    Counters,
+    Holding,
+    Planned,
+    Sent,
+    WindowPool,
+)
+from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.placement import slots_of
 from specdiff.harness.sglang_adapter import releases
-from specdiff.reference.toy_models import digest_of_counts
+from specdiff.harness.sglang_adapter.loop.hidden import unpacked
+from specdiff.reference.toy_models import CHANNELS, digest_of_counts
 
 
 def _field(req: Any, name: str) -> Any:
@@ -29,22 +40,19 @@ def counters_of(req: Any) -> Counters:
     )
 
 
-def memory_of(scheduler: Any, reqs: dict[int, Any]) -> Planned:
+def memory_of(scheduler: Any, reqs: dict[int, Any], script: Script) -> Planned:
     allocator, page_size = scheduler.token_to_kv_pool_allocator, scheduler.page_size
     table, cache = scheduler.req_to_token_pool.req_to_token.tolist(), scheduler.tree_cache
-    runners = {
-        "target": scheduler.tp_worker.model_runner,
-        "draft": scheduler.draft_worker.draft_worker.draft_runner,
-    }
-    buffers = {
-        f"{model} {name}": buffer
-        for model, runner in runners.items()
-        for name, buffer in zip("KV", runner.token_to_kv_pool.get_kv_buffer(0), strict=True)
-    }
-    free_pages = releases.free_pages(allocator).cpu()
+    window_pool = None
+    if script.case.swa_pool:
+        own, mapping = allocator.swa_attn_allocator, allocator.full_to_swa_index_mapping
+        allocator = allocator.full_attn_allocator
+        of_slot = mapping[: page_size + allocator.size].tolist()
+        window_pool = WindowPool(*_slots_and_free(own, page_size), of_slot)
+    slots, free = _slots_and_free(allocator, page_size)
     return Planned(
-        slots=range(page_size, page_size + allocator.size),
-        free=slots_of(free_pages, page_size).tolist(),
+        slots=slots,
+        free=free,
         cached=cache.all_values_flatten().tolist() if cache.total_size() else [],
         holdings={
             index: Holding(
@@ -55,15 +63,47 @@ def memory_of(scheduler: Any, reqs: dict[int, Any]) -> Planned:
             for index, req in reqs.items()
             if _field(req, "req_pool_idx") is not None
         },
-        contents=_digests(buffers),
+        contents=_contents(scheduler, script, window_pool),
         counters={index: counters_of(req) for index, req in reqs.items()},
+        window_pool=window_pool,
     )
 
 
-def _digests(buffers: dict[str, Tensor]) -> dict[str, list[int]]:
-    digests = digest_of_counts(torch.cat([buffer.flatten(1) for buffer in buffers.values()]))
-    parts = digests.cpu().split([len(buffer) for buffer in buffers.values()])
-    return {name: part.tolist() for name, part in zip(buffers, parts, strict=True)}
+def _slots_and_free(allocator: Any, page_size: int) -> tuple[range, list[int]]:
+    free = slots_of(releases.free_pages(allocator).cpu(), page_size).tolist()
+    return range(page_size, page_size + allocator.size), free
+
+
+def _draft_runners(scheduler: Any, script: Script) -> list[Any]:
+    """Those that have a cache of their own."""
+    algorithm, worker = ALGORITHMS[script.case.algorithm], scheduler.draft_worker
+    if algorithm.shares_layers or not algorithm.toy_draft:
+        return []
+    if algorithm.drafts_blocks:
+        return [worker.draft_model_runner]
+    return getattr(worker.draft_worker, "draft_runner_list", [worker.draft_worker.draft_runner])
+
+
+def _contents(scheduler: Any, script: Script, pool: WindowPool | None) -> dict[Buffer, list[int]]:
+    marks: dict[Buffer, Tensor] = {}
+    runners = [scheduler.tp_worker.model_runner, *_draft_runners(scheduler, script)]
+    for model, runner in enumerate(runners):
+        for layer, reach in enumerate(
+            script.models.draft_layers if model else script.models.target_layers
+        ):
+            k, v = (buffer.flatten(1) for buffer in runner.token_to_kv_pool.get_kv_buffer(layer))
+            through = pool.of_slot if pool and reach.local else slice(None)
+            marks[Buffer(model, layer, "K")] = k[:, -CHANNELS:].float()[through]
+            marks[Buffer(model, layer, "V")] = v[:, :CHANNELS].float()[through]
+    digests = digest_of_counts(torch.cat(list(marks.values()))).cpu()
+    parts = digests.split(list(map(len, marks.values())))
+    return {buffer: part.tolist() for buffer, part in zip(marks, parts, strict=True)}
+
+
+def raise_if_refused(req: Any) -> None:
+    reason = getattr(req.to_finish or req.finished_reason, "message", "")
+    if "not support" in reason:
+        raise Refused(reason)
 
 
 def request_id(index: int) -> str:
@@ -82,4 +122,23 @@ def messages_in(output: Any) -> Iterator[Sent]:
         return
     for row, (rid, finish) in enumerate(zip(output.rids, output.finished_reasons, strict=True)):
         tokens, ending = releases.sent_tokens(output, row), finish or {}
-        yield Sent(index_of(rid), tokens, ending.get("type"), ending.get("message") or "")
+        why = ending.get("type"), ending.get("message") or ""
+        yield Sent(index_of(rid), tokens, *why, _logprobs(output, row), _hidden_states(output, row))
+
+
+def _logprobs(output: Any, row: int) -> list[list[tuple[float, int]]]:
+    if not output.output_token_logprobs_val:
+        return []
+    chosen = output.output_token_logprobs_val[row], output.output_token_logprobs_idx[row]
+    likeliest = output.output_top_logprobs_val[row], output.output_top_logprobs_idx[row]
+    return [
+        [(logprob, token), *zip(logprobs, tokens, strict=False)]
+        for logprob, token, logprobs, tokens in zip(*chosen, *likeliest, strict=False)
+    ]
+
+
+def _hidden_states(output: Any, row: int) -> list[tuple[int, ...]]:
+    """A prefill's entry has a state for each of its tokens, of which the last gave an output."""
+    entries = (output.output_hidden_states and output.output_hidden_states[row]) or ()
+    states = (torch.atleast_2d(torch.as_tensor(entry))[-1:] for entry in entries)
+    return [tuple(map(int, unpacked(state))) if state.numel() else () for state in states]

@@ -1,14 +1,12 @@
 """Plays a history to SGLang's event loop, and reports what the scheduler does."""
 
-from array import array
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 from unittest import mock
 
-from sglang.srt.managers import io_struct, scheduler
+from sglang.srt.managers import scheduler
 from sglang.srt.managers.scheduler_components.output_sender import SenderWrapper
-from sglang.srt.sampling.sampling_params import SamplingParams
 
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.guards import GuardBands
@@ -20,22 +18,23 @@ from specdiff.harness.oracles.history.events import Ended, Event, Ran, Settled
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.loop import books
+from specdiff.harness.sglang_adapter.loop.call_log import CallLog
+from specdiff.harness.sglang_adapter.loop.client import Client
+from specdiff.harness.sglang_adapter.loop.emulated_algorithms import emulate_algorithm
 from specdiff.harness.sglang_adapter.loop.emulation import (
     capturing_on_the_cpu,
     checking_replays,
     emulate_loop,
 )
-from specdiff.harness.sglang_adapter.loop.models import CallLog
-from specdiff.harness.sglang_adapter.loop.server import server_flags, serving
+from specdiff.harness.sglang_adapter.loop.models import Toys
+from specdiff.harness.sglang_adapter.loop.server import serving
 from specdiff.harness.transfers import wait_for
-
-# Ticks without a batch, after the last scripted event, that mean the scheduler has stopped.
-IDLE_TICKS = 3
 
 
 def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], None]) -> None:
     if not lane.real:
         emulate_loop(lane.architecture)
+        emulate_algorithm(script.case.algorithm)
     log, guards = CallLog(lane.device), GuardBands("sglang.")
 
     @releases.following_renames
@@ -45,16 +44,23 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
         def init_memory_pools(self) -> None:
             with guards:
                 super().init_memory_pools()
+            if script.case.chained:  # SGLang goes by a list of architectures.
+                setattr(
+                    self.draft_worker.draft_worker,
+                    releases.spelling("chain_mtp_hidden_states"),
+                    True,
+                )
 
         def init_all_cuda_graphs(self) -> None:
             recording = script.case.execution == "graph" and not lane.real
-            with capturing_on_the_cpu(self) if recording else nullcontext():
+            with capturing_on_the_cpu(self, script.case) if recording else nullcontext():
                 super().init_all_cuda_graphs()
 
         def process_input_requests(self, received: list[Any]) -> None:
-            super().process_input_requests(client.messages())
+            super().process_input_requests(client.messages(self.tokenizer))
 
         def _add_request_to_queue(self, req: Any, *args: Any, **kwargs: Any) -> None:
+            books.raise_if_refused(req)
             client.reqs[books.index_of(req.rid)] = req
             super()._add_request_to_queue(req, *args, **kwargs)
 
@@ -62,7 +68,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
             retract = client.tick in script.case.retractions
             with mock.patch.multiple(scheduler, TEST_RETRACT=retract, TEST_RETRACT_INTERVAL=1):
                 plan = super().get_next_batch_to_run(*args, **kwargs)
-            report(books.memory_of(self, client.reqs))
+            report(books.memory_of(self, client.reqs, script))
             self.gracefully_exit = client.is_done(busy=bool(plan.batch_to_run))
             return plan
 
@@ -73,7 +79,8 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
             with logging_launches():
                 result = super().run_batch(batch, *args, **kwargs)
             wait_for(lane.device)
-            report(Ran(requests, spans, log.calls(), _emitted(result, len(requests))))
+            width = result.speculative_num_draft_tokens or 0
+            report(Ran(requests, spans, log.calls(), _emitted(result, len(requests)), width))
             guards.check()
             return result
 
@@ -86,59 +93,17 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
         for message in books.messages_in(output):
             report(message)
 
-    client, flags = _Client(script), server_flags(backend, script.case, lane)
+    client, toys = Client(script), Toys(script.case, backend, script.models, log)
     with (
         under_test(),
         checking_replays(),
         mock.patch.object(SenderWrapper, "send_output", send),
-        serving(Observed, flags, script.models, log) as server,
+        serving(Observed, toys, lane) as server,
     ):
         forget_sightings()  # Those of warm-up passes, which nobody judges.
         server.run_event_loop()
     limits = {index: req.sampling_params.max_new_tokens for index, req in client.reqs.items()}
     report(Ended(limits))
-
-
-class _Client:
-    def __init__(self, script: Script) -> None:
-        self._script = script
-        self.tick, self._idle = -1, 0
-        self.reqs: dict[int, Any] = {}
-        requests = script.case.requests
-        self._last_event = max(max(request.arrives, request.abort) for request in requests)
-        # A tick that runs a batch advances a token or more, or follows a retraction.
-        self._last_tick = self._last_event + 4 * len(requests) * script.case.context_len
-
-    def messages(self) -> list[Any]:
-        self.tick += 1
-        numbered = list(enumerate(self._script.case.requests))
-        arriving = [self._generate(i) for i, request in numbered if request.arrives == self.tick]
-        aborted = [i for i, request in numbered if request.abort and request.abort == self.tick]
-        return arriving + [io_struct.AbortReq(rid=books.request_id(i)) for i in aborted]
-
-    def is_done(self, *, busy: bool) -> bool:
-        self._idle = 0 if busy or self.tick < self._last_event else self._idle + 1
-        return self._idle >= IDLE_TICKS or self.tick >= self._last_tick
-
-    def _generate(self, index: int) -> Any:
-        stop = self._script.stop_token(index)
-        sampling = SamplingParams(
-            temperature=0,
-            max_new_tokens=self._script.case.requests[index].limit or None,
-            stop_token_ids=None if stop is None else [stop],
-        )
-        sampling.normalize(None)
-        unused = ("input_text", "input_embeds", "mm_inputs", "token_type_ids", "token_ids_logprob")
-        return io_struct.TokenizedGenerateReqInput(
-            **dict.fromkeys(unused),
-            rid=books.request_id(index),
-            input_ids=array("q", self._script.prompts[index]),
-            sampling_params=sampling,
-            return_logprob=False,
-            logprob_start_len=-1,
-            top_logprobs_num=0,
-            stream=True,
-        )
 
 
 def _spans(batch: Any) -> list[range] | None:

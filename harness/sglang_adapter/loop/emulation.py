@@ -16,13 +16,16 @@ from sglang.srt.model_executor.forward_batch_info import ForwardMode
 from sglang.srt.model_executor.model_runner_components import cuda_graph_setup
 from sglang.srt.model_executor.runner import decode_cuda_graph_runner
 from sglang.srt.model_executor.runner_backend.full_cuda_graph_backend import FullCudaGraphBackend
-from sglang.srt.speculative import eagle_utils
+from sglang.srt.speculative import dflash_utils, eagle_utils
 from sglang.srt.utils import common
 
+from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.case import Case
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.device.cpu_torch import CPUTorch
 from specdiff.harness.device.graphs import Graph, is_recording
 from specdiff.harness.device.sightings import Sighting, note_replay, watching
+from specdiff.harness.kernels import sampling
 from specdiff.harness.kernels.taps import Logged, check_launches, logging_launches
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.seams import pretend_hardware
@@ -36,11 +39,15 @@ def emulate_loop(architecture: Architecture) -> None:
     common.parse_lscpu_topology = lambda: [(0, 0, 0, 0)]  # It would run lscpu twenty times.
     scheduling.initialize_bf16_gemm_config = lambda *args: None  # On Blackwell it loads CuTe.
     _tree_kernels()
+    _sampling_kernels()
     _groups_without_threads()
     overlap_utils.torch = utils.torch = CPUTorch()  # They pin memory.
     vars(torch.cuda).update(Stream=torch.cpu.Stream, current_stream=torch.cpu.current_stream)
     torch.cpu.Stream.synchronize = lambda self: None  # type: ignore[attr-defined]
-    vars(torch.cpu).update(is_current_stream_capturing=is_recording)
+    for device in (torch.cpu, torch.cuda):
+        vars(device).update(is_current_stream_capturing=is_recording)
+    # A result's copy on the host must outlive the next replay of the graph that gave it.
+    releases.replace("_async_d2h", torch.clone)
     ForwardMode.is_cpu_graph = ForwardMode.is_cuda_graph
     releases.replace("_uses_cpu_graph_attention_backend", lambda self: True)
     cuda_graph_setup.CPUGraphRunner = decode_cuda_graph_runner.DecodeCudaGraphRunner
@@ -79,6 +86,16 @@ def _tree_kernels() -> None:
     vars(compiled).update(verify_tree_greedy=verify)
 
 
+def _sampling_kernels() -> None:
+    """SGLang's torch code for penalties stands in for its compiled kernels."""
+    if penalties := releases.holder("_has_verify_kernel")[0]:
+        releases.replace("_has_verify_kernel", False)
+        setattr(penalties, releases.spelling("_is_cuda"), False)
+    names = ("top_p_renorm_prob", "top_k_renorm_prob", "tree_speculative_sampling_target_only")
+    for user in (eagle_utils, dflash_utils, releases.module("sgl_kernel")):
+        vars(user).update({name: getattr(sampling, name) for name in names})
+
+
 @contextmanager
 def checking_replays() -> Iterator[None]:
     """Checks a graph's captured launches again after each replay, which runs no Python."""
@@ -107,10 +124,20 @@ def checking_replays() -> Iterator[None]:
 
 
 @contextmanager
-def capturing_on_the_cpu(scheduler: Any) -> Iterator[None]:
+def capturing_on_the_cpu(scheduler: Any, case: Case) -> Iterator[None]:
     """Makes SGLang build its CUDA graph runners on a CPU, where by default it builds none."""
+    capture = FullCudaGraphBackend.capture_one
+
+    def warmed_up(
+        backend: Any, key: object, forward: Callable[[], object], **hooks: object
+    ) -> None:
+        if ALGORITHMS[case.algorithm].drafts_blocks:  # Only these make buffers in a first pass.
+            forward()
+        capture(backend, key, forward, **hooks)
+
     compiling = SimpleNamespace(capture=SimpleNamespace(enable_torch_compile=True))
     with (
+        mock.patch.object(FullCudaGraphBackend, "capture_one", warmed_up),
         mock.patch.object(scheduler.tp_worker, "device", "cuda"),
         mock.patch.object(cuda_graph_setup, "get_flags", return_value=compiling),
     ):

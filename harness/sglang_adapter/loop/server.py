@@ -2,41 +2,39 @@
 
 import gc
 import importlib
-import json
+import pkgutil
 import sys
-import tempfile
+import traceback
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import zmq
 from sglang.srt import runtime_context
+from sglang.srt.configs import model_config
+from sglang.srt.constrained import base_grammar_backend
 from sglang.srt.distributed import bootstrap, parallel_state
 from sglang.srt.environ import envs
 from sglang.srt.managers import scheduler
 from sglang.srt.server_args import ServerArgs
 
 from specdiff.cases.algorithms import ALGORITHMS
-from specdiff.cases.case import Case
-from specdiff.harness.backends.record import Backend
-from specdiff.harness.faults import Fake
+from specdiff.harness.faults import Fake, Refused
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter import releases
-from specdiff.harness.sglang_adapter.loop.models import CallLog, ToyModel, hf_config
-from specdiff.reference.toy_models import ToyModels
-
-TARGET, DRAFT = "SpecdiffForCausalLM", "SpecdiffForCausalLMEagle"
+from specdiff.harness.sglang_adapter.loop.checkpoints import DRAFT, TARGET, file_flags, scratch
+from specdiff.harness.sglang_adapter.loop.grammar import ToyGrammars
+from specdiff.harness.sglang_adapter.loop.models import TargetToy, ToyModel, Toys
 
 
 class Registry(Fake):
     """A registry of the toy models only. SGLang's own imports all its models, which is slow."""
 
-    def __init__(self, models: dict[str, Callable[..., ToyModel]]) -> None:
+    def __init__(self, models: Mapping[str, Callable[..., ToyModel]]) -> None:
         self.models = models
 
     def get_supported_archs(self) -> list[str]:
@@ -49,6 +47,11 @@ class Registry(Fake):
         return self.models[architectures[0]], architectures[0]
 
 
+class NoPorts(Fake):
+    nccl_port = 0
+    scheduler_input_ipc_name = rpc_ipc_name = tokenizer_ipc_name = detokenizer_ipc_name = None
+
+
 class EmptySocket(Fake):
     """A socket that never has a message: the driver hands requests to the scheduler directly."""
 
@@ -58,23 +61,27 @@ class EmptySocket(Fake):
     recv_pyobj = recv
 
 
-def server_flags(backend: Backend, case: Case, lane: Lane) -> dict[str, object]:
+def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
+    case, backend = toys.case, toys.backend
     prefill, decode = backend.phases or (backend, backend)
     running = case.max_running or len(case.requests)
     return {
-        "model_path": _model_folder(TARGET, case.context_len, case.dtype),
-        "speculative_draft_model_path": _model_folder(DRAFT, case.context_len, case.dtype),
+        **file_flags(case, toys.models),
         "load_format": "dummy",
-        "skip_tokenizer_init": True,
+        "skip_tokenizer_init": case.asks.isdisjoint(("grammar", "min_tokens", "stop_text")),
         "grammar_backend": "none",
         "sampling_backend": "pytorch",
+        "enable_return_hidden_states": "hidden_states" in case.asks,
         "device": lane.device,
         "random_seed": 0,
         # With a backend for each phase, the server checks only this one for paged trees.
-        "attention_backend": "triton",
+        "attention_backend": "triton" if backend.phases else backend.name,
         "prefill_attention_backend": prefill.name,
         "decode_attention_backend": decode.name,
         "page_size": case.page_size,
+        "kv_cache_dtype": case.kv_dtype,
+        "disable_hybrid_swa_memory": not case.swa_pool,
+        "swa_full_tokens_ratio": 1.0,
         "mem_fraction_static": 0.5,
         "max_total_tokens": case.pool,
         "max_running_requests": running,
@@ -91,11 +98,26 @@ def server_flags(backend: Backend, case: Case, lane: Lane) -> dict[str, object]:
 
 
 @contextmanager
-def serving(kind: type, flags: dict[str, object], models: ToyModels, log: CallLog) -> Iterator[Any]:
+def _refusals() -> Iterator[None]:
+    """Turns an error that SGLang's checks of its arguments raise on purpose into a refusal."""
+    try:
+        yield
+    except (ValueError, NotImplementedError) as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        checks = "/arg_groups/" in place.filename or place.filename.endswith("/server_args.py")
+        if checks and (place.line or "").startswith("raise "):
+            raise Refused(f"{error} ({place.name})") from error
+        raise
+
+
+@contextmanager
+def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
     """A scheduler of class `kind`. SGLang's process-wide settings are cleared afterwards."""
-    registry = Registry(
-        {name: partial(ToyModel, models, log, name == DRAFT) for name in (TARGET, DRAFT)}
-    )
+    models = {TARGET: partial(TargetToy, toys)}
+    if draft := ALGORITHMS[toys.case.algorithm].toy_draft:
+        models[DRAFT] = partial(pkgutil.resolve_name(draft), toys)
+    registry = Registry(models)
+    chunked = {TARGET: toys.models.target_layers[0].chunk, DRAFT: toys.models.draft_layers[0].chunk}
     channels = importlib.import_module("sglang.srt.managers.scheduler_components.ipc_channels")
     _freeze_imports(len(sys.modules))
     with ExitStack() as stack:
@@ -109,27 +131,29 @@ def serving(kind: type, flags: dict[str, object], models: ToyModels, log: CallLo
             mock.patch.object(gc, "get_freeze_count", return_value=1),
             # Reverts have been applied to the source already.
             mock.patch.object(scheduler, "maybe_revert_pr_fix"),
+            # SGLang goes by Llama 4's name.
+            mock.patch.object(
+                model_config, "is_local_attention_model", lambda names: bool(chunked[names[0]])
+            ),
+            mock.patch.dict(base_grammar_backend.GRAMMAR_BACKEND_REGISTRY, none=ToyGrammars),
             envs.SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE.override(
-                f"file://{_scratch() / uuid.uuid4().hex}"
+                f"file://{scratch() / uuid.uuid4().hex}"
             ),
         ):
             stack.enter_context(patch)
         sys.modules["sglang.srt.models.registry"] = SimpleNamespace(ModelRegistry=registry)  # type: ignore[assignment]
         stack.callback(_forget_the_server)
-        server_args = ServerArgs(**flags)
         spawn_ranks = getattr(runtime_context, "SpawnRanks", None)
         ranks = spawn_ranks and spawn_ranks(world_rank=0, dp_rank=None, gpu_id=0)
-        releases.call(
-            runtime_context.publish, server_args=server_args, role="scheduler", ranks=ranks
-        )
-        ports = SimpleNamespace(
-            nccl_port=0,
-            **dict.fromkeys(("scheduler_input_ipc_name", "rpc_ipc_name", "tokenizer_ipc_name")),
-        )
+        with _refusals():
+            server_args = ServerArgs(**_server_flags(toys, lane))
+            releases.call(
+                runtime_context.publish, server_args=server_args, role="scheduler", ranks=ranks
+            )
         yield releases.call(
             kind,
             server_args=server_args,
-            port_args=ports,
+            port_args=NoPorts(),
             dp_rank=None,
             **dict.fromkeys(
                 ("gpu_id", "tp_rank", "moe_ep_rank", "pp_rank", "attn_cp_rank", "moe_dp_rank"), 0
@@ -153,15 +177,3 @@ def _forget_the_server() -> None:
     # Graph runners share buffers by name and size, and the next server would inherit their values.
     getattr(*releases.holder("_forward_input_buffer_pool"), {}).clear()
     releases.replace("_process_shared", None)
-
-
-@cache
-def _scratch() -> Path:
-    return Path(tempfile.mkdtemp(prefix="loop-"))
-
-
-@cache
-def _model_folder(architecture: str, context_len: int, dtype: str) -> str:
-    folder = Path(tempfile.mkdtemp(dir=_scratch()))
-    (folder / "config.json").write_text(json.dumps(hf_config(architecture, context_len, dtype)))
-    return str(folder)

@@ -1,0 +1,50 @@
+"""Stand-ins for the compiled kernels of a verify that samples."""
+
+import torch
+from torch import Tensor
+
+from specdiff.harness.faults import HarnessFault
+
+
+def top_p_renorm_prob(probs: Tensor, top_p: Tensor) -> Tensor:
+    """Keeps the fewest likeliest tokens whose mass reaches `top_p`."""
+    ranked, order = probs.float().sort(-1, descending=True)
+    kept = ranked * (ranked.cumsum(-1) - ranked < top_p.view(-1, 1))
+    return torch.zeros_like(kept).scatter(-1, order, kept / kept.sum(-1, keepdim=True))
+
+
+def top_k_renorm_prob(probs: Tensor, top_k: Tensor) -> Tensor:
+    ranked, order = probs.float().sort(-1, descending=True)
+    kept = ranked * (torch.arange(probs.shape[-1]) < top_k.view(-1, 1))
+    return torch.zeros_like(kept).scatter(-1, order, kept / kept.sum(-1, keepdim=True))
+
+
+def tree_speculative_sampling_target_only(
+    *,
+    predicts: Tensor,
+    accept_index: Tensor,
+    accept_token_num: Tensor,
+    candidates: Tensor,
+    retrive_index: Tensor,
+    retrive_next_token: Tensor,
+    retrive_next_sibling: Tensor,
+    target_probs: Tensor,
+    **_coins_and_thresholds: object,
+) -> None:
+    """Models only rows that leave the sampler no choice, where no coin matters."""
+    best = target_probs.max(-1)
+    for request, rows in enumerate(retrive_index.tolist()):
+        node, path = 0, [rows[0]]
+        while True:
+            if best.values[request, node] != 1:
+                raise HarnessFault("the tree sampler has a choice, which no stand-in models")
+            predicts[rows[node]] = token = int(best.indices[request, node])
+            child = int(retrive_next_token[request, node])
+            while child != -1 and candidates[request, child] != token:
+                child = int(retrive_next_sibling[request, child])
+            if child == -1 or len(path) == accept_index.shape[1]:
+                break
+            node = child
+            path.append(rows[node])
+        accept_index[request, : len(path)] = torch.tensor(path)
+        accept_token_num[request] = len(path) - 1

@@ -1,0 +1,1 @@
+"""For each speculative algorithm, the oracle of each model call and each draft."""

@@ -1,0 +1,145 @@
+"""What holds for every algorithm: the target's rows, and that a verify accepts what it should."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from specdiff.harness.faults import Violation
+from specdiff.harness.oracles.history.events import Buffer, Planned, Ran, model_name
+from specdiff.harness.oracles.history.script import Script
+from specdiff.reference.generation import Keys, Row
+from specdiff.reference.speculation import Tree
+
+TARGET, DRAFT = 0, 1
+
+
+class Verify(NamedTuple):
+    """One request's part in a speculative step."""
+
+    request: int
+    length: int  # of its cached tokens, before the step
+    calls: list[list[Row]]
+    emitted: list[int]
+
+
+class DraftOracle(ABC):
+    """Checks each batch. A fault in `deferred` is raised last, so that it hides no other."""
+
+    prefilled_drafts = 0  # how many draft models run after the target in a prefill
+    memory: Planned  # as it is before the next batch
+
+    def __init__(self, script: Script, counts: Counter[str]) -> None:
+        self._script, self._case, self._counts = script, script.case, counts
+        self._lengths: dict[int, int] = {}
+        self.deferred: Violation | None = None
+
+    @abstractmethod
+    def _calls(self, width: int) -> list[tuple[int, int]]:
+        """The model calls of a step: for each, the model and its rows for one request."""
+
+    @abstractmethod
+    def _check_step(self, step: Verify) -> None: ...
+
+    def _check_prefill(self, request: int, span: range, drafts: list[list[Row]]) -> None:  # noqa: B027
+        """Checks the draft models' rows, if they take part in a prefill."""
+
+    def _draft_keys(self, request: int, model: int, length: int) -> Keys:
+        """What a draft model's cache must hold. By default, nothing."""
+        return Keys(self._script.models.draft_layers)
+
+    def stored(self, request: int, buffer: Buffer, length: int) -> Iterable[tuple[int, int]]:
+        """The positions that later tokens will see in the buffer, each with its digest."""
+        if buffer.model == TARGET:
+            keys = self._script.generations[request].target_keys(length)
+        else:
+            keys = self._draft_keys(request, buffer.model, length)
+        start, _ = keys.layers[buffer.layer].span(length, length + 1)
+        return enumerate((digests[buffer.layer] for digests in keys.digests[start:]), start)
+
+    def ran(self, batch: Ran) -> None:
+        if batch.spans:
+            self._prefilled(batch, batch.spans)
+        else:
+            self._stepped(batch)
+
+    def _prefilled(self, batch: Ran, spans: list[range]) -> None:
+        _check_order(batch, list(range(1 + self.prefilled_drafts)))
+        start = 0
+        for request, span, emitted in zip(batch.requests, spans, batch.emitted, strict=True):
+            generation = self._script.generations[request]
+            target, *drafts = (call.rows[start : start + len(span)] for call in batch.calls)
+            compare(request, "prefill", target, generation.target_rows(span.stop)[span.start :])
+            self._check_prefill(request, span, drafts)
+            self._lengths[request], start = span.stop, start + len(span)
+            if span.stop < len(self._script.prompts[request]):
+                self._counts["prefill chunks"] += 1
+            else:
+                self._check_emitted(request, emitted)
+        self._counts["padded prefills"] += len(batch.calls[0].rows) > start
+
+    def _stepped(self, batch: Ran) -> None:
+        widths = range(1, self._case.most_draft_tokens + 1)
+        if batch.width not in (widths if self._case.adaptive else [self._case.draft_tokens]):
+            raise Violation(
+                "draft", "wrong width", f"a result says it verified {batch.width} tokens"
+            )
+        calls = self._calls(batch.width)
+        _check_order(batch, [model for model, _ in calls])
+        for index, (request, emitted) in enumerate(zip(batch.requests, batch.emitted, strict=True)):
+            rows = [
+                call.rows[index * width : (index + 1) * width]
+                for call, (_, width) in zip(batch.calls, calls, strict=True)
+            ]
+            self._check_step(Verify(request, self._lengths[request], rows, emitted))
+            self._lengths[request] += len(emitted)
+            self._check_emitted(request, emitted)
+            self._counts[f"accepted {len(emitted) - 1}"] += 1
+            self._counts["all accepted"] += len(emitted) > self._case.steps
+        verified = next(call.rows for call in batch.calls if call.model == TARGET)
+        self._counts["padded replays"] += len(verified) > len(batch.requests) * batch.width
+        self._counts[f"drafted {batch.width - 1} deep"] += self._case.adaptive
+
+    def _check_verify(self, step: Verify, rows: list[Row], tree: Tree) -> None:
+        """Checks that the target verified this tree, in any order, and accepted the right path."""
+        generation = self._script.generations[step.request]
+        right_rows = generation.verify_rows(step.length, tree.nodes)
+        compare(step.request, "verify", sorted(rows), sorted(right_rows))
+        if step.emitted != (right := generation.accepted(step.length, tree)):
+            message = f"request {step.request}'s verify gave {step.emitted}, not {right}"
+            raise Violation("tokens", "wrong acceptance", message)
+        path = [tuple(right[:depth]) for depth in range(1, len(right))]
+        self._counts["later branches"] += any(n != tree.children(n[:-1])[0] for n in path)
+
+    def _check_emitted(self, request: int, emitted: list[int]) -> None:
+        text = self._script.generations[request].tokens(self._lengths[request] + 1)
+        if emitted != (right := text[-len(emitted) :]):
+            message = f"request {request} got {emitted}, not {right}"
+            raise Violation("tokens", "wrong token", message)
+
+
+def _check_order(batch: Ran, models: list[int]) -> None:
+    if (called := [call.model for call in batch.calls]) != models:
+        names = ", ".join(map(model_name, called))
+        raise Violation("draft", "model calls", f"the models were called in the order {names}")
+
+
+def compare(request: int, stage: str, rows: list[Row], right: list[Row]) -> None:
+    def violation(cause: str, detail: str) -> Violation:
+        kind = stage.rstrip(" 0123456789")
+        return Violation("draft", f"{cause} in {kind}", f"request {request}'s {stage} {detail}")
+
+    if len(rows) != len(right):
+        raise violation("wrong size", f"has {len(rows)} tokens, not {len(right)}")
+    for field in ("position", "token"):
+        got, wanted = ([getattr(row, field) for row in side] for side in (rows, right))
+        if got != wanted and (field == "token" or sorted(got) != sorted(wanted)):
+            first = next(at for at in range(len(got)) if got[at] != wanted[at])
+            shown = slice(max(0, first - 3), first + 5)
+            raise violation(f"wrong {field}", f"has {field}s {got[shown]}, not {wanted[shown]}")
+    for row, wanted_row in zip(rows, right, strict=True):
+        where = f"at position {row.position}"
+        if row.hidden != wanted_row.hidden:
+            raise violation("wrong hidden state", f"got a wrong hidden state {where}")
+        if row != wanted_row:
+            raise violation("wrong keys", f"attended to wrong keys {where}")

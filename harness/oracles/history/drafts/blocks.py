@@ -1,0 +1,54 @@
+"""Checks the drafts that fill a block in one pass."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from specdiff.harness.oracles.history.drafts.base import DRAFT, TARGET, DraftOracle, Verify, compare
+from specdiff.harness.oracles.history.events import Buffer
+from specdiff.harness.oracles.history.script import Script
+from specdiff.reference.drafts.blocks import BlockDraft
+from specdiff.reference.generation import Keys, Row
+from specdiff.reference.speculation import Tree
+from specdiff.reference.toy_models import PRIME, digest
+
+
+class DFlashOracle(DraftOracle):
+    def __init__(self, script: Script, counts: Counter[str]) -> None:
+        super().__init__(script, counts)
+        steps, from_anchor = script.case.steps, script.case.from_anchor
+        self._drafts = [BlockDraft(g, steps, from_anchor=from_anchor) for g in script.generations]
+
+    def _calls(self, width: int) -> list[tuple[int, int]]:
+        return [(DRAFT, self._drafts[0].width), (TARGET, width)]
+
+    def _draft_keys(self, request: int, model: int, length: int) -> Keys:
+        return self._drafts[request].keys(length)
+
+    def stored(self, request: int, buffer: Buffer, length: int) -> Iterable[tuple[int, int]]:
+        """The toy's rotary embedding adds the marks of the position to each K of the draft."""
+        stored = super().stored(request, buffer, length)
+        if buffer.model == TARGET or buffer.kind == "V":
+            return stored
+        return ((position, (key + digest(position)) % PRIME) for position, key in stored)
+
+    def _check_step(self, step: Verify) -> None:
+        block, verified = step.calls
+        # A window may reach back to the start of its first page.
+        start = max(0, step.length - (self._case.draft_window or step.length))
+        starts = (start, start - start % self._case.page_size)
+        allowed = [self._drafts[step.request].rows(step.length, start) for start in starts]
+        compare(step.request, "draft block", block, block if block in allowed else allowed[0])
+        if (proposal := self._proposal(step.request, block)) is None:
+            self._counts["unforeseeable drafts"] += 1
+            proposal = [row.token for row in verified[1:]]
+        self._check_verify(step, verified, Tree.chain(proposal))
+
+    def _proposal(self, request: int, block: list[Row]) -> list[int] | None:
+        return self._drafts[request].proposal(block)
+
+
+class DSparkOracle(DFlashOracle):
+    def _proposal(self, request: int, block: list[Row]) -> list[int] | None:
+        """DSPARK samples the drafts of a request that samples."""
+        sampled = "sampling" in self._case.requests[request].asks
+        return None if sampled else self._drafts[request].markov_proposal(block)

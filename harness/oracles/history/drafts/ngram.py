@@ -1,0 +1,65 @@
+"""Checks NGRAM's trees: each draft has occurred before, and the best match is among them."""
+
+from collections import Counter
+
+from specdiff.cases.algorithms.ngram import trie_depth
+from specdiff.harness.faults import Violation
+from specdiff.harness.oracles.history.drafts.base import TARGET, DraftOracle, Verify
+from specdiff.harness.oracles.history.events import Ran
+from specdiff.harness.oracles.history.script import Script
+from specdiff.reference.drafts.ngrams import Ngrams
+from specdiff.reference.generation import Row
+from specdiff.reference.speculation import ROOT, Path, Tree
+
+PADDING = 0  # What fills a tree for which too little was found.
+
+
+class NgramOracle(DraftOracle):
+    """The corpus may hold all text so far. It must hold each prompt that has been prefilled, and
+    the last `trie_depth` tokens that each earlier step started from."""
+
+    def __init__(self, script: Script, counts: Counter[str]) -> None:
+        super().__init__(script, counts)
+        self._depth = trie_depth(script.case)
+        self._may_hold, self._must_hold = Ngrams(self._depth), Ngrams(self._depth)
+
+    def _calls(self, width: int) -> list[tuple[int, int]]:
+        return [(TARGET, width)]
+
+    def ran(self, batch: Ran) -> None:
+        super().ran(batch)
+        for request, emitted in zip(batch.requests, batch.emitted, strict=True):
+            text = self._script.generations[request].tokens(self._lengths[request] + 1)
+            self._may_hold.add(text)
+            if not batch.spans:
+                self._must_hold.add(text[: -len(emitted)][-self._depth :])
+            elif len(text) > len(prompt := self._script.prompts[request]):
+                self._must_hold.add(prompt)
+
+    def _check_step(self, step: Verify) -> None:
+        (rows,) = step.calls
+        tree = Tree(self._nodes(step, rows), [])
+        self._check_verify(step, rows, tree)
+        text = self._script.generations[step.request].tokens(step.length + 1)
+        for node in tree.nodes[1:]:
+            if node[-1] != PADDING and not self._may_hold.continues(text, node):
+                detail = f"drafts {list(node)} after {text[-1]}, which has never occurred"
+                raise Violation("draft", "invented draft", f"request {step.request} {detail}")
+        matched = self._must_hold.longest_match(text)
+        if self._case.topk == 1:  # With room for one branch, a shorter match may give a longer one.
+            matched = min(matched, 1)
+        if matched and not any(
+            self._may_hold.continues(text, n, matched) for n in tree.children(ROOT)
+        ):
+            detail = f"drafts nothing that has followed {text[-matched:]}"
+            raise Violation("draft", "missed match", f"request {step.request} {detail}")
+
+    def _nodes(self, step: Verify, rows: list[Row]) -> list[Path]:
+        """Reads the tree from what each row saw. A row that fits no parent gets any of its depth."""
+        generation, nodes = self._script.generations[step.request], [ROOT]
+        for row in rows[1:]:
+            above = [node for node in nodes if len(node) == row.position - step.length - 1]
+            paths = [(*node, row.token) for node in above or [ROOT]]
+            right = generation.verify_rows(step.length, paths)
+            nodes.append(paths[right.index(row) if row in right else 0])
+        return nodes

@@ -1,0 +1,55 @@
+"""Checks the logprobs and hidden states that come with a request's tokens."""
+
+from collections import Counter
+
+from specdiff.harness.faults import Violation
+from specdiff.harness.oracles.history.events import Sent
+from specdiff.harness.oracles.history.script import TOP_LOGPROBS, Script
+
+# SGLang works in float32, from logits that are exact. Those of two rows differ by far more.
+LOGPROB_TOLERANCE = 1e-4
+
+
+def check_extras(script: Script, message: Sent, outputs: int, counts: Counter[str]) -> None:
+    """`outputs` counts the request's tokens, with those of this message."""
+    asks = script.case.requests[message.request].asks
+    if "logprobs" in asks:
+        _check_logprobs(script, message, outputs)
+        counts["logprobs"] += len(message.tokens)
+    if "hidden_states" in asks:
+        _check_hidden_states(script, message, outputs)
+        counts["hidden states"] += len(message.tokens)
+
+
+def _check_logprobs(script: Script, message: Sent, outputs: int) -> None:
+    request, count = message.request, len(message.tokens)
+    if len(message.logprobs) != count:
+        detail = f"was sent {len(message.logprobs)} logprobs with {count} tokens"
+        raise Violation("tokens", "missing logprobs", f"request {request} {detail}")
+    for index, token, sent in zip(
+        range(outputs - count, outputs), message.tokens, message.logprobs, strict=True
+    ):
+        logits = script.generations[request].logits_for(len(script.prompts[request]) + index)
+        logprobs = logits.double().log_softmax(0)
+        listed = [token, *logprobs.topk(TOP_LOGPROBS).indices.tolist()]
+        right = [(float(logprobs[token]), token) for token in listed]
+        close = (
+            abs(a - b) <= LOGPROB_TOLERANCE for (a, _), (b, _) in zip(sent, right, strict=False)
+        )
+        if [token for _, token in sent] != listed or not all(close):
+            got, wanted = (", ".join(f"{t}: {p:.4f}" for p, t in side) for side in (sent, right))
+            detail = f"output token {index} has the logprobs [{got}], not [{wanted}]"
+            raise Violation("tokens", "wrong logprobs", f"request {request}'s {detail}")
+
+
+def _check_hidden_states(script: Script, message: Sent, outputs: int) -> None:
+    request, prompt = message.request, len(script.prompts[message.request])
+    rows = script.generations[request].target_rows(prompt + outputs - 1)[prompt - 1 :]
+    for index, (sent, row) in enumerate(zip(message.hidden_states, rows, strict=False)):
+        # Where SGLang captures inner states, it documents that they take the last one's place.
+        if sent not in ((row.seen, 0), script.models.fed(row.seen)):
+            detail = f"hidden state for output token {index} is not the one that gave it"
+            raise Violation("tokens", "wrong hidden state", f"request {request}'s {detail}")
+    if message.finish and len(message.hidden_states) != outputs:
+        detail = f"was sent {len(message.hidden_states)} hidden states with {outputs} tokens"
+        raise Violation("tokens", "missing hidden states", f"request {request} {detail}")

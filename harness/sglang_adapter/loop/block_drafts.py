@@ -1,0 +1,128 @@
+"""The toy drafts that SGLang's DFLASH and DSPARK workers load."""
+
+import importlib
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from sglang.srt.layers.logits_processor import LogitsProcessorOutput
+from torch import Tensor
+
+from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.device.sightings import note_model_call
+from specdiff.harness.faults import Fake
+from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.loop.attention import marks_of
+from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE, packed, unpacked
+from specdiff.harness.sglang_adapter.loop.models import Hidden, ToyModel, Toys
+from specdiff.reference.drafts.blocks import context_key
+from specdiff.reference.toy_models import CHANNELS, VOCAB_SIZE, ToyModels
+
+
+class ContextProjection(Fake):
+    """Makes the draft's K and V of a committed token from the target's hidden states."""
+
+    num_kv_heads, head_dim, v_scale = 1, CHANNELS, None
+
+    def __init__(self, models: ToyModels, attention: Any) -> None:
+        self._models, self.attn = models, attention
+
+    @as_kernel
+    def kv_proj_only(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        marks = marks_of(context_key(self._models, unpacked(hidden)), self._models.dtype)
+        return marks.clone(), marks
+
+    def apply_k_norm(self, k: Tensor) -> Tensor:
+        return k
+
+    @as_kernel
+    def apply_k_rope(self, positions: Tensor, k: Tensor) -> Tensor:
+        return k + marks_of(positions, k.dtype)
+
+
+class DFlashToy(ToyModel):
+    candidate_selector = lilicorr = fc_tp_columns = None
+    supports_fused_context_kv = False  # That kernel is the real model's norm and rotary embedding.
+
+    def __init__(self, toys: Toys, config: Any, **_: object) -> None:
+        super().__init__(toys, config, 1, like_target=False)
+        case, projection = toys.case, ContextProjection(toys.models, self.attention.layers[0])
+        self.layers = [SimpleNamespace(self_attn=projection)]
+        self.target_hidden_width = toys.models.captured * HIDDEN_SIZE
+        self._width = case.draft_tokens - case.from_anchor
+        # For each row of a block, where each anchor habitually leads just before that row's draft.
+        walks = toys.models.habitual_tokens(case.steps).to(self.lm_head.weight.device)
+        self._guesses = walks[[max(0, row + case.from_anchor - 1) for row in range(self._width)]]
+
+    def set_block_size(self, block_size: int) -> None:
+        pass
+
+    def project_target_hidden(self, hidden: Tensor) -> Tensor:
+        return hidden
+
+    def prepare_context_hidden_for_kv(self, layer: object, hidden: Tensor) -> Tensor:
+        return hidden
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        positions: Tensor,
+        forward_batch: Any,
+        input_embeds: Tensor | None = None,
+    ) -> Any:
+        note_model_call(forward_batch.forward_mode.name)
+        tokens = input_ids if input_embeds is None else input_embeds[:, 0]
+        keys, tokens, positions, *_ = self._before_attention(tokens, positions, None)
+        means = self.attention(keys, forward_batch)
+        output = self._block_output(means, tokens, positions, forward_batch.seq_lens)
+        return LogitsProcessorOutput(next_token_logits=None, hidden_states=output)
+
+    def _key(self, tokens: Tensor, positions: Tensor, hidden: Hidden) -> Tensor:
+        return self._models.draft_key(tokens, positions, hidden)
+
+    @as_kernel
+    def _block_output(
+        self, means: list[Tensor], tokens: Tensor, positions: Tensor, context_lens: Tensor
+    ) -> Tensor:
+        """With a window, the context is shorter than the positions say."""
+        rows = torch.arange(len(tokens), device=tokens.device)
+        column, context = rows % self._width, context_lens.long()[rows // self._width]
+        seen = self.attention.seen(means, context + column, context + self._width)
+        self._toys.log.write(self._number, tokens, positions, 0 * seen, 0 * seen, seen)
+        guesses = self._guesses[column, tokens[rows - column]]
+        return packed(self._models.draft_logits(guesses, positions, seen), (seen, seen))
+
+
+class DSparkToy(DFlashToy):
+    """Its Markov head, and the writing of its context's keys, are those of SGLang's own model."""
+
+    confidence_head = None
+    supports_pre_gather_target_hidden_projection = False
+
+    def __init__(self, toys: Toys, config: Any, **_: object) -> None:
+        super().__init__(toys, config)
+        self.sample_from_anchor, self.gamma = toys.case.from_anchor, toys.case.steps
+        head = importlib.import_module("sglang.srt.models.dspark").VanillaMarkov
+        self.markov_head = head(vocab_size=VOCAB_SIZE, markov_rank=VOCAB_SIZE)
+
+    def attach_shared_modules(self, *, embed_tokens: Any, lm_head: Any) -> None:
+        """Also sets the head's weights, which the loader has filled with noise by now."""
+        self.embed_tokens, self.lm_head = embed_tokens, lm_head
+        self.markov_head.markov_w1.weight.data.copy_(torch.eye(VOCAB_SIZE))
+        self.markov_head.markov_w2.weight.data.copy_(self._models.markov_bias().T)
+
+    def forward_embed(self, input_ids: Tensor) -> Tensor:
+        embedded: Tensor = self.embed_tokens(input_ids)
+        return embedded
+
+    def compute_base_logits(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        return hidden @ self.lm_head.weight.T, hidden
+
+    def write_target_hidden_kv(self, **arguments: object) -> None:
+        unfused = SimpleNamespace(
+            layers=self.layers,
+            project_target_hidden=self.project_target_hidden,
+            **{releases.spelling("_fused_kv_write_bundle"): lambda pool: None},
+            **{releases.spelling("_stacked_ctx_kv_params"): lambda: None},
+        )
+        releases.lookup("write_target_hidden_kv")(unfused, **arguments)

@@ -1,0 +1,106 @@
+"""Writes the files that a history's server is started on: configs, a tokenizer and settings."""
+
+import json
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import torch
+from tokenizers import Tokenizer, models
+
+from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.case import Case
+from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM
+from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE
+from specdiff.reference.masks import Reach
+from specdiff.reference.toy_models import CHANNELS, MASK_TOKEN, VOCAB_SIZE, ToyModels
+
+TARGET, DRAFT = "SpecdiffForCausalLM", "SpecdiffForCausalLMEagle"
+
+
+def text_of(tokens: list[int]) -> str:
+    """What the toy tokenizer decodes the tokens to."""
+    return " ".join(f"<{token}>" for token in tokens)
+
+
+def has_mla(case: Case, *, draft: bool) -> bool:
+    """A block draft has plain heads, whatever its target has."""
+    return case.mla and not (draft and ALGORITHMS[case.algorithm].drafts_blocks)
+
+
+def file_flags(case: Case, toys: ToyModels) -> dict[str, object]:
+    """The server's flags that name files."""
+    flags: dict[str, object] = {"model_path": _folder(_config(TARGET, case, toys.target_layers))}
+    if ALGORITHMS[case.algorithm].toy_draft:
+        config = _config(DRAFT, case, toys.draft_layers) | _draft_settings(case, toys)
+        flags["speculative_draft_model_path"] = _folder(config)
+    if case.token_map and not toys.captured:
+        torch.save(toys.draft_vocabulary, path := scratch() / "token_map.pt")
+        flags["speculative_token_map"] = str(path)
+    if case.adaptive:
+        (path := scratch() / "adaptive.json").write_text(json.dumps(_adaptive_settings(case)))
+        flags |= {"speculative_adaptive": True, "speculative_adaptive_config": str(path)}
+    return flags
+
+
+def _config(architecture: str, case: Case, layers: tuple[Reach, ...]) -> dict[str, object]:
+    config: dict[str, object] = {
+        "architectures": [architecture],
+        "model_type": "llama",
+        "hidden_size": HIDDEN_SIZE,
+        "head_dim": CHANNELS,
+        "num_attention_heads": 1,
+        "num_key_value_heads": 1,
+        "num_hidden_layers": len(layers),
+        "vocab_size": VOCAB_SIZE,
+        "max_position_embeddings": case.context_len,
+        "dtype": case.dtype,
+        "eos_token_id": None,
+    }
+    if layers[0].window:
+        config["sliding_window"] = case.window + 1
+    if layers[0].chunk:
+        config["attention_chunk_size"] = case.chunk
+    if len(layers) > 1 and (architecture == TARGET or case.local_draft):
+        config |= {"is_hybrid_swa": True, "hybrid_layer_pattern": [int(r.local) for r in layers]}
+    if has_mla(case, draft=architecture == DRAFT):
+        rope = MLA_HEAD_DIM - MLA_VALUE_DIM
+        config |= {"use_mla": True, "kv_lora_rank": MLA_VALUE_DIM, "qk_rope_head_dim": rope}
+        config |= {"qk_nope_head_dim": CHANNELS, "v_head_dim": CHANNELS}
+    return config
+
+
+def _draft_settings(case: Case, toys: ToyModels) -> dict[str, object]:
+    if not ALGORITHMS[case.algorithm].drafts_blocks:
+        return {}
+    block = {"mask_token_id": MASK_TOKEN, "target_layer_ids": [0] * toys.captured}
+    markov = {"markov_rank": VOCAB_SIZE, "markov_head_type": "vanilla"}
+    markov["sample_from_anchor"] = case.from_anchor
+    return {"dflash_config": block, "is_causal": case.causal_block, **markov}
+
+
+def _adaptive_settings(case: Case) -> dict[str, object]:
+    """Settings under which the depth changes every few steps, and with the batch's size."""
+    alone = sorted({0, 1, case.steps, case.most_steps})
+    eager = {"warmup_batches": 0, "update_interval": 1 + case.seed % 2, "ema_alpha": 0.8}
+    return {"1": {"candidate_steps": alone}, "3": {"candidate_steps": alone[:-1]}, **eager}
+
+
+@cache
+def scratch() -> Path:
+    return Path(tempfile.mkdtemp(prefix="loop-"))
+
+
+def _folder(config: dict[str, object]) -> str:
+    return _written(json.dumps(config))
+
+
+@cache
+def _written(config: str) -> str:
+    folder = Path(tempfile.mkdtemp(dir=scratch()))
+    (folder / "config.json").write_text(config)
+    vocabulary = {text_of([token]): token for token in range(VOCAB_SIZE)}
+    Tokenizer(models.WordLevel(vocabulary, text_of([0]))).save(str(folder / "tokenizer.json"))
+    kind = {"tokenizer_class": "PreTrainedTokenizerFast"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(kind))
+    return str(folder)

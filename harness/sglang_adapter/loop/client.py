@@ -1,0 +1,71 @@
+"""Sends a history's requests and aborts at their ticks."""
+
+from array import array
+from typing import Any
+
+from sglang.srt.managers import io_struct
+from sglang.srt.sampling.sampling_params import SamplingParams
+
+from specdiff.harness.oracles.history.script import TOP_LOGPROBS, Script
+from specdiff.harness.sglang_adapter.loop import books
+from specdiff.harness.sglang_adapter.loop.checkpoints import text_of
+
+# Ticks without a batch, after the last scripted event, that mean the scheduler has stopped.
+IDLE_TICKS = 3
+# The likeliest token always has more than this, so a sampler has no choice.
+TOP_P = 0.01
+
+
+class Client:
+    def __init__(self, script: Script) -> None:
+        self._script = script
+        self.tick, self._idle = -1, 0
+        self.reqs: dict[int, Any] = {}
+        requests = script.case.requests
+        self._last_event = max(max(request.arrives, request.abort) for request in requests)
+        # A tick that runs a batch advances a token or more, or follows a retraction.
+        self._last_tick = self._last_event + 4 * len(requests) * script.case.context_len
+
+    def messages(self, tokenizer: Any) -> list[Any]:
+        self.tick += 1
+        numbered = list(enumerate(self._script.case.requests))
+        arriving = [self._generate(i, tokenizer) for i, r in numbered if r.arrives == self.tick]
+        aborted = [i for i, request in numbered if request.abort and request.abort == self.tick]
+        return arriving + [io_struct.AbortReq(rid=books.request_id(i)) for i in aborted]
+
+    def is_done(self, *, busy: bool) -> bool:
+        self._idle = 0 if busy or self.tick < self._last_event else self._idle + 1
+        return self._idle >= IDLE_TICKS or self.tick >= self._last_tick
+
+    def _generate(self, index: int, tokenizer: Any) -> Any:
+        asks, sampling = self._script.case.requests[index].asks, self._sampling(index)
+        sampling.normalize(tokenizer)
+        unused = ("input_text", "input_embeds", "mm_inputs", "token_type_ids", "token_ids_logprob")
+        return io_struct.TokenizedGenerateReqInput(
+            **dict.fromkeys(unused),
+            rid=books.request_id(index),
+            input_ids=array("q", self._script.prompts[index]),
+            sampling_params=sampling,
+            return_logprob="logprobs" in asks,
+            logprob_start_len=-1,
+            top_logprobs_num=TOP_LOGPROBS * ("logprobs" in asks),
+            return_hidden_states="hidden_states" in asks,
+            stream=True,
+        )
+
+    def _sampling(self, index: int) -> Any:
+        request, stop = self._script.case.requests[index], self._script.stops[index]
+        choosing = self._script.generations[index].choosing
+        by_text = "stop_text" in request.asks
+        return SamplingParams(
+            **{"top_p": TOP_P} if "sampling" in request.asks else {"temperature": 0},
+            max_new_tokens=request.limit or None,
+            min_new_tokens=choosing.min_tokens,
+            stop=text_of(stop) if by_text else None,
+            stop_token_ids=stop if stop and (choosing.min_tokens or not by_text) else None,
+            frequency_penalty=choosing.frequency,
+            presence_penalty=choosing.presence,
+            repetition_penalty=choosing.repetition,
+            logit_bias={str(token): bias for token, bias in choosing.bias} or None,
+            regex=None if choosing.grammar is None else str(choosing.grammar),
+        )

@@ -1,0 +1,42 @@
+"""Builds SGLang's own n-gram corpus, which is C++ for the host, on a machine without CUDA."""
+
+import hashlib
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import tvm_ffi.cpp
+
+from specdiff.harness.environment.sglang_source import cache_dir
+from specdiff.harness.faults import HarnessFault
+from specdiff.harness.sglang_adapter import releases
+
+
+def build(name: str, *, cpp_files: list[str], **_: object) -> Any:
+    """Stands in for SGLang's `load_jit`, which links every module with CUDA."""
+    if not shutil.which(os.environ.get("CXX", "c++")):
+        raise HarnessFault("NGRAM's corpus needs a C++ compiler: install g++")
+    jit = releases.module("sglang.kernels.jit", "sglang.jit_kernel")
+    assert jit
+    root = Path(next(iter(jit.__path__)))
+    sources = [root / "csrc" / file for file in cpp_files]
+    texts = b"".join(file.read_bytes() for file in sorted(sources[0].parent.iterdir()))
+    folder = (
+        cache_dir() / "host" / hashlib.sha256(texts + tvm_ffi.__version__.encode()).hexdigest()[:16]
+    )
+    if (library := folder / f"{name}.so").exists() and (folder / "built").exists():
+        return tvm_ffi.load_module(str(library))
+    with_ninja = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    with mock.patch.dict(os.environ, PATH=with_ninja):
+        module = tvm_ffi.cpp.load(
+            name,
+            cpp_files=list(map(str, sources)),
+            extra_cflags=["-std=c++20", "-O0"],
+            extra_include_paths=[str(root / "include")],
+            build_directory=str(folder),
+        )
+    (folder / "built").touch()
+    return module
