@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from itertools import chain
 
 from specdiff.cases import coverage, generate, histories, sampling, simplify, validity
+from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case, Rules
 from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.steering import Steering
-from specdiff.cases.traits import TRAITS
+from specdiff.cases.traits import ASKS, TRAITS
 from specdiff.cases.where import Where
-from specdiff.reference.modes import FamilyName, Mode
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, FamilyName, Mode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +63,13 @@ FAMILIES: dict[FamilyName, Family] = {
 
 def family_of(mode: Mode) -> Family:
     return FAMILIES[mode.record.family]
+
+
+def default_modes(where: Where) -> tuple[Mode, ...]:
+    """Single passes, unless the conditions ask for what only a history has."""
+    of_histories = {*validity.HISTORY_FIELDS, *ASKS, "block_draft"} & where.excludes_zero
+    passes = where.allows("algorithm", EAGLE.name) and not of_histories
+    return SINGLE_FORWARD_MODES if passes else (Mode.LOOP,)
 
 
 def problem(case: Case) -> str | None:

@@ -1237,7 +1237,8 @@ issues:
     signatures:
       - {oracle: draft, message: 'verify attended to wrong keys'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 4}, {prefix: 17, shared: 1}], dtype: bfloat16, topk: 1, steps: 5, draft_tokens: 6, context_len: 26, overlap: true, pool: 56, seed: 8444, algorithm: ngram}
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3,
+       context_len: 8, pool: 56, algorithm: ngram}
 
   - id: ngram-hidden-states-off-path
     title: NGRAM returns the hidden states of a tree's first nodes, not of its accepted path.
@@ -1253,7 +1254,9 @@ issues:
     signatures:
       - {oracle: tokens, message: 'hidden state for output token \d+ is not the one'}
     case:
-      {mode: loop, requests: [{prefix: 3, limit: 3}, {prefix: 1, limit: 15, stop: 8, asks: [hidden_states, stop_text]}, {prefix: 4, shared: 3, limit: 12, asks: [hidden_states]}], topk: 2, steps: 11, draft_tokens: 12, context_len: 16, execution: graph, overlap: true, pool: 126, seed: 9651, algorithm: ngram, by_frequency: true}
+      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, asks: [hidden_states]}, {prefix: 2,
+       limit: 5}], topk: 2, steps: 4, draft_tokens: 5, context_len: 9, pool: 126, seed: 9651,
+       algorithm: ngram, by_frequency: true}
 
   - id: adaptive-graphs-share-lengths
     title: Adaptive speculation captures a narrow draft extend with a wider one's query lengths.
@@ -1271,7 +1274,8 @@ issues:
     signatures:
       - {oracle: bounds, message: 'has query offsets'}
     case:
-      {mode: loop, requests: [{prefix: 2, limit: 3}, {prefix: 2, shared: 1, limit: 12}, {prefix: 3, shared: 2, limit: 11}], dtype: bfloat16, topk: 1, steps: 1, draft_tokens: 2, page_size: 2, context_len: 18, execution: graph, pool: 90, seed: 4833, adaptive: true, token_map: true}
+      {mode: loop, requests: [{prefix: 1, limit: 1}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 12, execution: graph, pool: 90, adaptive: true}
 
   - id: standalone-prefix-ends-in-foreign-token
     title: After a cache hit, a standalone draft has another request's token at the end of its prefix.
@@ -1289,7 +1293,9 @@ issues:
       - {oracle: ledger, message: 'lacks the draft K'}
       - {oracle: draft, message: 'draft prefill attended to wrong keys'}
     case:
-      {mode: loop, requests: [{prefix: 2, limit: 3}, {prefix: 4, limit: 19}, {prefix: 4, shared: 2, limit: 15}], dtype: bfloat16, topk: 1, steps: 5, draft_tokens: 6, page_size: 2, context_len: 26, execution: graph, pool: 126, seed: 5399, algorithm: standalone}
+      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 1}, {prefix: 2, shared: 1,
+       limit: 2}], topk: 1, steps: 1, draft_tokens: 2, context_len: 9, pool: 126,
+       algorithm: standalone}
 
   - id: standalone-hidden-states
     title: With a standalone draft, a request that asks for hidden states gets none, or the wrong ones.
@@ -1306,7 +1312,8 @@ issues:
     signatures:
       - {oracle: tokens, message: 'hidden states? (for|with)'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 2, asks: [hidden_states]}], topk: 1, steps: 1, draft_tokens: 2, context_len: 16, pool: 34, algorithm: standalone}
+      {mode: loop, requests: [{prefix: 1, limit: 1, asks: [hidden_states]}], topk: 1, steps: 1,
+       draft_tokens: 2, context_len: 8, pool: 34, algorithm: standalone}
 
   - id: multi-layer-chunk-ends-in-sample
     title: A multi-layer draft is given a sampled token at the end of each middle prefill chunk.
@@ -1324,7 +1331,8 @@ issues:
     signatures:
       - {oracle: draft, message: 'draft prefill has tokens'}
     case:
-      {mode: loop, requests: [{prefix: 1, stop: 13}, {prefix: 6, arrives: 3, abort: 9}], dtype: bfloat16, topk: 1, steps: 3, draft_tokens: 4, context_len: 22, overlap: true, prefill_chunk: 3, pool: 38, retractions: [4, 5, 6], seed: 8870, algorithm: multi_layer, chained: true}
+      {mode: loop, requests: [{prefix: 6, limit: 1}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 15, prefill_chunk: 3, pool: 38, seed: 8870, algorithm: multi_layer}
 
   - id: multi-layer-takes-trees
     title: Multi-layer EAGLE starts with a topk over 1, which it does not implement.
@@ -1341,7 +1349,8 @@ issues:
     signatures:
       - {oracle: draft, message: '(verify|draft \d+ \w+) has (token|position)s'}
     case:
-      {mode: loop, requests: [{prefix: 4, limit: 12}], topk: 2, steps: 3, draft_tokens: 4, context_len: 26, pool: 88, algorithm: multi_layer}
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 2, steps: 2, draft_tokens: 3,
+       context_len: 12, pool: 88, algorithm: multi_layer}
 
   - id: frozen-kv-needs-overlap
     title: With overlap scheduling off, FROZEN_KV_MTP crashes on the first request.
@@ -1357,7 +1366,8 @@ issues:
     signatures:
       - {oracle: exception, message: 'unexpected keyword argument .pp_proxy_tensors'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 1}], topk: 1, steps: 1, draft_tokens: 2, context_len: 16, pool: 24, algorithm: frozen_kv_mtp}
+      {mode: loop, requests: [{prefix: 1, limit: 1}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 10, pool: 24, algorithm: frozen_kv_mtp}
 
   - id: frozen-kv-hidden-states-not-copied
     title: FROZEN_KV_MTP returns hidden states that the next step has overwritten.
@@ -1373,7 +1383,9 @@ issues:
     signatures:
       - {oracle: tokens, message: 'hidden state for output token \d+ is not the one'}
     case:
-      {mode: loop, requests: [{prefix: 3, limit: 15, asks: [hidden_states]}], topk: 1, steps: 2, draft_tokens: 3, context_len: 21, execution: graph, overlap: true, pool: 90, algorithm: frozen_kv_mtp}
+      {mode: loop, requests: [{prefix: 1, limit: 3, asks: [hidden_states]}], topk: 1, steps: 1,
+       draft_tokens: 2, context_len: 10, execution: graph, overlap: true, pool: 90,
+       algorithm: frozen_kv_mtp}
 
   - id: block-hidden-states-dropped
     title: With overlap off, DFLASH and DSPARK take a request for hidden states and return none.
@@ -1389,4 +1401,42 @@ issues:
     signatures:
       - {oracle: tokens, message: 'was sent 0 hidden states'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 2, asks: [hidden_states]}], topk: 1, steps: 1, draft_tokens: 2, context_len: 16, pool: 24, algorithm: dflash}
+      {mode: loop, requests: [{prefix: 1, limit: 1, asks: [hidden_states]}], topk: 1,
+       draft_tokens: 1, context_len: 8, pool: 24, algorithm: dflash}
+
+  - id: frozen-kv-window-freed-early
+    title: FROZEN_KV_MTP's draft reads a window key whose slot has been freed.
+    topic: Other algorithms
+    cause: >-
+      The draft attends from the last cached position, so its window starts one key before that of
+      the target's next token. The SWA pool keeps only the target's. It costs acceptance only.
+    reached_by: >-
+      Gemma 4 with its assistant draft and a page size of 1, on a request longer than the window.
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: algorithm=frozen_kv_mtp,swa_pool=1
+    signatures:
+      - {oracle: draft, message: 'first draft attended to wrong keys'}
+    case:
+      {mode: loop, requests: [{prefix: 12, limit: 2}, {prefix: 4, limit: 14}, {prefix: 5,
+       limit: 14}], window: 1, full_layers: true, swa_pool: true, topk: 1, steps: 1,
+       draft_tokens: 2, context_len: 21, overlap: true, pool: 52, algorithm: frozen_kv_mtp}
+
+  - id: retracted-chunk-ends-in-sample
+    title: After a retraction, a prefill chunk that ends in the output gives the draft a new sample.
+    topic: The speculative loop
+    cause: >-
+      `_compute_chunked_req_next_prompt_token` looks only in the prompt. Past it, the draft gets
+      what the target samples anew, which differs from the output under a penalty, a grammar or
+      sampling. It costs acceptance only.
+    reached_by: >-
+      EAGLE with a temperature over 0, after a retraction of a request that is longer than
+      `--chunked-prefill-size`.
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: prefill_chunk>0
+    signatures:
+      - {oracle: draft, message: 'draft prefill has tokens'}
+    case:
+      {mode: loop, requests: [{prefix: 6, limit: 7}, {prefix: 16, asks: [repetition]}], topk: 2,
+       steps: 3, draft_tokens: 4, context_len: 31, prefill_chunk: 3, pool: 55}

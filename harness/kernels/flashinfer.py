@@ -222,11 +222,15 @@ class PagedPrefill(_Attention):
     ) -> tuple[Tensor, Tensor]:
         offsets, (k, v) = self._paged_kv_indptr_buf, cache
         refuse_unless(k.shape[2] == v.shape[2] == self._head_dim, "head sizes differ from plan")
-        planned = self._scheduled[1].diff().tolist()
-        if planned != offsets.diff().tolist():
-            message = f"a schedule made for lengths {planned}, not {offsets.diff().tolist()}"
+        planned, lengths = self._scheduled[1].diff().tolist(), offsets.diff().tolist()
+        # Nobody reads the output of a graph's last, padded rows, whose keys are all in slot 0.
+        real, slots = len(lengths), self._paged_kv_indices_buf
+        while real and lengths[real - 1] and not slots[offsets[real - 1] : offsets[real]].any():
+            real -= 1
+        if planned[:real] != lengths[:real] or len(planned) != len(lengths):
+            message = f"a schedule made for lengths {planned}, not {lengths}"
             raise Violation("bounds", "stale schedule", f"{KERNEL} got {message}")
-        table = table_of(KERNEL, offsets[:-1], offsets.diff(), self._paged_kv_indices_buf)
+        table = table_of(KERNEL, offsets[:-1], offsets.diff(), slots)
         keys = (k[:, None], v[:, None], table, offsets.diff())
         mask = self._unpacked(self._qo_indptr_buf.diff(), offsets.diff())
         return self._attend(q, keys, self._qo_indptr_buf, mask, **options)

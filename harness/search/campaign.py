@@ -9,6 +9,7 @@ import msgspec
 
 from specdiff.cases.case import Case, Request
 from specdiff.cases.errors import UsageError
+from specdiff.cases.families import default_modes
 from specdiff.cases.generate import why_short_of_the_limit
 from specdiff.cases.where import Where
 from specdiff.ci.registry import read_shard
@@ -19,7 +20,7 @@ from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.plan import Plan
 from specdiff.harness.search.shares import Shares
 from specdiff.harness.workers.messages import Job
-from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
+from specdiff.reference.modes import Mode
 from specdiff.reports.options import Search
 from specdiff.reports.records import Result
 
@@ -30,7 +31,8 @@ _PLAINEST = Case(Mode.DECODE, (Request(1),))
 class Campaign:
     def __init__(self, engine: Engine, search: Search) -> None:
         self._engine, self._search = engine, search
-        where, modes = Where.parse(search.where), list(search.modes or SINGLE_FORWARD_MODES)
+        where = Where.parse(search.where)
+        modes = list(search.modes or default_modes(where))
         self._frugal = search.plan == "frugal" or (engine.lane.real and not search.plan)
         setting = (engine.lane.architecture, modes, where, search.seed)
         backends = map(engine.backend, search.backends or engine.backends)

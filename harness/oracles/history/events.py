@@ -78,6 +78,7 @@ class Ran(NamedTuple):
     calls: list[Call]
     emitted: list[list[int]]  # each request's new tokens
     width: int  # the draft tokens that the result says were verified
+    unfinished: int | None  # the request whose prefill goes on in a later chunk
 
 
 class Settled(NamedTuple):

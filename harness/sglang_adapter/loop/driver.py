@@ -74,13 +74,15 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
 
         def run_batch(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
             requests, spans = [books.index_of(req.rid) for req in batch.reqs], _spans(batch)
+            unfinished = batch.chunked_req and books.index_of(batch.chunked_req.rid)
             log.clear()
             wait_for(lane.device)
             with logging_launches():
                 result = super().run_batch(batch, *args, **kwargs)
             wait_for(lane.device)
             width = result.speculative_num_draft_tokens or 0
-            report(Ran(requests, spans, log.calls(), _emitted(result, len(requests)), width))
+            emitted = _emitted(result, len(requests))
+            report(Ran(requests, spans, log.calls(), emitted, width, unfinished))
             guards.check()
             return result
 

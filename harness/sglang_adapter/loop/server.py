@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import pkgutil
 import sys
 import traceback
@@ -80,6 +81,7 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
         "decode_attention_backend": decode.name,
         "page_size": case.page_size,
         "kv_cache_dtype": case.kv_dtype,
+        "flashinfer_mla_disable_ragged": True,  # The toy's MLA is always absorbed.
         "disable_hybrid_swa_memory": not case.swa_pool,
         "swa_full_tokens_ratio": 1.0,
         "mem_fraction_static": 0.5,
@@ -136,6 +138,8 @@ def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
                 model_config, "is_local_attention_model", lambda names: bool(chunked[names[0]])
             ),
             mock.patch.dict(base_grammar_backend.GRAMMAR_BACKEND_REGISTRY, none=ToyGrammars),
+            # By default, slots behind a window are freed more seldom than a history is long.
+            mock.patch.dict(os.environ, SGLANG_SWA_EVICTION_INTERVAL=str(1 + toys.case.seed % 4)),
             envs.SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE.override(
                 f"file://{scratch() / uuid.uuid4().hex}"
             ),

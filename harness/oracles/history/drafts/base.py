@@ -72,7 +72,7 @@ class DraftOracle(ABC):
             compare(request, "prefill", target, generation.target_rows(span.stop)[span.start :])
             self._check_prefill(request, span, drafts)
             self._lengths[request], start = span.stop, start + len(span)
-            if span.stop < len(self._script.prompts[request]):
+            if request == batch.unfinished:
                 self._counts["prefill chunks"] += 1
             else:
                 self._check_emitted(request, emitted)

@@ -33,8 +33,8 @@ class NgramOracle(DraftOracle):
             self._may_hold.add(text)
             if not batch.spans:
                 self._must_hold.add(text[: -len(emitted)][-self._depth :])
-            elif len(text) > len(prompt := self._script.prompts[request]):
-                self._must_hold.add(prompt)
+            elif request != batch.unfinished:
+                self._must_hold.add(text[:-1])
 
     def _check_step(self, step: Verify) -> None:
         (rows,) = step.calls
