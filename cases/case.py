@@ -1,6 +1,7 @@
 """The Case record: everything needed to derive one test's tensors."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -101,6 +102,9 @@ class Case(Record, frozen=True):
     trie_depth: int = 0
     by_frequency: bool = False
     local_draft: bool = False
+    prefill_graph: bool = False
+    ragged: bool = False
+    compact: bool = False
 
     @property
     def id(self) -> str:
@@ -207,4 +211,5 @@ class Case(Record, frozen=True):
         for field in Request.__struct_fields__[1:]:
             if any(values := [getattr(r, field) for r in self.requests]):
                 settings[field] = msgspec.json.decode(msgspec.json.encode(values))
-        return " ".join(f"{name}={value}".replace(" ", "") for name, value in settings.items())
+        shown = (f"{name}={value}" for name, value in settings.items())
+        return " ".join(re.sub("[ ']", "", setting) for setting in shown)

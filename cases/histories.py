@@ -25,7 +25,9 @@ PAGE_SIZES = (1, 1, 1, 2, 2, 4, 4, 8, 16)
 REQUESTS = (1, 2, 2, 2, 3, 3, 4)
 CROWDED = 50  # percent of the histories with graphs
 ASKING, LAYERED = 50, 35  # percent of all histories
-REACHES = {"window": (1, 2, 3, 4, 7, 8), "chunk": (4, 8, 16)}
+WINDOWS, CHUNKS = (1, 2, 3, 4, 7, 8), (4, 8, 16)
+# A cached prompt of whole pages, whose window ends one key short of whole pages, as real ones do.
+AT_WINDOWS_EDGE = "swa_pool=1,window=3,page_size=2,prefix_len=8"
 LAYER_FIELDS = ("window", "chunk", "full_layers", "swa_pool", "sinks", "softcap", "kv_dtype", "mla")
 # What a history takes from a real deployment. Its models are toys, with a short context.
 SERVER_FIELDS = ("algorithm", "topk", "steps", "draft_tokens", "page_size", "execution", "dtype")
@@ -49,7 +51,9 @@ def grid(mode: Mode) -> list[Where]:
     plain = "algorithm=eagle,adaptive=0,local=0"
     servers = itertools.product([plain], ("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
     others = itertools.product([f"algorithm={name}" for name in ALGORITHMS][1:], EXECUTIONS)
-    extras = [(f"{name}=1",) for name in ("adaptive", "swa_pool", *ASKS)]
+    extras = [(f"{name}=1",) for name in ("adaptive", "prefill_graph", *ASKS)] + [
+        (AT_WINDOWS_EDGE,)
+    ]
     lists = (list(servers), list(others), extras)
     cells = filter(None, itertools.chain(*itertools.zip_longest(*lists)))
     return [Where.parse(",".join(cell)) for cell in cells]
@@ -82,9 +86,10 @@ def _with_layers(case: Case, steer: Steering) -> Case:
     local = steer.demands("local", "swa_pool", "full_layers", "local_draft")
     if steer.trait("mla", percent=0 if local else 15):
         return case.replace(mla=True)
-    chunks = [size for size in REACHES["chunk"] if size >= case.page_size]
+    chunks = [size for size in CHUNKS if size >= case.page_size]
+    windows = (*WINDOWS, *[min(2 * case.page_size, 16) - 1] * 3)
     chunk = steer.trait("chunk", chunks or [case.page_size], percent=10)
-    window = 0 if chunk else steer.trait("window", REACHES["window"], percent=100 if local else 75)
+    window = 0 if chunk else steer.trait("window", windows, percent=100 if local else 75)
     pooled = bool(window or chunk) and bool(steer.trait("swa_pool", percent=60))
     mixed = pooled or (bool(window or chunk) and bool(steer.trait("full_layers", percent=50)))
     return case.replace(
@@ -133,7 +138,7 @@ def _asking(case: Case, request: Request, ask: Ask, chooser: Chooser) -> Request
 
 def _draw_requests(server: Case, steer: Steering) -> Case:
     chooser, where = steer.chooser, steer.where
-    room = chooser.integer(12, 30) + chooser.pick((0, server.page_size))
+    room = chooser.integer(12, 30) + chooser.pick((0, server.page_size)) + server.window
     context_len = steer.pick("context_len", [_reserved(server) + room])
     case = server.replace(context_len=context_len, seed=chooser.integer(0, 9999))
     if longest_prompt(case) < 1:
@@ -166,6 +171,9 @@ def _thinning_crowd(case: Case, steer: Steering) -> Case:
 
 def _request(case: Case, chooser: Chooser, earlier: list[Request], longest: int = 0) -> Request:
     prompt = chooser.integer(1, min(longest_prompt(case), longest or chooser.pick((4, 12, 40))))
+    if case.window and not longest and chooser.chance(40):  # Whole pages, past the window.
+        pages = case.window // case.page_size + chooser.integer(2, 3)
+        prompt = min(longest_prompt(case), pages * case.page_size)
     arrives = chooser.pick((0, chooser.integer(0, 8))) if earlier else 0
     room = case.context_len - _reserved(case) - prompt
     limit = 0 if chooser.chance(12) else chooser.integer(1, min(room, 16))

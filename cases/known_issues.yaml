@@ -108,6 +108,7 @@ issues:
     topic: FlashAttention and the KV pool
     cause: >-
       The FP8 kernels always return bfloat16, and the backend passes that on to a float16 model.
+      A prefill graph hands FA3 a float16 buffer for its output, which it refuses.
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     reached_by: >-
@@ -117,6 +118,7 @@ issues:
     where: kv_dtype!=auto,dtype=float16
     signatures:
       - {oracle: output, message: 'is torch.bfloat16, not torch.float16'}
+      - {oracle: exception, message: 'FP8 input.* dtype BF16', where: prefill_graph=1}
     case: {mode: decode, requests: [{prefix: 1}, {prefix: 1}], kv_dtype: fp8_e4m3}
 
   - id: tree-fp8-descale-shape
@@ -1231,6 +1233,7 @@ issues:
     reached_by: >-
       `--speculative-algorithm NGRAM --speculative-ngram-max-bfs-breadth 1`, the only breadth that
       SGLang allows with pages on these backends.
+    since: 1.0.1
     backends: [fa3, fa4, trtllm_mha, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=ngram,topk=1,steps>1
@@ -1248,6 +1251,7 @@ issues:
       `logits_output.hidden_states` in the order of the tree.
     reached_by: >-
       `--speculative-algorithm NGRAM --enable-return-hidden-states`.
+    since: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=ngram,hidden_states=1
@@ -1262,15 +1266,15 @@ issues:
     title: Adaptive speculation captures a narrow draft extend with a wider one's query lengths.
     topic: Other algorithms
     cause: >-
-      Graph runners share buffers of one name and size, so every tier's `extend_seq_lens` holds the
-      width of the first. During the warm-up and capture of a narrower tier, the query offsets run
-      past Q and the output. Replays fill the buffer anew.
+      Graph runners share buffers of one name and size. With one step there is no draft runner to
+      fill `extend_seq_lens` with ones first, so it holds the starting width. While the tier of no
+      steps is warmed up and captured, the query offsets then run past Q and the output.
     reached_by: >-
-      `--speculative-adaptive` with CUDA graphs, where a narrower tier has the same largest batch
-      size as the starting one.
+      `--speculative-adaptive --speculative-num-steps 1` with CUDA graphs and the default tiers.
+    since: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
-    where: adaptive=1,execution=graph
+    where: adaptive=1,steps=1,execution=graph
     signatures:
       - {oracle: bounds, message: 'has query offsets'}
     case:
@@ -1286,6 +1290,7 @@ issues:
       in the request that wrote it. It costs acceptance only.
     reached_by: >-
       `--speculative-algorithm STANDALONE`, with any two prompts that start alike.
+    since: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=standalone
@@ -1306,6 +1311,7 @@ issues:
       the rest are out of place.
     reached_by: >-
       `--speculative-algorithm STANDALONE --enable-return-hidden-states`.
+    since: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=standalone,hidden_states=1
@@ -1325,6 +1331,7 @@ issues:
     reached_by: >-
       MiMo-V2 or Step 3.5 with `--enable-multi-layer-eagle`, on a prompt longer than `--chunked-
       prefill-size`.
+    since: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=multi_layer,prefill_chunk>0
@@ -1343,6 +1350,7 @@ issues:
       the front.
     reached_by: >-
       `--enable-multi-layer-eagle --speculative-eagle-topk 2`, with one draft token more than steps.
+    since: 1.0.1
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: algorithm=multi_layer,topk>1
@@ -1360,6 +1368,7 @@ issues:
       does not take.
     reached_by: >-
       Gemma 4 with its assistant draft and `--disable-overlap-schedule`.
+    since: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,overlap=0
@@ -1377,6 +1386,7 @@ issues:
       with the result. Under overlap it reads them from the graph's output after the next replay.
     reached_by: >-
       Gemma 4 with its assistant draft and `--enable-return-hidden-states`.
+    since: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,hidden_states=1,overlap=1,execution=graph
@@ -1395,6 +1405,7 @@ issues:
       drop the target's hidden states.
     reached_by: >-
       `--speculative-algorithm DFLASH --disable-overlap-schedule --enable-return-hidden-states`.
+    since: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: block_draft=1,hidden_states=1,overlap=0
@@ -1404,6 +1415,26 @@ issues:
       {mode: loop, requests: [{prefix: 1, limit: 1, asks: [hidden_states]}], topk: 1,
        draft_tokens: 1, context_len: 8, pool: 24, algorithm: dflash}
 
+  - id: frozen-kv-reads-full-slots
+    title: FROZEN_KV_MTP's draft reads the SWA pool at the full pool's slots.
+    topic: Other algorithms
+    cause: >-
+      `FlashAttentionBackend` decides at its start whether to translate slots, by the draft's own
+      dummy pool. The target's pool is swapped in only later. Once the two pools' slots have drifted
+      apart, the draft attends to other tokens' keys. It costs acceptance only.
+    reached_by: >-
+      Gemma 4 with its assistant draft and `--attention-backend fa3`.
+    since: 1.0.1
+    backends: [fa3, fa4]
+    modes: [loop]
+    where: algorithm=frozen_kv_mtp,swa_pool=1
+    signatures:
+      - {oracle: draft, message: 'first draft attended to wrong keys'}
+    case:
+      {mode: loop, requests: [{prefix: 16, limit: 7}], window: 7, full_layers: true, swa_pool: true,
+       topk: 1, steps: 3, draft_tokens: 4, page_size: 4, context_len: 27, overlap: true, pool: 48,
+       seed: 1927, algorithm: frozen_kv_mtp}
+
   - id: frozen-kv-window-freed-early
     title: FROZEN_KV_MTP's draft reads a window key whose slot has been freed.
     topic: Other algorithms
@@ -1411,16 +1442,18 @@ issues:
       The draft attends from the last cached position, so its window starts one key before that of
       the target's next token. The SWA pool keeps only the target's. It costs acceptance only.
     reached_by: >-
-      Gemma 4 with its assistant draft and a page size of 1, on a request longer than the window.
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+      Gemma 4 with its assistant draft, on a request longer than a window of whole pages.
+    since: 1.0.1
+    backends: [trtllm_mha, fa3, fa4, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,swa_pool=1
     signatures:
       - {oracle: draft, message: 'first draft attended to wrong keys'}
     case:
-      {mode: loop, requests: [{prefix: 12, limit: 2}, {prefix: 4, limit: 14}, {prefix: 5,
-       limit: 14}], window: 1, full_layers: true, swa_pool: true, topk: 1, steps: 1,
-       draft_tokens: 2, context_len: 21, overlap: true, pool: 52, algorithm: frozen_kv_mtp}
+      {mode: loop, requests: [{prefix: 16, limit: 24}, {prefix: 1, arrives: 11, limit: 1}],
+       dtype: bfloat16, window: 16, full_layers: true, swa_pool: true, topk: 1, steps: 1,
+       draft_tokens: 2, page_size: 16, context_len: 48, overlap: true, pool: 128,
+       algorithm: frozen_kv_mtp}
 
   - id: retracted-chunk-ends-in-sample
     title: After a retraction, a prefill chunk that ends in the output gives the draft a new sample.
@@ -1432,6 +1465,7 @@ issues:
     reached_by: >-
       EAGLE with a temperature over 0, after a retraction of a request that is longer than
       `--chunked-prefill-size`.
+    since: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: prefill_chunk>0
@@ -1440,3 +1474,22 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 6, limit: 7}, {prefix: 16, asks: [repetition]}], topk: 2,
        steps: 3, draft_tokens: 4, context_len: 31, prefill_chunk: 3, pool: 55}
+
+  - id: dspark-compact-positions
+    title: With overlap off, DSPARK's compact verify writes the draft's keys at wrong positions.
+    topic: Other algorithms
+    cause: >-
+      The accept runs inside the verify graph, and its buffer of new lengths becomes
+      `batch.seq_lens`. The next replay overwrites that before `inject_ragged` reads it as the
+      prefix's length, so the keys are rotated too far. It costs acceptance only.
+    reached_by: >-
+      DSPARK with `SGLANG_RAGGED_VERIFY_MODE=compact` and `--disable-overlap-schedule`.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: compact=1,execution=graph,overlap=0
+    signatures:
+      - {oracle: ledger, message: 'lacks the draft K'}
+    case:
+      {mode: loop, requests: [{prefix: 1}], topk: 1, steps: 1, draft_tokens: 2, context_len: 8,
+       execution: graph, pool: 16, algorithm: dspark, ragged: true, compact: true}

@@ -286,6 +286,20 @@ TRAITS = (
     _setting("causal_block", "the draft's attention is causal", "dflash", "dspark"),
     _setting("from_anchor", "the block's first row drafts too", "dspark", percent=50),
     _setting(
+        "compact",
+        "a ragged verify leaves the rest out, and packs its rows",
+        "dspark",
+        percent=25,
+        implies=("ragged",),
+    ),
+    _setting(
+        "ragged",
+        "each request may accept only as many drafts as it is confident of",
+        "dspark",
+        percent=20,
+        shrinks_with=("compact",),
+    ),
+    _setting(
         "draft_window",
         "`--speculative-draft-window-size`",
         "dflash",
@@ -308,6 +322,13 @@ TRAITS = (
         "the draft's layers have the target's window or chunk",
         *("eagle", "eagle3", "standalone"),
         rules={"local_draft needs a window or a chunk": _local},
+    ),
+    _minor_trait(
+        "prefill_graph",
+        "In a history: prefills are replayed from breakable graphs, padded to a power of two",
+        stage="history",
+        percent=35,
+        rules={"prefill_graph needs graph execution": lambda case: case.execution == "graph"},
     ),
     *map(_asking, ASKS),
 )

@@ -3,6 +3,8 @@ patches:
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_extend
     preamble: |
       model_dtype = q.dtype
+      if model_dtype == torch.float16 and self.kv_cache_dtype.itemsize == 1:
+          forward_batch._attn_output = None
     edits:
       - &cast
         match: |

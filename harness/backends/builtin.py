@@ -204,6 +204,10 @@ TRTLLM_MHA = Backend(
         When("mla=1").refuse("trtllm_mha refuses MLA models (create_trtllm_mha_backend)"),
         *_FMHA_V2_REFUSALS,
         *_XQA_REFUSALS,
+        When("block_draft=1,causal_block=0").refuse(
+            "SGLang moves a block draft that is not causal to another backend"
+            " (_resolve_dflash_draft_attention_backend)"
+        ),
         When("topk>1").refuse("trtllm_mha takes only topk 1 (_handle_eagle_family)"),
         *_pages_outside(16, 128, "trtllm_mha takes pages of 16 to 128"),
         When("page_size=128,group_size=1", on=(BLACKWELL,)).refuse(
@@ -285,6 +289,10 @@ TRTLLM_MLA = Backend(
         When(_E5M2).refuse("trtllm_mla takes no e5m2 cache (_mla_kv_cache_dtype_checks)"),
         _NO_DLLM,
         _no_late_trees("trtllm_mla_backend.py"),
+        When("block_draft=1").refuse(
+            "SGLang moves a block draft without MLA to another backend"
+            " (_resolve_dflash_draft_attention_backend)"
+        ),
         When("mla=0").refuse("trtllm_mla takes only MLA models (create_trtllm_mla_backend)"),
         When("topk>1").refuse("trtllm_mla takes only topk 1 (FlashInferMLAMultiStepDraftBackend)"),
         When(modes=_PREFILL, on=(SM120,)).refuse(

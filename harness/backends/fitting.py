@@ -2,12 +2,28 @@
 
 from dataclasses import replace
 
+from specdiff.cases.traits import ASKS
 from specdiff.harness.backends import signs
 from specdiff.harness.backends.record import SGLANG_DRIVER, Backend, When
 from specdiff.harness.environment.sglang_source import SGLangSource
 from specdiff.reference.modes import Mode
 
+_BEYOND_PLAIN_HISTORIES = (
+    # With no mode, since only a history can have them: the generator then steers past them.
+    *(When(f"{name}=1") for name in (*ASKS, "adaptive", "token_map", "prefill_graph")),
+    When("algorithm!=eagle"),
+    *(
+        When(layers, (Mode.LOOP,))
+        for layers in ("local=1", "mla=1", "sinks=1", "softcap>0", "kv_dtype!=auto")
+    ),
+)
 _OF_EVERY_BACKEND = (
+    *(
+        replace(when, unless=signs.ONE_SAMPLING_PIPELINE).refuse(
+            "on an SGLang older than 1.0.1, specdiff plays only plain histories of EAGLE"
+        )
+        for when in _BEYOND_PLAIN_HISTORIES
+    ),
     When("topk>0", (Mode.MIXED,), unless=signs.MIXES_WITH_SPECULATION).refuse(
         "SGLang turns mixed batches off under speculation (_handle_eagle_family)"
     ),

@@ -1,7 +1,7 @@
 """Carries out `specdiff run`: searches, shrinks the failures and prints the summary."""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from textwrap import shorten
@@ -73,8 +73,8 @@ class SearchRun:
         self._failures: list[Result] = []
         self._explained: dict[tuple[str, str], Result] = {}
         self._pairs: set[tuple[str, Pair]] = set()
-        self._events: Counter[str] = Counter()
-        self._deepest = 0
+        self._events: dict[str, Counter[str]] = defaultdict(Counter)  # by algorithm
+        self._deepest: Counter[str] = Counter()
         self._seconds = 0.0
 
     def run(self, *, resume: bool) -> Exit:
@@ -145,8 +145,8 @@ class SearchRun:
         self._tally.add(result)
         self._seconds = max(self._seconds, result.at)
         if result.events:
-            self._events.update(result.events)
-            self._deepest = max(self._deepest, result.case.steps)
+            self._events[result.case.algorithm].update(result.events)
+            self._deepest |= Counter({result.case.algorithm: result.case.most_steps})
         if result.failed:
             self._failures.append(result)
         elif result.verdict not in ("pass", "known"):
@@ -182,8 +182,8 @@ class SearchRun:
             print(f"{compiler.count} kernels were not cached; cases waited {waited:.0f} s for them")
         if why := self._campaign.why_short_of_the_limit:
             print(f"not reached: the context limit; {why}")
-        if self._events:
-            print(describe_events(self._events, self._deepest))
+        for algorithm, events in sorted(self._events.items()):
+            print(describe_events(algorithm, events, self._deepest[algorithm]))
         for gap in self._tally.gaps(self._campaign.asked):
             print(f"{NOT_TESTED}: {gap}")
         print(f"{self._tally} in {self._seconds:.1f} s: {engine.subject}, {engine.lane}")

@@ -287,6 +287,11 @@ chain_mtp_hidden_states:
   purpose: to chain the hidden states of a multi-layer draft
   when: [multi_layer]
   if_has: *has_histories
+_device_graph_cls:
+  places: ["sglang.srt.model_executor.runner_backend_utils.breakable_cuda_graph.breakable_cuda_graph:_device_graph_cls"]
+  purpose: to record prefill graphs in an emulated history
+  when: [emulated, history, graph]
+  if_has: sglang.srt.sampling.sampling_pipeline:VerifyStep
 _has_verify_kernel:
   places: ["sglang.srt.sampling.penalties:_has_verify_kernel"]
   purpose: to apply penalties with SGLang's torch code in an emulated history

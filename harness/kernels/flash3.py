@@ -8,7 +8,7 @@ from torch import Tensor
 
 from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.faults import Violation
-from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless
+from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless, written_to
 from specdiff.harness.kernels.ragged import packed
 from specdiff.harness.kernels.taps import emulate
 
@@ -94,15 +94,19 @@ def flash_attn_varlen_func(
 def flash_attn_with_kvcache(*args: Any, **kwargs: Any) -> Tensor | tuple[Tensor, Tensor]:
     named = _named(args, kwargs)
     wants_lse, schedule = named.pop("return_softmax_lse", 0), named.pop("scheduler_metadata", None)
+    given = named.pop("out", None)
     batched = named["q"].dim() == 4 or named.get("cu_seqlens_q") is not None
     refuse_unless(batched, "without cu_seqlens_q, q must have four dimensions", IndexError)
     launch = launch_of(**named)
     not_modelled("FA3", _MODELLED, **named, unpaged_calls=launch is None)
     assert launch is not None
     _refuse(launch)
+    typed = given is None or given.dtype == launch.out_dtype
+    refuse_unless(typed, "the output must have the inputs' dtype, or for FP8 input dtype BF16")
     if schedule is not None:
         _check_schedule(schedule, launch.lengths)
     out, lse = emulate(launch)
+    out = written_to(given, out)
     return (out, _without_empty_rows(lse, launch)) if wants_lse else out
 
 

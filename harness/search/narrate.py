@@ -11,7 +11,7 @@ from specdiff.reports.records import MutantCheck, Mutation, Result, RevertCheck
 from specdiff.reports.tally import Tally
 
 LOOP_EVENTS = (
-    *("all accepted", "later branches", "retractions", "late results", "prefill chunks"),
+    *("all accepted", "padded replays", "retractions", "late results", "prefill chunks"),
     *("cache hits", "context limits", "ended by length", "ended by stop", "ended by abort"),
 )
 UNCONFIRMED = "matched by its signature only, so the case is not tested"
@@ -54,18 +54,18 @@ def describe_good_news(issue: KnownIssue) -> str:
     return f"fixed by this change: {issue.id}: {issue.title}"
 
 
-def describe_events(events: Counter[str], steps: int) -> str:
+def describe_events(algorithm: str, events: Counter[str], steps: int) -> str:
     """Lists the events that histories had and never had. `steps` is the deepest draft."""
     lengths = [f"accepted {count}" for count in range(steps + 1)]
     counted = ", ".join(f"{count}: {events[name]}" for count, name in enumerate(lengths))
-    others = [*LOOP_EVENTS, "near ties"]
+    others = dict.fromkeys([*LOOP_EVENTS, *sorted(events.keys() - lengths)])
     lines = [
-        f"steps by accepted drafts: {counted}",
+        f"{algorithm} steps by accepted drafts: {counted}",
         ", ".join(f"{name}: {events[name]}" for name in others if events[name]),
     ]
     if never := [name for name in (*lengths, *LOOP_EVENTS) if not events[name]]:
         lines.append(f"never happened: {', '.join(never)}")
-    return "\n".join(lines)
+    return "\n  ".join(filter(None, lines))
 
 
 def describe_revert(name: str, revert: Revert) -> str:

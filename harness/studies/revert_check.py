@@ -52,12 +52,12 @@ def check_revert(engine: Engine, name: str, revert: Revert, without: Result) -> 
 
 
 def _three_ways(engine: Engine, name: str, revert: Revert, without: Result) -> tuple[str, str]:
+    if without.verdict == "unsupported":
+        return "unsupported", without.message
     try:
         reverted = engine.variant(revert_pr=name, keep_guards=False)
     except UsageError as error:
         return "fail", str(error)
-    if without.verdict == "unsupported":
-        return "unsupported", without.message
     if without.verdict != "pass":
         return "fail", f"its case does not pass without the revert: {without.message}"
     result = reverted.check(revert.backend, revert.case)
@@ -75,6 +75,8 @@ def _with_search(
 ) -> RevertCheck:
     engine = engine.variant(revert_pr=check.name)
     search = replace(blind, backends=(revert.backend,), modes=(revert.case.mode,))
+    if revert.case.is_history:
+        search = replace(search, where=f"algorithm={revert.case.algorithm}")
     tries = [first_failure(engine, replace(search, seed=s)) for s in range(seeds)]
     seconds, cases = statistics.median_high(tries)
     if seconds > (blind.seconds or math.inf):

@@ -7,7 +7,7 @@ import torch
 
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
-from specdiff.harness.device.sightings import watching
+from specdiff.harness.device.sightings import Sighting, watching
 from specdiff.harness.faults import Refused, Violation
 from specdiff.harness.lane import Lane
 from specdiff.harness.observation import Observation
@@ -29,6 +29,7 @@ LOOP_DRIVER = "specdiff.harness.sglang_adapter.loop.driver:run"
 SAMPLING_DRIVER = "specdiff.harness.sglang_adapter.sampling:run"
 REAL_TRIALS, EMULATED_TRIALS = 4096, 64
 NO_STEP = "every request ended in its prefill, so the history had no graph to replay"
+NO_PREFILL_GRAPH = "SGLang ran each prefill of this history eagerly, though it had graphs for them"
 
 
 def judge_pass(backend: Backend, case: Case, lane: Lane, events: Counter[str]) -> Outcome:
@@ -72,6 +73,8 @@ def judge_history(backend: Backend, case: Case, lane: Lane, events: Counter[str]
         return Outcome("error", None, untrue, untrue)
     if case.execution == "graph" and all(sighting.mode == "EXTEND" for sighting in seen):
         return Outcome("unsupported", message=NO_STEP)
+    if case.prefill_graph and Sighting("EXTEND", replayed=True) not in seen:
+        return Outcome("unsupported", message=NO_PREFILL_GRAPH)
     return Outcome("pass")
 
 

@@ -11,6 +11,7 @@ from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 from specdiff.harness.environment.patching.reverts import revert_patches
 from specdiff.harness.plugin.planted import does_not_apply
 from specdiff.harness.studies.revert_check import check_revert
+from specdiff.harness.workers.messages import Job
 
 register_cpu_ci(est_time=63, suite="base-a-test-cpu")
 register_cuda_ci(est_time=63, stage="nightly", runner_config="1-gpu-large")
@@ -28,6 +29,8 @@ def require_revert(engine, name):
 def test_case_fails_only_when_reverted(specdiff, name):
     revert = load_revert(name)
     selected = specdiff.select(revert.backend, revert.case.mode)
+    if revert.case.is_history and (refused := selected.refuse(Job(revert.backend, revert.case))):
+        pytest.skip(refused.message)
     require_revert(selected, name)
     # A CPU takes the code paths that the entry needs. A GPU is the class that it is.
     paths = {} if selected.lane.real else {"gpu_class": revert.gpu_class}

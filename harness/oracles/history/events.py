@@ -78,6 +78,7 @@ class Ran(NamedTuple):
     calls: list[Call]
     emitted: list[list[int]]  # each request's new tokens
     width: int  # the draft tokens that the result says were verified
+    caps: list[int]  # how many of them each request may accept, if the verify is ragged
     unfinished: int | None  # the request whose prefill goes on in a later chunk
 
 

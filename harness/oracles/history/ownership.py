@@ -24,6 +24,7 @@ class OwnershipOracle:
     def __init__(self, script: Script, counts: Counter[str], draft: DraftOracle) -> None:
         self._script, self._counts, self._draft = script, counts, draft
         self._written: dict[int, int] = {}  # by request: tokens that have passed through the models
+        self._cached: dict[int, int] = {}  # by request: its tokens in the radix cache
         self._retractions: dict[int, int] = {}
         self._in_flight: deque[tuple[Ran, list[int]]] = deque()
 
@@ -49,6 +50,7 @@ class OwnershipOracle:
             raise Violation(ORACLE, "two owners", message)
         if memory.window_pool:
             _check_window_pool(memory.window_pool, self._script.case.page_size)
+            self._check_cached_windows(memory.holdings, memory.window_pool)
         for request, holding in memory.holdings.items():
             self._check_contents(request, holding, memory.contents)
 
@@ -80,6 +82,17 @@ class OwnershipOracle:
         own = holding.slots[holding.from_cache : holding.allocated]
         unused = range(1, 1 + -holding.allocated % self._script.case.page_size) if own else ()
         return own + [own[-1] + offset for offset in unused]
+
+    def _check_cached_windows(self, holdings: dict[int, Holding], pool: WindowPool) -> None:
+        """A prefix that has just been cached is of use only with the window at its end."""
+        for request, (_, cached, slots) in holdings.items():
+            if cached > self._cached.get(request, 0):
+                window = range(max(0, cached - self._script.case.window), cached)
+                if freed := [at for at in window if not pool.of_slot[slots[at]]]:
+                    detail = f"were cached without the SWA slot of token {freed[-1]}"
+                    message = f"request {request}'s first {cached} tokens {detail}"
+                    raise Violation(ORACLE, "window not cached", message)
+        self._cached = {request: holding.from_cache for request, holding in holdings.items()}
 
     def _check_contents(
         self, request: int, holding: Holding, contents: dict[Buffer, list[int]]

@@ -96,14 +96,16 @@ class DFlashToy(ToyModel):
 class DSparkToy(DFlashToy):
     """Its Markov head, and the writing of its context's keys, are those of SGLang's own model."""
 
-    confidence_head = None
     supports_pre_gather_target_hidden_projection = False
 
     def __init__(self, toys: Toys, config: Any, **_: object) -> None:
         super().__init__(toys, config)
+        dspark = importlib.import_module("sglang.srt.models.dspark")
         self.sample_from_anchor, self.gamma = toys.case.from_anchor, toys.case.steps
-        head = importlib.import_module("sglang.srt.models.dspark").VanillaMarkov
-        self.markov_head = head(vocab_size=VOCAB_SIZE, markov_rank=VOCAB_SIZE)
+        self.confidence_head = (
+            dspark.DSparkConfidenceHead(hidden_size=1, markov_rank=1) if toys.case.ragged else None
+        )
+        self.markov_head = dspark.VanillaMarkov(vocab_size=VOCAB_SIZE, markov_rank=VOCAB_SIZE)
 
     def attach_shared_modules(self, *, embed_tokens: Any, lm_head: Any) -> None:
         """Also sets the head's weights, which the loader has filled with noise by now."""
@@ -117,6 +119,11 @@ class DSparkToy(DFlashToy):
 
     def compute_base_logits(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         return hidden @ self.lm_head.weight.T, hidden
+
+    def compute_confidence(self, *, draft_tokens: Tensor, **_: Tensor) -> tuple[Tensor, Tensor]:
+        """From 0.3 to 0.93, by the token, so that the requests' lengths differ."""
+        confidence = 0.3 + 0.09 * (draft_tokens % 8).float()
+        return confidence, confidence.logit()
 
     def write_target_hidden_kv(self, **arguments: object) -> None:
         unfused = SimpleNamespace(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from sglang.srt.managers.io_struct import AbortReq
+from sglang.srt.managers.io_struct import AbortReq, BatchTokenIDOutput
 from torch import Tensor
 
 from specdiff.cases.algorithms import ALGORITHMS
@@ -119,6 +119,7 @@ def messages_in(output: Any) -> Iterator[Sent]:
     if isinstance(output, AbortReq):
         reason = (output.finished_reason or {}).get("message") or ""
         yield Sent(index_of(output.rid), [], "abort", reason)
+    if not isinstance(output, BatchTokenIDOutput):
         return
     for row, (rid, finish) in enumerate(zip(output.rids, output.finished_reasons, strict=True)):
         tokens, ending = releases.sent_tokens(output, row), finish or {}

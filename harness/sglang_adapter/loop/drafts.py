@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE, packed
-from specdiff.harness.sglang_adapter.loop.models import Hidden, ToyModel, Toys
+from specdiff.harness.sglang_adapter.loop.models import Body, Hidden, ToyModel, Toys
 
 
 class EagleToy(ToyModel):
@@ -17,6 +17,7 @@ class EagleToy(ToyModel):
 
     def __init__(self, toys: Toys, config: Any, draft_model_idx: int = 0, **_: object) -> None:
         super().__init__(toys, config, 1 + draft_model_idx, like_target=self._like_target)
+        self.model = Body(self.attention, toys.models.dtype, self._drafted)
         # EAGLE3's checkpoint has a head and a token map of its own. EAGLE's gets both from SGLang.
         own_map = toys.models.token_map and toys.models.captured
         self.hot_token_id = torch.tensor(toys.models.draft_vocabulary) if own_map else None
@@ -29,8 +30,8 @@ class EagleToy(ToyModel):
     def set_embed_and_head(self, embed: Tensor, head: Tensor) -> None:
         self.lm_head.weight = head
 
-    def forward(self, input_ids: Tensor, positions: Tensor, forward_batch: Any) -> Any:
-        output = self._drafted(input_ids, positions, forward_batch)
+    def forward(self, input_ids: Tensor, positions: Tensor, forward_batch: Any, **_: object) -> Any:
+        output = self.model(input_ids, positions, forward_batch)
         return self.logits_processor(input_ids, output, self.lm_head, forward_batch)
 
     def _drafted(self, tokens: Tensor, positions: Tensor, batch: Any) -> Tensor:

@@ -27,6 +27,7 @@ from specdiff.harness.sglang_adapter.loop.emulation import (
     emulate_loop,
 )
 from specdiff.harness.sglang_adapter.loop.models import Toys
+from specdiff.harness.sglang_adapter.loop.prefill_graphs import prefill_graphs
 from specdiff.harness.sglang_adapter.loop.server import serving
 from specdiff.harness.transfers import wait_for
 
@@ -82,7 +83,9 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
             wait_for(lane.device)
             width = result.speculative_num_draft_tokens or 0
             emitted = _emitted(result, len(requests))
-            report(Ran(requests, spans, log.calls(), emitted, width, unfinished))
+            caps = getattr(result, "cap_lens", None)
+            widths = [width] * len(requests) if caps is None else caps.tolist()
+            report(Ran(requests, spans, log.calls(), emitted, width, widths, unfinished))
             guards.check()
             return result
 
@@ -99,9 +102,12 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
     with (
         under_test(),
         checking_replays(),
+        prefill_graphs(lane) if script.case.prefill_graph else nullcontext(),
         mock.patch.object(SenderWrapper, "send_output", send),
         serving(Observed, toys, lane) as server,
     ):
+        if script.case.ragged:  # Otherwise its budget comes from a table of measured speeds.
+            server.draft_worker.set_dspark_forced_budget_frac((0.3, 0.5, 0.8)[script.case.seed % 3])
         forget_sightings()  # Those of warm-up passes, which nobody judges.
         server.run_event_loop()
     limits = {index: req.sampling_params.max_new_tokens for index, req in client.reqs.items()}

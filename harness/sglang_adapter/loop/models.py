@@ -1,6 +1,8 @@
 """The toy target as an SGLang model: its attention, KV cache and logits processor are real."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -50,8 +52,25 @@ class Embedding(Fake):
         return nn.functional.embedding(tokens, self.weight)
 
 
+class Body(nn.Module, Fake):
+    """The layers of a model without its head: the part that a prefill graph captures."""
+
+    def __init__(
+        self, attention: CountingAttention, dtype: torch.dtype, run: Callable[..., Any]
+    ) -> None:
+        super().__init__()
+        self.embed_tokens = Embedding(dtype)
+        self.layers = [SimpleNamespace(attn=layer) for layer in attention.layers]
+        self._run = run
+
+    def forward(self, input_ids: Tensor, positions: Tensor, forward_batch: Any) -> Any:
+        return self._run(input_ids, positions, forward_batch)
+
+
 class ToyModel(nn.Module, Fake):
     """Gives each row a key, attends, and logs the row with what it saw."""
+
+    model: Body
 
     def __init__(self, toys: Toys, config: Any, number: int, *, like_target: bool) -> None:
         super().__init__()
@@ -68,6 +87,9 @@ class ToyModel(nn.Module, Fake):
         )
         self.lm_head = Head(toys.models.dtype)
         self.logits_processor = LogitsProcessor(config)
+
+    def get_input_embeddings(self) -> Embedding:
+        return self.model.embed_tokens
 
     def _hidden_states(
         self,
@@ -108,13 +130,11 @@ class ToyModel(nn.Module, Fake):
 class TargetToy(ToyModel):
     def __init__(self, toys: Toys, config: Any, **_: object) -> None:
         super().__init__(toys, config, 0, like_target=True)
-        self._embedding, self._captured = Embedding(toys.models.dtype), 0
-
-    def get_input_embeddings(self) -> Embedding:
-        return self._embedding
+        self._captured = 0
+        self.model = Body(self.attention, toys.models.dtype, self._states)
 
     def get_embed_and_head(self) -> tuple[Tensor, Tensor]:
-        return self._embedding.weight, self.lm_head.weight
+        return self.model.embed_tokens.weight, self.lm_head.weight
 
     def set_eagle3_layers_to_capture(self, layer_ids: list[int] | None = None) -> None:
         self._captured = len(layer_ids) if layer_ids else 3  # Real models take three by default.
@@ -122,15 +142,17 @@ class TargetToy(ToyModel):
     set_dflash_layers_to_capture = set_eagle3_layers_to_capture
 
     def forward(self, input_ids: Tensor, positions: Tensor, forward_batch: Any) -> Any:
-        last = self._hidden_states(input_ids, positions, None, forward_batch)
-        inner = self._inner_states(last) if self._captured else None
-        return self.logits_processor(input_ids, last, self.lm_head, forward_batch, inner)
+        last, *inner = self.model(input_ids, positions, forward_batch)
+        return self.logits_processor(input_ids, last, self.lm_head, forward_batch, inner or None)
 
-    def _inner_states(self, last: Tensor) -> list[Tensor]:
-        """Each is the last with its own number in place of the second digest, which is 0."""
+    def _states(self, tokens: Tensor, positions: Tensor, batch: Any) -> list[Tensor]:
+        """The last hidden state, and then the inner ones: the same, each with its number."""
+        last = self._hidden_states(tokens, positions, None, batch)
+        if not self._captured:
+            return [last]
         state, zero = unpacked(last)
         numbers = range(1, self._captured + 1)
-        return [packed(last[:, :VOCAB_SIZE], (state, zero + number)) for number in numbers]
+        return [last, *(packed(last[:, :VOCAB_SIZE], (state, zero + n)) for n in numbers)]
 
     def _key(self, tokens: Tensor, positions: Tensor, hidden: Hidden) -> Tensor:
         return self._models.target_key(tokens, positions)

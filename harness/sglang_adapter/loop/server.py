@@ -24,6 +24,7 @@ from sglang.srt.managers import scheduler
 from sglang.srt.server_args import ServerArgs
 
 from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.case import Case
 from specdiff.harness.faults import Fake, Refused
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter import releases
@@ -92,11 +93,25 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
         # Admits requests as if they would be short, so that memory runs out.
         "schedule_conservativeness": 0.01,
         "disable_cuda_graph": case.execution == "eager",
-        "disable_prefill_cuda_graph": True,
+        **_prefill_graph_flags(case),
         "enable_cudagraph_gc": True,  # Otherwise a capture undoes the worker's gc.freeze().
         "cuda_graph_bs_decode": sorted({1, running}),
         **ALGORITHMS[case.algorithm].server_flags(case),
     }
+
+
+def _environment(case: Case) -> dict[str, str]:
+    verify = "compact" if case.compact else "cap-accept" if case.ragged else "static"
+    # By default, slots behind a window are freed more seldom than a history is long.
+    interval = str(1 + case.seed % 4)
+    return {"SGLANG_RAGGED_VERIFY_MODE": verify, "SGLANG_SWA_EVICTION_INTERVAL": interval}
+
+
+def _prefill_graph_flags(case: Case) -> dict[str, object]:
+    if not case.prefill_graph:
+        return {"disable_prefill_cuda_graph": True}
+    sizes = [2 << power for power in range(case.context_len.bit_length())]
+    return {"cuda_graph_backend_prefill": "breakable", "cuda_graph_bs_prefill": sizes}
 
 
 @contextmanager
@@ -138,8 +153,7 @@ def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
                 model_config, "is_local_attention_model", lambda names: bool(chunked[names[0]])
             ),
             mock.patch.dict(base_grammar_backend.GRAMMAR_BACKEND_REGISTRY, none=ToyGrammars),
-            # By default, slots behind a window are freed more seldom than a history is long.
-            mock.patch.dict(os.environ, SGLANG_SWA_EVICTION_INTERVAL=str(1 + toys.case.seed % 4)),
+            mock.patch.dict(os.environ, _environment(toys.case)),
             envs.SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE.override(
                 f"file://{scratch() / uuid.uuid4().hex}"
             ),

@@ -21,6 +21,7 @@ class Verify(NamedTuple):
     length: int  # of its cached tokens, before the step
     calls: list[list[Row]]
     emitted: list[int]
+    cap: int  # the most tokens that it may emit
 
 
 class DraftOracle(ABC):
@@ -84,20 +85,34 @@ class DraftOracle(ABC):
             raise Violation(
                 "draft", "wrong width", f"a result says it verified {batch.width} tokens"
             )
+        if not all(
+            cap == batch.width or self._case.ragged and 0 < cap < batch.width for cap in batch.caps
+        ):
+            message = f"a verify of {batch.width} tokens has the lengths {batch.caps}"
+            raise Violation("draft", "wrong width", message)
         calls = self._calls(batch.width)
         _check_order(batch, [model for model, _ in calls])
+        sizes = [
+            batch.caps if self._case.compact and model == TARGET else [width] * len(batch.caps)
+            for model, width in calls
+        ]
         for index, (request, emitted) in enumerate(zip(batch.requests, batch.emitted, strict=True)):
             rows = [
-                call.rows[index * width : (index + 1) * width]
-                for call, (_, width) in zip(batch.calls, calls, strict=True)
+                call.rows[sum(size[:index]) : sum(size[: index + 1])]
+                for call, size in zip(batch.calls, sizes, strict=True)
             ]
-            self._check_step(Verify(request, self._lengths[request], rows, emitted))
+            self._check_step(
+                Verify(request, self._lengths[request], rows, emitted, batch.caps[index])
+            )
+            self._counts["cut verifies"] += batch.caps[index] < batch.width
             self._lengths[request] += len(emitted)
             self._check_emitted(request, emitted)
             self._counts[f"accepted {len(emitted) - 1}"] += 1
-            self._counts["all accepted"] += len(emitted) > self._case.steps
-        verified = next(call.rows for call in batch.calls if call.model == TARGET)
-        self._counts["padded replays"] += len(verified) > len(batch.requests) * batch.width
+            self._counts["all accepted"] += len(emitted) > min(
+                self._case.most_steps, batch.width - 1
+            )
+        used = zip(batch.calls, sizes, strict=True)
+        self._counts["padded replays"] += any(len(call.rows) > sum(size) for call, size in used)
         self._counts[f"drafted {batch.width - 1} deep"] += self._case.adaptive
 
     def _check_verify(self, step: Verify, rows: list[Row], tree: Tree) -> None:

@@ -41,7 +41,7 @@ class DFlashOracle(DraftOracle):
         if (proposal := self._proposal(step.request, block)) is None:
             self._counts["unforeseeable drafts"] += 1
             proposal = [row.token for row in verified[1:]]
-        self._check_verify(step, verified, Tree.chain(proposal))
+        self._check_verify(step, verified[: step.cap], Tree.chain(proposal[: step.cap - 1]))
 
     def _proposal(self, request: int, block: list[Row]) -> list[int] | None:
         return self._drafts[request].proposal(block)
