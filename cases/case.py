@@ -105,6 +105,7 @@ class Case(Record, frozen=True):
     prefill_graph: bool = False
     ragged: bool = False
     compact: bool = False
+    dp_attention: bool = False
 
     @property
     def id(self) -> str:

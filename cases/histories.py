@@ -51,7 +51,7 @@ def grid(mode: Mode) -> list[Where]:
     plain = "algorithm=eagle,adaptive=0,local=0"
     servers = itertools.product([plain], ("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
     others = itertools.product([f"algorithm={name}" for name in ALGORITHMS][1:], EXECUTIONS)
-    extras = [(f"{name}=1",) for name in ("adaptive", "prefill_graph", *ASKS)] + [
+    extras = [(f"{name}=1",) for name in ("adaptive", "prefill_graph", "dp_attention", *ASKS)] + [
         (AT_WINDOWS_EDGE,)
     ]
     lists = (list(servers), list(others), extras)

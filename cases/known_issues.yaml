@@ -1493,3 +1493,99 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 1}], topk: 1, steps: 1, draft_tokens: 2, context_len: 8,
        execution: graph, pool: 16, algorithm: dspark, ragged: true, compact: true}
+
+  - id: dp-idle-tree-draft-paged
+    title: An idle rank crashes in a tree draft on pages.
+    topic: DP attention
+    cause: >-
+      `init_forward_metadata` lays out the branches for an idle batch too, but has made no metadata
+      for them.
+    reached_by: >-
+      DP attention, in a step that runs without a graph and is padded to another rank's size, with
+      topk > 1 and page_size > 1.
+    since: 1.0.1
+    kernels: emulated
+    backends: [fa3, fa4]
+    modes: [loop]
+    where: dp_attention=1,topk>1,page_size>1
+    signatures:
+      - {oracle: exception, message: 'AttributeError.*init_forward_metadata'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 10}, {prefix: 3, arrives: 14, limit: 10}], topk: 2, steps: 2, draft_tokens: 3, page_size: 2, context_len: 29, pool: 128, seed: 2681, dp_attention: true}
+
+  - id: dp-multi-layer-rotates-padding
+    title: Multi-layer EAGLE writes out of bounds in a padded draft extend.
+    topic: DP attention
+    cause: >-
+      `rotate_input_ids` runs once for each of the padded `extend_seq_lens`, and indexes the
+      unpadded `select_index` and `extend_start_loc` with that. It stores at whatever offset it
+      reads there.
+    reached_by: >-
+      DP attention, in a step that runs without a graph and is padded to another rank's size, with
+      `--enable-multi-layer-eagle`.
+    since: 1.0.1
+    kernels: emulated
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: dp_attention=1,algorithm=multi_layer,steps>1
+    signatures:
+      - {oracle: crash, message: '.'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 10}, {prefix: 3, arrives: 14, limit: 10}], topk: 1, steps: 2, draft_tokens: 3, context_len: 29, pool: 128, seed: 2681, algorithm: multi_layer, dp_attention: true}
+
+  - id: dp-draft-swa-slots-unpadded
+    title: A draft with an SWA pool crashes in a padded step.
+    topic: DP attention
+    cause: >-
+      The draft's steps are planned before the batch is padded, so there are fewer SWA slots than
+      rows to store. `KVWriteLoc` trims too many slots, and does not pad too few.
+    reached_by: >-
+      DP attention, in a step that runs without a graph and is padded to another rank's size, with a
+      draft model that has an SWA pool.
+    since: 1.0.1
+    kernels: emulated
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: dp_attention=1,swa_pool=1,local_draft=1,steps>1
+    signatures:
+      - {oracle: exception, message: 'one slot for each row'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 10, abort: 3}, {prefix: 3, arrives: 8, limit: 10}], window: 1, full_layers: true, swa_pool: true, topk: 2, steps: 5, draft_tokens: 6, context_len: 29, prefill_chunk: 3, pool: 71, retractions: [3, 9, 12], seed: 2681, local_draft: true, dp_attention: true}
+
+  - id: dp-compact-layout-unpadded
+    title: DSPARK's compact verify crashes in a padded step.
+    topic: DP attention
+    cause: >-
+      The page table has a row for each row of the padded batch, and the ragged layout one for each
+      request.
+    reached_by: >-
+      DP attention, in a step that runs without a graph and is padded to another rank's size, with
+      `SGLANG_RAGGED_VERIFY_MODE=compact`.
+    since: 1.0.1
+    kernels: emulated
+    backends: [fa3, fa4]
+    modes: [loop]
+    where: dp_attention=1,compact=1
+    signatures:
+      - {oracle: exception, message: 'batch sizes must be equal'}
+    case:
+      {mode: loop, requests: [{prefix: 5, limit: 2}, {prefix: 15, shared: 5, limit: 10}], topk: 1, steps: 3, draft_tokens: 4, page_size: 2, context_len: 25, overlap: true, pool: 72, retractions: [4], seed: 3422, algorithm: dspark, ragged: true, compact: true, dp_attention: true}
+
+  - id: dp-chained-prefill-cuts-hidden-states
+    title: In a prefill, chained draft models get zeros for hidden states.
+    topic: DP attention
+    cause: >-
+      `post_forward_mlp_sync_batch` cuts a draft's hidden states down to one row for each request,
+      although there is one for each token. The next draft model gets the rest filled with zeros. It
+      costs acceptance only.
+    reached_by: >-
+      DP attention with multi-layer EAGLE, on a model whose draft layers are chained.
+    since: 1.0.1
+    kernels: emulated
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: dp_attention=1,chained=1,steps>1
+    signatures:
+      - {oracle: draft, message: 'prefill got a wrong hidden state'}
+    case:
+      {mode: loop, requests: [{prefix: 15, limit: 8}, {prefix: 8, shared: 8, stop: 7}], dtype: bfloat16, topk: 1, steps: 3, draft_tokens: 4, page_size: 8, context_len: 28, overlap: true, pool: 96, retractions: [2, 3], seed: 4011, algorithm: multi_layer, chained: true, dp_attention: true}

@@ -330,6 +330,13 @@ TRAITS = (
         percent=35,
         rules={"prefill_graph needs graph execution": lambda case: case.execution == "graph"},
     ),
+    _setting(
+        "dp_attention",
+        "this is one of two ranks of DP attention, and the other's batches are made up",
+        *("eagle", "eagle3", "multi_layer", "dflash", "dspark"),
+        percent=12,
+        rules={"SGLang turns adaptive off with dp_attention": lambda case: not case.adaptive},
+    ),
     *map(_asking, ASKS),
 )
 STORED_TRAITS = tuple(trait for trait in TRAITS if trait.name in Case.__struct_fields__)

@@ -10,7 +10,10 @@ from specdiff.reference.modes import Mode
 
 _BEYOND_PLAIN_HISTORIES = (
     # With no mode, since only a history can have them: the generator then steers past them.
-    *(When(f"{name}=1") for name in (*ASKS, "adaptive", "token_map", "prefill_graph")),
+    *(
+        When(f"{name}=1")
+        for name in (*ASKS, "adaptive", "token_map", "prefill_graph", "dp_attention")
+    ),
     When("algorithm!=eagle"),
     *(
         When(layers, (Mode.LOOP,))
@@ -31,16 +34,20 @@ _OF_EVERY_BACKEND = (
         "SGLang has no diffusion model with DECODER_BIDIRECTIONAL layers"
     ),
 )
+_ON_REAL_KERNELS = (
+    When("dp_attention=1").refuse("specdiff plays the other rank of DP attention only emulated"),
+)
 
 
-def fitted(backend: Backend, sglang: SGLangSource | None) -> Backend:
-    """The record with this SGLang's absent modes set, and only the refusals that hold in it."""
+def fitted(backend: Backend, sglang: SGLangSource | None, *, real: bool = False) -> Backend:
+    """The record with this SGLang's absent modes set, and the refusals that hold in it and here."""
     if sglang is None or backend.driver != SGLANG_DRIVER:
         return backend
     backend = replace(backend, absent_modes=sglang.absent_modes())
     if backend.phases:
         prefill, decode = backend.phases
-        return replace(backend, phases=(fitted(prefill, sglang), fitted(decode, sglang)))
-    refusals = (*backend.refusals, *_OF_EVERY_BACKEND)
+        phases = fitted(prefill, sglang, real=real), fitted(decode, sglang, real=real)
+        return replace(backend, phases=phases)
+    refusals = (*backend.refusals, *_OF_EVERY_BACKEND, *(_ON_REAL_KERNELS if real else ()))
     holding = (r for r in refusals if not (r.unless and r.unless.shows_in(sglang.root)))
     return replace(backend, refusals=tuple(holding))

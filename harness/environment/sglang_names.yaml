@@ -292,6 +292,11 @@ _device_graph_cls:
   purpose: to record prefill graphs in an emulated history
   when: [emulated, history, graph]
   if_has: sglang.srt.sampling.sampling_pipeline:VerifyStep
+_get_local_tensor:
+  places: ["sglang.srt.managers.scheduler_components.dp_attn:MLPSyncBatchInfo._get_local_tensor"]
+  purpose: to play the other rank of DP attention
+  when: [emulated, history]
+  if_has: sglang.srt.sampling.sampling_pipeline:VerifyStep
 _has_verify_kernel:
   places: ["sglang.srt.sampling.penalties:_has_verify_kernel"]
   purpose: to apply penalties with SGLang's torch code in an emulated history

@@ -61,6 +61,8 @@ class Judge:
 
 
 def _told(batch: Ran) -> str:
+    if not batch.requests:
+        return "idle"
     if batch.spans is None:
         parts = [f"accepted {len(tokens) - 1} drafts" for tokens in batch.emitted]
     else:

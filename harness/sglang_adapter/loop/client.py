@@ -33,6 +33,14 @@ class Client:
         aborted = [i for i, request in numbered if request.abort and request.abort == self.tick]
         return arriving + [io_struct.AbortReq(rid=books.request_id(i)) for i in aborted]
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether any request has yet to arrive or to finish."""
+        arriving = len(self.reqs) < len(self._script.case.requests)
+        return arriving or any(
+            req.to_finish is None and not req.finished() for req in self.reqs.values()
+        )
+
     def is_done(self, *, busy: bool) -> bool:
         self._idle = 0 if busy or self.tick < self._last_event else self._idle + 1
         return self._idle >= IDLE_TICKS or self.tick >= self._last_tick

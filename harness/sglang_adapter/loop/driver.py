@@ -27,6 +27,7 @@ from specdiff.harness.sglang_adapter.loop.emulation import (
     emulate_loop,
 )
 from specdiff.harness.sglang_adapter.loop.models import Toys
+from specdiff.harness.sglang_adapter.loop.other_rank import other_rank
 from specdiff.harness.sglang_adapter.loop.prefill_graphs import prefill_graphs
 from specdiff.harness.sglang_adapter.loop.server import serving
 from specdiff.harness.transfers import wait_for
@@ -102,6 +103,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
     with (
         under_test(),
         checking_replays(),
+        other_rank(script.case, client) if script.case.dp_attention else nullcontext(),
         prefill_graphs(lane) if script.case.prefill_graph else nullcontext(),
         mock.patch.object(SenderWrapper, "send_output", send),
         serving(Observed, toys, lane) as server,
@@ -122,6 +124,8 @@ def _spans(batch: Any) -> list[range] | None:
 
 
 def _emitted(result: Any, requests: int) -> list[list[int]]:
+    if not requests:
+        return []
     tokens = result.next_token_ids.view(requests, -1).tolist()
     counts = [1] * requests if result.accept_lens is None else result.accept_lens.tolist()
     return [row[:count] for row, count in zip(tokens, counts, strict=True)]

@@ -67,6 +67,7 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
     case, backend = toys.case, toys.backend
     prefill, decode = backend.phases or (backend, backend)
     running = case.max_running or len(case.requests)
+    ranks = 1 + case.dp_attention  # They share the server's limits.
     return {
         **file_flags(case, toys.models),
         "load_format": "dummy",
@@ -87,8 +88,13 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
         "swa_full_tokens_ratio": 1.0,
         "mem_fraction_static": 0.5,
         "max_total_tokens": case.pool,
-        "max_running_requests": running,
-        "chunked_prefill_size": case.prefill_chunk or -1,
+        **(
+            {"tp_size": ranks, "attn_dp_size": ranks, "enable_dp_lm_head": True}
+            if ranks > 1
+            else {}
+        ),
+        "max_running_requests": ranks * running,
+        "chunked_prefill_size": ranks * case.prefill_chunk or -1,
         "disable_overlap_schedule": not case.overlap,
         # Admits requests as if they would be short, so that memory runs out.
         "schedule_conservativeness": 0.01,
@@ -116,13 +122,14 @@ def _prefill_graph_flags(case: Case) -> dict[str, object]:
 
 @contextmanager
 def _refusals() -> Iterator[None]:
-    """Turns an error that SGLang's checks of its arguments raise on purpose into a refusal."""
+    """Turns an error that SGLang raises on purpose as it starts into a refusal."""
     try:
         yield
     except (ValueError, NotImplementedError) as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         checks = "/arg_groups/" in place.filename or place.filename.endswith("/server_args.py")
-        if checks and (place.line or "").startswith("raise "):
+        starts_worker = "/speculative/" in place.filename and place.name == "__init__"
+        if (checks or starts_worker) and (place.line or "").startswith("raise "):
             raise Refused(f"{error} ({place.name})") from error
         raise
 
@@ -168,15 +175,17 @@ def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
             releases.call(
                 runtime_context.publish, server_args=server_args, role="scheduler", ranks=ranks
             )
-        yield releases.call(
-            kind,
-            server_args=server_args,
-            port_args=NoPorts(),
-            dp_rank=None,
-            **dict.fromkeys(
-                ("gpu_id", "tp_rank", "moe_ep_rank", "pp_rank", "attn_cp_rank", "moe_dp_rank"), 0
-            ),
-        )
+            server = releases.call(
+                kind,
+                server_args=server_args,
+                port_args=NoPorts(),
+                dp_rank=None,
+                **dict.fromkeys(
+                    ("gpu_id", "tp_rank", "moe_ep_rank", "pp_rank", "attn_cp_rank", "moe_dp_rank"),
+                    0,
+                ),
+            )
+        yield server
 
 
 @cache

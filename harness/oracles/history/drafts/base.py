@@ -59,7 +59,9 @@ class DraftOracle(ABC):
         return enumerate((digests[buffer.layer] for digests in keys.digests[start:]), start)
 
     def ran(self, batch: Ran) -> None:
-        if batch.spans:
+        if not batch.requests:  # It must only leave the memory as it is.
+            self._counts["idle batches"] += 1
+        elif batch.spans:
             self._prefilled(batch, batch.spans)
         else:
             self._stepped(batch)

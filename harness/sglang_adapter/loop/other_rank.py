@@ -1,0 +1,68 @@
+"""Plays the second rank of DP attention, of which a scheduler learns only the sizes of its batches."""
+
+import dataclasses
+import importlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest import mock
+
+import torch
+from sglang.srt.model_executor import model_runner
+from sglang.srt.model_executor.forward_batch_info import ForwardMode
+from sglang.srt.utils import numa_utils
+
+from specdiff.cases.case import Case
+from specdiff.cases.choices import SeededChooser
+from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.loop.client import Client
+
+PREFILL_PERCENT, DECODE_PERCENT = 20, 75
+
+
+@contextmanager
+def other_rank(case: Case, client: Client) -> Iterator[None]:
+    """It works for as long as this rank has requests, and now and then prefills while that waits."""
+    module = importlib.import_module("sglang.srt.managers.scheduler_components.dp_attn")
+    gather, asked = module.MLPSyncBatchInfo.all_gather, set[int]()
+
+    def gathered(own: Any, device: str, **how: object) -> None:
+        # In each tick the ranks first ask whether any prefills, and then what each decodes.
+        other = _batch_of(own, case, client, of_prefills=client.tick not in asked)
+        asked.add(client.tick)
+        rows = [
+            getattr(info, releases.spelling("_get_local_tensor"))(device) for info in (own, other)
+        ]
+        both = torch.cat(rows)
+        with mock.patch.object(module, "exchange_sync_rows", lambda out, *_, **__: out.copy_(both)):
+            gather(own, device, **how)
+
+    with (
+        mock.patch.object(module.MLPSyncBatchInfo, "all_gather", gathered),
+        # On a CPU, SGLang would pad the heads, bind threads and wait for the other process.
+        mock.patch.object(
+            model_runner, "adjust_config_with_unaligned_cpu_tp", lambda config, *_: config
+        ),
+        mock.patch.object(numa_utils, "init_threads_binding", return_value="all"),
+        mock.patch.dict(os.environ, SGLANG_USE_MESSAGE_QUEUE_BROADCASTER="0"),
+    ):
+        yield
+
+
+def _batch_of(own: Any, case: Case, client: Client, *, of_prefills: bool) -> Any:
+    chooser = SeededChooser(case.seed, "other rank", client.tick, of_prefills)
+    busy = client.is_waiting and chooser.chance(PREFILL_PERCENT if of_prefills else DECODE_PERCENT)
+    requests = busy * chooser.integer(1, case.max_running or len(case.requests))
+    longest = min(case.prefill_chunk or case.context_len, case.context_len)
+    mode = "IDLE" if not busy else "EXTEND" if of_prefills else "DECODE"
+    return dataclasses.replace(
+        own,
+        num_tokens=max(requests, chooser.integer(1, longest)) if mode == "EXTEND" else requests,
+        num_tokens_for_logprob=requests,
+        is_extend_in_batch=mode == "EXTEND",
+        local_forward_mode=ForwardMode[mode].value,
+        can_run_decode_cuda_graph=mode != "EXTEND" and case.execution == "graph",
+        can_run_draft_cuda_graph=True,
+        can_run_prefill_cuda_graph=case.prefill_graph,
+    )
