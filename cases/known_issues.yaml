@@ -1511,7 +1511,8 @@ issues:
     signatures:
       - {oracle: exception, message: 'AttributeError.*init_forward_metadata'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 10}, {prefix: 3, arrives: 14, limit: 10}], topk: 2, steps: 2, draft_tokens: 3, page_size: 2, context_len: 29, pool: 128, seed: 2681, dp_attention: true}
+      {mode: loop, requests: [{prefix: 1, arrives: 1, limit: 1}], topk: 2, steps: 1,
+       draft_tokens: 2, page_size: 2, context_len: 10, pool: 128, dp_attention: true}
 
   - id: dp-multi-layer-rotates-padding
     title: Multi-layer EAGLE writes out of bounds in a padded draft extend.
@@ -1529,9 +1530,10 @@ issues:
     modes: [loop]
     where: dp_attention=1,algorithm=multi_layer,steps>1
     signatures:
-      - {oracle: crash, message: '.'}
+      - {oracle: bounds, message: 'rotate_input_ids.* outside its'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 10}, {prefix: 3, arrives: 14, limit: 10}], topk: 1, steps: 2, draft_tokens: 3, context_len: 29, pool: 128, seed: 2681, algorithm: multi_layer, dp_attention: true}
+      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
+       draft_tokens: 3, context_len: 11, pool: 128, algorithm: multi_layer, dp_attention: true}
 
   - id: dp-draft-swa-slots-unpadded
     title: A draft with an SWA pool crashes in a padded step.
@@ -1550,7 +1552,9 @@ issues:
     signatures:
       - {oracle: exception, message: 'one slot for each row'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 10, abort: 3}, {prefix: 3, arrives: 8, limit: 10}], window: 1, full_layers: true, swa_pool: true, topk: 2, steps: 5, draft_tokens: 6, context_len: 29, prefill_chunk: 3, pool: 71, retractions: [3, 9, 12], seed: 2681, local_draft: true, dp_attention: true}
+      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], window: 1,
+       full_layers: true, swa_pool: true, topk: 1, steps: 2, draft_tokens: 3, context_len: 12,
+       pool: 71, local_draft: true, dp_attention: true}
 
   - id: dp-compact-layout-unpadded
     title: DSPARK's compact verify crashes in a padded step.
@@ -1569,7 +1573,9 @@ issues:
     signatures:
       - {oracle: exception, message: 'batch sizes must be equal'}
     case:
-      {mode: loop, requests: [{prefix: 5, limit: 2}, {prefix: 15, shared: 5, limit: 10}], topk: 1, steps: 3, draft_tokens: 4, page_size: 2, context_len: 25, overlap: true, pool: 72, retractions: [4], seed: 3422, algorithm: dspark, ragged: true, compact: true, dp_attention: true}
+      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 1,
+       draft_tokens: 2, context_len: 8, pool: 72, algorithm: dspark, ragged: true, compact: true,
+       dp_attention: true}
 
   - id: dp-chained-prefill-cuts-hidden-states
     title: In a prefill, chained draft models get zeros for hidden states.
@@ -1588,4 +1594,44 @@ issues:
     signatures:
       - {oracle: draft, message: 'prefill got a wrong hidden state'}
     case:
-      {mode: loop, requests: [{prefix: 15, limit: 8}, {prefix: 8, shared: 8, stop: 7}], dtype: bfloat16, topk: 1, steps: 3, draft_tokens: 4, page_size: 8, context_len: 28, overlap: true, pool: 96, retractions: [2, 3], seed: 4011, algorithm: multi_layer, chained: true, dp_attention: true}
+      {mode: loop, requests: [{prefix: 2, limit: 1}], topk: 1, steps: 2, draft_tokens: 3,
+       context_len: 12, pool: 96, algorithm: multi_layer, chained: true, dp_attention: true}
+
+  - id: trtllm-mask-for-wider-rows
+    title: On XQA, every row of DSPARK's draft but the first gets a shifted causal mask.
+    topic: Other algorithms
+    cause: >-
+      The mask is built for rows of `speculative_num_draft_tokens` queries, and a draft that starts
+      at the anchor has one fewer. XQA reads the mask as flat memory, so queries see later ones and
+      miss earlier ones. It costs acceptance only.
+    reached_by: >-
+      DSPARK with a causal draft on `trtllm_mha`, on Hopper or SM120, in a batch of two or more.
+    since: 1.0.1
+    backends: [trtllm_mha]
+    architectures: [hopper, sm120]
+    modes: [loop]
+    where: algorithm=dspark,from_anchor=1,steps>1
+    signatures:
+      - {oracle: draft, message: 'draft block attended to wrong keys'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
+       draft_tokens: 3, page_size: 16, context_len: 8, pool: 192, algorithm: dspark,
+       causal_block: true, from_anchor: true}
+
+  - id: triton-compact-layout-ignored
+    title: triton takes a compact verify for one with full rows, and writes past its output.
+    topic: Other algorithms
+    cause: >-
+      The backend never reads `ragged_verify_layout`, and nothing refuses the pair.
+    reached_by: >-
+      DSPARK with `SGLANG_RAGGED_VERIFY_MODE=compact` and `--attention-backend triton`.
+    since: 1.0.1
+    backends: [triton]
+    modes: [loop]
+    where: compact=1
+    signatures:
+      - {oracle: bounds, message: '_fwd_kernel.* outside its'}
+      - {oracle: draft, message: 'verify attended to wrong keys'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 8, pool: 22, algorithm: dspark, ragged: true, compact: true}

@@ -208,6 +208,9 @@ TRTLLM_MHA = Backend(
             "SGLang moves a block draft that is not causal to another backend"
             " (_resolve_dflash_draft_attention_backend)"
         ),
+        When("compact=1", on=(HOPPER, SM120)).refuse(
+            "XQA takes no rows of different widths (_assert_ragged_verify_supported)"
+        ),
         When("topk>1").refuse("trtllm_mha takes only topk 1 (_handle_eagle_family)"),
         *_pages_outside(16, 128, "trtllm_mha takes pages of 16 to 128"),
         When("page_size=128,group_size=1", on=(BLACKWELL,)).refuse(
@@ -253,6 +256,7 @@ FLASHINFER = Backend(
     refusals=(
         _no_late_trees("flashinfer_backend.py"),
         _NO_FROZEN_TREES,
+        When("compact=1,execution=graph").refuse("it has no graph for a ragged verify"),
         When("sinks=1").refuse("SGLang refuses flashinfer for gpt-oss, the model with sinks"),
         When("chunk>0").refuse(
             "SGLang refuses flashinfer for Llama 4, the model with chunked layers"

@@ -34,8 +34,8 @@ _OF_EVERY_BACKEND = (
         "SGLang has no diffusion model with DECODER_BIDIRECTIONAL layers"
     ),
 )
-_ON_REAL_KERNELS = (
-    When("dp_attention=1").refuse("specdiff plays the other rank of DP attention only emulated"),
+_NO_OTHER_RANK = When("dp_attention=1").refuse(
+    "specdiff plays DP attention only on fa3 and fa4, and only emulated"
 )
 
 
@@ -48,6 +48,8 @@ def fitted(backend: Backend, sglang: SGLangSource | None, *, real: bool = False)
         prefill, decode = backend.phases
         phases = fitted(prefill, sglang, real=real), fitted(decode, sglang, real=real)
         return replace(backend, phases=phases)
-    refusals = (*backend.refusals, *_OF_EVERY_BACKEND, *(_ON_REAL_KERNELS if real else ()))
+    refusals = (*backend.refusals, *_OF_EVERY_BACKEND)
+    if real or "FlashAttentionBackend" not in backend.classes:
+        refusals += (_NO_OTHER_RANK,)
     holding = (r for r in refusals if not (r.unless and r.unless.shows_in(sglang.root)))
     return replace(backend, refusals=tuple(holding))

@@ -101,7 +101,7 @@ class Recording(TorchDispatchMode):
     ) -> Any:
         operation = partial(func, *args, **(kwargs or {}))
         result = operation()
-        # In inference mode `to` and `reshape` arrive whole, and call themselves views even if they copy.
+        # In inference mode `to` and `reshape` arrive whole, and pass for views when they copy.
         aliases = func.is_view and all(
             _storage(leaf) == _storage(args[0]) for leaf in _leaves(result)
         )

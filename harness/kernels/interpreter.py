@@ -12,7 +12,7 @@ from triton.language.extra import libdevice
 from triton.runtime import interpreter
 
 from specdiff.harness.device.graphs import as_kernel
-from specdiff.harness.kernels import fast_integers, fast_launches
+from specdiff.harness.kernels import fast_integers, fast_launches, stray_access
 
 # NumPy lacks these, so the interpreter holds their bits in integers.
 _NARROW = {
@@ -23,6 +23,7 @@ _NARROW = {
 
 
 def prepare_interpreter() -> None:
+    stray_access.install()
     interpreter.GridExecutor.__call__ = as_kernel(interpreter.GridExecutor.__call__)
     # Its overflow checks assert only in debug mode, but are always computed.
     builder = interpreter.interpreter_builder

@@ -1,6 +1,7 @@
 """Stand-ins for FlashInfer's TRT-LLM calls: XQA on Hopper and SM120, trtllm-gen on Blackwell."""
 
 import inspect
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -70,7 +71,10 @@ def batch_decode(
         if launch.max_queries > 1:
             has_mask = mask is not None
             refuse_unless(has_mask, "Mask is required for speculative decoding", AssertionError)
-            _require_causal(mask, len(launch.lengths), launch.max_queries)
+            shape = len(launch.table), launch.max_queries, launch.table.shape[1] * launch.k.shape[1]
+            visible = torch.empty(shape, dtype=torch.bool, device=mask.device)
+            _unpack(mask, launch.lengths, visible)
+            launch = replace(launch, mask=visible)
     return written_to(out, emulate(launch)[0])
 
 
@@ -90,12 +94,19 @@ def _require_cubin(launch: Launch, head_sizes: tuple[int, ...]) -> None:
 
 
 @as_kernel
-def _require_causal(mask: Tensor, rows: int, width: int) -> None:
-    """Raises unless XQA's mask is causal. It has a bit for each query pair, in 32-bit words."""
-    packed = mask[:rows].view(torch.uint8).int()
-    bits = (packed[..., None] >> torch.arange(8, device=mask.device) & 1).flatten(2)
-    causal = torch.ones(rows, width, width + -width % 32, device=mask.device).tril().int()
-    not_modelled("TRT-LLM", masks_that_are_not_causal=not torch.equal(bits, causal))
+def _unpack(mask: Tensor, lengths: Tensor, visible: Tensor) -> None:
+    """Writes XQA's mask into `visible`. It has a bit for each pair of a row's queries.
+
+    The kernel ignores the tensor's shape, and reads whole 32-bit words for one query after another.
+    """
+    rows, width, _ = visible.shape
+    packed = mask.contiguous().view(torch.uint8).flatten().int()
+    bits = (packed[:, None] >> torch.arange(8, device=mask.device) & 1).flatten()
+    bits = bits[: rows * width * (width + -width % 32)].view(rows, width, -1).bool()
+    visible.fill_(True)
+    for row, length in enumerate(lengths.tolist()):
+        if width <= length <= visible.shape[2]:
+            visible[row, :, length - width : length] = bits[row, :, :width]
 
 
 def batch_context(architecture: Architecture, **arguments: Any) -> Tensor:

@@ -79,7 +79,7 @@ class CountingAttention(nn.Module):
         return means
 
     def seen(self, means: list[Tensor], positions: Tensor, lengths: Tensor | int = 0) -> Tensor:
-        """The digest of each row's keys. A bidirectional layer needs the `lengths` of its chains."""
+        """The digest of each row's keys. A bidirectional layer needs its chains' `lengths`."""
         sink, total = 0.0 if self._sinks is None else math.exp(SINK), 0 * positions
         for reach, mean in zip(self._reaches, means, strict=True):
             start, stop = reach.span(positions, lengths)

@@ -1,4 +1,4 @@
-"""A toy hidden state: the logits, and then the bytes of two digests, which bfloat16 holds exactly."""
+"""A toy hidden state: the logits, then the bytes of two digests, which bfloat16 holds exactly."""
 
 import torch
 from torch import Tensor, nn

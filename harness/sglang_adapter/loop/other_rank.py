@@ -1,4 +1,4 @@
-"""Plays the second rank of DP attention, of which a scheduler learns only the sizes of its batches."""
+"""Plays the second rank of DP attention, of which a scheduler learns only batch sizes."""
 
 import dataclasses
 import importlib
@@ -23,7 +23,7 @@ PREFILL_PERCENT, DECODE_PERCENT = 20, 75
 
 @contextmanager
 def other_rank(case: Case, client: Client) -> Iterator[None]:
-    """It works for as long as this rank has requests, and now and then prefills while that waits."""
+    """Makes up the other rank's batches, for as long as this rank has requests."""
     module = importlib.import_module("sglang.srt.managers.scheduler_components.dp_attn")
     gather, asked = module.MLPSyncBatchInfo.all_gather, set[int]()
 

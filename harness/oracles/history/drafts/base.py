@@ -88,7 +88,8 @@ class DraftOracle(ABC):
                 "draft", "wrong width", f"a result says it verified {batch.width} tokens"
             )
         if not all(
-            cap == batch.width or self._case.ragged and 0 < cap < batch.width for cap in batch.caps
+            0 < cap <= batch.width if self._case.ragged else cap == batch.width
+            for cap in batch.caps
         ):
             message = f"a verify of {batch.width} tokens has the lengths {batch.caps}"
             raise Violation("draft", "wrong width", message)

@@ -55,7 +55,7 @@ class NgramOracle(DraftOracle):
             raise Violation("draft", "missed match", f"request {step.request} {detail}")
 
     def _nodes(self, step: Verify, rows: list[Row]) -> list[Path]:
-        """Reads the tree from what each row saw. A row that fits no parent gets any of its depth."""
+        """Reads the tree from what each row saw. A row that fits no parent goes by its depth."""
         generation, nodes = self._script.generations[step.request], [ROOT]
         for row in rows[1:]:
             above = [node for node in nodes if len(node) == row.position - step.length - 1]
