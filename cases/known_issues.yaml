@@ -573,7 +573,6 @@ issues:
       Neither backend reads `use_irope` or `attention_chunk_size`. Answers differ once a request
       passes the first chunk.
     shown_on_gpu: 1.0.1
-    fix_held_on_gpu: true
     reached_by: >-
       Llama 4 with no flag on any NVIDIA GPU but Hopper, once a request passes its first chunk.
     backends: [trtllm_mha, triton]

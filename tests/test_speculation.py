@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from specdiff.reference.drafts.eagle import EagleDraft
 from specdiff.reference.generation import Generation
 from specdiff.reference.ownership import misowned
 from specdiff.reference.speculation import (
@@ -18,7 +19,6 @@ from specdiff.reference.speculation import (
     accept_by_target,
     draw,
     grow_tree,
-    move_accepted,
 )
 from specdiff.reference.toy_models import ToyModels
 
@@ -41,24 +41,26 @@ def test_a_tree_as_wide_as_the_vocabulary_keeps_the_likeliest_paths(seed, size):
     paths.sort(key=lambda path: -math.prod(draft(path[:i])[t] for i, t in enumerate(path)))
     tree = grow_tree(draft, topk=4, steps=2, size=size)
     assert set(tree.nodes) == set(paths[:size])
-    assert tree.tokens(5).positions[5:].tolist() == [5 + len(node) for node in tree.nodes]
 
 
 @given(seed=st.integers(0, 999), topk=st.integers(1, 3), steps=st.integers(1, 4))
 def test_a_step_accepts_what_plain_decoding_gives(seed, topk, steps):
     generation = Generation(ToyModels(seed, torch.float16), [3, 1, 4])
-    step = generation.step(3, topk, steps, steps + 1)
-    emitted = [*step.accepted, step.bonus]
+    tree = EagleDraft(generation).step(3, topk, steps, steps + 1).tree
+    emitted = generation.accepted(3, tree)
     assert emitted == generation.tokens(4 + len(emitted))[4:]
-    kept = move_accepted(step.tree, step.verified, step.accepted)
-    assert kept == generation.target_rows(3 + len(emitted))[3:]
+    path = [tuple(emitted[:depth]) for depth in range(len(emitted))]
+    assert set(path) <= set(tree.nodes)
+    assert tuple(emitted) not in tree.nodes
+    assert generation.verify_rows(3, path) == generation.target_rows(3 + len(emitted))[3:]
 
 
 def test_the_toy_draft_is_accepted_at_every_length_and_on_later_branches():
     generation = Generation(ToyModels(0, torch.float16), [1])
-    steps = [generation.step(length, 2, 3, 8) for length in range(1, 60)]
-    assert {len(step.accepted) for step in steps} == {0, 1, 2, 3}
-    assert any(step.accepted and step.accepted[:1] != step.tree.nodes[1] for step in steps)
+    trees = {length: EagleDraft(generation).step(length, 2, 3, 8).tree for length in range(1, 60)}
+    accepted = {length: generation.accepted(length, tree)[:-1] for length, tree in trees.items()}
+    assert set(map(len, accepted.values())) == {0, 1, 2, 3}
+    assert any(path and (path[0],) != trees[at].nodes[1] for at, path in accepted.items())
 
 
 def test_sampling_a_tree_keeps_the_targets_distribution():

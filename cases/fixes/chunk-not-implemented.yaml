@@ -72,13 +72,8 @@ patches:
           if self.attention_chunk_size and layer.use_irope:
               positions = forward_batch.positions[: len(q)]
               first_keys = positions // self.attention_chunk_size * self.attention_chunk_size
-              if forward_batch.forward_mode.is_target_verify():
-                  # Nodes come in order of depth, so those of earlier chunks come first.
-                  nodes = positions.view(-1, self.forward_metadata.max_extend_len)
-                  starts = first_keys.view_as(nodes)
-                  earlier = (nodes[:, None, :] < starts[:, :, None]).sum(2)
-                  first_keys = (torch.minimum(starts, nodes[:, :1]) + earlier).flatten()
               sliding_window_size, window_kv_offsets = -2, first_keys
+              self.use_verify_splitkv = self.use_verify_shared_kv = False  # They know no chunks.
   - target: sglang.kernels.ops.attention.extend_attention._fwd_kernel
     edits:
       - match: |
@@ -98,4 +93,5 @@ patches:
           final_mask = mask_m[:, None] & mask_n[None, :]
         append: |
           if SLIDING_WINDOW_SIZE == -2:
-              final_mask &= cur_seq_len_prefix + start_n + offs_n[None, :] >= first_key[:, None]
+              keys = window_kv_offset_ptr + cur_seq_extend_start_idx + start_n + offs_n
+              final_mask &= tl.load(keys, mask=mask_n, other=0)[None, :] == first_key[:, None]

@@ -10,7 +10,6 @@ import pytest
 from specdiff.cases import Case, Mode, Request
 from specdiff.cases.where import Where
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
-from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.plugin.planted import planting
 from specdiff.harness.search.plan import Plan
 
@@ -48,7 +47,8 @@ def test_a_chain_shows(engine, fault):
 @pytest.mark.parametrize("graph", ["verify", "draft"])
 def test_the_first_generated_histories_show_stale_padding(engine, graph, seed):
     fault = f"stale {graph} padding"
-    plan = Plan(find_backend("fa3"), engine.lane.architecture, [Mode.LOOP], Where(), seed)
+    eagle = Where.parse("algorithm=eagle")
+    plan = Plan(engine.backend("fa3"), engine.lane.architecture, [Mode.LOOP], eagle, seed)
     graphed = [case for case in itertools.islice(plan, 20) if case.execution == "graph"]
     graphed.sort(key=lambda case: -len(case.requests))  # A lone request needs no padding.
     if not graphed:
