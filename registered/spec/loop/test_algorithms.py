@@ -1,0 +1,43 @@
+"""Histories of each draft algorithm, with real layers, graphs and what requests ask for."""
+
+import sys
+
+import pytest
+
+from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.traits import ASKS
+from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+
+register_cpu_ci(est_time=50, suite="base-a-test-cpu")
+# Nightly until it has been timed on a GPU.
+register_cuda_ci(est_time=600, stage="nightly", runner_config="1-gpu-large")
+
+pytestmark = pytest.mark.xdist_group("algorithms")
+
+SERVERS = (
+    "adaptive=1",
+    "window>0,swa_pool=1",
+    "kv_dtype=fp8_e4m3",
+    "mla=1",
+    "prefill_graph=1",
+    "dp_attention=1",
+)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_algorithm(specdiff, algorithm):
+    specdiff.search("fa3", "loop", where=f"algorithm={algorithm},hidden_states=0", cases=3)
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_server(specdiff, server):
+    specdiff.search("fa3", "loop", where=f"algorithm=eagle,{server}", cases=2)
+
+
+@pytest.mark.parametrize("ask", ASKS)
+def test_ask(specdiff, ask):
+    specdiff.search("fa3", "loop", where=f"algorithm=eagle,{ask}=1", cases=2)
+
+
+if __name__ == "__main__":
+    sys.exit(run_file(__file__))
