@@ -1277,7 +1277,7 @@ issues:
     signatures:
       - {oracle: bounds, message: 'has query offsets'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 1}], topk: 1, steps: 1, draft_tokens: 2,
+      {mode: loop, requests: [{prefix: 1, limit: 3}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 12, execution: graph, pool: 90, adaptive: true}
 
   - id: standalone-prefix-ends-in-foreign-token
@@ -1430,9 +1430,9 @@ issues:
     signatures:
       - {oracle: draft, message: 'first draft attended to wrong keys'}
     case:
-      {mode: loop, requests: [{prefix: 16, limit: 7}], window: 7, full_layers: true, swa_pool: true,
-       topk: 1, steps: 3, draft_tokens: 4, page_size: 4, context_len: 27, overlap: true, pool: 48,
-       seed: 1927, algorithm: frozen_kv_mtp}
+      {mode: loop, requests: [{prefix: 1, limit: 16}], window: 7, full_layers: true, swa_pool: true,
+       topk: 1, steps: 1, draft_tokens: 2, page_size: 2, context_len: 19, overlap: true, pool: 96,
+       algorithm: frozen_kv_mtp}
 
   - id: frozen-kv-window-freed-early
     title: FROZEN_KV_MTP's draft reads a window key whose slot has been freed.

@@ -67,6 +67,19 @@ ODD_PASSES = (
     DIFFUSION.replace(execution="graph"),
     DIFFUSION.replace(execution="graph", bidirectional_decoder=True),
 )
+_HISTORY = Case(Mode.LOOP, (Request(3, limit=4),), **CHAIN, page_size=64, context_len=32, pool=256)
+_COMPACT = _HISTORY.replace(algorithm="dspark", causal_block=True, ragged=True, compact=True)
+_NGRAM_TREE = _HISTORY.replace(algorithm="ngram", topk=2)
+_FROZEN_TREE = _HISTORY.replace(algorithm="frozen_kv_mtp", topk=2, page_size=1, overlap=True)
+_BLOCK = _HISTORY.replace(algorithm="dflash")
+REFUSED_HISTORIES = {
+    "fa3": (_NGRAM_TREE, _FROZEN_TREE),
+    "fa4": (_NGRAM_TREE, _FROZEN_TREE),
+    "trtllm_mha": (_BLOCK, _COMPACT),
+    "triton": (_NGRAM_TREE,),
+    "flashinfer": (_FROZEN_TREE, _COMPACT.replace(execution="graph")),
+    "trtllm_mla": (_BLOCK.replace(mla=True),),
+}
 
 
 def probes(name, architecture):
@@ -188,10 +201,24 @@ def test_any_other_case_is_refused_only_if_it_cannot_run(release, architecture):
 @pytest.mark.parametrize("name", BACKENDS)
 def test_every_refusal_is_put_to_the_test(name):
     probed = [(case, a) for a in Architecture for case in probes(name, a)]
+    probed += itertools.product(REFUSED_HISTORIES[name], Architecture)
     # A layer attribute that a backend ignores starts a server; test_layer_attributes checks those.
     ignored = [trait.condition for trait in traits.TRAITS if trait.served_by]
     refusals = [r for r in record(name, OLDER_RELEASE).refusals if r.where not in ignored]
+    refusals = [r for r in refusals if "specdiff plays" not in r.reason]  # Those are not SGLang's.
     assert [r for r in refusals if not any(r.covers(*probe) for probe in probed)] == []
+
+
+@pytest.mark.parametrize(
+    ("gpu_class", "names"),
+    [("hopper", set(BACKENDS) - {"trtllm_mla"}), ("blackwell", {"trtllm_mla"})],
+)
+def test_a_refused_history_cannot_run(gpu_class, names):
+    jobs = [Job(name, case) for name in sorted(names) for case in REFUSED_HISTORIES[name]]
+    assert not any(problem(job.case) for job in jobs)
+    with Engine(Target(device="cpu", gpu_class=gpu_class, no_known=True), sorted(names)) as engine:
+        assert all(map(engine.refuse, jobs))
+        assert [result.case for result in engine.run(jobs) if result.verdict == "pass"] == []
 
 
 def test_refusals_follow_the_source_and_not_the_version(tmp_path):

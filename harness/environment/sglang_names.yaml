@@ -266,22 +266,22 @@ _handle_dspark:
   places: ["sglang.srt.arg_groups.speculative_hook:_handle_dspark"]
   purpose: to start DSPARK without a GPU
   when: [emulated, dspark]
-  if_has: &has_dspark sglang.srt.models.dspark:DSparkDraftMixin
+  if_has: &has_one_sampler sglang.srt.sampling.sampling_pipeline:VerifyStep
 write_target_hidden_kv:
   places: ["sglang.srt.models.dspark:DSparkDraftMixin.write_target_hidden_kv"]
   purpose: to write the keys of DSPARK's toy draft
   when: [dspark]
-  if_has: *has_dspark
+  if_has: *has_one_sampler
 _fused_kv_write_bundle:
   places: ["sglang.srt.models.dspark:DSparkDraftMixin._fused_kv_write_bundle"]
   purpose: to write the keys of DSPARK's toy draft
   when: [dspark]
-  if_has: *has_dspark
+  if_has: *has_one_sampler
 _stacked_ctx_kv_params:
   places: ["sglang.srt.models.dspark:DSparkDraftMixin._stacked_ctx_kv_params"]
   purpose: to write the keys of DSPARK's toy draft
   when: [dspark]
-  if_has: *has_dspark
+  if_has: *has_one_sampler
 chain_mtp_hidden_states:
   places: ["sglang.srt.speculative.multi_layer_eagle_worker_v2:MultiLayerEagleDraftWorker.chain_mtp_hidden_states"]
   purpose: to chain the hidden states of a multi-layer draft
@@ -291,12 +291,12 @@ _device_graph_cls:
   places: ["sglang.srt.model_executor.runner_backend_utils.breakable_cuda_graph.breakable_cuda_graph:_device_graph_cls"]
   purpose: to record prefill graphs in an emulated history
   when: [emulated, history, graph]
-  if_has: sglang.srt.sampling.sampling_pipeline:VerifyStep
+  if_has: *has_one_sampler
 _get_local_tensor:
   places: ["sglang.srt.managers.scheduler_components.dp_attn:MLPSyncBatchInfo._get_local_tensor"]
   purpose: to play the other rank of DP attention
   when: [emulated, history]
-  if_has: sglang.srt.sampling.sampling_pipeline:VerifyStep
+  if_has: *has_one_sampler
 _has_verify_kernel:
   places: ["sglang.srt.sampling.penalties:_has_verify_kernel"]
   purpose: to apply penalties with SGLang's torch code in an emulated history

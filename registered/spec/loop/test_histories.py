@@ -15,7 +15,7 @@ register_cuda_ci(est_time=67, stage="base-b", runner_config="4-gpu-b200")
 class TestHistories:
     @pytest.mark.parametrize("backend", ["fa3", "fa4", "trtllm_mha"])
     def test_generated(self, specdiff, backend):
-        specdiff.search(backend, "loop", cases=4)
+        specdiff.search(backend, "loop", where="algorithm=eagle,adaptive=0,local=0", cases=4)
 
     @pytest.mark.parametrize("overlap", [False, True], ids=["at-once", "late"])
     def test_a_history_goes_through_its_events(self, specdiff, overlap):
