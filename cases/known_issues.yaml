@@ -553,7 +553,6 @@ issues:
       Only plain decode has chunk metadata in a graph. Llama 4 with EAGLE attends across chunks once
       a request passes the first.
     shown_on_gpu: 1.0.1
-    fix_held_on_gpu: true
     reached_by: >-
       Llama 4 on Hopper with `--speculative-algorithm EAGLE3`, once a request passes its first
       chunk.
