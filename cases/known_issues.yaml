@@ -1526,7 +1526,7 @@ issues:
     kernels: emulated
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
-    where: dp_attention=1,algorithm=multi_layer,steps>1
+    where: dp_attention=1,algorithm=multi_layer
     signatures:
       - {oracle: bounds, message: 'rotate_input_ids.* outside its'}
     case:
