@@ -192,6 +192,7 @@ def test_a_diff_picks_its_groups_and_backends(cli):
     assert [line.split()[0] for line in listed] == [
         "known/test_known_issues.py",
         "reverts/test_reverts.py",
+        "spec/loop/test_algorithms.py",
         "spec/loop/test_histories.py",
     ]
     assert cli("suite", "--changed", "nowhere").returncode == 2
