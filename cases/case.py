@@ -106,6 +106,7 @@ class Case(Record, frozen=True):
     ragged: bool = False
     compact: bool = False
     dp_attention: bool = False
+    long_runs: bool = False
 
     @property
     def id(self) -> str:

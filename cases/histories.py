@@ -44,6 +44,7 @@ LAYERS = (*LAYER_FIELDS, "local", "local_draft")
 _SCRIPTED = ("abort", "stop", "shared", "arrives", "limit", "prefix")
 _NEED_A_STOP = {"min_tokens", "stop_text"}
 RESEEDED = 24
+DEEP = 6  # steps; an ordinary toy draft is hardly ever right for so many
 
 
 def grid(mode: Mode) -> list[Where]:
@@ -78,7 +79,9 @@ def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
     )
     if steer.chooser.chance(LAYERED) or not steer.where.of(LAYERS).matches(server):
         server = _with_layers(server, steer)
-    return steer.with_traits(server, "history")
+    server = steer.with_traits(server, "history")
+    deep = server.most_steps >= DEEP and steer.trait("long_runs", percent=75)
+    return server.replace(long_runs=True) if deep else server
 
 
 def _with_layers(case: Case, steer: Steering) -> Case:
@@ -139,6 +142,7 @@ def _asking(case: Case, request: Request, ask: Ask, chooser: Chooser) -> Request
 def _draw_requests(server: Case, steer: Steering) -> Case:
     chooser, where = steer.chooser, steer.where
     room = chooser.integer(12, 30) + chooser.pick((0, server.page_size)) + server.window
+    room += _extra_output(server)
     context_len = steer.pick("context_len", [_reserved(server) + room])
     case = server.replace(context_len=context_len, seed=chooser.integer(0, 9999))
     if longest_prompt(case) < 1:
@@ -165,6 +169,7 @@ def _thinning_crowd(case: Case, steer: Steering) -> Case:
         request = _request(case, chooser, requests, longest=4)
         room = case.context_len - _reserved(case) - request.prefix
         limit = min(room, chooser.integer(12, 20) if index else chooser.integer(3, 6))
+        limit = min(room, limit + _extra_output(case) * bool(index))
         requests.append(Request(request.prefix, shared=request.shared, limit=limit))
     return case.replace(requests=tuple(requests), pool=smallest_pool(case) * count)
 
@@ -176,7 +181,8 @@ def _request(case: Case, chooser: Chooser, earlier: list[Request], longest: int 
         prompt = min(longest_prompt(case), pages * case.page_size)
     arrives = chooser.pick((0, chooser.integer(0, 8))) if earlier else 0
     room = case.context_len - _reserved(case) - prompt
-    limit = 0 if chooser.chance(12) else chooser.integer(1, min(room, 16))
+    most = min(room, 16 + _extra_output(case))
+    limit = 0 if chooser.chance(12) else chooser.integer(1, most)
     shares = earlier and chooser.chance(50)
     return Request(
         prefix=prompt,
@@ -186,6 +192,11 @@ def _request(case: Case, chooser: Chooser, earlier: list[Request], longest: int 
         stop=chooser.integer(1, limit or room) if chooser.chance(25) else 0,
         abort=arrives + chooser.integer(1, 6) if chooser.chance(15) else 0,
     )
+
+
+def _extra_output(case: Case) -> int:
+    """Room for a few more steps, where each accepts a long run."""
+    return 4 * case.most_steps * case.long_runs
 
 
 def _reserved(case: Case) -> int:

@@ -1502,7 +1502,6 @@ issues:
       DP attention, in a step that runs without a graph and is padded to another rank's size, with
       topk > 1 and page_size > 1.
     since: 1.0.1
-    kernels: emulated
     backends: [fa3, fa4]
     modes: [loop]
     where: dp_attention=1,topk>1,page_size>1
@@ -1523,7 +1522,6 @@ issues:
       DP attention, in a step that runs without a graph and is padded to another rank's size, with
       `--enable-multi-layer-eagle`.
     since: 1.0.1
-    kernels: emulated
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: dp_attention=1,algorithm=multi_layer
@@ -1543,7 +1541,6 @@ issues:
       DP attention, in a step that runs without a graph and is padded to another rank's size, with a
       draft model that has an SWA pool.
     since: 1.0.1
-    kernels: emulated
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: dp_attention=1,swa_pool=1,local_draft=1,steps>1
@@ -1564,7 +1561,6 @@ issues:
       DP attention, in a step that runs without a graph and is padded to another rank's size, with
       `SGLANG_RAGGED_VERIFY_MODE=compact`.
     since: 1.0.1
-    kernels: emulated
     backends: [fa3, fa4]
     modes: [loop]
     where: dp_attention=1,compact=1
@@ -1585,7 +1581,6 @@ issues:
     reached_by: >-
       DP attention with multi-layer EAGLE, on a model whose draft layers are chained.
     since: 1.0.1
-    kernels: emulated
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: dp_attention=1,chained=1,steps>1

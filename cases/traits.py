@@ -279,6 +279,7 @@ TRAITS = (
         "adaptive",
         "`--speculative-adaptive`, from 0 to `steps` + 2 steps",
         *("eagle", "eagle3"),
+        percent=45,
         rules={"adaptive needs topk 1": lambda case: case.topk == 1},
     ),
     _setting("token_map", "the draft knows only some tokens", "eagle", "eagle3", percent=15),
@@ -336,6 +337,12 @@ TRAITS = (
         *("eagle", "eagle3", "multi_layer", "dflash", "dspark"),
         percent=12,
         rules={"SGLang turns adaptive off with dp_attention": lambda case: not case.adaptive},
+    ),
+    _minor_trait(
+        "long_runs",
+        "In a history: the text seldom forks and the draft seldom errs, so deep drafts pass",
+        stage="history",
+        percent=8,
     ),
     *map(_asking, ASKS),
 )

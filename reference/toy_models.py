@@ -30,6 +30,8 @@ AGREEMENT_PERCENT = 70
 WORST_RANK = 4
 # A habitual target tells this many kinds of token apart, and now and then forks in one of two ways.
 HABITS, FORK_PERCENT, HABITUAL_AGREEMENT_PERCENT = 8, 16, 85
+# With `long_runs`, so that even the deepest drafts are accepted.
+RARE_FORK_PERCENT, HIGH_AGREEMENT_PERCENT = 3, 92
 MASK_TOKEN = VOCAB_SIZE - 1
 # What a Markov head adds to the logit of the habitual token.
 MARKOV_BIAS = 3.0
@@ -83,6 +85,11 @@ class ToyModels:
     # How many inner hidden states the draft is fed in place of the last. Each bears its number.
     captured: int = 0
     token_map: bool = False  # the draft knows only some tokens, under numbers of its own
+    long_runs: bool = False
+
+    @property
+    def fork_percent(self) -> int:
+        return RARE_FORK_PERCENT if self.long_runs else FORK_PERCENT
 
     @property
     def draft_vocabulary(self) -> list[int]:
@@ -108,7 +115,7 @@ class ToyModels:
         token, state = _column(token), _column(state)
         if not self.habitual:
             return self._logits(self._ranks(state), state)
-        fork = (mix(state, 7) % 100 < FORK_PERCENT) * (1 + mix(state, 8) % 2)
+        fork = (mix(state, 7) % 100 < self.fork_percent) * (1 + mix(state, 8) % 2)
         # The best logit has either sign, since a repetition penalty treats the two differently.
         lift = 5 * (mix(state, 9) % 2) - 2
         return self._logits(self._ranks(self._habit(token, fork)) - lift, state)
@@ -119,6 +126,7 @@ class ToyModels:
         if self.habitual:
             state, salt = self._habit(token, 0), mix(state, salt)
             agreement = HABITUAL_AGREEMENT_PERCENT
+        agreement = HIGH_AGREEMENT_PERCENT if self.long_runs else agreement
         ranks = self._ranks(state)
         demotion = (1 + mix(salt, 3) % WORST_RANK) * (mix(salt, 2) % 100 >= agreement)
         demoted = torch.where(ranks == 0, demotion, ranks - (ranks <= demotion).long())

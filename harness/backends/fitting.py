@@ -34,22 +34,17 @@ _OF_EVERY_BACKEND = (
         "SGLang has no diffusion model with DECODER_BIDIRECTIONAL layers"
     ),
 )
-_NO_OTHER_RANK = When("dp_attention=1").refuse(
-    "specdiff plays DP attention only on fa3 and fa4, and only emulated"
-)
 
 
-def fitted(backend: Backend, sglang: SGLangSource | None, *, real: bool = False) -> Backend:
-    """The record with this SGLang's absent modes set, and the refusals that hold in it and here."""
+def fitted(backend: Backend, sglang: SGLangSource | None) -> Backend:
+    """The record with this SGLang's absent modes set, and the refusals that hold in it."""
     if sglang is None or backend.driver != SGLANG_DRIVER:
         return backend
     backend = replace(backend, absent_modes=sglang.absent_modes())
     if backend.phases:
         prefill, decode = backend.phases
-        phases = fitted(prefill, sglang, real=real), fitted(decode, sglang, real=real)
+        phases = fitted(prefill, sglang), fitted(decode, sglang)
         return replace(backend, phases=phases)
     refusals = (*backend.refusals, *_OF_EVERY_BACKEND)
-    if real or "FlashAttentionBackend" not in backend.classes:
-        refusals += (_NO_OTHER_RANK,)
     holding = (r for r in refusals if not (r.unless and r.unless.shows_in(sglang.root)))
     return replace(backend, refusals=tuple(holding))

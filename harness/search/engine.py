@@ -221,7 +221,7 @@ class Engine:
                     yield from [trial] * rounds.release(ruling.job)
 
     def backend(self, name: str) -> Backend:
-        return fitted(find_backend(name), self.sglang, real=self.lane.real)
+        return fitted(find_backend(name), self.sglang)
 
     def refuse(self, job: Job) -> Result | None:
         reason = self.backend(job.backend).refusal(job.case, self.lane.architecture)

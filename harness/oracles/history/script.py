@@ -12,7 +12,7 @@ from specdiff.cases.choices import Chooser, SeededChooser
 from specdiff.reference.choosing import Choosing
 from specdiff.reference.generation import Generation
 from specdiff.reference.masks import Reach
-from specdiff.reference.toy_models import FORK_PERCENT, VOCAB_SIZE, ToyModels
+from specdiff.reference.toy_models import VOCAB_SIZE, ToyModels
 
 # No sum of these is a multiple of a logit's last bit, so they bring about no ties.
 ADDITIVE, REPETITION = (0.83, 1.57, 1.93, -1.31), (1.87, 1.97, 0.53)
@@ -55,7 +55,8 @@ class Script:
         if self.models.habitual:
             following = self.models.habitual_tokens(1)[1].tolist()
             for at in range(1, length):
-                text[at] = text[at] if chooser.chance(2 * FORK_PERCENT) else following[text[at - 1]]
+                if not chooser.chance(2 * self.models.fork_percent):
+                    text[at] = following[text[at - 1]]
         return text
 
     def _choosing(self, asks: Sequence[str], chooser: Chooser) -> Choosing:
@@ -85,4 +86,5 @@ def _toy_models(case: Case) -> ToyModels:
         draft_layers=target if case.local_draft or algorithm.shares_layers else own,
         captured=algorithm.captured,
         token_map=case.token_map,
+        long_runs=case.long_runs,
     )

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cache, wraps
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import torch
-import torch.testing._internal.distributed.fake_pg  # Registers the backend "fake".
 from sglang.kernels.ops.speculative import spec_tree
 from sglang.srt.managers import overlap_utils, utils
 from sglang.srt.managers import scheduler as scheduling
@@ -28,6 +27,7 @@ from specdiff.harness.device.sightings import Sighting, note_replay, watching
 from specdiff.harness.kernels import sampling
 from specdiff.harness.kernels.taps import Logged, check_launches, logging_launches
 from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.loop.process_groups import groups_that_send_nothing
 from specdiff.harness.sglang_adapter.seams import pretend_hardware
 
 
@@ -40,7 +40,8 @@ def emulate_loop(architecture: Architecture) -> None:
     scheduling.initialize_bf16_gemm_config = lambda *args: None  # On Blackwell it loads CuTe.
     _tree_kernels()
     _sampling_kernels()
-    _groups_without_threads()
+    # Each of Gloo's groups has a socket and threads, and ending them takes a fifth of a second.
+    vars(torch.distributed).update(groups_that_send_nothing())
     overlap_utils.torch = utils.torch = CPUTorch()  # They pin memory.
     vars(torch.cuda).update(Stream=torch.cpu.Stream, current_stream=torch.cpu.current_stream)
     torch.cpu.Stream.synchronize = lambda self: None  # type: ignore[attr-defined]
@@ -55,22 +56,6 @@ def emulate_loop(architecture: Architecture) -> None:
     FullCudaGraphBackend.capture_one = _record
     decode_cuda_graph_runner.graph_capture = lambda **_: nullcontext(SimpleNamespace(stream=None))
     decode_cuda_graph_runner.get_or_create_global_graph_capture_stream = lambda: None
-
-
-def _groups_without_threads() -> None:
-    """Gives the process groups, of one rank each, torch's backend that sends nothing.
-
-    Each of Gloo's has a socket and threads, and ending them all takes a fifth of a second.
-    """
-    for name in ("init_process_group", "new_group"):
-        setattr(torch.distributed, name, _with_fake_backend(getattr(torch.distributed, name)))
-    torch.distributed.monitored_barrier = lambda *args, **kwargs: None  # It is Gloo's alone.
-
-
-def _with_fake_backend(make_group: Callable[..., Any]) -> Callable[..., Any]:
-    return wraps(make_group)(
-        lambda *args, **given: make_group(*args, **given | {"backend": "fake"})
-    )
 
 
 def _tree_kernels() -> None:

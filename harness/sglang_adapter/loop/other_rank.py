@@ -9,6 +9,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from sglang.srt.distributed import parallel_state
 from sglang.srt.model_executor import model_runner
 from sglang.srt.model_executor.forward_batch_info import ForwardMode
 from sglang.srt.utils import numa_utils
@@ -17,8 +18,16 @@ from specdiff.cases.case import Case
 from specdiff.cases.choices import SeededChooser
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.loop.client import Client
+from specdiff.harness.sglang_adapter.loop.process_groups import groups_that_send_nothing
 
 PREFILL_PERCENT, DECODE_PERCENT = 20, 75
+
+
+class _Unconnected(parallel_state.GroupCoordinator):  # type: ignore[misc]
+    """A group without the communicators that would wait for the other rank's GPU."""
+
+    def __init__(self, **settings: object) -> None:
+        super().__init__(**settings | {"use_pynccl": False, "use_custom_allreduce": False})
 
 
 @contextmanager
@@ -45,7 +54,13 @@ def other_rank(case: Case, client: Client) -> Iterator[None]:
             model_runner, "adjust_config_with_unaligned_cpu_tp", lambda config, *_: config
         ),
         mock.patch.object(numa_utils, "init_threads_binding", return_value="all"),
-        mock.patch.dict(os.environ, SGLANG_USE_MESSAGE_QUEUE_BROADCASTER="0"),
+        mock.patch.multiple(torch.distributed, **groups_that_send_nothing()),
+        mock.patch.object(parallel_state, "GroupCoordinator", _Unconnected),
+        mock.patch.dict(
+            os.environ,
+            SGLANG_USE_MESSAGE_QUEUE_BROADCASTER="0",
+            SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK="0",  # Other workers share the GPU.
+        ),
     ):
         yield
 
