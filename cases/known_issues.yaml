@@ -1545,7 +1545,7 @@ issues:
     modes: [loop]
     where: dp_attention=1,swa_pool=1,local_draft=1,steps>1
     signatures:
-      - {oracle: exception, message: 'one slot for each row'}
+      - {oracle: exception, message: 'one slot for each row|Size mismatch.*batch_size'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], window: 1,
        full_layers: true, swa_pool: true, topk: 1, steps: 2, draft_tokens: 3, context_len: 12,
@@ -1561,11 +1561,11 @@ issues:
       DP attention, in a step that runs without a graph and is padded to another rank's size, with
       `SGLANG_RAGGED_VERIFY_MODE=compact`.
     since: 1.0.1
-    backends: [fa3, fa4]
+    backends: [fa3, fa4, flashinfer]
     modes: [loop]
     where: dp_attention=1,compact=1
     signatures:
-      - {oracle: exception, message: 'batch sizes must be equal'}
+      - {oracle: exception, message: 'batch sizes must be equal|batch_size must be equal|does not match qo_indptr'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 1,
        draft_tokens: 2, context_len: 8, pool: 72, algorithm: dspark, ragged: true, compact: true,
@@ -1626,5 +1626,80 @@ issues:
       - {oracle: bounds, message: '_fwd_kernel.* outside its'}
       - {oracle: draft, message: 'verify attended to wrong keys'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
-       context_len: 8, pool: 22, algorithm: dspark, ragged: true, compact: true}
+      {mode: loop, requests: [{prefix: 1, limit: 4}, {prefix: 1, limit: 4}], topk: 1, steps: 2,
+       draft_tokens: 3, context_len: 8, pool: 32, algorithm: dspark, ragged: true, compact: true}
+
+  - id: dp-draft-planned-before-padding
+    title: A padded draft step crashes on every backend but FlashAttention.
+    topic: DP attention
+    cause: >-
+      EAGLE plans its draft steps and its draft extend before the batch is padded, and does not plan
+      again. The kernels then get more queries than their metadata has rows.
+    reached_by: >-
+      DP attention, in a step that runs without a graph and is padded to another rank's size.
+    since: 1.0.1
+    backends: [triton, trtllm_mha, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: dp_attention=1
+    signatures:
+      - {oracle: exception, message: 'AssertionError.*decode_attention_fwd|batch sizes must be equal|does not match qo_indptr'}
+      - {oracle: crash, message: 'illegal memory access'}
+    case:
+      {mode: loop, requests: [{prefix: 2, limit: 14, stop: 13}, {prefix: 2, shared: 2, limit: 2}], topk: 2, steps: 3, draft_tokens: 4, context_len: 26, overlap: true, prefill_chunk: 3, pool: 52, seed: 9495, dp_attention: true}
+
+  - id: dp-triton-idle-verify
+    title: An idle rank crashes in a verify on triton.
+    topic: DP attention
+    cause: >-
+      The backend plans an idle batch as a decode, and reads `kv_indptr` of the verify's inputs,
+      which have none.
+    reached_by: >-
+      DP attention, in a step that runs without a graph and is padded to another rank's size, with
+      `--attention-backend triton`.
+    since: 1.0.1
+    backends: [triton]
+    modes: [loop]
+    where: dp_attention=1
+    signatures:
+      - {oracle: exception, message: 'no attribute ''kv_indptr'''}
+    case:
+      {mode: loop, requests: [{prefix: 9, limit: 3}, {prefix: 9, limit: 8}], kv_dtype: fp8_e4m3, mla: true, topk: 2, steps: 3, draft_tokens: 8, context_len: 27, overlap: true, prefill_chunk: 3, pool: 67, max_running: 1, seed: 8814, dp_attention: true}
+
+  - id: dp-multi-layer-plans-half-padded
+    title: Multi-layer EAGLE's later models are planned wrongly in a padded draft extend.
+    topic: DP attention
+    cause: >-
+      After the first model's forward, `batch_size` is the real one again while `seq_lens` stays
+      padded. The worker plans the next model's pass from both.
+    reached_by: >-
+      DP attention, in a step that runs without a graph and is padded to another rank's size, with
+      `--enable-multi-layer-eagle`.
+    since: 1.0.1
+    backends: [triton, trtllm_mha, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: dp_attention=1,algorithm=multi_layer,steps>1
+    signatures:
+      - {oracle: exception, message: 'expanded size of the tensor|batch sizes must be equal|does not match qo_indptr'}
+      - {oracle: bounds, message: '_fwd_kernel.* outside its|but there are \d+ indices'}
+      - {oracle: draft, message: 'draft \d+ extend attended to wrong keys'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 8}, {prefix: 3, shared: 1}], dtype: bfloat16, topk: 1, steps: 2, draft_tokens: 3, page_size: 2, context_len: 28, prefill_chunk: 10, pool: 76, max_running: 2, retractions: [3, 5], seed: 1236, algorithm: multi_layer, dp_attention: true}
+
+  - id: dflash-window-plan-omits-block
+    title: With a draft window, FlashInfer's schedule leaves out DFLASH's block.
+    topic: Other algorithms
+    cause: >-
+      The host's lengths, from which a graph's replay is planned, are those of the window alone.
+      Without a window the worker adds the block to them.
+    note: >-
+      It can cost only acceptance.
+    reached_by: >-
+      DFLASH with `--speculative-draft-window-size` and `--attention-backend flashinfer`.
+    since: 1.0.1
+    backends: [flashinfer]
+    modes: [loop]
+    where: algorithm=dflash,draft_window>0,execution=graph
+    signatures:
+      - {oracle: bounds, message: 'schedule made for lengths'}
+    case:
+      {mode: loop, requests: [{prefix: 126, limit: 4}], topk: 1, steps: 3, draft_tokens: 4, context_len: 144, execution: graph, pool: 160, algorithm: dflash, draft_window: 126}

@@ -18,6 +18,7 @@ from specdiff.harness.studies.whole_runs import ROWS, time_whole_runs
 from specdiff.reports.options import Search, Target, option_words, require_positive, split_names
 from specdiff.reports.store import default_out
 
+_FILE_HELP = "Also relative to sglang/. May be repeated. Default: the backend's."
 _ROWS_HELP = f"Only these whole runs: {', '.join(ROWS)}."
 
 
@@ -27,7 +28,7 @@ def mutate(
     search: Search,
     places: list[str] | None = typer.Argument(None, metavar="[FUNCTION|LINE]..."),
     backend: list[str] | None = option("--backend A,B", "Default: fa3; with --changed, all."),
-    file: Path | None = option("--file PATH", "Also relative to sglang/. Default: the backend's."),
+    file: list[Path] | None = option("--file PATH", _FILE_HELP),
     changed: str | None = option("--changed BASE", "Every function changed since this commit."),
     mutants: int | None = option("--mutants N", "A seeded sample. Default: all."),
     tries: int | None = option("--tries N", "Cases per mutant. Default: all that run its line."),
@@ -42,7 +43,7 @@ def mutate(
     lane = choose_lane(target.device, target.gpu_class)[0]
     usual = backends_to_survey(lane) if changed else ("fa3",)
     search = msgspec.structs.replace(search, backends=split_names(backend) or usual)
-    choice = Choice(file, tuple(places or ()), changed, mutants)
+    choice = Choice(tuple(file or ()), tuple(places or ()), changed, mutants)
     target = with_release_for(target, search.modes)
     with Engine(target, search.backends, worker_count(workers)) as engine:
         return run_mutants(engine, search, choice, tries, out)

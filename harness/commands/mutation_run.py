@@ -30,7 +30,7 @@ from specdiff.reports.store import RunFolder
 class Choice:
     """Which mutants to try. Empty fields narrow nothing."""
 
-    file: Path | None
+    files: tuple[Path, ...]
     places: tuple[str, ...]
     changed_since: str | None
     sample: int | None
@@ -40,7 +40,7 @@ def run_mutants(
     engine: Engine, search: Search, choice: Choice, tries: int | None, out: Path | None
 ) -> Exit:
     reach = _changes(engine, choice)
-    files = [*map(Path, reach.files)] if reach else _files(engine, choice.file)
+    files = [*map(Path, reach.files)] if reach else _files(engine, choice.files)
     sources = {file: engine.sources.get(str(file)) or file.read_text("utf-8") for file in files}
     _require_places(sources, choice.places)
     chosen = [(file, m) for file in files for m in _mutants(file, sources[file], choice)]
@@ -86,7 +86,7 @@ def _changes(engine: Engine, choice: Choice) -> LineReach | None:
     """The changed lines: of --file, else of every file of the checkout."""
     if not (base := choice.changed_since):
         return None
-    only = [str(file) for file in _files(engine, choice.file)] if choice.file else []
+    only = [str(file) for file in _files(engine, choice.files)] if choice.files else []
     if not (only or engine.sglang):
         return None
     folder = Path(only[0]).parent if only or not engine.sglang else engine.sglang.root
@@ -95,13 +95,17 @@ def _changes(engine: Engine, choice: Choice) -> LineReach | None:
     return LineReach(lines) if lines or not only else None
 
 
-def _files(engine: Engine, given: Path | None) -> list[Path]:
+def _found(given: Path, package: Path) -> Path:
+    found = [p for p in (given, package / given) if p.suffix == ".py" and p.is_file()]
+    if not found:
+        raise UsageError(f"--file {given} is no Python file, here or in {package}; check it")
+    return found[0].resolve()
+
+
+def _files(engine: Engine, given: tuple[Path, ...]) -> list[Path]:
     package = engine.sglang.root / "sglang" if engine.sglang else Path()
     if given:
-        found = [p for p in (given, package / given) if p.suffix == ".py" and p.is_file()]
-        if not found:
-            raise UsageError(f"--file {given} is no Python file, here or in {package}; check it")
-        return [found[0].resolve()]
+        return list(dict.fromkeys(_found(file, package) for file in given))
     backends = [part for b in map(engine.backend, engine.backends) for part in b.phases or (b,)]
     for backend in backends:
         if not (package / backend.source).is_file():

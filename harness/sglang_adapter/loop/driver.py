@@ -57,6 +57,9 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
             recording = script.case.execution == "graph" and not lane.real
             with capturing_on_the_cpu(self, script.case) if recording else nullcontext():
                 super().init_all_cuda_graphs()
+            if script.case.algorithm == "dflash":
+                # It would sample once, only to measure memory. That takes minutes to compile.
+                self.draft_worker.prewarm_sampling = self.tp_worker.model_runner.prewarm_sampling
 
         def process_input_requests(self, received: list[Any]) -> None:
             super().process_input_requests(client.messages(self.tokenizer))

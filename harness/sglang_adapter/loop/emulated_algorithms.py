@@ -35,9 +35,6 @@ def _blocks(check: str) -> None:
         vars(releases.module(f"{_SPECULATIVE}.{name}") or SimpleNamespace()).update(
             torch=CPUTorch()
         )
-    # It samples once at start-up, only to measure the GPU's memory.
-    worker = importlib.import_module(f"{_SPECULATIVE}.dflash_worker_v2").DFlashWorkerV2
-    worker.prewarm_sampling = lambda self: self.model_runner.prewarm_sampling()
 
 
 def _checked_as_on_cuda(check: Callable[[Any], None], server_args: Any) -> None:

@@ -1,0 +1,9 @@
+# Runs a draft's attention on the real rows only, as a padded prefill's is run.
+patches:
+  - target: sglang.srt.layers.attention.graph_utils.padded_extend_real_tokens
+    edits:
+      - match: mode = forward_batch.forward_mode
+        append: |
+          planned = forward_batch._original_num_tokens
+          if forward_batch.forward_metadata_ready and (mode.is_decode() or mode.is_draft_extend_v2()):
+              return planned if planned and planned < num_tokens else None
