@@ -28,7 +28,7 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
 
 class Request(Record, frozen=True):
     prefix: int  # tokens already cached
-    extend: int = 0  # new tokens, where the mode's layout is STATED
+    extend: int = 0  # new tokens, where the mode's layout is STATED, and in a compact verify
     tree: tuple[int, ...] = ()  # parents of verify nodes 1, 2, ... when topk > 1
     shared: int = 0  # leading tokens whose pages it shares with the batch's first request
     # In a history, `prefix` is the prompt's length. Ticks are turns of the scheduler's loop.
@@ -151,6 +151,11 @@ class Case(Record, frozen=True):
         return self.layout == Layout.TREE and self.topk > 1
 
     @property
+    def is_block_draft(self) -> bool:
+        """Whether the pass is a draft's, in which a block sees itself whole."""
+        return self.mode == Mode.TARGET_VERIFY and self.bidirectional
+
+    @property
     def grows_branches(self) -> bool:
         """Whether the pass is several model calls, each adding a token to `topk` branches."""
         return self.layout == Layout.BRANCHES
@@ -182,7 +187,7 @@ class Case(Record, frozen=True):
                 # The last step's tokens are only ranked; they never pass through the model.
                 return self.topk * (self.steps - 1)
             case Layout.TREE | Layout.CHAIN:
-                return self.draft_tokens
+                return request.extend or self.draft_tokens
             case _:
                 return request.extend
 

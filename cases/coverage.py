@@ -13,6 +13,7 @@ EXECUTIONS = ("execution=graph", "execution=eager")
 TREES = ("topk>1", "topk=1")
 PAGES = ("page_size>1", "page_size=1")
 _PLAIN = Where(tuple(Clause(t.name, "=", t.off) for t in TRAITS if not t.in_plain_cases))
+_OF_EAGLE = Where.parse("algorithm=eagle")
 # Speculative tokens that cross several page boundaries: too rare to leave to chance.
 ACROSS_PAGES = "page_size=2,steps>=5"
 # So is a pass over several attention chunks that no other trait disturbs.
@@ -35,6 +36,11 @@ _MODE_NAMES = {mode.value for mode in Mode}
 _FULL_SPECULATION = tuple(f"{FULL_GRAPH},overshoot>0,{tree}" for tree in TREES)
 # Llama 4 keeps its chunked layers in an SWA pool unless told not to.
 _CHUNKS = (ACROSS_CHUNKS, f"{ACROSS_CHUNKS},swa_pool=1")
+_OWN_VERIFIES = (
+    *map(",".join, itertools.product(("algorithm=ngram,topk>1,steps>2",), EXECUTIONS)),
+    *(f"algorithm=dflash,bidirectional={on},{how}" for on in (0, 1) for how in EXECUTIONS),
+    "algorithm=dspark,compact=1,batch_size>1",
+)
 _EDGES = {
     Mode.EXTEND: (
         *(f"{ACROSS_CHUNKS},{prefix}" for prefix in ("prefix_len=0", "prefix_len>0,prefix_len<8")),
@@ -45,7 +51,7 @@ _EDGES = {
         *(FULL_GRAPH, CHUNK_PAST_CONTEXT, *RARE),
     ),
     Mode.TARGET_VERIFY: (
-        *(*_FULL_SPECULATION, ALONE_ON_LAST_PAGE),
+        *(*_FULL_SPECULATION, ALONE_ON_LAST_PAGE, *_OWN_VERIFIES),
         *(*(f"{TREE_IN_SWA_POOL},{execution}" for execution in EXECUTIONS), *RARE),
     ),
     Mode.DRAFT_DECODE: _FULL_SPECULATION,
@@ -66,7 +72,7 @@ def grid(mode: Mode) -> list[Where]:
 def long_cell(case: Case) -> tuple[object, ...]:
     """Groups cases by kind. A run gives each group one case with a long context."""
     tree = case.topk > 1 and case.mode.speculative
-    return case.mode, case.execution, case.page_size > 1, tree
+    return case.mode, case.algorithm, case.execution, case.page_size > 1, tree
 
 
 def lighter(case: Case) -> Case:
@@ -80,7 +86,7 @@ def lighter(case: Case) -> Case:
 
 def plain(cell: Where) -> Where:
     """Adds conditions that turn off every trait which the cell does not name."""
-    return cell & _PLAIN.without([clause.field for clause in cell.clauses])
+    return cell & (_PLAIN & _OF_EAGLE).without([clause.field for clause in cell.clauses])
 
 
 def all_pairs(modes: list[Mode]) -> list[Pair]:

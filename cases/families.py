@@ -66,10 +66,11 @@ def family_of(mode: Mode) -> Family:
 
 
 def default_modes(where: Where) -> tuple[Mode, ...]:
-    """Single passes, unless the conditions ask for what only a history has."""
-    of_histories = {*validity.HISTORY_FIELDS, *ASKS, "block_draft"} & where.excludes_zero
-    passes = where.allows("algorithm", EAGLE.name) and not of_histories
-    return SINGLE_FORWARD_MODES if passes else (Mode.LOOP,)
+    """Single passes and histories, less the passes that the conditions rule out."""
+    if not where.excludes_zero.isdisjoint({*validity.ONLY_IN_HISTORIES, *ASKS}):
+        return (Mode.LOOP,)
+    of_eagle = where.allows("algorithm", EAGLE.name) and "block_draft" not in where.excludes_zero
+    return (*SINGLE_FORWARD_MODES, Mode.LOOP) if of_eagle else (Mode.TARGET_VERIFY, Mode.LOOP)
 
 
 def problem(case: Case) -> str | None:

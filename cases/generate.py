@@ -1,6 +1,9 @@
 """Draws a single pass on a deployment, aiming at edges."""
 
 from specdiff.cases import trees
+from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.algorithms.blocks import DSPARK
+from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import CONTEXT_MARGIN, Batch, Case, Request
 from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.steering import Steering
@@ -31,7 +34,24 @@ def draw_pass(deployment: Case, mode: Mode, steer: Steering) -> Case:
         bidirectional=encoder or mode == Mode.DLLM_EXTEND,
         execution=steer.pick("execution", ("eager", "graph") if record.graphs else ("eager",)),
     )
+    if mode == Mode.TARGET_VERIFY:
+        case = _with_algorithm(case, steer)
     return steer.with_traits(case, "pass")
+
+
+def _with_algorithm(case: Case, steer: Steering) -> Case:
+    """Most verifies are EAGLE's. A block's may be the draft's own pass, or compact."""
+    others = [name for name, algorithm in ALGORITHMS.items() if algorithm.own_verify]
+    names = [EAGLE.name] * (0 if steer.demands("bidirectional", "compact") else 4 * len(others))
+    algorithm = ALGORITHMS[steer.pick("algorithm", names + others)]
+    if not algorithm.own_verify:
+        return case
+    topk = min(case.topk, algorithm.most_topk)
+    case = case.replace(algorithm=algorithm.name, topk=topk, draft_tokens=case.steps + 1)
+    if algorithm is DSPARK and case.execution == "eager" and steer.trait("compact", percent=60):
+        return case.replace(ragged=True, compact=True)
+    drafting = algorithm.drafts_blocks and steer.trait("bidirectional", percent=50)
+    return case.replace(bidirectional=bool(drafting))
 
 
 def draw_tree(case: Case, chooser: Chooser) -> tuple[int, ...]:
@@ -148,7 +168,8 @@ def _batch(
             extend = 1 if index >= size - decoding else _extend(case, length, size, chooser)
             prefix = length - extend
         else:
-            prefix, extend = max(1, length - (case.layout == Layout.ONE)), 0
+            prefix = max(1, length - (case.layout == Layout.ONE))
+            extend = chooser.integer(1, case.draft_tokens) if case.compact else 0
         shared = 0
         if requests and chooser.chance(20):
             pages = min(prefix, requests[0].prefix) // case.page_size

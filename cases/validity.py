@@ -19,6 +19,7 @@ MAX_BATCH_SIZE = 512
 MAX_EARLIER_BATCHES = 16
 _HISTORY_TRAITS = [trait.name for trait in STORED_TRAITS if trait.stage == "history"]
 HISTORY_FIELDS = {"pool", "max_running", "retractions", *_HISTORY_TRAITS}
+ONLY_IN_HISTORIES = HISTORY_FIELDS - {"ragged", "compact"}
 RANGES = {
     "q_heads": (1, 256),
     "kv_heads": (1, 256),
@@ -65,9 +66,10 @@ def server_rules(case: Case) -> Rules:
 
 
 def pass_rules(case: Case) -> Rules:
-    scripted = sorted(name for name in HISTORY_FIELDS if getattr(case, name))
+    scripted = sorted(name for name in ONLY_IN_HISTORIES if getattr(case, name))
     yield not scripted, f"only loop has {', '.join(scripted)}"
-    yield case.algorithm == EAGLE.name, f"{case.algorithm} is tested only in loop"
+    if case.algorithm != EAGLE.name:
+        yield from _own_verify_rules(case)
     yield case.q_heads % case.kv_heads == 0, "q_heads must be a multiple of kv_heads"
     yield case.head_dim % 16 == case.v_head_dim % 16 == 0, "head sizes must be multiples of 16"
     if case.mla:
@@ -80,9 +82,22 @@ def pass_rules(case: Case) -> Rules:
     if case.mode == Mode.DLLM_EXTEND:
         local = case.window or case.chunk
         yield case.bidirectional and not local, "dllm_extend has bidirectional, full layers"
-    elif case.bidirectional:
+    elif case.bidirectional and not ALGORITHMS[case.algorithm].drafts_blocks:
         plain = case.mode == Mode.EXTEND and not (case.topk or case.chunk)
         yield plain, "bidirectional layers occur in dllm_extend, or in extend without topk or chunk"
+
+
+def _own_verify_rules(case: Case) -> Rules:
+    yield ALGORITHMS[case.algorithm].own_verify, f"{case.algorithm} is tested only in loop"
+    yield case.mode == Mode.TARGET_VERIFY, f"{case.algorithm} is tested in target_verify and loop"
+    yield case.draft_tokens > 1, "a single verify has at least one draft"
+    yield not case.late_tree, "late_tree is for eagle"
+    yield case.ragged == case.compact, "in a single pass, a ragged verify is compact"
+    yield not (case.compact and case.execution == "graph"), "only loop has compact graphs"
+    if case.is_block_draft:
+        others = ("compact", "chunk", "swa_pool", "softcap", "bidirectional_decoder")
+        unlike = [name for name in others if getattr(case, name)]
+        yield not unlike, f"a draft's block has no {', '.join(unlike)}"
 
 
 def _speculation_rules(case: Case) -> Rules:
@@ -135,6 +150,9 @@ def _request_rules(case: Case, request: Request, first: Request) -> Rules:
     yield not scripted, "arrives, limit, stop, abort and asks are for loop"
     if case.layout == Layout.STATED:
         yield request.prefix >= 0 and request.extend >= 1, "prefix must be >= 0 and extend >= 1"
+    elif case.compact:
+        fits = request.prefix >= 1 and 1 <= request.extend <= case.draft_tokens
+        yield fits, "a compact verify needs a prefix, and an extend from 1 to draft_tokens"
     else:
         cached = request.prefix >= 1 and not request.extend
         yield cached, f"{case.mode} needs a prefix of 1 or more, and no extend"
@@ -146,7 +164,7 @@ def _request_rules(case: Case, request: Request, first: Request) -> Rules:
         whole = request.extend == block and request.prefix % block == 0
         yield whole, "dllm_extend adds one block, of one size, to a prefix of whole blocks"
         yield case.page_size <= block, "a diffusion model's page is no larger than its block"
-    elif case.bidirectional:
+    elif case.bidirectional and not case.is_block_draft:
         yield not request.prefix, "an encoder caches no prefix"
     fits = case.seq_len(request) <= case.context_len - CONTEXT_MARGIN
     yield fits, f"a request ends at least {CONTEXT_MARGIN} tokens before context_len"

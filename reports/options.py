@@ -18,7 +18,7 @@ from specdiff.ci.registry import read_shard
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 REVERT_VARIABLE = "SGLANG_DEBUG_REVERT_PR"
-_MODES_HELP = f"{', '.join(Mode)}. Default: all but the last two."
+_MODES_HELP = f"{', '.join(Mode)}. Default: all but sampling."
 Names = tuple[str, ...]
 PLANS = ("frugal", "wide")
 R = TypeVar("R", "Target", "Search")

@@ -13,6 +13,7 @@ DFLASH = Algorithm(
     most_topk=1,
     captured=2,
     drafts_blocks=True,
+    own_verify=True,
     toy_draft=f"{TOYS}.block_drafts:DFlashToy",
     draft_oracle=f"{ORACLES}.blocks:DFlashOracle",
 )
@@ -26,6 +27,7 @@ DSPARK = Algorithm(
     most_topk=1,
     captured=2,
     drafts_blocks=True,
+    own_verify=True,
     toy_draft=f"{TOYS}.block_drafts:DSparkToy",
     draft_oracle=f"{ORACLES}.blocks:DSparkOracle",
 )

@@ -26,5 +26,6 @@ NGRAM = Algorithm(
     server_flags=_server_flags,
     topks=(1, 2, 2, 3, 10),
     steps=(1, 2, 3, 3, 4, 5, 7, 11),
+    own_verify=True,
     draft_oracle=f"{ORACLES}.ngram:NgramOracle",
 )

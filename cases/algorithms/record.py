@@ -25,6 +25,7 @@ class Algorithm:
     draft_slots: Callable[[Case], int] = lambda case: case.draft_tokens
     captured: int = 0  # how many of the target's inner hidden states its draft is fed
     drafts_blocks: bool = False  # its draft sees its whole block, unless `causal_block`
+    own_verify: bool = False  # its verify is not EAGLE's, and so is also tested as a single pass
     shares_layers: bool = False  # its draft attends through the target's layers
     # As `module:name`, since they need torch: the toy draft as SGLang loads it, if there is one,
     # and the oracle for what the draft must be given and must propose.

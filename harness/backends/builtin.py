@@ -204,9 +204,15 @@ TRTLLM_MHA = Backend(
         When("mla=1").refuse("trtllm_mha refuses MLA models (create_trtllm_mha_backend)"),
         *_FMHA_V2_REFUSALS,
         *_XQA_REFUSALS,
-        When("block_draft=1,causal_block=0").refuse(
-            "SGLang moves a block draft that is not causal to another backend"
-            " (_resolve_dflash_draft_attention_backend)"
+        *(
+            when.refuse(
+                "SGLang moves a block draft that is not causal to another backend"
+                " (_resolve_dflash_draft_attention_backend)"
+            )
+            for when in (
+                When("block_draft=1,causal_block=0", (Mode.LOOP,)),
+                When("block_draft=1,bidirectional=1"),
+            )
         ),
         When("compact=1", on=(HOPPER, SM120)).refuse(
             "XQA takes no rows of different widths (_assert_ragged_verify_supported)"
@@ -293,7 +299,7 @@ TRTLLM_MLA = Backend(
         When(_E5M2).refuse("trtllm_mla takes no e5m2 cache (_mla_kv_cache_dtype_checks)"),
         _NO_DLLM,
         _no_late_trees("trtllm_mla_backend.py"),
-        When("block_draft=1").refuse(
+        When("block_draft=1", (Mode.LOOP,)).refuse(
             "SGLang moves a block draft without MLA to another backend"
             " (_resolve_dflash_draft_attention_backend)"
         ),
@@ -325,6 +331,7 @@ def _bare_kernel(name: str, needs: tuple[str, ...], *refusals: Refusal) -> Backe
             When(modes=(Mode.IDLE, Mode.PREBUILT, Mode.SPLIT_PREFILL, Mode.DRAFT_DECODE)).refuse(
                 "a bare kernel has no scheduler and no draft loop"
             ),
+            When("algorithm!=eagle").refuse("a bare kernel knows no algorithm"),
             When("execution=graph").refuse("a bare kernel has no graph runner"),
             When("topk>1", (Mode.TARGET_VERIFY,)).refuse("the paged call takes no tree mask"),
             When("chunk>0").refuse("the driver does not pass chunks"),

@@ -23,7 +23,7 @@ _BEYOND_PLAIN_HISTORIES = (
 _OF_EVERY_BACKEND = (
     *(
         replace(when, unless=signs.ONE_SAMPLING_PIPELINE).refuse(
-            "on an SGLang older than 1.0.1, specdiff plays only plain histories of EAGLE"
+            "on an SGLang older than 1.0.1, specdiff plays only EAGLE, and only plain histories"
         )
         for when in _BEYOND_PLAIN_HISTORIES
     ),

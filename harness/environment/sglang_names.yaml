@@ -149,6 +149,11 @@ validate_env_values:
   purpose: to check an unchanged environment only once
   when: [pass|sampling]
   optional: true
+resolving_view:
+  places: ["sglang.srt.arg_groups.model_override_base:resolving_view"]
+  purpose: to read the flags, which newer releases keep apart from the arguments
+  when: [pass]
+  optional: true
 get_parallel:
   places: ["sglang.srt.runtime_context:get_parallel"]
   purpose: to run without process groups

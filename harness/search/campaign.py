@@ -34,9 +34,13 @@ class Campaign:
         where = Where.parse(search.where)
         modes = list(search.modes or default_modes(where))
         self._frugal = search.plan == "frugal" or (engine.lane.real and not search.plan)
-        setting = (engine.lane.architecture, modes, where, search.seed)
-        backends = map(engine.backend, search.backends or engine.backends)
-        self.plans = [Plan(backend, *setting, frugal=self._frugal) for backend in backends]
+        self.plans: list[Plan] = []
+        for backend in map(engine.backend, search.backends or engine.backends):
+            setting = (engine.lane.architecture, modes, where, search.seed)
+            self.plans.append(plan := Plan(backend, *setting, frugal=self._frugal))
+            # Histories are slow and mostly test the workers, so by default one backend gets them.
+            if not search.modes and Mode.LOOP in plan.modes and Mode.EXTEND in modes:
+                modes = [mode for mode in modes if mode != Mode.LOOP]
         self._backends = {plan.backend.name: plan.backend for plan in self.plans}
         self.compiler: Compiler | None = None
         self.seconds_compiling = 0.0

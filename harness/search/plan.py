@@ -12,6 +12,7 @@ from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser, DeadEnd, SeededChooser
 from specdiff.cases.deployments import draw_deployment
 from specdiff.cases.families import draw_requests, draw_settings, family_of
+from specdiff.cases.histories import LAYER_FIELDS, SERVER_FIELDS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import Backend
@@ -43,6 +44,9 @@ class Plan:
         self._thrift = Thrift(backend, architecture, seed) if frugal else None
         self.backend, self._architecture = backend, architecture
         self._where, self._seed = where, seed
+        self._in_histories = Where()
+        if frugal and len(modes) > 1:
+            self._in_histories = _cheap_histories(backend).without([c.field for c in where.clauses])
         self._accepted = backend.demands(architecture)
         self.obstacles: Counter[str | None] = Counter()
         self._met: dict[str, bool] = {}
@@ -173,6 +177,8 @@ class Plan:
         where = self._where & extra
         if not refusable and Mode.SAMPLING not in modes:
             where &= self._accepted
+        if modes == [Mode.LOOP]:
+            where &= self._in_histories
         chooser = SeededChooser(self._seed, label)
         deployments = SeededChooser(self._seed, "deployment", deployment or label)
         for _ in range(0 if where.contradictory else attempts):
@@ -185,6 +191,12 @@ class Plan:
                     yield _with_batches(case, chooser, where)
             except DeadEnd as dead_end:
                 self.obstacles[dead_end.rule] += 1
+
+
+def _cheap_histories(backend: Backend) -> Where:
+    """Histories that compile little. FlashInfer's sampling kernels alone take two minutes."""
+    few = Where.parse(backend.few_kernels).of({*SERVER_FIELDS, *LAYER_FIELDS})
+    return few & Where.parse("sampling=0")
 
 
 def _cheapest(draws: Iterator[Case], thrift: Thrift) -> Case | None:

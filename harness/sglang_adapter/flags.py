@@ -15,6 +15,7 @@ from sglang.srt.dllm.config import DllmConfig
 from sglang.srt.environ import envs
 
 from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.sglang_adapter import releases
@@ -34,6 +35,8 @@ def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
             vars(server_args).update(flags)
             arguments.set_global_server_args_for_scheduler(server_args)
         _on_one_gpu(stack)
+        if case.compact:
+            stack.enter_context(envs.SGLANG_RAGGED_VERIFY_MODE.override("compact"))
         if case.kv_capacity:
             _take_prefixes_in_chunks(stack, case.kv_capacity)
         if case.mode == Mode.DLLM_EXTEND:  # SGLang would load a model's config to learn its block.
@@ -68,7 +71,8 @@ def _flags(backend: Backend, case: Case, device: str) -> dict[str, object]:
         "chunked_prefill_size": -1,
     }
     if case.topk:
-        flags |= ALGORITHMS[case.algorithm].server_flags(case)
+        # The server's hooks, which derive these from an algorithm's own flags, do not run here.
+        flags |= EAGLE.server_flags(case) | ALGORITHMS[case.algorithm].server_flags(case)
     if case.mode == Mode.DLLM_EXTEND:
         flags["dllm_algorithm"] = "Gemma4Renoise" if case.bidirectional_decoder else "LowConfidence"
     if case.mode == Mode.MIXED:

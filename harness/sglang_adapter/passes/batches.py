@@ -14,11 +14,13 @@ from sglang.srt.sampling.sampling_params import SamplingParams
 from sglang.srt.speculative import eagle_info
 from torch import Tensor
 
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.harness.faults import Violation
 from specdiff.harness.placement import PlacedBatch
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.passes import legacy
+from specdiff.harness.sglang_adapter.passes.other_verifies import fill_verify
 from specdiff.harness.sglang_adapter.passes.runner import VOCAB_SIZE, Runner, copies_prefix_tails
 from specdiff.harness.transfers import to_device
 from specdiff.reference.modes import Layout, Mode
@@ -78,6 +80,11 @@ class Batches:
             return self._extend(placed)
         if case.layout == Layout.ONE:
             return self._decode(placed)
+        if ALGORITHMS[case.algorithm].own_verify:
+            batch = self._schedule(ForwardMode.DECODE, placed.rows, prefixes, True)
+            batch.out_cache_loc = self._new_slots(placed)
+            fill_verify(case, self._runner, placed.requests, batch)
+            return self._forward_batch(batch)
         batch = self._schedule(ForwardMode.DECODE, placed.rows, prefixes, self._host_lens)
         runner, tokens = self._runner, self._zeros(len(prefixes) * case.draft_tokens)
         batch.input_ids = tokens[: len(prefixes)]
@@ -151,6 +158,7 @@ class Batches:
             batch=releases.for_the_worker(batch),
             model_runner=self._runner,
             capture_hidden_mode=CaptureHiddenMode.NULL,
+            ragged_verify_layout=getattr(batch.spec_info, "ragged_verify_layout", None),
             return_hidden_states_before_norm=False,
         )
 

@@ -108,7 +108,7 @@ class _Server:
 
     def _create_backend(self, backend: Backend) -> Any:
         case, runner = self._case, self._runner
-        if not runner.is_draft_worker:
+        if not case.mode.record.on_draft:
             if not backend.phases:
                 return ATTENTION_BACKENDS[backend.name](runner)
             return HybridAttnBackend(

@@ -13,6 +13,7 @@ from sglang.srt.speculative.eagle_info import EagleDraftInput
 from torch import Tensor
 from torch.nn.functional import pad
 
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.harness.device.graphs import Graph
 from specdiff.harness.device.guards import GuardBands
@@ -28,6 +29,7 @@ from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.passes import legacy
 from specdiff.harness.sglang_adapter.passes.batches import draft_extend_input, verify_input
 from specdiff.harness.sglang_adapter.passes.model import Model
+from specdiff.harness.sglang_adapter.passes.other_verifies import captured_input
 from specdiff.harness.sglang_adapter.passes.runner import Runner
 from specdiff.reference.modes import Mode
 
@@ -128,6 +130,8 @@ class GraphRunner:
             batch.spec_info = draft_extend_input(case, size, self._runner.device)
             batch.extend_seq_lens = buffers.extend_seq_lens[:size]
             batch.extend_seq_lens_cpu = [self._width] * size
+        elif ALGORITHMS[case.algorithm].own_verify:
+            batch.spec_info = captured_input(case, self._runner, buffers, tokens)
         elif case.topk:
             batch.spec_info = verify_input(
                 case, draft_token=None, positions=None, custom_mask=buffers.custom_mask

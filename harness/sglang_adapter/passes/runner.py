@@ -91,6 +91,7 @@ class Runner(Fake):
     ) -> None:
         case = workload.case
         self.server_args = server_args
+        flags = view(server_args) if (view := releases.lookup("resolving_view")) else server_args
         self.ps = self  # Newer releases look there for the parallel sizes.
         self.device = workload.device.type
         self.dtype, self.kv_cache_dtype = workload.dtype, workload.kv_dtype
@@ -99,8 +100,8 @@ class Runner(Fake):
         self.model_config = ModelConfig(workload)
         self.max_running_requests = case.max_batch_size
         self.use_mla_backend = case.mla
-        self.is_draft_worker = case.mode.record.on_draft
-        self.spec_algorithm = SpeculativeAlgorithm.from_string(server_args.speculative_algorithm)
+        self.is_draft_worker = case.mode.record.on_draft or case.is_block_draft
+        self.spec_algorithm = SpeculativeAlgorithm.from_string(flags.speculative_algorithm)
         # resolve_sliding_window_size falls back on the chunk size.
         self.sliding_window_size = case.window or case.chunk or None
         self.attention_chunk_size = case.chunk or None
@@ -118,8 +119,8 @@ class Runner(Fake):
             table = self.req_to_token_pool.req_to_token
             self.runner_ids = releases.call(runner_ids, req_to_token=table, **vars(self))
             self.kv_index_translator = self.runner_ids
-        self.prefill_attention_backend_str = server_args.attention_backend
-        self.decode_attention_backend_str = server_args.decode_attention_backend
+        self.prefill_attention_backend_str = flags.attention_backend
+        self.decode_attention_backend_str = flags.decode_attention_backend
         diffusion = case.mode == Mode.DLLM_EXTEND
         self._tokens_per_request = case.requests[0].extend if diffusion else case.draft_tokens or 1
 
