@@ -1515,9 +1515,10 @@ issues:
     title: Multi-layer EAGLE writes out of bounds in a padded draft extend.
     topic: DP attention
     cause: >-
-      `rotate_input_ids` runs once for each of the padded `extend_seq_lens`, and indexes the
-      unpadded `select_index` and `extend_start_loc` with that. It stores at whatever offset it
-      reads there.
+      The first model's forward pads the batch, and leaves it half padded. `rotate_input_ids` then
+      runs once for each of the padded `extend_seq_lens`, indexes the unpadded `select_index` with
+      that, and stores at whatever offset it reads. The next model's pass is planned from the real
+      `batch_size` and the padded `seq_lens`.
     reached_by: >-
       DP attention, in a step that runs without a graph and is padded to another rank's size, with
       `--enable-multi-layer-eagle`.
@@ -1527,6 +1528,7 @@ issues:
     where: dp_attention=1,algorithm=multi_layer
     signatures:
       - {oracle: bounds, message: 'rotate_input_ids.* outside its'}
+      - {oracle: exception, message: 'expanded size of the tensor', backend: triton}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 11, pool: 128, algorithm: multi_layer, dp_attention: true}
@@ -1645,7 +1647,8 @@ issues:
       - {oracle: exception, message: 'AssertionError.*decode_attention_fwd|batch sizes must be equal|does not match qo_indptr'}
       - {oracle: crash, message: 'illegal memory access'}
     case:
-      {mode: loop, requests: [{prefix: 2, limit: 14, stop: 13}, {prefix: 2, shared: 2, limit: 2}], topk: 2, steps: 3, draft_tokens: 4, context_len: 26, overlap: true, prefill_chunk: 3, pool: 52, seed: 9495, dp_attention: true}
+      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
+       draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true}
 
   - id: dp-triton-idle-verify
     title: An idle rank crashes in a verify on triton.
@@ -1663,27 +1666,8 @@ issues:
     signatures:
       - {oracle: exception, message: 'no attribute ''kv_indptr'''}
     case:
-      {mode: loop, requests: [{prefix: 9, limit: 3}, {prefix: 9, limit: 8}], kv_dtype: fp8_e4m3, mla: true, topk: 2, steps: 3, draft_tokens: 8, context_len: 27, overlap: true, prefill_chunk: 3, pool: 67, max_running: 1, seed: 8814, dp_attention: true}
-
-  - id: dp-multi-layer-plans-half-padded
-    title: Multi-layer EAGLE's later models are planned wrongly in a padded draft extend.
-    topic: DP attention
-    cause: >-
-      After the first model's forward, `batch_size` is the real one again while `seq_lens` stays
-      padded. The worker plans the next model's pass from both.
-    reached_by: >-
-      DP attention, in a step that runs without a graph and is padded to another rank's size, with
-      `--enable-multi-layer-eagle`.
-    since: 1.0.1
-    backends: [triton, trtllm_mha, flashinfer, trtllm_mla]
-    modes: [loop]
-    where: dp_attention=1,algorithm=multi_layer,steps>1
-    signatures:
-      - {oracle: exception, message: 'expanded size of the tensor|batch sizes must be equal|does not match qo_indptr'}
-      - {oracle: bounds, message: '_fwd_kernel.* outside its|but there are \d+ indices'}
-      - {oracle: draft, message: 'draft \d+ extend attended to wrong keys'}
-    case:
-      {mode: loop, requests: [{prefix: 1, limit: 8}, {prefix: 3, shared: 1}], dtype: bfloat16, topk: 1, steps: 2, draft_tokens: 3, page_size: 2, context_len: 28, prefill_chunk: 10, pool: 76, max_running: 2, retractions: [3, 5], seed: 1236, algorithm: multi_layer, dp_attention: true}
+      {mode: loop, requests: [{prefix: 7, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 16, overlap: true, prefill_chunk: 3, pool: 67, seed: 8814, dp_attention: true}
 
   - id: dflash-window-plan-omits-block
     title: With a draft window, FlashInfer's schedule leaves out DFLASH's block.

@@ -1,10 +1,11 @@
-# Rotates the tokens of real requests only.
+# Lets each model pad a copy of the batch.
 patches:
   - target: sglang.srt.speculative.multi_layer_eagle_worker_v2.MultiLayerEagleDraftWorker._draft_extend_for_decode
     edits:
       - match: |
-          forward_batch.extend_start_loc,
-          forward_batch.extend_seq_lens,
+          draft_logits_output = self.draft_runner_list[step].forward(
+          forward_batch
+          )
         replacement: |
-          forward_batch.extend_start_loc,
-          forward_batch.extend_seq_lens[: len(select_index)],
+          import copy
+          draft_logits_output = self.draft_runner_list[step].forward(copy.copy(forward_batch))
