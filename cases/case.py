@@ -107,6 +107,8 @@ class Case(Record, frozen=True):
     compact: bool = False
     dp_attention: bool = False
     long_runs: bool = False
+    small_graphs: bool = False
+    mixed_chunk: bool = False
 
     @property
     def id(self) -> str:

@@ -43,6 +43,7 @@ _FIELDS = {
 LAYERS = (*LAYER_FIELDS, "local", "local_draft")
 _SCRIPTED = ("abort", "stop", "shared", "arrives", "limit", "prefix")
 _NEED_A_STOP = {"min_tokens", "stop_text"}
+_COVERED = ("adaptive", "prefill_graph", "dp_attention", "small_graphs", "mixed_chunk", "rejection")
 RESEEDED = 24
 DEEP = 6  # steps; an ordinary toy draft is hardly ever right for so many
 
@@ -52,9 +53,7 @@ def grid(mode: Mode) -> list[Where]:
     plain = "algorithm=eagle,adaptive=0,local=0"
     servers = itertools.product([plain], ("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
     others = itertools.product([f"algorithm={name}" for name in ALGORITHMS][1:], EXECUTIONS)
-    extras = [(f"{name}=1",) for name in ("adaptive", "prefill_graph", "dp_attention", *ASKS)] + [
-        (AT_WINDOWS_EDGE,)
-    ]
+    extras = [(f"{name}=1",) for name in (*_COVERED, *ASKS)] + [(AT_WINDOWS_EDGE,)]
     lists = (list(servers), list(others), extras)
     cells = filter(None, itertools.chain(*itertools.zip_longest(*lists)))
     return [Where.parse(",".join(cell)) for cell in cells]

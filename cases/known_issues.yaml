@@ -1526,9 +1526,12 @@ issues:
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: dp_attention=1,algorithm=multi_layer
+    intermittent: true
     signatures:
       - {oracle: bounds, message: 'rotate_input_ids.* outside its'}
       - {oracle: exception, message: 'expanded size of the tensor', backend: triton}
+      - {oracle: draft, message: 'extend has tokens'}
+      - {oracle: crash, message: 'SIGABRT|illegal memory access'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 11, pool: 128, algorithm: multi_layer, dp_attention: true}
@@ -1645,7 +1648,7 @@ issues:
     where: dp_attention=1
     signatures:
       - {oracle: exception, message: 'AssertionError.*decode_attention_fwd|batch sizes must be equal|does not match qo_indptr'}
-      - {oracle: crash, message: 'illegal memory access'}
+      - {oracle: crash, message: 'SIGABRT|illegal memory access', backend: trtllm_mha}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true}
@@ -1685,5 +1688,24 @@ issues:
     where: algorithm=dflash,draft_window>0,execution=graph
     signatures:
       - {oracle: bounds, message: 'schedule made for lengths'}
+      - {oracle: draft, message: 'draft block attended to wrong keys'}
     case:
       {mode: loop, requests: [{prefix: 126, limit: 4}], topk: 1, steps: 3, draft_tokens: 4, context_len: 144, execution: graph, pool: 160, algorithm: dflash, draft_window: 126}
+
+  - id: adaptive-rejection-without-drafts
+    title: Adaptive speculation at 0 steps crashes under rejection sampling.
+    topic: Other algorithms
+    cause: >-
+      The verify of the root alone has no `draft_probs`, and the sampler raises without them.
+    reached_by: >-
+      `--speculative-adaptive --speculative-use-rejection-sampling` and a request that samples. The
+      default settings go down to 0 steps for larger batches.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: adaptive=1,rejection=1,sampling=1
+    signatures:
+      - {oracle: exception, message: 'requires a target-vocab draft proposal'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 3, asks: [sampling]}], topk: 1, steps: 1,
+       draft_tokens: 2, rejection: true, context_len: 12, pool: 98, adaptive: true}

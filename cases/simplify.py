@@ -18,7 +18,7 @@ FIELD_GROUPS = (
     ("q_heads", "kv_heads"),
     *((trait.name, *trait.shrinks_with) for trait in STORED_TRAITS),
     *((name,) for name in ("algorithm", "dtype", "max_running", "retractions", "seed")),
-    ("execution", "padding", "earlier", "prefill_graph"),
+    ("execution", "padding", "earlier", "prefill_graph", "small_graphs"),
 )
 _SIZES = ("padding", "spare", "q_heads", "kv_heads", *(t.name for t in STORED_TRAITS if t.most > 1))
 

@@ -253,11 +253,16 @@ TRAITS = (
     ),
     _minor_trait(
         "rejection",
-        "In `sampling`: rejection sampling of a chain, not the tree sampler",
+        "Rejection sampling of a chain, not the tree sampler",
+        stage="history",
+        percent=15,
         rules={
-            "rejection is for sampling with topk 1": lambda case: (
-                case.mode.record.family == "sampling" and case.topk == 1
-            )
+            "rejection is for sampling or loop, with topk 1": lambda case: (
+                case.mode.record.family != "pass" and case.topk == 1
+            ),
+            "rejection is for eagle, eagle3 and multi_layer": lambda case: (
+                case.algorithm in ("eagle", "eagle3", "multi_layer")
+            ),
         },
     ),
     Trait(
@@ -330,6 +335,20 @@ TRAITS = (
         stage="history",
         percent=35,
         rules={"prefill_graph needs graph execution": lambda case: case.execution == "graph"},
+    ),
+    _minor_trait(
+        "small_graphs",
+        "In a history: the largest batch has no graph, and so runs eagerly between replays",
+        stage="history",
+        percent=20,
+        rules={"small_graphs needs graph execution": lambda case: case.execution == "graph"},
+    ),
+    _setting(
+        "mixed_chunk",
+        "running requests decode one token inside a prefill",
+        *("eagle", "eagle3", "multi_layer", "dflash", "dspark"),
+        percent=40,
+        rules={"mixed_chunk needs a prefill_chunk": lambda case: case.prefill_chunk},
     ),
     _setting(
         "dp_attention",

@@ -32,6 +32,7 @@ WORST_RANK = 4
 HABITS, FORK_PERCENT, HABITUAL_AGREEMENT_PERCENT = 8, 16, 85
 # With `long_runs`, so that even the deepest drafts are accepted.
 RARE_FORK_PERCENT, HIGH_AGREEMENT_PERCENT = 3, 92
+SURENESS = 128
 MASK_TOKEN = VOCAB_SIZE - 1
 # What a Markov head adds to the logit of the habitual token.
 MARKOV_BIAS = 3.0
@@ -86,6 +87,7 @@ class ToyModels:
     captured: int = 0
     token_map: bool = False  # the draft knows only some tokens, under numbers of its own
     long_runs: bool = False
+    sure_draft: bool = False  # sampling from the draft then gives its likeliest token
 
     @property
     def fork_percent(self) -> int:
@@ -130,7 +132,7 @@ class ToyModels:
         ranks = self._ranks(state)
         demotion = (1 + mix(salt, 3) % WORST_RANK) * (mix(salt, 2) % 100 >= agreement)
         demoted = torch.where(ranks == 0, demotion, ranks - (ranks <= demotion).long())
-        return self._logits(demoted, salt)
+        return self._logits(demoted, salt) * (SURENESS if self.sure_draft else 1)
 
     def habitual_tokens(self, steps: int) -> Tensor:
         """[steps + 1, vocabulary]: where each token leads in so many steps, if nothing forks."""

@@ -12,12 +12,12 @@ _BEYOND_PLAIN_HISTORIES = (
     # With no mode, since only a history can have them: the generator then steers past them.
     *(
         When(f"{name}=1")
-        for name in (*ASKS, "adaptive", "token_map", "prefill_graph", "dp_attention")
+        for name in (*ASKS, "adaptive", "token_map", "prefill_graph", "dp_attention", "mixed_chunk")
     ),
     When("algorithm!=eagle"),
     *(
-        When(layers, (Mode.LOOP,))
-        for layers in ("local=1", "mla=1", "sinks=1", "softcap>0", "kv_dtype!=auto")
+        When(setting, (Mode.LOOP,))
+        for setting in ("local=1", "mla=1", "sinks=1", "softcap>0", "kv_dtype!=auto", "rejection=1")
     ),
 )
 _OF_EVERY_BACKEND = (

@@ -17,7 +17,7 @@ def false_of_history(backend: Backend, case: Case, seen: Collection[Sighting]) -
         mode = one.mode
         name = "DECODE" if one.grows_branches else mode.name  # SGLang has no mode for drafting.
         own = [sighting for sighting in seen if sighting.mode == name]
-        graphed = case.execution == "graph" and mode.record.graphs
+        graphed = case.execution == "graph" and mode.record.graphs and not case.small_graphs
         if mode == Mode.DRAFT_EXTEND_V2:
             graphed = graphed and _captures_draft_extend(backend.serving(one))
         if own and (untrue := false_of_pass(backend, one, own, graphed=graphed)):

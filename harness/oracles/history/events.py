@@ -1,5 +1,6 @@
 """What a scheduler is seen to do. Requests are named by their index in the case."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -80,6 +81,14 @@ class Ran(NamedTuple):
     width: int  # the draft tokens that the result says were verified
     caps: list[int]  # how many of them each request may accept, if the verify is ragged
     unfinished: int | None  # the request whose prefill goes on in a later chunk
+    decoding: Sequence[int] = ()  # running requests, which take one token in a mixed prefill
+
+
+class Idled(NamedTuple):
+    """A rank with no requests has taken part in the other ranks' batch."""
+
+    entries: Counter[int]  # how often it called each model
+    prefilling: bool
 
 
 class Settled(NamedTuple):
@@ -108,4 +117,4 @@ class Ended(NamedTuple):
     limits: dict[int, int]  # max_new_tokens, as the scheduler capped it
 
 
-Event = Planned | Ran | Settled | Sent | Ended
+Event = Planned | Ran | Idled | Settled | Sent | Ended

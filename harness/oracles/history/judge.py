@@ -6,7 +6,7 @@ from collections import Counter
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import DraftOracle
-from specdiff.harness.oracles.history.events import Ended, Event, Planned, Ran, Sent, Settled
+from specdiff.harness.oracles.history.events import Ended, Event, Idled, Planned, Ran, Sent, Settled
 from specdiff.harness.oracles.history.ownership import OwnershipOracle
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.history.tokens import TokensOracle
@@ -43,9 +43,12 @@ class Judge:
                 self._ownership.planned(event)
                 self._draft.memory = event
             case Ran():
+                event = self._draft.with_true_spans(event)
                 self._ownership.ran(event)
                 self._draft.ran(event)
                 self._story.append(f"{self._tick}: {_told(event)}")
+            case Idled():
+                self._draft.idled(event)
             case Settled():
                 self._ownership.settled(event)
             case Sent():

@@ -87,4 +87,5 @@ def _toy_models(case: Case) -> ToyModels:
         captured=algorithm.captured,
         token_map=case.token_map,
         long_runs=case.long_runs,
+        sure_draft=case.rejection,
     )

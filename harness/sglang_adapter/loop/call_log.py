@@ -1,5 +1,7 @@
 """Records each row that passes through a toy model."""
 
+from collections import Counter
+
 import torch
 from torch import Tensor
 
@@ -7,7 +9,7 @@ from specdiff.harness.faults import HarnessFault
 from specdiff.harness.oracles.history.events import Call
 from specdiff.reference.generation import Row
 
-LOG_ROWS = 1 << 14
+LOG_ROWS, MOST_MODELS = 1 << 14, 64
 
 
 class CallLog:
@@ -16,15 +18,22 @@ class CallLog:
     def __init__(self, device: str) -> None:
         self._rows = torch.zeros(LOG_ROWS, 7, dtype=torch.int64, device=device)
         self._count = torch.zeros((), dtype=torch.int64, device=device)
+        self._entries = torch.zeros(MOST_MODELS, dtype=torch.int64, device=device)
 
     def write(self, model: int, *columns: Tensor) -> None:
         index = torch.arange(len(columns[0]), device=self._rows.device)
         rows = torch.stack([index, torch.full_like(index, model), *columns], 1)
         self._rows.index_copy_(0, (self._count + index) % LOG_ROWS, rows)
         self._count += len(index)
+        self._entries[model] += 1
 
     def clear(self) -> None:
         self._count.zero_()
+        self._entries.zero_()
+
+    def entries(self) -> Counter[int]:
+        """How often each model has been called, with rows or without."""
+        return +Counter(dict(enumerate(self._entries.tolist())))
 
     def calls(self) -> list[Call]:
         if (count := int(self._count)) > LOG_ROWS:

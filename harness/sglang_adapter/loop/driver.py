@@ -14,7 +14,7 @@ from specdiff.harness.device.sightings import forget_sightings
 from specdiff.harness.faults import under_test
 from specdiff.harness.kernels.taps import logging_launches
 from specdiff.harness.lane import Lane
-from specdiff.harness.oracles.history.events import Ended, Event, Ran, Settled
+from specdiff.harness.oracles.history.events import Ended, Event, Idled, Ran, Settled
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.loop import books
@@ -80,6 +80,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
         def run_batch(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
             requests, spans = [books.index_of(req.rid) for req in batch.reqs], _spans(batch)
             unfinished = batch.chunked_req and books.index_of(batch.chunked_req.rid)
+            decoding = [books.index_of(req.rid) for req in batch.decoding_reqs or ()]
             log.clear()
             wait_for(lane.device)
             with logging_launches():
@@ -89,7 +90,9 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
             emitted = _emitted(result, len(requests))
             caps = getattr(result, "cap_lens", None)
             widths = [width] * len(requests) if caps is None else caps.tolist()
-            report(Ran(requests, spans, log.calls(), emitted, width, widths, unfinished))
+            report(Ran(requests, spans, log.calls(), emitted, width, widths, unfinished, decoding))
+            if not requests:
+                report(Idled(log.entries(), batch.is_extend_in_batch))
             guards.check()
             return result
 

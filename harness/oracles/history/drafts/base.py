@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from specdiff.harness.faults import Violation
-from specdiff.harness.oracles.history.events import Buffer, Planned, Ran, model_name
+from specdiff.harness.oracles.history.events import Buffer, Idled, Planned, Ran, model_name
 from specdiff.harness.oracles.history.script import Script
 from specdiff.reference.generation import Keys, Row
 from specdiff.reference.speculation import Tree
@@ -58,6 +58,18 @@ class DraftOracle(ABC):
         start, _ = keys.layers[buffer.layer].span(length, length + 1)
         return enumerate((digests[buffer.layer] for digests in keys.digests[start:]), start)
 
+    def with_true_spans(self, batch: Ran) -> Ran:
+        """Under overlap, only the device knows where a running request goes on in a prefill."""
+        if not batch.spans:
+            return batch
+        self._counts["mixed prefills"] += bool(batch.decoding)
+        starts = {request: self._lengths[request] for request in batch.decoding}
+        spans = [
+            range(starts[request], starts[request] + 1) if request in starts else span
+            for request, span in zip(batch.requests, batch.spans, strict=True)
+        ]
+        return batch._replace(spans=spans)
+
     def ran(self, batch: Ran) -> None:
         if not batch.requests:  # It must only leave the memory as it is.
             self._counts["idle batches"] += 1
@@ -65,6 +77,16 @@ class DraftOracle(ABC):
             self._prefilled(batch, batch.spans)
         else:
             self._stepped(batch)
+
+    def idled(self, batch: Idled) -> None:
+        """A model's collectives wait for every rank, so an idle one must call it as often as the
+        others do. A draft may be one that each rank runs alone, and that an idle rank leaves out."""
+        step = [model for model, _ in self._calls(self._case.draft_tokens)]
+        wanted = Counter(range(1 + self.prefilled_drafts) if batch.prefilling else step)
+        if batch.entries not in (wanted, Counter([TARGET])):
+            told = [{model_name(m): n for m, n in side.items()} for side in (batch.entries, wanted)]
+            message = "an idle rank made the calls {}, and the others {}".format(*told)
+            raise Violation("draft", "idle model calls", message)
 
     def _prefilled(self, batch: Ran, spans: list[range]) -> None:
         _check_order(batch, list(range(1 + self.prefilled_drafts)))
