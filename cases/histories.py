@@ -122,7 +122,9 @@ def draw_history(server: Case, steer: Steering) -> Case:
     case, chooser = _draw_requests(server, steer), steer.chooser
     percent = 35 if chooser.chance(ASKING) else 0
     requests = list(case.requests)
-    for name in (name for name in ASKS if steer.trait(name, percent=percent)):
+    odds = dict.fromkeys(ASKS, percent)
+    odds |= dict.fromkeys(ALGORITHMS[case.algorithm].seldom_asked, percent // 10)
+    for name in (name for name in ASKS if steer.trait(name, percent=odds[name])):
         # Some requests ask and others do not, since a batch's rows must not mix.
         certain = chooser.integer(0, len(requests) - 1)
         for at, request in enumerate(requests):

@@ -1709,3 +1709,20 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 1, limit: 3, asks: [sampling]}], topk: 1, steps: 1,
        draft_tokens: 2, rejection: true, context_len: 12, pool: 98, adaptive: true}
+
+  - id: uno-needs-overlap
+    title: With overlap scheduling off, UNO crashes on the first request.
+    topic: Other algorithms
+    cause: >-
+      The scheduler then passes `pp_proxy_tensors`, which the worker does not take.
+    reached_by: >-
+      `--speculative-algorithm UNO --disable-overlap-schedule`.
+    since: 1.0.1
+    backends: [fa3]
+    modes: [loop]
+    where: algorithm=uno,overlap=0
+    signatures:
+      - {oracle: exception, message: 'unexpected keyword argument ''pp_proxy_tensors'''}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 1}], topk: 1, steps: 1, draft_tokens: 2, context_len: 8,
+       pool: 16, algorithm: uno}

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from specdiff.cases.case import Case
 from specdiff.reference.modes import Mode
 
+TOYS = "specdiff.harness.sglang_adapter.loop"
+ORACLES = "specdiff.harness.oracles.history.drafts"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Algorithm:
@@ -27,11 +30,10 @@ class Algorithm:
     drafts_blocks: bool = False  # its draft sees its whole block, unless `causal_block`
     own_verify: bool = False  # its verify is not EAGLE's, and so is also tested as a single pass
     shares_layers: bool = False  # its draft attends through the target's layers
-    # As `module:name`, since they need torch: the toy draft as SGLang loads it, if there is one,
-    # and the oracle for what the draft must be given and must propose.
+    seldom_asked: tuple[str, ...] = ()  # asks for which SGLang turns a request away
+    sure_tokens: int = 1  # those that a step gives besides the accepted drafts
+    # As `module:name`, since they need torch: the toy models as SGLang loads them, and the oracle
+    # for what the draft must be given and must propose.
+    toy_target: str = f"{TOYS}.models:TargetToy"
     toy_draft: str = ""
     draft_oracle: str
-
-
-TOYS = "specdiff.harness.sglang_adapter.loop"
-ORACLES = "specdiff.harness.oracles.history.drafts"

@@ -43,6 +43,8 @@ _NO_FROZEN_TREES = When("algorithm=frozen_kv_mtp,topk>1").refuse(
     "a frozen draft grows trees only on triton and trtllm_mha (_init_draft_attn_backend)"
 )
 
+_NO_UNO = When("algorithm=uno").refuse("UNO runs only on fa3 (_handle_uno)")
+
 _FA3_HEAD_SIZES = tuple(
     When(f"unequal_heads=1,{sizes}").refuse(
         "FA3 takes unequal head sizes only with K up to 64, or as 192/128 (mha_fwd)"
@@ -123,6 +125,7 @@ FA4 = Backend(
         _NO_PAGED_LOCAL_TREES,
         _NO_PAGED_NGRAM_TREES,
         _NO_FROZEN_TREES,
+        _NO_UNO,
         _no_late_trees("flashattention_backend.py"),
         When("topk>1,page_size>1", (Mode.LOOP,)).refuse(
             "a server takes paged trees on fa4 only beside another backend (_handle_eagle_family)"
@@ -201,6 +204,7 @@ TRTLLM_MHA = Backend(
         replace(_NO_DLLM, unless=signs.TRTLLM_BOTH_WAYS),
         _NO_ENCODER_DIFFUSION_GRAPHS,
         _NO_DIFFUSION_DECODERS,
+        _NO_UNO,
         When("mla=1").refuse("trtllm_mha refuses MLA models (create_trtllm_mha_backend)"),
         *_FMHA_V2_REFUSALS,
         *_XQA_REFUSALS,
@@ -244,7 +248,7 @@ TRITON = Backend(
     needs=("sgl_kernel",),
     cases_per_deployment=4,
     splits_rope=False,
-    refusals=(_NO_ENCODER_DIFFUSION_GRAPHS, _NO_PAGED_NGRAM_TREES),
+    refusals=(_NO_ENCODER_DIFFUSION_GRAPHS, _NO_PAGED_NGRAM_TREES, _NO_UNO),
 )
 
 FLASHINFER = Backend(
@@ -262,6 +266,7 @@ FLASHINFER = Backend(
     refusals=(
         _no_late_trees("flashinfer_backend.py"),
         _NO_FROZEN_TREES,
+        _NO_UNO,
         When("compact=1,execution=graph").refuse("it has no graph for a ragged verify"),
         When("sinks=1").refuse("SGLang refuses flashinfer for gpt-oss, the model with sinks"),
         When("chunk>0").refuse(
@@ -298,6 +303,7 @@ TRTLLM_MLA = Backend(
         When(on=(HOPPER,)).refuse("trtllm_mla needs Blackwell (_mla_kv_cache_dtype_checks)"),
         When(_E5M2).refuse("trtllm_mla takes no e5m2 cache (_mla_kv_cache_dtype_checks)"),
         _NO_DLLM,
+        _NO_UNO,
         _no_late_trees("trtllm_mla_backend.py"),
         When("block_draft=1", (Mode.LOOP,)).refuse(
             "SGLang moves a block draft without MLA to another backend"

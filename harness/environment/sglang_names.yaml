@@ -240,6 +240,11 @@ _disable_overlap_schedule_for_cpu:
   purpose: to keep overlap scheduling on in an emulated history
   when: [emulated, history]
   if_has: *has_histories
+_decode_cuda_graph_runner_cls:
+  places: ["sglang.srt.model_executor.model_runner:ModelRunner._decode_cuda_graph_runner_cls"]
+  purpose: to capture a GPU's graphs on a CPU
+  when: [emulated, history, graph]
+  if_has: *has_histories
 _uses_cpu_graph_attention_backend:
   places: ["sglang.srt.model_executor.model_runner:ModelRunner._uses_cpu_graph_attention_backend"]
   purpose: to capture graphs in an emulated history
@@ -272,6 +277,11 @@ _handle_dspark:
   purpose: to start DSPARK without a GPU
   when: [emulated, dspark]
   if_has: &has_one_sampler sglang.srt.sampling.sampling_pipeline:VerifyStep
+_handle_uno:
+  places: ["sglang.srt.arg_groups.speculative_hook:_handle_uno"]
+  purpose: to start UNO without a GPU
+  when: [emulated, uno]
+  if_has: *has_one_sampler
 write_target_hidden_kv:
   places: ["sglang.srt.models.dspark:DSparkDraftMixin.write_target_hidden_kv"]
   purpose: to write the keys of DSPARK's toy draft

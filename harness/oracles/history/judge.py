@@ -14,7 +14,8 @@ from specdiff.harness.oracles.history.tokens import TokensOracle
 
 class Judge:
     def __init__(self, script: Script, counts: Counter[str]) -> None:
-        draft_oracle = pkgutil.resolve_name(ALGORITHMS[script.case.algorithm].draft_oracle)
+        self._algorithm = ALGORITHMS[script.case.algorithm]
+        draft_oracle = pkgutil.resolve_name(self._algorithm.draft_oracle)
         self._draft: DraftOracle = draft_oracle(script, counts)
         self._ownership = OwnershipOracle(script, counts, self._draft)
         self._tokens = TokensOracle(script, counts)
@@ -46,7 +47,7 @@ class Judge:
                 event = self._draft.with_true_spans(event)
                 self._ownership.ran(event)
                 self._draft.ran(event)
-                self._story.append(f"{self._tick}: {_told(event)}")
+                self._story.append(f"{self._tick}: {_told(event, self._algorithm.sure_tokens)}")
             case Idled():
                 self._draft.idled(event)
             case Settled():
@@ -63,11 +64,11 @@ class Judge:
         return "; ".join(["..."] * (len(self._story) > 6) + self._story[-6:]) or "nothing ran"
 
 
-def _told(batch: Ran) -> str:
+def _told(batch: Ran, sure_tokens: int) -> str:
     if not batch.requests:
         return "idle"
     if batch.spans is None:
-        parts = [f"accepted {len(tokens) - 1} drafts" for tokens in batch.emitted]
+        parts = [f"accepted {len(tokens) - sure_tokens} drafts" for tokens in batch.emitted]
     else:
         parts = [f"prefilled {span.start} to {span.stop}" for span in batch.spans]
     return ", ".join(f"request {r} {part}" for r, part in zip(batch.requests, parts, strict=True))

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import DraftOracle
 from specdiff.harness.oracles.history.events import (
@@ -74,7 +75,9 @@ class OwnershipOracle:
                 subject = f"a late result for {state} request {request}"
                 _expect(subject, "late result", after, before)
             elif not batch.spans:
-                right = _after_step(before, len(batch.emitted[index]), after.finished)
+                tokens = len(batch.emitted[index])
+                drafts = tokens - ALGORITHMS[self._script.case.algorithm].sure_tokens
+                right = _after_step(before, tokens, drafts, after.finished)
                 _expect(f"request {request}'s result", "counters", after, right)
 
     def _owned(self, holding: Holding) -> list[int]:
@@ -131,14 +134,14 @@ def _check_cached(request: int, holding: Holding, cached: set[int]) -> None:
         raise Violation(ORACLE, "evicted in use", message)
 
 
-def _after_step(before: Counters, tokens: int, finished: bool) -> Counters:
-    histogram = [*before.histogram, *[0] * (tokens - len(before.histogram))]
-    histogram[tokens - 1] += 1
+def _after_step(before: Counters, tokens: int, drafts: int, finished: bool) -> Counters:
+    histogram = [*before.histogram, *[0] * (drafts + 1 - len(before.histogram))]
+    histogram[drafts] += 1
     return before._replace(
         committed=before.committed + tokens,
         outputs=before.outputs + tokens,
         verifies=before.verifies + 1,
-        correct_drafts=before.correct_drafts + tokens - 1,
+        correct_drafts=before.correct_drafts + drafts,
         histogram=tuple(histogram),
         finished=finished,
     )

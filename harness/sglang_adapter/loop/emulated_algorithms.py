@@ -1,11 +1,14 @@
 """What single algorithms need, besides `emulation.py`, to take a GPU's paths on a CPU."""
 
 import importlib
+import sys
 from collections.abc import Callable
 from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
+
+import torch
 
 from specdiff.harness.device.cpu_torch import CPUTorch
 from specdiff.harness.sglang_adapter import releases
@@ -37,6 +40,22 @@ def _blocks(check: str) -> None:
         )
 
 
+def _uno() -> None:
+    releases.replace("_handle_uno", partial(_checked_as_on_cuda, releases.lookup("_handle_uno")))
+    # Only while these two load: other modules go by whether FlashInfer can be imported.
+    sys.modules["flashinfer"] = SimpleNamespace(top_k=lambda x, k, **how: x.topk(k))  # type: ignore[assignment]
+    try:
+        trees = importlib.import_module(f"{_KERNELS}.uno_tree")
+        importlib.import_module(f"{_SPECULATIVE}.uno_utils")
+    finally:
+        del sys.modules["flashinfer"]
+    # Its kernels are Triton's, but it refuses tensors on the CPU.
+    build = mock.patch.object(torch.Tensor, "is_cuda", True)(trees.build_uno_tree_proposal)
+    vars(importlib.import_module(f"{_SPECULATIVE}.uno_worker_v2")).update(
+        build_uno_tree_proposal=build
+    )
+
+
 def _checked_as_on_cuda(check: Callable[[Any], None], server_args: Any) -> None:
     """Runs SGLang's check of an algorithm's arguments, which refuses the CPU."""
     with mock.patch.dict(
@@ -57,6 +76,7 @@ class _OnCuda:
 
 _PREPARATIONS: dict[str, Callable[[], None]] = {
     "ngram": _ngram,
+    "uno": _uno,
     "dflash": partial(_blocks, "_handle_dflash"),
     "dspark": partial(_blocks, "_handle_dspark"),
 }

@@ -51,11 +51,18 @@ def emulate_loop(architecture: Architecture) -> None:
     releases.replace("_async_d2h", torch.clone)
     ForwardMode.is_cpu_graph = ForwardMode.is_cuda_graph
     releases.replace("_uses_cpu_graph_attention_backend", lambda self: True)
-    cuda_graph_setup.CPUGraphRunner = decode_cuda_graph_runner.DecodeCudaGraphRunner
+    cuda_graph_setup.CPUGraphRunner = _CudaGraphRunner
     FullCudaGraphBackend.capture_session = lambda self, stream: nullcontext()
     FullCudaGraphBackend.capture_one = _record
     decode_cuda_graph_runner.graph_capture = lambda **_: nullcontext(SimpleNamespace(stream=None))
     decode_cuda_graph_runner.get_or_create_global_graph_capture_stream = lambda: None
+
+
+class _CudaGraphRunner:
+    """Makes the graph runner that the model runner would choose on a GPU."""
+
+    def __new__(cls, model_runner: Any) -> Any:
+        return releases.lookup("_decode_cuda_graph_runner_cls")(model_runner)(model_runner)
 
 
 def _tree_kernels() -> None:

@@ -24,13 +24,15 @@ from sglang.srt.managers import scheduler
 from sglang.srt.server_args import ServerArgs
 
 from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.algorithms.uno import UNO
 from specdiff.cases.case import Case
 from specdiff.harness.faults import Fake, Refused
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.loop.adapted import adapters_of
 from specdiff.harness.sglang_adapter.loop.checkpoints import DRAFT, TARGET, file_flags, scratch
 from specdiff.harness.sglang_adapter.loop.grammar import ToyGrammars
-from specdiff.harness.sglang_adapter.loop.models import TargetToy, ToyModel, Toys
+from specdiff.harness.sglang_adapter.loop.models import ToyModel, Toys
 
 
 class Registry(Fake):
@@ -139,9 +141,9 @@ def _refusals() -> Iterator[None]:
 @contextmanager
 def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
     """A scheduler of class `kind`. SGLang's process-wide settings are cleared afterwards."""
-    models = {TARGET: partial(TargetToy, toys)}
-    if draft := ALGORITHMS[toys.case.algorithm].toy_draft:
-        models[DRAFT] = partial(pkgutil.resolve_name(draft), toys)
+    algorithm = ALGORITHMS[toys.case.algorithm]
+    named = {TARGET: algorithm.toy_target, DRAFT: algorithm.toy_draft}
+    models = {key: partial(pkgutil.resolve_name(toy), toys) for key, toy in named.items() if toy}
     registry = Registry(models)
     chunked = {TARGET: toys.models.target_layers[0].chunk, DRAFT: toys.models.draft_layers[0].chunk}
     channels = importlib.import_module("sglang.srt.managers.scheduler_components.ipc_channels")
@@ -168,6 +170,9 @@ def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
             ),
         ):
             stack.enter_context(patch)
+        if algorithm is UNO:
+            loader = "sglang.srt.speculative.uno_lora.init_uno_lora_manager"
+            stack.enter_context(mock.patch(loader, adapters_of))
         sys.modules["sglang.srt.models.registry"] = SimpleNamespace(ModelRegistry=registry)  # type: ignore[assignment]
         stack.callback(_forget_the_server)
         spawn_ranks = getattr(runtime_context, "SpawnRanks", None)

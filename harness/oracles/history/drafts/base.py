@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.events import Buffer, Idled, Planned, Ran, model_name
 from specdiff.harness.oracles.history.script import Script
@@ -32,6 +33,7 @@ class DraftOracle(ABC):
 
     def __init__(self, script: Script, counts: Counter[str]) -> None:
         self._script, self._case, self._counts = script, script.case, counts
+        self._width = script.case.draft_tokens  # as a result states it
         self._lengths: dict[int, int] = {}
         self.deferred: Violation | None = None
 
@@ -80,7 +82,7 @@ class DraftOracle(ABC):
 
     def idled(self, batch: Idled) -> None:
         """A model's collectives wait for every rank, so an idle one must call it as often as the
-        others do. A draft may be one that each rank runs alone, and that an idle rank leaves out."""
+        others do. It may leave out a draft that each rank runs alone."""
         step = [model for model, _ in self._calls(self._case.draft_tokens)]
         wanted = Counter(range(1 + self.prefilled_drafts) if batch.prefilling else step)
         if batch.entries not in (wanted, Counter([TARGET])):
@@ -105,7 +107,7 @@ class DraftOracle(ABC):
 
     def _stepped(self, batch: Ran) -> None:
         widths = range(1, self._case.most_draft_tokens + 1)
-        if batch.width not in (widths if self._case.adaptive else [self._case.draft_tokens]):
+        if batch.width not in (widths if self._case.adaptive else [self._width]):
             raise Violation(
                 "draft", "wrong width", f"a result says it verified {batch.width} tokens"
             )
@@ -132,10 +134,9 @@ class DraftOracle(ABC):
             self._counts["cut verifies"] += batch.caps[index] < batch.width
             self._lengths[request] += len(emitted)
             self._check_emitted(request, emitted)
-            self._counts[f"accepted {len(emitted) - 1}"] += 1
-            self._counts["all accepted"] += len(emitted) > min(
-                self._case.most_steps, batch.width - 1
-            )
+            accepted = len(emitted) - ALGORITHMS[self._case.algorithm].sure_tokens
+            self._counts[f"accepted {accepted}"] += 1
+            self._counts["all accepted"] += accepted >= min(self._case.most_steps, batch.width - 1)
         used = zip(batch.calls, sizes, strict=True)
         self._counts["padded replays"] += any(len(call.rows) > sum(size) for call, size in used)
         self._counts[f"drafted {batch.width - 1} deep"] += self._case.adaptive
