@@ -1,5 +1,8 @@
 """The references of histories: what a layer sees, what a request asks for, and each draft."""
 
+import itertools
+import math
+
 import pytest
 import torch
 from hypothesis import given
@@ -11,6 +14,7 @@ from specdiff.cases.where import Where
 from specdiff.reference.choosing import Choosing, allowed_after
 from specdiff.reference.drafts.blocks import BlockDraft
 from specdiff.reference.drafts.ngrams import Ngrams
+from specdiff.reference.drafts.uno import UnoDraft
 from specdiff.reference.generation import Generation
 from specdiff.reference.masks import Reach
 from specdiff.reference.toy_models import MASK_TOKEN, VOCAB_SIZE, ToyModels
@@ -74,14 +78,31 @@ def test_ngrams_know_what_followed_and_forget_longer_runs():
     assert [ngrams.longest_match(text) for text in ([1, 2, 3], [9, 3], [5])] == [2, 1, 0]
 
 
+@given(seed=st.integers(0, 999), topk=st.integers(1, 3), size=st.integers(1, 4))
+def test_unos_tree_has_the_likeliest_paths(seed, topk, size):
+    models = ToyModels(seed, torch.float16, habitual=True)
+    draft = UnoDraft(Generation(models, [3, 1, 4]))
+    rows = draft.rows(3, noise=[5, 9, 2])
+    guesses = models.habitual_tokens(3)[1:, rows[0].token].tolist()
+    odds = [
+        models.draft_logits(guess, row.position, row.seen).double().softmax(0)
+        for guess, row in zip(guesses, rows[1:], strict=True)
+    ]
+    choices = [one.topk(topk).indices.tolist() for one in odds]
+    paths = [path for depth in range(4) for path in itertools.product(*choices[:depth])]
+    paths.sort(key=lambda path: -math.prod(odds[at][token] for at, token in enumerate(path)))
+    assert draft.tree(rows, topk, size).nodes == paths[:size]
+
+
 @pytest.mark.parametrize(
-    ("where", "histories"),
+    ("where", "modes"),
     [
-        ("algorithm=ngram", True),
-        ("logprobs=1", True),
-        ("algorithm=eagle", False),
-        ("topk>1", False),
+        ("algorithm=ngram", {Mode.TARGET_VERIFY, Mode.LOOP}),
+        ("compact=1", set(Mode) - {Mode.SAMPLING}),
+        ("logprobs=1", {Mode.LOOP}),
+        ("topk>1", set(Mode) - {Mode.SAMPLING}),
+        ("", set(Mode) - {Mode.SAMPLING}),
     ],
 )
-def test_what_only_a_history_has_selects_histories(where, histories):
-    assert (default_modes(Where.parse(where)) == (Mode.LOOP,)) == histories
+def test_a_default_search_has_histories_and_the_passes_that_can_meet_it(where, modes):
+    assert set(default_modes(Where.parse(where))) == modes

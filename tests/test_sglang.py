@@ -15,7 +15,7 @@ from specdiff.cases.families import problem
 from specdiff.cases.histories import smallest_pool
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import BUILT_IN
-from specdiff.harness.backends.fitting import fitted
+from specdiff.harness.backends.fitting import OWN_LIMITS, fitted
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.environment.sglang_source import (
@@ -72,13 +72,14 @@ _COMPACT = _HISTORY.replace(algorithm="dspark", causal_block=True, ragged=True, 
 _NGRAM_TREE = _HISTORY.replace(algorithm="ngram", topk=2)
 _FROZEN_TREE = _HISTORY.replace(algorithm="frozen_kv_mtp", topk=2, page_size=1, overlap=True)
 _BLOCK = _HISTORY.replace(algorithm="dflash")
+_UNO = _HISTORY.replace(algorithm="uno", overlap=True)
 REFUSED_HISTORIES = {
     "fa3": (_NGRAM_TREE, _FROZEN_TREE),
-    "fa4": (_NGRAM_TREE, _FROZEN_TREE),
-    "trtllm_mha": (_BLOCK, _COMPACT),
-    "triton": (_NGRAM_TREE,),
-    "flashinfer": (_FROZEN_TREE, _COMPACT.replace(execution="graph")),
-    "trtllm_mla": (_BLOCK.replace(mla=True),),
+    "fa4": (_NGRAM_TREE, _FROZEN_TREE, _UNO),
+    "trtllm_mha": (_BLOCK, _COMPACT, _UNO),
+    "triton": (_NGRAM_TREE, _UNO),
+    "flashinfer": (_FROZEN_TREE, _COMPACT.replace(execution="graph"), _UNO),
+    "trtllm_mla": (_BLOCK.replace(mla=True), _UNO.replace(mla=True)),
 }
 
 
@@ -201,11 +202,13 @@ def test_any_other_case_is_refused_only_if_it_cannot_run(release, architecture):
 @pytest.mark.parametrize("name", BACKENDS)
 def test_every_refusal_is_put_to_the_test(name):
     probed = [(case, a) for a in Architecture for case in probes(name, a)]
-    probed += itertools.product(REFUSED_HISTORIES[name], Architecture)
+    # The draft's pass of _BLOCK, which is refused with it.
+    block = PASSES[2].replace(algorithm="dflash", bidirectional=True)
+    probed += itertools.product((*REFUSED_HISTORIES[name], block), Architecture)
     # A layer attribute that a backend ignores starts a server; test_layer_attributes checks those.
     ignored = [trait.condition for trait in traits.TRAITS if trait.served_by]
     refusals = [r for r in record(name, OLDER_RELEASE).refusals if r.where not in ignored]
-    refusals = [r for r in refusals if "specdiff plays" not in r.reason]  # Those are not SGLang's.
+    refusals = [r for r in refusals if r not in OWN_LIMITS]
     assert [r for r in refusals if not any(r.covers(*probe) for probe in probed)] == []
 
 

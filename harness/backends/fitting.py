@@ -20,13 +20,14 @@ _BEYOND_PLAIN_HISTORIES = (
         for setting in ("local=1", "mla=1", "sinks=1", "softcap>0", "kv_dtype!=auto", "rejection=1")
     ),
 )
+OWN_LIMITS = tuple(
+    replace(when, unless=signs.ONE_SAMPLING_PIPELINE).refuse(
+        "on an SGLang older than 1.0.1, specdiff plays only EAGLE, and only plain histories"
+    )
+    for when in _BEYOND_PLAIN_HISTORIES
+)
 _OF_EVERY_BACKEND = (
-    *(
-        replace(when, unless=signs.ONE_SAMPLING_PIPELINE).refuse(
-            "on an SGLang older than 1.0.1, specdiff plays only EAGLE, and only plain histories"
-        )
-        for when in _BEYOND_PLAIN_HISTORIES
-    ),
+    *OWN_LIMITS,
     When("topk>0", (Mode.MIXED,), unless=signs.MIXES_WITH_SPECULATION).refuse(
         "SGLang turns mixed batches off under speculation (_handle_eagle_family)"
     ),

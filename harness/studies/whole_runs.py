@@ -26,6 +26,7 @@ _OWN_SOURCE = Path(harness.__path__[0]).resolve().parent
 _PACKAGES = ("cases", "ci", "harness", "reference", "registered", "reports")
 _EMULATED = ("run", "--device=cpu", "-n1", "--backend=fa3")
 _SMALL = "--where=seq_len<65,batch_size<5,topk<5,steps<5,mla=0,head_dim=64,q_heads<=4"
+_PASSES = "--mode=extend,decode,mixed,target_verify,draft_decode,draft_extend_v2,idle,prebuilt"
 # The first cases of a process load what later ones find loaded.
 _WARM_UP_CASES = 3
 # An emulated case counts with its best time in this many runs, since other work only adds to it.
@@ -47,7 +48,9 @@ ROWS = {
     "cases": Row(
         "warm cases, one worker", "2 times SGLang, 3 times the kit", ("benchmark",), "default"
     ),
-    "passes": Row("emulated passes", "twice the rate", (*_EMULATED, _SMALL, "--cases=400")),
+    "passes": Row(
+        "emulated passes", "twice the rate", (*_EMULATED, _PASSES, _SMALL, "--cases=400")
+    ),
     "histories": Row(
         "emulated histories", "twice the rate", (*_EMULATED, "--mode=loop", "--cases=30")
     ),

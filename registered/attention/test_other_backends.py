@@ -23,6 +23,11 @@ class TestOtherBackends:
     def test_mode(self, specdiff, backend, mode):
         specdiff.search(backend, mode, if_emulated=SMALL, cases=1 if backend == "triton" else 4)
 
+    @pytest.mark.parametrize("backend", ["flashinfer", "triton"])
+    def test_other_algorithms(self, specdiff, backend):
+        where = "algorithm!=eagle"
+        specdiff.search(backend, "target_verify", where=where, if_emulated=SMALL, cases=3)
+
     @pytest.mark.parametrize("backend", ["flash_attn", "flash_attn_3", "flash_attn_2"])
     @pytest.mark.parametrize("mode", ["extend", "decode"])
     def test_bare_kernel(self, specdiff, backend, mode):

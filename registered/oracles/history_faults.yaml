@@ -1,4 +1,4 @@
-# Faults that only a history can show, for test_planted_faults.py.
+# Faults that only a history can show, for test_history_faults.py.
 faults:
   # The scheduler takes a token off every request's limit.
   low limit:
@@ -56,3 +56,11 @@ faults:
           edits:
             - match: from sgl_kernel import verify_tree_greedy
               append: target_predict = target_predict ^ 1
+
+  # The other ranks would wait for it for ever.
+  idle rank drafts once less:
+    - patches:
+        - target: sglang.srt.speculative.eagle_worker_v2.EagleDraftWorker._draft_forward_idle
+          edits:
+            - match: "for i in range(self.speculative_num_steps - 1):"
+              replacement: "for i in range(self.speculative_num_steps - 2):"

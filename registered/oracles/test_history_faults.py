@@ -12,6 +12,7 @@ from specdiff.cases.where import Where
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 from specdiff.harness.plugin.planted import planting
 from specdiff.harness.search.plan import Plan
+from specdiff.harness.workers.messages import Job
 
 register_cpu_ci(est_time=60, suite="base-a-test-cpu")
 register_cuda_ci(est_time=300, stage="nightly", runner_config="1-gpu-large")
@@ -41,6 +42,16 @@ def test_a_chain_shows(engine, fault):
         result = planted.check(fault, "fa3", CHAIN)
     assert result.verdict == "fail", result.message
     assert re.match(CAUSES[fault], result.cause)
+
+
+def test_an_idle_rank_must_keep_step(engine):
+    fault = "idle rank drafts once less"
+    late = CHAIN.replace(requests=(Request(4, limit=2, arrives=4),), dp_attention=True)
+    if refused := engine.refuse(Job("fa3", late)):
+        pytest.skip(refused.message)
+    assert engine.check("fa3", late).verdict == "pass"
+    with planting(engine, FAULTS, [fault]) as planted:
+        assert planted.check(fault, "fa3", late).cause == "idle model calls"
 
 
 @pytest.mark.parametrize("seed", range(2))

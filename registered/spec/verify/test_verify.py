@@ -29,6 +29,11 @@ class TestVerify:
         where = f"topk>1,{pages},execution={execution}"
         specdiff.search(backend, "target_verify", where=where, cases=10, **QUICK)
 
+    @pytest.mark.parametrize("backend", ["fa3", "trtllm_mha"])
+    def test_other_algorithms(self, specdiff, backend, execution):
+        where = f"algorithm!=eagle,execution={execution}"
+        specdiff.search(backend, "target_verify", where=where, cases=8, **QUICK)
+
 
 if __name__ == "__main__":
     sys.exit(run_file(__file__))
