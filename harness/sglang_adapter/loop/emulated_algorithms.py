@@ -8,8 +8,6 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-import torch
-
 from specdiff.harness.device.cpu_torch import CPUTorch
 from specdiff.harness.sglang_adapter import releases
 
@@ -45,15 +43,10 @@ def _uno() -> None:
     # Only while these two load: other modules go by whether FlashInfer can be imported.
     sys.modules["flashinfer"] = SimpleNamespace(top_k=lambda x, k, **how: x.topk(k))  # type: ignore[assignment]
     try:
-        trees = importlib.import_module(f"{_KERNELS}.uno_tree")
+        importlib.import_module(f"{_KERNELS}.uno_tree")
         importlib.import_module(f"{_SPECULATIVE}.uno_utils")
     finally:
         del sys.modules["flashinfer"]
-    # Its kernels are Triton's, but it refuses tensors on the CPU.
-    build = mock.patch.object(torch.Tensor, "is_cuda", True)(trees.build_uno_tree_proposal)
-    vars(importlib.import_module(f"{_SPECULATIVE}.uno_worker_v2")).update(
-        build_uno_tree_proposal=build
-    )
 
 
 def _checked_as_on_cuda(check: Callable[[Any], None], server_args: Any) -> None:
