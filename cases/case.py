@@ -153,7 +153,7 @@ class Case(Record, frozen=True):
         return self.layout == Layout.TREE and self.topk > 1
 
     @property
-    def is_block_draft(self) -> bool:
+    def drafts_a_block(self) -> bool:
         """Whether the pass is a draft's, in which a block sees itself whole."""
         return self.mode == Mode.TARGET_VERIFY and self.bidirectional
 

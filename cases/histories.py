@@ -28,6 +28,7 @@ ASKING, LAYERED = 50, 35  # percent of all histories
 WINDOWS, CHUNKS = (1, 2, 3, 4, 7, 8), (4, 8, 16)
 # A cached prompt of whole pages, whose window ends one key short of whole pages, as real ones do.
 AT_WINDOWS_EDGE = "swa_pool=1,window=3,page_size=2,prefix_len=8"
+REJECTING = "rejection=1,sampling=1"  # A batch in which nobody samples goes past the sampler.
 LAYER_FIELDS = ("window", "chunk", "full_layers", "swa_pool", "sinks", "softcap", "kv_dtype", "mla")
 # What a history takes from a real deployment. Its models are toys, with a short context.
 SERVER_FIELDS = ("algorithm", "topk", "steps", "draft_tokens", "page_size", "execution", "dtype")
@@ -43,7 +44,7 @@ _FIELDS = {
 LAYERS = (*LAYER_FIELDS, "local", "local_draft")
 _SCRIPTED = ("abort", "stop", "shared", "arrives", "limit", "prefix")
 _NEED_A_STOP = {"min_tokens", "stop_text"}
-_COVERED = ("adaptive", "prefill_graph", "dp_attention", "small_graphs", "mixed_chunk", "rejection")
+_COVERED = ("adaptive", "prefill_graph", "dp_attention", "small_graphs", "mixed_chunk")
 RESEEDED = 24
 DEEP = 6  # steps; an ordinary toy draft is hardly ever right for so many
 
@@ -52,11 +53,17 @@ def grid(mode: Mode) -> list[Where]:
     """EAGLE on each kind of server; then each other algorithm, setting and ask."""
     plain = "algorithm=eagle,adaptive=0,local=0"
     servers = itertools.product([plain], ("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
-    others = itertools.product([f"algorithm={name}" for name in ALGORITHMS][1:], EXECUTIONS)
-    extras = [(f"{name}=1",) for name in (*_COVERED, *ASKS)] + [(AT_WINDOWS_EDGE,)]
+    others = itertools.product(map(_as_served, list(ALGORITHMS)[1:]), EXECUTIONS)
+    extras = [(f"{name}=1",) for name in (*_COVERED, *ASKS)] + [(AT_WINDOWS_EDGE,), (REJECTING,)]
     lists = (list(servers), list(others), extras)
     cells = filter(None, itertools.chain(*itertools.zip_longest(*lists)))
     return [Where.parse(",".join(cell)) for cell in cells]
+
+
+def _as_served(algorithm: str) -> str:
+    """With the server's default of overlap, and no request that it would turn away."""
+    refused = (f"{ask}=0" for ask in ALGORITHMS[algorithm].seldom_asked)
+    return ",".join((f"algorithm={algorithm}", "overlap=1", *refused))
 
 
 def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
@@ -148,16 +155,18 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
     case = server.replace(context_len=context_len, seed=chooser.integer(0, 9999))
     if longest_prompt(case) < 1:
         raise DeadEnd
-    if case.execution == "graph" and where.allows("batch_size", 3) and chooser.chance(CROWDED):
+    crowded = case.execution == "graph" and not case.mixed_chunk and where.allows("batch_size", 3)
+    if crowded and chooser.chance(CROWDED):
         return _thinning_crowd(case, steer)
     requests: list[Request] = []
-    for _ in range(steer.pick("batch_size", REQUESTS)):
+    for _ in range(steer.pick("batch_size", REQUESTS[case.mixed_chunk or case.small_graphs :])):
         requests.append(_request(case, chooser, requests))
     last = max(request.arrives for request in requests) + 6
     least = smallest_pool(case)
     scarce = least + case.page_size * chooser.integer(0, least // case.page_size // 2)
     pool = scarce if chooser.chance(50) else least * len(requests)
     running = chooser.integer(1, len(requests)) if chooser.chance(20) else 0
+    running = 0 if running == 1 and (case.mixed_chunk or case.small_graphs) else running
     ticks = tuple(sorted({chooser.integer(2, last) for _ in range(chooser.pick((0, 0, 1, 3)))}))
     return case.replace(requests=tuple(requests), pool=pool, max_running=running, retractions=ticks)
 
@@ -181,6 +190,8 @@ def _request(case: Case, chooser: Chooser, earlier: list[Request], longest: int 
         pages = case.window // case.page_size + chooser.integer(2, 3)
         prompt = min(longest_prompt(case), pages * case.page_size)
     arrives = chooser.pick((0, chooser.integer(0, 8))) if earlier else 0
+    if earlier and case.mixed_chunk:  # While the first request is running.
+        arrives = earlier[0].prefix // case.prefill_chunk + chooser.integer(1, 3)
     room = case.context_len - _reserved(case) - prompt
     most = min(room, 16 + _extra_output(case))
     limit = 0 if chooser.chance(12) else chooser.integer(1, most)
@@ -225,6 +236,8 @@ def request_rules(case: Case) -> Rules:
     context, count = case.context_len, len(case.requests)
     yield context <= MAX_LOOP_CONTEXT, f"a loop's context_len is at most {MAX_LOOP_CONTEXT}"
     yield 1 <= count <= MAX_LOOP_REQUESTS, f"a loop has 1 to {MAX_LOOP_REQUESTS} requests"
+    several = min(count, case.max_running or count) > 1
+    yield several or not case.small_graphs, "small_graphs needs two requests that may run at once"
     least, longest = smallest_pool(case), longest_prompt(case)
     roomy = case.pool >= least and case.pool % case.page_size == 0
     yield roomy, f"pool must be whole pages, and here at least {least}"

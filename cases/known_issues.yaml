@@ -1625,9 +1625,10 @@ issues:
       DSPARK with `SGLANG_RAGGED_VERIFY_MODE=compact` and `--attention-backend triton`.
     since: 1.0.1
     backends: [triton]
-    modes: [loop]
+    modes: [loop, target_verify]
     where: compact=1
     signatures:
+      - {oracle: visibility, message: 'request \d+, node'}
       - {oracle: bounds, message: '_fwd_kernel.* outside its'}
       - {oracle: draft, message: 'verify attended to wrong keys'}
     case:
@@ -1726,3 +1727,21 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}], topk: 1, steps: 1, draft_tokens: 2, context_len: 8,
        pool: 16, algorithm: uno}
+
+  - id: flashinfer-block-window
+    title: In a draft's block, flashinfer's window limits only the keys behind a query.
+    topic: Other algorithms
+    cause: >-
+      As in `flashinfer-bidirectional-window`, but on the paged path.
+    reached_by: >-
+      None is known to: it needs a DFLASH draft whose sliding layers are not causal, and whose
+      window is narrower than its block.
+    since: 1.0.1
+    backends: [flashinfer]
+    modes: [target_verify]
+    where: bidirectional=1,window>0
+    signatures:
+      - {oracle: visibility, message: 'node \d+ on a window layer (read its node|has wrong keys)'}
+    case:
+      {mode: target_verify, requests: [{prefix: 1}], window: 1, bidirectional: true, topk: 1, steps: 2,
+       draft_tokens: 3, algorithm: dflash}

@@ -23,7 +23,12 @@ _NUMBERS = {
     "speculative-num-steps": "steps",
     "speculative-num-draft-tokens": "draft_tokens",
 }
-_TREE_ALGORITHMS = ("EAGLE", "EAGLE3", "NEXTN", "STANDALONE")
+_TREE_ALGORITHMS = {
+    "EAGLE": "eagle",
+    "EAGLE3": "eagle3",
+    "NEXTN": "eagle",
+    "STANDALONE": "standalone",
+}
 _TRTLLM_PAGE_SIZES, _TRTLLM_DEFAULT_PAGE_SIZE = (16, 32, 64, 128), 64
 
 
@@ -32,6 +37,7 @@ class Deployment:
     where: Where
     backends: tuple[str, ...] = ()
     modes: tuple[Mode, ...] = ()
+    algorithm: str = ""  # in its histories; the single passes of all that it can be are EAGLE's
 
 
 class _Flags:
@@ -92,7 +98,10 @@ def read_deployment(command: str | None, preset: str | None, config: Path | None
         features["late_tree"] = 0
     if "disable-cuda-graph" in flags:
         features["execution"] = "eager"
-    return Deployment(_where(features), backends, modes)
+    algorithm = _TREE_ALGORITHMS.get(flags.text("speculative-algorithm").upper(), "")
+    if algorithm == "eagle" and "enable-multi-layer-eagle" in flags:
+        algorithm = "multi_layer"
+    return Deployment(_where(features), backends, modes, algorithm)
 
 
 def _where(features: Features) -> Where:
@@ -129,10 +138,10 @@ def _speculation(flags: _Flags) -> tuple[tuple[Mode, ...], Features]:
         return (Mode.EXTEND, Mode.DECODE, *mixed), {"topk": 0}
     if algorithm not in _TREE_ALGORITHMS:
         raise UsageError(
-            f"{algorithm} drafting is not covered, only {', '.join(_TREE_ALGORITHMS)};"
-            " leave that flag out to test the rest of the deployment"
+            f"{algorithm} drafting is not covered by --server-args, only"
+            f" {', '.join(_TREE_ALGORITHMS)}; describe it with --where algorithm=NAME instead"
         )
     features: Features = {f: n for flag, f in _NUMBERS.items() if (n := flags.number(flag))}
     if features.get("topk") == 1:
         features.pop("draft_tokens", None)  # The server sets it to steps + 1.
-    return (*sorted(SPECULATIVE_MODES), Mode.EXTEND, *mixed), features
+    return (*sorted(SPECULATIVE_MODES), Mode.EXTEND, *mixed), features | {"algorithm": "eagle"}

@@ -52,6 +52,9 @@ def smaller_passes(case: Case) -> Iterator[Case]:
             yield start.replace(requests=(replace(request, shared=0),))
     for group in (*FIELD_GROUPS, ("context_len",)):
         yield reset(case, *group)
+    if case.compact:
+        whole = _with_each_request(case, lambda request: replace(request, extend=0))
+        yield reset(whole, "compact", "ragged")
     for index, batch in enumerate(case.batches):
         for smaller in fewer_requests(batch):
             yield _with_batch(case, index, smaller)

@@ -170,7 +170,7 @@ TRAITS = (
     ),
     Trait(
         "bidirectional",
-        "`ENCODER_ONLY` layers",
+        "`ENCODER_ONLY` layers. A verify with them is a block draft's own pass",
         rules={"mla layers are causal": lambda case: not case.mla},
         shrinks_with=("bidirectional_decoder",),
         in_plain_cases=True,

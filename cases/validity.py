@@ -94,7 +94,7 @@ def _own_verify_rules(case: Case) -> Rules:
     yield not case.late_tree, "late_tree is for eagle"
     yield case.ragged == case.compact, "in a single pass, a ragged verify is compact"
     yield not (case.compact and case.execution == "graph"), "only loop has compact graphs"
-    if case.is_block_draft:
+    if case.drafts_a_block:
         others = ("compact", "chunk", "swa_pool", "softcap", "bidirectional_decoder")
         unlike = [name for name in others if getattr(case, name)]
         yield not unlike, f"a draft's block has no {', '.join(unlike)}"
@@ -109,8 +109,8 @@ def _speculation_rules(case: Case) -> Rules:
         yield speculation != "never", f"{case.mode} runs without speculation: leave topk out"
         algorithm = ALGORITHMS[case.algorithm]
         yield case.topk <= algorithm.most_topk, f"{case.algorithm} drafts no trees: topk is 1"
-        fewest = 2 if case.grows_branches else min(algorithm.steps)
-        yield case.steps >= fewest, f"{case.mode} needs at least {fewest} steps"
+        fewest = 2 if case.grows_branches else max(case.topk > 1, min(algorithm.steps))
+        yield case.steps >= fewest, f"{case.mode} needs at least {fewest:d} steps"
         most = algorithm.most_draft_tokens(case.topk, case.steps)
         fits = case.steps + 1 <= case.draft_tokens <= most
         yield fits, f"this topk and steps allow from {case.steps + 1} to {most} draft_tokens"
@@ -164,7 +164,7 @@ def _request_rules(case: Case, request: Request, first: Request) -> Rules:
         whole = request.extend == block and request.prefix % block == 0
         yield whole, "dllm_extend adds one block, of one size, to a prefix of whole blocks"
         yield case.page_size <= block, "a diffusion model's page is no larger than its block"
-    elif case.bidirectional and not case.is_block_draft:
+    elif case.bidirectional and not case.drafts_a_block:
         yield not request.prefix, "an encoder caches no prefix"
     fits = case.seq_len(request) <= case.context_len - CONTEXT_MARGIN
     yield fits, f"a request ends at least {CONTEXT_MARGIN} tokens before context_len"

@@ -151,6 +151,13 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
         implied = deployment.where.without([clause.field for clause in given.clauses])
         if self.modes and set(self.modes).isdisjoint(SINGLE_FORWARD_MODES):
             implied = Where(tuple(c for c in implied.clauses if c.field in SERVER_FIELDS))
+            if (
+                deployment.algorithm
+                and implied.of(["algorithm"]).clauses
+                and Mode.LOOP in self.modes
+            ):
+                own = Where.parse(f"algorithm={deployment.algorithm}")
+                implied = implied.without(["algorithm"]) & own
         return msgspec.structs.replace(
             self,
             backends=self.backends or deployment.backends,

@@ -72,7 +72,7 @@ def _tree(case: Case, index: int, query: int | None) -> list[Node]:
     count = min(case.new_tokens(request), MAX_NODES)
     if case.grows_branches:
         parents = [max(node - case.topk, -1) for node in range(count)]
-    elif case.layout == Layout.TREE:
+    elif case.layout == Layout.TREE and not case.bidirectional:
         parents = [-1, *(request.tree or range(count - 1))][:count]
     else:
         return []

@@ -48,6 +48,13 @@ def test_it_reads_the_same_however_it_was_pasted(pasted):
     assert read_deployment(pasted, None, None) == read_deployment(PLAIN, None, None)
 
 
+@pytest.mark.parametrize(("modes", "algorithm"), [((), "eagle"), ((Mode.LOOP,), "eagle3")])
+def test_no_other_algorithm_is_drawn(modes, algorithm):
+    search = Search(modes=modes).around(read_deployment(PLAIN, None, None))
+    plan = Plan(FA3, Architecture.HOPPER, list(search.modes), Where.parse(search.where), 0)
+    assert {case.algorithm for case in itertools.islice(plan.rest(), 60)} == {algorithm}
+
+
 def test_the_servers_own_adjustments_are_followed():
     command = PLAIN.replace("topk 8", "topk 1") + " --decode-attention-backend trtllm_mha"
     assert read_deployment(command, None, None).backends == ("fa3+trtllm_mha",)

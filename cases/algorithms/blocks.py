@@ -14,6 +14,7 @@ DFLASH = Algorithm(
     captured=2,
     drafts_blocks=True,
     own_verify=True,
+    seldom_asked=("hidden_states",),
     toy_draft=f"{TOYS}.block_drafts:DFlashToy",
     draft_oracle=f"{ORACLES}.blocks:DFlashOracle",
 )
@@ -28,6 +29,7 @@ DSPARK = Algorithm(
     captured=2,
     drafts_blocks=True,
     own_verify=True,
+    seldom_asked=("hidden_states",),
     toy_draft=f"{TOYS}.block_drafts:DSparkToy",
     draft_oracle=f"{ORACLES}.blocks:DSparkOracle",
 )

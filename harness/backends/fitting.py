@@ -8,8 +8,8 @@ from specdiff.harness.backends.record import SGLANG_DRIVER, Backend, When
 from specdiff.harness.environment.sglang_source import SGLangSource
 from specdiff.reference.modes import Mode
 
-_BEYOND_PLAIN_HISTORIES = (
-    # With no mode, since only a history can have them: the generator then steers past them.
+_BEYOND_PLAIN_EAGLE = (
+    # With no mode, so that the generator steers past them.
     *(
         When(f"{name}=1")
         for name in (*ASKS, "adaptive", "token_map", "prefill_graph", "dp_attention", "mixed_chunk")
@@ -24,7 +24,7 @@ OWN_LIMITS = tuple(
     replace(when, unless=signs.ONE_SAMPLING_PIPELINE).refuse(
         "on an SGLang older than 1.0.1, specdiff plays only EAGLE, and only plain histories"
     )
-    for when in _BEYOND_PLAIN_HISTORIES
+    for when in _BEYOND_PLAIN_EAGLE
 )
 _OF_EVERY_BACKEND = (
     *OWN_LIMITS,

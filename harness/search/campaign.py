@@ -13,7 +13,9 @@ from specdiff.cases.families import default_modes
 from specdiff.cases.generate import why_short_of_the_limit
 from specdiff.cases.where import Where
 from specdiff.ci.registry import read_shard
+from specdiff.harness.backends.builtin import FA3
 from specdiff.harness.backends.compiled import HELPERS, Kernel
+from specdiff.harness.backends.record import Backend
 from specdiff.harness.search.backlog import Backlog
 from specdiff.harness.search.compiler import Compiler
 from specdiff.harness.search.engine import Engine
@@ -34,13 +36,22 @@ class Campaign:
         where = Where.parse(search.where)
         modes = list(search.modes or default_modes(where))
         self._frugal = search.plan == "frugal" or (engine.lane.real and not search.plan)
-        self.plans: list[Plan] = []
-        for backend in map(engine.backend, search.backends or engine.backends):
-            setting = (engine.lane.architecture, modes, where, search.seed)
-            self.plans.append(plan := Plan(backend, *setting, frugal=self._frugal))
-            # Histories are slow and mostly test the workers, so by default one backend gets them.
-            if not search.modes and Mode.LOOP in plan.modes and Mode.EXTEND in modes:
-                modes = [mode for mode in modes if mode != Mode.LOOP]
+        backends = list(map(engine.backend, search.backends or engine.backends))
+
+        def plan(backend: Backend, modes: list[Mode]) -> Plan:
+            return Plan(
+                backend, engine.lane.architecture, modes, where, search.seed, frugal=self._frugal
+            )
+
+        # Histories are slow and mostly test the workers, so by default FA3's stand for all.
+        fa3 = {b.name: plan(b, modes) for b in backends if b.name == FA3.name}
+        if (
+            not search.modes
+            and Mode.EXTEND in modes
+            and any(Mode.LOOP in p.modes for p in fa3.values())
+        ):
+            modes.remove(Mode.LOOP)
+        self.plans = [fa3.get(backend.name) or plan(backend, modes) for backend in backends]
         self._backends = {plan.backend.name: plan.backend for plan in self.plans}
         self.compiler: Compiler | None = None
         self.seconds_compiling = 0.0

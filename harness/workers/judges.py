@@ -21,7 +21,12 @@ from specdiff.harness.oracles.sampling.judge import check_sampling
 from specdiff.harness.oracles.sampling.trials import Trials
 from specdiff.harness.transfers import to_host
 from specdiff.harness.workers.labels import false_of_history, false_of_pass
-from specdiff.harness.workers.limits import beyond_emulation, beyond_memory, beyond_rounding
+from specdiff.harness.workers.limits import (
+    beyond_emulation,
+    beyond_memory,
+    beyond_rounding,
+    without_a_compiler,
+)
 from specdiff.harness.workers.messages import Outcome
 from specdiff.harness.workload import Workload
 
@@ -64,6 +69,8 @@ def apply_oracles(workload: Workload, observation: Observation) -> float:
 
 
 def judge_history(backend: Backend, case: Case, lane: Lane, events: Counter[str]) -> Outcome:
+    if not lane.real and (reason := without_a_compiler(case)):
+        return Outcome("unsupported", message=reason)
     script = Script(case)
     try:
         with watching() as seen:

@@ -1,5 +1,8 @@
 """Cases that specdiff cannot judge: too slow to emulate, too large, or rounded too often."""
 
+import os
+import shutil
+
 import torch
 
 from specdiff.cases.case import Case
@@ -34,6 +37,12 @@ def beyond_emulation(backend: str, case: Case) -> str | None:
         or (case.expands_mla and sum(lengths) > MLA_PREFILL_BATCH_KEYS)
     )
     return "the case is too large to emulate; it runs on a GPU" if too_large else None
+
+
+def without_a_compiler(case: Case) -> str | None:
+    """Why the history cannot be emulated here, if it cannot."""
+    lacking = case.algorithm == "ngram" and not shutil.which(os.environ.get("CXX", "c++"))
+    return "NGRAM's corpus needs a C++ compiler: install g++" if lacking else None
 
 
 def peak_bytes(case: Case) -> int:

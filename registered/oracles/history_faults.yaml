@@ -64,3 +64,14 @@ faults:
           edits:
             - match: "for i in range(self.speculative_num_steps - 1):"
               replacement: "for i in range(self.speculative_num_steps - 2):"
+
+  idle rank never drafts:
+    - patches:
+        - target: sglang.srt.speculative.eagle_worker_v2.EagleDraftWorker._draft_forward_idle
+          preamble: return
+          edits: []
+        - target: sglang.srt.speculative.eagle_worker_v2.EagleDraftWorker._draft_extend_for_decode
+          preamble: |
+            if batch.forward_mode.is_idle():
+                return
+          edits: []

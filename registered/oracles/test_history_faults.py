@@ -44,8 +44,8 @@ def test_a_chain_shows(engine, fault):
     assert re.match(CAUSES[fault], result.cause)
 
 
-def test_an_idle_rank_must_keep_step(engine):
-    fault = "idle rank drafts once less"
+@pytest.mark.parametrize("fault", ["idle rank drafts once less", "idle rank never drafts"])
+def test_an_idle_rank_must_keep_step(engine, fault):
     late = CHAIN.replace(requests=(Request(4, limit=2, arrives=4),), dp_attention=True)
     if refused := engine.refuse(Job("fa3", late)):
         pytest.skip(refused.message)

@@ -89,6 +89,7 @@ class Idled(NamedTuple):
 
     entries: Counter[int]  # how often it called each model
     prefilling: bool
+    drafts_alone: bool  # each rank has the whole draft model, so that its calls wait for no other
 
 
 class Settled(NamedTuple):

@@ -27,7 +27,7 @@ from specdiff.harness.sglang_adapter.loop.emulation import (
     emulate_loop,
 )
 from specdiff.harness.sglang_adapter.loop.models import Toys
-from specdiff.harness.sglang_adapter.loop.other_rank import other_rank
+from specdiff.harness.sglang_adapter.loop.other_rank import drafts_alone, other_rank
 from specdiff.harness.sglang_adapter.loop.prefill_graphs import prefill_graphs
 from specdiff.harness.sglang_adapter.loop.server import serving
 from specdiff.harness.transfers import wait_for
@@ -92,7 +92,9 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
             widths = [width] * len(requests) if caps is None else caps.tolist()
             report(Ran(requests, spans, log.calls(), emitted, width, widths, unfinished, decoding))
             if not requests:
-                report(Idled(log.entries(), batch.is_extend_in_batch))
+                report(
+                    Idled(log.entries(), batch.is_extend_in_batch, drafts_alone(self.draft_worker))
+                )
             guards.check()
             return result
 

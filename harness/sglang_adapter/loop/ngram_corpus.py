@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,14 +10,11 @@ from unittest import mock
 import tvm_ffi.cpp
 
 from specdiff.harness.environment.sglang_source import cache_dir
-from specdiff.harness.faults import HarnessFault
 from specdiff.harness.sglang_adapter import releases
 
 
 def build(name: str, *, cpp_files: list[str], **_: object) -> Any:
     """Stands in for SGLang's `load_jit`, which links every module with CUDA."""
-    if not shutil.which(os.environ.get("CXX", "c++")):
-        raise HarnessFault("NGRAM's corpus needs a C++ compiler: install g++")
     jit = releases.module("sglang.kernels.jit", "sglang.jit_kernel")
     assert jit
     root = Path(next(iter(jit.__path__)))

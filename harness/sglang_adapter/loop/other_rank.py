@@ -65,6 +65,12 @@ def other_rank(case: Case, client: Client) -> Iterator[None]:
         yield
 
 
+def drafts_alone(worker: Any) -> bool:
+    """Whether SGLang gives each rank the whole of this worker's draft."""
+    layout = getattr(worker, "draft_parallel_layout", None) or worker.draft_worker.parallel_layout
+    return bool(layout.local_dp)
+
+
 def _batch_of(own: Any, case: Case, client: Client, *, of_prefills: bool) -> Any:
     chooser = SeededChooser(case.seed, "other rank", client.tick, of_prefills)
     busy = client.is_waiting and chooser.chance(PREFILL_PERCENT if of_prefills else DECODE_PERCENT)

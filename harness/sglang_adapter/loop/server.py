@@ -103,7 +103,7 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
         "disable_cuda_graph": case.execution == "eager",
         **_prefill_graph_flags(case),
         "enable_cudagraph_gc": True,  # Otherwise a capture undoes the worker's gc.freeze().
-        "cuda_graph_bs_decode": sorted({1, max(1, running - case.small_graphs)}),
+        "cuda_graph_bs_decode": sorted({1, running - case.small_graphs}),
         "enable_mixed_chunk": case.mixed_chunk,
         "speculative_use_rejection_sampling": case.rejection,
         **ALGORITHMS[case.algorithm].server_flags(case),

@@ -100,7 +100,7 @@ class Runner(Fake):
         self.model_config = ModelConfig(workload)
         self.max_running_requests = case.max_batch_size
         self.use_mla_backend = case.mla
-        self.is_draft_worker = case.mode.record.on_draft or case.is_block_draft
+        self.is_draft_worker = case.mode.record.on_draft or case.drafts_a_block
         self.spec_algorithm = SpeculativeAlgorithm.from_string(flags.speculative_algorithm)
         # resolve_sliding_window_size falls back on the chunk size.
         self.sliding_window_size = case.window or case.chunk or None

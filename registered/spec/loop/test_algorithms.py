@@ -21,8 +21,8 @@ SERVERS = (
     "mla=1",
     "prefill_graph=1",
     "dp_attention=1",
-    "mixed_chunk=1",
-    "rejection=1",
+    "mixed_chunk=1,topk=1",
+    "rejection=1,sampling=1",
 )
 
 

@@ -81,11 +81,12 @@ class DraftOracle(ABC):
             self._stepped(batch)
 
     def idled(self, batch: Idled) -> None:
-        """A model's collectives wait for every rank, so an idle one must call it as often as the
-        others do. It may leave out a draft that each rank runs alone."""
+        """A model's collectives wait for every rank, so an idle one must call it as often."""
         step = [model for model, _ in self._calls(self._case.draft_tokens)]
         wanted = Counter(range(1 + self.prefilled_drafts) if batch.prefilling else step)
-        if batch.entries not in (wanted, Counter([TARGET])):
+        if batch.entries != wanted and not (
+            batch.drafts_alone and batch.entries == Counter([TARGET])
+        ):
             told = [{model_name(m): n for m, n in side.items()} for side in (batch.entries, wanted)]
             message = "an idle rank made the calls {}, and the others {}".format(*told)
             raise Violation("draft", "idle model calls", message)
