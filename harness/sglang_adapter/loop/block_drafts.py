@@ -71,11 +71,15 @@ class DFlashToy(ToyModel):
         input_embeds: Tensor | None = None,
     ) -> Any:
         note_model_call(forward_batch.forward_mode.name)
-        tokens = input_ids if input_embeds is None else input_embeds[:, 0]
+        tokens = self._unembedded(input_ids) if input_embeds is None else input_embeds[:, 0]
         keys, tokens, positions, *_ = self._before_attention(tokens, positions, None)
         means = self.attention(keys, forward_batch)
         output = self._block_output(means, tokens, positions, forward_batch.seq_lens)
         return LogitsProcessorOutput(next_token_logits=None, hidden_states=output)
+
+    def _unembedded(self, input_ids: Tensor) -> Tensor:
+        """It has no embedding of its own, and so learns nothing from ids alone."""
+        return 0 * input_ids
 
     def _key(self, tokens: Tensor, positions: Tensor, hidden: Hidden) -> Tensor:
         return self._models.draft_key(tokens, positions, hidden)
@@ -112,6 +116,9 @@ class DSparkToy(DFlashToy):
         self.embed_tokens, self.lm_head = embed_tokens, lm_head
         self.markov_head.markov_w1.weight.data.copy_(torch.eye(VOCAB_SIZE))
         self.markov_head.markov_w2.weight.data.copy_(self._models.markov_bias().T)
+
+    def _unembedded(self, input_ids: Tensor) -> Tensor:
+        return input_ids
 
     def forward_embed(self, input_ids: Tensor) -> Tensor:
         embedded: Tensor = self.embed_tokens(input_ids)
