@@ -12,6 +12,7 @@ from specdiff.reference.modes import Layout, Mode
 Dtype = Literal["float16", "bfloat16"]
 KVDtype = Literal["auto", "fp8_e4m3", "fp8_e5m2"]
 Execution = Literal["eager", "graph"]
+StateKind = Literal["none", "gdn", "mamba2", "kda"]
 Penalty = Literal["frequency", "presence", "repetition", "min_tokens"]
 Ask = Literal[Penalty, "bias", "grammar", "sampling", "stop_text", "logprobs", "hidden_states"]
 
@@ -109,6 +110,9 @@ class Case(Record, frozen=True):
     long_runs: bool = False
     small_graphs: bool = False
     mixed_chunk: bool = False
+    state: StateKind = "none"
+    no_buffer: bool = False
+    lazy_buffer: bool = False
 
     @property
     def id(self) -> str:
@@ -121,6 +125,10 @@ class Case(Record, frozen=True):
     @property
     def fp8(self) -> bool:
         return self.kv_dtype != "auto"
+
+    @property
+    def recurrent(self) -> bool:
+        return self.state != "none"
 
     @property
     def batches(self) -> tuple[Batch, ...]:

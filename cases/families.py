@@ -67,7 +67,8 @@ def family_of(mode: Mode) -> Family:
 
 def default_modes(where: Where) -> tuple[Mode, ...]:
     """Single passes and histories, less the passes that the conditions rule out."""
-    if not where.excludes_zero.isdisjoint({*validity.ONLY_IN_HISTORIES, *ASKS}):
+    of_histories = where.excludes_zero & {*validity.ONLY_IN_HISTORIES, *ASKS}
+    if of_histories or not where.allows("state", "none"):
         return (Mode.LOOP,)
     of_eagle = where.allows("algorithm", EAGLE.name) and "block_draft" not in where.excludes_zero
     return (*SINGLE_FORWARD_MODES, Mode.LOOP) if of_eagle else (Mode.TARGET_VERIFY, Mode.LOOP)

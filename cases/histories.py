@@ -10,6 +10,7 @@ from specdiff.cases.case import Ask, Case, Request, Rules
 from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.coverage import EXECUTIONS, PAGES, TREES
 from specdiff.cases.simplify import FIELD_GROUPS, below, fewer_requests, less_speculation, reset
+from specdiff.cases.states import MOST_REGISTERS, checkpoint_spacing, positions_used
 from specdiff.cases.steering import Steering
 from specdiff.cases.traits import ASKS
 from specdiff.cases.validity import HISTORY_FIELDS, fields_besides
@@ -36,6 +37,7 @@ _FIELDS = {
     *SERVER_FIELDS,
     *HISTORY_FIELDS,
     *LAYER_FIELDS,
+    "state",
     "mode",
     "requests",
     "context_len",
@@ -45,6 +47,7 @@ LAYERS = (*LAYER_FIELDS, "local", "local_draft")
 _SCRIPTED = ("abort", "stop", "shared", "arrives", "limit", "prefix")
 _NEED_A_STOP = {"min_tokens", "stop_text"}
 _COVERED = ("adaptive", "prefill_graph", "dp_attention", "small_graphs", "mixed_chunk")
+STATES = ("gdn", "mamba2", "kda")
 RESEEDED = 24
 DEEP = 6  # steps; an ordinary toy draft is hardly ever right for so many
 
@@ -55,6 +58,7 @@ def grid(mode: Mode) -> list[Where]:
     servers = itertools.product([plain], ("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
     others = itertools.product(map(_as_served, list(ALGORITHMS)[1:]), EXECUTIONS)
     extras = [(f"{name}=1",) for name in (*_COVERED, *ASKS)] + [(AT_WINDOWS_EDGE,), (REJECTING,)]
+    extras += [(f"state={state}",) for state in STATES]
     lists = (list(servers), list(others), extras)
     cells = filter(None, itertools.chain(*itertools.zip_longest(*lists)))
     return [Where.parse(",".join(cell)) for cell in cells]
@@ -83,11 +87,17 @@ def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
         draft_tokens=steer.pick("draft_tokens", sizes or [0]),
         execution=steer.pick("execution", ("eager", "graph")),
     )
-    if steer.chooser.chance(LAYERED) or not steer.where.of(LAYERS).matches(server):
+    if (state := steer.pick("state", _states(steer))) != "none":
+        server = server.replace(state=state, mla=state == "kda")
+    elif steer.chooser.chance(LAYERED) or not steer.where.of(LAYERS).matches(server):
         server = _with_layers(server, steer)
     server = steer.with_traits(server, "history")
     deep = server.most_steps >= DEEP and steer.trait("long_runs", percent=75)
     return server.replace(long_runs=True) if deep else server
+
+
+def _states(steer: Steering) -> tuple[str, ...]:
+    return (*["none"] * (0 if steer.demands("no_buffer", "lazy_buffer") else 27), *STATES)
 
 
 def _with_layers(case: Case, steer: Steering) -> Case:
@@ -151,6 +161,8 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
     chooser, where = steer.chooser, steer.where
     room = chooser.integer(12, 30) + chooser.pick((0, server.page_size)) + server.window
     room += _extra_output(server)
+    if server.recurrent:
+        room += checkpoint_spacing(server) * chooser.pick((0, 1, 1, 1, 2))
     context_len = steer.pick("context_len", [_reserved(server) + room])
     case = server.replace(context_len=context_len, seed=chooser.integer(0, 9999))
     if longest_prompt(case) < 1:
@@ -189,6 +201,10 @@ def _request(case: Case, chooser: Chooser, earlier: list[Request], longest: int 
     if case.window and not longest and chooser.chance(40):  # Whole pages, past the window.
         pages = case.window // case.page_size + chooser.integer(2, 3)
         prompt = min(longest_prompt(case), pages * case.page_size)
+    if case.recurrent and (last := longest_prompt(case) // (spacing := checkpoint_spacing(case))):
+        # Its prefill or its first steps pass a checkpoint.
+        near = spacing * chooser.integer(1, last) + chooser.pick((0, 1, chooser.integer(-8, 8)))
+        prompt = min(longest_prompt(case), near) if chooser.chance(75) else prompt
     arrives = chooser.pick((0, chooser.integer(0, 8))) if earlier else 0
     if earlier and case.mixed_chunk:  # While the first request is running.
         arrives = earlier[0].prefix // case.prefill_chunk + chooser.integer(1, 3)
@@ -238,6 +254,8 @@ def request_rules(case: Case) -> Rules:
     yield 1 <= count <= MAX_LOOP_REQUESTS, f"a loop has 1 to {MAX_LOOP_REQUESTS} requests"
     several = min(count, case.max_running or count) > 1
     yield several or not case.small_graphs, "small_graphs needs two requests that may run at once"
+    fits = not case.recurrent or positions_used(case) <= MOST_REGISTERS
+    yield fits, f"with state, context_len and two drafts together are at most {MOST_REGISTERS}"
     least, longest = smallest_pool(case), longest_prompt(case)
     roomy = case.pool >= least and case.pool % case.page_size == 0
     yield roomy, f"pool must be whole pages, and here at least {least}"

@@ -22,7 +22,7 @@ BUILT_IN_LEDGER = Path(__file__).parent / "known_issues.yaml"
 FIXES_DIR = Path(__file__).parent / "fixes"
 
 _OfPasses = Literal["visibility", "numeric", "writes", "bounds", "output"]
-_OfHistories = Literal["ledger", "draft", "tokens"]
+_OfHistories = Literal["ledger", "draft", "tokens", "state"]
 _OF_KEYS = ("visibility", "numeric", "writes")
 Oracle = Literal[_OfPasses, _OfHistories, "exception", "crash"]
 

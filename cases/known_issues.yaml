@@ -1745,3 +1745,39 @@ issues:
     case:
       {mode: target_verify, requests: [{prefix: 1}], window: 1, bidirectional: true, topk: 1, steps: 2,
        draft_tokens: 3, algorithm: dflash}
+
+  - id: kda-float16-checkpoint
+    title: A float16 KDA model crashes at its first checkpoint.
+    topic: Recurrent state
+    cause: >-
+      The convolution's pool is bfloat16 by default, and the prefill stores its window there without
+      a cast.
+    reached_by: >-
+      Kimi Linear with `--dtype float16`, and a prompt of 64 tokens or more.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: state=kda,dtype=float16,no_buffer=0
+    signatures:
+      - {oracle: exception, message: 'Index put requires the source and destination dtypes match'}
+    case:
+      {mode: loop, requests: [{prefix: 64, limit: 1}], mla: true, topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 73, pool: 80, state: kda}
+
+  - id: mamba2-compact-layout-ignored
+    title: Mamba2 crashes in DSPARK's compact verify.
+    topic: Recurrent state
+    cause: >-
+      The mixer takes `draft_token_num` rows for each request. GDN refuses this pair at start-up,
+      and Mamba2 does not.
+    reached_by: >-
+      Nemotron-H with DSPARK and `SGLANG_RAGGED_VERIFY_MODE=compact`.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: state=mamba2,compact=1
+    signatures:
+      - {oracle: exception, message: 'AssertionError.*mamba.py:forward'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 4}], topk: 1, steps: 2, draft_tokens: 3, context_len: 8,
+       pool: 32, algorithm: dspark, ragged: true, compact: true, state: mamba2}

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any, Literal, get_args
 
-from specdiff.cases.case import CONTEXT_MARGIN, Ask, Case, Penalty
+from specdiff.cases.case import CONTEXT_MARGIN, Ask, Case, Penalty, StateKind
 from specdiff.reference.modes import Mode
 
 Value = int | str
@@ -75,6 +75,12 @@ def _full_batch(case: Case) -> bool:
 
 def _local(case: Case) -> bool:
     return bool(case.window or case.chunk)
+
+
+def _prefill_chunks(case: Case) -> list[int]:
+    """A recurrent model's prompts are longer, so as to reach its checkpoints."""
+    sizes = (16, 32, 48, 64, 80) if case.recurrent else (n * case.page_size for n in (1, 2, 3, 5))
+    return [size for size in sizes if size >= 3 and size % case.page_size == 0] or [case.page_size]
 
 
 # A trait that a run need not pair with the others, and that may be on in any case.
@@ -246,7 +252,7 @@ TRAITS = (
         "prefill_chunk",
         "In a history: the size of a prefill chunk",
         stage="history",
-        values=lambda case: [n * case.page_size for n in (1, 2, 3, 5) if n * case.page_size >= 3],
+        values=_prefill_chunks,
         percent=40,
         most=1 << 20,
         rules={"prefill_chunk must be whole pages": lambda c: c.prefill_chunk % c.page_size == 0},
@@ -362,6 +368,42 @@ TRAITS = (
         "In a history: the text seldom forks and the draft seldom errs, so deep drafts pass",
         stage="history",
         percent=8,
+    ),
+    _minor_trait(
+        "state",
+        "In a history: the kind of recurrent layer that the target has before its attention",
+        words=get_args(StateKind),
+        rules={
+            "state is for loop": lambda case: case.is_history,
+            "a model with state has no window or chunk": lambda case: not _local(case),
+            "of the models with state, just those with kda have mla": lambda case: (
+                case.mla == (case.state == "kda")
+            ),
+            "no model with state has a frozen_kv_mtp or uno draft": lambda case: (
+                case.algorithm not in ("frozen_kv_mtp", "uno")
+            ),
+        },
+        shrinks_with=("no_buffer", "lazy_buffer"),
+    ),
+    _minor_trait(
+        "no_buffer",
+        "With `state`: `--mamba-radix-cache-strategy no_buffer`, not `extra_buffer`",
+        stage="history",
+        percent=60,
+        rules={
+            "no_buffer needs a state, pages of 1 and no overlap": lambda case: (
+                case.recurrent and case.page_size == 1 and not case.overlap
+            )
+        },
+    ),
+    _minor_trait(
+        "lazy_buffer",
+        "With `state`: `--mamba-radix-cache-strategy extra_buffer_lazy`",
+        stage="history",
+        percent=30,
+        rules={
+            "lazy_buffer needs a state and overlap": lambda case: case.recurrent and case.overlap
+        },
     ),
     *map(_asking, ASKS),
 )

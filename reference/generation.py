@@ -10,6 +10,7 @@ from specdiff.reference.choosing import PLAIN, Choosing
 from specdiff.reference.masks import Reach
 from specdiff.reference.speculation import Path, Tree, accept_greedily
 from specdiff.reference.toy_models import PRIME, ToyModels, digest, key_in_layer
+from specdiff.reference.toy_state import DELAYS, Delay
 
 NO_HIDDEN = (0, 0)
 
@@ -26,11 +27,11 @@ class Row(NamedTuple):
 class Keys(NamedTuple):
     """The keys of a chain of tokens in one model: for each position, a digest for each layer."""
 
-    layers: tuple[Reach, ...]
+    layers: tuple[Reach | Delay, ...]
     digests: tuple[tuple[int, ...], ...] = ()
 
     def then(self, *keys: int) -> "Keys":
-        added = (_digests(key, len(self.layers)) for key in keys)
+        added = (_digests(key, self.layers) for key in keys)
         return Keys(self.layers, (*self.digests, *added))
 
     def first(self, length: int) -> "Keys":
@@ -46,8 +47,11 @@ class Keys(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _digests(key: int, layers: int) -> tuple[int, ...]:
-    return tuple(digest(key_in_layer(key, layer)) for layer in range(layers))
+def _digests(key: int, layers: tuple[Reach | Delay, ...]) -> tuple[int, ...]:
+    return tuple(
+        layer.digest(key) if isinstance(layer, Delay) else digest(key_in_layer(key, index))
+        for index, layer in enumerate(layers)
+    )
 
 
 class Generation:
@@ -57,7 +61,7 @@ class Generation:
         self.models, self.choosing = models, choosing
         self._tokens, self._prompt_len = list(prompt), len(prompt)
         self._rows: list[Row] = []
-        self._keys = Keys(models.target_layers)
+        self._keys = Keys(models.target_layers + DELAYS * models.recurrent)
 
     def tokens(self, length: int) -> list[int]:
         self.target_rows(length)

@@ -87,6 +87,7 @@ class ToyModels:
     captured: int = 0
     token_map: bool = False  # the draft knows only some tokens, under numbers of its own
     long_runs: bool = False
+    recurrent: bool = False  # the target has the layer of `toy_state.py` too
     sure_draft: bool = False  # sampling from the draft then gives its likeliest token
 
     @property

@@ -15,6 +15,7 @@ _BEYOND_PLAIN_EAGLE = (
         for name in (*ASKS, "adaptive", "token_map", "prefill_graph", "dp_attention", "mixed_chunk")
     ),
     When("algorithm!=eagle"),
+    When("state!=none"),
     *(
         When(setting, (Mode.LOOP,))
         for setting in ("local=1", "mla=1", "sinks=1", "softcap>0", "kv_dtype!=auto", "rejection=1")
@@ -28,6 +29,9 @@ OWN_LIMITS = tuple(
 )
 _OF_EVERY_BACKEND = (
     *OWN_LIMITS,
+    When("state=gdn,compact=1").refuse(
+        "GDN takes no compact verify (_validate_gdn_target_verify_layout)"
+    ),
     When("topk>0", (Mode.MIXED,), unless=signs.MIXES_WITH_SPECULATION).refuse(
         "SGLang turns mixed batches off under speculation (_handle_eagle_family)"
     ),

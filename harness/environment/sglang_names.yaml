@@ -2,7 +2,7 @@
 # moved between releases, or that it overrides, where a rename would otherwise go unnoticed.
 # `Entry` in sglang_names.py explains the fields. The words of `when` are a lane (real, emulated),
 # a family (pass, history, sampling), an execution, a layout in lower case, a backend, an
-# algorithm, and expanded_mla.
+# algorithm, recurrent and expanded_mla.
 
 # Kernels.
 _flash_attn_varlen_func:
@@ -281,6 +281,11 @@ _handle_uno:
   places: ["sglang.srt.arg_groups.speculative_hook:_handle_uno"]
   purpose: to start UNO without a GPU
   when: [emulated, uno]
+  if_has: *has_one_sampler
+_platform_supports_mamba_cache_extra_buffer:
+  places: ["sglang.srt.arg_groups.mamba_hook:_platform_supports_mamba_cache_extra_buffer"]
+  purpose: to keep checkpoints of recurrent states without a GPU
+  when: [emulated, recurrent]
   if_has: *has_one_sampler
 write_target_hidden_kv:
   places: ["sglang.srt.models.dspark:DSparkDraftMixin.write_target_hidden_kv"]

@@ -2,14 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 import triton.language as tl
 from triton.language.extra import libdevice
-from triton.runtime import interpreter
+from triton.runtime import autotuner, interpreter
 
 from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.kernels import fast_integers, fast_launches, stray_access
@@ -32,7 +32,20 @@ def prepare_interpreter() -> None:
     _swap_language_once()
     fast_launches.install()
     _compute_narrow_floats()
-    libdevice.log1p = lambda x: tl.log(1 + x)  # The interpreter has no libdevice.
+    _skip_tuning()
+    # The interpreter has no libdevice.
+    libdevice.log1p, libdevice.exp = lambda x: tl.log(1 + x), lambda x: tl.exp(x)
+
+
+def _skip_tuning() -> None:
+    """A tuned kernel gets the first of its configurations, since a CPU cannot time them."""
+    run = autotuner.Autotuner.run
+
+    def run_first(tuner: Any, *args: object, **kwargs: object) -> object:
+        tuner.configs = tuner.configs[:1]
+        return run(tuner, *args, **kwargs)
+
+    autotuner.Autotuner.run = run_first
 
 
 def _by_name(numpy_dtype: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -55,6 +68,7 @@ def _swap_language_once() -> None:
         if function.__module__ not in patched:
             patched.add(function.__module__)
             patch_language(function)
+            _follow_aliases(function.__globals__)
             # Triton 3.6 calls int() on an array of one element, which NumPy 2.4 refuses.
             tl.core.tensor.__index__ = lambda self: int(self.handle.data.item())
             if len(patched) == 1:
@@ -62,6 +76,13 @@ def _swap_language_once() -> None:
         return SimpleNamespace(restore=lambda: None)
 
     interpreter._patch_lang = patch_language_once
+
+
+def _follow_aliases(names: dict[str, Any]) -> None:
+    """A module that says `exp = tl.exp` has kept the compiler's function."""
+    for name, value in names.items():
+        if isinstance(value, FunctionType) and tl.core.is_builtin(value):
+            names[name] = getattr(tl, value.__name__, value)
 
 
 def _widened(handle: Any) -> Any:

@@ -12,7 +12,7 @@ from specdiff.harness.faults import HarnessFault
 
 # Replaced only where they are not installed.
 OPTIONAL_PACKAGES = (
-    *("IPython", "aiohttp", "compressed_tensors", "einops", "fastapi", "gguf"),
+    *("IPython", "aiohttp", "compressed_tensors", "fastapi", "gguf"),
     *("partial_json_parser", "sentencepiece", "setproctitle", "starlette", "torchvision"),
     *("uvicorn", "xgrammar", "blake3", "jsonschema", "referencing"),
 )

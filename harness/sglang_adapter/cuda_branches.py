@@ -18,7 +18,7 @@ ON_CUDA = (
     *("sglang.srt.model_executor", "sglang.srt.layers.attention"),
     *("sglang.srt.layers.radix_attention", "sglang.srt.layers.logits_processor"),
     *("sglang.srt.sampling", "sglang.kernels.ops.speculative", "sglang.kernels.ops.kvcache"),
-    *("sglang.kernels.ops.attention", "sglang.kernels.ops.memory"),
+    *("sglang.kernels.ops.attention", "sglang.kernels.ops.memory", "sglang.kernels.ops.mamba"),
 )
 # Backends with no stand-ins, which the draft worker imports only to name their classes.
 _NOT_EMULATED = tuple(f"sglang.srt.layers.attention.{name}" for name in ("dsa", "nsa", "deepseek"))

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from specdiff.reference.generation import Row
 
+# A register is read in quarters of a mark, since the delta rule blends what is written twice.
+QUARTERS = 4
+
 
 class Counters(NamedTuple):
     """What the scheduler has counted for a request."""
@@ -52,6 +55,27 @@ class WindowPool(NamedTuple):
     of_slot: list[int]  # for each slot of the full pool, its slot here; 0 if it has none
 
 
+class State(NamedTuple):
+    """The digests in one recurrent state."""
+
+    registers: list[int]  # by position, with each mark counted QUARTERS times
+    window: list[int]  # the convolution's inputs, oldest first
+
+
+class Checkpoint(NamedTuple):
+    slot: int
+    path: list[int]  # the KV slots of the prefix under which the radix cache keeps it
+
+
+class StatePool(NamedTuple):
+    slots: range
+    free: list[int]
+    live: dict[int, int]  # each request's slot
+    spare: dict[int, list[int]]  # the slots in which it collects checkpoints
+    checkpoints: list[Checkpoint]
+    states: dict[int, State]  # in the live slots and the checkpoints'
+
+
 class Planned(NamedTuple):
     """The memory, once a tick's batch has been chosen and its slots allocated."""
 
@@ -62,6 +86,7 @@ class Planned(NamedTuple):
     contents: dict[Buffer, list[int]]  # the digest that is found through each slot
     counters: dict[int, Counters]
     window_pool: WindowPool | None = None
+    state_pool: StatePool | None = None
 
 
 class Call(NamedTuple):

@@ -9,6 +9,7 @@ from specdiff.harness.oracles.history.drafts.base import DraftOracle
 from specdiff.harness.oracles.history.events import Ended, Event, Idled, Planned, Ran, Sent, Settled
 from specdiff.harness.oracles.history.ownership import OwnershipOracle
 from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.oracles.history.states import StateOracle
 from specdiff.harness.oracles.history.tokens import TokensOracle
 
 
@@ -18,6 +19,7 @@ class Judge:
         draft_oracle = pkgutil.resolve_name(self._algorithm.draft_oracle)
         self._draft: DraftOracle = draft_oracle(script, counts)
         self._ownership = OwnershipOracle(script, counts, self._draft)
+        self._states = StateOracle(script, counts)
         self._tokens = TokensOracle(script, counts)
         self._tick = -1
         self._deferred: Violation | None = None
@@ -42,6 +44,7 @@ class Judge:
             case Planned():
                 self._tick += 1
                 self._ownership.planned(event)
+                self._states.planned(event, self._ownership.written)
                 self._draft.memory = event
             case Ran():
                 event = self._draft.with_true_spans(event)

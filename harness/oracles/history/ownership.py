@@ -24,7 +24,7 @@ ORACLE = "ledger"
 class OwnershipOracle:
     def __init__(self, script: Script, counts: Counter[str], draft: DraftOracle) -> None:
         self._script, self._counts, self._draft = script, counts, draft
-        self._written: dict[int, int] = {}  # by request: tokens that have passed through the models
+        self.written: dict[int, int] = {}  # by request: tokens that have passed through the models
         self._cached: dict[int, int] = {}  # by request: its tokens in the radix cache
         self._retractions: dict[int, int] = {}
         self._in_flight: deque[tuple[Ran, list[int]]] = deque()
@@ -33,7 +33,7 @@ class OwnershipOracle:
         for request, counters in memory.counters.items():
             if counters.retractions > self._retractions.get(request, 0):
                 self._retractions[request] = counters.retractions
-                self._written.pop(request, None)
+                self.written.pop(request, None)
                 self._counts["retractions"] += 1
         claims = {"the free list": memory.free, "the radix cache": memory.cached}
         # First, since a row that spills damages the next request's.
@@ -58,11 +58,11 @@ class OwnershipOracle:
     def ran(self, batch: Ran) -> None:
         for index, request in enumerate(batch.requests):
             if batch.spans:
-                reused = request not in self._written and batch.spans[index].start
+                reused = request not in self.written and batch.spans[index].start
                 self._counts["cache hits"] += bool(reused)
-                self._written[request] = batch.spans[index].stop
+                self.written[request] = batch.spans[index].stop
             else:
-                self._written[request] += len(batch.emitted[index])
+                self.written[request] += len(batch.emitted[index])
         self._in_flight.append((batch, [self._retractions.get(r, 0) for r in batch.requests]))
 
     def settled(self, result: Settled) -> None:
@@ -100,7 +100,7 @@ class OwnershipOracle:
     def _check_contents(
         self, request: int, holding: Holding, contents: dict[Buffer, list[int]]
     ) -> None:
-        length = self._written.get(request, holding.from_cache)
+        length = self.written.get(request, holding.from_cache)
         for buffer, digests in contents.items():
             for position, key in self._draft.stored(request, buffer, length):
                 if digests[slot := holding.slots[position]] != key:

@@ -81,11 +81,12 @@ def _toy_models(case: Case) -> ToyModels:
     return ToyModels(
         case.seed,
         getattr(torch, case.dtype),
-        habitual=bool(algorithm is not EAGLE or reach.local or case.asks),
+        habitual=bool(algorithm is not EAGLE or reach.local or case.asks or case.recurrent),
         target_layers=target,
         draft_layers=target if case.local_draft or algorithm.shares_layers else own,
         captured=algorithm.captured,
         token_map=case.token_map,
         long_runs=case.long_runs,
+        recurrent=case.recurrent,
         sure_draft=case.rejection,
     )

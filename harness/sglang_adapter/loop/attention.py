@@ -56,7 +56,7 @@ class CountingAttention(nn.Module):
                 MLA_HEAD_DIM if mla else CHANNELS,
                 1.0,
                 num_kv_heads=1,
-                layer_id=index,
+                layer_id=index + (case.recurrent and like_target),
                 logit_cap=float(case.softcap * like_target),
                 v_head_dim=MLA_VALUE_DIM if mla else CHANNELS,
                 sliding_window_size=reach.window or -1,

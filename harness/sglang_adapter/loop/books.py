@@ -21,6 +21,7 @@ from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.placement import slots_of
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.loop.hidden import unpacked
+from specdiff.harness.sglang_adapter.loop.state_books import state_pool_of
 from specdiff.reference.toy_models import CHANNELS, digest_of_counts
 
 
@@ -66,6 +67,7 @@ def memory_of(scheduler: Any, reqs: dict[int, Any], script: Script) -> Planned:
         contents=_contents(scheduler, script, window_pool),
         counters={index: counters_of(req) for index, req in reqs.items()},
         window_pool=window_pool,
+        state_pool=state_pool_of(scheduler, reqs, script.case) if script.case.recurrent else None,
     )
 
 
@@ -91,7 +93,8 @@ def _contents(scheduler: Any, script: Script, pool: WindowPool | None) -> dict[B
         for layer, reach in enumerate(
             script.models.draft_layers if model else script.models.target_layers
         ):
-            k, v = (buffer.flatten(1) for buffer in runner.token_to_kv_pool.get_kv_buffer(layer))
+            layer_id = layer + (script.case.recurrent and not model)
+            k, v = (buffer.flatten(1) for buffer in runner.token_to_kv_pool.get_kv_buffer(layer_id))
             through = pool.of_slot if pool and reach.local else slice(None)
             marks[Buffer(model, layer, "K")] = k[:, -CHANNELS:].float()[through]
             marks[Buffer(model, layer, "V")] = v[:, :CHANNELS].float()[through]

@@ -21,6 +21,7 @@ from specdiff.harness.sglang_adapter.loop import books
 from specdiff.harness.sglang_adapter.loop.call_log import CallLog
 from specdiff.harness.sglang_adapter.loop.client import Client
 from specdiff.harness.sglang_adapter.loop.emulated_algorithms import emulate_algorithm
+from specdiff.harness.sglang_adapter.loop.emulated_states import emulate_states
 from specdiff.harness.sglang_adapter.loop.emulation import (
     capturing_on_the_cpu,
     checking_replays,
@@ -37,6 +38,8 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
     if not lane.real:
         emulate_loop(lane.architecture)
         emulate_algorithm(script.case.algorithm)
+        if script.case.recurrent:
+            emulate_states()
     log, guards = CallLog(lane.device), GuardBands("sglang.")
 
     @releases.following_renames

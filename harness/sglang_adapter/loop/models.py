@@ -18,7 +18,8 @@ from specdiff.harness.sglang_adapter.loop.attention import CountingAttention
 from specdiff.harness.sglang_adapter.loop.call_log import CallLog
 from specdiff.harness.sglang_adapter.loop.checkpoints import has_mla
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE, packed, unpacked
-from specdiff.reference.toy_models import VOCAB_SIZE, ToyModels
+from specdiff.harness.sglang_adapter.loop.recurrent import recurrent_layer
+from specdiff.reference.toy_models import PRIME, VOCAB_SIZE, ToyModels
 
 Hidden = tuple[Tensor, Tensor]
 
@@ -85,6 +86,7 @@ class ToyModel(nn.Module, Fake):
             like_target=like_target,
             mla=has_mla(toys.case, draft=bool(number)),
         )
+        self.recurrent = None if number else recurrent_layer(toys.case, config)
         self.lm_head = Head(toys.models.dtype)
         self.logits_processor = LogitsProcessor(config)
 
@@ -101,7 +103,9 @@ class ToyModel(nn.Module, Fake):
     ) -> Tensor:
         note_model_call(batch.forward_mode.name)
         keys, *inputs = self._before_attention(tokens, positions, given)
-        return self._after_attention(self.attention(keys, batch, stores=stores), *inputs)
+        remembered = self.recurrent and self.recurrent(keys, positions, batch)
+        means = self.attention(keys, batch, stores=stores)
+        return self._after_attention(means, remembered, *inputs)
 
     def _key(self, tokens: Tensor, positions: Tensor, hidden: Hidden) -> Tensor:
         raise NotImplementedError
@@ -120,9 +124,17 @@ class ToyModel(nn.Module, Fake):
 
     @as_kernel
     def _after_attention(
-        self, means: list[Tensor], tokens: Tensor, positions: Tensor, state: Tensor, own: Tensor
+        self,
+        means: list[Tensor],
+        remembered: Tensor | None,
+        tokens: Tensor,
+        positions: Tensor,
+        state: Tensor,
+        own: Tensor,
     ) -> Tensor:
         seen = self.attention.seen(means, positions)
+        if self.recurrent and remembered is not None:
+            seen = (seen + self.recurrent.seen(remembered)) % PRIME
         self._toys.log.write(self._number, tokens, positions, state, own, seen)
         return self._output(tokens, positions, (state, own), seen)
 
@@ -132,6 +144,8 @@ class TargetToy(ToyModel):
         super().__init__(toys, config, 0, like_target=True)
         self._captured = 0
         self.model = Body(self.attention, toys.models.dtype, self._states)
+        if self.recurrent:
+            self.model.layers.insert(0, SimpleNamespace(attn=self.recurrent.attn))
 
     def get_embed_and_head(self) -> tuple[Tensor, Tensor]:
         return self.model.embed_tokens.weight, self.lm_head.weight

@@ -26,13 +26,27 @@ from sglang.srt.server_args import ServerArgs
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.uno import UNO
 from specdiff.cases.case import Case
+from specdiff.cases.states import checkpoint_spacing
 from specdiff.harness.faults import Fake, Refused
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.loop.adapted import adapters_of
-from specdiff.harness.sglang_adapter.loop.checkpoints import DRAFT, TARGET, file_flags, scratch
+from specdiff.harness.sglang_adapter.loop.checkpoints import (
+    DRAFT,
+    HYBRIDS,
+    TARGET,
+    file_flags,
+    scratch,
+)
 from specdiff.harness.sglang_adapter.loop.grammar import ToyGrammars
 from specdiff.harness.sglang_adapter.loop.models import ToyModel, Toys
+
+_WITH_STATE = {
+    # Only the radix tree in Python lets its checkpoints be listed with their prefixes.
+    "SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND": "python",
+    # A multi-layer draft would also run earlier tokens again, for which there is no reference.
+    "SGLANG_ENABLE_MTP_BOUNDARY_KV_FIX": "0",
+}
 
 
 class Registry(Fake):
@@ -106,7 +120,20 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
         "cuda_graph_bs_decode": sorted({1, running - case.small_graphs}),
         "enable_mixed_chunk": case.mixed_chunk,
         "speculative_use_rejection_sampling": case.rejection,
+        **_state_flags(case, ranks * running),
         **ALGORITHMS[case.algorithm].server_flags(case),
+    }
+
+
+def _state_flags(case: Case, running: int) -> dict[str, object]:
+    if not case.recurrent:
+        return {}
+    buffer = "no_buffer" if case.no_buffer else "extra_buffer" + "_lazy" * case.lazy_buffer
+    return {
+        "mamba_radix_cache_strategy": buffer,
+        "mamba_track_interval": checkpoint_spacing(case),
+        # SGLang wants five for each request. So few more that checkpoints are evicted.
+        "max_mamba_cache_size": 5 * running + case.seed % 2,
     }
 
 
@@ -114,7 +141,8 @@ def _environment(case: Case) -> dict[str, str]:
     verify = "compact" if case.compact else "cap-accept" if case.ragged else "static"
     # By default, slots behind a window are freed more seldom than a history is long.
     interval = str(1 + case.seed % 4)
-    return {"SGLANG_RAGGED_VERIFY_MODE": verify, "SGLANG_SWA_EVICTION_INTERVAL": interval}
+    own = {"SGLANG_RAGGED_VERIFY_MODE": verify, "SGLANG_SWA_EVICTION_INTERVAL": interval}
+    return own | _WITH_STATE if case.recurrent else own
 
 
 def _prefill_graph_flags(case: Case) -> dict[str, object]:
@@ -142,10 +170,11 @@ def _refusals() -> Iterator[None]:
 def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
     """A scheduler of class `kind`. SGLang's process-wide settings are cleared afterwards."""
     algorithm = ALGORITHMS[toys.case.algorithm]
-    named = {TARGET: algorithm.toy_target, DRAFT: algorithm.toy_draft}
+    target = HYBRIDS.get(toys.case.state, TARGET)
+    named = {target: algorithm.toy_target, DRAFT: algorithm.toy_draft}
     models = {key: partial(pkgutil.resolve_name(toy), toys) for key, toy in named.items() if toy}
     registry = Registry(models)
-    chunked = {TARGET: toys.models.target_layers[0].chunk, DRAFT: toys.models.draft_layers[0].chunk}
+    chunked = {target: toys.models.target_layers[0].chunk, DRAFT: toys.models.draft_layers[0].chunk}
     channels = importlib.import_module("sglang.srt.managers.scheduler_components.ipc_channels")
     _freeze_imports(len(sys.modules))
     with ExitStack() as stack:

@@ -1,0 +1,25 @@
+"""What recurrent layers need, besides `emulation.py`, to take a GPU's paths on a CPU."""
+
+import importlib
+from contextlib import nullcontext
+from functools import cache
+
+import torch
+
+from specdiff.harness.sglang_adapter import releases
+
+
+class _Index(int):
+    """A kernel's loop variable, which the interpreter would make a plain int."""
+
+    def to(self, dtype: object) -> int:
+        return self
+
+
+@cache
+def emulate_states() -> None:
+    releases.replace("_platform_supports_mamba_cache_extra_buffer", lambda: True)
+    vars(torch.cpu).update(device=nullcontext)  # The kernels' wrappers select their tensors' GPU.
+    chunks = importlib.import_module("sglang.kernels.ops.attention.fla.chunk_delta_h")
+    vars(chunks).update(range=lambda *bounds: map(_Index, range(*bounds)))
+    torch.Tensor.pin_memory = lambda tensor: tensor  # type: ignore[method-assign, misc, assignment]

@@ -1,0 +1,55 @@
+"""Reads a scheduler's recurrent states, and who owns each."""
+
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
+from specdiff.cases.case import Case
+from specdiff.cases.states import state_size
+from specdiff.harness.oracles.history.events import QUARTERS, Checkpoint, State, StatePool
+from specdiff.harness.sglang_adapter.loop.recurrent import LAYER_ID
+from specdiff.reference.toy_models import CHANNELS, digest_of_counts
+from specdiff.reference.toy_state import CONV_WIDTH, STORED, UNIT
+
+
+def state_pool_of(scheduler: Any, reqs: dict[int, Any], case: Case) -> StatePool:
+    slots = scheduler.token_to_kv_pool_allocator.state_slots
+    held = {index: req.kv for index, req in reqs.items() if req.kv.req_pool_idx is not None}
+    live = {index: int(kv.mamba_pool_idx) for index, kv in held.items()}
+    tracks = {index: kv.mamba_ping_pong_track_buffer for index, kv in held.items()}
+    spare = {i: [s for s in own.tolist() if s > 0] for i, own in tracks.items() if own is not None}
+    checkpoints = list(_checkpoints(scheduler.tree_cache))
+    backend = scheduler.tp_worker.model_runner.attn_backend.linear_attn_backend
+    cache = backend.state_layer_cache(LAYER_ID)
+    read = [*live.values(), *(checkpoint.slot for checkpoint in checkpoints)]
+    return StatePool(
+        slots=range(1, slots.size + 1),
+        free=slots.free_slots.tolist(),
+        live=live,
+        spare=spare,
+        checkpoints=checkpoints,
+        states={slot: _state(cache, slot, case) for slot in read},
+    )
+
+
+def _checkpoints(cache: Any) -> Iterator[Checkpoint]:
+    core = importlib.import_module("sglang.srt.mem_cache.unified_cache.unified_tree_core")
+    tree = cache.tree_core
+    waiting: list[tuple[Any, list[int]]] = [(node, []) for node in tree.root_node.children.values()]
+    while waiting:
+        node, above = waiting.pop()
+        path = above + node.component_data[core.BASE_COMPONENT_TYPE].value.tolist()
+        if (slot := node.component_data[tree.slot_id(core.TREE_STATE)].value) is not None:
+            yield Checkpoint(int(slot), path)
+        waiting += [(child, path) for child in node.children.values()]
+
+
+def _state(cache: Any, slot: int, case: Case) -> State:
+    registers = cache.temporal[slot, 0, :CHANNELS].T.float() * (QUARTERS / STORED)
+    window = cache.conv[0][slot]
+    window = window if len(window) == CONV_WIDTH - 1 else window.T  # KDA's has its tokens first.
+    start = 0 if case.state == "mamba2" else 2 * state_size(case)
+    marks = window[:, start : start + CHANNELS].float() / UNIT
+    return State(
+        *(digest_of_counts(part.nan_to_num().round()).tolist() for part in (registers, marks))
+    )
