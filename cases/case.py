@@ -113,6 +113,9 @@ class Case(Record, frozen=True):
     state: StateKind = "none"
     no_buffer: bool = False
     lazy_buffer: bool = False
+    index_topk: int = 0
+    own_chain: bool = False
+    index_share: bool = False
 
     @property
     def id(self) -> str:

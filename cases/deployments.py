@@ -3,6 +3,7 @@
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case, KVDtype
 from specdiff.cases.choices import Chooser
+from specdiff.cases.states import STATES
 from specdiff.cases.steering import Steering
 from specdiff.cases.traits import TRAITS
 from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM, WIDE_HEAD_DIM
@@ -19,6 +20,7 @@ KV_DTYPES: tuple[KVDtype, ...] = ("auto",) * 28 + ("fp8_e4m3",) * 4 + ("fp8_e5m2
 UNEQUAL_HEAD_DIMS = ((192, 128), (64, 256))
 PAGE_SIZES = (1, 1, 1, 1, 2, 2, 2, 4, 4, 8, 16, 16, 32, 64, 128, 256)
 TOPKS = (1, 1, 1, 1, 1, 2, 2, 2, 3, 4, 4, 5, 8, 8, 10, 16)
+INDEX_TOPKS = (*[128] * 12, 256, 256, 256, 2048)
 STEPS = (1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 7, 9)
 _NOT_IN_MLA = (
     *(trait.name for trait in TRAITS if trait.stage in ("reach", "layer")),
@@ -45,13 +47,32 @@ def draw_deployment(chooser: Chooser, where: Where) -> Case:
         draft_tokens=draft_tokens,
         page_size=page_size,
     )
+    if steer.demands_state:
+        return _with_state(case, steer)
     plain = steer.demands(*_NOT_IN_MLA)
     only_mla = not where.allows("head_dim", 256) and where.allows("head_dim", MLA_HEAD_DIM)
     percent = 100 if steer.demands("kv_capacity") else 0 if plain else 50 if only_mla else 6
-    if steer.trait("mla", percent=percent):
+    if steer.demands_sparse:
+        case = steer.with_indexer(case, INDEX_TOPKS)
+    if case.mla or steer.trait("mla", percent=percent):
         case = case.replace(mla=True, head_dim=MLA_HEAD_DIM, v_head_dim=MLA_VALUE_DIM)
         return case.replace(q_heads=steer.pick("q_heads", (8, 16)))
     return steer.with_traits(steer.with_traits(_with_heads(case, steer), "reach"), "layer")
+
+
+def _with_state(case: Case, steer: Steering) -> Case:
+    """The recurrent layers have the attention's heads. They are few, and so are the drafts."""
+    state = steer.pick("state", STATES)
+    q_heads, kv_heads = steer.chooser.pick(((1, 1), (1, 1), (2, 1), (2, 2)))
+    q_heads = steer.pick("q_heads", [q_heads])
+    fewer = steer.where.among("draft_tokens", [min(case.draft_tokens, case.steps + 4)])
+    return case.replace(
+        state=state,
+        q_heads=q_heads,
+        kv_heads=steer.pick("kv_heads", [q_heads if state == "kda" else kv_heads]),
+        head_dim=steer.pick("head_dim", (64, 64, 64, 128)),
+        draft_tokens=fewer[0] if fewer else case.draft_tokens,
+    )
 
 
 def _with_heads(case: Case, steer: Steering) -> Case:

@@ -9,7 +9,7 @@ from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case, Rules
 from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.steering import Steering
-from specdiff.cases.traits import ASKS, TRAITS
+from specdiff.cases.traits import ASKS, STATE_MODES, TRAITS
 from specdiff.cases.where import Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, FamilyName, Mode
 
@@ -67,10 +67,11 @@ def family_of(mode: Mode) -> Family:
 
 def default_modes(where: Where) -> tuple[Mode, ...]:
     """Single passes and histories, less the passes that the conditions rule out."""
-    of_histories = where.excludes_zero & {*validity.ONLY_IN_HISTORIES, *ASKS}
-    if of_histories or not where.allows("state", "none"):
+    if where.excludes_zero & {*validity.ONLY_IN_HISTORIES, *ASKS}:
         return (Mode.LOOP,)
     of_eagle = where.allows("algorithm", EAGLE.name) and "block_draft" not in where.excludes_zero
+    if not where.allows("state", "none"):
+        return STATE_MODES if of_eagle else (Mode.LOOP,)
     return (*SINGLE_FORWARD_MODES, Mode.LOOP) if of_eagle else (Mode.TARGET_VERIFY, Mode.LOOP)
 
 

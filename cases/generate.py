@@ -6,6 +6,7 @@ from specdiff.cases.algorithms.blocks import DSPARK
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import CONTEXT_MARGIN, Batch, Case, Request
 from specdiff.cases.choices import Chooser, DeadEnd
+from specdiff.cases.states import MOST_NEW_TOKENS
 from specdiff.cases.steering import Steering
 from specdiff.cases.validity import MAX_BATCH_SIZE
 from specdiff.cases.where import Where
@@ -23,8 +24,12 @@ MAX_WORK = 1 << 29
 
 def draw_pass(deployment: Case, mode: Mode, steer: Steering) -> Case:
     case, record = deployment.replace(mode=mode), mode.record
-    encoder = mode == Mode.EXTEND and (
-        steer.demands("bidirectional_decoder") or bool(steer.trait("bidirectional", percent=12))
+    encoder = (
+        mode == Mode.EXTEND
+        and not case.recurrent
+        and (
+            steer.demands("bidirectional_decoder") or bool(steer.trait("bidirectional", percent=12))
+        )
     )
     optional = record.speculation == "optional" and not encoder
     chosen = optional and (steer.demands(*_SPECULATION) or steer.chooser.chance(40))
@@ -34,7 +39,7 @@ def draw_pass(deployment: Case, mode: Mode, steer: Steering) -> Case:
         bidirectional=encoder or mode == Mode.DLLM_EXTEND,
         execution=steer.pick("execution", ("eager", "graph") if record.graphs else ("eager",)),
     )
-    if mode == Mode.TARGET_VERIFY:
+    if mode == Mode.TARGET_VERIFY and not case.recurrent:
         case = _with_algorithm(case, steer)
     return steer.with_traits(case, "pass")
 
@@ -62,7 +67,8 @@ def draw_batches(case: Case, steer: Steering) -> Case:
     chooser, where = steer.chooser, steer.where
     graph = case.execution == "graph"
     longest = _longest(case, steer)
-    size = steer.pick("batch_size", BATCH_SIZES if longest <= 1024 else BATCH_SIZES[:7])
+    sizes = BATCH_SIZES[: 7 if longest > 1024 else 9 if case.recurrent else None]
+    size = steer.pick("batch_size", sizes)
     if size > MAX_BATCH_SIZE:
         raise DeadEnd
     case = case.replace(
@@ -99,7 +105,7 @@ def _length(case: Case, chooser: Chooser) -> int:
     """A short length, most often next to a page, window, chunk or tile boundary."""
     if chooser.chance(45):
         return chooser.integer(1, chooser.pick((4, 12, 40, 300)))
-    local = case.window or case.chunk or case.page_size
+    local = case.window or case.chunk or case.index_topk or case.page_size
     edge = chooser.pick((case.page_size, local, chooser.pick(TILES))) * chooser.integer(1, 3)
     # Either the prefix or the speculative tokens end next to the edge.
     ahead = chooser.pick((0, 0, chooser.integer(0, case.draft_tokens), case.draft_tokens))
@@ -185,7 +191,7 @@ def _extend(case: Case, length: int, size: int, chooser: Chooser) -> int:
             raise DeadEnd
         return length
     extend = length if chooser.chance(30) else min(length, _length(case, chooser))
-    extend = min(extend, affordable)
+    extend = min(extend, affordable, MOST_NEW_TOKENS if case.recurrent else extend)
     # Cache hits and prefill chunks end on a page boundary; sessions need not.
     aligned = extend + (length - extend) % case.page_size
     return aligned if chooser.chance(70) and aligned <= 4 * affordable else extend

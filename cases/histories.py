@@ -10,7 +10,7 @@ from specdiff.cases.case import Ask, Case, Request, Rules
 from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.coverage import EXECUTIONS, PAGES, TREES
 from specdiff.cases.simplify import FIELD_GROUPS, below, fewer_requests, less_speculation, reset
-from specdiff.cases.states import MOST_REGISTERS, checkpoint_spacing, positions_used
+from specdiff.cases.states import MOST_REGISTERS, STATES, checkpoint_spacing, positions_used
 from specdiff.cases.steering import Steering
 from specdiff.cases.traits import ASKS
 from specdiff.cases.validity import HISTORY_FIELDS, fields_besides
@@ -37,7 +37,7 @@ _FIELDS = {
     *SERVER_FIELDS,
     *HISTORY_FIELDS,
     *LAYER_FIELDS,
-    "state",
+    *("state", "index_topk", "own_chain"),
     "mode",
     "requests",
     "context_len",
@@ -47,7 +47,7 @@ LAYERS = (*LAYER_FIELDS, "local", "local_draft")
 _SCRIPTED = ("abort", "stop", "shared", "arrives", "limit", "prefix")
 _NEED_A_STOP = {"min_tokens", "stop_text"}
 _COVERED = ("adaptive", "prefill_graph", "dp_attention", "small_graphs", "mixed_chunk")
-STATES = ("gdn", "mamba2", "kda")
+INDEX_TOPK = 128
 RESEEDED = 24
 DEEP = 6  # steps; an ordinary toy draft is hardly ever right for so many
 
@@ -87,17 +87,18 @@ def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
         draft_tokens=steer.pick("draft_tokens", sizes or [0]),
         execution=steer.pick("execution", ("eager", "graph")),
     )
-    if (state := steer.pick("state", _states(steer))) != "none":
+    if steer.demands_sparse:
+        kv_dtype = steer.pick("kv_dtype", ("auto", "auto", "fp8_e4m3"))
+        server = steer.with_indexer(server.replace(kv_dtype=kv_dtype), (INDEX_TOPK,))
+    elif (
+        state := steer.pick("state", (*["none"] * 27 * (not steer.demands_state), *STATES))
+    ) != "none":
         server = server.replace(state=state, mla=state == "kda")
     elif steer.chooser.chance(LAYERED) or not steer.where.of(LAYERS).matches(server):
         server = _with_layers(server, steer)
     server = steer.with_traits(server, "history")
     deep = server.most_steps >= DEEP and steer.trait("long_runs", percent=75)
     return server.replace(long_runs=True) if deep else server
-
-
-def _states(steer: Steering) -> tuple[str, ...]:
-    return (*["none"] * (0 if steer.demands("no_buffer", "lazy_buffer") else 27), *STATES)
 
 
 def _with_layers(case: Case, steer: Steering) -> Case:
@@ -128,7 +129,7 @@ def passes_in(case: Case) -> list[Case]:
         [Request(case.seq_len(r)) for r in case.requests],
     )
     target = case.replace(requests=tuple(requests))
-    draft = target.replace(sinks=False, softcap=0)
+    draft = target.replace(sinks=False, softcap=0, state="none")
     if not case.local_draft:
         draft = reset(draft, "window", "chunk", "full_layers", "swa_pool")
         draft = draft.replace(swa_target=case.swa_pool)
@@ -163,6 +164,7 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
     room += _extra_output(server)
     if server.recurrent:
         room += checkpoint_spacing(server) * chooser.pick((0, 1, 1, 1, 2))
+    room += server.index_topk * chooser.pick((0, 1, 1, 1)) if server.index_topk else 0
     context_len = steer.pick("context_len", [_reserved(server) + room])
     case = server.replace(context_len=context_len, seed=chooser.integer(0, 9999))
     if longest_prompt(case) < 1:
@@ -174,7 +176,8 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
     for _ in range(steer.pick("batch_size", REQUESTS[case.mixed_chunk or case.small_graphs :])):
         requests.append(_request(case, chooser, requests))
     last = max(request.arrives for request in requests) + 6
-    least = smallest_pool(case)
+    # With pages as large as a context, what the scheduler keeps back would leave no output.
+    least = smallest_pool(case) + case.page_size * (case.page_size > max(PAGE_SIZES))
     scarce = least + case.page_size * chooser.integer(0, least // case.page_size // 2)
     pool = scarce if chooser.chance(50) else least * len(requests)
     running = chooser.integer(1, len(requests)) if chooser.chance(20) else 0
@@ -201,8 +204,9 @@ def _request(case: Case, chooser: Chooser, earlier: list[Request], longest: int 
     if case.window and not longest and chooser.chance(40):  # Whole pages, past the window.
         pages = case.window // case.page_size + chooser.integer(2, 3)
         prompt = min(longest_prompt(case), pages * case.page_size)
-    if case.recurrent and (last := longest_prompt(case) // (spacing := checkpoint_spacing(case))):
-        # Its prefill or its first steps pass a checkpoint.
+    spacing = checkpoint_spacing(case) if case.recurrent else case.index_topk
+    if spacing and (last := longest_prompt(case) // spacing):
+        # Its prefill or its first steps pass a checkpoint, or the last length that is not sparse.
         near = spacing * chooser.integer(1, last) + chooser.pick((0, 1, chooser.integer(-8, 8)))
         prompt = min(longest_prompt(case), near) if chooser.chance(75) else prompt
     arrives = chooser.pick((0, chooser.integer(0, 8))) if earlier else 0

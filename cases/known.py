@@ -22,9 +22,9 @@ BUILT_IN_LEDGER = Path(__file__).parent / "known_issues.yaml"
 FIXES_DIR = Path(__file__).parent / "fixes"
 
 _OfPasses = Literal["visibility", "numeric", "writes", "bounds", "output"]
-_OfHistories = Literal["ledger", "draft", "tokens", "state"]
+_OfHistories = Literal["ledger", "draft", "tokens"]
 _OF_KEYS = ("visibility", "numeric", "writes")
-Oracle = Literal[_OfPasses, _OfHistories, "exception", "crash"]
+Oracle = Literal[_OfPasses, _OfHistories, "state", "exception", "crash"]
 
 
 class Signature(Record, frozen=True):

@@ -1046,7 +1046,7 @@ issues:
       DeepSeek-V3 with no flag on SM100, where it takes trtllm_mla, in any prefill on a cached
       prefix.
     upstream: https://github.com/sgl-project/sglang/issues/40903
-    backends: [flashinfer, trtllm_mla]
+    backends: [flashinfer, trtllm_mla, flashmla]
     modes: [extend, mixed, split_prefill]
     where: mla=1,prefix_len>0
     signatures:
@@ -1232,7 +1232,7 @@ issues:
       `--speculative-algorithm NGRAM --speculative-ngram-max-bfs-breadth 1`, the only breadth that
       SGLang allows with pages on these backends.
     since: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, flashinfer, trtllm_mla]
+    backends: [fa3, fa4, trtllm_mha, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,topk=1,steps>1
     signatures:
@@ -1250,7 +1250,7 @@ issues:
     reached_by: >-
       `--speculative-algorithm NGRAM --enable-return-hidden-states`.
     since: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,hidden_states=1
     signatures:
@@ -1270,7 +1270,7 @@ issues:
     reached_by: >-
       `--speculative-adaptive --speculative-num-steps 1` with CUDA graphs and the default tiers.
     since: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: adaptive=1,steps=1,execution=graph
     signatures:
@@ -1289,7 +1289,7 @@ issues:
     reached_by: >-
       `--speculative-algorithm STANDALONE`, with any two prompts that start alike.
     since: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: algorithm=standalone
     signatures:
@@ -1310,7 +1310,7 @@ issues:
     reached_by: >-
       `--speculative-algorithm STANDALONE --enable-return-hidden-states`.
     since: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: algorithm=standalone,hidden_states=1
     signatures:
@@ -1330,7 +1330,7 @@ issues:
       MiMo-V2 or Step 3.5 with `--enable-multi-layer-eagle`, on a prompt longer than `--chunked-
       prefill-size`.
     since: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: algorithm=multi_layer,prefill_chunk>0
     signatures:
@@ -1404,7 +1404,7 @@ issues:
     reached_by: >-
       `--speculative-algorithm DFLASH --disable-overlap-schedule --enable-return-hidden-states`.
     since: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: block_draft=1,hidden_states=1,overlap=0
     signatures:
@@ -1464,7 +1464,7 @@ issues:
       EAGLE with a temperature over 0, after a retraction of a request that is longer than
       `--chunked-prefill-size`.
     since: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: prefill_chunk>0
     signatures:
@@ -1483,7 +1483,7 @@ issues:
     reached_by: >-
       DSPARK with `SGLANG_RAGGED_VERIFY_MODE=compact` and `--disable-overlap-schedule`.
     since: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: compact=1,execution=graph,overlap=0
     signatures:
@@ -1523,7 +1523,7 @@ issues:
       DP attention, in a step that runs without a graph and is padded to another rank's size, with
       `--enable-multi-layer-eagle`.
     since: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: dp_attention=1,algorithm=multi_layer
     intermittent: true
@@ -1586,7 +1586,7 @@ issues:
     reached_by: >-
       DP attention with multi-layer EAGLE, on a model whose draft layers are chained.
     since: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: dp_attention=1,chained=1,steps>1
     signatures:
@@ -1644,7 +1644,7 @@ issues:
     reached_by: >-
       DP attention, in a step that runs without a graph and is padded to another rank's size.
     since: 1.0.1
-    backends: [triton, trtllm_mha, flashinfer, trtllm_mla]
+    backends: [triton, trtllm_mha, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: dp_attention=1
     signatures:
@@ -1702,7 +1702,7 @@ issues:
       `--speculative-adaptive --speculative-use-rejection-sampling` and a request that samples. The
       default settings go down to 0 steps for larger batches.
     since: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: adaptive=1,rejection=1,sampling=1
     signatures:
@@ -1755,7 +1755,7 @@ issues:
     reached_by: >-
       Kimi Linear with `--dtype float16`, and a prompt of 64 tokens or more.
     since: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: state=kda,dtype=float16,no_buffer=0
     signatures:
@@ -1781,3 +1781,63 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 1, limit: 4}], topk: 1, steps: 2, draft_tokens: 3, context_len: 8,
        pool: 32, algorithm: dspark, ragged: true, compact: true, state: mamba2}
+
+  - id: dsa-draft-omits-its-chain
+    title: A sparse draft's steps attend to the prefix alone, without their own or earlier drafts.
+    topic: Sparse attention
+    cause: >-
+      Every step is planned with the request's length before drafting. The backend can add the
+      chain, but only a config with `dsa_draft_attends_to_own_chain` makes it. The text stays right,
+      and drafts after the first are accepted less often.
+    reached_by: >-
+      DeepSeek-V3.2 with MTP and `--speculative-num-steps` of 2 or more.
+    since: 1.0.1
+    backends: [dsa]
+    modes: [draft_decode]
+    where: own_chain=0,index_share=0
+    signatures:
+      - {oracle: visibility, message: 'branch 0 step 0 missed its branch 0 step 0'}
+      - {oracle: visibility, message: 'missed its .*branch 0 step', where: seq_len>=120}
+    case:
+      {mode: draft_decode, requests: [{prefix: 1}], q_heads: 8, head_dim: 576, v_head_dim: 512, dtype: bfloat16,
+       mla: true, topk: 1, steps: 2, draft_tokens: 3, page_size: 64, index_topk: 128}
+
+  - id: dsa-compact-layout-ignored
+    title: dsa plans a compact verify as one with full rows, and its indexer crashes.
+    topic: Sparse attention
+    cause: >-
+      The backend never reads `ragged_verify_layout`, and nothing refuses the pair.
+    reached_by: >-
+      GLM-5 with DSPARK and `SGLANG_RAGGED_VERIFY_MODE=compact`.
+    since: 1.0.1
+    backends: [dsa]
+    modes: [target_verify, loop]
+    where: compact=1
+    fix_needs: [triton-compact-layout-ignored]
+    signatures:
+      - {oracle: exception, message: 'dsa_indexer.py:_paged_mqa_logits'}
+    case:
+      {mode: target_verify, requests: [{prefix: 1, extend: 1}], q_heads: 8, head_dim: 576, v_head_dim: 512,
+       dtype: bfloat16, mla: true, topk: 1, steps: 1, draft_tokens: 2, page_size: 64, algorithm: dspark,
+       ragged: true, compact: true, index_topk: 128}
+
+  - id: flashmla-compact-layout-ignored
+    title: flashmla divides a compact verify's rows evenly among its requests.
+    topic: Sparse attention
+    cause: >-
+      The backend never reads `ragged_verify_layout`, and nothing refuses the pair. It crashes where
+      the rows do not divide, and elsewhere lets queries see later or unwritten keys.
+    reached_by: >-
+      An MLA model with DSPARK, `SGLANG_RAGGED_VERIFY_MODE=compact` and `--attention-backend flashmla`.
+    since: 1.0.1
+    backends: [flashmla]
+    modes: [target_verify, loop]
+    where: compact=1
+    fix_needs: [triton-compact-layout-ignored]
+    signatures:
+      - {oracle: visibility, message: 'request \d+, node'}
+      - {oracle: exception, message: 'is invalid for input of size.*flashmla_backend.py:forward_extend'}
+    case:
+      {mode: target_verify, requests: [{prefix: 1, extend: 1}], q_heads: 8, head_dim: 576, v_head_dim: 512,
+       mla: true, topk: 1, steps: 1, draft_tokens: 2, page_size: 64, algorithm: dspark, ragged: true,
+       compact: true}

@@ -1,7 +1,10 @@
-"""The sizes of a history's recurrent layer."""
+"""The sizes of a case's recurrent layers."""
 
 from specdiff.cases.case import Case
 
+STATES = ("gdn", "mamba2", "kda")
+# In a single pass, for one request: three of the kernels' chunks. More would blur the probe.
+MOST_NEW_TOKENS = 192
 # The toy has a register for each position, and SGLang's kernels take up to 256.
 MOST_REGISTERS = 256
 
@@ -18,4 +21,6 @@ def positions_used(case: Case) -> int:
 
 def state_size(case: Case) -> int:
     """The size of a head, for K and V alike."""
+    if not case.is_history:
+        return case.head_dim
     return MOST_REGISTERS if positions_used(case) > MOST_REGISTERS // 2 else MOST_REGISTERS // 2

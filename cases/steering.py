@@ -32,6 +32,19 @@ class Steering:
     def demands(self, *fields: str) -> bool:
         return not self.where.excludes_zero.isdisjoint(fields)
 
+    @property
+    def demands_state(self) -> bool:
+        return not self.where.allows("state", "none") or self.demands("no_buffer", "lazy_buffer")
+
+    @property
+    def demands_sparse(self) -> bool:
+        return self.demands("sparse", "index_topk", "own_chain", "index_share")
+
+    def with_indexer(self, case: Case, sizes: Sequence[int]) -> Case:
+        index_topk = self.pick("index_topk", sizes)
+        own_chain = self.trait("own_chain", percent=0 if self.demands("index_share") else 40)
+        return case.replace(mla=True, index_topk=index_topk, own_chain=bool(own_chain))
+
     def with_traits(self, case: Case, stage: Stage) -> Case:
         """Draws each trait of the stage that the case can have."""
         for trait in _BY_STAGE[stage]:

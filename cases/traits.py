@@ -12,6 +12,8 @@ Value = int | str
 # Traits are drawn stage by stage: how far a layer looks, the rest of the layer, then what depends
 # on the mode. A history draws only its own.
 Stage = Literal["reach", "layer", "pass", "history"]
+STATE_MODES = (Mode.EXTEND, Mode.DECODE, Mode.MIXED, Mode.TARGET_VERIFY, Mode.LOOP)
+SPARSE_ALGORITHMS = ("eagle", "ngram", "dflash", "dspark")
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,10 @@ def _full_batch(case: Case) -> bool:
 
 def _local(case: Case) -> bool:
     return bool(case.window or case.chunk)
+
+
+def _may_share_its_index(case: Case) -> bool:
+    return bool(case.index_topk) and not case.own_chain
 
 
 def _prefill_chunks(case: Case) -> list[int]:
@@ -371,13 +377,15 @@ TRAITS = (
     ),
     _minor_trait(
         "state",
-        "In a history: the kind of recurrent layer that the target has before its attention",
+        "The kind of recurrent layer that the target has besides its attention",
         words=get_args(StateKind),
         rules={
-            "state is for loop": lambda case: case.is_history,
-            "a model with state has no window or chunk": lambda case: not _local(case),
-            "of the models with state, just those with kda have mla": lambda case: (
-                case.mla == (case.state == "kda")
+            f"state is for {', '.join(STATE_MODES)}": lambda case: case.mode in STATE_MODES,
+            "a model with state has no window, chunk or index_topk": lambda case: (
+                not (_local(case) or case.index_topk)
+            ),
+            "in a history with state, just kda has mla": lambda case: (
+                not case.is_history or case.mla == (case.state == "kda")
             ),
             "no model with state has a frozen_kv_mtp or uno draft": lambda case: (
                 case.algorithm not in ("frozen_kv_mtp", "uno")
@@ -404,6 +412,38 @@ TRAITS = (
         rules={
             "lazy_buffer needs a state and overlap": lambda case: case.recurrent and case.overlap
         },
+    ),
+    _minor_trait(
+        "sparse",
+        "DeepSeek's sparse attention: an indexer selects the keys of each query",
+        lambda case: bool(case.index_topk),
+        served_by=("dsa",),
+    ),
+    _minor_trait(
+        "index_topk",
+        "With `sparse`: how many keys a query selects",
+        most=2048,
+        rules={
+            "index_topk needs mla": lambda case: case.mla,
+            # FlashMLA's sparse prefill takes no other.
+            "index_topk must be a multiple of 128": lambda case: case.index_topk % 128 == 0,
+            f"index_topk is for {', '.join(SPARSE_ALGORITHMS)}": lambda case: (
+                case.algorithm in SPARSE_ALGORITHMS
+            ),
+        },
+        shrinks_with=("own_chain", "index_share"),
+    ),
+    _minor_trait(
+        "own_chain",
+        "With `sparse`: the model's config has `dsa_draft_attends_to_own_chain`",
+        rules={"own_chain needs index_topk": lambda case: case.index_topk},
+    ),
+    _setting(
+        "index_share",
+        "a sparse draft's steps reuse the selection of the token before them",
+        "eagle",
+        percent=70,
+        rules={"index_share needs index_topk, and no own_chain": _may_share_its_index},
     ),
     *map(_asking, ASKS),
 )

@@ -7,6 +7,7 @@ import msgspec
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import CONTEXT_MARGIN, Batch, Case, Request, Rules
+from specdiff.cases.states import MOST_NEW_TOKENS
 from specdiff.cases.traits import STORED_TRAITS
 from specdiff.cases.trees import tree_rules
 from specdiff.reference.modes import Layout, Mode
@@ -79,12 +80,25 @@ def pass_rules(case: Case) -> Rules:
         sizes = {case.head_dim, case.value_dim}
         fits = max(sizes) <= 256 or sizes == {WIDE_HEAD_DIM}
         yield fits, f"head sizes over 256 need mla, or are both {WIDE_HEAD_DIM}"
+    yield not (case.index_topk and case.fp8), "only loop has a sparse model's FP8 cache"
+    if case.recurrent:
+        yield from _state_rules(case)
     if case.mode == Mode.DLLM_EXTEND:
         local = case.window or case.chunk
         yield case.bidirectional and not local, "dllm_extend has bidirectional, full layers"
     elif case.bidirectional and not ALGORITHMS[case.algorithm].drafts_blocks:
         plain = case.mode == Mode.EXTEND and not (case.topk or case.chunk)
         yield plain, "bidirectional layers occur in dllm_extend, or in extend without topk or chunk"
+
+
+def _state_rules(case: Case) -> Rules:
+    yield case.algorithm == EAGLE.name, "with state, only loop has other algorithms than eagle"
+    fits = case.head_dim in (64, 128) and not (case.v_head_dim or case.bidirectional)
+    yield fits, "a single pass with state has causal layers, and heads of 64 or 128"
+    yield (
+        case.state != "kda" or case.q_heads == case.kv_heads,
+        "kda has as many kv_heads as q_heads",
+    )
 
 
 def _own_verify_rules(case: Case) -> Rules:
@@ -156,6 +170,8 @@ def _request_rules(case: Case, request: Request, first: Request) -> Rules:
     else:
         cached = request.prefix >= 1 and not request.extend
         yield cached, f"{case.mode} needs a prefix of 1 or more, and no extend"
+    few = not case.recurrent or case.new_tokens(request) <= MOST_NEW_TOKENS
+    yield few, f"with state, a request has at most {MOST_NEW_TOKENS} new tokens"
     if case.mode == Mode.DRAFT_EXTEND:
         accepted = request.prefix and request.extend <= case.steps + 1
         yield accepted, "draft_extend adds up to steps + 1 tokens to a prefix"

@@ -11,6 +11,8 @@ from specdiff.harness.workload import Layer, Workload
 
 # What unused slots hold. Finite, since a kernel may multiply them by zero; within FP8's range.
 K_POISON, V_POISON = 8.0, 256.0
+INDEX_POISON = 448.0  # It outscores every key.
+STATE_POISON = 3.0
 
 
 @cache
@@ -57,7 +59,19 @@ class Cache:
 
 
 @dataclass(frozen=True)
+class States:
+    """One recurrent layer after the pass and its commit, with each request's slot."""
+
+    output: Tensor  # [new tokens, heads, size]
+    windows: Tensor  # [slots, width - 1, channels], oldest first, as Q, K and V
+    states: Tensor  # [slots, heads, V, K]
+    slots: list[int]
+
+
+@dataclass(frozen=True)
 class Observation:
     outputs: list[Tensor]  # for each layer: [new tokens, heads, v_head_dim]
     caches: list[Cache]
     changed_inputs: list[str] = field(default_factory=list)
+    index_keys: list[Tensor] = field(default_factory=list)  # for each indexer: [slots, d]
+    states: list[States] = field(default_factory=list)

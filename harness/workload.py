@@ -15,11 +15,14 @@ from torch import Tensor
 
 from specdiff.cases.case import Case
 from specdiff.harness.count_code import CountCode
+from specdiff.harness.state_workload import StateWorkload
 from specdiff.harness.transfers import to_device
 from specdiff.reference.attention import Scoring
 from specdiff.reference.masks import Reach
 from specdiff.reference.modes import Layout
-from specdiff.reference.tokens import Tokens, tokens_of
+from specdiff.reference.selection import index_scores, selected
+from specdiff.reference.tokens import PREFIX, Tokens, tokens_of
+from specdiff.reference.toy_index import ORDERS, PLACES, index_keys, index_queries
 
 FP8_DTYPES = {"fp8_e4m3": torch.float8_e4m3fn, "fp8_e5m2": torch.float8_e5m2}
 # Not 1, so that forgetting one changes the answer; exact in every dtype after scaling.
@@ -43,6 +46,14 @@ class Layer:
     q: Tensor
     k: Tensor
     v: Tensor
+
+
+@dataclass(frozen=True)
+class IndexInputs:
+    """A sparse model's indexer's. q: [new tokens, heads, d]. k: [all tokens, d], new first."""
+
+    q: Tensor
+    k: Tensor
 
 
 @dataclass(frozen=True)
@@ -86,6 +97,8 @@ class Workload:
         self.layers: list[Layer] = []
         self.kinds: list[LayerKind] = []
         self._random = torch.Generator().manual_seed(case.seed)
+        self.index = self._index_inputs() if case.index_topk else None
+        self.states = StateWorkload(case, self._trees(), device) if case.recurrent else None
         self._add_kind(Reach(**_fields_of(case, Reach)))
         if case.full_layers:
             self._add_kind(Reach(bidirectional=case.bidirectional))
@@ -120,6 +133,23 @@ class Workload:
         if self.case.grows_branches:
             return f"branch {new % self.case.topk} step {new // self.case.topk}"
         return f"node {new}" if self.case.layout == Layout.TREE else f"new token {new}"
+
+    def selected(self, seen: Tensor, queries: slice, keys: Tensor) -> Tensor:
+        """Narrows a mask to what a sparse layer selects. Both are given by token number."""
+        if self.index is None or seen.shape[1] <= self.case.index_topk:
+            return seen
+        q, k = self.index.q[queries], self.index.k[keys]
+        return selected(seen, index_scores(q, k, torch.tensor(PLACES)), self.case.index_topk)
+
+    def _index_inputs(self) -> IndexInputs:
+        ranks = [torch.randperm(self.total_tokens, generator=self._random) for _ in range(ORDERS)]
+        orders = torch.randint(ORDERS, (self.new_tokens,), generator=self._random)
+        parts = index_queries(orders), index_keys(torch.stack(ranks, 1))
+        return IndexInputs(*(to_device(part, self.device) for part in parts))
+
+    def _trees(self) -> list[tuple[int, ...]]:
+        tokens = (sequence.tokens for sequence in self.sequences)
+        return [one.parents or tuple(range(PREFIX, one.new - 1)) for one in tokens]
 
     def _number_tokens(self) -> list[Sequence]:
         case, keys, requests = self.case, [], []

@@ -9,6 +9,7 @@ from torch import Tensor
 from specdiff.reference.choosing import PLAIN, Choosing
 from specdiff.reference.masks import Reach
 from specdiff.reference.speculation import Path, Tree, accept_greedily
+from specdiff.reference.toy_index import Selection
 from specdiff.reference.toy_models import PRIME, ToyModels, digest, key_in_layer
 from specdiff.reference.toy_state import DELAYS, Delay
 
@@ -40,9 +41,11 @@ class Keys(NamedTuple):
     def seen(self, position: int | None = None) -> int:
         """The digest of what a position attends to; by default the last."""
         length, total = len(self.digests), 0
+        position = length - 1 if position is None else position
         for layer, reach in enumerate(self.layers):
-            start, stop = reach.span(length - 1 if position is None else position, length)
-            total += sum(digests[layer] for digests in self.digests[start:stop])
+            start, stop = reach.span(position, length)
+            own = [digests[layer] for digests in self.digests[start:stop]]
+            total += sum(reach.among(own, position) if isinstance(reach, Selection) else own)
         return total % PRIME
 
 

@@ -88,6 +88,7 @@ class ToyModels:
     token_map: bool = False  # the draft knows only some tokens, under numbers of its own
     long_runs: bool = False
     recurrent: bool = False  # the target has the layer of `toy_state.py` too
+    index_share: bool = False  # the draft's steps attend to the keys that their root selected
     sure_draft: bool = False  # sampling from the draft then gives its likeliest token
 
     @property

@@ -5,19 +5,21 @@ marks of the token's key, and Q reads all registers, so the output counts marks 
 The convolution delays each channel of V by 0 to 3 tokens, so its window matters too.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from specdiff.reference.toy_models import CHANNELS, PRIME, channel_weight, marked_channels
+from specdiff.reference.recurrences import Inputs, RecurrentLayer, Shape
+from specdiff.reference.toy_models import PRIME, channel_weight, marked_channels
 
 CONV_WIDTH = 4
 UNIT = 16.0  # SiLU leaves 0 and its multiples as they are.
 # What one mark leaves in a register: the delta rule's beta is a half, and Mamba2's dt is 1/32.
 STORED = UNIT / 2
-BETA_LOGIT, MAMBA2_DT = 0.0, STORED / UNIT**2
+_DT, _NO_DECAY = STORED / UNIT**2, -40.0
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,24 @@ def registers(keys: Sequence[int]) -> list[int]:
     ]
 
 
-def taps(channels: int, *, delayed: bool) -> Tensor:
-    """The convolution's weights for Q or K, or for V: [width, channels], oldest first."""
-    delays = torch.arange(channels) % CONV_WIDTH * delayed
-    return (torch.arange(CONV_WIDTH).flip(0)[:, None] == delays).float()
+def exact_layer(shape: Shape, *, delays: bool) -> RecurrentLayer:
+    """The layer's weights. Without `delays`, the convolution passes each token as it is."""
+    channels = torch.arange(sum(shape.widths), device="cpu")
+    delay = channels % CONV_WIDTH * (channels >= sum(shape.widths[:2])) * delays
+    taps = torch.arange(CONV_WIDTH, device="cpu").flip(0)[:, None] == delay
+    log_rate = torch.full((shape.heads,), _NO_DECAY, dtype=torch.float32)
+    dt_bias = torch.full((shape.gates,), math.log(math.expm1(_DT)), dtype=torch.float32)
+    return RecurrentLayer(shape, taps.float().to(log_rate.device), log_rate, dt_bias)
 
 
-def projections(marks: Tensor, positions: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Q, K and V before the convolution, for a state of `size` registers of `size` channels."""
-    k = (positions[:, None] == torch.arange(size, device=marks.device)).to(marks.dtype)
-    v = torch.nn.functional.pad(marks, (0, size - CHANNELS))
-    return torch.full_like(k, UNIT), UNIT * k, UNIT * v
+def exact_inputs(shape: Shape, marks: Tensor, registers: Tensor) -> Inputs:
+    """Each token adds its `marks`, [tokens, channels], to its register in every head."""
+    k = (registers[:, None] == torch.arange(shape.size, device=marks.device)).to(marks.dtype)
+    k = k.repeat(1, shape.key_heads)
+    v = torch.nn.functional.pad(marks, (0, shape.size - marks.shape[1])).repeat(1, shape.heads)
+    gates = (k.new_zeros(len(k), count) for count in (shape.gates, shape.heads))
+    return Inputs(UNIT * torch.cat([torch.ones_like(k), k, v], 1), *gates)
+
+
+def output_of_a_mark(shape: Shape) -> float:
+    return STORED * UNIT if shape.kind == "mamba2" else STORED / shape.size

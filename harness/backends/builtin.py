@@ -323,6 +323,64 @@ TRTLLM_MLA = Backend(
     ),
 )
 
+_OF_FLASHMLAS_USERS = (
+    When(unless=signs.ONE_SAMPLING_PIPELINE).refuse("specdiff drives it from SGLang 1.0.1 on"),
+    _NO_DLLM,
+    _NO_UNO,
+    When("block_draft=1,bidirectional=1").refuse("a block draft has no MLA"),
+    When("topk>1").refuse(
+        "a server takes paged trees only on other backends (_handle_eagle_family)"
+    ),
+    When(_E5M2).refuse("FlashMLA's only FP8 cache is e4m3"),
+    *_pages_outside(64, 64, "its pages have 64 slots"),
+)
+
+FLASHMLA = Backend(
+    "flashmla",
+    compiles=compiled.flashmla,
+    quick_if_emulated="seq_len<300,batch_size<4,steps<4",
+    kernel="FlashMLA",
+    classes=("FlashMLABackend",),
+    detours=(Detour("its prefill is FlashInfer's", ("FlashInfer",), modes=_PREFILL),),
+    source="srt/layers/attention/flashmla_backend.py",
+    needs=("sgl_kernel", "flashinfer"),
+    splits_rope=False,
+    drafts_blocks_on_fa3=True,
+    refusals=(
+        *_OF_FLASHMLAS_USERS,
+        _no_late_trees("flashmla_backend.py"),
+        When(on=(BLACKWELL, SM120)).refuse("FlashMLA's dense decode needs Hopper"),
+        When("mla=0").refuse("flashmla takes only MLA models"),
+        When("dtype=float16,kv_dtype!=auto").refuse("with FP8, FlashMLA returns bfloat16 only"),
+        When(modes=(Mode.MIXED, Mode.SPLIT_PREFILL)).refuse(
+            "it takes a prefill only as extend, as which a mixed batch comes (EagerRunner)"
+        ),
+    ),
+)
+
+DSA = Backend(
+    "dsa",
+    compiles=compiled.dsa,
+    quick_if_emulated="seq_len<300,batch_size<4,steps<5",
+    kernel="FA3",
+    classes=("DeepseekSparseAttnBackend",),
+    detours=(
+        Detour("a long prefill is FlashMLA's", ("FlashMLA",), modes=_PREFILL),
+        Detour("only FlashMLA reads its FP8 cache", ("FlashMLA",), "kv_dtype!=auto"),
+    ),
+    source="srt/layers/attention/dsa_backend.py",
+    needs=("sgl_kernel", "deep_gemm"),
+    drafts_blocks_on_fa3=True,
+    refusals=(
+        *_OF_FLASHMLAS_USERS,
+        When("sparse=0").refuse("dsa takes only sparse models (DeepseekSparseAttnBackend)"),
+        When("dtype=float16").refuse(
+            "its kernels take bfloat16 only (_dsa_kv_cache_dtype_default)"
+        ),
+        When(on=(BLACKWELL, SM120)).refuse("specdiff drives only Hopper's sparse kernels"),
+    ),
+)
+
 
 def _bare_kernel(name: str, needs: tuple[str, ...], *refusals: Refusal) -> Backend:
     return Backend(
@@ -371,6 +429,6 @@ FLASH_ATTN_2 = _bare_kernel(
 )
 
 BUILT_IN = (
-    *(FA3, FA4, TRTLLM_MHA, TRITON, FLASHINFER, TRTLLM_MLA),
+    *(FA3, FA4, TRTLLM_MHA, TRITON, FLASHINFER, TRTLLM_MLA, FLASHMLA, DSA),
     *(FLASH_ATTN, FLASH_ATTN_3, FLASH_ATTN_2),
 )

@@ -135,3 +135,12 @@ def flashinfer(case: Case, architecture: Architecture) -> Iterator[Kernel]:
             window=window,
             softcap=bool(case.softcap),
         )
+
+
+def flashmla(case: Case, architecture: Architecture) -> Iterator[Kernel]:
+    yield from (flashinfer if case.mode.record.prefills else helpers)(case, architecture)
+
+
+def dsa(case: Case, architecture: Architecture) -> Iterator[Kernel]:
+    yield from helpers(case, architecture)
+    yield _kernel("indexer", 60, prefill=case.mode.record.prefills)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.histories import passes_in
 from specdiff.cases.traits import TRAITS
@@ -95,6 +96,8 @@ class Backend:
     detours: tuple[Detour, ...] = ()
     # Forecasts the kernels that a case compiles on a GPU. By default, SGLang's small ones.
     compiles: Callable[[Case, Architecture], Iterable[Kernel]] | None = None
+    # Whether it takes only MLA, so that a history gives a block draft's plain heads to FA3.
+    drafts_blocks_on_fa3: bool = False
 
     def __post_init__(self) -> None:
         unserved = (
@@ -106,6 +109,10 @@ class Backend:
 
     def kernels_for(self, case: Case) -> set[str]:
         return {self.kernel, *(k for d in self.detours if d.covers(case) for k in d.kernels)}
+
+    def lends_its_draft(self, case: Case) -> bool:
+        """Whether FA3 serves the draft of this history."""
+        return self.drafts_blocks_on_fa3 and ALGORITHMS[case.algorithm].drafts_blocks
 
     def kernels_to_compile(self, case: Case, architecture: Architecture) -> frozenset[Kernel]:
         """For a single pass. The toy models of the other families have one shape."""
@@ -139,6 +146,8 @@ class Backend:
             return f"this SGLang has no {case.mode} mode that specdiff can drive"
         if case.mode not in SINGLE_FORWARD_MODES and self.driver != SGLANG_DRIVER:
             return "only SGLang's backends come with its scheduler and sampler"
+        if case.recurrent and self.driver != SGLANG_DRIVER:
+            return "only SGLang's backends come with its recurrent layers"
         if case.mode.record.family == "sampling":
             return None
         if case.is_history:

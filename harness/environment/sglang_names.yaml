@@ -287,6 +287,31 @@ _platform_supports_mamba_cache_extra_buffer:
   purpose: to keep checkpoints of recurrent states without a GPU
   when: [emulated, recurrent]
   if_has: *has_one_sampler
+commit_mamba_states_after_verify:
+  places: ["sglang.srt.speculative.spec_utils:commit_mamba_states_after_verify"]
+  purpose: to commit a verify's recurrent states
+  when: [pass, recurrent, tree]
+  if_has: *has_one_sampler
+initialize_mamba_selective_state_update_backend:
+  places: ["sglang.kernels.ops.mamba.triton_ops.ssu_dispatch:initialize_mamba_selective_state_update_backend"]
+  purpose: to choose Mamba2's kernel for single tokens
+  when: [pass, recurrent]
+  if_has: *has_one_sampler
+DSATokenToKVPool:
+  places: ["sglang.srt.mem_cache.memory_pool:DSATokenToKVPool"]
+  purpose: to hold a sparse model's keys
+  when: [pass, dsa]
+  if_has: *has_one_sampler
+pcg_dsa_indexer_prefill_split:
+  places: ["sglang.srt.layers.attention.dsa.dsa_prefill_cuda_graph:pcg_dsa_indexer_prefill_split"]
+  purpose: to run the indexer inside a prefill graph without a GPU
+  when: [emulated, dsa]
+  if_has: *has_one_sampler
+_get_topk_ragged:
+  places: ["sglang.srt.layers.attention.dsa.dsa_indexer:Indexer._get_topk_ragged"]
+  purpose: to select a prefill's keys without a GPU
+  when: [emulated, dsa]
+  if_has: *has_one_sampler
 write_target_hidden_kv:
   places: ["sglang.srt.models.dspark:DSparkDraftMixin.write_target_hidden_kv"]
   purpose: to write the keys of DSPARK's toy draft

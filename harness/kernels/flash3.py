@@ -8,7 +8,13 @@ from torch import Tensor
 
 from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.faults import Violation
-from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless, written_to
+from specdiff.harness.kernels.launch import (
+    Launch,
+    not_modelled,
+    refuse_unless,
+    whole_rows,
+    written_to,
+)
 from specdiff.harness.kernels.ragged import packed
 from specdiff.harness.kernels.taps import emulate
 
@@ -50,7 +56,7 @@ def _launch(
 ) -> Launch:
     left, right = (None if side < 0 else side for side in window_size)
     return Launch(
-        *("FA3", q, k_cache, v_cache, _whole_rows(page_table), cache_seqlens, cu_seqlens_q),
+        *("FA3", q, k_cache, v_cache, whole_rows(page_table), cache_seqlens, cu_seqlens_q),
         max_queries=max_seqlen_q,
         scale=softmax_scale,
         out_dtype=torch.bfloat16 if q.element_size() == 1 else q.dtype,
@@ -62,15 +68,6 @@ def _launch(
         k_descale=k_descale,
         v_descale=v_descale,
     )
-
-
-def _whole_rows(table: Tensor) -> Tensor:
-    """Widens a sliced page table to its buffer's rows, since FA3 goes by stride, not width."""
-    width = table.stride(0)
-    end = (int(table.storage_offset()) + len(table) * width) * table.element_size()
-    if table.stride(-1) != 1 or width <= table.shape[-1] or end > table.untyped_storage().nbytes():
-        return table
-    return table.as_strided((len(table), width), table.stride())
 
 
 _MODELLED = {*inspect.signature(_launch).parameters, *_WITHOUT_EFFECT}

@@ -68,3 +68,12 @@ def written_to(out: Tensor | None, output: Tensor) -> Tensor:
     fits = (out.shape, out.dtype) == (output.shape, output.dtype)
     refuse_unless(fits, f"out is {out.dtype} {list(out.shape)}, unlike the output", ValueError)
     return out.copy_(output)
+
+
+def whole_rows(table: Tensor) -> Tensor:
+    """Widens a sliced page table to its buffer's rows, for kernels that go by stride, not width."""
+    width = table.stride(0)
+    end = (int(table.storage_offset()) + len(table) * width) * table.element_size()
+    if table.stride(-1) != 1 or width <= table.shape[-1] or end > table.untyped_storage().nbytes():
+        return table
+    return table.as_strided((len(table), width), table.stride())

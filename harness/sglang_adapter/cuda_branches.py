@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import cache
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -9,6 +10,7 @@ import msgspec
 import torch
 
 from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.backends.signs import ONE_SAMPLING_PIPELINE
 from specdiff.harness.faults import HarnessFault
 from specdiff.harness.sglang_adapter import releases
 
@@ -20,8 +22,7 @@ ON_CUDA = (
     *("sglang.srt.sampling", "sglang.kernels.ops.speculative", "sglang.kernels.ops.kvcache"),
     *("sglang.kernels.ops.attention", "sglang.kernels.ops.memory", "sglang.kernels.ops.mamba"),
 )
-# Backends with no stand-ins, which the draft worker imports only to name their classes.
-_NOT_EMULATED = tuple(f"sglang.srt.layers.attention.{name}" for name in ("dsa", "nsa", "deepseek"))
+_HOOKS = "sglang.srt.arg_groups.overrides"  # They choose a sparse model's kernels.
 _MULTIPROCESSORS = {Architecture.HOPPER: 132, Architecture.BLACKWELL: 148, Architecture.SM120: 170}
 
 
@@ -31,13 +32,14 @@ def take_cuda_branches(architecture: Architecture) -> None:
     major, minor = capability
     properties = SimpleNamespace(major=major, minor=minor, multi_processor_count=count)
     cuda: Any = torch.cuda
-    cuda.get_device_capability = _answering(capability, cuda.get_device_capability)
+    cuda.get_device_capability = _answering(capability, cuda.get_device_capability, _HOOKS)
     cuda.get_device_properties = _answering(properties, cuda.get_device_properties)
     tensor: Any = torch.Tensor
     tensor.is_cuda = property(_answering(True, lambda tensor: False))
     tensor.record_stream = lambda tensor, stream: None
     utilities = releases.module("sglang.srt.utils")
     answers = {"is_cuda": True, "get_device_core_count": count, "get_device_capability": capability}
+    answers["get_device_sm"] = 10 * major + minor
     for name, answer in answers.items():
         question = getattr(utilities, name)
         _replace_everywhere(question, _answering(answer, question))
@@ -55,13 +57,20 @@ def take_cuda_branches(architecture: Architecture) -> None:
 
 
 def _is_on_cuda(module: str) -> bool:
-    return module.startswith(ON_CUDA) and not module.startswith(_NOT_EMULATED)
+    return module.startswith(ON_CUDA) and not module.startswith(_not_emulated())
 
 
-def _answering(answer: object, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+@cache
+def _not_emulated() -> tuple[str, ...]:
+    """Backends with no stand-ins, which the draft worker imports only to name their classes."""
+    sparse = () if releases.shows(ONE_SAMPLING_PIPELINE) else ("dsa", "nsa")
+    return tuple(f"sglang.srt.layers.attention.{name}" for name in (*sparse, "deepseek"))
+
+
+def _answering(answer: object, otherwise: Callable[..., Any], *also: str) -> Callable[..., Any]:
     def ask(*args: object, **kwargs: object) -> Any:
         asker = sys._getframe(1).f_globals.get("__name__", "")
-        return answer if _is_on_cuda(asker) else otherwise(*args, **kwargs)
+        return answer if _is_on_cuda(asker) or asker in also else otherwise(*args, **kwargs)
 
     return ask
 

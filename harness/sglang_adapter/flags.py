@@ -37,6 +37,9 @@ def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
         _on_one_gpu(stack)
         if case.compact:
             stack.enter_context(envs.SGLANG_RAGGED_VERIFY_MODE.override("compact"))
+        if case.index_topk:  # As SGLang's hook for these models does.
+            threshold = envs.SGLANG_DSA_PREFILL_DENSE_ATTN_KV_LEN_THRESHOLD
+            stack.enter_context(threshold.override(case.index_topk))
         if case.kv_capacity:
             _take_prefixes_in_chunks(stack, case.kv_capacity)
         if case.mode == Mode.DLLM_EXTEND:  # SGLang would load a model's config to learn its block.
@@ -77,6 +80,8 @@ def _flags(backend: Backend, case: Case, device: str) -> dict[str, object]:
         flags["dllm_algorithm"] = "Gemma4Renoise" if case.bidirectional_decoder else "LowConfidence"
     if case.mode == Mode.MIXED:
         flags["enable_mixed_chunk"] = True
+    if case.index_topk:  # Hopper's defaults, which the hooks would set.
+        flags |= {"dsa_prefill_backend": "flashmla_sparse", "dsa_decode_backend": "fa3"}
     if case.rejection:
         flags["speculative_use_rejection_sampling"] = True
     if not (config := releases.lookup("CudaGraphConfig")):
@@ -97,8 +102,9 @@ def _on_one_gpu(stack: ExitStack) -> None:
             stack.enter_context(mock.patch.object(*releases.holder(name), alone))
     if get_parallel := releases.lookup("get_parallel"):
         sizes = ("attn_tp_size", "attn_cp_size", "attn_dcp_size", "dcp_size", "moe_ep_size")
-        ranks = {"attn_dcp_rank": 0, "dcp_rank": 0, "dcp_enabled": False}
-        alone_in = dict.fromkeys(sizes, 1) | ranks
+        ranks = ("attn_dcp_rank", "dcp_rank", "tp_rank", "attn_tp_rank")
+        alone_in = dict.fromkeys((*sizes, "tp_size", "pp_size"), 1) | dict.fromkeys(ranks, 0)
+        alone_in["dcp_enabled"] = False
         parallel = get_parallel()
         known = {name: value for name, value in alone_in.items() if hasattr(type(parallel), name)}
         stack.enter_context(parallel.override(**known))

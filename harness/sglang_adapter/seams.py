@@ -184,7 +184,7 @@ def tap_real_kernels(backends: Collection[str]) -> None:
         setattr(module, name, tapped(kernel, launch_of))
 
     absent.replace_serving_modules()
-    if "fa3" in backends:
+    if not {"fa3", "dsa", "flashmla"}.isdisjoint(backends):
         if not releases.module("sgl_fa3"):  # The same kernels, before they got their own package.
             sys.modules["sgl_fa3"] = importlib.import_module("sgl_kernel.flash_attn")
         tap(FA3_MODULES, "flash_attn_with_kvcache", flash3.launch_of)
@@ -193,7 +193,7 @@ def tap_real_kernels(backends: Collection[str]) -> None:
         tap((module,), name, flash4.launch_of)
     if not {"fa3", "fa4"}.isdisjoint(backends):  # SGLang would import it in each worker.
         releases.module(f"{_ATTENTION}.flashattention_backend")
-    if not {"flashinfer", "trtllm_mha", "trtllm_mla"}.isdisjoint(backends):
+    if not {"flashinfer", "flashmla", "trtllm_mha", "trtllm_mla"}.isdisjoint(backends):
         builder: Any = importlib.import_module("flashinfer.jit.core")
         builder.run_ninja = by_content(builder.run_ninja)
     if "flashinfer" in backends:

@@ -35,7 +35,7 @@ def launches_fa4(backends: Collection[str]) -> bool:
 
 def place_witnesses(backends: Collection[str], architecture: Architecture) -> None:
     """Wraps the kernels of these backends only, since the others' may not be installed."""
-    if "fa3" in backends:
+    if {"fa3", "dsa"}.intersection(backends):
         for module in {sys.modules.get(name) for name in FA3_MODULES}:  # The seams loaded them.
             _watch("FA3", module, _FLASH_CALLS)
     if launches_fa4(backends):
@@ -43,7 +43,7 @@ def place_witnesses(backends: Collection[str], architecture: Architecture) -> No
         _watch("FA4", owner, [name])
     if "fa4" in backends and architecture == Architecture.SM120:  # It caches its launches there.
         _watch("FA4", releases.module(f"{_KERNELS}.flash_attention_v4_sm120"), _FLASH_CALLS)
-    if {"flashinfer", "trtllm_mla"}.intersection(backends):
+    if {"flashinfer", "flashmla", "trtllm_mla"}.intersection(backends):
         modules = [releases.module(f"{_ATTENTION}.flashinfer{m}_backend") for m in ("", "_mla")]
         for wrapper in {getattr(module, name, None) for module in modules for name in _WRAPPERS}:
             _watch("FlashInfer", wrapper, ("forward", "forward_return_lse", "run"))

@@ -13,8 +13,13 @@ from specdiff.harness.lane import Lane
 from specdiff.harness.observation import Observation
 from specdiff.harness.oracles.attention.groups import grouped
 from specdiff.harness.oracles.attention.numeric import judge_errors, measure_errors
+from specdiff.harness.oracles.attention.states import check_states
 from specdiff.harness.oracles.attention.visibility import any_wrong_key, check_visibility
-from specdiff.harness.oracles.attention.writes import any_wrong_write, check_writes
+from specdiff.harness.oracles.attention.writes import (
+    any_wrong_write,
+    check_index_keys,
+    check_writes,
+)
 from specdiff.harness.oracles.history.judge import Judge
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.sampling.judge import check_sampling
@@ -60,9 +65,12 @@ def apply_oracles(workload: Workload, observation: Observation) -> float:
     wrong_write, wrong_key, errors = to_host([*flags, measured])
     if observation.changed_inputs or wrong_write:
         check_writes(workload, observation)
+    check_index_keys(workload, observation)
     if wrong_key.any():
         check_visibility(workload, observation, groups)
     headroom = judge_errors(workload, errors)
+    if workload.states:
+        headroom = min(headroom, check_states(workload.states, observation.states))
     if (dtype := observation.outputs[0].dtype) != workload.dtype:
         raise Violation("output", "output type", f"the output is {dtype}, not {workload.dtype}")
     return headroom

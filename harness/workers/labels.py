@@ -13,6 +13,8 @@ from specdiff.reference.modes import Mode
 
 def false_of_history(backend: Backend, case: Case, seen: Collection[Sighting]) -> str | None:
     """What is untrue of any pass of a history that passed the oracles."""
+    if backend.lends_its_draft(case):
+        seen = [sighting for sighting in seen if "FlashAttentionBackend" not in sighting.classes]
     for one in passes_in(case):
         mode = one.mode
         name = "DECODE" if one.grows_branches else mode.name  # SGLang has no mode for drafting.

@@ -66,6 +66,8 @@ class EagleDraft:
 
     def seen_after(self, length: int, branch: Sequence[Row]) -> int:
         """What the last row of a branch sees, which grows from `length` cached tokens."""
+        if self._models.index_share:
+            return self.root(length).seen
         return self.keys(length).then(*map(self._key, branch)).seen()
 
     def _given(self, hidden: tuple[int, int]) -> tuple[int, int]:

@@ -23,13 +23,18 @@ class Group:
     members: Sequence[Tokens]
     queries: slice
     keys: Tensor
-    heads: int
+    workload: Workload
     _masks: dict[Reach, Tensor] = field(default_factory=dict)
 
     def masks(self, reach: Reach) -> Iterator[Mask]:
-        device = self.keys.device
-        if not _fit(self.members, self.heads, device):
-            return masks_of(self.members[0], reach, self.heads, device)
+        for block, seen in self._in_reach(reach):
+            first = self.queries.start + (block.start or 0)
+            yield block, self.workload.selected(seen, slice(first, first + len(seen)), self.keys)
+
+    def _in_reach(self, reach: Reach) -> Iterator[Mask]:
+        device, heads = self.keys.device, self.workload.case.q_heads
+        if not _fit(self.members, heads, device):
+            return masks_of(self.members[0], reach, heads, device)
         if reach not in self._masks:
             own = (visible(one, reach, slice(None), torch.device("cpu")) for one in self.members)
             self._masks[reach] = to_device(torch.block_diag(*own), device)
@@ -44,7 +49,7 @@ def grouped(workload: Workload) -> list[Group]:
         if end == len(requests) or not _fit(requests[first : end + 1], heads, keys[0].device):
             members = requests[first:end]
             queries = slice(query, query + sum(one.new for one in members))
-            groups.append(Group(members, queries, torch.cat(keys[first:end]), heads))
+            groups.append(Group(members, queries, torch.cat(keys[first:end]), workload))
             first, query = end, queries.stop
     return groups
 

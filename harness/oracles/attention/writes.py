@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from specdiff.harness.faults import Violation
-from specdiff.harness.observation import Cache, Observation
+from specdiff.harness.observation import INDEX_POISON, Cache, Observation
 from specdiff.harness.workload import Workload
 from specdiff.reference.modes import Mode
 
@@ -48,6 +48,22 @@ def check_writes(workload: Workload, observation: Observation) -> None:
             slot = int(wrong[0])
             untouched = bool((part.buffer[slot].cpu() == part.poison).all())
             raise _explain(workload, part.cache, part.name, slot, untouched)
+
+
+def check_index_keys(workload: Workload, observation: Observation) -> None:
+    """The same for a sparse model's index caches."""
+    cache = observation.caches[0]
+    for held in observation.index_keys:
+        assert workload.index
+        right = torch.full_like(held, INDEX_POISON)
+        right[cache.slots] = workload.index.k.to(held)
+        # Its numbers are whole, but have passed through a scale.
+        wrong = (held.round() != right).any(1)
+        wrong[: workload.case.page_size] = False
+        if wrong.any():
+            slot = int(wrong.nonzero()[0])
+            untouched = bool((held[slot] == INDEX_POISON).all())
+            raise _explain(workload, cache, "the index key", slot, untouched)
 
 
 def _parts(workload: Workload, observation: Observation) -> Iterator[_Part]:

@@ -40,7 +40,8 @@ def explain(
         return violation("wrong keys", "has wrong keys that cannot be named")
     row = key - sequence.tokens.prefix
     should_see = torch.zeros_like(surplus, dtype=torch.bool)
-    seen = visible(sequence.tokens, reach, slice(row, row + 1), workload.device)[0]
+    seen = visible(sequence.tokens, reach, slice(row, row + 1), workload.device)
+    seen = workload.selected(seen, slice(query, query + 1), sequence.keys)[0]
     should_see[sequence.keys[seen]] = True
 
     if (surplus[should_see] > 0).all() and not surplus[~should_see].any():

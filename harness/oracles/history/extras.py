@@ -13,6 +13,8 @@ LOGPROB_TOLERANCE = 1e-4
 def check_extras(script: Script, message: Sent, outputs: int, counts: Counter[str]) -> None:
     """`outputs` counts the request's tokens, with those of this message."""
     asks = script.case.requests[message.request].asks
+    if not outputs:  # A request that is limited to no token gets a placeholder.
+        return
     if "logprobs" in asks:
         _check_logprobs(script, message, outputs)
         counts["logprobs"] += len(message.tokens)

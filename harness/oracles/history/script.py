@@ -12,6 +12,7 @@ from specdiff.cases.choices import Chooser, SeededChooser
 from specdiff.reference.choosing import Choosing
 from specdiff.reference.generation import Generation
 from specdiff.reference.masks import Reach
+from specdiff.reference.toy_index import Selection
 from specdiff.reference.toy_models import VOCAB_SIZE, ToyModels
 
 # No sum of these is a multiple of a logit's last bit, so they bring about no ties.
@@ -78,15 +79,20 @@ def _toy_models(case: Case) -> ToyModels:
     target = (reach, Reach()) if case.full_layers else (reach,)
     both_ways = algorithm.drafts_blocks and not case.causal_block
     own = (Reach(bidirectional=both_ways),)
+    if case.index_topk:
+        target = (Selection(count=case.index_topk),)
+        own = own if algorithm.drafts_blocks else target
+    unforeseen = reach.local or case.asks or case.recurrent or case.index_topk
     return ToyModels(
         case.seed,
         getattr(torch, case.dtype),
-        habitual=bool(algorithm is not EAGLE or reach.local or case.asks or case.recurrent),
+        habitual=bool(algorithm is not EAGLE or unforeseen),
         target_layers=target,
         draft_layers=target if case.local_draft or algorithm.shares_layers else own,
         captured=algorithm.captured,
         token_map=case.token_map,
         long_runs=case.long_runs,
         recurrent=case.recurrent,
+        index_share=case.index_share,
         sure_draft=case.rejection,
     )

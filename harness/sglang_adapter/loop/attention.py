@@ -1,5 +1,6 @@
 """A toy model's attention layers. They are SGLang's own, and count the keys that they see."""
 
+import importlib
 import math
 from typing import Any
 
@@ -11,10 +12,13 @@ from specdiff.cases.case import Case
 from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.sglang_adapter.indexer import Selector
 from specdiff.reference.masks import Reach
+from specdiff.reference.toy_index import ORDERS, Selection, index_keys, index_queries, rank_of
 from specdiff.reference.toy_models import (
     CHANNELS,
     PRIME,
+    digest,
     digest_of_counts,
     key_in_layer,
     marked_channels,
@@ -44,12 +48,15 @@ class CountingAttention(nn.Module):
         """Only layers that are `like_target` have its sinks and logit cap."""
         super().__init__()
         self._reaches, self._mla, self._splits_rope = reaches, mla, backend.splits_rope
+        self._like_target = like_target
         self._dtype: torch.dtype = getattr(torch, case.dtype)
         self._sinks = (
             torch.full((1,), SINK, dtype=getattr(torch, backend.sink_dtype))
             if case.sinks and like_target
             else None
         )
+        sparse = isinstance(reaches[0], Selection)
+        self.selector = Selector(case, 0, torch.get_default_device()) if sparse else None
         self.layers = nn.ModuleList(
             RadixAttention(
                 1,
@@ -72,7 +79,7 @@ class CountingAttention(nn.Module):
         means = []
         for layer, marks in zip(self.layers, self._marks(keys), strict=True):
             if self._mla:
-                means.append(self._latent(layer, marks, batch)[:, :CHANNELS])
+                means.append(self._latent(layer, marks, batch, keys))
             else:
                 k, v = (marks.clone(), marks) if stores else (None, None)
                 means.append(layer(torch.zeros_like(marks), k, v, batch, stores, **extras))
@@ -83,7 +90,7 @@ class CountingAttention(nn.Module):
         sink, total = 0.0 if self._sinks is None else math.exp(SINK), 0 * positions
         for reach, mean in zip(self._reaches, means, strict=True):
             start, stop = reach.span(positions, lengths)
-            counts = mean.float() * ((stop - start)[:, None] + sink)
+            counts = mean.float() * (1 if self.selector else (stop - start)[:, None] + sink)
             total = total + digest_of_counts(counts.nan_to_num(0, 0, 0).round())
         return total % PRIME
 
@@ -92,14 +99,42 @@ class CountingAttention(nn.Module):
     def _marks(self, keys: Tensor) -> list[Tensor]:
         return [marks_of(key_in_layer(keys, at), self._dtype) for at in range(len(self.layers))]
 
-    def _latent(self, layer: Any, marks: Tensor, batch: Any) -> Tensor:
-        """Absorbed MLA. The marks open the latent, and are the rotary part too."""
+    def _latent(self, layer: Any, marks: Tensor, batch: Any, keys: Tensor) -> Tensor:
+        """Absorbed MLA. The latent repeats the marks, and they are the rotary part too."""
         rope = marks[:, None]
-        latent = nn.functional.pad(rope, (0, MLA_VALUE_DIM - CHANNELS))
-        if self._splits_rope:
-            ropes = {"q_rope": torch.zeros_like(rope), "k_rope": rope}
-            mean: Tensor = layer(torch.zeros_like(latent), latent, latent, batch, **ropes)
-        else:
+        latent = rope.repeat(1, 1, MLA_VALUE_DIM // CHANNELS)
+        if not self._splits_rope:
             k = torch.cat([latent, rope], -1)
-            mean = layer(torch.zeros_like(k), k, latent, batch)
-        return mean.flatten(1)
+            mean: Tensor = layer(torch.zeros_like(k), k, latent, batch)
+            return mean.flatten(1)[:, :CHANNELS]
+        extras = {"q_rope": torch.zeros_like(rope), "k_rope": rope}
+        if self.selector:
+            extras["topk_indices"] = self._selection(self.selector, keys, batch)
+        mean = layer(torch.zeros_like(latent), latent, latent, batch, **extras)
+        mean = mean.flatten(1)[:, :CHANNELS]
+        if not self.selector:
+            return mean
+        # How many keys a reused selection has does not follow from the position. So this is a sum.
+        return mean.float() * (extras["topk_indices"] >= 0).sum(1, keepdim=True)
+
+    def _selection(self, selector: Selector, keys: Tensor, batch: Any) -> Tensor:
+        """A draft keeps its selection from step to step, as DeepSeek's NextN model does."""
+        sharing = importlib.import_module("sglang.srt.layers.attention.index_topk_share")
+        carried = None if self._like_target else sharing.IndexTopKShareState.from_mtp_carry(batch)
+        chosen: Tensor | None = carried and carried.topk_indices
+        if chosen is None:
+            chosen = selector(*_index_inputs(keys, batch.positions), batch)
+        if carried:
+            carried.update(chosen)
+            carried.publish()
+        return chosen
+
+
+@as_kernel
+def _index_inputs(keys: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+    """An index key ends in the key's marks, so that its cache can be read as the others are."""
+    positions = positions.long()
+    ranks = [rank_of(digest(keys), positions, order) for order in range(ORDERS)]
+    k = index_keys(torch.stack(ranks, 1))
+    k[:, -CHANNELS:] = marks_of(keys, k.dtype)
+    return index_queries(positions % ORDERS), k

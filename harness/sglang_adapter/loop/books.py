@@ -9,6 +9,8 @@ from torch import Tensor
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Refused
+from specdiff.harness.kernels.flash_mla import unpacked_latents
+from specdiff.harness.kernels.indexer import unpacked_keys
 from specdiff.harness.oracles.history.events import (
     Buffer,
     Counters,
@@ -22,6 +24,7 @@ from specdiff.harness.placement import slots_of
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.loop.hidden import unpacked
 from specdiff.harness.sglang_adapter.loop.state_books import state_pool_of
+from specdiff.reference.toy_index import Selection
 from specdiff.reference.toy_models import CHANNELS, digest_of_counts
 
 
@@ -94,7 +97,12 @@ def _contents(scheduler: Any, script: Script, pool: WindowPool | None) -> dict[B
             script.models.draft_layers if model else script.models.target_layers
         ):
             layer_id = layer + (script.case.recurrent and not model)
-            k, v = (buffer.flatten(1) for buffer in runner.token_to_kv_pool.get_kv_buffer(layer_id))
+            kv_pool = runner.token_to_kv_pool
+            k, v = (buffer.flatten(1) for buffer in kv_pool.get_kv_buffer(layer_id))
+            if isinstance(reach, Selection):
+                k = v = unpacked_latents(k) if script.case.fp8 else k
+                index = unpacked_keys(kv_pool.get_index_k_with_scale_buffer(layer_id))
+                marks[Buffer(model, layer, "index key")] = index[:, -CHANNELS:].round()
             through = pool.of_slot if pool and reach.local else slice(None)
             marks[Buffer(model, layer, "K")] = k[:, -CHANNELS:].float()[through]
             marks[Buffer(model, layer, "V")] = v[:, :CHANNELS].float()[through]

@@ -10,20 +10,22 @@ from tokenizers import Tokenizer, models
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
-from specdiff.cases.states import checkpoint_spacing, state_size
 from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM
+from specdiff.harness.sglang_adapter.indexer import SPARSE_DRAFT, SPARSE_MODEL, sparse_config
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE
+from specdiff.harness.sglang_adapter.loop.recurrent import toy_shape
+from specdiff.harness.sglang_adapter.recurrent import HYBRIDS, hybrid_config
 from specdiff.reference.masks import Reach
 from specdiff.reference.toy_models import CHANNELS, MASK_TOKEN, VOCAB_SIZE, ToyModels
-from specdiff.reference.toy_state import CONV_WIDTH
 
 TARGET, DRAFT = "SpecdiffForCausalLM", "SpecdiffForCausalLMEagle"
-# SGLang goes by a hybrid's name, so the toy takes a real one's.
-HYBRIDS = {
-    "gdn": "Qwen3NextForCausalLM",
-    "mamba2": "NemotronHForCausalLM",
-    "kda": "KimiLinearForCausalLM",
-}
+
+
+def architectures(case: Case) -> tuple[str, str]:
+    """The names under which SGLang asks for the target and the draft."""
+    if case.index_topk:
+        return SPARSE_MODEL, SPARSE_DRAFT if has_mla(case, draft=True) else DRAFT
+    return HYBRIDS.get(case.state, TARGET), DRAFT
 
 
 def text_of(tokens: list[int]) -> str:
@@ -38,7 +40,8 @@ def has_mla(case: Case, *, draft: bool) -> bool:
 
 def file_flags(case: Case, toys: ToyModels) -> dict[str, object]:
     """The server's flags that name files."""
-    target = _config(TARGET, case, toys.target_layers) | _hybrid_settings(case)
+    target = _config(TARGET, case, toys.target_layers)
+    target |= hybrid_config(toy_shape(case)) if case.recurrent else {}
     flags: dict[str, object] = {"model_path": _folder(target)}
     if ALGORITHMS[case.algorithm].toy_draft:
         config = _config(DRAFT, case, toys.draft_layers) | _draft_settings(case, toys)
@@ -76,35 +79,9 @@ def _config(architecture: str, case: Case, layers: tuple[Reach, ...]) -> dict[st
         rope = MLA_HEAD_DIM - MLA_VALUE_DIM
         config |= {"use_mla": True, "kv_lora_rank": MLA_VALUE_DIM, "qk_rope_head_dim": rope}
         config |= {"qk_nope_head_dim": CHANNELS, "v_head_dim": CHANNELS}
+        if case.index_topk:
+            config |= sparse_config(case) | {"model_type": "deepseek_v3"}
     return config
-
-
-def _hybrid_settings(case: Case) -> dict[str, object]:
-    """A recurrent layer and then an attention layer, in the words of a real model's config."""
-    if not case.recurrent:
-        return {}
-    size = state_size(case)
-    own: dict[str, dict[str, object]] = {
-        "gdn": {
-            "model_type": "qwen3_next",
-            "full_attention_interval": 2,
-            **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads"), 1),
-            **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), size),
-        },
-        "mamba2": {
-            "model_type": "nemotron_h",
-            "layers_block_type": ["mamba", "attention"],
-            "mamba_chunk_size": checkpoint_spacing(case.replace(page_size=1)),
-            **dict.fromkeys(("mamba_num_heads", "mamba_n_groups", "n_groups"), 1),
-            **dict.fromkeys(("mamba_head_dim", "ssm_state_size"), size),
-        },
-        "kda": {
-            "model_type": "kimi_linear",
-            "linear_attn_config": {"kda_layers": [1], "full_attn_layers": [2], "num_heads": 1}
-            | {"head_dim": size, "short_conv_kernel_size": CONV_WIDTH},
-        },
-    }
-    return {"architectures": [HYBRIDS[case.state]], "num_hidden_layers": 2, **own[case.state]}
 
 
 def _draft_settings(case: Case, toys: ToyModels) -> dict[str, object]:

@@ -17,11 +17,11 @@ from specdiff.harness.lane import Lane
 from specdiff.harness.oracles.history.events import Ended, Event, Idled, Ran, Settled
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.emulated_states import emulate_states
 from specdiff.harness.sglang_adapter.loop import books
 from specdiff.harness.sglang_adapter.loop.call_log import CallLog
 from specdiff.harness.sglang_adapter.loop.client import Client
 from specdiff.harness.sglang_adapter.loop.emulated_algorithms import emulate_algorithm
-from specdiff.harness.sglang_adapter.loop.emulated_states import emulate_states
 from specdiff.harness.sglang_adapter.loop.emulation import (
     capturing_on_the_cpu,
     checking_replays,
@@ -31,6 +31,7 @@ from specdiff.harness.sglang_adapter.loop.models import Toys
 from specdiff.harness.sglang_adapter.loop.other_rank import drafts_alone, other_rank
 from specdiff.harness.sglang_adapter.loop.prefill_graphs import prefill_graphs
 from specdiff.harness.sglang_adapter.loop.server import serving
+from specdiff.harness.sglang_adapter.sparse_seams import prepare_sparse_kernels
 from specdiff.harness.transfers import wait_for
 
 
@@ -40,6 +41,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
         emulate_algorithm(script.case.algorithm)
         if script.case.recurrent:
             emulate_states()
+    prepare_sparse_kernels(backend, lane)
     log, guards = CallLog(lane.device), GuardBands("sglang.")
 
     @releases.following_renames

@@ -18,7 +18,7 @@ from specdiff.harness.sglang_adapter.loop.attention import CountingAttention
 from specdiff.harness.sglang_adapter.loop.call_log import CallLog
 from specdiff.harness.sglang_adapter.loop.checkpoints import has_mla
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE, packed, unpacked
-from specdiff.harness.sglang_adapter.loop.recurrent import recurrent_layer
+from specdiff.harness.sglang_adapter.loop.recurrent import ToyState
 from specdiff.reference.toy_models import PRIME, VOCAB_SIZE, ToyModels
 
 Hidden = tuple[Tensor, Tensor]
@@ -62,6 +62,9 @@ class Body(nn.Module, Fake):
         super().__init__()
         self.embed_tokens = Embedding(dtype)
         self.layers = [SimpleNamespace(attn=layer) for layer in attention.layers]
+        if attention.selector:
+            sparse = SimpleNamespace(attn=attention.layers[0], indexer=attention.selector.indexer)
+            self.layers = [SimpleNamespace(self_attn=sparse)]
         self._run = run
 
     def forward(self, input_ids: Tensor, positions: Tensor, forward_batch: Any) -> Any:
@@ -86,7 +89,7 @@ class ToyModel(nn.Module, Fake):
             like_target=like_target,
             mla=has_mla(toys.case, draft=bool(number)),
         )
-        self.recurrent = None if number else recurrent_layer(toys.case, config)
+        self.recurrent = ToyState(toys.case, config) if toys.case.recurrent and not number else None
         self.lm_head = Head(toys.models.dtype)
         self.logits_processor = LogitsProcessor(config)
 
@@ -145,7 +148,7 @@ class TargetToy(ToyModel):
         self._captured = 0
         self.model = Body(self.attention, toys.models.dtype, self._states)
         if self.recurrent:
-            self.model.layers.insert(0, SimpleNamespace(attn=self.recurrent.attn))
+            self.model.layers.insert(0, SimpleNamespace(attn=self.recurrent.layer.attn))
 
     def get_embed_and_head(self) -> tuple[Tensor, Tensor]:
         return self.model.embed_tokens.weight, self.lm_head.weight

@@ -31,15 +31,10 @@ from specdiff.harness.faults import Fake, Refused
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.loop.adapted import adapters_of
-from specdiff.harness.sglang_adapter.loop.checkpoints import (
-    DRAFT,
-    HYBRIDS,
-    TARGET,
-    file_flags,
-    scratch,
-)
+from specdiff.harness.sglang_adapter.loop.checkpoints import architectures, file_flags, scratch
 from specdiff.harness.sglang_adapter.loop.grammar import ToyGrammars
 from specdiff.harness.sglang_adapter.loop.models import ToyModel, Toys
+from specdiff.harness.sglang_adapter.recurrent import TRITON_KERNELS
 
 _WITH_STATE = {
     # Only the radix tree in Python lets its checkpoints be listed with their prefixes.
@@ -97,6 +92,7 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
         "attention_backend": "triton" if backend.phases else backend.name,
         "prefill_attention_backend": prefill.name,
         "decode_attention_backend": decode.name,
+        **({"speculative_draft_attention_backend": "fa3"} if backend.lends_its_draft(case) else {}),
         "page_size": case.page_size,
         "kv_cache_dtype": case.kv_dtype,
         "flashinfer_mla_disable_ragged": True,  # The toy's MLA is always absorbed.
@@ -130,6 +126,7 @@ def _state_flags(case: Case, running: int) -> dict[str, object]:
         return {}
     buffer = "no_buffer" if case.no_buffer else "extra_buffer" + "_lazy" * case.lazy_buffer
     return {
+        **TRITON_KERNELS,
         "mamba_radix_cache_strategy": buffer,
         "mamba_track_interval": checkpoint_spacing(case),
         # SGLang wants five for each request. So few more that checkpoints are evicted.
@@ -142,6 +139,8 @@ def _environment(case: Case) -> dict[str, str]:
     # By default, slots behind a window are freed more seldom than a history is long.
     interval = str(1 + case.seed % 4)
     own = {"SGLANG_RAGGED_VERIFY_MODE": verify, "SGLANG_SWA_EVICTION_INTERVAL": interval}
+    if case.index_topk:  # The toy's MLA is always absorbed.
+        own["SGLANG_DSA_PREFILL_DENSE_ATTN_KV_LEN_THRESHOLD"] = "0"
     return own | _WITH_STATE if case.recurrent else own
 
 
@@ -149,6 +148,7 @@ def _prefill_graph_flags(case: Case) -> dict[str, object]:
     if not case.prefill_graph:
         return {"disable_prefill_cuda_graph": True}
     sizes = [2 << power for power in range(case.context_len.bit_length())]
+    sizes = sizes[::-3] if case.recurrent or case.index_topk else sizes  # Each is slow to capture.
     return {"cuda_graph_backend_prefill": "breakable", "cuda_graph_bs_prefill": sizes}
 
 
@@ -170,11 +170,11 @@ def _refusals() -> Iterator[None]:
 def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
     """A scheduler of class `kind`. SGLang's process-wide settings are cleared afterwards."""
     algorithm = ALGORITHMS[toys.case.algorithm]
-    target = HYBRIDS.get(toys.case.state, TARGET)
-    named = {target: algorithm.toy_target, DRAFT: algorithm.toy_draft}
+    target, draft = architectures(toys.case)
+    named = {target: algorithm.toy_target, draft: algorithm.toy_draft}
     models = {key: partial(pkgutil.resolve_name(toy), toys) for key, toy in named.items() if toy}
     registry = Registry(models)
-    chunked = {target: toys.models.target_layers[0].chunk, DRAFT: toys.models.draft_layers[0].chunk}
+    chunked = {target: toys.models.target_layers[0].chunk, draft: toys.models.draft_layers[0].chunk}
     channels = importlib.import_module("sglang.srt.managers.scheduler_components.ipc_channels")
     _freeze_imports(len(sys.modules))
     with ExitStack() as stack:
@@ -190,7 +190,7 @@ def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
             mock.patch.object(scheduler, "maybe_revert_pr_fix"),
             # SGLang goes by Llama 4's name.
             mock.patch.object(
-                model_config, "is_local_attention_model", lambda names: bool(chunked[names[0]])
+                model_config, "is_local_attention_model", lambda names: bool(chunked.get(names[0]))
             ),
             mock.patch.dict(base_grammar_backend.GRAMMAR_BACKEND_REGISTRY, none=ToyGrammars),
             mock.patch.dict(os.environ, _environment(toys.case)),

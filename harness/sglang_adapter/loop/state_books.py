@@ -4,12 +4,15 @@ import importlib
 from collections.abc import Iterator
 from typing import Any
 
+from torch import Tensor
+
 from specdiff.cases.case import Case
-from specdiff.cases.states import state_size
 from specdiff.harness.oracles.history.events import QUARTERS, Checkpoint, State, StatePool
-from specdiff.harness.sglang_adapter.loop.recurrent import LAYER_ID
+from specdiff.harness.sglang_adapter.loop.recurrent import LAYER_ID, toy_shape
+from specdiff.harness.sglang_adapter.recurrent import windows_in
+from specdiff.reference.recurrences import Shape
 from specdiff.reference.toy_models import CHANNELS, digest_of_counts
-from specdiff.reference.toy_state import CONV_WIDTH, STORED, UNIT
+from specdiff.reference.toy_state import STORED, UNIT
 
 
 def state_pool_of(scheduler: Any, reqs: dict[int, Any], case: Case) -> StatePool:
@@ -21,6 +24,7 @@ def state_pool_of(scheduler: Any, reqs: dict[int, Any], case: Case) -> StatePool
     checkpoints = list(_checkpoints(scheduler.tree_cache))
     backend = scheduler.tp_worker.model_runner.attn_backend.linear_attn_backend
     cache = backend.state_layer_cache(LAYER_ID)
+    windows = windows_in(toy_shape(case), cache)
     read = [*live.values(), *(checkpoint.slot for checkpoint in checkpoints)]
     return StatePool(
         slots=range(1, slots.size + 1),
@@ -28,7 +32,9 @@ def state_pool_of(scheduler: Any, reqs: dict[int, Any], case: Case) -> StatePool
         live=live,
         spare=spare,
         checkpoints=checkpoints,
-        states={slot: _state(cache, slot, case) for slot in read},
+        states={
+            slot: _state(cache.temporal[slot], windows[slot], toy_shape(case)) for slot in read
+        },
     )
 
 
@@ -44,12 +50,9 @@ def _checkpoints(cache: Any) -> Iterator[Checkpoint]:
         waiting += [(child, path) for child in node.children.values()]
 
 
-def _state(cache: Any, slot: int, case: Case) -> State:
-    registers = cache.temporal[slot, 0, :CHANNELS].T.float() * (QUARTERS / STORED)
-    window = cache.conv[0][slot]
-    window = window if len(window) == CONV_WIDTH - 1 else window.T  # KDA's has its tokens first.
-    start = 0 if case.state == "mamba2" else 2 * state_size(case)
-    marks = window[:, start : start + CHANNELS].float() / UNIT
+def _state(state: Tensor, window: Tensor, shape: Shape) -> State:
+    registers = state[0, :CHANNELS].T.float() * (QUARTERS / STORED)
+    marks = window.split(shape.widths, 1)[2][:, :CHANNELS].float() / UNIT
     return State(
         *(digest_of_counts(part.nan_to_num().round()).tolist() for part in (registers, marks))
     )

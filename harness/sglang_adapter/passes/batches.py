@@ -1,5 +1,6 @@
 """Builds each mode's ForwardBatch through the functions that a server uses."""
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -34,8 +35,7 @@ def verify_input(case: Case, **tensors: Tensor | None) -> Any:
     unused = ("retrieve_index", "retrieve_next_token", "retrieve_next_sibling", "retrieve_cum_len")
     return releases.call(
         eagle_info.EagleVerifyInput,
-        **dict.fromkeys((*unused, "capture_hidden_mode", "seq_lens_sum", "seq_lens_cpu")),
-        **tensors,
+        **dict.fromkeys((*unused, "capture_hidden_mode", "seq_lens_sum", "seq_lens_cpu")) | tensors,
         spec_steps=case.steps,
         topk=case.topk,
         draft_token_num=case.draft_tokens,
@@ -232,4 +232,19 @@ class Batches:
             message = f"the tree mask has {len(bits)} entries, but its buffer holds {len(mask)}"
             raise Violation("bounds", "tree mask buffer", message)
         mask[: len(bits)] = to_device(bits, device)
-        return {"custom_mask": mask, "positions": to_device(torch.cat(positions), device)}
+        tree_inputs = {"custom_mask": mask, "positions": to_device(torch.cat(positions), device)}
+        if case.recurrent:
+            links = torch.tensor([_links(r.tree or range(width - 1)) for r in placed.requests])
+            names = ("retrieve_next_token", "retrieve_next_sibling")
+            tree_inputs |= zip(
+                names, to_device(links.transpose(0, 1).contiguous(), device), strict=True
+            )
+        return tree_inputs
+
+
+def _links(parents: Sequence[int]) -> tuple[list[int], list[int]]:
+    """Each node's first child and its next sibling, or -1. `parents` starts at node 1."""
+    children, siblings = [-1] * (len(parents) + 1), [-1] * (len(parents) + 1)
+    for node, parent in reversed(list(enumerate(parents, 1))):
+        siblings[node], children[parent] = children[parent], node
+    return children, siblings

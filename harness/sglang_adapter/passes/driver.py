@@ -18,12 +18,14 @@ from specdiff.harness.lane import Lane
 from specdiff.harness.observation import Cache, Observation
 from specdiff.harness.placement import PlacedBatch, Placement, slots_by_token
 from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.emulated_states import emulate_states
 from specdiff.harness.sglang_adapter.flags import server_args_for
 from specdiff.harness.sglang_adapter.passes import legacy
 from specdiff.harness.sglang_adapter.passes.batches import Batches
 from specdiff.harness.sglang_adapter.passes.graph_runner import GraphRunner, Outputs, request_width
 from specdiff.harness.sglang_adapter.passes.model import Model
 from specdiff.harness.sglang_adapter.passes.runner import Runner, copies_prefix_tails
+from specdiff.harness.sglang_adapter.sparse_seams import prepare_sparse_kernels
 from specdiff.harness.transfers import any_set, to_device, wait_for
 from specdiff.harness.workload import Workload
 from specdiff.reference.modes import Mode
@@ -35,6 +37,9 @@ _BATCH_INPUTS = (
 
 
 def run(backend: Backend, workload: Workload, lane: Lane) -> Observation:
+    prepare_sparse_kernels(backend, lane)
+    if workload.states and not lane.real:
+        emulate_states()
     with server_args_for(backend, workload.case, lane.device) as server_args:
         return _Server(backend, workload, server_args).observe()
 
@@ -54,7 +59,10 @@ class _Server:
         self._guards = GuardBands("sglang.")
         with under_test(), outputs_unread():
             with self._guards:
-                self._attention = runner.attn_backend = self._create_backend(backend)
+                self._attention = self._create_backend(backend)
+                if recurrent := self._model.recurrent:
+                    self._attention = recurrent.hybrid_backend(self._attention)
+            runner.attn_backend = self._attention
             releases.share_ids(runner, self._attention)
             self._graphs = (
                 GraphRunner(case, runner, self._attention, self._model, self._guards)
@@ -84,17 +92,27 @@ class _Server:
             with under_test(), outputs_unread():
                 self._idle()
         self._model.load_workload()
+        if recurrent := self._model.recurrent:
+            recurrent.load(placed)
         with under_test():
             batch = self._batches.prepare(placed)
         scratch = slots[:0]
         if case.grows_branches:
             scratch = self._adopt_draft_slots(placed, batch.out_cache_loc, slots)
+        if selection := self._model.selection:
+            selection.load(slots)
 
         inputs = Snapshot(self._inputs(batch))
         with under_test():
             outputs = self._forward(batch)
+            if recurrent and case.mode == Mode.TARGET_VERIFY:
+                recurrent.commit(batch)
         changed = self._check_memory([table, inputs])
-        return Observation(self._model.by_token(outputs), self._caches(slots, scratch), changed)
+        return Observation(
+            *(self._model.by_token(outputs), self._caches(slots, scratch), changed),
+            index_keys=selection.index_keys() if selection else [],
+            states=recurrent.observed(outputs[0][len(workload.layers) :]) if recurrent else [],
+        )
 
     def _check_memory(self, snapshots: list[Snapshot]) -> list[str]:
         """Checks the guard bands and names the changed inputs, in one wait if all is well."""

@@ -44,11 +44,12 @@ class ExpandedMLA(DeepseekMHAForwardMixin, Fake):  # type: ignore[misc]
         )
         self._value_part = 0
 
-    def forward(self, q: Tensor, latents: Tensor, batch: Any) -> Tensor | None:
-        """The layer's output, or None if SGLang gives this batch to absorbed attention."""
+    def method(self, batch: Any) -> str | None:
+        """How SGLang expands this batch, or None if it gives it to absorbed attention."""
         handler = AttentionBackendRegistry.get_handler(self.current_attention_backend)
-        if (method := _METHODS.get(handler(self, batch).name)) is None:
-            return None
+        return _METHODS.get(handler(self, batch).name)
+
+    def forward(self, method: str, q: Tensor, latents: Tensor, batch: Any) -> Tensor:
         prepare, core = (getattr(self, f"{method}_{stage}") for stage in ("prepare", "core"))
         parts = []
         for part in range(self.kv_lora_rank // EXPANDED_DIM):

@@ -10,6 +10,8 @@ from specdiff.harness.faults import Violation
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.passes.mla_prefill import ExpandedMLA
 from specdiff.harness.sglang_adapter.passes.runner import Runner
+from specdiff.harness.sglang_adapter.passes.selection import Selection
+from specdiff.harness.sglang_adapter.passes.states import RecurrentLayers
 from specdiff.harness.workload import Workload
 from specdiff.reference.modes import Mode
 
@@ -39,6 +41,9 @@ class Model:
         sinks = [layer.scoring.sinks for layer in workload.layers]
         dtype = getattr(torch, backend.sink_dtype)
         self._extras = [{} if s is None else {"sinks": s.to(dtype)} for s in sinks]
+        pool, states = runner.token_to_kv_pool, workload.states
+        self.selection = Selection(workload, pool, tokens) if case.index_topk else None
+        self.recurrent = RecurrentLayers(states, runner, tokens) if states else None
 
     def load_workload(self) -> None:
         workload, new = self._workload, self._workload.new_tokens
@@ -56,7 +61,7 @@ class Model:
         return {"q": q} if self._workload.case.fp8 else {"q": q, "k": k, "v": v}
 
     def forward(self, attention: Any, batch: Any) -> list[list[Tensor]]:
-        """Each call's output for each layer."""
+        """Each call's output for each layer. The recurrent ones come last."""
         case = self._workload.case
         if not case.grows_branches:
             return [self._call(0, attention, batch)]
@@ -72,14 +77,15 @@ class Model:
     def by_token(self, outputs: list[list[Tensor]]) -> list[Tensor]:
         """For each layer, [new tokens, heads, v_head_dim], without the padding."""
         workload, case = self._workload, self._workload.case
+        count = len(workload.layers)
         tokens, head = workload.call_tokens, (case.q_heads, case.value_dim)
-        real = [output[:tokens] for layers in outputs for output in layers]
+        real = [output[:tokens] for layers in outputs for output in layers[:count]]
         for output in real:
             if output.numel() != tokens * case.q_heads * case.value_dim:
                 message = f"the output has shape {list(output.shape)} for {tokens} tokens"
                 raise Violation("output", "output shape", message)
         stacked = torch.stack([output.reshape(tokens, -1).to(real[0].dtype) for output in real])
-        by_run = stacked.view(len(outputs), len(workload.layers), -1, self._run, *head)
+        by_run = stacked.view(len(outputs), count, -1, self._run, *head)
         return list(by_run.movedim(0, 2).flatten(1, 3).unbind())
 
     def _call(self, call: int, attention: Any, batch: Any) -> list[Tensor]:
@@ -89,6 +95,7 @@ class Model:
         for group in [[index] for index in layers] if split else [list(layers)]:
             with releases.attending(attention, batch):
                 outputs += [self._layer(call, index, batch) for index in group]
+                outputs += self.recurrent.forward(batch) if self.recurrent else []
             if split:
                 batch.split_index = group[-1] + 1
         return outputs
@@ -96,9 +103,10 @@ class Model:
     def _layer(self, call: int, index: int, batch: Any) -> Tensor:
         case = self._workload.case
         q, k, v = self._qkv[call, index, : len(batch.out_cache_loc)].split(self._widths, -1)
-        expanded = self._expanded[index].forward(q, k, batch) if self._expanded else None
-        if expanded is not None:
-            return expanded
+        method = self._expanded[index].method(batch) if self._expanded else None
+        chosen = self.selection and self.selection.select(call, index, batch, dense=bool(method))
+        if method:
+            return self._expanded[index].forward(method, q, k, batch)
         extras = self._extras[index]
         if case.mla and not self._splits_rope:
             v = k.unsqueeze(1)[..., : case.value_dim]
@@ -108,5 +116,6 @@ class Model:
             q, q_rope = q.unflatten(1, (case.q_heads, -1)).split(parts, -1)
             k, k_rope = k.unsqueeze(1).split(parts, -1)
             v, extras = k, {"q_rope": q_rope, "k_rope": k_rope}
+            extras |= {} if chosen is None else {"topk_indices": chosen}
         output: Tensor = self._layers[index](q, k, v, batch, **extras)
         return output

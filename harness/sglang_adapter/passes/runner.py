@@ -15,9 +15,13 @@ from specdiff.cases.case import Case
 from specdiff.harness.faults import Fake
 from specdiff.harness.placement import RESERVED_PAGES, Placement, slots_of
 from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.indexer import sparse_config
+from specdiff.harness.sglang_adapter.passes.selection import INDEXERS
+from specdiff.harness.sglang_adapter.passes.states import config_of
 from specdiff.harness.transfers import to_device
 from specdiff.harness.workload import EXPANDED_DIM, Layer, Workload
 from specdiff.reference.modes import Mode
+from specdiff.reference.toy_index import INDEX_DIM
 
 VOCAB_SIZE = 16
 
@@ -35,6 +39,10 @@ class ModelConfig(Fake):
             num_attention_heads=case.q_heads,
             attn_logit_softcapping=float(case.softcap) or None,
         )
+        if workload.states:
+            self.hf_config = self.hf_text_config = config_of(workload.states.shape)
+        if case.index_topk:
+            self.hf_config.update(sparse_config(case))
         self.attention_arch = AttentionArch.MLA if case.mla else AttentionArch.MHA
         self.dtype = workload.dtype
         self.context_len = case.context_len
@@ -67,6 +75,11 @@ class Allocator(Fake):
 
     def translate_loc_from_full_to_swa(self, slots: Any) -> Any:
         return self.pool.translate_loc_from_full_to_swa(slots)
+
+    def state_id_spaces(self) -> dict[str, Any]:
+        return {}
+
+    request_id_spaces = state_id_spaces
 
 
 class Disabled(Fake):
@@ -111,18 +124,22 @@ class Runner(Fake):
         )
         self.req_to_token_pool = ReqToTokenPool(case.max_batch_size, columns, self.device, False)
         windowed = [case.swa_pool and layer.reach.local for layer in workload.layers]
-        self.token_to_kv_pool = targets_pool = _kv_pool(workload, placement, windowed)
+        pool = targets_pool = _kv_pool(workload, placement, windowed)
         if case.swa_target:  # A draft shares the target's allocator, and so can reach its pool.
             targets_pool = _kv_pool(workload, placement, [*[True] * len(windowed), False])
-        self.token_to_kv_pool_allocator = Allocator(case.page_size, targets_pool)
-        if runner_ids := releases.lookup("RunnerIds"):
-            table = self.req_to_token_pool.req_to_token
-            self.runner_ids = releases.call(runner_ids, req_to_token=table, **vars(self))
-            self.kv_index_translator = self.runner_ids
+        self.use_pool(pool, targets_pool)
         self.prefill_attention_backend_str = flags.attention_backend
         self.decode_attention_backend_str = flags.decode_attention_backend
         diffusion = case.mode == Mode.DLLM_EXTEND
         self._tokens_per_request = case.requests[0].extend if diffusion else case.draft_tokens or 1
+
+    def use_pool(self, pool: Any, targets_pool: Any = None) -> None:
+        self.token_to_kv_pool = pool
+        self.token_to_kv_pool_allocator = Allocator(self.page_size, targets_pool or pool)
+        if runner_ids := releases.lookup("RunnerIds"):
+            table = self.req_to_token_pool.req_to_token
+            self.runner_ids = releases.call(runner_ids, req_to_token=table, **vars(self))
+            self.kv_index_translator = self.runner_ids
 
     def attn_tp_sequence_sharded(self, *_: object) -> bool:
         return False
@@ -172,8 +189,15 @@ def _kv_pool(workload: Workload, placement: Placement, windowed: list[bool]) -> 
     }
     if case.mla:
         rope_dim = case.head_dim - case.value_dim
-        return MLATokenToKVPool(
-            **common, kv_lora_rank=case.value_dim, qk_rope_head_dim=rope_dim, layer_num=len(layers)
+        common |= {"kv_lora_rank": case.value_dim, "qk_rope_head_dim": rope_dim}
+        if not case.index_topk:
+            return MLATokenToKVPool(**common, layer_num=len(layers))
+        return releases.lookup("DSATokenToKVPool")(
+            **common,
+            layer_num=len(layers),
+            index_head_dim=INDEX_DIM,
+            kv_cache_dim=case.head_dim,
+            skip_topk_layers=[layer >= INDEXERS for layer in range(len(layers))],
         )
     common |= {
         "head_num": case.kv_heads,

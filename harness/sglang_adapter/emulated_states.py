@@ -1,4 +1,4 @@
-"""What recurrent layers need, besides `emulation.py`, to take a GPU's paths on a CPU."""
+"""What recurrent layers need to take a GPU's paths on a CPU."""
 
 import importlib
 from contextlib import nullcontext

@@ -1,0 +1,15 @@
+# Gives the kernel a full row of queries for each request, and packs its output again.
+patches:
+  - target: sglang.srt.layers.attention.flashmla_backend.FlashMLABackend.forward_extend
+    edits:
+      - match: bs = forward_batch.batch_size
+        append: |
+          layout, tokens = forward_batch.ragged_verify_layout, len(q)
+          if layout is not None:
+              columns = torch.arange(self.num_draft_tokens, device=q.device)
+              q = q[(layout.qo_indptr_device[:bs, None] + columns).flatten().clamp(max=tokens - 1)]
+      - match: return o.view(-1, layer.tp_q_head_num * layer.v_head_dim)
+        prepend: |
+          if layout is not None:
+              o = o[columns < layout.verify_lens[:bs, None]].flatten(1)
+              o = torch.nn.functional.pad(o, (0, 0, 0, tokens - len(o)))

@@ -1,0 +1,63 @@
+"""SGLang's indexer of sparse attention, with projections that pass given inputs through."""
+
+import importlib
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from specdiff.cases.case import Case
+from specdiff.harness.kernels.indexer import FP8
+from specdiff.reference.toy_index import DIGITS, INDEX_DIM, PLACES
+
+# SGLang goes by a sparse model's name, so a toy takes a real one's.
+SPARSE_MODEL, SPARSE_DRAFT = "DeepseekV32ForCausalLM", "DeepseekV3ForCausalLMNextN"
+HEADS = 32  # the fewest that DeepGEMM takes
+
+
+def sparse_config(case: Case) -> dict[str, Any]:
+    return {
+        "architectures": [SPARSE_MODEL],
+        "index_topk": case.index_topk,
+        "index_head_dim": INDEX_DIM,
+        "index_n_heads": HEADS,
+        "dsa_draft_attends_to_own_chain": case.own_chain,
+        "index_share_for_mtp_iteration": case.index_share,
+    }
+
+
+class Selector:
+    """It is no module, whose parameters a loader would fill with noise."""
+
+    def __init__(self, case: Case, layer_id: int, device: torch.device) -> None:
+        indexers = importlib.import_module("sglang.srt.layers.attention.dsa.dsa_indexer")
+        indexer = self.indexer = indexers.Indexer(
+            hidden_size=INDEX_DIM,
+            index_n_heads=HEADS,
+            index_head_dim=INDEX_DIM,
+            rope_head_dim=0,
+            index_topk=case.index_topk,
+            q_lora_rank=1,
+            max_position_embeddings=case.context_len,
+            rope_theta=0,
+            layer_id=layer_id,
+            scale_fmt="ue8m0",
+            config=SimpleNamespace(index_apply_hadamard=False),
+        )
+        unused = HEADS - DIGITS
+        gates = torch.tensor([*PLACES, *[0] * unused], dtype=torch.float32, device=device)
+        indexer.wq_b.forward = lambda q: (pad(q, (0, unused * INDEX_DIM)), None)
+        indexer.wk.forward = lambda k: (k, None)
+        indexer.k_norm.forward = lambda k: k
+        indexer._quantize_query = lambda q, _: (q.to(FP8), gates.new_ones(len(q), HEADS, 1))
+        indexer._project_head_gates = lambda k: gates.repeat(len(k), 1)
+
+    def __call__(self, q: Tensor, k: Tensor, batch: Any, *, selects: bool = True) -> Tensor:
+        """Stores the keys, and gives each query's selection as the backend wants it."""
+        indexer = self.indexer
+        chosen: Tensor = indexer.forward_cuda(
+            k, q.flatten(1), batch.positions, batch, indexer.layer_id, return_indices=selects
+        )
+        return chosen

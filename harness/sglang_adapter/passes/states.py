@@ -1,0 +1,143 @@
+"""A single pass's recurrent layers: their pool, their backend, and the commit after a verify."""
+
+import importlib
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import torch
+from sglang.srt.mem_cache import memory_pool
+from torch import Tensor
+
+from specdiff.harness.observation import STATE_POISON, States
+from specdiff.harness.placement import PlacedBatch
+from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.recurrent import (
+    Recurrent,
+    hybrid_config,
+    store_windows,
+    windows_in,
+)
+from specdiff.harness.state_workload import StateWorkload
+from specdiff.reference.recurrences import Inputs, Shape
+
+_LINEAR = "sglang.srt.layers.attention"
+_BACKENDS = {
+    "gdn": ("linear.gdn_backend", "GDNAttnBackend"),
+    "mamba2": ("hybrid_linear_attn_backend", "Mamba2AttnBackend"),
+    "kda": ("linear.kda_backend", "KDAAttnBackend"),
+}
+_CONFIGS = {"gdn": "Qwen3NextConfig", "mamba2": "NemotronHConfig", "kda": "KimiLinearConfig"}
+_FREE_SLOTS = 2
+
+
+def config_of(shape: Shape) -> Any:
+    settings = hybrid_config(shape)
+    module = importlib.import_module(f"sglang.srt.configs.{settings['model_type']}")
+    return getattr(module, _CONFIGS[shape.kind])(**settings)
+
+
+class RecurrentLayers:
+    """They follow the runner's attention layers, whose pools they replace with a hybrid's."""
+
+    def __init__(self, workload: StateWorkload, runner: Any, tokens: int) -> None:
+        case, first = workload.case, len(runner.model)
+        self._workload, self._runner = workload, runner
+        self._ids = [first + index for index in range(len(workload.layers))]
+        config = runner.model_config.hf_config
+        self._layers = [
+            Recurrent(layer.weights, layer_id, config, runner.dtype, runner.device)
+            for layer_id, layer in zip(self._ids, workload.layers, strict=True)
+        ]
+        on = {"dtype": runner.dtype, "device": runner.device}
+        self._inputs = [
+            Inputs(*(torch.ones(tokens, part.shape[1], **on) for part in layer.inputs))
+            for layer in workload.layers
+        ]
+        random = torch.Generator().manual_seed(case.seed)
+        slots = 1 + torch.randperm(case.max_batch_size + _FREE_SLOTS, generator=random)
+        self._slot_of_row = [0, *slots.tolist()[: case.max_batch_size]]
+        self._make_pools()
+
+    def _make_pools(self) -> None:
+        case, runner = self._workload.case, self._runner
+        rows = runner.req_to_token_pool = memory_pool.HybridReqToTokenPool(
+            size=case.max_batch_size,
+            mamba_size=case.max_batch_size + _FREE_SLOTS,
+            mamba_spec_state_size=case.max_batch_size,
+            row_width=runner.req_to_token_pool.req_to_token.shape[1],
+            device=runner.device,
+            enable_memory_saver=False,
+            cache_params=runner.model_config.hf_config.mamba2_cache_params,
+            mamba_layer_ids=self._ids,
+            enable_mamba_extra_buffer=False,
+            speculative_num_draft_tokens=case.draft_tokens or None,
+            speculative_eagle_topk=case.topk or None,
+        )
+        rows.req_index_to_mamba_index_mapping.copy_(torch.tensor(self._slot_of_row))
+        full = runner.token_to_kv_pool
+        pool = memory_pool.HybridLinearKVPool(
+            *(full.size, full.dtype, case.page_size, case.kv_heads, case.head_dim),
+            full_attention_layer_ids=list(range(self._ids[0])),
+            device=runner.device,
+            mamba_pool=rows.mamba_pool,
+            full_kv_pool=full,
+        )
+        rows.state.bind_routes(pool.layer_router)
+        runner.use_pool(pool)
+
+    def hybrid_backend(self, full: Any) -> Any:
+        module, name = _BACKENDS[self._workload.shape.kind]
+        backends = importlib.import_module(f"{_LINEAR}.{module}")
+        kernels = importlib.import_module(f"{_LINEAR}.linear.utils")
+        triton = kernels.LinearAttnBackends(*[kernels.LinearAttnKernelBackend.TRITON] * 3)
+        with mock.patch.dict(vars(backends), bound_linear_attn_backends=lambda: triton):
+            self._backend = getattr(backends, name)(self._runner)
+        if self._workload.shape.kind == "mamba2":  # A scheduler does this as it starts.
+            releases.call(
+                releases.lookup("initialize_mamba_selective_state_update_backend"),
+                server_args=self._runner.server_args,
+            )
+        hybrids = importlib.import_module(f"{_LINEAR}.hybrid_linear_attn_backend")
+        return hybrids.HybridLinearAttnBackend(full, self._backend, list(range(self._ids[0])))
+
+    def load(self, placed: PlacedBatch) -> None:
+        """Sets the inputs, and the pool as it is before the pass."""
+        self._slots = [self._slot_of_row[row] for row in placed.rows]
+        slots, workload = torch.tensor(self._slots, device=self._runner.device), self._workload
+        for layer_id, layer, buffers in zip(self._ids, workload.layers, self._inputs, strict=True):
+            for buffer, part in zip(buffers, layer.inputs, strict=True):
+                buffer[: len(part)] = part.to(buffer)
+            cache = self._backend.state_layer_cache(layer_id)
+            cache.conv[0].fill_(STATE_POISON)
+            cache.temporal.fill_(STATE_POISON)
+            store_windows(workload.shape, cache, slots, layer.windows)
+            cache.temporal[slots] = layer.states.to(cache.temporal)
+
+    def forward(self, batch: Any) -> list[Tensor]:
+        tokens = len(batch.out_cache_loc)
+        # The kernels may work in place.
+        return [
+            layer.forward(Inputs(*(part[:tokens].clone() for part in inputs)), batch)
+            for layer, inputs in zip(self._layers, self._inputs, strict=True)
+        ]
+
+    def commit(self, batch: Any) -> None:
+        """Tells SGLang which path each request of the verify has accepted."""
+        case, paths = self._workload.case, self._workload.committed
+        accepted = torch.full((len(paths), case.steps + 1), -1, dtype=torch.int32)
+        for request, path in enumerate(paths):
+            accepted[request, : len(path)] = torch.tensor(path) + request * case.draft_tokens
+        accepted = accepted.to(self._runner.device)
+        worker = SimpleNamespace(model_runner=self._runner)
+        counts = (accepted >= 0).sum(1, dtype=torch.int32)
+        commit = releases.lookup("commit_mamba_states_after_verify")
+        commit(worker, batch, counts, accepted, case.draft_tokens)
+
+    def observed(self, outputs: list[Tensor]) -> list[States]:
+        shape, tokens, layers = self._workload.shape, self._workload.starts[-1], []
+        for layer_id, output in zip(self._ids, outputs, strict=True):
+            cache = self._backend.state_layer_cache(layer_id)
+            real = output.reshape(-1, shape.heads, shape.size)[:tokens]
+            layers.append(States(real, windows_in(shape, cache), cache.temporal, self._slots))
+        return layers
