@@ -65,6 +65,12 @@ def family_of(mode: Mode) -> Family:
     return FAMILIES[mode.record.family]
 
 
+def groups_of(case: Case) -> tuple[str, ...]:
+    """The folders of registered/ that search cases like this one."""
+    own = ["spec/states"] * case.recurrent + ["spec/sparse"] * (case.mla and case.page_size == 64)
+    return (*family_of(case.mode).groups, *own)
+
+
 def default_modes(where: Where) -> tuple[Mode, ...]:
     """Single passes and histories, less the passes that the conditions rule out."""
     if where.excludes_zero & {*validity.ONLY_IN_HISTORIES, *ASKS}:

@@ -56,7 +56,7 @@ def grid(mode: Mode) -> list[Where]:
     """EAGLE on each kind of server; then each other algorithm, setting and ask."""
     plain = "algorithm=eagle,adaptive=0,local=0"
     servers = itertools.product([plain], ("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
-    others = itertools.product(map(_as_served, list(ALGORITHMS)[1:]), EXECUTIONS)
+    others = itertools.product(EXECUTIONS, map(_as_served, list(ALGORITHMS)[1:]))
     extras = [(f"{name}=1",) for name in (*_COVERED, *ASKS)] + [(AT_WINDOWS_EDGE,), (REJECTING,)]
     extras += [(f"state={state}",) for state in STATES]
     lists = (list(servers), list(others), extras)

@@ -1650,6 +1650,7 @@ issues:
     signatures:
       - {oracle: exception, message: 'AssertionError.*decode_attention_fwd|batch sizes must be equal|does not match qo_indptr'}
       - {oracle: crash, message: 'SIGABRT|illegal memory access', backend: trtllm_mha}
+      - {oracle: exception, message: 'must have shape.*flashmla_backend.py', backend: flashmla}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true}
@@ -1841,3 +1842,42 @@ issues:
       {mode: target_verify, requests: [{prefix: 1, extend: 1}], q_heads: 8, head_dim: 576, v_head_dim: 512,
        mla: true, topk: 1, steps: 1, draft_tokens: 2, page_size: 64, algorithm: dspark, ragged: true,
        compact: true}
+
+  - id: hybrid-prefix-ends-in-foreign-token
+    title: After a cache hit on a hybrid, the draft has another request's token at the end of its prefix.
+    topic: Recurrent state
+    cause: >-
+      The draft's input is shifted by one token, but a radix cache with states is never keyed by
+      pairs. Where two texts part at a checkpoint, the last shared slot holds the key of whatever
+      came next in the request that wrote it. It costs acceptance only.
+    reached_by: >-
+      Qwen3-Next with MTP, and two prompts whose common start ends at a checkpoint.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
+    modes: [loop]
+    where: state!=none,block_draft=0,algorithm!=ngram
+    signatures:
+      - {oracle: ledger, message: 'lacks the draft K'}
+      - {oracle: draft, message: 'draft prefill attended to wrong keys'}
+    case:
+      {mode: loop, requests: [{prefix: 17, limit: 1}, {prefix: 17, shared: 16, arrives: 2, limit: 2}], topk: 1,
+       steps: 1, draft_tokens: 2, context_len: 26, pool: 64, state: mamba2}
+
+  - id: dp-state-tree-links-unpadded
+    title: A padded verify of trees on a hybrid reads and writes past its links.
+    topic: Recurrent state
+    cause: >-
+      The batch is padded to another rank's size, but `retrieve_next_token` is not. The padded rows
+      have state slot 0, so the convolution does not skip them.
+    reached_by: >-
+      Qwen3-Next with DP attention and `--speculative-eagle-topk 2`, in a step that runs without a graph.
+    since: 1.0.1
+    backends: [fa3, fa4, triton, flashinfer]
+    modes: [loop]
+    where: state!=none,dp_attention=1,topk>1
+    intermittent: true
+    signatures:
+      - {oracle: bounds, message: '_causal_conv1d_update_kernel.* outside its'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 2, steps: 1,
+       draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true, state: gdn}

@@ -5,7 +5,7 @@ from typing import cast, get_args
 
 from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser, DeadEnd
-from specdiff.cases.traits import TRAITS, Stage
+from specdiff.cases.traits import SPARSE_FIELDS, TRAITS, Stage
 from specdiff.cases.where import V, Where
 
 _BY_STAGE = {stage: [t for t in TRAITS if t.stage == stage] for stage in get_args(Stage)}
@@ -38,7 +38,7 @@ class Steering:
 
     @property
     def demands_sparse(self) -> bool:
-        return self.demands("sparse", "index_topk", "own_chain", "index_share")
+        return self.demands(*SPARSE_FIELDS)
 
     def with_indexer(self, case: Case, sizes: Sequence[int]) -> Case:
         index_topk = self.pick("index_topk", sizes)

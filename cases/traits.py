@@ -13,6 +13,7 @@ Value = int | str
 # on the mode. A history draws only its own.
 Stage = Literal["reach", "layer", "pass", "history"]
 STATE_MODES = (Mode.EXTEND, Mode.DECODE, Mode.MIXED, Mode.TARGET_VERIFY, Mode.LOOP)
+SPARSE_FIELDS = {"sparse", "index_topk", "own_chain", "index_share"}
 SPARSE_ALGORITHMS = ("eagle", "ngram", "dflash", "dspark")
 
 

@@ -15,6 +15,7 @@ _CODE_SUFFIXES = (".py", ".cu", ".cuh", ".cc", ".cpp", ".h", ".hpp")
 _FLASH = ("fa3", "fa4")
 _FORWARD = ("attention", "spec", "known")
 _EVERYTHING = (*_FORWARD, "oracles", "reverts")
+_SPARSE = ("spec/sparse", "known", "reverts", "kernels")
 # A path takes the first rule that it matches: patterns, groups, and backends (none: all).
 _RULES: tuple[tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]], ...] = (
     (("*.md", "test/*", "benchmark/*", "*/sglang/test/*", "*/multimodal_gen/*"), (), ()),
@@ -24,12 +25,28 @@ _RULES: tuple[tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]], ...] = (
     (("*/trtllm_mla*",), (*_FORWARD, "reverts"), ("trtllm_mla",)),
     # The TRT-LLM backends are subclasses of these.
     (("*/flashinfer_backend.py",), (*_FORWARD, "reverts"), ("flashinfer", "trtllm_mha")),
-    (("*/flashinfer_mla_backend.py",), (*_FORWARD, "reverts"), ("flashinfer", "trtllm_mla")),
+    (
+        ("*/flashinfer_mla_backend.py",),
+        (*_FORWARD, "reverts"),
+        ("flashinfer", "trtllm_mla", "flashmla"),
+    ),
+    (("*/flashmla_backend.py",), ("spec/sparse", "known"), ("flashmla",)),
+    (("*/dsa_backend.py", "*/dsa/*", "*/dsa_*", "*/index_key_cache.py"), _SPARSE, ("dsa",)),
+    (("*/flash_mla_interface.py",), _SPARSE, ("dsa", "flashmla")),
+    (
+        ("*/mamba/*", "*/linear/*", "*/fla/*", "*linear_att*"),
+        ("spec/states", "known", "reverts"),
+        (),
+    ),
     (("*/triton_backend.py",), (*_FORWARD, "reverts"), ("triton",)),
     (("*/extend_attention.py", "*/decode_attention.py"), (*_FORWARD, "reverts"), ("triton",)),
     (("*/srt/managers/schedule_batch.py", "*/srt/managers/overlap_utils.py"), _EVERYTHING, ()),
     (("*/srt/model_executor/*", "*/srt/mem_cache/*"), _EVERYTHING, ()),
-    (("*/srt/managers/*", "*/srt/sampling/*"), ("spec/loop", "known", "reverts"), ()),
+    (
+        ("*/srt/managers/*", "*/srt/sampling/*"),
+        ("spec/loop", "spec/states", "known", "reverts"),
+        (),
+    ),
     (("*/speculative/*",), ("spec", "known", "reverts"), ()),
     (("*attention*", "*/kvcache/*", "*/deepseek_common/*"), _EVERYTHING, ()),
     (("*/srt/server_args.py", "*/srt/arg_groups/*"), _EVERYTHING, ()),

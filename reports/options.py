@@ -13,6 +13,7 @@ import msgspec
 from specdiff.cases.errors import UsageError, unknown
 from specdiff.cases.histories import SERVER_FIELDS
 from specdiff.cases.server_args import Deployment
+from specdiff.cases.traits import SPARSE_FIELDS
 from specdiff.cases.where import Where
 from specdiff.ci.registry import read_shard
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
@@ -144,6 +145,8 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
         read_shard(self.share)
         if self.plan not in ("", *PLANS):
             raise unknown("plan", self.plan, PLANS)
+        if not self.backends and Where.parse(self.where).excludes_zero & SPARSE_FIELDS:
+            msgspec.structs.force_setattr(self, "backends", ("dsa",))
 
     def around(self, deployment: Deployment) -> "Search":
         """--backend and --mode take precedence, and --where does for the fields that it names."""

@@ -7,3 +7,11 @@ patches:
           planned = forward_batch._original_num_tokens
           if forward_batch.forward_metadata_ready and (mode.is_decode() or mode.is_draft_extend_v2()):
               return planned if planned and planned < num_tokens else None
+  - target: sglang.srt.layers.attention.flashmla_backend.FlashMLABackend.forward_decode
+    edits:
+      - match: bs = forward_batch.batch_size
+        replacement: bs = len(self.forward_metadata.block_kv_indices)
+  - target: sglang.srt.layers.attention.flashmla_backend.FlashMLABackend.forward_extend
+    edits:
+      - match: window = self.num_draft_tokens
+        append: bs = len(self.forward_metadata.block_kv_indices)

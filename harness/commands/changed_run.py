@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from specdiff.cases.errors import UsageError
-from specdiff.cases.families import family_of
+from specdiff.cases.families import groups_of
 from specdiff.ci.changes import Affected, affected_by, changed_paths
 from specdiff.harness.backends.builtin import BUILT_IN
 from specdiff.harness.backends.record import SGLANG_DRIVER
@@ -106,7 +106,7 @@ class Change:
         untraced = {line.name for line in self._reach.lines if not line.witnesses}
         affected = affected_by(p for p in self._paths if p in untraced or not p.endswith(".py"))
         for job in self._reach.entering:
-            affected |= Affected(family_of(job.case.mode).groups, (job.backend,))
+            affected |= Affected(groups_of(job.case), (job.backend,))
         # These compare stand-ins with kernels, which no case does.
         return affected | Affected(("kernels",) * ("kernels" in guessed.groups), guessed.backends)
 

@@ -27,6 +27,7 @@ from specdiff.reports.options import Search
 from specdiff.reports.records import Result
 
 DEFAULT_RANDOM_CASES = 50
+RUN = 100
 _PLAINEST = Case(Mode.DECODE, (Request(1),))
 
 
@@ -51,6 +52,11 @@ class Campaign:
             and any(Mode.LOOP in p.modes for p in fa3.values())
         ):
             modes.remove(Mode.LOOP)
+        # So do its passes, where it is the recurrent layers that are asked for.
+        if not (search.backends or where.allows("state", "none")) and any(
+            p.modes for p in fa3.values()
+        ):
+            backends = [plan.backend for plan in fa3.values()]
         self.plans = [fa3.get(backend.name) or plan(backend, modes) for backend in backends]
         self._backends = {plan.backend.name: plan.backend for plan in self.plans}
         self.compiler: Compiler | None = None
@@ -112,7 +118,10 @@ class Campaign:
             return
         engine, pool = self._engine, self._engine.start()
         self.compiler = engine.compiler()
+        jobs: Iterator[tuple[Job, bool]]
         jobs = (p for p in self._planned() if (p[0].backend, p[0].case.id) not in done)
+        if not engine.lane.real:
+            jobs = _in_runs(jobs)
         backlog = Backlog(jobs, self._kernels_of, self.compiler, holding=bool(self._search.seconds))
         try:
             self._prepare_to_shrink()
@@ -187,6 +196,15 @@ class Campaign:
             job = planned[0]
             if count == 1 or shares.of(job, self._kernels_of(job) if self._frugal else ()) == index:
                 yield planned
+
+
+def _in_runs(jobs: Iterator[tuple[Job, bool]]) -> Iterator[tuple[Job, bool]]:
+    """Keeps passes and histories apart, since an emulating worker takes seconds to change over."""
+    for first in jobs:
+        window = [first]
+        if first[0].case.is_history:
+            window += itertools.islice(jobs, RUN - 1)
+        yield from sorted(window, key=lambda planned: not planned[0].case.is_history)
 
 
 class ImpossibleSearch(UsageError):

@@ -75,7 +75,9 @@ def _with_search(
 ) -> RevertCheck:
     engine = engine.variant(revert_pr=check.name)
     search = replace(blind, backends=(revert.backend,), modes=(revert.case.mode,))
-    if revert.case.is_history:
+    if revert.case.recurrent:
+        search = replace(search, where=f"state={revert.case.state}")
+    elif revert.case.is_history:
         search = replace(search, where=f"algorithm={revert.case.algorithm}")
     tries = [first_failure(engine, replace(search, seed=s)) for s in range(seeds)]
     seconds, cases = statistics.median_high(tries)

@@ -18,6 +18,8 @@ class EagleToy(ToyModel):
     def __init__(self, toys: Toys, config: Any, draft_model_idx: int = 0, **_: object) -> None:
         super().__init__(toys, config, 1 + draft_model_idx, like_target=self._like_target)
         self.model = Body(self.attention, toys.models.dtype, self._drafted)
+        if toys.case.index_topk:  # DeepSeek's NextN has none, and so gets no prefill graph.
+            del self.model.layers
         # EAGLE3's checkpoint has a head and a token map of its own. EAGLE's gets both from SGLang.
         own_map = toys.models.token_map and toys.models.captured
         self.hot_token_id = torch.tensor(toys.models.draft_vocabulary) if own_map else None

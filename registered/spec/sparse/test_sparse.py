@@ -1,0 +1,39 @@
+"""The dsa and flashmla backends, in single passes and in histories."""
+
+import sys
+
+import pytest
+
+from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+
+register_cpu_ci(est_time=30, suite="base-a-test-cpu")
+register_cuda_ci(est_time=400, stage="nightly", runner_config="1-gpu-large")
+
+pytestmark = pytest.mark.xdist_group("sparse")
+
+MODES = ("extend", "decode", "target_verify", "draft_decode", "draft_extend_v2")
+SMALL = "seq_len<300,batch_size<4,steps<6"
+
+
+@pytest.mark.parametrize("backend", ["dsa", "flashmla"])
+@pytest.mark.parametrize("mode", MODES)
+def test_pass(specdiff, backend, mode):
+    specdiff.search(backend, mode, if_emulated=SMALL, cases=4)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_pass_that_selects(specdiff, mode):
+    specdiff.search("dsa", mode, where="index_topk=128,seq_len>128", if_emulated=SMALL, cases=2)
+
+
+@pytest.mark.parametrize("where", ["index_share=1", "own_chain=1,kv_dtype=fp8_e4m3"])
+def test_a_sparse_history(specdiff, where):
+    specdiff.search("dsa", "loop", where=f"{where},steps>1,seq_len>128", cases=1)
+
+
+def test_a_history_on_flashmla(specdiff):
+    specdiff.search("flashmla", "loop", where="state=none", cases=3)
+
+
+if __name__ == "__main__":
+    sys.exit(run_file(__file__))
