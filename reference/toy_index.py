@@ -15,7 +15,7 @@ from specdiff.reference.toy_models import N, mix
 
 INDEX_DIM, ORDERS, DIGITS, BASE = 128, 4, 5, 16
 PLACES = tuple(BASE**digit for digit in range(DIGITS))
-# A key's largest number sets its scale. This one is FP8's largest, times 1, 2 or 4.
+# A key's largest number sets its scale. This one is FP8's largest, times 1 or 2.
 _LARGEST = 448
 _POSITIONS = 512
 
@@ -23,7 +23,7 @@ _POSITIONS = 512
 def index_keys(ranks: Tensor) -> Tensor:
     """[keys, INDEX_DIM], from ranks: [keys, ORDERS]. The second half is left free."""
     digits = torch.stack([ranks // place % BASE for place in PLACES], -1).flatten(1)
-    keys = torch.cat([digits, _LARGEST * 2 ** (ranks[:, :1] % 3)], 1)
+    keys = torch.cat([digits, _LARGEST * (1 + ranks[:, :1] % 2)], 1)
     return pad(keys, (0, INDEX_DIM - keys.shape[1])).bfloat16()
 
 

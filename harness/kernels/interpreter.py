@@ -9,10 +9,11 @@ import numpy as np
 import torch
 import triton.language as tl
 from triton.language.extra import libdevice
-from triton.runtime import autotuner, interpreter
+from triton.runtime import interpreter
 
 from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.kernels import fast_integers, fast_launches, stray_access
+from specdiff.harness.kernels.tuning import skip_tuning
 
 # NumPy lacks these, so the interpreter holds their bits in integers.
 _NARROW = {
@@ -32,20 +33,9 @@ def prepare_interpreter() -> None:
     _swap_language_once()
     fast_launches.install()
     _compute_narrow_floats()
-    _skip_tuning()
+    skip_tuning()
     # The interpreter has no libdevice.
     libdevice.log1p, libdevice.exp = lambda x: tl.log(1 + x), lambda x: tl.exp(x)
-
-
-def _skip_tuning() -> None:
-    """A tuned kernel gets the first of its configurations, since a CPU cannot time them."""
-    run = autotuner.Autotuner.run
-
-    def run_first(tuner: Any, *args: object, **kwargs: object) -> object:
-        tuner.configs = tuner.configs[:1]
-        return run(tuner, *args, **kwargs)
-
-    autotuner.Autotuner.run = run_first
 
 
 def _by_name(numpy_dtype: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -194,10 +194,10 @@ class Plan:
 
 
 def _cheap_histories(backend: Backend) -> Where:
-    """Histories that compile little. FlashInfer's sampling kernels alone take two minutes, and
-    each recurrent kind has a dozen of Triton's to tune."""
+    """Histories that compile little. FlashInfer's sampling kernels alone take two minutes, UNO
+    needs its top-k, and each recurrent kind has a dozen of Triton's."""
     few = Where.parse(backend.few_kernels).of({*SERVER_FIELDS, *LAYER_FIELDS})
-    return few & Where.parse("sampling=0,state=none")
+    return few & Where.parse("sampling=0,algorithm!=uno,state=none")
 
 
 def _cheapest(draws: Iterator[Case], thrift: Thrift) -> Case | None:

@@ -16,6 +16,7 @@ from specdiff.harness.kernels.fmha_v2_build import compiling_on_demand
 from specdiff.harness.kernels.interpreter import prepare_interpreter
 from specdiff.harness.kernels.launch import Launch
 from specdiff.harness.kernels.taps import tapped, tapped_plan
+from specdiff.harness.kernels.tuning import skip_tuning
 from specdiff.harness.sglang_adapter import absent, releases
 from specdiff.harness.sglang_adapter.cuda_branches import take_cuda_branches
 from specdiff.harness.sglang_adapter.witnesses import FA3_MODULES, launches_fa4
@@ -184,6 +185,7 @@ def tap_real_kernels(backends: Collection[str]) -> None:
         setattr(module, name, tapped(kernel, launch_of))
 
     absent.replace_serving_modules()
+    skip_tuning()
     if not {"fa3", "dsa", "flashmla"}.isdisjoint(backends):
         if not releases.module("sgl_fa3"):  # The same kernels, before they got their own package.
             sys.modules["sgl_fa3"] = importlib.import_module("sgl_kernel.flash_attn")

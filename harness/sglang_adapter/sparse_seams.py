@@ -38,7 +38,7 @@ def _set(module: str, **names: object) -> None:
 
 
 def real_flash_mla() -> Any:
-    """SGLang's interface to FlashMLA, or the same kernels from before they got their own package."""
+    """SGLang's interface to FlashMLA, or the kernels as sglang-kernel used to ship them."""
     if importlib.util.find_spec("flash_mla"):
         return importlib.import_module(FLASH_MLA)
     older = importlib.import_module("sgl_kernel.flash_mla")

@@ -56,7 +56,7 @@ class CountingAttention(nn.Module):
             else None
         )
         sparse = isinstance(reaches[0], Selection)
-        self.selector = Selector(case, 0, torch.get_default_device()) if sparse else None
+        self.selector = Selector(case, 0, torch.empty(0).device) if sparse else None
         self.layers = nn.ModuleList(
             RadixAttention(
                 1,

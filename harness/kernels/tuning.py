@@ -1,0 +1,26 @@
+"""Turns off Triton's tuning: a CPU cannot time a kernel, and a GPU would compile dozens of each."""
+
+from functools import cache
+from typing import Any
+
+from triton.runtime import autotuner
+from triton.runtime.errors import OutOfResources
+
+
+@cache
+def skip_tuning() -> None:
+    """A tuned kernel gets the first of its configurations that fits the device."""
+    run = autotuner.Autotuner.run
+
+    def run_first(tuner: Any, *args: object, **kwargs: object) -> object:
+        configs = vars(tuner).setdefault("untried_configs", list(tuner.configs))
+        while True:
+            tuner.configs = configs[:1]
+            try:
+                return run(tuner, *args, **kwargs)
+            except OutOfResources:
+                if len(configs) == 1:
+                    raise
+                del configs[0]
+
+    autotuner.Autotuner.run = run_first
