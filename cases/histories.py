@@ -212,13 +212,19 @@ def _request(case: Case, chooser: Chooser, earlier: list[Request], longest: int 
     arrives = chooser.pick((0, chooser.integer(0, 8))) if earlier else 0
     if earlier and case.mixed_chunk:  # While the first request is running.
         arrives = earlier[0].prefix // case.prefill_chunk + chooser.integer(1, 3)
+    spacing = checkpoint_spacing(case)
+    # A state is shared only from a checkpoint, which an earlier prefill must have left.
+    follows = case.recurrent and earlier and min(prompt - 1, earlier[0].prefix) >= spacing
+    if follows := follows and not case.mixed_chunk and chooser.chance(60):
+        arrives = earlier[0].prefix // (case.prefill_chunk or case.context_len) + 2
     room = case.context_len - _reserved(case) - prompt
     most = min(room, 16 + _extra_output(case))
     limit = 0 if chooser.chance(12) else chooser.integer(1, most)
-    shares = earlier and chooser.chance(50)
+    shares = follows or (earlier and chooser.chance(50))
+    least = spacing if follows else 1
     return Request(
         prefix=prompt,
-        shared=min(prompt, earlier[0].prefix, chooser.integer(1, 2 * prompt)) if shares else 0,
+        shared=min(prompt, earlier[0].prefix, chooser.integer(least, 2 * prompt)) if shares else 0,
         arrives=arrives,
         limit=limit,
         stop=chooser.integer(1, limit or room) if chooser.chance(25) else 0,

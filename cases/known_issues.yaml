@@ -831,6 +831,8 @@ issues:
     reached_by: >-
       Grok 2 with `--attention-backend triton` and `--speculative-algorithm EAGLE`, whose default
       topk is 4, once a request passes 1,024 tokens.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [triton]
     modes: [target_verify]
     where: temperature_len>0,topk>1
@@ -1232,6 +1234,8 @@ issues:
       `--speculative-algorithm NGRAM --speculative-ngram-max-bfs-breadth 1`, the only breadth that
       SGLang allows with pages on these backends.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,topk=1,steps>1
@@ -1250,6 +1254,8 @@ issues:
     reached_by: >-
       `--speculative-algorithm NGRAM --enable-return-hidden-states`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,hidden_states=1
@@ -1270,6 +1276,8 @@ issues:
     reached_by: >-
       `--speculative-adaptive --speculative-num-steps 1` with CUDA graphs and the default tiers.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: adaptive=1,steps=1,execution=graph
@@ -1289,6 +1297,8 @@ issues:
     reached_by: >-
       `--speculative-algorithm STANDALONE`, with any two prompts that start alike.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: algorithm=standalone
@@ -1310,6 +1320,8 @@ issues:
     reached_by: >-
       `--speculative-algorithm STANDALONE --enable-return-hidden-states`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: algorithm=standalone,hidden_states=1
@@ -1330,6 +1342,8 @@ issues:
       MiMo-V2 or Step 3.5 with `--enable-multi-layer-eagle`, on a prompt longer than `--chunked-
       prefill-size`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: algorithm=multi_layer,prefill_chunk>0
@@ -1349,6 +1363,8 @@ issues:
     reached_by: >-
       `--enable-multi-layer-eagle --speculative-eagle-topk 2`, with one draft token more than steps.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: algorithm=multi_layer,topk>1
@@ -1367,6 +1383,8 @@ issues:
     reached_by: >-
       Gemma 4 with its assistant draft and `--disable-overlap-schedule`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,overlap=0
@@ -1385,6 +1403,8 @@ issues:
     reached_by: >-
       Gemma 4 with its assistant draft and `--enable-return-hidden-states`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,hidden_states=1,overlap=1,execution=graph
@@ -1404,6 +1424,8 @@ issues:
     reached_by: >-
       `--speculative-algorithm DFLASH --disable-overlap-schedule --enable-return-hidden-states`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: block_draft=1,hidden_states=1,overlap=0
@@ -1423,6 +1445,8 @@ issues:
     reached_by: >-
       Gemma 4 with its assistant draft and `--attention-backend fa3`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,swa_pool=1
@@ -1442,6 +1466,8 @@ issues:
     reached_by: >-
       Gemma 4 with its assistant draft, on a request longer than a window of whole pages.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [trtllm_mha, fa3, fa4, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,swa_pool=1
@@ -1464,6 +1490,9 @@ issues:
       EAGLE with a temperature over 0, after a retraction of a request that is longer than
       `--chunked-prefill-size`.
     since: 1.0.1
+    fix_needs: [draft-branch-keeps-its-keys]
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: prefill_chunk>0
@@ -1483,6 +1512,8 @@ issues:
     reached_by: >-
       DSPARK with `SGLANG_RAGGED_VERIFY_MODE=compact` and `--disable-overlap-schedule`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: compact=1,execution=graph,overlap=0
@@ -1502,6 +1533,8 @@ issues:
       DP attention, in a step that runs without a graph and is padded to another rank's size, with
       topk > 1 and page_size > 1.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4]
     modes: [loop]
     where: dp_attention=1,topk>1,page_size>1
@@ -1546,6 +1579,8 @@ issues:
       DP attention, in a step that runs without a graph and is padded to another rank's size, with a
       draft model that has an SWA pool.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: dp_attention=1,swa_pool=1,local_draft=1,steps>1
@@ -1566,6 +1601,8 @@ issues:
       DP attention, in a step that runs without a graph and is padded to another rank's size, with
       `SGLANG_RAGGED_VERIFY_MODE=compact`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, flashinfer]
     modes: [loop]
     where: dp_attention=1,compact=1
@@ -1586,6 +1623,8 @@ issues:
     reached_by: >-
       DP attention with multi-layer EAGLE, on a model whose draft layers are chained.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: dp_attention=1,chained=1,steps>1
@@ -1605,6 +1644,8 @@ issues:
     reached_by: >-
       DSPARK with a causal draft on `trtllm_mha`, on Hopper or SM120, in a batch of two or more.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [trtllm_mha]
     architectures: [hopper, sm120]
     modes: [loop]
@@ -1624,6 +1665,8 @@ issues:
     reached_by: >-
       DSPARK with `SGLANG_RAGGED_VERIFY_MODE=compact` and `--attention-backend triton`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [triton]
     modes: [loop, target_verify]
     where: compact=1
@@ -1644,6 +1687,8 @@ issues:
     reached_by: >-
       DP attention, in a step that runs without a graph and is padded to another rank's size.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [triton, trtllm_mha, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: dp_attention=1
@@ -1665,6 +1710,8 @@ issues:
       DP attention, in a step that runs without a graph and is padded to another rank's size, with
       `--attention-backend triton`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [triton]
     modes: [loop]
     where: dp_attention=1
@@ -1685,6 +1732,8 @@ issues:
     reached_by: >-
       DFLASH with `--speculative-draft-window-size` and `--attention-backend flashinfer`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [flashinfer]
     modes: [loop]
     where: algorithm=dflash,draft_window>0,execution=graph
@@ -1703,6 +1752,8 @@ issues:
       `--speculative-adaptive --speculative-use-rejection-sampling` and a request that samples. The
       default settings go down to 0 steps for larger batches.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: adaptive=1,rejection=1,sampling=1
@@ -1720,6 +1771,8 @@ issues:
     reached_by: >-
       `--speculative-algorithm UNO --disable-overlap-schedule`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3]
     modes: [loop]
     where: algorithm=uno,overlap=0
@@ -1738,6 +1791,8 @@ issues:
       None is known to: it needs a DFLASH draft whose sliding layers are not causal, and whose
       window is narrower than its block.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [flashinfer]
     modes: [target_verify]
     where: bidirectional=1,window>0
@@ -1756,6 +1811,8 @@ issues:
     reached_by: >-
       Kimi Linear with `--dtype float16`, and a prompt of 64 tokens or more.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: state=kda,dtype=float16,no_buffer=0
@@ -1774,6 +1831,8 @@ issues:
     reached_by: >-
       Nemotron-H with DSPARK and `SGLANG_RAGGED_VERIFY_MODE=compact`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: state=mamba2,compact=1
@@ -1793,6 +1852,8 @@ issues:
     reached_by: >-
       DeepSeek-V3.2 with MTP and `--speculative-num-steps` of 2 or more.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [dsa]
     modes: [draft_decode]
     where: own_chain=0,index_share=0
@@ -1811,12 +1872,15 @@ issues:
     reached_by: >-
       GLM-5 with DSPARK and `SGLANG_RAGGED_VERIFY_MODE=compact`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [dsa]
     modes: [target_verify, loop]
     where: compact=1
     fix_needs: [triton-compact-layout-ignored]
     signatures:
       - {oracle: exception, message: 'dsa_indexer.py:_paged_mqa_logits'}
+      - {oracle: exception, message: 'Capture cuda graph failed', where: execution=graph, mode: loop}
     case:
       {mode: target_verify, requests: [{prefix: 1, extend: 1}], q_heads: 8, head_dim: 576, v_head_dim: 512,
        dtype: bfloat16, mla: true, topk: 1, steps: 1, draft_tokens: 2, page_size: 64, algorithm: dspark,
@@ -1831,6 +1895,8 @@ issues:
     reached_by: >-
       An MLA model with DSPARK, `SGLANG_RAGGED_VERIFY_MODE=compact` and `--attention-backend flashmla`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [flashmla]
     modes: [target_verify, loop]
     where: compact=1
@@ -1853,6 +1919,8 @@ issues:
     reached_by: >-
       Qwen3-Next with MTP, and two prompts whose common start ends at a checkpoint.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: state!=none,block_draft=0,algorithm!=ngram
@@ -1878,6 +1946,47 @@ issues:
     intermittent: true
     signatures:
       - {oracle: bounds, message: '_causal_conv1d_update_kernel.* outside its'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 2, steps: 1,
+       dtype: bfloat16, draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true, state: gdn}
+
+  - id: dsa-seed-names-freed-slots
+    title: A sparse draft reuses a selection whose slots the radix cache has freed.
+    topic: Sparse attention
+    cause: >-
+      The selection that a prefill leaves for the first draft holds slots. Where another request has
+      cached the same pages meanwhile, the radix cache frees this request's copies, and the draft
+      reads whatever is put there next. It costs acceptance only.
+    reached_by: >-
+      A model with `index_share_for_mtp_iteration`, MTP, and two prompts with a common start in one
+      prefill batch.
+    since: 1.0.1
+    backends: [dsa]
+    modes: [loop]
+    where: index_share=1,batch_size>1
+    signatures:
+      - {oracle: draft, message: 'draft step \d+ attended to wrong keys'}
+    case:
+      {mode: loop, requests: [{prefix: 65, limit: 2}, {prefix: 128, shared: 65, limit: 2}], dtype: bfloat16,
+       mla: true, topk: 1, steps: 2, draft_tokens: 3, page_size: 64, context_len: 140, pool: 640,
+       index_topk: 128, index_share: true}
+
+  - id: conv-float16-tree-does-not-compile
+    title: A float16 hybrid crashes in its first verify of a tree.
+    topic: Recurrent state
+    cause: >-
+      The convolution's pool is bfloat16 by default. The tree's branch of the kernel puts an input
+      and a cached column in one variable, which Triton refuses to compile.
+    reached_by: >-
+      Qwen3-Next with `--dtype float16` and `--speculative-eagle-topk 2`.
+    since: 1.0.1
+    shown_on_gpu: 1.0.1
+    kernels: real
+    backends: [fa3, fa4, triton, flashinfer]
+    modes: [target_verify, loop]
+    where: state!=none,dtype=float16,topk>1
+    signatures:
+      - {oracle: exception, message: 'initial value for `matrix_x`'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 2, steps: 1,
        draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true, state: gdn}

@@ -51,9 +51,8 @@ def real_flash_mla() -> Any:
 
 @cache
 def _flash_mla(real: bool) -> None:
-    kernels = sys.modules[FLASH_MLA] = (
-        real_flash_mla() if real else SimpleNamespace(**vars(flash_mla))
-    )
+    kernels: Any = real_flash_mla() if real else SimpleNamespace(**vars(flash_mla))
+    sys.modules[FLASH_MLA] = kernels
     vars(importlib.import_module(_KERNELS))["flash_mla_interface"] = kernels
     if real:
         kernels.flash_mla_with_kvcache = tapped(kernels.flash_mla_with_kvcache, flash_mla.launch_of)

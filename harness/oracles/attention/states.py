@@ -34,9 +34,12 @@ def check_states(workload: StateWorkload, observed: list[States]) -> float:
     for request, found, right in _requests(workload, workload.probe, probe):
         _check_probe(workload, request, found, right)
     most = 0.0
+    # An output is a sum over the state, whose terms may cancel while their errors do not.
+    gain = 1 / 2 if workload.shape.kind == "mamba2" else 1 / workload.shape.size
     for request, found, right in _requests(workload, workload.numeric, numeric):
         for what, got, wanted in zip(_Request._fields, found, right, strict=True):
-            used = float((got - wanted).norm() / wanted.norm() / NUMERIC_TOLERANCE)
+            scale = wanted.norm().clamp_min(gain * right.state.norm() * (what == "output"))
+            used = float((got - wanted).norm() / scale / NUMERIC_TOLERANCE)
             if not used <= 1:
                 message = f"the error in request {request}'s recurrent {what} is {used:.3g} times"
                 raise Violation(ORACLE, f"wrong {what}", f"{message} what is allowed")

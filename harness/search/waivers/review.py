@@ -40,12 +40,16 @@ class Waivers:
     def fixes(self, issues: Iterable[KnownIssue] | None = None) -> FixedTree:
         """The tree with the fixes of these issues; by default, of those found to be live."""
         chosen, lane = list(self.liveness.live if issues is None else issues), self._lane
+        # A fix may need that of another backend's issue, which nobody has asked about.
+        needed = {name for issue in chosen for name in issue.fix_needs}
+        elsewhere = (i for i in self.liveness.possible if i not in self.liveness.relevant)
+        chosen += [issue for issue in elsewhere if issue.id in needed and issue not in chosen]
         if (key := tuple(issue.id for issue in chosen)) not in self._fixed:
             usable = [i for i in chosen if i.fix_works_on in ("", lane.kernels, lane.architecture)]
             fixed = apply_fixes(usable, self._own.root, self._own.sources)
             left_out = (issue for issue in chosen if issue not in usable)
-            elsewhere = {i.id: f"its fix works only on: {i.fix_works_on}" for i in left_out}
-            self._fixed[key] = FixedTree(fixed.sources, fixed.unfixed | elsewhere)
+            unusable = {i.id: f"its fix works only on: {i.fix_works_on}" for i in left_out}
+            self._fixed[key] = FixedTree(fixed.sources, fixed.unfixed | unusable)
         return self._fixed[key]
 
     def fixed_tree(self, issues: Iterable[KnownIssue] | None = None) -> Tree:

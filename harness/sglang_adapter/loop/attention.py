@@ -110,8 +110,8 @@ class CountingAttention(nn.Module):
         extras = {"q_rope": torch.zeros_like(rope), "k_rope": rope}
         if self.selector:
             extras["topk_indices"] = self._selection(self.selector, keys, batch)
-        mean = layer(torch.zeros_like(latent), latent, latent, batch, **extras)
-        mean = mean.flatten(1)[:, :CHANNELS]
+        output: Tensor = layer(torch.zeros_like(latent), latent, latent, batch, **extras)
+        mean = output.flatten(1)[:, :CHANNELS]
         if not self.selector:
             return mean
         # How many keys a reused selection has does not follow from the position. So this is a sum.

@@ -106,7 +106,7 @@ class ToyModel(nn.Module, Fake):
     ) -> Tensor:
         note_model_call(batch.forward_mode.name)
         keys, *inputs = self._before_attention(tokens, positions, given)
-        remembered = self.recurrent and self.recurrent(keys, positions, batch)
+        remembered = self.recurrent(keys, positions, batch) if self.recurrent else None
         means = self.attention(keys, batch, stores=stores)
         return self._after_attention(means, remembered, *inputs)
 

@@ -107,7 +107,7 @@ class Model:
         chosen = self.selection and self.selection.select(call, index, batch, dense=bool(method))
         if method:
             return self._expanded[index].forward(method, q, k, batch)
-        extras = self._extras[index]
+        extras: dict[str, object] = dict(self._extras[index])
         if case.mla and not self._splits_rope:
             v = k.unsqueeze(1)[..., : case.value_dim]
             q, k = q.contiguous(), k.contiguous()

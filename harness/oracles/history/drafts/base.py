@@ -153,6 +153,13 @@ class DraftOracle(ABC):
         path = [tuple(right[:depth]) for depth in range(1, len(right))]
         self._counts["later branches"] += any(n != tree.children(n[:-1])[0] for n in path)
 
+    def _check_accepted(self, step: Verify, rows: list[Row]) -> None:
+        """Checks the accepted path's rows, where the reference cannot tell the whole tree."""
+        generation = self._script.generations[step.request]
+        for right in generation.target_rows(step.length + len(step.emitted))[step.length :]:
+            if right not in rows and (alike := [row for row in rows if row[:-1] == right[:-1]]):
+                compare(step.request, "verify", alike[:1], [right])
+
     def _check_emitted(self, request: int, emitted: list[int]) -> None:
         text = self._script.generations[request].tokens(self._lengths[request] + 1)
         if emitted != (right := text[-len(emitted) :]):

@@ -45,6 +45,7 @@ class EagleOracle(DraftOracle):
         tree, right_levels = draft.step(step.length, self._case.topk, self._steps(width), width)
         if tree.margin < NEAR_TIE:
             self._counts["near ties"] += 1
+            self._check_accepted(step, verified)
             return
         for number, (rows, right) in enumerate(zip(levels, right_levels, strict=True)):
             wrong = [branch for branch, row in enumerate(rows) if row not in right]
@@ -55,6 +56,7 @@ class EagleOracle(DraftOracle):
             )
             if wrong and same_inputs and all(stale):
                 self.deferred = self.deferred or _stale_branch(step.request, number, wrong[0])
+                self._check_accepted(step, verified)
                 return  # Its tree has then grown from other scores.
             compare(step.request, f"draft step {number}", sorted(rows), sorted(right))
         self._check_verify(step, verified, tree)
