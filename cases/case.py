@@ -116,6 +116,7 @@ class Case(Record, frozen=True):
     index_topk: int = 0
     own_chain: bool = False
     index_share: bool = False
+    few_marks: bool = False
 
     @property
     def id(self) -> str:

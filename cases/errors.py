@@ -1,6 +1,7 @@
 """The error for anything that the user can put right."""
 
 import difflib
+import os
 from collections.abc import Iterable
 
 
@@ -13,3 +14,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     close = difflib.get_close_matches(name, names, n=1)
     hint = f" (did you mean {close[0]}?)" if close else ""
     return UsageError(f"unknown {kind} {name!r}{hint}; choose from {', '.join(names)}")
+
+
+def require_utf8(name: str) -> None:
+    try:
+        name.encode()
+    except UnicodeEncodeError as error:
+        raise UsageError(f"{os.fsencode(name)!r} is not UTF-8; rename it") from error

@@ -1,11 +1,14 @@
-"""The one place that reads files written by users: cases, ledgers and patches."""
+"""The one place that reads files written by users: cases, ledgers, patches and configs."""
 
 import json
+from collections import Counter
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 import yaml
+from omegaconf._yaml import get_yaml_loader
 
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError
@@ -15,6 +18,7 @@ T = TypeVar("T")
 
 FORMAT = 1
 MAX_FILE_BYTES = 4 << 20
+MAX_YAML_NODES = 500_000
 
 
 class CaseFile(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -44,22 +48,49 @@ def read_text(path: Path) -> str:
 def read_json(path: Path, schema: type[T]) -> T:
     if not (text := read_text(path)).strip():
         raise UsageError(f"{path} is empty; see docs/formats.md")
+    return convert(path, parse_json(path, text), schema)
+
+
+def parse_json(source: object, text: str) -> Any:
     try:
-        document = msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError) as error:
-        several = path.suffix == ".jsonl" and "trailing" in str(error)
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        several = str(source).endswith(".jsonl") and "Extra data" in str(error)
         way_out = "save one of its lines to a file" if several else "see docs/formats.md"
-        raise UsageError(f"{path}: {error}; {way_out}") from error
-    return convert(path, document, schema)
+        raise UsageError(f"{source} is not valid JSON: {error}; {way_out}") from error
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(unique := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"found duplicate key {key}")
+    return unique
 
 
 def read_yaml(path: Path, schema: type[T]) -> T:
+    return convert(path, parse_yaml(path, read_text(path)), schema)
+
+
+def parse_yaml(source: object, text: str) -> Any:
     try:
-        document = yaml.load(read_text(path), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        return yaml.load(text, _yaml_loader())
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+        if "yaml-alias-limits" in str(error):
+            raise UsageError(
+                f"{source} is over the limit: with its aliases written out, it may have"
+                f" {MAX_YAML_NODES:,} values, and 100 times as many as without; use fewer aliases"
+            ) from error
         reason = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
-        raise UsageError(f"{path} is not valid YAML: {reason}; see docs/formats.md") from error
-    return convert(path, document, schema)
+        raise UsageError(f"{source} is not valid YAML: {reason}; see docs/formats.md") from error
+
+
+@cache
+def _yaml_loader() -> Any:
+    """OmegaConf's loader refuses repeated keys and swelling aliases. Scalars stay PyYAML's."""
+    loader = get_yaml_loader(max_yaml_expanded_nodes=MAX_YAML_NODES)
+    loader.yaml_implicit_resolvers = yaml.SafeLoader.yaml_implicit_resolvers
+    loader.yaml_constructors = yaml.SafeLoader.yaml_constructors
+    return loader
 
 
 def convert(path: Path, document: Any, schema: type[T]) -> T:

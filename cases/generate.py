@@ -41,7 +41,7 @@ def draw_pass(deployment: Case, mode: Mode, steer: Steering) -> Case:
     )
     if mode == Mode.TARGET_VERIFY and not case.recurrent:
         case = _with_algorithm(case, steer)
-    return steer.with_traits(case, "pass")
+    return steer.with_traits(case.replace(few_marks=steer.demands("few_marks")), "pass")
 
 
 def _with_algorithm(case: Case, steer: Steering) -> Case:
@@ -67,7 +67,9 @@ def draw_batches(case: Case, steer: Steering) -> Case:
     chooser, where = steer.chooser, steer.where
     graph = case.execution == "graph"
     longest = _longest(case, steer)
-    sizes = BATCH_SIZES[: 7 if longest > 1024 else 9 if case.recurrent else None]
+    sizes = BATCH_SIZES[
+        : 1 if case.few_marks else 7 if longest > 1024 else 9 if case.recurrent else None
+    ]
     size = steer.pick("batch_size", sizes)
     if size > MAX_BATCH_SIZE:
         raise DeadEnd

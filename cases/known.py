@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+import regex
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
@@ -20,6 +21,9 @@ from specdiff.reference.modes import Mode
 
 BUILT_IN_LEDGER = Path(__file__).parent / "known_issues.yaml"
 FIXES_DIR = Path(__file__).parent / "fixes"
+SIGNATURE_SECONDS = 1
+# A signature that backtracks on these is refused as it is read, before any case has run.
+_SAMPLE_MESSAGES = ("request 0, node 1 missed its prefix token 2 (slot 3) " * 4, "a" * 40 + "!")
 
 _OfPasses = Literal["visibility", "numeric", "writes", "bounds", "output"]
 _OfHistories = Literal["ledger", "draft", "tokens"]
@@ -35,8 +39,17 @@ class Signature(Record, frozen=True):
     mode: Mode | None = None  # the one mode in which it holds
 
     def matches(self, backend: str, case: Case, oracle: str, message: str) -> bool:
-        alike = oracle == self.oracle and bool(re.search(self.message, message))
+        alike = oracle == self.oracle and self._found_in(message)
         return alike and self.applies_to(backend, case)
+
+    def _found_in(self, message: str) -> bool:
+        try:
+            return bool(regex.search(self.message, message, timeout=SIGNATURE_SECONDS))
+        except TimeoutError as error:
+            raise UsageError(
+                f"the signature {self.message!r} takes over the limit of {SIGNATURE_SECONDS} s to"
+                " match; write it without a repeat inside a repeat"
+            ) from error
 
     def applies_to(self, backend: str, case: Case) -> bool:
         placed = self.backend in ("", backend) and self.mode in (None, case.judged_mode)
@@ -155,6 +168,8 @@ def _check(issue: KnownIssue, source: str) -> None:
         in_condition = Where.parse(issue.where).matches(issue.case)
         for signature in issue.signatures:
             re.compile(signature.message)
+            for sample in _SAMPLE_MESSAGES:
+                signature.matches("", issue.case, signature.oracle, sample)
             Where.parse(signature.where)
         for release in filter(None, (issue.since, issue.fixed_in)):
             Version(release)

@@ -1,6 +1,13 @@
-"""Quotes text for a GitHub comment, so that it is not read as markup."""
+"""Quotes text for a GitHub comment or a terminal, so that it is not read as markup."""
 
 import re
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Escapes control characters, which would steer a terminal and which XML cannot hold."""
+    return _CONTROLS.sub(lambda match: ascii(match[0]).strip("'"), text)
 
 
 def code(text: str) -> str:

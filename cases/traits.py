@@ -446,6 +446,11 @@ TRAITS = (
         percent=70,
         rules={"index_share needs index_topk, and no own_chain": _may_share_its_index},
     ),
+    _minor_trait(
+        "few_marks",
+        "In a single pass of one long request: only some thousands of its keys are told apart",
+        rules={"few_marks is for single passes": lambda case: case.mode.record.family == "pass"},
+    ),
     *map(_asking, ASKS),
 )
 STORED_TRAITS = tuple(trait for trait in TRAITS if trait.name in Case.__struct_fields__)

@@ -16,6 +16,7 @@ MLA_HEAD_DIM, MLA_VALUE_DIM = 576, 512
 WIDE_HEAD_DIM = 512  # Gemma 4's full layers
 
 MAX_TOKENS = 1 << 19
+MAX_KEY_NUMBERS = 160 << 20  # in one layer, with few_marks
 MAX_BATCH_SIZE = 512
 MAX_EARLIER_BATCHES = 16
 _HISTORY_TRAITS = [trait.name for trait in STORED_TRAITS if trait.stage == "history"]
@@ -148,7 +149,12 @@ def batch_rules(case: Case) -> Rules:
 def _batch_rules(case: Case, batch: Batch) -> Rules:
     yield 1 <= len(batch) <= case.max_batch_size, "a batch has from 1 request to the largest size"
     tokens = sum(r.prefix + case.new_tokens(r) for r in batch)
-    yield tokens <= MAX_TOKENS, f"a batch has at most {MAX_TOKENS} tokens"
+    if case.few_marks:
+        most = MAX_KEY_NUMBERS // (case.kv_heads * max(case.head_dim, case.value_dim))
+        yield len(batch) == 1 or batch is not case.requests, "few_marks takes one request"
+        yield tokens <= most, f"with these heads, at most {most} tokens fit in memory"
+    else:
+        yield tokens <= MAX_TOKENS, f"a batch has at most {MAX_TOKENS} tokens"
     yield not batch[0].shared, "the first request has no request to share with"
     if case.mode == Mode.MIXED:
         yield (

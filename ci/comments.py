@@ -73,6 +73,8 @@ def plan_groups(root: Path, names: Sequence[str]) -> Plan:
 
 def plan_tests(root: Path, specs: Sequence[str], cases: Callable[[str], Sequence[Job]]) -> Plan:
     """Plans /rerun-test. A bad name does not block the others. `cases` looks up a case id."""
+    # A comma within brackets belongs to a test's parameters, or to a glob.
+    specs = [s for word in specs for s in re.findall(r"(?:\[[^\]]*\]|[^,])+", word)] or specs
     return _each(specs, lambda s: cases(s) if _CASE_ID.fullmatch(s) else _resolve(root, s))
 
 

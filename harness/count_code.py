@@ -17,6 +17,9 @@ from specdiff.harness.transfers import to_device
 
 # bfloat16 keeps 8 bits, so counts up to here stay exact through this many roundings.
 MARKS_PER_CHANNEL, ROUNDINGS = 32, 4
+# The probes of n marked tokens take n * n / 16 numbers. With `few_marks`, these are marked: the
+# first tokens (the new ones, and the prefix's start), the last, and some at random.
+FIRST_MARKED, LAST_MARKED, FEW_MARKS = 512, 1536, 4096
 
 
 def merged_chunks(case: Case) -> int:
@@ -39,12 +42,27 @@ class CountCode:
     tokens: int
     channels: int
     depth: int = MARKS_PER_CHANNEL  # the most marks in one channel
+    few: bool = False
 
     @classmethod
     def of(cls, case: Case) -> "CountCode":
         """The code for a case's judged batch. A shared prefix counts once."""
         tokens = sum(r.prefix - r.shared + case.new_tokens(r) for r in case.requests)
-        return cls(tokens, case.value_dim, marks_per_channel(case))
+        return cls(tokens, case.value_dim, marks_per_channel(case), case.few_marks)
+
+    @property
+    def marked(self) -> int:
+        return min(self.tokens, FEW_MARKS) if self.few else self.tokens
+
+    @property
+    def gain(self) -> int:
+        """The value of a mark. Among a million keys, float16 could not hold the mean of a 1."""
+        return 1 << (self.tokens // self.marked).bit_length() - 1
+
+    @property
+    def size(self) -> int:
+        """The number of cells. The tokens without marks are all in one more."""
+        return self.layers * self.channels
 
     @property
     def tolerance(self) -> float:
@@ -53,7 +71,7 @@ class CountCode:
 
     @property
     def layers_per_marking(self) -> int:
-        return -(-self.tokens // (self.channels * self.depth))
+        return -(-self.marked // (self.channels * self.depth))
 
     @property
     def markings(self) -> int:
@@ -74,11 +92,23 @@ class CountCode:
     @cached_property
     def _cells(self) -> NDArray[np.int64]:
         # Shuffled, or two whole pages of tokens could fill the same channels equally.
-        token = torch.randperm(self.tokens, generator=torch.Generator().manual_seed(0)).numpy()
+        token = torch.randperm(self.marked, generator=torch.Generator().manual_seed(0)).numpy()
         lap = token // self.channels
         marking = np.arange(self.markings)[:, None]
         layer = marking * self.layers_per_marking + lap // self.depth
-        return np.asarray(layer * self.channels + (token + marking * lap) % self.channels)
+        cells = np.full((self.markings, self.tokens), self.size)
+        cells[:, self._chosen] = layer * self.channels + (token + marking * lap) % self.channels
+        return cells
+
+    @cached_property
+    def _chosen(self) -> NDArray[np.int64]:
+        """The tokens that are marked."""
+        tokens = np.arange(self.tokens)
+        if self.marked == self.tokens:
+            return tokens
+        first, middle, last = np.split(tokens, [FIRST_MARKED, -LAST_MARKED])
+        some = np.random.default_rng(0).permutation(middle)[: FEW_MARKS - len(first) - len(last)]
+        return np.concatenate([first, some, last])
 
     def marks(self, heads: int, dtype: torch.dtype, device: torch.device) -> Tensor:
         """The probe layers' V, as [layers, tokens, heads, channels].
@@ -86,11 +116,12 @@ class CountCode:
         Every head has every mark, one channel further on, so a mix-up of heads shows too.
         """
         shape, head = (self.layers, self.tokens, heads, self.channels), np.arange(heads)
-        layer, channel = np.divmod(self._cells[..., None], self.channels)
-        token = np.arange(self.tokens)[:, None]
+        layer, channel = np.divmod(self._cells[:, self._chosen, None], self.channels)
+        token = self._chosen[:, None]
         marked = np.ravel_multi_index((layer, token, head, (channel + head) % self.channels), shape)
         marks = torch.zeros(shape, dtype=dtype, device=device)
-        marks.view(-1).index_fill_(0, to_device(torch.from_numpy(marked.ravel()), device), 1)
+        places = to_device(torch.from_numpy(marked.ravel()), device)
+        marks.view(-1).index_fill_(0, places, self.gain)
         return marks
 
     def counts_behind(self, means: Tensor, expected: Tensor) -> Tensor:

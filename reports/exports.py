@@ -5,9 +5,9 @@ from typing import TextIO
 from xml.etree import ElementTree
 
 from specdiff.cases.features import FIELDS
+from specdiff.cases.markdown import printable
 from specdiff.reports.report import PROBLEMS, Report
 from specdiff.reports.tally import NOT_TESTED
-from specdiff.reports.text import printable
 
 _COLUMNS = (
     *("case_id", "backend", "mode", "kernels", "verdict", "oracle", "cause", "message"),

@@ -3,20 +3,19 @@
 import math
 import os
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, TypeVar, get_origin, get_type_hints
 
 import msgspec
 
-from specdiff.cases.errors import UsageError, unknown
-from specdiff.cases.histories import SERVER_FIELDS
-from specdiff.cases.server_args import Deployment
+from specdiff.cases.errors import UsageError, require_utf8, unknown
+from specdiff.cases.serving.parts import Part, narrowed
 from specdiff.cases.traits import SPARSE_FIELDS
 from specdiff.cases.where import Where
 from specdiff.ci.registry import read_shard
-from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
+from specdiff.reference.modes import Mode
 
 REVERT_VARIABLE = "SGLANG_DEBUG_REVERT_PR"
 _MODES_HELP = f"{', '.join(Mode)}. Default: all but sampling."
@@ -107,6 +106,8 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         require_positive("--timeout", self.timeout)
+        for path in filter(None, (self.sglang, self.adapter, *self.ledgers, *self.patches)):
+            require_utf8(str(path))
 
     @property
     def revert(self) -> str | None:
@@ -138,6 +139,9 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
         str, Option("--plan PLAN", "frugal (few kernels; default on a GPU) or wide.")
     ] = ""
     exit_first: Annotated[bool, Option("-x/--exitfirst", "Stop at the first failure.")] = False
+    # Of a deployment: what is searched, and what no case can describe.
+    parts: tuple[Part, ...] = ()
+    untested: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require_positive("--cases", self.cases)
@@ -148,24 +152,13 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
         if not self.backends and Where.parse(self.where).excludes_zero & SPARSE_FIELDS:
             msgspec.structs.force_setattr(self, "backends", ("dsa",))
 
-    def around(self, deployment: Deployment) -> "Search":
+    def around(self, parts: Sequence[Part], untested: Sequence[str]) -> "Search":
         """--backend and --mode take precedence, and --where does for the fields that it names."""
-        given = Where.parse(self.where)
-        implied = deployment.where.without([clause.field for clause in given.clauses])
-        if self.modes and set(self.modes).isdisjoint(SINGLE_FORWARD_MODES):
-            implied = Where(tuple(c for c in implied.clauses if c.field in SERVER_FIELDS))
-            if (
-                deployment.algorithm
-                and implied.of(["algorithm"]).clauses
-                and Mode.LOOP in self.modes
-            ):
-                own = Where.parse(f"algorithm={deployment.algorithm}")
-                implied = implied.without(["algorithm"]) & own
+        parts = narrowed(parts, self.backends, self.modes, Where.parse(self.where))
+        # With a part that names none, the engine takes the default backends.
+        backends = split_names(part.backend for part in parts if all(p.backend for p in parts))
         return msgspec.structs.replace(
-            self,
-            backends=self.backends or deployment.backends,
-            modes=self.modes or deployment.modes,
-            where=str(implied & given),
+            self, backends=backends, parts=tuple(parts), untested=tuple(untested)
         )
 
 
@@ -176,7 +169,7 @@ def require_positive(option: str, value: float | None) -> None:
 
 def _declared(record: type) -> dict[str, Option]:
     hints = get_type_hints(record, include_extras=True)
-    return {name: hint.__metadata__[0] for name, hint in hints.items()}
+    return {n: hint.__metadata__[0] for n, hint in hints.items() if get_origin(hint) is Annotated}
 
 
 TARGET_OPTIONS, SEARCH_OPTIONS = _declared(Target), _declared(Search)

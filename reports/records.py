@@ -103,6 +103,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     asked: dict[str, list[str]] = {}  # the modes that it has to test, by backend
     unfinished: bool = False  # still running, or stopped
     changes: Changes | None = None  # of `suite --changed`
+    untested: list[str] = []  # of a deployment, what no case stands for
 
     @property
     def sglang(self) -> str:

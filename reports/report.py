@@ -100,6 +100,7 @@ class Report:
             if run.unfinished:
                 why = "it was stopped, or is still running"
                 entries.append((f"the rest of {folder.path}", why))
+            entries += [("the deployment", what) for what in run.untested]
             if run.changes and not run.changes.tested:
                 entries.append(("the change", run.changes.summary))
         return list(dict.fromkeys([*entries, *self._missing_shards()]))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 import msgspec
+from filelock import BaseFileLock, FileLock, Timeout
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import FORMAT, convert, read_json, write_json
@@ -25,6 +26,8 @@ from specdiff.reports.records import (
 )
 
 L = TypeVar("L", Result, Row, TestOutcome)
+_CLAIMED = "SPECDIFF_CLAIMED_OUT"
+_claimed: dict[str, BaseFileLock] = {}
 
 
 def default_out() -> Path:
@@ -37,6 +40,25 @@ class RunFolder:
         self._run, self._results = path / "run.json", path / "results.jsonl"
         self._tests = path / "tests.jsonl"
 
+    def claim(self) -> None:
+        """Keeps other runs out of the folder until this process ends. Its own children may join."""
+        place = str(self.path.resolve())
+        if place in _claimed or os.environ.get(_CLAIMED) == place:
+            return
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            _claimed[place] = FileLock(self.path / ".lock", blocking=False)
+            _claimed[place].acquire()
+        except Timeout as error:
+            del _claimed[place]
+            raise UsageError(f"another run is using {self.path}; choose another --out") from error
+        except OSError as error:
+            raise self._unwritable(error) from error
+        os.environ[_CLAIMED] = place
+
+    def _unwritable(self, error: OSError) -> UsageError:
+        return UsageError(f"cannot write to {self.path}: {error.strerror}; choose another --out")
+
     def require_unused(self) -> None:
         if any(path.exists() and path.stat().st_size for path in (self._results, self._tests)):
             raise UsageError(
@@ -45,13 +67,14 @@ class RunFolder:
             )
 
     def begin(self, run: Run) -> None:
+        self.claim()
+        self.require_unused()  # Another run may have come and gone meanwhile.
         try:
             (self.path / "failures").mkdir(parents=True, exist_ok=True)
             write_json(self._run, run)
             self._results.touch()
         except OSError as error:
-            message = f"cannot write to {self.path}: {error.strerror}; choose another --out"
-            raise UsageError(message) from error
+            raise self._unwritable(error) from error
 
     def amend(self, **changes: object) -> None:
         write_json(self._run, msgspec.structs.replace(self.run(), **changes))
@@ -116,7 +139,7 @@ class RunFolder:
     def reserve(self, name: Literal["mutants.json", "reverts.json"]) -> None:
         if (self.path / name).exists():
             raise UsageError(f"{self.path} already holds {name}; choose another --out")
-        self.path.mkdir(parents=True, exist_ok=True)
+        self.claim()
 
     def save_mutation(self, mutation: Mutation) -> None:
         write_json(self.path / "mutants.json", mutation)

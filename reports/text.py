@@ -9,25 +9,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from specdiff.cases.markdown import code, code_block
+from specdiff.cases.markdown import code, code_block, printable
 from specdiff.reports.records import RevertCheck
 from specdiff.reports.report import Report
 from specdiff.reports.summary import NOT_RUN, style_of
 
 COMMENT_LIMIT = 60_000  # GitHub takes 65,536 characters.
 MAX_ROWS, MAX_CELL = 50, 200
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
 class Grid(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
-
-
-def printable(text: str) -> str:
-    """Escapes control characters, which would steer a terminal and which XML cannot hold."""
-    return _CONTROLS.sub(lambda match: ascii(match[0]).strip("'"), text)
 
 
 def search_time(check: RevertCheck) -> str:

@@ -4,6 +4,7 @@ from specdiff.cases.algorithms.record import ORACLES, TOYS, Algorithm
 
 DFLASH = Algorithm(
     name="dflash",
+    worker="DFlashWorkerV2",
     server_flags=lambda case: {
         "speculative_algorithm": "DFLASH",
         "speculative_dflash_block_size": case.draft_tokens,
@@ -20,6 +21,7 @@ DFLASH = Algorithm(
 )
 DSPARK = Algorithm(
     name="dspark",
+    worker="DSparkWorkerV2",
     server_flags=lambda case: {
         "speculative_algorithm": "DSPARK",
         "speculative_dspark_block_size": case.steps,

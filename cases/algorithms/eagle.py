@@ -32,6 +32,7 @@ def _draft_slots(case: Case) -> int:
 
 EAGLE = Algorithm(
     name="eagle",
+    worker="EAGLEWorkerV2",
     server_flags=partial(_server_flags, "EAGLE"),
     passes=(Mode.EXTEND, Mode.DRAFT_DECODE, Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2),
     share=5,
@@ -48,6 +49,7 @@ EAGLE3 = replace(
 STANDALONE = replace(
     EAGLE,
     name="standalone",
+    worker="StandaloneWorkerV2",
     server_flags=partial(_server_flags, "STANDALONE"),
     share=1,
     reserved_tokens=lambda case: 0,
@@ -57,6 +59,7 @@ STANDALONE = replace(
 FROZEN_KV_MTP = replace(
     EAGLE,
     name="frozen_kv_mtp",
+    worker="FrozenKVMTPWorkerV2",
     server_flags=partial(_server_flags, "FROZEN_KV_MTP"),
     passes=(Mode.EXTEND, Mode.DECODE, Mode.TARGET_VERIFY),
     share=1,
@@ -67,6 +70,7 @@ FROZEN_KV_MTP = replace(
 MULTI_LAYER = replace(
     EAGLE,
     name="multi_layer",
+    worker="MultiLayerEagleWorkerV2",
     server_flags=partial(_server_flags, "EAGLE", enable_multi_layer_eagle=True),
     passes=(Mode.EXTEND, Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2),
     share=1,

@@ -23,6 +23,7 @@ def _server_flags(case: Case) -> dict[str, object]:
 
 NGRAM = Algorithm(
     name="ngram",
+    worker="NGRAMWorker",
     server_flags=_server_flags,
     topks=(1, 2, 2, 3, 10),
     steps=(1, 2, 3, 3, 4, 5, 7, 11),

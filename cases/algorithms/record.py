@@ -15,6 +15,7 @@ class Algorithm:
     """In a case, `steps` is always the depth of the draft, whatever the server calls it."""
 
     name: str
+    worker: str  # SGLang's class
     server_flags: Callable[[Case], dict[str, object]]
     passes: tuple[Mode, ...] = (Mode.EXTEND, Mode.TARGET_VERIFY)  # those that its server runs
     share: int = 1  # of the histories that are drawn

@@ -4,6 +4,7 @@ from specdiff.cases.algorithms.record import ORACLES, TOYS, Algorithm
 
 UNO = Algorithm(
     name="uno",
+    worker="UnoWorkerV2",
     server_flags=lambda case: {
         "speculative_algorithm": "UNO",
         "uno_lora_path": "toy",

@@ -2,13 +2,15 @@
 
 import importlib.metadata
 import io
+import os
 import signal
 import sys
 import traceback
+from typing import Any
 
 import typer
 
-from specdiff.cases.errors import UsageError
+from specdiff.cases.errors import UsageError, require_utf8
 from specdiff.harness.commands import (
     ci,
     compiling,
@@ -22,7 +24,7 @@ from specdiff.harness.commands.exits import Exit
 
 app = typer.Typer(
     help="Differential tests for SGLang's speculative-decoding attention backends.",
-    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -35,14 +37,39 @@ for command in (
     app.command()(command)
 
 
+class _Output(io.FileIO):
+    """Drops what nobody reads any more, as after `| head`. The command still ends as it would."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def _outlive_the_reader() -> None:
+    if (stream := sys.stdout) is sys.__stdout__ and stream:
+        raw = io.BufferedWriter(_Output(stream.fileno(), "w", closefd=False))
+        by_line = stream.isatty() or bool(os.environ.get("PYTHONUNBUFFERED"))
+        sys.stdout = io.TextIOWrapper(
+            raw, stream.encoding, "backslashreplace", line_buffering=by_line
+        )
+
+
+def _require_utf8(words: list[str]) -> None:
+    """Paths and options go into run.json, which is UTF-8."""
+    for word in (*words, os.getcwd()):
+        require_utf8(word)
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled job is a Ctrl-C.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _outlive_the_reader()
     if sys.argv[1:] == ["--version"]:
         print(f"specdiff {importlib.metadata.version('specdiff')}")
         return
     try:
+        _require_utf8(sys.argv[1:])
         code = app(standalone_mode=False)
         sys.exit(Exit.USAGE if code == 128 + signal.SIGINT else code)
     except (UsageError, OSError) as error:

@@ -37,17 +37,24 @@ def option(usage: str, help: str, default: object = None) -> Any:
 
 
 def taking(*names: str) -> Callable[[Command], Command]:
-    """Adds the named options. The command gets them in `target`, in `search` or by their names."""
+    """Adds the named options. The command gets them in `target`, in `search` or by their names.
+
+    In `named`, it may ask for the names of those that the user gave.
+    """
 
     def decorate(command: Command) -> Command:
         wanted = signature(command).parameters
         records = {key: kind for key, kind in _RECORDS.items() if key in wanted}
-        own = [p for p in wanted.values() if p.name not in (*records, *names)]
+        own = [p for p in wanted.values() if p.name not in (*records, *names, "named")]
 
         @functools.wraps(command)
         def invoke(**given: Any) -> int:
             typed = {name: given.pop(name) for name in names}
             given |= {name: read_option(name, typed[name]) for name in names if name in wanted}
+            if "named" in wanted:
+                given["named"] = [
+                    n for n in names if typed[n] is not None and typed[n] is not False
+                ]
             return command(**given, **{k: read_record(kind, typed) for k, kind in records.items()})
 
         parameters = [*own, *map(_parameter, names)]

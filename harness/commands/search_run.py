@@ -12,9 +12,11 @@ from rich.table import Table
 from rich.text import Text
 
 from specdiff.cases.coverage import Pair, pairs_in
+from specdiff.cases.markdown import printable
 from specdiff.harness.commands.exits import Exit, exit_after
 from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.exposure import describe_exposure
 from specdiff.harness.search.narrate import (
     describe_events,
     describe_finding,
@@ -23,6 +25,7 @@ from specdiff.harness.search.narrate import (
     describe_waivers,
 )
 from specdiff.harness.search.shrink import Finding, findings
+from specdiff.harness.workers.messages import Job
 from specdiff.reference.modes import Mode
 from specdiff.reports import summary
 from specdiff.reports.options import Search
@@ -75,6 +78,7 @@ class SearchRun:
         self._pairs: set[tuple[str, Pair]] = set()
         self._events: dict[str, Counter[str]] = defaultdict(Counter)  # by algorithm
         self._deepest: Counter[str] = Counter()
+        self._known: list[Job] = []
         self._seconds = 0.0
 
     def run(self, *, resume: bool) -> Exit:
@@ -102,7 +106,8 @@ class SearchRun:
         if self._search.share and has_cases and self._campaign.size == 0:
             print("every case of the search went to another shard")
             return Exit.CLEAN
-        return exit_after(self._tally, self._campaign.asked)
+        code = exit_after(self._tally, self._campaign.asked)
+        return code or (Exit.NOT_TESTED if self._campaign.untested else Exit.CLEAN)
 
     def _search_and_shrink(self, done: set[tuple[str, str]]) -> None:
         engine = self._engine
@@ -110,7 +115,7 @@ class SearchRun:
             engine.start()  # Workers load while the cases are planned.
             engine.start_proving()
         asked = self._campaign.asked
-        self._folder.amend(asked=asked, unfinished=True)
+        self._folder.amend(asked=asked, untested=self._campaign.untested, unfinished=True)
         for name, why in engine.unfixed.items() if engine.target.fixed else ():
             print(f"not fixed: {name}: {why}", flush=True)
         self._search_with_progress(done)
@@ -151,6 +156,8 @@ class SearchRun:
             self._failures.append(result)
         elif result.verdict not in ("pass", "known"):
             self._explained.setdefault((result.backend, result.cause or result.message), result)
+        if result.known_issue and self._search.parts:
+            self._known.append(Job(result.backend, result.case))
         if result.verdict != "known" or result.confirmed:
             self._pairs |= {(result.backend, pair) for pair in pairs_in(result.case)}
 
@@ -184,10 +191,13 @@ class SearchRun:
             print(f"not reached: the context limit; {why}")
         for algorithm, events in sorted(self._events.items()):
             print(describe_events(algorithm, events, self._deepest[algorithm]))
-        for gap in self._tally.gaps(self._campaign.asked):
-            print(f"{NOT_TESTED}: {gap}")
+        for gap in (*self._tally.gaps(self._campaign.asked), *self._campaign.untested):
+            print(printable(f"{NOT_TESTED}: {gap}"))
         print(f"{self._tally} in {self._seconds:.1f} s: {engine.subject}, {engine.lane}")
         print(f"results: {self._folder.path}")
+        if self._search.parts and all(part.modes for part in self._search.parts):
+            jobs = [Job(p.backend.name, case) for p in self._campaign.plans for case in p.covering]
+            print(*describe_exposure(engine, [*jobs, *self._known]), sep="\n")
 
     def _table(self) -> Table:
         cells: dict[tuple[str, str], str] = {}

@@ -1,24 +1,22 @@
 """The commands `run` and `replay`."""
 
+from collections.abc import Collection
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from specdiff.cases.errors import UsageError
-from specdiff.cases.files import convert, load_case
-from specdiff.cases.server_args import read_deployment
+from specdiff.cases.files import load_case
+from specdiff.harness.commands.deployment import question_of, search_around
 from specdiff.harness.commands.exits import Exit, exit_after
 from specdiff.harness.commands.options import CODE, WORKERS, CasePath, option, taking, worker_count
+from specdiff.harness.commands.resuming import resumed
 from specdiff.harness.commands.search_run import SearchRun, announce
 from specdiff.harness.environment.sglang_source import (
     DEFAULT_RELEASE,
-    locate_sglang,
     with_release_for,
 )
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_result
 from specdiff.reports.options import SEARCH_OPTIONS, Search, Target, split_names
-from specdiff.reports.records import Run
 from specdiff.reports.store import RunFolder, default_out
 from specdiff.reports.tally import Tally
 
@@ -31,49 +29,28 @@ def run(
     server_args: str | None = option("--server-args COMMAND", "A pasted launch_server command."),
     model: str | None = option("--model PRESET", "Such as llama3 or gpt-oss."),
     model_config: Path | None = option("--model-config FILE", "A model's config.json."),
+    trusted: bool = option("--trust-remote-code", "Let the model's repository run its own code."),
     workers: int | None = WORKERS,
     resume: bool = option("--resume", "Finish the run in --out, with its own options."),
+    *,
+    named: Collection[str],
 ) -> Exit:
     """Search for cases on which a backend differs from the reference."""
-    folder, sglang = RunFolder(out or default_out()), target.sglang
+    folder, sglang, question = RunFolder(out or default_out()), target.sglang, None
     if server_args is not None or model or model_config:
-        search = search.around(read_deployment(server_args, model, model_config))
-        print(f"searching {', '.join(search.modes) or 'all modes'} where {search.where}")
+        question = question_of(server_args, model, model_config, trusted=trusted)
     if resume:
         if out is None:
             raise UsageError("--resume needs the folder of the run; add --out DIR")
-        target, search = _stored_options(folder)
+        target, search = resumed(folder, target, search, question, named)
     else:
         folder.require_unused()
         target = with_release_for(target, search.modes)
+        search = search_around(question, search, target) if question else search
     with Engine(target, search.backends, worker_count(workers)) as engine:
         if not resume and target.sglang != sglang:
             engine.notices.append(f"SGLang {DEFAULT_RELEASE} lacks one of the modes asked for")
         return SearchRun(engine, search, folder).run(resume=resume)
-
-
-def _stored_options(folder: RunFolder) -> tuple[Target, Search]:
-    stored = folder.run()
-    target = convert(folder.path, stored.options.get("target"), Target)
-    # A run stays on the lane that it began on.
-    device = "cuda" if stored.kernels == "real" else "cpu"
-    search = convert(folder.path, stored.options.get("search"), Search)
-    return replace(target, device=device, sglang=_same_sglang(stored, target)), search
-
-
-def _same_sglang(stored: Run, target: Target) -> str | None:
-    """The --sglang value that resumes a run on the code that it began with."""
-    if not (version := stored.versions.get("sglang")):
-        return target.sglang
-    found = locate_sglang(target.sglang)
-    if target.sglang is None and found.version != version and not found.commit:
-        return version  # The default has moved on.
-    if stored.commit not in ("", found.commit):
-        raise UsageError(
-            f"this run tested {stored.commit}, and the checkout is now at {found.commit};"
-            " go back to that commit, or start a new run"
-        )
-    return target.sglang
 
 
 @taking(*CODE, "base", "sanitize", "timeout")

@@ -40,7 +40,6 @@ class Suite:
         if self._search.where:
             Campaign(self.engine, self._search)  # An impossible condition is bad usage.
         if self._folder:
-            self._folder.require_unused()
             self._folder.begin(self.engine.describe_run(command, self._search))
 
     def engine_with(self, backends: Iterable[str], **changes: object) -> Engine:

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import msgspec
@@ -11,6 +11,7 @@ from specdiff.cases.case import Case, Request
 from specdiff.cases.errors import UsageError
 from specdiff.cases.families import default_modes
 from specdiff.cases.generate import why_short_of_the_limit
+from specdiff.cases.serving.parts import Part
 from specdiff.cases.where import Where
 from specdiff.ci.registry import read_shard
 from specdiff.harness.backends.builtin import FA3
@@ -19,6 +20,7 @@ from specdiff.harness.backends.record import Backend
 from specdiff.harness.search.backlog import Backlog
 from specdiff.harness.search.compiler import Compiler
 from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.joint_plan import JointPlan
 from specdiff.harness.search.plan import Plan
 from specdiff.harness.search.shares import Shares
 from specdiff.harness.workers.messages import Job
@@ -35,40 +37,53 @@ class Campaign:
     def __init__(self, engine: Engine, search: Search) -> None:
         self._engine, self._search = engine, search
         where = Where.parse(search.where)
-        modes = list(search.modes or default_modes(where))
         self._frugal = search.plan == "frugal" or (engine.lane.real and not search.plan)
-        backends = list(map(engine.backend, search.backends or engine.backends))
-
-        def plan(backend: Backend, modes: list[Mode]) -> Plan:
-            return Plan(
-                backend, engine.lane.architecture, modes, where, search.seed, frugal=self._frugal
-            )
-
-        # Histories are slow and mostly test the workers, so by default FA3's stand for all.
-        fa3 = {b.name: plan(b, modes) for b in backends if b.name == FA3.name}
-        if (
-            not search.modes
-            and Mode.EXTEND in modes
-            and any(Mode.LOOP in p.modes for p in fa3.values())
-        ):
-            modes.remove(Mode.LOOP)
-        # So do its passes, where it is the recurrent layers that are asked for.
-        if not (search.backends or where.allows("state", "none")) and any(
-            p.modes for p in fa3.values()
-        ):
-            backends = [plan.backend for plan in fa3.values()]
-        self.plans = [fa3.get(backend.name) or plan(backend, modes) for backend in backends]
+        joint = self._of_parts()
+        self.plans: Sequence[Plan | JointPlan] = joint or self._of_backends(where)
+        # Of a deployment, what no case stands for.
+        self.untested = [*search.untested, *(gap for plan in joint for gap in plan.unplanned)]
         self._backends = {plan.backend.name: plan.backend for plan in self.plans}
         self.compiler: Compiler | None = None
         self.seconds_compiling = 0.0
         self.why_short_of_the_limit = why_short_of_the_limit(where)
-        if not any(plan.modes or plan.refused for plan in self.plans):
+        asked_for = search.where or search.modes or not joint
+        if asked_for and not any(plan.modes or plan.refused for plan in self.plans):
             among = f" in {', '.join(search.modes)}" if search.modes else ""
             rule = "".join(f" ({r})" for r, _ in self.plans[0].obstacles.most_common(1) if r)
             raise ImpossibleSearch(
                 f"no case that a server can reach{among} was found to meet '{where}'{rule};"
                 " loosen --where or --mode"
             )
+
+    def _plan(self, backend: Backend, modes: Iterable[Mode], where: Where) -> Plan:
+        architecture, seed = self._engine.lane.architecture, self._search.seed
+        return Plan(backend, architecture, list(modes), where, seed, frugal=self._frugal)
+
+    def _of_backends(self, where: Where) -> list[Plan]:
+        search = self._search
+        modes = list(search.modes or default_modes(where))
+        backends = list(map(self._engine.backend, search.backends or self._engine.backends))
+        # Histories are slow and mostly test the workers, so by default FA3's stand for all.
+        fa3 = {b.name: self._plan(b, modes, where) for b in backends if b.name == FA3.name}
+        plays = any(Mode.LOOP in plan.modes for plan in fa3.values())
+        if not search.modes and Mode.EXTEND in modes and plays:
+            modes.remove(Mode.LOOP)
+        # So do its passes, where it is the recurrent layers that are asked for.
+        of_states = not (search.backends or where.allows("state", "none"))
+        if of_states and any(plan.modes for plan in fa3.values()):
+            return list(fa3.values())
+        return [fa3.get(b.name) or self._plan(b, modes, where) for b in backends]
+
+    def _of_parts(self) -> list[JointPlan]:
+        plans: dict[str, list[tuple[Part, Plan]]] = {}
+        for part in self._search.parts:
+            where = Where.parse(part.where)
+            for name in [part.backend] if part.backend else self._engine.backends:
+                plan = self._plan(
+                    self._engine.backend(name), part.modes or default_modes(where), where
+                )
+                plans.setdefault(name, []).append((part, plan))
+        return [JointPlan(own, self._engine.lane.architecture) for own in plans.values()]
 
     @property
     def size(self) -> int | None:
@@ -162,7 +177,7 @@ class Campaign:
         backend = self._backends[job.backend]
         return backend.kernels_to_compile(job.case, self._engine.lane.architecture)
 
-    def opening_of(self, plan: Plan) -> list[Case]:
+    def opening_of(self, plan: Plan | JointPlan) -> list[Case]:
         """This shard's part of a plan's covering cases."""
         if not self._search.share:
             return plan.covering
@@ -180,7 +195,7 @@ class Campaign:
         longest = max(len(plan.covering) for plan in self.plans)
         return self._own_share(itertools.islice(self._stream(p), longest) for p in self.plans)
 
-    def _stream(self, plan: Plan) -> Iterator[tuple[Job, bool]]:
+    def _stream(self, plan: Plan | JointPlan) -> Iterator[tuple[Job, bool]]:
         search, name = self._search, plan.backend.name
         count = None if search.cases or search.seconds else DEFAULT_RANDOM_CASES
         opening = ((Job(name, case), True) for case in plan.opening())

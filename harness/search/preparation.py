@@ -1,8 +1,9 @@
 """What an engine works out from its options before any case runs."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from difflib import get_close_matches
 from pathlib import Path
 
 import msgspec
@@ -45,22 +46,26 @@ def read_ledgers(target: Target, root: Path | None, notices: list[str]) -> list[
     paths = {path.resolve(): path for path in (*own, *map(Path, target.ledgers))}
     issues = list(load_known_issues(paths.values()))
     notices += [f"using the checkout's ledger, {path}" for path in own]
-    notices += _misspelt_backends(issues, root) if paths else []
+    notices += _absent_backends(issues, root) if paths else []
     for issue in issues:
         if issue.fix:
             load_patches(Path(issue.fix))  # A bad file is refused before any case runs.
     return issues
 
 
-def _misspelt_backends(issues: Iterable[KnownIssue], root: Path | None) -> list[str]:
-    """A notice for each unknown backend. It is no error: a ledger may serve several machines."""
-    names = {*registry.all_backends(), *(registry.registered_in(root) if root else ())}
-    return [
-        f"known issue {issue.id} names {name}, which is no backend here"
-        for issue in issues
-        for name in issue.backends
-        if name not in names
-    ]
+def _absent_backends(issues: Iterable[KnownIssue], root: Path | None) -> Iterator[str]:
+    """Refuses a misspelt backend. Any other gets a notice: a ledger may serve several machines."""
+    names = [*registry.all_backends(), *(registry.registered_in(root) if root else ())]
+    for issue in issues:
+        for name in (*issue.backends, *(s.backend for s in issue.signatures if s.backend)):
+            if name in names:
+                continue
+            if close := get_close_matches(name.lower(), names, 1):
+                raise UsageError(
+                    f"known issue {issue.id} names the unknown backend {name!r}"
+                    f" (did you mean {close[0]}?); correct it in the ledger"
+                )
+            yield f"known issue {issue.id} names {name}, which is no backend here"
 
 
 def describe_run(

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
+from unittest import mock
 
 from specdiff.harness.faults import HarnessFault
 
@@ -64,9 +65,19 @@ class _EmptyModule(ModuleType):
         return value
 
 
+class _MockModule(_EmptyModule):
+    def __getattr__(self, name: str) -> Any:
+        return super().__getattr__(name) if name.startswith("__") else mock.MagicMock(name=name)
+
+
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def __init__(self, modules: Collection[str], packages: Collection[str] = ()) -> None:
-        self._modules, self._packages = modules, packages
+    def __init__(
+        self,
+        modules: Collection[str],
+        packages: Collection[str] = (),
+        kind: type[ModuleType] = _EmptyModule,
+    ) -> None:
+        self._modules, self._packages, self._kind = modules, packages, kind
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name in self._modules or name.partition(".")[0] in self._packages:
@@ -74,7 +85,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return None
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return _EmptyModule(spec.name)
+        return self._kind(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
         pass
@@ -102,3 +113,10 @@ def replace_absent_packages() -> None:
 
 def replace_serving_modules() -> None:
     sys.meta_path.insert(0, _Finder(SERVING_MODULES))
+
+
+def replace_with_mocks(packages: Collection[str]) -> None:
+    """For a process that only builds objects: these packages then take any call, and do nothing."""
+    for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
+        del sys.modules[name]
+    sys.meta_path.insert(0, _Finder((), packages, _MockModule))

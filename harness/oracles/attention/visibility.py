@@ -42,13 +42,13 @@ def _expected_counts(
 ) -> tuple[Tensor, Tensor]:
     """[queries, cells]: the marked keys that each query should see; and [queries], all its keys."""
     code = workload.code
-    counts = torch.zeros(workload.new_tokens, code.layers * code.channels, device=workload.device)
+    counts = torch.zeros(workload.new_tokens, code.size + 1, device=workload.device)
     for group in groups:
         for block, seen in group.masks(kind.reach):
             own, weights = counts[group.queries][block], seen.float()
             for marking in cells.index_select(1, group.keys).unbind():
                 own.index_add_(1, marking, weights)
-    return counts, counts.sum(1) / code.markings
+    return counts[:, :-1], counts.sum(1) / code.markings
 
 
 def _observed_means(workload: Workload, observation: Observation, kind: LayerKind) -> Tensor:
@@ -56,4 +56,4 @@ def _observed_means(workload: Workload, observation: Observation, kind: LayerKin
     outputs = torch.stack([observation.outputs[layer] for layer in kind.probes], 2).float()
     for head, group in enumerate(outputs.chunk(workload.case.kv_heads, 1)[1:], 1):
         group.copy_(group.roll(-head, -1))
-    return outputs.flatten(2)
+    return outputs.flatten(2) / workload.code.gain

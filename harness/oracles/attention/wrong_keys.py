@@ -28,6 +28,8 @@ def explain(
         return violation("not finite", "gave an output that is not finite")
     markings = workload.code.markings
     residual = workload.code.counts_behind(means, counts) - counts
+    if not residual.any() and workload.code.marked < workload.code.tokens:
+        return violation("wrong keys", "has wrong keys among those that have no marks")
     if not residual.any():
         divisor = float(counts.sum()) / markings + workload.case.sinks
         weight = float(means.sum() / counts.sum()) * divisor
@@ -79,6 +81,7 @@ def _surplus_by_token(workload: Workload, request: int, residual: Tensor) -> Ten
     its cells with a guilty one, so suspects are named only if they add up to the residual.
     """
     cells = workload.code.cells(workload.device)
+    residual = torch.nn.functional.pad(residual, (0, 1))  # For the tokens without marks.
     in_cells = residual[cells]
     suspects = in_cells.amin(0).relu() - (-in_cells).amin(0).relu()
     own = torch.zeros_like(suspects).index_fill_(0, workload.sequences[request].keys, 1)

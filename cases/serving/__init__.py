@@ -1,0 +1,1 @@
+"""From a pasted launch command to the searches that test what it serves."""

@@ -1,0 +1,234 @@
+"""Splits what SGLang would serve into searches: one for each kind of layer, and histories."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import msgspec
+
+from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.algorithms.record import Algorithm
+from specdiff.cases.case import CONTEXT_MARGIN
+from specdiff.cases.features import WORDS
+from specdiff.cases.generate import LONG_LENGTHS
+from specdiff.cases.serving.records import Layer, Model, Served
+from specdiff.cases.validity import MLA_HEAD_DIM, RANGES
+from specdiff.cases.where import Where
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
+
+LONGEST_CONTEXT = RANGES["context_len"][1]
+Settings = Mapping[str, object]
+
+
+class Part(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One search. With no backend or no modes, it takes the defaults."""
+
+    name: str
+    where: str
+    backend: str = ""
+    modes: tuple[Mode, ...] = ()
+    costly: bool = False  # whether it gets only one case for each mode and execution
+
+
+def algorithm_of(served: Served) -> Algorithm | None:
+    """None without speculation, and for a worker that specdiff has no record of."""
+    alike = {a.name: a for a in ALGORITHMS.values() if a.worker == served.worker}
+    named = alike.get(str(served.flags["speculative_algorithm"]).lower())
+    return named or next(iter(alike.values()), None)
+
+
+def speculation_of(served: Served) -> dict[str, int]:
+    if not (algorithm := algorithm_of(served)):
+        return {"topk": 0}
+    topk = served.flags["speculative_eagle_topk"] or 1
+    size = served.flags["speculative_num_draft_tokens"]
+    grows_trees = topk > 1 and algorithm.name != "ngram"
+    steps = served.flags["speculative_num_steps"] if grows_trees else size - 1
+    return {"topk": topk, "steps": steps, "draft_tokens": size}
+
+
+def model_parts(model: Model) -> list[Part]:
+    """For a model alone, with everything of its server left open."""
+    return [
+        Part(name, _where(layers | {"dtype": model.dtype}), "dsa" * bool(model.index_topk))
+        for name, layers in _kinds("model", model)
+    ] + [Part("recurrent layers", f"state={model.state}", "fa3")] * (model.state != "none")
+
+
+def parts_of(served: Served) -> list[Part]:
+    algorithm = algorithm_of(served)
+    passes = algorithm.passes if algorithm else (Mode.EXTEND, Mode.DECODE)
+    passes += (Mode.MIXED,) * served.flags["enable_mixed_chunk"]
+    if speculation_of(served).get("steps", 0) < 2:  # The first step's drafts come from an extend.
+        passes = tuple(mode for mode in passes if mode != Mode.DRAFT_DECODE)
+    # A frozen draft decodes through the target's layers, which only a history shows.
+    own = [m for m in passes if not m.record.on_draft and not (algorithm and m == Mode.DECODE)]
+    parts = list(_passes(served, "target", served.target, own))
+    if algorithm and served.draft:
+        drafting = [mode for mode in passes if mode.record.on_draft]
+        drafting += [Mode.TARGET_VERIFY] * algorithm.drafts_blocks
+        parts += _passes(served, "draft", served.draft, drafting)
+    return [*parts, _histories(served, algorithm)] if algorithm else parts
+
+
+def _passes(served: Served, role: str, model: Model, modes: list[Mode]) -> Iterator[Part]:
+    for mode in modes:
+        server = _of_pass(served, model, mode)
+        backend = _serving(served, model, mode)
+        kinds = list(_kinds(role, model))
+        for name, layers in kinds:
+            unpooled = mode.record.on_draft and not (model.swa_pool or model.mla)
+            own = server | layers | {"swa_target": unpooled and served.target.swa_pool}
+            yield Part(name, _where(own), backend, (mode,))
+        limit = int(str(server["context_len"]))
+        if kinds and limit > LONG_LENGTHS[-1] and not mode.record.prefills:
+            where = _at(limit, server | kinds[-1][1])
+            yield Part(f"{role}'s context limit", where, backend, (mode,), costly=True)
+        if model.state != "none" and role == "target":
+            recurrent = server | {"state": model.state, "algorithm": "eagle", "compact": 0}
+            recurrent = {k: v for k, v in recurrent.items() if k not in ("kv_dtype", "context_len")}
+            yield Part("recurrent layers", _where(recurrent), backend, (mode,))
+
+
+def _at(limit: int, settings: Settings) -> str:
+    """A request at the limit. Page tables do not depend on the heads, so those are the smallest."""
+    heads = {"q_heads": 1, "kv_heads": 1, "head_dim": 64, "v_head_dim": 64}
+    if settings["head_dim"] == MLA_HEAD_DIM:
+        heads = {"q_heads": 8}
+    alone = {"few_marks": 1, "seq_len": limit - CONTEXT_MARGIN, "padding": 0, "spare": 0}
+    return _where({**settings, **heads, **alone})
+
+
+def _of_pass(served: Served, model: Model, mode: Mode) -> dict[str, object]:
+    algorithm = algorithm_of(served)
+    own_verify = algorithm and algorithm.own_verify and mode == Mode.TARGET_VERIFY
+    speculates = algorithm and (not algorithm.own_verify or own_verify)
+    settings: dict[str, object] = {
+        "algorithm": algorithm.name if algorithm and own_verify else "eagle",
+        **(speculation_of(served) if speculates else {"topk": 0}),
+        "page_size": served.flags["page_size"],
+        "context_len": min(served.context_len, LONGEST_CONTEXT),
+        "dtype": model.dtype,
+        "kv_dtype": _kv_dtype(model),
+    }
+    if algorithm and algorithm.name == "uno" and settings["topk"] != 1:
+        del settings["steps"]  # Its trees are deeper than its steps.
+    if served.decode_graphs == "disabled":
+        settings["execution"] = "eager"
+    if not served.plans_early:
+        settings["late_tree"] = 0
+    if served.verify_mode != "compact":
+        settings["compact"] = 0
+    if model.index_topk:  # Only a history has a sparse model's FP8 cache.
+        settings["kv_dtype"] = "auto"
+    return settings
+
+
+def _kv_dtype(model: Model) -> str:
+    return model.kv_dtype if model.kv_dtype in WORDS["kv_dtype"] else "auto"
+
+
+def _serving(served: Served, model: Model, mode: Mode) -> str:
+    """A hybrid of two backends verifies with the first, unless it is told otherwise."""
+    told = served.flags["speculative_attention_mode"] == "decode" and mode.speculative
+    return model.backend.split("+")[-1] if told else model.backend
+
+
+def _kinds(role: str, model: Model) -> Iterator[tuple[str, dict[str, object]]]:
+    """A case has one shape of heads, and may have full layers beside its local ones."""
+    local = [layer for layer in model.layers if layer.window or layer.chunk]
+    mixed = bool(local) and len(local) < len(model.layers)
+    beside = {msgspec.structs.replace(layer, window=0, chunk=0) for layer in local}
+    for layer in (*(x for x in model.layers if x not in (*local, *beside)), *local):
+        is_local = layer in local
+        settings: dict[str, object] = msgspec.structs.asdict(layer) | {
+            "full_layers": is_local and (mixed or model.swa_pool),
+            "swa_pool": is_local and model.swa_pool,
+            "mla": model.mla,
+            "index_topk": model.index_topk,
+            "own_chain": model.own_chain,
+            "bidirectional_decoder": 0,
+        }
+        yield f"{role}'s {_reach(layer)} layers", settings
+
+
+def _reach(layer: Layer) -> str:
+    return "window" if layer.window else "chunked" if layer.chunk else "full"
+
+
+def _histories(served: Served, algorithm: Algorithm) -> Part:
+    """The toy models have the kinds of the deployment's layers, in their own small sizes."""
+    flags, model, draft = served.flags, served.target, served.draft
+    strategy, local_draft = flags["mamba_radix_cache_strategy"], draft and draft.layers
+    settings: dict[str, object] = {
+        "algorithm": algorithm.name,
+        **speculation_of(served),
+        "page_size": flags["page_size"],
+        "dtype": model.dtype,
+        "kv_dtype": _kv_dtype(model),
+        "mla": model.mla,
+        "state": model.state,
+        "sparse": bool(model.index_topk),
+        "own_chain": model.own_chain,
+        "index_share": model.index_share and algorithm.name == "eagle",
+        "swa_pool": model.swa_pool and any(x.window or x.chunk for x in model.layers),
+        "sinks": any(layer.sinks for layer in model.layers),
+        "overlap": not flags["disable_overlap_schedule"],
+        "adaptive": flags["speculative_adaptive"],
+        "rejection": flags["speculative_use_rejection_sampling"],
+        "dp_attention": flags["attn_dp_size"] > 1,
+        "ragged": algorithm.name == "dspark" and served.verify_mode != "static",
+        "compact": algorithm.name == "dspark" and served.verify_mode == "compact",
+        "no_buffer": model.state != "none" and strategy == "no_buffer",
+        "lazy_buffer": model.state != "none" and strategy == "extra_buffer_lazy",
+        "by_frequency": algorithm.name == "ngram"
+        and flags["speculative_ngram_match_type"] == "PROB",
+    }
+    # What the server allows may be drawn; what it does not is ruled out.
+    allowed = {
+        "mixed_chunk": flags["enable_mixed_chunk"],
+        "prefill_chunk": (flags["chunked_prefill_size"] or 0) > 0,
+        "prefill_graph": served.prefill_graphs != "disabled",
+        "hidden_states": flags["enable_return_hidden_states"] or flags["return_hidden_states_mode"],
+        "token_map": flags["speculative_token_map"] or algorithm.name == "eagle3",
+        "draft_window": flags["speculative_draft_window_size"],
+        "local_draft": any(layer.window or layer.chunk for layer in local_draft or ()),
+    }
+    settings |= {name: 0 for name, may in allowed.items() if not may}
+    settings["execution"] = "eager" if served.decode_graphs == "disabled" else "graph"
+    sized = (
+        f"{name}{'>' if any(getattr(layer, name) for layer in model.layers) else '='}0"
+        for name in ("window", "chunk", "softcap")
+    )
+    backend = _serving(served, model, Mode.TARGET_VERIFY)
+    return Part("histories", ",".join((_where(settings), *sized)), backend, (Mode.LOOP,))
+
+
+def _where(settings: Settings) -> str:
+    return str(Where.parse(",".join(f"{field}={value}" for field, value in settings.items())))
+
+
+def narrowed(
+    parts: Sequence[Part], backends: Sequence[str], modes: Sequence[Mode], given: Where
+) -> list[Part]:
+    """The parts, under the user's own choice of backends, modes and conditions."""
+    chosen = []
+    for part in parts:
+        if own := [mode for mode in modes if mode in part.modes or not part.modes]:
+            chosen.append(msgspec.structs.replace(part, modes=tuple(own)))
+    missing = [mode for mode in modes if not any(mode in part.modes for part in chosen)]
+    if missing and parts:  # Such as idle: the target's layers, in a mode that has no part.
+        chosen.append(msgspec.structs.replace(parts[0], modes=tuple(missing)))
+    named = [clause.field for clause in given.clauses]
+    if {"seq_len", "context_len", "prefix_len", "batch_size"} & {*named}:
+        parts, chosen = ([p for p in some if not p.costly] for some in (parts, chosen))
+    return [
+        msgspec.structs.replace(part, backend=backend, where=str(_fitting(part, named) & given))
+        for part in (chosen if modes else parts)
+        for backend in backends or (part.backend,)
+    ]
+
+
+def _fitting(part: Part, named: Sequence[str]) -> Where:
+    where = Where.parse(part.where).without(named)
+    if part.name != "histories" and part.modes and not {*part.modes} & {*SINGLE_FORWARD_MODES}:
+        return where.of(("topk", "steps", "draft_tokens", "page_size", "execution", "dtype"))
+    return where

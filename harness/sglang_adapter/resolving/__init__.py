@@ -1,0 +1,1 @@
+"""Has SGLang resolve a launch command and build its models, with no GPU and no weights."""

@@ -1,0 +1,163 @@
+"""Passes a command line through SGLang's parser and argument hooks."""
+
+import argparse
+import contextlib
+import io
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import yaml
+from sglang.srt import server_args
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+from specdiff.cases.errors import UsageError
+from specdiff.cases.files import read_yaml
+from specdiff.cases.serving import configs
+from specdiff.cases.serving.records import Launch, Question
+
+USUAL_PRESET = "llama3"
+# The hooks would open or create these, which are on the server's machine.
+_FILES_THERE = (
+    *("ssl_keyfile", "ssl_certfile", "ssl_ca_certs", "ssl_keyfile_password", "enable_ssl_refresh"),
+    *("crash_dump_folder", "tokenizer_path", "watermark_config", "speculative_adaptive_config"),
+)
+_PLAIN_DRAFTS = {
+    "EAGLE": {"architectures": ["LlamaForCausalLMEagle"], "model_type": "llama"},
+    "EAGLE3": {"architectures": ["LlamaForCausalLMEagle3"], "model_type": "llama"},
+    "DFLASH": {"architectures": ["DFlashDraftModel"], "model_type": "qwen3"},
+    "DSPARK": {"architectures": ["DSparkDraftModel"], "model_type": "qwen3", "markov_rank": 256},
+}
+
+
+class Arguments:
+    """`server` is the resolved ServerArgs, and `given` the flags that are not at their defaults."""
+
+    def __init__(self, question: Question) -> None:
+        self._question, self.notes = question, list[str]()
+        words = _with_clean_config(question.launch)
+        # The first --model-path loses to any later one, but would win over a config file's.
+        try:
+            self.server = _parsed(words)
+        except _NoModel:
+            self.server = _parsed([*words, "--model-path", ""])
+        usual = _parsed(["--model-path", ""])
+        fields = (name for name in usual.__struct_fields__ if not name.startswith("_"))
+        self.given = [f for f in fields if getattr(self.server, f) != getattr(usual, f)]
+        for name in _FILES_THERE:
+            setattr(self.server, name, getattr(usual, name))
+        self.server.trust_remote_code = question.trust_remote_code
+        self._place_models()
+
+    def _place_models(self) -> None:
+        server, named = self.server, self.server.model_path
+        server.model_path = self._target_folder(named)
+        if draft := server.speculative_draft_model_path:
+            own = server.model_path if draft == named else self._draft_folder(draft)
+            server.speculative_draft_model_path = own
+
+    def _target_folder(self, named: str) -> str:
+        question = self._question
+        if question.model_config:
+            return self._written(configs.read_config(Path(question.model_config)), named)
+        if question.preset:
+            return self._written(configs.preset_config(question.preset), named)
+        if not named:
+            return self._standing_in(USUAL_PRESET, "the model", "none is named")
+        try:
+            return self._own_folder(named, self.server.revision)
+        except configs.Unreadable as why:
+            if preset := configs.preset_for(named):
+                return self._standing_in(preset, named, str(why))
+            raise UsageError(
+                f"cannot read the config of {named}: {why}, and no preset is of its family;"
+                " add --model-config FILE"
+            ) from why
+
+    def _own_folder(self, named: str, revision: str | None) -> str:
+        folder = configs.folder_of(named, revision, self._question.launch.mounts)
+        config = configs.read_config(folder)
+        if self._question.trust_remote_code and "auto_map" in config:
+            return str(folder) if any(folder.glob("*.py")) else named
+        copy = self._written(config, named)
+        for other in folder.glob("*quant*config.json"):
+            (Path(copy) / other.name).symlink_to(other)
+        return copy
+
+    def _draft_folder(self, named: str) -> str:
+        try:
+            return self._own_folder(named, self.server.speculative_draft_model_revision)
+        except configs.Unreadable as error:
+            why = error
+        algorithm = str(self.server.speculative_algorithm).upper()
+        is_mtp = algorithm == "NEXTN" or any(word in named.lower() for word in ("nextn", "mtp"))
+        if algorithm == "NONE" or (is_mtp and algorithm in ("EAGLE", "NEXTN")):
+            self.notes.append(f"the target's config stands in for {named}, since {why}")
+            return str(self.server.model_path)
+        if algorithm == "STANDALONE" and (preset := configs.preset_for(named)):
+            return self._standing_in(preset, named, str(why))
+        if algorithm not in _PLAIN_DRAFTS or "assistant" in named.lower():
+            raise UsageError(f"cannot read the config of the draft {named}: {why}; name a folder")
+        sizes = ("num_draft_tokens", "dflash_block_size", "dspark_block_size")
+        sized = any(f"speculative_{size}" in self.given for size in sizes)
+        if algorithm in ("DFLASH", "DSPARK") and not sized:
+            raise UsageError(
+                f"the block's size is in the config of {named}, but {why};"
+                " add --speculative-num-draft-tokens to the command"
+            )
+        self.notes.append(f"a plain layer of 32 and 8 heads stands in for {named}, since {why}")
+        layer = {**configs.preset_config(USUAL_PRESET), "num_hidden_layers": 1, "head_dim": 128}
+        block = {"dflash_config": {"mask_token_id": 0, "target_layer_ids": [0]}}
+        return self._written(layer | block | _PLAIN_DRAFTS[algorithm], "draft")
+
+    def _standing_in(self, preset: str, named: str, why: str) -> str:
+        model = configs.presets()[preset].model
+        self.notes.append(f"the preset {preset} ({model}) stands in for {named}, since {why}")
+        return self._written(configs.preset_config(preset), named)
+
+    def _written(self, config: configs.Config, named: str) -> str:
+        """The folder keeps the model's name, by which a few of SGLang's hooks go."""
+        if not config.get("architectures"):
+            if not (usual := MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config["model_type"])):
+                raise UsageError("the model's config names no `architectures`; add them")
+            self.notes.append(f"the config names no architecture, so it is taken for {usual}")
+            config = config | {"architectures": [usual]}
+        folder = Path(tempfile.mkdtemp()) / Path(named).name.lstrip(".")[:100]
+        folder.mkdir(exist_ok=True)
+        (folder / "config.json").write_text(json.dumps(config))
+        return str(folder)
+
+
+class _NoModel(Exception):
+    pass
+
+
+def _parsed(words: list[str]) -> Any:
+    printed = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(printed), contextlib.redirect_stdout(io.StringIO()):
+            return server_args.prepare_server_args(words)
+    except (SystemExit, argparse.ArgumentError) as error:
+        reason = printed.getvalue().partition("error: ")[2].strip() or "it would only print help"
+        if "required: --model-path" in reason:
+            raise _NoModel from error
+        raise UsageError(f"SGLang refuses the command: {reason}") from error
+
+
+def _with_clean_config(launch: Launch) -> list[str]:
+    """Reads `--config` as specdiff reads any file: SGLang would drop a repeated key."""
+    words = list(launch.arguments)
+    if stray := next((word for word in words if word.startswith("--config=")), None):
+        raise UsageError(f"SGLang would ignore {stray}; write --config FILE, with a space")
+    if "--config" in words[:-1]:
+        at = words.index("--config") + 1
+        path = Path(configs.on_the_host(words[at], launch.mounts))
+        if not (settings := read_yaml(path, dict[str, Any])):
+            raise UsageError(f"{path} sets nothing; check the path")
+        if "config" in settings:
+            raise UsageError(f"SGLang would ignore the `config` in {path}; merge the two files")
+        clean = Path(tempfile.mkdtemp()) / path.name
+        clean.write_text(yaml.safe_dump(settings, sort_keys=False))
+        words[at] = str(clean)
+    return words
