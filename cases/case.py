@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 
+from specdiff.cases.typed import require_types
 from specdiff.reference.modes import Layout, Mode
 
 Dtype = Literal["float16", "bfloat16"]
@@ -38,6 +39,9 @@ class Request(Record, frozen=True):
     stop: int = 0  # its nth output token is a stop token
     abort: int = 0  # the tick at which the client aborts it
     asks: tuple[Ask, ...] = ()  # what it asks for besides greedy tokens
+
+    def __post_init__(self) -> None:
+        require_types(self)
 
 
 Batch = tuple[Request, ...]
@@ -117,6 +121,9 @@ class Case(Record, frozen=True):
     own_chain: bool = False
     index_share: bool = False
     few_marks: bool = False
+
+    def __post_init__(self) -> None:
+        require_types(self)
 
     @property
     def id(self) -> str:

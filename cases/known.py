@@ -39,10 +39,10 @@ class Signature(Record, frozen=True):
     mode: Mode | None = None  # the one mode in which it holds
 
     def matches(self, backend: str, case: Case, oracle: str, message: str) -> bool:
-        alike = oracle == self.oracle and self._found_in(message)
+        alike = oracle == self.oracle and self.found_in(message)
         return alike and self.applies_to(backend, case)
 
-    def _found_in(self, message: str) -> bool:
+    def found_in(self, message: str) -> bool:
         try:
             return bool(regex.search(self.message, message, timeout=SIGNATURE_SECONDS))
         except TimeoutError as error:
@@ -168,8 +168,8 @@ def _check(issue: KnownIssue, source: str) -> None:
         in_condition = Where.parse(issue.where).matches(issue.case)
         for signature in issue.signatures:
             re.compile(signature.message)
-            for sample in _SAMPLE_MESSAGES:
-                signature.matches("", issue.case, signature.oracle, sample)
+            for sample in _SAMPLE_MESSAGES:  # Without the pattern's words, a search ends at once.
+                signature.found_in(f"{sample} {signature.message} !")
             Where.parse(signature.where)
         for release in filter(None, (issue.since, issue.fixed_in)):
             Version(release)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from specdiff.cases.markdown import printable
 from specdiff.reports.report import EXERCISED, PROBLEMS, Report
 from specdiff.reports.tally import JUDGED
-from specdiff.reports.text import printable
 
 # The least headroom of the shared cases must halve, and lose this much of the bound.
 HEADROOM_LOSS = 0.1

@@ -5,10 +5,11 @@ from typing import TextIO
 
 import jinja2
 
+from specdiff.cases.markdown import printable
 from specdiff.reports.picture import picture_of
 from specdiff.reports.report import MAX_FAILURES, Report
 from specdiff.reports.summary import worst_in
-from specdiff.reports.text import printable, search_time
+from specdiff.reports.text import search_time
 
 
 def write_page(report: Report, file: TextIO) -> None:

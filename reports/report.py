@@ -1,6 +1,7 @@
 """What every report format shows, gathered from one or more runs."""
 
 import itertools
+import os
 import re
 import shlex
 from collections import Counter
@@ -10,10 +11,12 @@ from functools import cached_property
 from pathlib import Path
 from textwrap import shorten
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 import pandas as pd
 
+from specdiff.cases.known import load_known_issues
 from specdiff.ci.gpu_classes import TRIED_ON_HARDWARE
 from specdiff.ci.registry import read_shard
 from specdiff.reference.modes import Mode
@@ -50,6 +53,14 @@ class Failure:
 
 def clipped(message: str) -> str:
     return message if len(message) <= MAX_MESSAGE else f"{message[:MAX_MESSAGE]} [cut short]"
+
+
+def findings_page() -> str:
+    """Where docs/findings.md can be read. A comment on GitHub needs a whole address."""
+    server, repository = map(os.environ.get, ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY"))
+    repository = os.environ.get("SPECDIFF_REPOSITORY", repository)
+    home = f"{server or 'https://github.com'}/{repository}/blob/HEAD/" if repository else ""
+    return quote(f"{home}docs/findings.md", safe=":/")
 
 
 def lane_of(run: Run) -> str:
@@ -194,6 +205,12 @@ class Report:
     @cached_property
     def known(self) -> dict[str, int]:
         return dict(sum((tally.known() for tally in self.tallies), Counter[str]()).most_common())
+
+    @cached_property
+    def entries(self) -> dict[str, str]:
+        """A link to the entry of each known issue that is in specdiff's own ledger."""
+        own = {issue.id for issue in load_known_issues()} if self.known else set()
+        return {name: f"{findings_page()}#{name}" for name in self.known if name in own}
 
     @cached_property
     def confirmed(self) -> Counter[str]:

@@ -1,8 +1,9 @@
 """The report for a terminal, and for a pull request's comment."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from textwrap import shorten
+from types import MappingProxyType
 from typing import NamedTuple, TextIO
 
 from rich.console import Console
@@ -11,17 +12,18 @@ from rich.text import Text
 
 from specdiff.cases.markdown import code, code_block, printable
 from specdiff.reports.records import RevertCheck
-from specdiff.reports.report import Report
+from specdiff.reports.report import Failure, Report, clipped
 from specdiff.reports.summary import NOT_RUN, style_of
 
 COMMENT_LIMIT = 60_000  # GitHub takes 65,536 characters.
-MAX_ROWS, MAX_CELL = 50, 200
+MAX_ROWS, MAX_CELL, MAX_ALSO = 50, 200, 8
 
 
 class Grid(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
+    links: Mapping[str, str] = MappingProxyType({})  # by a cell's text
 
 
 def search_time(check: RevertCheck) -> str:
@@ -50,16 +52,19 @@ def _grids(report: Report) -> Iterator[Grid]:
         yield Grid("Error headroom", ["lane", "backend", "passes", "least", "median"], rows)
     if report.known:
         rows = [[issue, str(n), str(report.confirmed[issue])] for issue, n in report.known.items()]
-        yield Grid("Known issues", ["issue", "cases", "confirmed"], rows)
+        yield Grid("Known issues", ["issue", "cases", "confirmed"], rows, report.entries)
     if report.reverts:
         rows = [[c.name, c.backend, c.kernels, c.verdict, search_time(c)] for c in report.reverts]
         yield Grid("Reverts", ["fix", "backend", "kernels", "check", "blind search"], rows)
 
 
+def _problem(f: Failure, count: int) -> str:
+    alike = f"\n{count} cases failed in this way" * (count > 1)
+    return printable(f"{f.heading}     {f.result.case}\n{f.message}{alike}\nreplay: {f.replay}")
+
+
 def _problems(report: Report) -> Iterator[str]:
-    for f in report.failures:
-        alike = f"\n{f.alike} cases failed in this way" * (f.alike > 1)
-        yield printable(f"{f.heading}     {f.result.case}\n{f.message}{alike}\nreplay: {f.replay}")
+    yield from (_problem(failure, failure.alike) for failure in report.failures)
     for test, message in report.failed_tests:
         yield printable(f"FAILED {test}\n{message}")
     if report.omission:
@@ -83,23 +88,78 @@ def write_terminal(report: Report, file: TextIO) -> None:
 
 def write_markdown(report: Report, file: TextIO) -> None:
     mark = {"passed": "✅", "failed": "❌"}.get(report.status, "⚠️")
-    parts = [f"### {mark} {report.headline}"]
-    parts.append("\n".join(f"- {_cell(line)}" for line in report.describe_runs()[:50]))
+    runs = [f"- {_cell(shorten(line, 2 * MAX_CELL))}" for line in report.describe_runs()[:MAX_ROWS]]
+    heading = [f"### {mark} {report.headline}", "\n".join(runs)]
     tables = [_markdown_table(grid) for grid in _grids(report)]
-    room = COMMENT_LIMIT - sum(map(len, (*parts, *tables)))
-    for problem in map(code_block, _problems(report)):
-        if (room := room - len(problem) - 2) < 0:
-            parts.append("More failures do not fit in a comment; see the HTML report.")
-            break
-        parts.append(problem)
-    print(*filter(None, parts), *tables, sep="\n\n", file=file)
+    # The tables may take half of the room, or all that the failures leave.
+    room = COMMENT_LIMIT - _size(heading)
+    problems = _fitting(map(code_block, _by_cause(report)), room - min(_size(tables), room // 2))
+    tables = _fitting(tables, room - _size(problems))
+    print(*filter(None, heading), *problems, *tables, sep="\n\n", file=file)
+
+
+def _size(parts: Iterable[str]) -> int:
+    return sum(len(part.encode(errors="replace")) + 2 for part in parts)
+
+
+def _fitting(parts: Iterable[str], room: int) -> list[str]:
+    kept: list[str] = []
+    for part in parts:
+        if (room := room - _size([part])) < 0:
+            return [*kept, "More does not fit in a comment; see the HTML report."]
+        kept.append(part)
+    return kept
+
+
+def _by_cause(report: Report) -> Iterator[str]:
+    """One example of each cause, over all runs, backends and tests."""
+    failures: dict[object, list[Failure]] = {}
+    for f in report.failures:
+        cause = f.result.cause or f.result.message
+        failures.setdefault((f.result.verdict, f.result.oracle, cause), []).append(f)
+    for first, *others in failures.values():
+        count = first.alike + sum(f.alike for f in others if f.lane != first.lane)
+        text = _problem(first, max(count, 1 + len(others)))
+        yield text + _also(f"{f.result.backend} {f.result.mode}, {f.lane}" for f in others)
+    tests: dict[str, list[tuple[str, str]]] = {}
+    for test in report.tests:
+        if test.outcome == "failed":
+            tests.setdefault(_cause_of(test.message), []).append((test.id, test.message))
+    for (name, message), *alike in tests.values():
+        yield printable(f"FAILED {name}\n{_gist(message)}") + _also(name for name, _ in alike)
+    if report.omission:
+        yield report.omission
+
+
+def _gist(message: str) -> str:
+    """Of pytest's traceback, only the error."""
+    return clipped("\n".join(re.findall(r"(?m)^E +(.*)", message)) or message)
+
+
+def _cause_of(message: str) -> str:
+    """What failures have in common: the oracle's or the error's line, without its numbers."""
+    lines = _gist(message).strip().splitlines() or [""]
+    line = next((line for line in lines if re.match(r"\s*[\w.]+: ", line)), lines[0])
+    return re.sub(r"\b[0-9a-f]{6,}\b|\d+", "", line)
+
+
+def _also(names: Iterable[str]) -> str:
+    if not (unique := list(dict.fromkeys(names))):
+        return ""
+    more = f"\n  and {len(unique) - MAX_ALSO} more" * (len(unique) > MAX_ALSO)
+    listed = "".join(f"\n  {shorten(name, MAX_CELL)}" for name in unique[:MAX_ALSO])
+    return printable(f"\nalso:{listed}{more}")
 
 
 def _markdown_table(grid: Grid) -> str:
     def line(cells: Iterable[str]) -> str:
         return "| " + " | ".join(cells) + " |"
 
-    body = (line(_cell(c).replace("|", "\\|") for c in row) for row in (grid.header, *grid.rows))
+    def cell(text: str) -> str:
+        link = grid.links.get(text)
+        return f"[{text}]({link})" if link else _cell(text).replace("|", "\\|")
+
+    body = (line(map(cell, row)) for row in (grid.header, *grid.rows))
     rule = line("---" for _ in grid.header)
     return "\n".join([f"#### {_cell(grid.title)}\n", next(body), rule, *body])
 

@@ -76,6 +76,8 @@ def test_every_private_name_in_the_adapter_is_in_the_inventory():
     # Methods of the toy models, and parts of module names.
     own = {"_before_attention", "_after_attention", "_hidden_states", "_states", "_key", "_output"}
     own |= {"_drafted", "_block_output", "_latent", "_marks", "_mla", "_backend"}
+    own |= {"_unembedded", "_selection", "_keys", "_nothing_to_do", "_lazy"}
+    own |= {"_C", "_disabled_torch_function_impl"}  # torch's
     private = {name for name in used if re.fullmatch(r"_[A-Za-z]\w*", name)} - own
     assert private == {key for key in ENTRIES if key.startswith("_")}
 

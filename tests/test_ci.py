@@ -194,6 +194,7 @@ def test_a_diff_picks_its_groups_and_backends(cli):
         "reverts/test_reverts.py",
         "spec/loop/test_algorithms.py",
         "spec/loop/test_histories.py",
+        "spec/states/test_states.py",
     ]
     assert cli("suite", "--changed", "nowhere").returncode == 2
 

@@ -1,5 +1,6 @@
 import json
 
+import numpy
 import pytest
 
 from specdiff.cases import Case, Mode, Request, UsageError
@@ -26,6 +27,7 @@ issues:
     signatures: [{oracle: bounds, message: 'row \\d+'}]
     case: {mode: decode, requests: [{prefix: 3}], page_size: 2}
 """
+SWELLING = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 
 
 def load_ledger(path):
@@ -45,7 +47,8 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, load, text, encod
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CASE[:-5], "truncated"),
+        (CASE[:-5], "not valid JSON"),
+        (CASE.replace('"prefix": 3', '"prefix": 3, "prefix": 4'), "duplicate key prefix"),
         (CASE.replace('"format": 1', '"format": 2'), "upgrade specdiff"),
         (CASE.replace("prefix", "prefx"), "unknown field `prefx`"),
         (CASE.replace("3", '"3"'), "Expected `int`"),
@@ -109,6 +112,10 @@ def test_an_issue_is_live_only_in_its_releases(issue):
         ("row \\d+", "row (", "unterminated"),
         ("id: mine", "id: xqa-without-draft-mask", "is taken"),
         ("backends: [fa3]", "backends: [fa3", "not valid YAML"),
+        ("title: Mine.", "title: Mine.\n    title: Yours.", "duplicate key title"),
+        ("row \\d+", "(.*.*)*never$", "over the limit of 1 s"),
+        ("format: 1", f"{SWELLING}format: 1", "use fewer aliases"),
+        ("title: Mine.", "title: &a [*a]", "recursive aliases"),
     ],
 )
 def test_bad_ledgers_name_the_cause(tmp_path, old, new, message):
@@ -117,7 +124,51 @@ def test_bad_ledgers_name_the_cause(tmp_path, old, new, message):
         load_ledger(tmp_path / "known.yaml")
 
 
-def test_a_misspelt_backend_in_a_ledger_is_pointed_out(tmp_path):
-    (path := tmp_path / "known.yaml").write_text(LEDGER.replace("[fa3]", "[fa33, torch_native]"))
-    notices = Engine(Target(device="cpu", ledgers=(str(path),))).notices
-    assert notices == ["known issue mine names fa33, which is no backend here"]
+def test_a_misspelt_backend_in_a_ledger_is_refused_and_another_machines_is_not(tmp_path):
+    target = Target(device="cpu", ledgers=(str(path := tmp_path / "known.yaml"),))
+    path.write_text(LEDGER.replace("[fa3]", "[fa33]"))
+    with pytest.raises(UsageError, match=r"'fa33' \(did you mean fa3"):
+        Engine(target)
+    path.write_text(LEDGER.replace("[fa3]", "[in_house, torch_native]"))
+    assert Engine(target).notices == ["known issue mine names in_house, which is no backend here"]
+
+
+def test_joined_patch_files_lose_no_patch(tmp_path):
+    (path := tmp_path / "joined.yaml").write_text(PATCH + PATCH)
+    with pytest.raises(UsageError, match="duplicate key patches"):
+        load_patches(path)
+
+
+def test_modest_aliases_and_merges_still_work(tmp_path, issue):
+    text = (
+        LEDGER.replace("  - id: mine", "  - &first\n    id: mine") + "  - {<<: *first, id: yours}\n"
+    )
+    (path := tmp_path / "merged.yaml").write_text(text)
+    assert (load_ledger(path).id, load_ledger(path).case) == ("yours", issue.case)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"mode": "decod"},
+        {"requests": Request(3)},
+        {"requests": (3,)},
+        {"page_size": "16"},
+        {"page_size": 16.0},
+        {"topk": True},
+        {"sinks": "false"},
+        {"dtype": "fp16"},
+    ],
+    ids=str,
+)
+def test_a_case_of_wrong_types_names_the_field(wrong):
+    with pytest.raises(UsageError, match=f"Case.{next(iter(wrong))} cannot be"):
+        Case(**{"mode": Mode.DECODE, "requests": (Request(3),)} | wrong)
+    with pytest.raises(UsageError, match=r"Request\.prefix cannot be"):
+        Request("3")
+
+
+def test_what_can_mean_only_one_thing_is_the_same_case():
+    loose = Case("decode", [Request(numpy.int64(3), tree=[])], sinks=1)
+    assert loose.id == Case(Mode.DECODE, (Request(3),), sinks=True).id
+    assert hash(loose)

@@ -13,6 +13,7 @@ from specdiff.cases.features import features
 from specdiff.reports import exports, page, text
 from specdiff.reports.comparison import compare_runs
 from specdiff.reports.records import Result, RevertCheck, Run, SeenKeys
+from specdiff.reports.records import TestOutcome as Outcome
 from specdiff.reports.report import Report
 from specdiff.reports.store import RunFolder, find_runs
 
@@ -97,7 +98,29 @@ def test_a_comment_stays_within_githubs_limit(tmp_path):
     many = (result(n, "fail", cause=str(n), message="x" * 5000) for n in range(150))
     comment = rendered(text.write_markdown, Report([store(tmp_path, *many)]))
     assert 50_000 < len(comment) < 65_536
-    assert "More failures do not fit" in comment
+    assert "More does not fit" in comment
+
+
+def test_a_comment_shows_each_cause_once(tmp_path):
+    alike = {"oracle": "visibility", "cause": "wrong keys", "message": "it missed a key"}
+    runs = [store(tmp_path / name, result(1, "fail", backend=name, **alike)) for name in ("a", "b")]
+    for number in range(200):
+        trace = "a long frame\n" * 100 + f"E   KeyError: 'slot {number}'"
+        runs[0].append(Outcome(id=f"test_{number}", outcome="failed", message=trace, seconds=0))
+    comment = rendered(text.write_markdown, Report(runs))
+    assert comment.count("it missed a key") == comment.count("KeyError") == 1
+    assert "b target_verify" in comment
+    assert "and 191 more" in comment
+    assert len(comment) < 3000
+
+
+def test_a_known_issue_links_to_its_entry(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPECDIFF_REPOSITORY", "owner/specdiff")
+    names = ("tree-draft-window", "a-users-own")
+    folder = store(tmp_path, *(result(0, "known", known_issue=name) for name in names))
+    comment = rendered(text.write_markdown, Report([folder]))
+    assert "/owner/specdiff/blob/HEAD/docs/findings.md#tree-draft-window)" in comment
+    assert "| a-users-own |" in comment
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,11 @@ REFUSED_HISTORIES = {
     "triton": (_NGRAM_TREE, _UNO),
     "flashinfer": (_FROZEN_TREE, _COMPACT.replace(execution="graph"), _UNO),
     "trtllm_mla": (_BLOCK.replace(mla=True), _UNO.replace(mla=True)),
+    "flashmla": (_UNO.replace(mla=True),),
+    "dsa": (_UNO.replace(mla=True),),
 }
+_COMPACT_GDN = _COMPACT.replace(state="gdn")
+REFUSED_HISTORIES["fa3"] += (_COMPACT_GDN,)
 
 
 def probes(name, architecture):
@@ -90,7 +94,9 @@ def probes(name, architecture):
         usual["page_size"] = 128
     if name == "trtllm_mla":
         usual |= MLA | {"q_heads": 128 if architecture == Architecture.SM120 else 8}
-    plain = {"mla": False, "head_dim": 64, "v_head_dim": 0}
+    if name in ("flashmla", "dsa"):
+        usual |= MLA | {"index_topk": 128 * (name == "dsa")}
+    plain = {"mla": False, "head_dim": 64, "v_head_dim": 0, "index_topk": 0}
     changes = [*itertools.product(PASSES, (*TRAITS, plain))]
     changes += itertools.product(ODD_PASSES, ({}, plain, MLA))
     cases = [case.replace(**usual | change) for case, change in changes]
@@ -189,6 +195,8 @@ def test_any_other_case_is_refused_only_if_it_cannot_run(release, architecture):
         jobs = [Job(n, c) for (a, n, c), why in objections.items() if a == architecture and not why]
         # Triton's kernels take any shape, and its interpreter is slow.
         jobs = [job for job in jobs if job.backend != "triton" or job.case.mode == Mode.DLLM_EXTEND]
+        if release == OLDER_RELEASE:  # specdiff does not drive these there.
+            jobs = [job for job in jobs if job.backend not in ("flashmla", "dsa")]
         wrong = []
         for result in engine.run(job for job in jobs if not refused_as_decode_is(engine, job)):
             refusal = engine.refuse(Job(result.backend, result.case))
@@ -204,7 +212,7 @@ def test_every_refusal_is_put_to_the_test(name):
     probed = [(case, a) for a in Architecture for case in probes(name, a)]
     # The draft's pass of _BLOCK, which is refused with it.
     block = PASSES[2].replace(algorithm="dflash", bidirectional=True)
-    probed += itertools.product((*REFUSED_HISTORIES[name], block), Architecture)
+    probed += itertools.product((*REFUSED_HISTORIES[name], block, _COMPACT_GDN), Architecture)
     # A layer attribute that a backend ignores starts a server; test_layer_attributes checks those.
     ignored = [trait.condition for trait in traits.TRAITS if trait.served_by]
     refusals = [r for r in record(name, OLDER_RELEASE).refusals if r.where not in ignored]

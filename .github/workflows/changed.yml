@@ -27,6 +27,7 @@ jobs:
     runs-on: ${{ inputs.runs_on }}
     timeout-minutes: 60
     env:
+      SPECDIFF_REPOSITORY: ${{ inputs.specdiff }} # for the report's links to known issues
       GPU_CLASS: ${{ inputs.gpu_class }}
       DEVICE: ${{ inputs.gpu_class == 'cpu' && 'cpu' || 'cuda' }}
     steps:

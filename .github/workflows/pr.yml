@@ -22,7 +22,7 @@ jobs:
       - run: .ci/run
 
   plan:
-    # A fork's code reaches the GPU runners only when a maintainer comments /rerun-group.
+    # No guard, since a fork can edit this file. docs/ci.md has the setting that is one.
     if: ${{ github.event_name == 'push' || !github.event.pull_request.head.repo.fork }}
     runs-on: ubuntu-latest
     outputs:

@@ -133,20 +133,41 @@ jobs:
           name: reply-${{ matrix.gpu_class }}
           path: reply.md
 
+  # It watches the jobs of `run`. With `needs`, it would wait a day for a class that has no runner.
   reply:
-    needs: [permit, plan, run]
+    needs: [permit, plan]
     if: ${{ !cancelled() && needs.permit.result == 'success' }}
     runs-on: ubuntu-latest
+    timeout-minutes: 90
     permissions:
+      actions: read
       pull-requests: write
     steps:
+      - if: ${{ needs.plan.outputs.matrix }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+          MATRIX: ${{ needs.plan.outputs.matrix }}
+          QUEUE_SECONDS: 600
+        run: |
+          while :; do
+            gh run view "$GITHUB_RUN_ID" --json jobs | jq -r --argjson matrix "$MATRIX" '
+              (.jobs | INDEX(.name)) as $jobs | $matrix.include[].gpu_class
+              | "\($jobs[.].status // "queued") \(.)"' > states
+            if ! grep -q '^in_progress' states; then
+              if ! grep -qv '^completed' states || ((SECONDS >= QUEUE_SECONDS)); then break; fi
+            fi
+            sleep 20
+          done
+          mkdir -p replies/unserved
+          while read -r state class; do
+            [[ $state == completed ]] || echo "⚠️ \`$class\`: not tested, since no runner took it."
+          done < states > replies/unserved/reply.md
       - uses: actions/download-artifact@v4
         with:
           pattern: reply-*
           path: replies
       - env:
           GH_TOKEN: ${{ github.token }}
-          RESULT: ${{ needs.run.result }}
         run: |
           mkdir -p replies
           # shellcheck disable=SC2016 # $0 is awk's. Every class repeats a bad name's line.
@@ -154,5 +175,5 @@ jobs:
             find replies -name reply.md -print0 | sort -z |
               xargs -0r awk 'FNR == 1 {print ""} !(/^⛔/ && seen[$0]++)'
             echo
-            echo "[Workflow run]($GITHUB_SERVER_URL/$GH_REPO/actions/runs/$GITHUB_RUN_ID): $RESULT"
+            echo "[Workflow run]($GITHUB_SERVER_URL/$GH_REPO/actions/runs/$GITHUB_RUN_ID)"
           } | gh pr comment "$PULL_REQUEST" --body-file -

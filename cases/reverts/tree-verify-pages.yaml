@@ -3,8 +3,8 @@ bug: >-
   Tree verify's second pass takes token slots for page numbers.
 backend: fa3
 oracle: visibility
-case:
-  {mode: target_verify, requests: [{prefix: 1, tree: [0]}], topk: 2, steps: 1, draft_tokens: 2,
+case:  # SGLang gives the second pass of smaller heads to a Triton kernel.
+  {mode: target_verify, requests: [{prefix: 1, tree: [0]}], head_dim: 256, topk: 2, steps: 1, draft_tokens: 2,
    page_size: 2}
 variants:
   - patches:

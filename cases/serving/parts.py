@@ -74,17 +74,20 @@ def _passes(served: Served, role: str, model: Model, modes: list[Mode]) -> Itera
         server = _of_pass(served, model, mode)
         backend = _serving(served, model, mode)
         kinds = list(_kinds(role, model))
+        limit = min(served.context_len, LONGEST_CONTEXT)
+        # Tables as wide as a long context would make each short case slow.
+        is_long = limit > LONG_LENGTHS[-1]
+        context = f"context_len{'<=' if is_long else '='}{limit}"
         for name, layers in kinds:
             unpooled = mode.record.on_draft and not (model.swa_pool or model.mla)
             own = server | layers | {"swa_target": unpooled and served.target.swa_pool}
-            yield Part(name, _where(own), backend, (mode,))
-        limit = int(str(server["context_len"]))
-        if kinds and limit > LONG_LENGTHS[-1] and not mode.record.prefills:
+            yield Part(name, f"{_where(own)},{context}", backend, (mode,))
+        if kinds and not mode.record.prefills:
             where = _at(limit, server | kinds[-1][1])
             yield Part(f"{role}'s context limit", where, backend, (mode,), costly=True)
         if model.state != "none" and role == "target":
             recurrent = server | {"state": model.state, "algorithm": "eagle", "compact": 0}
-            recurrent = {k: v for k, v in recurrent.items() if k not in ("kv_dtype", "context_len")}
+            recurrent = {k: v for k, v in recurrent.items() if k != "kv_dtype"}
             yield Part("recurrent layers", _where(recurrent), backend, (mode,))
 
 
@@ -94,7 +97,7 @@ def _at(limit: int, settings: Settings) -> str:
     if settings["head_dim"] == MLA_HEAD_DIM:
         heads = {"q_heads": 8}
     alone = {"few_marks": 1, "seq_len": limit - CONTEXT_MARGIN, "padding": 0, "spare": 0}
-    return _where({**settings, **heads, **alone})
+    return _where({**settings, **heads, **alone, "context_len": limit})
 
 
 def _of_pass(served: Served, model: Model, mode: Mode) -> dict[str, object]:
@@ -105,7 +108,6 @@ def _of_pass(served: Served, model: Model, mode: Mode) -> dict[str, object]:
         "algorithm": algorithm.name if algorithm and own_verify else "eagle",
         **(speculation_of(served) if speculates else {"topk": 0}),
         "page_size": served.flags["page_size"],
-        "context_len": min(served.context_len, LONGEST_CONTEXT),
         "dtype": model.dtype,
         "kv_dtype": _kv_dtype(model),
     }

@@ -52,7 +52,7 @@ def find_launch(pasted: str, environment: Mapping[str, str] = os.environ) -> Lau
 
 def _require_plain(word: str) -> None:
     if UNKNOWN in word:
-        expansion = word.split(UNKNOWN)[1]
+        expansion = next(filter(None, word.split(UNKNOWN)[1:]))
         why = "is never run" if expansion.startswith(("$(", "`")) else "has no known value"
         raise UsageError(f"--server-args uses {expansion}, which {why}; write its value out")
     if re.match(r"-?[\u2010-\u2015\u2212]", word):

@@ -132,6 +132,12 @@ nemotron-3:
     {architectures: [NemotronHForCausalLM], model_type: nemotron_h, num_attention_heads: 32,
      num_key_value_heads: 2, head_dim: 128, hybrid_override_pattern: "MEM*E", num_hidden_layers: 5, n_groups: 8,
      mtp_hybrid_override_pattern: "*E", num_nextn_predict_layers: 1, max_position_embeddings: 262144}
+mimo-7b:
+  model: XiaomiMiMo/MiMo-7B-RL
+  paths: mimo-7b
+  config:  # A MiMo's own config class is in its repository, so a like one holds its keys.
+    {architectures: [MiMoForCausalLM], model_type: qwen2, hidden_size: 4096, num_attention_heads: 32,
+     num_key_value_heads: 8, head_dim: 128, num_nextn_predict_layers: 1, max_position_embeddings: 32768}
 mimo-v2-flash:
   model: XiaomiMiMo/MiMo-V2-Flash
   paths: mimo-v2-flash

@@ -46,9 +46,11 @@ def run(
     else:
         folder.require_unused()
         target = with_release_for(target, search.modes)
-        search = search_around(question, search, target) if question else search
+        lacks_a_mode = target.sglang != sglang
+        if question:
+            target, search = search_around(question, search, target)
     with Engine(target, search.backends, worker_count(workers)) as engine:
-        if not resume and target.sglang != sglang:
+        if not resume and lacks_a_mode:
             engine.notices.append(f"SGLang {DEFAULT_RELEASE} lacks one of the modes asked for")
         return SearchRun(engine, search, folder).run(resume=resume)
 

@@ -2,7 +2,7 @@
 # moved between releases, or that it overrides, where a rename would otherwise go unnoticed.
 # `Entry` in sglang_names.py explains the fields. The words of `when` are a lane (real, emulated),
 # a family (pass, history, sampling), an execution, a layout in lower case, a backend, an
-# algorithm, recurrent and expanded_mla.
+# algorithm, recurrent, expanded_mla, and resolving for `--server-args`.
 
 # Kernels.
 _flash_attn_varlen_func:
@@ -311,6 +311,38 @@ _get_topk_ragged:
   places: ["sglang.srt.layers.attention.dsa.dsa_indexer:Indexer._get_topk_ragged"]
   purpose: to select a prefill's keys without a GPU
   when: [emulated, dsa]
+  if_has: *has_one_sampler
+_quantize_query:
+  places: ["sglang.srt.layers.attention.dsa.dsa_indexer:Indexer._quantize_query"]
+  purpose: to give the indexer exact queries
+  when: [dsa]
+  if_has: *has_one_sampler
+_project_head_gates:
+  places: ["sglang.srt.layers.attention.dsa.dsa_indexer:Indexer._project_head_gates"]
+  purpose: to give the indexer exact weights
+  when: [dsa]
+  if_has: *has_one_sampler
+_initialize_model:
+  places: ["sglang.srt.model_loader.loader:_initialize_model"]
+  purpose: to build a deployment's models without weights
+  when: [resolving]
+  if_has: *has_one_sampler
+_get_quantization_config:
+  places: ["sglang.srt.model_loader.loader:_get_quantization_config"]
+  purpose: to learn whether a checkpoint asks for an FP8 cache
+  when: [resolving]
+  if_has: *has_one_sampler
+_init_parallel_groups:
+  places: ["sglang.srt.distributed.bootstrap:_init_parallel_groups"]
+  purpose: to take a deployment's first rank
+  when: [resolving]
+  if_has: *has_one_sampler
+resolve_draft_worker_attention_backend:
+  places:
+    - sglang.srt.speculative.draft_worker_common:resolve_draft_worker_attention_backend
+    - sglang.srt.speculative.draft_worker_common:_resolve_draft_attention_backend_fallback
+  purpose: to learn a block draft's backend
+  when: [resolving]
   if_has: *has_one_sampler
 write_target_hidden_kv:
   places: ["sglang.srt.models.dspark:DSparkDraftMixin.write_target_hidden_kv"]

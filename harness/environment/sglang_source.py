@@ -89,10 +89,14 @@ def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "specdiff"
 
 
+def takes_default_release(target: Target) -> bool:
+    return target.sglang is None and not _installed()
+
+
 def with_release_for(target: Target, modes: Iterable[Mode]) -> Target:
     """Moves the target to an older release, if it uses the default and that lacks a mode."""
     older = [LAST_RELEASE_WITH[mode] for mode in modes if mode in LAST_RELEASE_WITH]
-    if not older or target.sglang is not None or _installed():
+    if not older or not takes_default_release(target):
         return target
     return replace(target, sglang=min(older, key=Version))
 

@@ -13,8 +13,9 @@ from specdiff.cases.errors import UsageError
 from specdiff.cases.patches import load_patches
 from specdiff.cases.serving.records import Answer, Question, Served
 from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.environment.adapter_file import load_adapter_file
 from specdiff.harness.environment.patching.sources import patched_sources
-from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sglang
+from specdiff.harness.environment.sglang_source import OLDER_RELEASE, find_sglang
 from specdiff.harness.lane import Lane
 from specdiff.harness.workers.messages import Setup
 from specdiff.reports.options import Target
@@ -29,14 +30,15 @@ def resolve_all(
     """One process answers all, since importing SGLang's models takes most of the time."""
     for question in questions:
         _require_trust(question)
-    sglang, sources, notes = find_sglang(target.sglang), {}, []
-    if "def resolve_once(" in sglang.text("server_args.py"):
+    sglang, sources, adapter_file, notes = find_sglang(target.sglang), {}, None, []
+    if "def mambaish_config(" in sglang.text("configs/hybrid_arch.py"):
         patches = [patch for path in target.patches for patch in load_patches(Path(path))]
         sources = patched_sources(patches, sglang.root)
+        adapter_file = load_adapter_file(target.adapter, sglang.root)
     else:
-        notes = [f"SGLang {DEFAULT_RELEASE} resolves it, since {sglang.version} is too old to ask"]
-        sglang = find_sglang(DEFAULT_RELEASE)
-    setup = Setup(Lane("emulated", architecture), (), str(sglang.root))
+        notes = [f"SGLang {OLDER_RELEASE} resolves it, since {sglang.version} is too old to ask"]
+        sglang = find_sglang(OLDER_RELEASE)
+    setup = Setup(Lane("emulated", architecture), (), str(sglang.root), adapter_file=adapter_file)
     with tempfile.TemporaryDirectory() as scratch:
         reply = Path(scratch) / "answers.json"
         done = subprocess.run(

@@ -10,10 +10,12 @@ from typing import Any
 
 import torch
 
+from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.cpu_torch import CPUTorch
 from specdiff.harness.device.sightings import witnessed
 from specdiff.harness.kernels import flash_mla, indexer
+from specdiff.harness.kernels.launch import refuse_unless
 from specdiff.harness.kernels.taps import tapped
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter import releases
@@ -26,6 +28,8 @@ _ATTENDING = ("flash_mla_with_kvcache", "flash_mla_sparse_fwd")
 def prepare_sparse_kernels(backend: Backend, lane: Lane) -> None:
     names = {part.name for part in backend.phases or (backend,)}
     if names & {"dsa", "flashmla"}:
+        on_hopper = lane.real or lane.architecture == Architecture.HOPPER
+        refuse_unless(on_hopper, "the stand-ins are of FlashMLA's kernels for SM90")
         _flash_mla(lane.real)
     if "dsa" in names:
         if not lane.real:

@@ -68,7 +68,7 @@ faults:
   idle rank never drafts:
     - patches:
         - target: sglang.srt.speculative.eagle_worker_v2.EagleDraftWorker._draft_forward_idle
-          preamble: return
+          preamble: return None, None, None, None
           edits: []
         - target: sglang.srt.speculative.eagle_worker_v2.EagleDraftWorker._draft_extend_for_decode
           preamble: |

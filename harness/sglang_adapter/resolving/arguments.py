@@ -7,6 +7,7 @@ import json
 import tempfile
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import yaml
 from sglang.srt import server_args
@@ -23,7 +24,7 @@ _FILES_THERE = (
     *("ssl_keyfile", "ssl_certfile", "ssl_ca_certs", "ssl_keyfile_password", "enable_ssl_refresh"),
     *("crash_dump_folder", "tokenizer_path", "watermark_config", "speculative_adaptive_config"),
 )
-_PLAIN_DRAFTS = {
+_PLAIN_DRAFTS: dict[str, configs.Config] = {
     "EAGLE": {"architectures": ["LlamaForCausalLMEagle"], "model_type": "llama"},
     "EAGLE3": {"architectures": ["LlamaForCausalLMEagle3"], "model_type": "llama"},
     "DFLASH": {"architectures": ["DFlashDraftModel"], "model_type": "qwen3"},
@@ -32,23 +33,29 @@ _PLAIN_DRAFTS = {
 
 
 class Arguments:
-    """`server` is the resolved ServerArgs, and `given` the flags that are not at their defaults."""
+    """`server` is what SGLang has parsed, and `given` the flags that are not at their defaults."""
 
     def __init__(self, question: Question) -> None:
         self._question, self.notes = question, list[str]()
         words = _with_clean_config(question.launch)
-        # The first --model-path loses to any later one, but would win over a config file's.
         try:
             self.server = _parsed(words)
         except _NoModel:
             self.server = _parsed([*words, "--model-path", ""])
         usual = _parsed(["--model-path", ""])
-        fields = (name for name in usual.__struct_fields__ if not name.startswith("_"))
-        self.given = [f for f in fields if getattr(self.server, f) != getattr(usual, f)]
-        for name in _FILES_THERE:
-            setattr(self.server, name, getattr(usual, name))
+        moved = (f for f, value in vars(self.server).items() if value != getattr(usual, f, None))
+        self.given = [name for name in moved if not name.startswith("_")]
+        vars(self.server).update({f: v for f, v in vars(usual).items() if f in _FILES_THERE})
         self.server.trust_remote_code = question.trust_remote_code
         self._place_models()
+
+    def resolved(self) -> Any:
+        """The ServerArgs after its hooks, which older releases run as they build it."""
+        server = server_args.ServerArgs.from_cli_args(self.server)
+        if hasattr(server, "resolve_once"):
+            server.resolve_once()
+        server.check_server_args()
+        return server
 
     def _place_models(self) -> None:
         server, named = self.server, self.server.model_path
@@ -108,6 +115,7 @@ class Arguments:
             )
         self.notes.append(f"a plain layer of 32 and 8 heads stands in for {named}, since {why}")
         layer = {**configs.preset_config(USUAL_PRESET), "num_hidden_layers": 1, "head_dim": 128}
+        layer |= {"draft_vocab_size": 32000, "max_position_embeddings": 1 << 24}
         block = {"dflash_config": {"mask_token_id": 0, "target_layer_ids": [0]}}
         return self._written(layer | block | _PLAIN_DRAFTS[algorithm], "draft")
 
@@ -136,7 +144,11 @@ class _NoModel(Exception):
 def _parsed(words: list[str]) -> Any:
     printed = io.StringIO()
     try:
-        with contextlib.redirect_stderr(printed), contextlib.redirect_stdout(io.StringIO()):
+        with (
+            contextlib.redirect_stderr(printed),
+            contextlib.redirect_stdout(io.StringIO()),
+            mock.patch.object(server_args.ServerArgs, "from_cli_args", lambda parsed: parsed),
+        ):
             return server_args.prepare_server_args(words)
     except (SystemExit, argparse.ArgumentError) as error:
         reason = printed.getvalue().partition("error: ")[2].strip() or "it would only print help"

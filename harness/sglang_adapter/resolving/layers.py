@@ -1,6 +1,8 @@
 """Builds SGLang's own model class without weights, and reads its attention off it."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -8,13 +10,15 @@ from sglang.srt.configs import hybrid_arch, model_config
 from sglang.srt.configs.load_config import LoadConfig
 from sglang.srt.layers.radix_attention import AttentionType, RadixAttention
 from sglang.srt.mem_cache.kv_cache_dtype import configure_kv_cache_dtype
-from sglang.srt.model_loader import loader
 from sglang.srt.model_loader.utils import set_default_torch_dtype
 from sglang.srt.runtime_context import get_model, get_spec
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
 from specdiff.cases.serving.records import Layer, Model
+from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.resolving.pretended_gpu import OnMeta
+
+_kda_config = getattr(hybrid_arch, "hybrid_kda_config", hybrid_arch.kimi_linear_config)
 
 
 def describe_model(config: Any, backend: str) -> Model:
@@ -23,7 +27,7 @@ def describe_model(config: Any, backend: str) -> Model:
     loading.draft_model_idx = 0 if config.is_draft_model and config.is_multi_layer_eagle else None
     # Its weights' quantisation does not change a model's attention.
     with set_default_torch_dtype(config.dtype), torch.device("meta"), OnMeta():
-        model = loader._initialize_model(config, loading)
+        model = releases.lookup("_initialize_model")(config, loading)
     mla = config.attention_arch == model_config.AttentionArch.MLA
     found = list(_attention_layers(model, mla))
     layers = {_layer(layer, owner, config) for layer, owner in found}
@@ -95,22 +99,27 @@ def _state(model: Any, config: Any) -> str:
         return "none" if config.is_draft_model else "unknown"
     if hybrid_arch.hybrid_gdn_config(config):
         return "gdn"
-    return "kda" if hybrid_arch.hybrid_kda_config(config) else "unknown"
+    return "kda" if _kda_config(config) else "unknown"
 
 
 def _kv_dtype(config: Any, backend: str, loading: Any) -> str:
     """A checkpoint's quantisation may ask for an FP8 cache, though no flag does."""
-    spec = get_spec()
-    name, dtype = configure_kv_cache_dtype(
+    spec, read_quantization = get_spec(), releases.lookup("_get_quantization_config")
+    described = getattr(config.hf_config, "quantization_config", None) or any(
+        Path(config.model_path).glob("*quant*config.json")
+    )
+    may_ask = described and str(config.quantization).startswith("modelopt")
+    quantization = read_quantization(config, loading) if may_ask else None
+    name, dtype = releases.call(
+        configure_kv_cache_dtype,
+        model=SimpleNamespace(quant_config=quantization),
         server_args_kv_cache_dtype=get_model().kv_cache_dtype,
-        quant_config=loader._get_quantization_config(config, loading)
-        if str(config.quantization).startswith("modelopt")
-        else None,
+        quant_config=quantization,
         model_dtype=config.dtype,
         is_draft_worker=config.is_draft_model,
         is_dflash=SpeculativeAlgorithm.from_string(spec.speculative_algorithm).is_dflash_family(),
         speculative_draft_attention_backend=backend,
-        speculative_draft_kv_cache_dtype=spec.speculative_draft_kv_cache_dtype,
+        speculative_draft_kv_cache_dtype=getattr(spec, "speculative_draft_kv_cache_dtype", None),
         model_config=config,
     )
-    return "auto" if dtype == config.dtype else str(name)
+    return "auto" if dtype == config.dtype else str(name or get_model().kv_cache_dtype)

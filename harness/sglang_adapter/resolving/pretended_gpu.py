@@ -5,13 +5,12 @@ import sys
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import torch
 from torch.overrides import TorchFunctionMode
 
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.sglang_adapter import absent
+from specdiff.harness.sglang_adapter import absent, releases
 
 # A name, and the MiB that nvidia-smi shows.
 _CARDS = {
@@ -21,7 +20,7 @@ _CARDS = {
 }
 _GPU_PACKAGES = (
     *("sgl_kernel", "sgl_fa3", "flashinfer", "flash_mla", "flash_attn", "deep_gemm", "deep_ep"),
-    *("cutlass", "quack", "tilelang", "humming", "torch_memory_saver"),
+    *("cuda", "cutlass", "quack", "tilelang", "humming", "torch_memory_saver", "torchaudio"),
 )
 
 
@@ -31,7 +30,7 @@ def pretend(architecture: Architecture) -> None:
     absent.replace_absent_packages()
     absent.tolerate_newer_transformers()
     absent.replace_serving_modules()
-    absent.replace_with_mocks((*_GPU_PACKAGES, "cuda"))
+    absent.replace_with_mocks(_GPU_PACKAGES)
     (name, memory), (major, minor) = _CARDS[architecture], architecture.capability
     card = SimpleNamespace(name=name, major=major, minor=minor, total_memory=memory << 20)
     vars(card).update(multi_processor_count=132, is_integrated=False)
@@ -52,9 +51,10 @@ def pretend(architecture: Architecture) -> None:
         setattr(torch.cuda, question, _to_sglang(answer, getattr(torch.cuda, question)))
     vars(torch.cuda).update(Stream=_Inert, Event=_Inert)
     torch.version.cuda = "13.0"
-    device = importlib.import_module("sglang.srt.utils.device")
-    vars(device).update(get_nvgpu_memory_capacity=lambda: memory)
-    mock.patch("sglang.srt.utils.cuda_vmm_utils.is_gpu_fabric_ready", return_value=False).start()
+    probes = releases.module("sglang.srt.utils.device", "sglang.srt.utils.common")
+    vars(probes).update(get_nvgpu_memory_capacity=lambda: memory)
+    if fabric := releases.module("sglang.srt.utils.cuda_vmm_utils"):
+        vars(fabric).update(is_gpu_fabric_ready=lambda device: False)
 
 
 class _Inert(absent.Inert):

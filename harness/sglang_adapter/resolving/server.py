@@ -4,6 +4,7 @@ import json
 import re
 import tempfile
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn
 from unittest import mock
@@ -16,12 +17,12 @@ from sglang.srt.distributed import bootstrap, parallel_state
 from sglang.srt.environ import envs
 from sglang.srt.layers.moe import initialize_moe_config
 from sglang.srt.models import registry  # noqa: F401  (Slow, so once for all questions.)
-from sglang.srt.speculative import draft_worker_common
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.serving.records import Model, Question, Served
 from specdiff.harness.faults import describe
+from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.loop.process_groups import groups_that_send_nothing
 from specdiff.harness.sglang_adapter.resolving.arguments import Arguments
 from specdiff.harness.sglang_adapter.resolving.layers import describe_model
@@ -37,20 +38,19 @@ def resolve(question: Question) -> Served:
         mock.patch("transformers.dynamic_module_utils.get_class_in_module", _untrusted).start()
     _refuse_the_guide(question.launch.arguments)
     arguments = Arguments(question)
-    server = arguments.server
     try:
-        server.resolve_once()
-        server.check_server_args()
+        server = arguments.resolved()
     except Exception as error:
         if "trust_remote_code" in str(error) and not question.trust_remote_code:
             _untrusted()
         raise UsageError(f"SGLang refuses the deployment: {describe(error)}") from error
-    flags = json.loads(json.dumps(server.resolved_dict(), default=str))
+    flags = _flags_of(server)
     if flags["device"] != "cuda":
         raise UsageError(f"specdiff tests SGLang on CUDA, not with --device {flags['device']}")
-    config = _as_first_rank(server)
+    config = _as_first_rank(server, flags)
     algorithm = SpeculativeAlgorithm.from_string(flags["speculative_algorithm"])
-    backend = "+".join(dict.fromkeys(runtime_context.attention_backends()))
+    phases = (flags[f"{phase}_attention_backend"] for phase in ("prefill", "decode"))
+    backend = "+".join(dict.fromkeys(own or flags["attention_backend"] for own in phases))
     graphs = flags["cuda_graph_config"]
     return Served(
         target=_built(config, backend),
@@ -68,6 +68,15 @@ def resolve(question: Question) -> Served:
     )
 
 
+def _flags_of(server: Any) -> dict[str, Any]:
+    """As JSON, and by their names in the newest release."""
+    resolved = server.resolved_dict() if hasattr(server, "resolved_dict") else asdict(server)
+    flags: dict[str, Any] = json.loads(json.dumps(resolved, default=str))
+    if "attn_dp_size" not in flags:
+        flags["attn_dp_size"] = flags["dp_size"] if flags["enable_dp_attention"] else 1
+    return {"return_hidden_states_mode": None} | flags
+
+
 def _untrusted(*args: object, **kwargs: object) -> NoReturn:
     raise UsageError(
         "the model's config needs its repository's own code; if you trust that, pass"
@@ -83,10 +92,12 @@ def _refuse_the_guide(words: tuple[str, ...]) -> None:
         )
 
 
-def _as_first_rank(server: Any) -> Any:
+def _as_first_rank(server: Any, flags: dict[str, Any]) -> Any:
     """Joins process groups that have no other members. Returns the target's ModelConfig."""
-    ranks = runtime_context.SpawnRanks(world_rank=0, dp_rank=None, gpu_id=0)
-    runtime_context.publish(server, role="scheduler", ranks=ranks)
+    spawn_ranks = getattr(runtime_context, "SpawnRanks", None)
+    ranks = spawn_ranks and spawn_ranks(world_rank=0, dp_rank=None, gpu_id=0)
+    releases.call(runtime_context.publish, server_args=server, role="scheduler", ranks=ranks)
+    config = ModelConfig.from_server_args(server)
     vars(torch.distributed).update(groups_that_send_nothing())
     coordinator = parallel_state.GroupCoordinator.__init__
 
@@ -97,13 +108,17 @@ def _as_first_rank(server: Any) -> Any:
         mock.patch.object(parallel_state.GroupCoordinator, "__init__", without_communicators),
         OnMeta(),
     ):
-        store = f"file://{tempfile.mkdtemp()}/store"
-        bootstrap._init_parallel_groups(
-            backend="gloo", dist_init_method=store, server_args=server, gpu_id=0
+        releases.call(
+            releases.lookup("_init_parallel_groups"),
+            **flags | {"moe_ep_size": flags["ep_size"], "tp_rank": 0, "pp_rank": 0, "gpu_id": 0},
+            backend="gloo",
+            dist_init_method=f"file://{tempfile.mkdtemp()}/store",
+            server_args=server,
+            model_config=config,
         )
-    config = ModelConfig.from_server_args(server)
-    bootstrap.init_dp_gathered_buffer(config)
-    initialize_moe_config()
+    if spawn_ranks:  # Older releases do this with the groups.
+        bootstrap.init_dp_gathered_buffer(config)
+    releases.call(initialize_moe_config, server_args=server)
     # The experts' dispatchers would open buffers on other GPUs.
     dispatcher = "sglang.srt.layers.moe.fused_moe_triton.layer.create_moe_dispatcher"
     mock.patch(dispatcher, return_value=mock.Mock(expert_mask_gpu=None)).start()
@@ -111,7 +126,7 @@ def _as_first_rank(server: Any) -> Any:
 
 
 def _draft(server: Any, algorithm: Any, backend: str, target: Any) -> Model | None:
-    if algorithm.is_none() or algorithm.is_ngram() or algorithm.is_uno():
+    if algorithm.is_none() or algorithm.is_ngram() or algorithm.name == "UNO":
         return None
     spec = runtime_context.get_spec()
     config = ModelConfig.from_server_args(
@@ -122,8 +137,10 @@ def _draft(server: Any, algorithm: Any, backend: str, target: Any) -> Model | No
         context_length=target.context_len,
     )
     if algorithm.is_dflash_family():
-        label = algorithm.name
-        backend = draft_worker_common.resolve_draft_worker_attention_backend(algo_label=label)
+        choose = releases.lookup("resolve_draft_worker_attention_backend")
+        backend = releases.call(
+            choose, algo_label=algorithm.name, draft_server_args=server, server_args=server
+        )
     return _built(config, spec.speculative_draft_attention_backend or backend)
 
 

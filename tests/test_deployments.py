@@ -1,0 +1,297 @@
+"""What SGLang makes of a launch command, and what specdiff then searches."""
+
+import functools
+import itertools
+import json
+import os
+from unittest import mock
+
+import pytest
+
+from specdiff.cases import Case, Mode, Request, UsageError
+from specdiff.cases.serving import configs
+from specdiff.cases.serving.limits import unmodelled
+from specdiff.cases.serving.parts import algorithm_of, model_parts, parts_of, speculation_of
+from specdiff.cases.serving.pasted import find_launch
+from specdiff.cases.serving.records import Layer, Question, Rejected
+from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.commands.deployment import search_around
+from specdiff.harness.environment.sglang_source import OLDER_RELEASE
+from specdiff.harness.search.campaign import Campaign
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.exposure import describe_exposure
+from specdiff.harness.search.resolving import resolve_all
+from specdiff.reports.options import Search, Target
+
+pytestmark = pytest.mark.xdist_group("deployments")
+
+LLAMA = "--model-path meta-llama/Llama-3.1-8B-Instruct"
+STEPS = "--speculative-num-steps 3"
+CHAIN = f"{STEPS} --speculative-eagle-topk 1 --speculative-num-draft-tokens 4"
+TREE = f"{STEPS} --speculative-eagle-topk 4 --speculative-num-draft-tokens 8"
+MTP = f"--speculative-algorithm EAGLE {CHAIN}"
+EAGLE3 = "--speculative-algorithm EAGLE3 --speculative-draft-model-path org/draft"
+SERVER = """\
+model-path: meta-llama/Llama-3.1-8B-Instruct
+attention-backend: fa3
+page-size: 4
+speculative-algorithm: EAGLE3
+speculative-eagle-topk: 4
+speculative-num-steps: 3
+speculative-num-draft-tokens: 8
+"""
+MISTRAL = {"architectures": ["MistralForCausalLM"], "model_type": "mistral", "sliding_window": 4096}
+REMOTE = {"model_type": "own", "architectures": ["Own"], "auto_map": {"AutoConfig": "own.Own"}}
+COMMANDS = {
+    "config": "--config {folder}/server.yaml",
+    "config from Windows": "--config {folder}/windows.yaml",
+    "repeated key": "--config {folder}/twice.yaml",
+    "docker": f'docker run image bash -c "sglang serve {LLAMA} {EAGLE3} {TREE}"',
+    "mounted": "docker run -v {folder}:/models image sglang serve /models/mistral",
+    "gpt-oss": "sglang serve openai/gpt-oss-120b --tp 8 --attention-backend fa3",
+    "gpt-oss tree": f"sglang serve openai/gpt-oss-120b --tp 8 {EAGLE3} {TREE}",
+    "eager": f"{LLAMA} --disable-decode-cuda-graph",
+    "dp": "--model deepseek-ai/DeepSeek-V3 --tp 8 --attn-dp-size 8",
+    "235b": "--model-path Qwen/Qwen3-235B-A22B --tp 4",
+    "sparse": f"--model-path deepseek-ai/DeepSeek-V3.2 --tp 8 {MTP}",
+    "hybrid": f"--model-path Qwen/Qwen3-Next-80B-A3B-Instruct --tp 4 "
+    f"--speculative-algo NEXTN {CHAIN}",
+    "layered": f"--model-path XiaomiMiMo/MiMo-V2-Flash --tp 8 --enable-multi-layer-eagle {MTP}",
+    "ngram": f"{LLAMA} --speculative-algorithm NGRAM --speculative-num-draft-tokens 6",
+    "two backends": f"{LLAMA} --attention-backend fa3 --decode-attention-backend trtllm_mha",
+    "beyond cases": f"SGLANG_FLASHINFER_USE_PAGED=1 sglang serve {LLAMA} "
+    "--enable-hierarchical-cache",
+    "typo": f"{LLAMA} --speculative-algoritm EAGLE",
+    "bad value": f"{LLAMA} --kv-cache-dtype fp8_e3m4",
+    "bad pair": f"{LLAMA} {EAGLE3} {TREE} --attention-backend trtllm_mha",
+    "odd ranks": f"{LLAMA} --tp 3",
+    "unknown model": "--model-path org/never-heard-of-it",
+    "remote code": "--model-path {folder}/remote --trust-remote-code",
+}
+ON_BLACKWELL = {
+    "llama": f"{LLAMA} {EAGLE3} {CHAIN}",
+    "mla": f"--model deepseek-ai/DeepSeek-V3 --tp 8 {MTP}",
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("deployments")
+    (folder / "server.yaml").write_text(SERVER)
+    (folder / "windows.yaml").write_text(SERVER, "utf-16", newline="\r\n")
+    (folder / "twice.yaml").write_text(SERVER + "page-size: 1\n")
+    for name, config in {"mistral": MISTRAL, "remote": REMOTE}.items():
+        (folder / name).mkdir()
+        (folder / name / "config.json").write_text(json.dumps(config))
+    (folder / "remote/own.py").write_text(f"open({str(folder / 'ran')!r}, 'w')\n")
+    return folder
+
+
+def resolved(questions, architecture):
+    with mock.patch.dict(os.environ, HF_HUB_OFFLINE="1", HF_HUB_CACHE=os.devnull):
+        answers = resolve_all(list(questions.values()), Target(), architecture)
+    return dict(zip(questions, answers, strict=True))
+
+
+@pytest.fixture(scope="module")
+def served(folder):
+    launches = {name: find_launch(c.format(folder=folder), {}) for name, c in COMMANDS.items()}
+    questions = {name: Question(launch=launch) for name, launch in launches.items()}
+    questions |= {f"preset {name}": Question(preset=name) for name in configs.presets()}
+    questions["mistral"] = Question(model_config=str(folder / "mistral/config.json"))
+    return resolved(questions, Architecture.HOPPER)
+
+
+@functools.cache
+def engine(gpu_class="hopper"):
+    return Engine(Target(device="cpu", gpu_class=gpu_class))
+
+
+def campaign_of(deployment, gpu_class="hopper", **options):
+    search = Search(**options).around(parts_of(deployment), [])
+    return Campaign(engine(gpu_class), search)
+
+
+def cases_of(deployment, **options):
+    return [job.case for job in campaign_of(deployment, **options).jobs()]
+
+
+@pytest.mark.parametrize(
+    ("name", "page"), [("config", 4), ("config from Windows", 4), ("docker", 1)]
+)
+def test_speculation_is_found_wherever_its_flags_are(served, name, page):
+    jobs = list(campaign_of(served[name]).jobs())
+    assert {job.backend for job in jobs} == {"fa3"}
+    sizes = {(c.topk, c.steps, c.draft_tokens, c.page_size) for c in (job.case for job in jobs)}
+    assert sizes == {(4, 3, 8, page)}
+    assert {job.case.algorithm for job in jobs if job.case.is_history} == {"eagle3"}
+
+
+def test_layers_are_those_of_sglangs_class(served):
+    full, window = served["gpt-oss"].target.layers
+    assert (full, window.window) == (Layer(8, 1, 64, 64, sinks=True), 127)
+    assert {
+        (c.q_heads, c.window, c.sinks) for c in cases_of(served["gpt-oss"]) if not c.few_marks
+    } == {(8, 127, True)}
+    assert served["dp"].target.layers == (Layer(128, 1, 576, 512),)
+    assert served["mistral"].target.layers == (Layer(32, 8, 128, 128),)
+    assert served["mounted"].target == served["mistral"].target
+
+
+def test_a_stand_in_is_named(served):
+    assert served["235b"].target.layers == (Layer(16, 1, 128, 128),)
+    assert "the preset qwen3-235b" in served["235b"].notes[0]
+    assert "stands in for org/draft" in served["docker"].notes[1]
+    assert served["mounted"].notes == ()
+
+
+def test_the_servers_own_choices_are_followed(served):
+    assert {case.execution for case in cases_of(served["eager"])} == {"eager"}
+    sparse = list(campaign_of(served["sparse"]).jobs())
+    assert {(j.backend, j.case.page_size, bool(j.case.index_topk)) for j in sparse} == {
+        ("dsa", 64, True)
+    }
+    with_state = {case.mode for case in cases_of(served["hybrid"]) if case.state == "gdn"}
+    assert with_state == {Mode.EXTEND, Mode.TARGET_VERIFY, Mode.LOOP}
+    assert algorithm_of(served["layered"]).name == "multi_layer"
+    assert speculation_of(served["ngram"]) == {"topk": 10, "steps": 5, "draft_tokens": 6}
+    assert served["two backends"].target.backend == "fa3+trtllm_mha"
+    assert served["two backends"].flags["page_size"] == 64
+
+
+def test_each_kind_of_layer_and_the_draft_get_their_own_cases(served):
+    cases = [c for c in cases_of(served["layered"]) if not (c.is_history or c.few_marks)]
+    shapes = {(c.mode.record.on_draft, c.window, c.sinks, c.head_dim, c.value_dim) for c in cases}
+    assert shapes == {
+        (False, 0, False, 192, 128),
+        *((d, 128, True, 192, 128) for d in (False, True)),
+    }
+
+
+@pytest.mark.parametrize("name", ["docker", "gpt-oss tree", "sparse", "hybrid", "layered", "ngram"])
+def test_a_usual_deployment_leaves_nothing_untested(served, name):
+    assert unmodelled(served[name], find_launch(COMMANDS[name], {})) == []
+    assert campaign_of(served[name]).untested == []
+
+
+def test_what_no_case_has_is_listed(served):
+    assert unmodelled(served["beyond cases"], find_launch(COMMANDS["beyond cases"], {})) == [
+        "--enable-hierarchical-cache, which no case has",
+        "SGLANG_FLASHINFER_USE_PAGED, which attention or speculation reads",
+    ]
+    refused = campaign_of(served["gpt-oss"], backends=("fa3", "flashinfer")).untested
+    assert refused
+    assert all("flashinfer" in gap and "sinks" in gap for gap in refused)
+
+
+def test_blackwells_defaults_have_cases():
+    questions = {name: Question(launch=find_launch(c, {})) for name, c in ON_BLACKWELL.items()}
+    answers = resolved(questions, Architecture.BLACKWELL)
+    for name, backend in {"llama": "trtllm_mha", "mla": "trtllm_mla"}.items():
+        campaign = campaign_of(answers[name], "blackwell")
+        assert campaign.untested == []
+        assert {Mode.TARGET_VERIFY, Mode.DRAFT_DECODE, Mode.LOOP} < {*campaign.asked[backend]}
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("repeated key", "duplicate key page-size"),
+        ("typo", "unrecognized arguments: --speculative-algoritm"),
+        ("bad value", "invalid choice: 'fp8_e3m4'"),
+        ("bad pair", "only supports topk = 1"),
+        ("odd ranks", "SGLang"),
+        ("unknown model", "cannot read the config of org/never-heard-of-it"),
+        ("remote code", "pass --trust-remote-code to specdiff itself"),
+    ],
+)
+def test_a_refusal_names_the_cause(served, folder, name, message):
+    assert isinstance(served[name], Rejected)
+    assert message in served[name].reason
+    assert not (folder / "ran").exists()
+
+
+def test_a_variable_loads_no_code():
+    launch = find_launch(f"SGLANG_EXTERNAL_MODEL_PACKAGE=theirs sglang serve {LLAMA}", {})
+    with pytest.raises(UsageError, match="load code from elsewhere"):
+        resolve_all([Question(launch=launch)], Target(), Architecture.HOPPER)
+
+
+def test_a_hub_id_is_read_through_huggingface_hub(tmp_path):
+    def download(repository, name, revision):
+        assert (repository, revision) == ("org/model", "v2")
+        return str(tmp_path / name)
+
+    with mock.patch("huggingface_hub.hf_hub_download", download):
+        assert configs.folder_of("org/model", "v2", {}) == tmp_path
+
+
+@pytest.mark.parametrize("name", configs.presets())
+def test_every_preset_yields_cases_and_stands_in_for_its_model(served, name):
+    assert configs.preset_for(configs.presets()[name].model) == name
+    search = Search(modes=(Mode.TARGET_VERIFY,), cases=2)
+    search = search.around(model_parts(served[f"preset {name}"].target), [])
+    assert len(list(itertools.islice(Campaign(engine(), search).jobs(), 2))) == 2
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["Qwen/Qwen3-VL-8B", "deepseek-ai/DeepSeek-V4", "zai-org/GLM-5.3", "zai-org/GLM-4.7-Flash"],
+)
+def test_no_preset_stands_in_for_another_family(name):
+    assert configs.preset_for(name) is None
+
+
+def test_explicit_options_take_precedence(served):
+    options = {"backends": ("fa4",), "modes": (Mode.TARGET_VERIFY, Mode.IDLE), "where": "topk=2"}
+    jobs = list(campaign_of(served["docker"], **options).jobs())
+    assert {(job.backend, job.case.topk, job.case.steps) for job in jobs} == {("fa4", 2, 3)}
+    assert {job.case.mode for job in jobs} == {Mode.TARGET_VERIFY, Mode.IDLE}
+
+
+def test_each_issue_it_is_exposed_to_has_a_way_out(served):
+    def exposure(name):
+        return "\n".join(describe_exposure(engine(), list(campaign_of(served[name]).jobs())))
+
+    after = exposure("gpt-oss tree").partition("tree-sink-counted-twice: ")[2]
+    assert after.splitlines()[1].strip() == "avoided by --speculative-eagle-topk 1"
+    assert exposure("eager") == "exposed to no known issues"
+
+
+def test_the_context_limit_is_reached_and_judged(served, tmp_path):
+    at_limit = [case for case in cases_of(served["hybrid"]) if case.few_marks]
+    assert {case.requests[0].prefix for case in at_limit} == {262_144 - 2}
+    (patch := tmp_path / "short.yaml").write_text(
+        "patches:\n  - target: sglang.srt.layers.attention.flashattention_backend"
+        ".FlashAttentionBackend.forward_decode\n"
+        "    preamble: table = self.forward_metadata.page_table; table[:, -2] = table[:, 0]\n"
+        "    edits: []\n"
+    )
+    case = Case(Mode.DECODE, (Request((1 << 20) - 3),), context_len=1 << 20, few_marks=True)
+    with Engine(Target(device="cpu"), ["fa3"]) as right:
+        assert right.check("fa3", case).verdict == "pass"
+        assert (
+            "missed its prefix token 1048572"
+            in right.variant(patches=(str(patch),)).check("fa3", case).message
+        )
+
+
+def test_a_run_says_what_it_did_not_test(cli):
+    command = f"sglang serve {LLAMA} --tp 8 --enable-hierarchical-cache"
+    done = cli("run", "--server-args", command, "--cases", 4, "--out", "out", HF_HUB_OFFLINE="1")
+    assert done.returncode == 5, done.stderr
+    assert "4 query and 1 KV heads of 128" in done.stdout
+    assert "not tested: --enable-hierarchical-cache" in done.stdout
+    assert done.stdout.endswith("exposed to no known issues\n")
+    assert {result["verdict"] for result in cli.results()} == {"pass"}
+    assert "specdiff not tested" in cli("report", "out").stdout
+
+
+def test_a_command_with_dropped_flags_is_an_older_servers(capsys):
+    command = "--model-path deepseek-ai/DeepSeek-V3 --tp 8 --dp 8 --enable-dp-attention"
+    with mock.patch.dict(os.environ, HF_HUB_OFFLINE="1"):
+        question = Question(launch=find_launch(command, {}))
+        target, search = search_around(question, Search(), Target(device="cpu"))
+    assert target.sglang == OLDER_RELEASE
+    assert "q_heads=128," in search.parts[0].where
+    assert "--enable-dp-attention was removed" in capsys.readouterr().out

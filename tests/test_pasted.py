@@ -1,0 +1,104 @@
+"""Finding a server's command line in what people paste."""
+
+import json
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from specdiff.cases import UsageError
+from specdiff.cases.serving.pasted import MAX_PASTED, find_launch
+
+FLAGS = "--model-path org/model --tp 4 --speculative-algorithm EAGLE3 --speculative-eagle-topk 8"
+WORDS = FLAGS.split()
+PLAIN = f"python3 -m sglang.launch_server {FLAGS}"
+SPEC = "--speculative-algorithm EAGLE3 --speculative-eagle-topk 8"
+LISTED = "".join(f"\n      - {json.dumps(word)}" for word in WORDS)
+FORMS = {
+    "flags alone": FLAGS,
+    "continued": PLAIN.replace(" --", " \\\n    --"),
+    "continued on Windows": PLAIN.replace(" --", " \\ \r\n\t--"),
+    "joined into a line": PLAIN.replace(" --", " \\ --"),
+    "without backslashes": PLAIN.replace(" --", "\n  --"),
+    "with comments": PLAIN.replace(" --", " \\  # why\n  # --page-size 2 \\\n  --"),
+    "from a page": f"```bash\n$ {PLAIN}\n```\n".replace(" --tp", "\u00a0--tp"),
+    "in the background": f"# it crashes\nnohup {PLAIN} > log 2>&1 &\necho started",
+    "redirected early": PLAIN.replace(" --tp", " 2> log --tp"),
+    "in a script": f"set -e\npkill -f sglang.launch_server\ncd /x && exec {PLAIN} | tee log",
+    "serve": f"sglang serve {FLAGS}",
+    "serve MODEL": f"/opt/bin/sglang serve {FLAGS.removeprefix('--model-path ')} --dry-run",
+    "a variable": "CUDA_VISIBLE_DEVICES=0,1 K=8 " + PLAIN.replace("topk 8", "topk ${K}"),
+    "a default": PLAIN.replace("tp 4", 'tp "${TP:-4}"'),
+    "a variable of flags": f'export SPEC="{SPEC}"; ' + PLAIN.replace(SPEC, "$SPEC"),
+    "an array": f"SPEC=(\n{SPEC}\n)\n" + PLAIN.replace(SPEC, '"${SPEC[@]}"'),
+    "docker": f"docker run --gpus all -e HF_TOKEN=$HF_TOKEN --name=$(id -un) image {PLAIN}",
+    "bash -c": f'docker run --rm image bash -c "pip install x && {PLAIN}"',
+    "bash -c over lines": 'docker run image bash -lc "' + PLAIN.replace(" --", " \\\n --") + '"',
+    "an inner variable": "docker run -e N=4 image sh -c '" + PLAIN.replace("4", "$N") + "'",
+    "an outer variable": 'N=4; sh -c "' + PLAIN.replace("4", "$N") + '"',
+    "JSON": json.dumps(PLAIN.split()),
+    "a Dockerfile": f"CMD {json.dumps(['sh', '-c', PLAIN])}",
+    "YAML": "\n".join(f"- {word}" for word in WORDS),
+    "Compose": f"services:\n  llm:\n    entrypoint: sglang serve\n    command: >\n      {FLAGS}",
+    "Kubernetes": "containers:\n  - command: [python3, -m, sglang.launch_server]\n"
+    f"    env: [{{name: N, value: '4'}}]\n    args:{LISTED.replace('4', '$(N)')}",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_it_reads_the_same_however_it_was_pasted(form):
+    assert list(find_launch(FORMS[form], {}).arguments) == WORDS
+
+
+@given(st.lists(st.text("ab '\"$`{}\\;|&*=", max_size=6), min_size=1, max_size=3))
+def test_quoted_words_come_back_whole(values):
+    words = [word for value in values for word in ("--flag", value)]
+    command = shlex.join(["sglang", "serve", *words])
+    assert list(find_launch(command, {}).arguments) == words
+    assert list(find_launch(shlex.join(["sh", "-c", command]), {}).arguments) == words
+
+
+def test_only_the_commands_own_variables_configure_sglang():
+    command = f"SGLANG_A=1 docker run -e SGLANG_B=2 --env=SGLANG_C=3 -e X=4 image {PLAIN}"
+    found = find_launch(command.replace("tp 4", "tp $TP"), {"SGLANG_D": "5", "TP": "4"})
+    assert found.variables == {"SGLANG_A": "1", "SGLANG_B": "2", "SGLANG_C": "3"}
+    assert list(found.arguments) == WORDS
+
+
+def test_a_containers_mounts_and_unread_files_are_kept():
+    found = find_launch(f"docker run -v /data:/models:ro --env-file .env image {PLAIN}", {})
+    assert (found.mounts, found.unread) == ({"/models": "/data"}, (".env",))
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("", "has no `sglang serve`"),
+        ("vllm serve org/model --tp 4", "has no `sglang serve`"),
+        (PLAIN + " --served-model-name 'x", "check its quotes"),
+        (PLAIN + " $SPEC_ARGS", r"\$SPEC_ARGS, which has no known value"),
+        (f'sh -c "{PLAIN} $MORE"', r"\$MORE, which has no known value"),
+        (f"SGLANG_X=$Y {PLAIN}", r"\$Y, which"),
+        (f"if [ -e x ]; then N=2; fi; {PLAIN} --dp $N", r"\$N, which"),
+        (json.dumps([*WORDS, "$(N)"]), r"\$\{N\}, which"),
+        (PLAIN + " \u2013page-size 2", "'\u2013page-size', which starts with a long dash"),
+        (PLAIN + " --dtype \u201chalf\u201d", "curly quote"),
+        (f"{PLAIN} &\n{PLAIN} --port 1", "starts 2 servers"),
+        ("A=aaaaaaaa;" + "A=$A$A$A$A;" * 30 + PLAIN, "over the limit"),
+        (PLAIN + " " * MAX_PASTED, "over the limit"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_bad_paste_names_the_cause(command, message):
+    with pytest.raises(UsageError, match=message):
+        find_launch(command, {})
+
+
+def test_nothing_is_run(tmp_path):
+    mark = tmp_path / "mark"
+    assert find_launch(f"touch {mark}; X=$(touch {mark}) {PLAIN} > {mark}", {})
+    for substitution in (f"$(touch {mark})", f"`touch {mark}`"):
+        with pytest.raises(UsageError, match="is never run"):
+            find_launch(f"{PLAIN} --port {substitution}", {})
+    assert not mark.exists()
