@@ -19,7 +19,9 @@ from specdiff.harness.transfers import to_device
 MARKS_PER_CHANNEL, ROUNDINGS = 32, 4
 # The probes of n marked tokens take n * n / 16 numbers. With `few_marks`, these are marked: the
 # first tokens (the new ones, and the prefix's start), the last, and some at random.
-FIRST_MARKED, LAST_MARKED, FEW_MARKS = 512, 1536, 4096
+FIRST_MARKED, LAST_MARKED, FEW_MARKS = 256, 1024, 2048
+# Past so many numbers in a layer, they are marked only once.
+MARKED_TWICE = 1 << 25
 
 
 def merged_chunks(case: Case) -> int:
@@ -79,7 +81,8 @@ class CountCode:
 
         So a swap of any two tokens shows, and a token's pair of channels names it.
         """
-        return 1 if self.tokens <= self.channels else 2
+        too_long = self.few and self.tokens * self.channels > MARKED_TWICE
+        return 1 if too_long or self.tokens <= self.channels else 2
 
     @property
     def layers(self) -> int:

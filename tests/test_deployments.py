@@ -21,6 +21,7 @@ from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.exposure import describe_exposure
 from specdiff.harness.search.resolving import resolve_all
+from specdiff.harness.workers.messages import Outcome
 from specdiff.reports.options import Search, Target
 
 pytestmark = pytest.mark.xdist_group("deployments")
@@ -171,7 +172,7 @@ def test_each_kind_of_layer_and_the_draft_get_their_own_cases(served):
 @pytest.mark.parametrize("name", ["docker", "gpt-oss tree", "sparse", "hybrid", "layered", "ngram"])
 def test_a_usual_deployment_leaves_nothing_untested(served, name):
     assert unmodelled(served[name], find_launch(COMMANDS[name], {})) == []
-    assert campaign_of(served[name]).untested == []
+    assert campaign_of(served[name]).untested() == []
 
 
 def test_what_no_case_has_is_listed(served):
@@ -179,7 +180,7 @@ def test_what_no_case_has_is_listed(served):
         "--enable-hierarchical-cache, which no case has",
         "SGLANG_FLASHINFER_USE_PAGED, which attention or speculation reads",
     ]
-    refused = campaign_of(served["gpt-oss"], backends=("fa3", "flashinfer")).untested
+    refused = campaign_of(served["gpt-oss"], backends=("fa3", "flashinfer")).untested()
     assert refused
     assert all("flashinfer" in gap and "sinks" in gap for gap in refused)
 
@@ -189,7 +190,7 @@ def test_blackwells_defaults_have_cases():
     answers = resolved(questions, Architecture.BLACKWELL)
     for name, backend in {"llama": "trtllm_mha", "mla": "trtllm_mla"}.items():
         campaign = campaign_of(answers[name], "blackwell")
-        assert campaign.untested == []
+        assert campaign.untested() == []
         assert {Mode.TARGET_VERIFY, Mode.DRAFT_DECODE, Mode.LOOP} < {*campaign.asked[backend]}
 
 
@@ -270,10 +271,7 @@ def test_the_context_limit_is_reached_and_judged(served, tmp_path):
     case = Case(Mode.DECODE, (Request((1 << 20) - 3),), context_len=1 << 20, few_marks=True)
     with Engine(Target(device="cpu"), ["fa3"]) as right:
         assert right.check("fa3", case).verdict == "pass"
-        assert (
-            "missed its prefix token 1048572"
-            in right.variant(patches=(str(patch),)).check("fa3", case).message
-        )
+        assert right.variant(patches=(str(patch),)).check("fa3", case).oracle == "visibility"
 
 
 def test_a_run_says_what_it_did_not_test(cli):
@@ -295,3 +293,17 @@ def test_a_command_with_dropped_flags_is_an_older_servers(capsys):
     assert target.sglang == OLDER_RELEASE
     assert "q_heads=128," in search.parts[0].where
     assert "--enable-dp-attention was removed" in capsys.readouterr().out
+
+
+def test_a_part_is_not_tested_by_another_parts_cases(served):
+    campaign = campaign_of(served["hybrid"])
+    for job in campaign.jobs():
+        outcome = (
+            Outcome("unsupported", message="too long") if job.case.few_marks else Outcome("pass")
+        )
+        campaign.parts.add(engine().judge(job, outcome))
+    assert campaign.untested(ran=True) == [
+        "target's context limit, fa3 target_verify: too long",
+        "draft's context limit, fa3 draft_decode: too long",
+        "draft's context limit, fa3 draft_extend_v2: too long",
+    ]

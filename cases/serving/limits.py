@@ -40,6 +40,7 @@ def unmodelled(served: Served, launch: Launch) -> list[str]:
 
 def _unmodelled(served: Served, launch: Launch) -> Iterator[str]:
     flags = served.flags
+    yield from served.unknown
     if served.worker and not algorithm_of(served):
         yield f"speculation by {served.worker}, which specdiff has no reference for"
     yield from of_model(served.target, "the target")

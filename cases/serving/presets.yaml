@@ -127,7 +127,7 @@ glm-5:
      topk_method: noaux_tc, scoring_func: sigmoid, max_position_embeddings: 202752}
 nemotron-3:
   model: nvidia/NVIDIA-Nemotron-3-Super-120B-A12B-BF16
-  paths: nemotron-3-(nano|super)
+  paths: nemotron-3(\.5)?-(nano|super|lightning)
   config:
     {architectures: [NemotronHForCausalLM], model_type: nemotron_h, num_attention_heads: 32,
      num_key_value_heads: 2, head_dim: 128, hybrid_override_pattern: "MEM*E", num_hidden_layers: 5, n_groups: 8,

@@ -66,6 +66,7 @@ class Served(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     given: tuple[str, ...]  # those that the user has moved from their defaults
     variables: tuple[str, ...]  # those of the user's that attention or speculation reads
     notes: tuple[str, ...]
+    unknown: tuple[str, ...]  # settings that a config which cannot be read would decide
 
 
 class Rejected(msgspec.Struct, frozen=True, tag=True):

@@ -21,7 +21,7 @@ from specdiff.harness.environment.sglang_source import (
 from specdiff.harness.search.resolving import resolve_all
 from specdiff.reports.options import Search, Target
 
-_DROPPED = re.compile("was removed in SGLang|ambiguous option")
+_DROPPED = re.compile("was removed in SGLang|ambiguous option|unrecognized arguments")
 
 
 def question_of(
@@ -72,9 +72,15 @@ def _served(
         return target, answer
     if _DROPPED.search(answer.reason) and takes_default_release(target):
         older = replace(target, sglang=OLDER_RELEASE)
-        (then,) = resolve_all([question], older, architecture)
+        try:
+            (then,) = resolve_all([question], older, architecture)
+        except UsageError as error:  # It could not be fetched.
+            raise UsageError(answer.reason) from error
         if isinstance(then, Served):
             note = f"SGLang {OLDER_RELEASE} is tested, since on {DEFAULT_RELEASE} {answer.reason}"
             return older, replace(then, notes=(note, *then.notes))
-    hint = "; if the command is for another release, add --sglang RELEASE"
-    raise UsageError(answer.reason + hint * ("unrecognized arguments" in answer.reason))
+        if then != answer:
+            raise UsageError(
+                f"on {DEFAULT_RELEASE}, {answer.reason}; on {OLDER_RELEASE}, {then.reason}"
+            )
+    raise UsageError(answer.reason)

@@ -107,7 +107,7 @@ class SearchRun:
             print("every case of the search went to another shard")
             return Exit.CLEAN
         code = exit_after(self._tally, self._campaign.asked)
-        return code or (Exit.NOT_TESTED if self._campaign.untested else Exit.CLEAN)
+        return code or (Exit.NOT_TESTED if self._campaign.untested(ran=True) else Exit.CLEAN)
 
     def _search_and_shrink(self, done: set[tuple[str, str]]) -> None:
         engine = self._engine
@@ -115,7 +115,7 @@ class SearchRun:
             engine.start()  # Workers load while the cases are planned.
             engine.start_proving()
         asked = self._campaign.asked
-        self._folder.amend(asked=asked, untested=self._campaign.untested, unfinished=True)
+        self._folder.amend(asked=asked, untested=self._campaign.untested(), unfinished=True)
         for name, why in engine.unfixed.items() if engine.target.fixed else ():
             print(f"not fixed: {name}: {why}", flush=True)
         self._search_with_progress(done)
@@ -123,6 +123,7 @@ class SearchRun:
             for issue in engine.fixed_by_change({m for modes in asked.values() for m in modes}):
                 print(describe_good_news(issue))
         self._report_failures(shrink=True)
+        self._folder.amend(untested=self._campaign.untested(ran=True))
         self._folder.finish()
 
     def _stopped(self, how: str) -> Exit:
@@ -148,6 +149,7 @@ class SearchRun:
 
     def _count(self, result: Result) -> None:
         self._tally.add(result)
+        self._campaign.parts.add(result)
         self._seconds = max(self._seconds, result.at)
         if result.events:
             self._events[result.case.algorithm].update(result.events)
@@ -191,7 +193,7 @@ class SearchRun:
             print(f"not reached: the context limit; {why}")
         for algorithm, events in sorted(self._events.items()):
             print(describe_events(algorithm, events, self._deepest[algorithm]))
-        for gap in (*self._tally.gaps(self._campaign.asked), *self._campaign.untested):
+        for gap in (*self._tally.gaps(self._campaign.asked), *self._campaign.untested(ran=True)):
             print(printable(f"{NOT_TESTED}: {gap}"))
         print(f"{self._tally} in {self._seconds:.1f} s: {engine.subject}, {engine.lane}")
         print(f"results: {self._folder.path}")

@@ -21,6 +21,7 @@ from specdiff.harness.search.backlog import Backlog
 from specdiff.harness.search.compiler import Compiler
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.joint_plan import JointPlan
+from specdiff.harness.search.part_tally import PartTally
 from specdiff.harness.search.plan import Plan
 from specdiff.harness.search.shares import Shares
 from specdiff.harness.workers.messages import Job
@@ -40,8 +41,8 @@ class Campaign:
         self._frugal = search.plan == "frugal" or (engine.lane.real and not search.plan)
         joint = self._of_parts()
         self.plans: Sequence[Plan | JointPlan] = joint or self._of_backends(where)
-        # Of a deployment, what no case stands for.
-        self.untested = [*search.untested, *(gap for plan in joint for gap in plan.unplanned)]
+        self._unplanned = [*search.untested, *(gap for plan in joint for gap in plan.unplanned)]
+        self.parts = PartTally([cell for plan in joint for cell in plan.planned])
         self._backends = {plan.backend.name: plan.backend for plan in self.plans}
         self.compiler: Compiler | None = None
         self.seconds_compiling = 0.0
@@ -84,6 +85,11 @@ class Campaign:
                 )
                 plans.setdefault(name, []).append((part, plan))
         return [JointPlan(own, self._engine.lane.architecture) for own in plans.values()]
+
+    def untested(self, *, ran: bool = False) -> list[str]:
+        """Of a deployment, what no case stands for; once it `ran`, also what got no verdict."""
+        whole = not (self._search.cases or self._search.share)
+        return [*self._unplanned, *(self.parts.gaps(all_asked_for=whole) if ran else ())]
 
     @property
     def size(self) -> int | None:

@@ -25,6 +25,10 @@ class JointPlan:
         self.obstacles = sum((plan.obstacles for _, plan in plans), Counter[str | None]())
 
     @property
+    def planned(self) -> list[tuple[Part, str, str]]:
+        return [(p, self.backend.name, mode) for p, plan in self._plans for mode in plan.modes]
+
+    @property
     def unplanned(self) -> Iterator[str]:
         """Each part of which a mode has no case, and why."""
         for part, plan in self._plans:

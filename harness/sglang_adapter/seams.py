@@ -62,6 +62,7 @@ def install_stand_ins(architecture: Architecture) -> None:
     if override_platform := getattr(context, "override_platform", None):
         major, minor = architecture.capability
         generation = {"is_sm90": major == 9, "is_sm100": major == 10, "is_sm120": major == 12}
+        generation["is_blackwell"] = major >= 10
         override_platform(**generation, device_sm=10 * major + minor).install()
 
 

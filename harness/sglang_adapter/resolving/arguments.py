@@ -36,7 +36,7 @@ class Arguments:
     """`server` is what SGLang has parsed, and `given` the flags that are not at their defaults."""
 
     def __init__(self, question: Question) -> None:
-        self._question, self.notes = question, list[str]()
+        self._question, self.notes, self.unknown = question, list[str](), list[str]()
         words = _with_clean_config(question.launch)
         try:
             self.server = _parsed(words)
@@ -109,9 +109,8 @@ class Arguments:
         sizes = ("num_draft_tokens", "dflash_block_size", "dspark_block_size")
         sized = any(f"speculative_{size}" in self.given for size in sizes)
         if algorithm in ("DFLASH", "DSPARK") and not sized:
-            raise UsageError(
-                f"the block's size is in the config of {named}, but {why};"
-                " add --speculative-num-draft-tokens to the command"
+            self.unknown.append(
+                f"the block's size in the config of {named}; SGLang's default is used"
             )
         self.notes.append(f"a plain layer of 32 and 8 heads stands in for {named}, since {why}")
         layer = {**configs.preset_config(USUAL_PRESET), "num_hidden_layers": 1, "head_dim": 128}

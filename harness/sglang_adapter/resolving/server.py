@@ -65,6 +65,7 @@ def resolve(question: Question) -> Served:
         given=tuple(arguments.given),
         variables=_read_under_test(question.launch.variables),
         notes=tuple(arguments.notes),
+        unknown=tuple(arguments.unknown),
     )
 
 
