@@ -1679,7 +1679,7 @@ issues:
        draft_tokens: 3, context_len: 8, pool: 32, algorithm: dspark, ragged: true, compact: true}
 
   - id: dp-draft-planned-before-padding
-    title: A padded draft step crashes on every backend but FlashAttention.
+    title: A padded draft step crashes on every backend but FlashAttention and trtllm_mla.
     topic: DP attention
     cause: >-
       EAGLE plans its draft steps and its draft extend before the batch is padded, and does not plan
@@ -1689,7 +1689,7 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    backends: [triton, trtllm_mha, flashinfer, trtllm_mla, flashmla, dsa]
+    backends: [triton, trtllm_mha, flashinfer, flashmla, dsa]
     modes: [loop]
     where: dp_attention=1
     signatures:

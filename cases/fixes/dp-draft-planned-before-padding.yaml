@@ -4,7 +4,9 @@ patches:
     edits:
       - match: mode = forward_batch.forward_mode
         append: |
-          planned = forward_batch._original_num_tokens
+          # trtllm_mla plans again by itself, for the padded rows.
+          replans = getattr(forward_batch, "decode_trtllm_mla_metadata", None) is not None
+          planned = None if replans else forward_batch._original_num_tokens
           if forward_batch.forward_metadata_ready and (mode.is_decode() or mode.is_draft_extend_v2()):
               return planned if planned and planned < num_tokens else None
   - target: sglang.srt.layers.attention.flashmla_backend.FlashMLABackend.forward_decode

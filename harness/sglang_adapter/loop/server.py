@@ -202,6 +202,10 @@ def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
         if algorithm is UNO:
             loader = "sglang.srt.speculative.uno_lora.init_uno_lora_manager"
             stack.enter_context(mock.patch(loader, adapters_of))
+        if "trtllm_mla" in toys.backend.name:
+            # The toy's MLA is always absorbed, which this backend expects only in a prefill graph.
+            in_graph = "srt.layers.attention.trtllm_mla_backend.is_in_tc_piecewise_cuda_graph"
+            stack.enter_context(mock.patch(f"sglang.{in_graph}", return_value=True))
         sys.modules["sglang.srt.models.registry"] = SimpleNamespace(ModelRegistry=registry)  # type: ignore[assignment]
         stack.callback(_forget_the_server)
         spawn_ranks = getattr(runtime_context, "SpawnRanks", None)

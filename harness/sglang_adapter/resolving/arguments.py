@@ -28,7 +28,12 @@ _PLAIN_DRAFTS: dict[str, configs.Config] = {
     "EAGLE": {"architectures": ["LlamaForCausalLMEagle"], "model_type": "llama"},
     "EAGLE3": {"architectures": ["LlamaForCausalLMEagle3"], "model_type": "llama"},
     "DFLASH": {"architectures": ["DFlashDraftModel"], "model_type": "qwen3"},
-    "DSPARK": {"architectures": ["DSparkDraftModel"], "model_type": "qwen3", "markov_rank": 256},
+    "DSPARK": {
+        "architectures": ["DSparkDraftModel"],
+        "model_type": "qwen3",
+        "markov_rank": 256,
+        "markov_head_type": "vanilla",
+    },
 }
 
 
