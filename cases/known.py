@@ -23,7 +23,7 @@ BUILT_IN_LEDGER = Path(__file__).parent / "known_issues.yaml"
 FIXES_DIR = Path(__file__).parent / "fixes"
 SIGNATURE_SECONDS = 1
 # A signature that backtracks on these is refused as it is read, before any case has run.
-_SAMPLE_MESSAGES = ("request 0, node 1 missed its prefix token 2 (slot 3) " * 4, "a" * 40 + "!")
+_SAMPLE_MESSAGES = ("request 0, node 1 missed its prefix token 2 (slot 3) " * 40, "a" * 40 + "!")
 
 _OfPasses = Literal["visibility", "numeric", "writes", "bounds", "output"]
 _OfHistories = Literal["ledger", "draft", "tokens"]

@@ -63,6 +63,11 @@ COMMANDS = {
     "beyond cases": f"SGLANG_FLASHINFER_USE_PAGED=1 sglang serve {LLAMA} "
     "--enable-hierarchical-cache",
     "typo": f"{LLAMA} --speculative-algoritm EAGLE",
+    "lost flag": f"sglang serve {LLAMA} | tee log {MTP}",
+    "a client's flags": f"pip install --index-url x y; sglang serve {LLAMA} & bench --model a",
+    "lost variable": f"srun --export=SGLANG_RAGGED_VERIFY_MODE=compact sglang serve {LLAMA}",
+    "misspelt variable": f"SGLANG_RAGED_VERIFY_MODE=compact sglang serve {LLAMA}",
+    "repeated override": f"""{LLAMA} --json-model-override-args '{{{{"a": 1, "a": 2}}}}' """,
     "bad value": f"{LLAMA} --kv-cache-dtype fp8_e3m4",
     "bad pair": f"{LLAMA} {EAGLE3} {TREE} --attention-backend trtllm_mha",
     "odd ranks": f"{LLAMA} --tp 3",
@@ -199,6 +204,10 @@ def test_blackwells_defaults_have_cases():
     [
         ("repeated key", "duplicate key page-size"),
         ("typo", "unrecognized arguments: --speculative-algoritm"),
+        ("lost flag", "has --speculative-algorithm outside the server's command"),
+        ("lost variable", "cannot tell whether the server gets SGLANG_RAGGED_VERIFY_MODE"),
+        ("misspelt variable", "did you mean SGLANG_RAGGED_VERIFY_MODE"),
+        ("repeated override", "duplicate key a"),
         ("bad value", "invalid choice: 'fp8_e3m4'"),
         ("bad pair", "only supports topk = 1"),
         ("odd ranks", "SGLang"),
@@ -210,6 +219,15 @@ def test_a_refusal_names_the_cause(served, folder, name, message):
     assert isinstance(served[name], Rejected)
     assert message in served[name].reason
     assert not (folder / "ran").exists()
+
+
+def test_other_commands_may_have_flags(served):
+    assert served["a client's flags"].target == served["eager"].target
+
+
+def test_a_deployment_without_parts_is_refused():
+    with pytest.raises(UsageError, match="no part of this deployment can be tested: its layers"):
+        Search().around([], ["its layers"])
 
 
 def test_a_variable_loads_no_code():

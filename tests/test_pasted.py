@@ -37,6 +37,19 @@ FORMS = {
     "bash -c over lines": 'docker run image bash -lc "' + PLAIN.replace(" --", " \\\n --") + '"',
     "an inner variable": "docker run -e N=4 image sh -c '" + PLAIN.replace("4", "$N") + "'",
     "an outer variable": 'N=4; sh -c "' + PLAIN.replace("4", "$N") + '"',
+    "after root's prompt": f"# {PLAIN}",
+    "continued after root's prompt": "# " + PLAIN.replace(" --", " \\\n> --"),
+    "before an old command": f"{PLAIN}\n# {PLAIN} \\\n  --page-size 2 \\\n  --dp 2\n",
+    "in a function": f"serve() {{\n  local N=4\n  {PLAIN.replace('4', '$N')}\n}}\nserve",
+    "after unset": "X=--dp; unset X; " + PLAIN + " ${X:-}",
+    "systemd": f"[Unit]\nDescription=It's ours\n[Service]\nExecStart={PLAIN}\nRestart=always",
+    "a whole Dockerfile": 'FROM image\nENV N=4\nENTRYPOINT ["sglang", "serve"]\n'
+    f"CMD {json.dumps(WORDS)}",
+    "a Compose script": "services:\n  llm:\n    entrypoint: [bash, -c]\n    command: |\n"
+    f"      N=4\n      {PLAIN.replace('4', '$$N')}\n      echo stopped",
+    "a default in a list": json.dumps(PLAIN.replace("4", "${TP:-4}").split()),
+    "several documents": "kind: Service\n---\ncontainers:\n  - env: [{name: N, value: '4'}]\n"
+    f"    args: [sh, -c, {PLAIN.replace('4', '$(N)')}]",
     "JSON": json.dumps(PLAIN.split()),
     "a Dockerfile": f"CMD {json.dumps(['sh', '-c', PLAIN])}",
     "YAML": "\n".join(f"- {word}" for word in WORDS),
@@ -48,7 +61,36 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_it_reads_the_same_however_it_was_pasted(form):
-    assert list(find_launch(FORMS[form], {}).arguments) == WORDS
+    found = find_launch(FORMS[form], {})
+    assert list(found.arguments) == WORDS
+    assert not {*found.strays} & {*WORDS, "--page-size"}
+
+
+@pytest.mark.parametrize(
+    ("pasted", "lost"),
+    [
+        (f"{PLAIN} | tee \\\n log --page-size 2", "--page-size"),
+        (f'ssh host "{PLAIN}" --page-size 2', "--page-size"),
+        (f"command: >\n  {PLAIN}  # why\n  --page-size 2", "--page-size"),
+        (f"srun --export=ALL,SGLANG_A=1 {PLAIN}", "SGLANG_A"),
+    ],
+)
+def test_a_setting_that_misses_the_server_is_noted(pasted, lost):
+    assert lost in find_launch(pasted, {}).strays
+
+
+@pytest.mark.parametrize(
+    ("pasted", "unread"),
+    [
+        (f"source venv/bin/activate && . ./prod.env\n{PLAIN}", "./prod.env"),
+        (f"env $(cat .env) {PLAIN}", "$(cat .env)"),
+        (f"docker run $DOCKER_ARGS $IMAGE {PLAIN}", "$DOCKER_ARGS"),
+        (f"[Service]\nEnvironmentFile=-/etc/llm\nExecStart={PLAIN}", "/etc/llm"),
+        (f"envFrom: [{{secretRef: {{name: a}}}}]\ncommand: {PLAIN}", "envFrom"),
+    ],
+)
+def test_other_sources_of_variables_are_noted(pasted, unread):
+    assert find_launch(pasted, {}).unread == (unread,)
 
 
 @given(st.lists(st.text("ab '\"$`{}\\;|&*=", max_size=6), min_size=1, max_size=3))
@@ -69,6 +111,8 @@ def test_only_the_commands_own_variables_configure_sglang():
 def test_a_containers_mounts_and_unread_files_are_kept():
     found = find_launch(f"docker run -v /data:/models:ro --env-file .env image {PLAIN}", {})
     assert (found.mounts, found.unread) == ({"/models": "/data"}, (".env",))
+    mounted = find_launch(f"docker run --mount type=bind,dst=/models,src=/data image {PLAIN}", {})
+    assert mounted.mounts == found.mounts
 
 
 @pytest.mark.parametrize(
@@ -81,6 +125,11 @@ def test_a_containers_mounts_and_unread_files_are_kept():
         (f'sh -c "{PLAIN} $MORE"', r"\$MORE, which has no known value"),
         (f"SGLANG_X=$Y {PLAIN}", r"\$Y, which"),
         (f"if [ -e x ]; then N=2; fi; {PLAIN} --dp $N", r"\$N, which"),
+        (f'[ -n "$X" ] && N=2; {PLAIN} --dp $N', r"\$N, which"),
+        (f"N=1; f() {{ N=2; }}; {PLAIN} --dp $N", r"\$N, which"),
+        (f"f() {{ {PLAIN} --dp ${{1:-1}}; }}; f 2", r"\$1, which"),
+        (f"N=1; for N in 2 4; do {PLAIN} --dp $N; done", r"\$N, which"),
+        (f"environment: [SGLANG_X]\ncommand: {PLAIN}", r"\$SGLANG_X, which"),
         (json.dumps([*WORDS, "$(N)"]), r"\$\{N\}, which"),
         (PLAIN + " \u2013page-size 2", "'\u2013page-size', which starts with a long dash"),
         (PLAIN + " --dtype \u201chalf\u201d", "curly quote"),

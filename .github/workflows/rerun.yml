@@ -158,10 +158,6 @@ jobs:
             fi
             sleep 20
           done
-          mkdir -p replies/unserved
-          while read -r state class; do
-            [[ $state == completed ]] || echo "⚠️ \`$class\`: not tested, since no runner took it."
-          done < states > replies/unserved/reply.md
       - uses: actions/download-artifact@v4
         with:
           pattern: reply-*
@@ -170,10 +166,15 @@ jobs:
           GH_TOKEN: ${{ github.token }}
         run: |
           mkdir -p replies
+          touch states
+          while read -r state class; do
+            why="no runner took it"; [[ $state == completed ]] && why="its job ended with no reply"
+            [[ -e replies/reply-$class ]] || echo "⚠️ \`$class\`: not tested, since $why."
+          done < states > unserved.md
           # shellcheck disable=SC2016 # $0 is awk's. Every class repeats a bad name's line.
           {
             find replies -name reply.md -print0 | sort -z |
               xargs -0r awk 'FNR == 1 {print ""} !(/^⛔/ && seen[$0]++)'
-            echo
+            printf '\n%s\n\n' "$(cat unserved.md)"
             echo "[Workflow run]($GITHUB_SERVER_URL/$GH_REPO/actions/runs/$GITHUB_RUN_ID)"
           } | gh pr comment "$PULL_REQUEST" --body-file -

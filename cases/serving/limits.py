@@ -13,12 +13,13 @@ _MAY_MATTER = re.compile(
     r"spec|attention|attn|kv|mamba|linear|dsa|nsa|dsv4|dllm|swa|sparse|index|radix|page|chunk"
     r"|hierarchical|unified|lmcache|disaggregation_mode|deterministic|two_batch|^pp_size"
     r"|(^|_)d?cp(_|$)|torch_compile$|kernel$|graph_padding|enable_mis|forward_hooks|free_loop"
+    r"|mla"
 )
 # The cases have these, or what they set does not reach attention.
 _ACCOUNTED_FOR = re.compile(
     r"speculative_(algorithm|num_\w+|eagle_topk|attention_mode|draft_(model_\w+|load_format"
     r"|attention_backend|kv_cache_dtype|window_size)|d(flash|spark)_block_size|token_map|moe_\w+"
-    r"|use_rejection_sampling|adaptive\w*|ngram_(max_bfs_breadth|match_type|max_trie_depth|capacity))"
+    r"|use_rejection_sampling|adaptive|ngram_(max_bfs_breadth|match_type|max_trie_depth|capacity))"
     r"|((prefill|decode|mm)_)?attention_backend|kv_cache_dtype|page_size|chunked_prefill_size"
     r"|enable_(mixed_chunk|dp_attention\w*)|attn_dp_size|disable_(hybrid_swa_memory|radix_cache)"
     r"|swa_full_tokens_ratio|mamba_(radix_cache_strategy|full_memory_ratio|track_interval|backend)"
@@ -32,6 +33,10 @@ _RECURRENT = (
     *(f"linear_attn_{phase}backend" for phase in ("", "prefill_", "decode_", "verify_")),
     "mamba_backend",
 )
+
+
+def may_matter(name: str) -> bool:
+    return bool(_MAY_MATTER.search(name))
 
 
 def unmodelled(served: Served, launch: Launch) -> list[str]:
@@ -61,7 +66,7 @@ def _unmodelled(served: Served, launch: Launch) -> Iterator[str]:
         if flags.get(name) not in (None, "triton"):
             yield f"{_flag(name)} {flags[name]}: specdiff runs only Triton's recurrent kernels"
     for name in served.given:
-        if _MAY_MATTER.search(name) and not _ACCOUNTED_FOR.fullmatch(name):
+        if may_matter(name) and not _ACCOUNTED_FOR.fullmatch(name):
             yield f"{_flag(name)}, which no case has"
     for name in served.variables:
         if name not in _MODELLED_VARIABLES:

@@ -12,6 +12,7 @@ class Launch(msgspec.Struct, frozen=True):
     variables: dict[str, str] = {}  # SGLang's own
     mounts: dict[str, str] = {}  # a container's folders, with the host's
     unread: tuple[str, ...] = ()  # files that may set more variables
+    strays: tuple[str, ...] = ()  # flags and variables of the text that the server would not get
 
 
 class Question(msgspec.Struct, frozen=True, kw_only=True):

@@ -30,13 +30,30 @@ def _commands(node: Node, variables: dict[str, str], *, certain: bool) -> Iterat
         name, value = _text(node.children[0]), node.child_by_field_name("value")
         before = variables.get(name, "") if node.children[1].type == "+=" else ""
         text = before + (_expanded(value, variables, quoted=True) if value else "")
-        variables[name] = text if certain else _unknown(f"${name}")
+        variables[name] = text if certain else unknown(f"${name}")
     elif node.type in ("command", "redirected_statement"):
         yield from _command(node, variables, certain=certain)
+    elif node.type == "unset_command":
+        for child in node.named_children:
+            variables.pop(_text(child), None)
+    elif node.type == "function_definition":
+        outside = dict(variables)
+        variables.update({digit: unknown(f"${digit}") for digit in "123456789"})
+        yield from _commands(node.named_children[-1], variables, certain=certain)
+        variables.update({k: unknown(f"${k}") for k, v in variables.items() if v != outside.get(k)})
     else:
         certain = certain and node.type not in _ONLY_SOMETIMES
-        for child in node.named_children:
+        if node.type == "for_statement":
+            name = _text(node.named_children[0])
+            variables[name] = unknown(f"${name}")
+        for child in node.children:
             yield from _commands(child, variables, certain=certain)
+            certain = certain and not (node.type == "list" and _is_condition(child))
+
+
+def _is_condition(node: Node) -> bool:
+    """What follows it in a list runs only sometimes. A plain `&&` chain is taken to succeed."""
+    return node.type in ("||", "test_command") or _text(node).startswith(("test ", "grep ", "["))
 
 
 def _command(node: Node, variables: dict[str, str], *, certain: bool) -> Iterator[list[str]]:
@@ -76,11 +93,11 @@ def _expanded(node: Node, variables: dict[str, str], *, quoted: bool) -> str:
             items = (part for part in node.named_children if part.type != "comment")
             return _BREAK + "".join(_expanded(i, variables, quoted=False) + _BREAK for i in items)
         case "simple_expansion" | "expansion":
-            value = _value(text, variables)
+            value = value_of(text, variables)
             return (
                 value if quoted or {_BREAK, UNKNOWN} & {*value} else re.sub(r"\s+", _BREAK, value)
             )
-    return _unknown(text) if node.is_named else text
+    return unknown(text) if node.is_named else text
 
 
 def _string(node: Node, variables: dict[str, str]) -> str:
@@ -96,18 +113,18 @@ def _string(node: Node, variables: dict[str, str]) -> str:
     return text + source[end:-1].decode()
 
 
-def _value(expansion: str, variables: dict[str, str]) -> str:
+def value_of(expansion: str, variables: dict[str, str]) -> str:
     if not (match := _VARIABLE.fullmatch(expansion.strip())):
-        return _unknown(expansion)
+        return unknown(expansion)
     value = variables.get(match[1] or match[2])
     if match[3] and (value is None or (not value and ":" in match[3])):
         return " ".join(shlex.split(match[4]))
     if len(value or "") > MAX_EXPANDED:
         raise UsageError(f"{expansion} is over the limit of {MAX_EXPANDED} characters")
-    return _unknown(expansion) if value is None else value
+    return unknown(expansion) if value is None else value
 
 
-def _unknown(text: str) -> str:
+def unknown(text: str) -> str:
     return UNKNOWN + text.strip() + UNKNOWN
 
 

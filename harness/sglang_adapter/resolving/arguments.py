@@ -14,8 +14,9 @@ from sglang.srt import server_args
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from specdiff.cases.errors import UsageError
-from specdiff.cases.files import read_yaml
+from specdiff.cases.files import parse_json, read_yaml
 from specdiff.cases.serving import configs
+from specdiff.cases.serving.limits import may_matter
 from specdiff.cases.serving.records import Launch, Question
 
 USUAL_PRESET = "llama3"
@@ -24,6 +25,8 @@ _FILES_THERE = (
     *("ssl_keyfile", "ssl_certfile", "ssl_ca_certs", "ssl_keyfile_password", "enable_ssl_refresh"),
     *("crash_dump_folder", "tokenizer_path", "watermark_config", "speculative_adaptive_config"),
 )
+# Flags that shape the cases, and that no client or container takes.
+_SHAPING = ("tp", "tp_size", "tensor_parallel_size", "dp", "dp_size", "context_length", "dtype")
 _PLAIN_DRAFTS: dict[str, configs.Config] = {
     "EAGLE": {"architectures": ["LlamaForCausalLMEagle"], "model_type": "llama"},
     "EAGLE3": {"architectures": ["LlamaForCausalLMEagle3"], "model_type": "llama"},
@@ -48,6 +51,8 @@ class Arguments:
         except _NoModel:
             self.server = _parsed([*words, "--model-path", ""])
         usual = _parsed(["--model-path", ""])
+        _refuse_strays(question.launch, usual)
+        parse_json("--json-model-override-args", self.server.json_model_override_args)
         moved = (f for f, value in vars(self.server).items() if value != getattr(usual, f, None))
         self.given = [name for name in moved if not name.startswith("_")]
         vars(self.server).update({f: v for f, v in vars(usual).items() if f in _FILES_THERE})
@@ -72,7 +77,7 @@ class Arguments:
     def _target_folder(self, named: str) -> str:
         question = self._question
         if question.model_config:
-            return self._written(configs.read_config(Path(question.model_config)), named)
+            return self._copied(Path(question.model_config), named)
         if question.preset:
             return self._written(configs.preset_config(question.preset), named)
         if not named:
@@ -89,12 +94,16 @@ class Arguments:
 
     def _own_folder(self, named: str, revision: str | None) -> str:
         folder = configs.folder_of(named, revision, self._question.launch.mounts)
-        config = configs.read_config(folder)
-        if self._question.trust_remote_code and "auto_map" in config:
+        if self._question.trust_remote_code and "auto_map" in configs.read_config(folder):
             return str(folder) if any(folder.glob("*.py")) else named
-        copy = self._written(config, named)
+        return self._copied(folder, named)
+
+    def _copied(self, path: Path, named: str) -> str:
+        """With the files beside a config.json that say how its KV cache is quantised."""
+        copy = self._written(configs.read_config(path), named)
+        folder = path.parent if path.name == "config.json" else path
         for other in folder.glob("*quant*config.json"):
-            (Path(copy) / other.name).symlink_to(other)
+            (Path(copy) / other.name).symlink_to(other.absolute())
         return copy
 
     def _draft_folder(self, named: str) -> str:
@@ -139,6 +148,17 @@ class Arguments:
         folder.mkdir(exist_ok=True)
         (folder / "config.json").write_text(json.dumps(config))
         return str(folder)
+
+
+def _refuse_strays(launch: Launch, usual: Any) -> None:
+    for flag in launch.strays:
+        name = flag.removeprefix("--").replace("-", "_")
+        is_servers = any(known.startswith(name) for known in vars(usual))
+        if is_servers and (may_matter(name) or name in _SHAPING):
+            raise UsageError(
+                f"--server-args has {flag} outside the server's command; check the backslashes,"
+                " comments and quotes before it, or paste that command alone"
+            )
 
 
 class _NoModel(Exception):

@@ -1,9 +1,7 @@
 """Follows a server's start as far as its models, and describes what it would serve."""
 
 import json
-import re
 import tempfile
-from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn
@@ -27,9 +25,9 @@ from specdiff.harness.sglang_adapter.loop.process_groups import groups_that_send
 from specdiff.harness.sglang_adapter.resolving.arguments import Arguments
 from specdiff.harness.sglang_adapter.resolving.layers import describe_model
 from specdiff.harness.sglang_adapter.resolving.pretended_gpu import OnMeta
+from specdiff.harness.sglang_adapter.resolving.variables import read_under_test
 
 _ROOT = Path(sglang.__file__).parent
-_UNDER_TEST = ("srt/layers/attention", "srt/speculative")
 
 
 def resolve(question: Question) -> Served:
@@ -63,7 +61,7 @@ def resolve(question: Question) -> Served:
         plans_early=envs.SGLANG_ENABLE_OVERLAP_PLAN_STREAM.get(),
         flags={name: value for name, value in flags.items() if not name.endswith("key")},
         given=tuple(arguments.given),
-        variables=_read_under_test(question.launch.variables),
+        variables=read_under_test(question.launch),
         notes=tuple(arguments.notes),
         unknown=tuple(arguments.unknown),
     )
@@ -154,9 +152,3 @@ def _built(config: Any, backend: str) -> Model:
         name = config.hf_config.architectures[0]
         reason = describe(error)
         raise UsageError(f"SGLang cannot build {name} from this config here: {reason}") from error
-
-
-def _read_under_test(variables: Iterable[str]) -> tuple[str, ...]:
-    files = [file for folder in _UNDER_TEST for file in (_ROOT / folder).rglob("*.py")]
-    read = {name for file in files for name in re.findall(r"SGL\w+", file.read_text("utf-8"))}
-    return tuple(name for name in variables if name in read)
