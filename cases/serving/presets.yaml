@@ -62,6 +62,16 @@ qwen3-next:
   config:
     {architectures: [Qwen3NextForCausalLM], model_type: qwen3_next, num_attention_heads: 16,
      num_key_value_heads: 2, head_dim: 256, full_attention_interval: 4, max_position_embeddings: 262144}
+qwen3.5-35b:
+  model: Qwen/Qwen3.5-35B-A3B
+  paths: qwen3\.[56]-35b-a3b
+  config:
+    {architectures: [Qwen3_5MoeForConditionalGeneration], model_type: qwen3_5_moe,
+     text_config: {model_type: qwen3_5_moe_text, hidden_size: 2048, num_attention_heads: 16,
+                   num_key_value_heads: 2, head_dim: 256, linear_num_key_heads: 16, linear_num_value_heads: 32,
+                   full_attention_interval: 4, mtp_num_hidden_layers: 1, max_position_embeddings: 262144,
+                   mamba_ssm_dtype: float32, dtype: bfloat16,
+                   rope_parameters: {rope_type: default, rope_theta: 10000000, partial_rotary_factor: 0.25}}}
 qwen3.5:
   model: Qwen/Qwen3.5-397B-A17B
   paths: qwen3\.5-\d+b-a\d
@@ -132,6 +142,20 @@ nemotron-3:
     {architectures: [NemotronHForCausalLM], model_type: nemotron_h, num_attention_heads: 32,
      num_key_value_heads: 2, head_dim: 128, hybrid_override_pattern: "MEM*E", num_hidden_layers: 5, n_groups: 8,
      mtp_hybrid_override_pattern: "*E", num_nextn_predict_layers: 1, max_position_embeddings: 262144}
+step-3.5:
+  model: stepfun-ai/Step-3.5-Flash
+  paths: step-?3\.5-flash
+  config:  # Its lists go on into the draft's three layers. Rotation does not reach a case, so it is even.
+    {architectures: [Step3p5ForCausalLM], model_type: step3p5, num_attention_heads: 64, num_attention_groups: 8,
+     head_dim: 128, sliding_window: 512, num_nextn_predict_layers: 3, max_position_embeddings: 262144,
+     attention_other_setting: {attention_type: sliding_attention, num_attention_heads: 96, num_attention_groups: 8},
+     layer_types: [&f full_attention, &w sliding_attention, *w, *w, *f, *w, *w, *w, *f, *w, *w, *w, *f, *w, *w, *w,
+       *f, *w, *w, *w, *f, *w, *w, *w, *f, *w, *w, *w, *f, *w, *w, *w, *f, *w, *w, *w, *f, *w, *w, *w, *f, *w, *w,
+       *w, *f, *w, *w, *w],
+     rope_theta: &ones [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+       1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1],
+     partial_rotary_factors: *ones, swiglu_limits: *ones, swiglu_limits_shared: null, moe_layers_enum: "3",
+     moe_router_scaling_factor: 3.0, need_fp32_gate: true, use_moe_router_bias: true, use_head_wise_attn_gate: true}
 mimo-7b:
   model: XiaomiMiMo/MiMo-7B-RL
   paths: mimo-7b

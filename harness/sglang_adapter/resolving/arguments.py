@@ -11,7 +11,7 @@ from unittest import mock
 
 import yaml
 from sglang.srt import server_args
-from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+from transformers.models.auto import modeling_auto
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import parse_json, read_yaml
@@ -140,7 +140,10 @@ class Arguments:
     def _written(self, config: configs.Config, named: str) -> str:
         """The folder keeps the model's name, by which a few of SGLang's hooks go."""
         if not config.get("architectures"):
-            if not (usual := MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config["model_type"])):
+            classes = dict(modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
+            if "vision_config" in config:
+                classes |= modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+            if not (usual := classes.get(config["model_type"])):
                 raise UsageError("the model's config names no `architectures`; add them")
             self.notes.append(f"the config names no architecture, so it is taken for {usual}")
             config = config | {"architectures": [usual]}

@@ -34,7 +34,7 @@ def describe_model(config: Any, backend: str) -> Model:
     sparse, text = model_config.is_deepseek_dsa(config.hf_config), config.hf_text_config
     state, oddities = _state(model, config), list(_oddities([layer for layer, _ in found]))
     if state == "unknown":
-        state, oddities = "none", [*oddities, "recurrent layers that are not GDN, Mamba2 or KDA"]
+        state, oddities = "none", [*oddities, "a hybrid's cache, and no GDN, Mamba2 or KDA layer"]
     return Model(
         name=type(model).__name__,
         backend=backend,

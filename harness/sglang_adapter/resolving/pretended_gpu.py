@@ -31,6 +31,9 @@ def pretend(architecture: Architecture) -> None:
     absent.tolerate_newer_transformers()
     absent.replace_serving_modules()
     absent.replace_with_mocks(_GPU_PACKAGES)
+    # Older releases' vision towers import a class that transformers has since dropped.
+    vision = importlib.import_module("transformers.models.qwen2_5_vl.modeling_qwen2_5_vl")
+    vars(vision).setdefault("Qwen2_5_VisionRotaryEmbedding", absent.Inert)
     (name, memory), (major, minor) = _CARDS[architecture], architecture.capability
     card = SimpleNamespace(name=name, major=major, minor=minor, total_memory=memory << 20)
     vars(card).update(multi_processor_count=132, is_integrated=False)

@@ -13,7 +13,7 @@ from specdiff.cases.serving.records import Launch
 _ROOT = Path(sglang.__file__).parent / "srt"
 _ATTENTION = ("layers/attention", "speculative")
 # These also read variables for logs and timeouts, so only the names that may matter count.
-_AROUND_IT = ("model_executor", "mem_cache", "managers", "models", "arg_groups")
+_AROUND_IT = ("model_executor", "mem_cache", "managers", "models")
 _NEARLY_THE_SAME = 0.94
 
 
