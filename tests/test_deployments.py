@@ -21,6 +21,7 @@ from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.exposure import describe_exposure
 from specdiff.harness.search.resolving import resolve_all
+from specdiff.harness.workers.limits import beyond_emulation
 from specdiff.harness.workers.messages import Outcome
 from specdiff.reports.options import Search, Target
 
@@ -51,6 +52,7 @@ COMMANDS = {
     "mounted": "docker run -v {folder}:/models image sglang serve /models/mistral",
     "gpt-oss": "sglang serve openai/gpt-oss-120b --tp 8 --attention-backend fa3",
     "gpt-oss tree": f"sglang serve openai/gpt-oss-120b --tp 8 {EAGLE3} {TREE}",
+    "tree": f"{LLAMA} {EAGLE3} {TREE}",
     "eager": f"{LLAMA} --disable-decode-cuda-graph",
     "dp": "--model deepseek-ai/DeepSeek-V3 --tp 8 --attn-dp-size 8",
     "235b": "--model-path Qwen/Qwen3-235B-A22B --tp 4",
@@ -70,6 +72,7 @@ COMMANDS = {
     "repeated override": f"""{LLAMA} --json-model-override-args '{{{{"a": 1, "a": 2}}}}' """,
     "bad value": f"{LLAMA} --kv-cache-dtype fp8_e3m4",
     "bad pair": f"{LLAMA} {EAGLE3} {TREE} --attention-backend trtllm_mha",
+    "half the sizes": f"{LLAMA} {EAGLE3} {STEPS} --speculative-eagle-topk 4",
     "odd ranks": f"{LLAMA} --tp 3",
     "unknown model": "--model-path org/never-heard-of-it",
     "remote code": "--model-path {folder}/remote --trust-remote-code",
@@ -210,6 +213,7 @@ def test_blackwells_defaults_have_cases():
         ("repeated override", "duplicate key a"),
         ("bad value", "invalid choice: 'fp8_e3m4'"),
         ("bad pair", "only supports topk = 1"),
+        ("half the sizes", "leaves --speculative-num-draft-tokens unset"),
         ("odd ranks", "SGLang"),
         ("unknown model", "cannot read the config of org/never-heard-of-it"),
         ("remote code", "pass --trust-remote-code to specdiff itself"),
@@ -290,6 +294,12 @@ def test_the_context_limit_is_reached_and_judged(served, tmp_path):
     with Engine(Target(device="cpu"), ["fa3"]) as right:
         assert right.check("fa3", case).verdict == "pass"
         assert right.variant(patches=(str(patch),)).check("fa3", case).oracle == "visibility"
+
+
+def test_a_trees_default_backend_is_emulated_at_its_limit(served):
+    at_limit = [job for job in campaign_of(served["tree"]).jobs() if job.case.few_marks]
+    assert {job.backend for job in at_limit} == {"flashinfer"}
+    assert not any(beyond_emulation(job.backend, job.case) for job in at_limit)
 
 
 def test_a_run_says_what_it_did_not_test(cli):

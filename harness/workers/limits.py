@@ -11,6 +11,7 @@ from specdiff.harness.lane import Lane
 
 # Each is about a minute of one core. A longer case would pass for a hang.
 FLASHINFER_DRAFT_INDICES = 200_000
+FLASHINFER_INDICES_WITH_FEW_MARKS = 30_000_000
 TRITON_INTERPRETED_KEYS = 40_000
 MLA_PREFILL_KEYS = 2_048
 MLA_PREFILL_BATCH_KEYS = 4_096
@@ -30,8 +31,9 @@ MOST_MERGES = 8
 def beyond_emulation(backend: str, case: Case) -> str | None:
     lengths = [case.seq_len(request) for batch in case.batches for request in batch]
     passes = case.topk * case.steps if case.grows_branches else 1
+    indices = FLASHINFER_INDICES_WITH_FEW_MARKS if case.few_marks else FLASHINFER_DRAFT_INDICES
     too_large = (
-        (backend == "flashinfer" and sum(lengths) * passes > FLASHINFER_DRAFT_INDICES)
+        (backend == "flashinfer" and sum(lengths) * passes > indices)
         or (backend == "triton" and sum(lengths) * passes * case.q_heads > TRITON_INTERPRETED_KEYS)
         or (case.expands_mla and max(lengths) > MLA_PREFILL_KEYS)
         or (case.expands_mla and sum(lengths) > MLA_PREFILL_BATCH_KEYS)

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import traceback
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn
@@ -41,12 +42,14 @@ def resolve(question: Question) -> Served:
     except Exception as error:
         if "trust_remote_code" in str(error) and not question.trust_remote_code:
             _untrusted()
-        raise UsageError(f"SGLang refuses the deployment: {describe(error)}") from error
+        raise UsageError(f"SGLang refuses the deployment: {_cause(error)}") from error
     flags = _flags_of(server)
     if flags["device"] != "cuda":
         raise UsageError(f"specdiff tests SGLang on CUDA, not with --device {flags['device']}")
     config = _as_first_rank(server, flags)
     algorithm = SpeculativeAlgorithm.from_string(flags["speculative_algorithm"])
+    if algorithm.is_eagle() or algorithm.is_standalone():
+        _require_sizes(flags)
     phases = (flags[f"{phase}_attention_backend"] for phase in ("prefill", "decode"))
     backend = "+".join(dict.fromkeys(own or flags["attention_backend"] for own in phases))
     graphs = flags["cuda_graph_config"]
@@ -67,6 +70,12 @@ def resolve(question: Question) -> Served:
     )
 
 
+def _cause(error: Exception) -> str:
+    """A bare assertion has only its line to say why."""
+    line = "" if str(error) else traceback.extract_tb(error.__traceback__)[-1].line
+    return f"{describe(error)}{line}"
+
+
 def _flags_of(server: Any) -> dict[str, Any]:
     """As JSON, and by their names in the newest release."""
     resolved = server.resolved_dict() if hasattr(server, "resolved_dict") else asdict(server)
@@ -74,6 +83,15 @@ def _flags_of(server: Any) -> dict[str, Any]:
     if "attn_dp_size" not in flags:
         flags["attn_dp_size"] = flags["dp_size"] if flags["enable_dp_attention"] else 1
     return {"return_hidden_states_mode": None} | flags
+
+
+def _require_sizes(flags: dict[str, Any]) -> None:
+    for name in ("num_steps", "eagle_topk", "num_draft_tokens"):
+        if flags[f"speculative_{name}"] is None:
+            raise UsageError(
+                f"SGLang leaves --speculative-{name.replace('_', '-')} unset;"
+                " give the steps, topk and draft tokens together, or none of them"
+            )
 
 
 def _untrusted(*args: object, **kwargs: object) -> NoReturn:
@@ -150,5 +168,5 @@ def _built(config: Any, backend: str) -> Model:
         raise
     except Exception as error:
         name = config.hf_config.architectures[0]
-        reason = describe(error)
+        reason = _cause(error)
         raise UsageError(f"SGLang cannot build {name} from this config here: {reason}") from error
