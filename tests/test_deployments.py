@@ -33,6 +33,7 @@ CHAIN = f"{STEPS} --speculative-eagle-topk 1 --speculative-num-draft-tokens 4"
 TREE = f"{STEPS} --speculative-eagle-topk 4 --speculative-num-draft-tokens 8"
 MTP = f"--speculative-algorithm EAGLE {CHAIN}"
 EAGLE3 = "--speculative-algorithm EAGLE3 --speculative-draft-model-path org/draft"
+NEXTN = f"--speculative-algorithm NEXTN {CHAIN} --speculative-draft-model-path"
 SERVER = """\
 model-path: meta-llama/Llama-3.1-8B-Instruct
 attention-backend: fa3
@@ -48,7 +49,8 @@ COMMANDS = {
     "config": "--config {folder}/server.yaml",
     "config from Windows": "--config {folder}/windows.yaml",
     "repeated key": "--config {folder}/twice.yaml",
-    "docker": f'docker run image bash -c "sglang serve {LLAMA} {EAGLE3} {TREE}"',
+    "docker": f'docker run image bash -c "sglang serve {LLAMA} {EAGLE3} {TREE}'
+    ' --attention-backend fa3"',
     "mounted": "docker run -v {folder}:/models image sglang serve /models/mistral",
     "gpt-oss": "sglang serve openai/gpt-oss-120b --tp 8 --attention-backend fa3",
     "gpt-oss tree": f"sglang serve openai/gpt-oss-120b --tp 8 {EAGLE3} {TREE}",
@@ -60,6 +62,8 @@ COMMANDS = {
     "hybrid": f"--model-path Qwen/Qwen3-Next-80B-A3B-Instruct --tp 4 "
     f"--speculative-algo NEXTN {CHAIN}",
     "layered": f"--model-path XiaomiMiMo/MiMo-V2-Flash --tp 8 --enable-multi-layer-eagle {MTP}",
+    "assistant": f"--model google/gemma-4-31B-it --tp 2 {NEXTN} google/gemma-4-31B-it-assistant",
+    "unknown assistant": f"{LLAMA} {NEXTN} org/llama-assistant",
     "ngram": f"{LLAMA} --speculative-algorithm NGRAM --speculative-num-draft-tokens 6",
     "two backends": f"{LLAMA} --attention-backend fa3 --decode-attention-backend trtllm_mha",
     "beyond cases": f"SGLANG_FLASHINFER_USE_PAGED=1 sglang serve {LLAMA} "
@@ -216,6 +220,7 @@ def test_blackwells_defaults_have_cases():
         ("half the sizes", "leaves --speculative-num-draft-tokens unset"),
         ("odd ranks", "SGLang"),
         ("unknown model", "cannot read the config of org/never-heard-of-it"),
+        ("unknown assistant", "cannot read the config of the draft org/llama-assistant"),
         ("remote code", "pass --trust-remote-code to specdiff itself"),
     ],
 )
@@ -263,6 +268,12 @@ def test_every_preset_yields_cases_and_stands_in_for_its_model(served, name):
 )
 def test_no_preset_stands_in_for_another_family(name):
     assert configs.preset_for(name) is None
+
+
+def test_an_assistant_is_never_taken_for_an_mtp_draft(served):
+    gemma = served["assistant"]
+    assert gemma.draft.name == "Gemma4AssistantForCausalLM"
+    assert "algorithm=frozen_kv_mtp" in parts_of(gemma)[-1].where
 
 
 def test_explicit_options_take_precedence(served):

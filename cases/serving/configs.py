@@ -22,6 +22,7 @@ class Preset(msgspec.Struct, frozen=True):
     model: str
     paths: str
     config: Config
+    assistant: Config | None = None  # its draft, which decodes through the target's KV cache
 
 
 @cache

@@ -101,6 +101,20 @@ gemma3:
   config:
     {architectures: [Gemma3ForCausalLM], model_type: gemma3_text, hidden_size: 5376, num_attention_heads: 32,
      num_key_value_heads: 16, head_dim: 128, sliding_window: 1024, max_position_embeddings: 131072}
+gemma4:
+  model: google/gemma-4-31B-it
+  paths: gemma-?4-\d+b
+  config:
+    {architectures: [Gemma4ForConditionalGeneration], model_type: gemma4, vision_config: {},
+     text_config: &gemma4 {hidden_size: 5376, num_hidden_layers: 60, num_attention_heads: 32,
+                           num_key_value_heads: 16, head_dim: 256, num_global_key_value_heads: 4,
+                           global_head_dim: 512, attention_k_eq_v: true, sliding_window: 1024,
+                           hidden_size_per_layer_input: 0, vocab_size_per_layer_input: 0,
+                           max_position_embeddings: 262144}}
+  assistant:
+    {architectures: [Gemma4AssistantForCausalLM], model_type: gemma4_assistant, backbone_hidden_size: 5376,
+     text_config: {<<: *gemma4, hidden_size: 1024, num_hidden_layers: 4, num_kv_shared_layers: 4,
+                   layer_types: [sliding_attention, sliding_attention, sliding_attention, full_attention]}}
 deepseek-v3.2:
   model: deepseek-ai/DeepSeek-V3.2
   paths: deepseek-v3[.-]?2

@@ -15,17 +15,21 @@ _BEYOND_PLAIN_EAGLE = (
         for name in (*ASKS, "adaptive", "token_map", "prefill_graph", "dp_attention", "mixed_chunk")
     ),
     When("algorithm!=eagle"),
-    When("state!=none"),
     *(
         When(setting, (Mode.LOOP,))
         for setting in ("local=1", "mla=1", "sinks=1", "softcap>0", "kv_dtype!=auto", "rejection=1")
     ),
 )
-OWN_LIMITS = tuple(
-    replace(when, unless=signs.ONE_SAMPLING_PIPELINE).refuse(
-        "on an SGLang older than 1.0.1, specdiff plays only EAGLE, and only plain histories"
-    )
-    for when in _BEYOND_PLAIN_EAGLE
+OWN_LIMITS = (
+    When("state!=none", unless=signs.ONE_SAMPLING_PIPELINE).refuse(
+        "specdiff drives recurrent layers from SGLang 1.0.1 on"
+    ),
+    *(
+        replace(when, unless=signs.ONE_SAMPLING_PIPELINE).refuse(
+            "on an SGLang older than 1.0.1, specdiff plays only EAGLE, and only plain histories"
+        )
+        for when in _BEYOND_PLAIN_EAGLE
+    ),
 )
 _OF_EVERY_BACKEND = (
     *OWN_LIMITS,

@@ -112,14 +112,21 @@ class Arguments:
         except configs.Unreadable as error:
             why = error
         algorithm = str(self.server.speculative_algorithm).upper()
+        preset = configs.preset_for(named)
+        refusal = UsageError(f"cannot read the config of the draft {named}: {why}; name a folder")
+        if "assistant" in named.lower():  # Its config makes SGLang choose another algorithm.
+            if not (config := preset and configs.presets()[preset].assistant):
+                raise refusal
+            self.notes.append(f"the preset {preset}'s assistant stands in for {named}, since {why}")
+            return self._written({"dtype": "bfloat16", **config}, named)
         is_mtp = algorithm == "NEXTN" or any(word in named.lower() for word in ("nextn", "mtp"))
         if algorithm == "NONE" or (is_mtp and algorithm in ("EAGLE", "NEXTN")):
             self.notes.append(f"the target's config stands in for {named}, since {why}")
             return str(self.server.model_path)
-        if algorithm == "STANDALONE" and (preset := configs.preset_for(named)):
+        if algorithm == "STANDALONE" and preset:
             return self._standing_in(preset, named, str(why))
-        if algorithm not in _PLAIN_DRAFTS or "assistant" in named.lower():
-            raise UsageError(f"cannot read the config of the draft {named}: {why}; name a folder")
+        if algorithm not in _PLAIN_DRAFTS:
+            raise refusal
         sizes = ("num_draft_tokens", "dflash_block_size", "dspark_block_size")
         sized = any(f"speculative_{size}" in self.given for size in sizes)
         if algorithm in ("DFLASH", "DSPARK") and not sized:
