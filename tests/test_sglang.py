@@ -232,6 +232,15 @@ def test_a_refused_history_cannot_run(gpu_class, names):
         assert [result.case for result in engine.run(jobs) if result.verdict == "pass"] == []
 
 
+def test_the_older_release_verifies_for_other_algorithms():
+    verify = PASSES[2].replace(execution="graph")
+    cases = [verify.replace(algorithm=name) for name in ("ngram", "dflash", "dspark")]
+    with Engine(Target(device="cpu", sglang=OLDER_RELEASE, no_known=True), ["fa3"]) as engine:
+        assert [engine.check("fa3", case).verdict for case in cases] == ["pass"] * 3
+        draft = Job("fa3", cases[2].replace(bidirectional=True))
+        assert "only on plain, causal layers" in engine.refuse(draft).message
+
+
 def test_refusals_follow_the_source_and_not_the_version(tmp_path):
     late = PASSES[2].replace(execution="graph", late_tree=True)
     checkout = SGLangSource(tmp_path, "unknown")

@@ -248,7 +248,14 @@ TRITON = Backend(
     needs=("sgl_kernel",),
     cases_per_deployment=4,
     splits_rope=False,
-    refusals=(_NO_ENCODER_DIFFUSION_GRAPHS, _NO_PAGED_NGRAM_TREES, _NO_UNO),
+    refusals=(
+        _NO_ENCODER_DIFFUSION_GRAPHS,
+        _NO_PAGED_NGRAM_TREES,
+        _NO_UNO,
+        When("compact=1", unless=signs.ONE_SAMPLING_PIPELINE).refuse(
+            "it has the bug triton-compact-layout-ignored, whose fix needs SGLang 1.0.1"
+        ),
+    ),
 )
 
 FLASHINFER = Backend(

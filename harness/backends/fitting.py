@@ -14,7 +14,7 @@ _BEYOND_PLAIN_EAGLE = (
         When(f"{name}=1")
         for name in (*ASKS, "adaptive", "token_map", "prefill_graph", "dp_attention", "mixed_chunk")
     ),
-    When("algorithm!=eagle"),
+    When("algorithm!=eagle", (Mode.LOOP,)),
     *(
         When(setting, (Mode.LOOP,))
         for setting in ("local=1", "mla=1", "sinks=1", "softcap>0", "kv_dtype!=auto", "rejection=1")
@@ -29,6 +29,15 @@ OWN_LIMITS = (
             "on an SGLang older than 1.0.1, specdiff plays only EAGLE, and only plain histories"
         )
         for when in _BEYOND_PLAIN_EAGLE
+    ),
+    When("algorithm!=eagle", unless=signs.RAGGED_VERIFY).refuse(
+        "on an SGLang this old, specdiff drives only EAGLE"
+    ),
+    *(
+        When(f"block_draft=1,{layer}", unless=signs.ONE_SAMPLING_PIPELINE).refuse(
+            "on an SGLang older than 1.0.1, specdiff verifies a block only on plain, causal layers"
+        )
+        for layer in ("bidirectional=1", "local=1", "softcap>0")
     ),
 )
 _OF_EVERY_BACKEND = (

@@ -26,6 +26,7 @@ def takes_late_trees(backend_file: str) -> Sign:
 
 MIXES_WITH_SPECULATION = Sign("srt/speculative/spec_info.py", "def supports_mixed_chunk(")
 ONE_SAMPLING_PIPELINE = Sign("srt/sampling/sampling_pipeline.py", "class VerifyStep")
+RAGGED_VERIFY = Sign("srt/speculative/ragged_verify.py", "def from_verify_lens(")
 DIFFUSION_DECODERS = Sign(f"{_ATTENTION}/triton_backend.py", "is_dllm_extend()")
 FA3_HANDS_WIDE_HEADS_TO_FA4 = Sign(f"{_ATTENTION}/flashattention_backend.py", "upgrades_to_fa4")
 FA4_WIDE_HEADS_ON_HOPPER = Sign(_FA4, "head_dim == head_dim_v == 512")

@@ -46,7 +46,10 @@ def captured_input(case: Case, runner: Runner, buffers: Any, tokens: int) -> Any
     """The `spec_info` with which SGLang's graph runner captures the pass."""
     graphs = importlib.import_module("sglang.srt.model_executor.runner.decode_cuda_graph_runner")
     own = SimpleNamespace(
-        model_runner=runner, buffers=buffers, captured_req_width=case.draft_tokens
+        model_runner=runner,
+        buffers=buffers,
+        captured_req_width=case.draft_tokens,
+        _capture_ragged_verify_layout=lambda tokens: None,  # Only histories have compact graphs.
     )
     return graphs.DecodeCudaGraphRunner.get_spec_info(own, tokens)
 
