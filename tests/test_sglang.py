@@ -73,6 +73,7 @@ _NGRAM_TREE = _HISTORY.replace(algorithm="ngram", topk=2)
 _FROZEN_TREE = _HISTORY.replace(algorithm="frozen_kv_mtp", topk=2, page_size=1, overlap=True)
 _BLOCK = _HISTORY.replace(algorithm="dflash")
 _UNO = _HISTORY.replace(algorithm="uno", overlap=True)
+_SPARSE = _HISTORY.replace(mla=True, dtype="bfloat16", index_topk=128)
 REFUSED_HISTORIES = {
     "fa3": (_NGRAM_TREE, _FROZEN_TREE),
     "fa4": (_NGRAM_TREE, _FROZEN_TREE, _UNO),
@@ -81,7 +82,7 @@ REFUSED_HISTORIES = {
     "flashinfer": (_FROZEN_TREE, _COMPACT.replace(execution="graph"), _UNO),
     "trtllm_mla": (_BLOCK.replace(mla=True), _UNO.replace(mla=True)),
     "flashmla": (_UNO.replace(mla=True),),
-    "dsa": (_UNO.replace(mla=True),),
+    "dsa": (_UNO.replace(mla=True), _SPARSE.replace(kv_dtype="fp8_e5m2")),
 }
 _COMPACT_GDN = _COMPACT.replace(state="gdn")
 REFUSED_HISTORIES["fa3"] += (_COMPACT_GDN,)
@@ -99,6 +100,7 @@ def probes(name, architecture):
     plain = {"mla": False, "head_dim": 64, "v_head_dim": 0, "index_topk": 0}
     changes = [*itertools.product(PASSES, (*TRAITS, plain))]
     changes += itertools.product(ODD_PASSES, ({}, plain, MLA))
+    changes += [(PASSES[0], {"dtype": "float16", "kv_dtype": "fp8_e4m3"})] * (name == "flashmla")
     cases = [case.replace(**usual | change) for case, change in changes]
     history = Case(Mode.LOOP, (Request(3, limit=2),), **TREE, page_size=2, context_len=32)
     cases += [history.replace(pool=smallest_pool(history))] * (name == "fa4")
@@ -195,6 +197,8 @@ def test_any_other_case_is_refused_only_if_it_cannot_run(release, architecture):
         jobs = [Job(n, c) for (a, n, c), why in objections.items() if a == architecture and not why]
         # Triton's kernels take any shape, and its interpreter is slow.
         jobs = [job for job in jobs if job.backend != "triton" or job.case.mode == Mode.DLLM_EXTEND]
+        # Its hook would change the cache's type, where others object.
+        jobs = [job for job in jobs if (job.backend, job.case.dtype) != ("dsa", "float16")]
         if release == OLDER_RELEASE:  # specdiff does not drive these there.
             jobs = [job for job in jobs if job.backend not in ("flashmla", "dsa")]
         wrong = []

@@ -382,8 +382,9 @@ DSA = Backend(
         *_OF_FLASHMLAS_USERS,
         When("sparse=0").refuse("dsa takes only sparse models (DeepseekSparseAttnBackend)"),
         When("dtype=float16").refuse(
-            "its kernels take bfloat16 only (_dsa_kv_cache_dtype_default)"
+            "SGLang never gives it a float16 cache (_dsa_kv_cache_dtype_default)"
         ),
+        When("q_heads=1", _PREFILL).refuse("its dense prefill needs two heads (forward_extend)"),
         When(on=(BLACKWELL, SM120)).refuse("specdiff drives only Hopper's sparse kernels"),
     ),
 )
