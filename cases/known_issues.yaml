@@ -377,7 +377,9 @@ issues:
             draft_extend_v2]
     where: kv_dtype!=auto,mla=0,kv_heads=1,batch_size=1
     signatures:
-      - {oracle: exception, message: 'Expected strides\[leading_dim\] == 1, but got 0'}
+      - {oracle: exception, message: 'Expected strides\[leading_dim\] == 1, but got 0', backend: fa4}
+      - {oracle: exception, message: 'Expected strides\[leading_dim\] == 1, but got 0', backend: fa3,
+         where: head_dim>256}
     intermittent: true  # A kernel that is already compiled hides it.
     case:
       {mode: decode, requests: [{prefix: 1}], q_heads: 11, head_dim: 256, dtype: bfloat16,
@@ -1119,7 +1121,7 @@ issues:
     upstream: https://github.com/sgl-project/sglang/issues/7523
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
-    where: topk>1,steps>2
+    where: topk>1,steps>2,algorithm!=ngram
     signatures:
       - {oracle: draft, message: 'a parent from another branch, but it attended to its own'}
     case:
@@ -1495,7 +1497,7 @@ issues:
     fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
-    where: prefill_chunk>0
+    where: prefill_chunk>0,block_draft=0,algorithm!=ngram
     signatures:
       - {oracle: draft, message: 'draft prefill has tokens'}
     case:

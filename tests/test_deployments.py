@@ -65,6 +65,9 @@ COMMANDS = {
     "assistant": f"--model google/gemma-4-31B-it --tp 2 {NEXTN} google/gemma-4-31B-it-assistant",
     "unknown assistant": f"{LLAMA} {NEXTN} org/llama-assistant",
     "ngram": f"{LLAMA} --speculative-algorithm NGRAM --speculative-num-draft-tokens 6",
+    "fp8": f"{LLAMA} --tp 8 --kv-cache-dtype fp8_e4m3",
+    "fp8 on fa4": "--model google/gemma-2-9b --tp 8 --kv-cache-dtype fp8_e4m3 "
+    "--attention-backend fa4",
     "two backends": f"{LLAMA} --attention-backend fa3 --decode-attention-backend trtllm_mha",
     "beyond cases": f"SGLANG_FLASHINFER_USE_PAGED=1 sglang serve {LLAMA} "
     "--enable-hierarchical-cache",
@@ -290,6 +293,9 @@ def test_each_issue_it_is_exposed_to_has_a_way_out(served):
     after = exposure("gpt-oss tree").partition("tree-sink-counted-twice: ")[2]
     assert after.splitlines()[1].strip() == "avoided by --speculative-eagle-topk 1"
     assert exposure("eager") == "exposed to no known issues"
+    assert "draft" not in exposure("ngram")
+    for name in ("fp8 on fa4", "fp8", "hybrid"):
+        assert ("fa4-single-descale-stride" in exposure(name)) == (name == "fp8 on fa4")
 
 
 def test_the_context_limit_is_reached_and_judged(served, tmp_path):

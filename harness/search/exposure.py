@@ -30,6 +30,7 @@ _REMEDIES: dict[str, dict[str, Any]] = {
     "--disable-cuda-graph": {"execution": "eager"},
     "--attn-dp-size 1": {"dp_attention": False},
 }
+_HEADS = {"q_heads", "kv_heads", "head_dim", "v_head_dim"}
 _OTHER_BACKENDS = ("fa3", "trtllm_mha", "trtllm_mla", "flashinfer", "fa4", "triton")
 
 
@@ -45,12 +46,24 @@ def describe_exposure(engine: Engine, jobs: Sequence[Job]) -> Iterator[str]:
     reached: dict[str, list[Job]] = {}
     for job in jobs:
         for issue in covering(job, live):
-            # A history's toys have other heads than the deployment's.
-            if not job.case.is_history or Mode.LOOP in issue.modes:
+            if _speaks_for_the_deployment(job, issue):
                 reached.setdefault(issue.id, []).append(job)
     yield f"exposed to {len(reached) or 'no'} known issue{'s' * (len(reached) != 1)}"
     for issue in (issue for issue in live if issue.id in reached):
         yield f"  {issue.id}: {issue.title}\n    {_way_out(engine, issue, reached[issue.id], jobs)}"
+
+
+def _speaks_for_the_deployment(job: Job, issue: KnownIssue) -> bool:
+    """Whether what puts the job in the issue's region is the deployment's, and not a toy's."""
+    case, named = job.case, {clause.field for clause in Where.parse(issue.where).clauses}
+    if case.is_history:
+        return Mode.LOOP in issue.modes
+    if case.recurrent:
+        return "state" in named
+    # One condition serves all of a region's backends. Signatures tell them apart.
+    own = [signature for signature in issue.signatures if signature.backend == job.backend]
+    applies = not own or any(signature.applies_to(job.backend, case) for signature in own)
+    return applies and not (case.few_marks and named & _HEADS)
 
 
 def _way_out(engine: Engine, issue: KnownIssue, reached: list[Job], jobs: Sequence[Job]) -> str:
