@@ -384,7 +384,10 @@ DSA = Backend(
         When("dtype=float16").refuse(
             "SGLang never gives it a float16 cache (_dsa_kv_cache_dtype_default)"
         ),
-        When("q_heads=1", _PREFILL).refuse("its dense prefill needs two heads (forward_extend)"),
+        # The head size spares histories, whose toy model never prefills densely.
+        When(f"q_heads=1,head_dim={MLA_HEAD_DIM}", _PREFILL).refuse(
+            "its dense prefill needs two heads (forward_extend)"
+        ),
         When(on=(BLACKWELL, SM120)).refuse("specdiff drives only Hopper's sparse kernels"),
     ),
 )
