@@ -25,7 +25,7 @@ def job_of(issue):
 
 @pytest.fixture(scope="module")
 def engine(specdiff):
-    others = ("triton", "flashinfer", "trtllm_mla")
+    others = sorted({issue.backends[0] for issue in load_known_issues()} - set(DEFAULT_BACKENDS))
     unnarrowed = set(specdiff.engine.backends) == set(DEFAULT_BACKENDS)
     with specdiff.engine_with([*specdiff.engine.backends, *others * unnarrowed]) as engine:
         yield engine
