@@ -73,10 +73,10 @@ def test_every_private_name_in_the_adapter_is_in_the_inventory():
                     used.add(name)
                 case ast.ClassDef(bases=[_, *_]):
                     used |= {n.name for n in node.body if isinstance(n, ast.FunctionDef)}
-    # Methods of the toy models, and parts of module names.
+    # Methods of the toy models, and parts of the names of modules and flags.
     own = {"_before_attention", "_after_attention", "_hidden_states", "_states", "_key", "_output"}
     own |= {"_drafted", "_block_output", "_latent", "_marks", "_mla", "_backend"}
-    own |= {"_unembedded", "_selection", "_keys", "_nothing_to_do", "_lazy"}
+    own |= {"_unembedded", "_selection", "_keys", "_nothing_to_do", "_lazy", "_attention_backend"}
     own |= {"_C", "_disabled_torch_function_impl"}  # torch's
     private = {name for name in used if re.fullmatch(r"_[A-Za-z]\w*", name)} - own
     assert private == {key for key in ENTRIES if key.startswith("_")}

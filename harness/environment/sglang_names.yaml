@@ -240,6 +240,11 @@ _disable_overlap_schedule_for_cpu:
   purpose: to keep overlap scheduling on in an emulated history
   when: [emulated, history]
   if_has: *has_histories
+_capture_ragged_verify_layout:
+  places: ["sglang.srt.model_executor.runner.decode_cuda_graph_runner:DecodeCudaGraphRunner._capture_ragged_verify_layout"]
+  purpose: to capture the verify of an algorithm other than EAGLE in a single pass
+  when: [pass, graph, ngram|dflash|dspark|uno]
+  if_has: sglang.srt.speculative.ragged_verify:RaggedVerifyLayout
 _decode_cuda_graph_runner_cls:
   places: ["sglang.srt.model_executor.model_runner:ModelRunner._decode_cuda_graph_runner_cls"]
   purpose: to capture a GPU's graphs on a CPU
