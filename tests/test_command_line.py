@@ -44,7 +44,7 @@ patches:
         ("run --sglang ~nobody-here/sglang", "holds no sglang package"),
         ("run --out " + "x" * 300, "File name too long"),
         ("run --resume", "add --out"),
-        ("replay mismatch.yaml", "JSON is malformed"),
+        ("replay mismatch.yaml", "mismatch.yaml is not valid JSON"),
     ],
 )
 def test_bad_input_gets_one_line_and_exit_2(cli, arguments, message):
