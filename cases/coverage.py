@@ -86,7 +86,7 @@ def lighter(case: Case) -> Case:
 
 def plain(cell: Where) -> Where:
     """Adds conditions that turn off every trait which the cell does not name."""
-    return cell & (_PLAIN & _OF_EAGLE).without([clause.field for clause in cell.clauses])
+    return cell & (_PLAIN & _OF_EAGLE).without(cell.fields)
 
 
 def all_pairs(modes: list[Mode]) -> list[Pair]:

@@ -102,9 +102,13 @@ class Where:
         )
 
     @cached_property
+    def fields(self) -> frozenset[str]:
+        """The fields that its clauses name."""
+        return frozenset(clause.field for clause in self.clauses)
+
+    @cached_property
     def _by_field(self) -> dict[str, list[Clause]]:
-        fields = {clause.field for clause in self.clauses}
-        return {field: [c for c in self.clauses if c.field == field] for field in fields}
+        return {field: [c for c in self.clauses if c.field == field] for field in self.fields}
 
     def values_near_bounds(self, field: str) -> list[int]:
         """Numbers to try when a field's usual values are all ruled out."""

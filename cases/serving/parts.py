@@ -219,8 +219,8 @@ def narrowed(
     missing = [mode for mode in modes if not any(mode in part.modes for part in chosen)]
     if missing and parts:  # Such as idle: the target's layers, in a mode that has no part.
         chosen.append(msgspec.structs.replace(parts[0], modes=tuple(missing)))
-    named = [clause.field for clause in given.clauses]
-    if {"seq_len", "context_len", "prefix_len", "batch_size"} & {*named}:
+    named = given.fields
+    if {"seq_len", "context_len", "prefix_len", "batch_size"} & named:
         parts, chosen = ([p for p in some if not p.costly] for some in (parts, chosen))
     return [
         msgspec.structs.replace(part, backend=backend, where=str(_fitting(part, named) & given))
@@ -229,7 +229,7 @@ def narrowed(
     ]
 
 
-def _fitting(part: Part, named: Sequence[str]) -> Where:
+def _fitting(part: Part, named: frozenset[str]) -> Where:
     where = Where.parse(part.where).without(named)
     if part.name != "histories" and part.modes and not {*part.modes} & {*SINGLE_FORWARD_MODES}:
         return where.of(("topk", "steps", "draft_tokens", "page_size", "execution", "dtype"))

@@ -55,7 +55,7 @@ def describe_exposure(engine: Engine, jobs: Sequence[Job]) -> Iterator[str]:
 
 def _speaks_for_the_deployment(job: Job, issue: KnownIssue) -> bool:
     """Whether what puts the job in the issue's region is the deployment's, and not a toy's."""
-    case, named = job.case, {clause.field for clause in Where.parse(issue.where).clauses}
+    case, named = job.case, Where.parse(issue.where).fields
     if case.is_history:
         return Mode.LOOP in issue.modes
     if case.recurrent:

@@ -46,7 +46,7 @@ class Plan:
         self._where, self._seed = where, seed
         self._in_histories = Where()
         if frugal and len(modes) > 1:
-            self._in_histories = _cheap_histories(backend).without([c.field for c in where.clauses])
+            self._in_histories = _cheap_histories(backend).without(where.fields)
         self._accepted = backend.demands(architecture)
         self.obstacles: Counter[str | None] = Counter()
         self._met: dict[str, bool] = {}

@@ -132,7 +132,7 @@ class _Family:
         for backend in map(engine.backend, names):
             limited = not engine.lane.real and family != "sampling"
             quick = Where.parse(backend.quick_if_emulated if limited else "")
-            quick = quick.without([clause.field for clause in where.clauses])
+            quick = quick.without(where.fields)
             setting = (backend, engine.lane.architecture, modes)
             if (survey := Plan(*setting, where & quick, search.seed)).modes:
                 self.plans[backend.name] = Plan(*setting, where, search.seed)
