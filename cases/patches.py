@@ -46,6 +46,7 @@ class Revert(Record, frozen=True):
     case: Case
     variants: tuple[Variant, ...]
     gpu_class: str | None = None  # if the backend needs one
+    fixed_in: str = ""  # the release or commit of the fix, where the name is no pull request's
 
 
 def load_patches(path: Path) -> tuple[Patch, ...]:
