@@ -56,6 +56,21 @@ class Signature(Record, frozen=True):
         return placed and Where.parse(self.where).matches(case)
 
 
+Answer = Literal["seen", "not seen", "no model reaches it"]
+# The worst come first.
+Effect = Literal["wrong tokens", "crash", "wrong hidden states", "lost acceptance"]
+
+
+class Witnessed(Record, frozen=True):
+    """What `specdiff witness` made of an issue."""
+
+    answer: Answer
+    detail: str
+    effect: Effect | None = None
+    model: str = ""  # the class that was served, if any was
+    sglang: str = ""
+
+
 class KnownIssue(Record, frozen=True):
     """A bug, and its region: the backends, modes and condition within which it can show."""
 
@@ -82,6 +97,8 @@ class KnownIssue(Record, frozen=True):
     note: str = ""
     shown_on_gpu: str = ""  # the SGLang release under which it has shown on real kernels
     fix_held_on_gpu: bool = False
+    witness: Witnessed | None = None
+    by_default: bool = False  # a real model reaches it with no flag but those that turn a draft on
 
     def fix_variants(self) -> list[Path]:
         """The issue's own fix: for the newest release that has the bug, then for older ones."""

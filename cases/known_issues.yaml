@@ -1990,5 +1990,5 @@ issues:
     signatures:
       - {oracle: exception, message: 'initial value for `matrix_x`'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 2, steps: 1,
-       draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true, state: gdn}
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 2, steps: 1, draft_tokens: 3,
+       context_len: 11, pool: 52, state: gdn}

@@ -3,6 +3,8 @@
 import re
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
+# A code span, or else a character that Markdown would act on.
+_MARKUP = re.compile(r"(`[^`]+`(?!`))|[\\`*\[\]<>&~#$]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def printable(text: str) -> str:
@@ -19,9 +21,14 @@ def code(text: str) -> str:
     return f"{fence} {line} {fence}"
 
 
-def code_block(text: str) -> str:
+def code_block(text: str, language: str = "") -> str:
     fence = _longer_fence(text, 3)
-    return f"{fence}\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def prose(text: str) -> str:
+    """One line in which only code spans are markup."""
+    return _MARKUP.sub(lambda found: found[1] or f"\\{found[0]}", " ".join(text.split()))
 
 
 def _longer_fence(text: str, least: int) -> str:

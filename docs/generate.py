@@ -8,17 +8,10 @@ import jinja2
 
 from specdiff.cases.features import FIELDS
 from specdiff.cases.known import KnownIssue, load_known_issues
-from specdiff.cases.markdown import code
+from specdiff.cases.markdown import code, prose
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE
 
 DOCS = Path(__file__).parent
-# A code span, or else a character that Markdown would act on.
-_MARKUP = re.compile(r"(`[^`]+`(?!`))|[\\`*\[\]<>&~#$]|(?<![^\W_])_|_(?![^\W_])")
-
-
-def prose(text: str) -> str:
-    """One line in which only code spans are markup."""
-    return _MARKUP.sub(lambda found: found[1] or f"\\{found[0]}", " ".join(text.split()))
 
 
 def pages(issues: Sequence[KnownIssue]) -> dict[Path, str]:

@@ -48,26 +48,9 @@ class TinyLlama:
         self._exact = copy.deepcopy(self._half).double()
 
     def save(self, target: Path, draft: Path) -> None:
-        weights = self._half.state_dict()
-        first_layer = {
-            name.removeprefix("model."): weight
-            for name, weight in weights.items()
-            if ".layers.0." in name and "input_layernorm" not in name
-        }
-        # The draft's input is its token's embedding: `fc` drops the target's hidden state.
-        own = {
-            "embed_tokens.weight": weights["model.embed_tokens.weight"],
-            "fc.weight": torch.eye(HIDDEN_SIZE, 2 * HIDDEN_SIZE, dtype=torch.float16),
-            "fc.bias": torch.zeros(HIDDEN_SIZE, dtype=torch.float16),
-        }
-        drafting = copy.deepcopy(self._half.config)
-        drafting.architectures, drafting.num_hidden_layers = ["LlamaForCausalLMEagle"], 1
-        for folder, config, tensors in (
-            (target, self._half.config, weights),
-            (draft, drafting, first_layer | own),
-        ):
-            config.save_pretrained(folder)
-            save_file(dict(tensors), folder / "model.safetensors")
+        self._half.config.save_pretrained(target)
+        save_file(dict(self._half.state_dict()), target / "model.safetensors")
+        save_eagle_draft(self._half, draft)
 
     def logits(self, tokens: list[int]) -> Tensor:
         """The exact logits, as [tokens, vocabulary] in float64."""
@@ -82,3 +65,24 @@ class TinyLlama:
         behind = exact.amax(1) - exact[range(len(output)), output]
         allowed = TIE_FACTOR * (plain - exact).abs().max()
         return [place for place, gap in enumerate(behind) if gap > allowed]
+
+
+def save_eagle_draft(llama: Any, folder: Path) -> None:
+    """Writes a draft that has the Llama's first layer."""
+    weights, size = llama.state_dict(), llama.config.hidden_size
+    first_layer = {
+        name.removeprefix("model."): weight
+        for name, weight in weights.items()
+        if ".layers.0." in name and "input_layernorm" not in name
+    }
+    # The draft's input is its token's embedding: `fc` drops the target's hidden state.
+    own = {
+        "embed_tokens.weight": weights["model.embed_tokens.weight"],
+        "fc.weight": torch.eye(size, 2 * size, dtype=llama.dtype),
+        "fc.bias": torch.zeros(size, dtype=llama.dtype),
+    }
+    config = copy.deepcopy(llama.config)
+    config.architectures, config.num_hidden_layers = ["LlamaForCausalLMEagle"], 1
+    config.dtype = llama.dtype
+    config.save_pretrained(folder)
+    save_file(first_layer | own, folder / "model.safetensors")

@@ -16,6 +16,7 @@ from specdiff.harness.commands import (
     compiling,
     doctor,
     measuring,
+    proving,
     releases,
     reporting,
     searching,
@@ -32,7 +33,7 @@ app = typer.Typer(
 for command in (
     *(searching.run, searching.replay, releases.bisect, releases.reverts, ci.suite, ci.rerun),
     *(reporting.report, reporting.compare, measuring.mutate, measuring.benchmark, doctor.doctor),
-    compiling.compile,
+    *(compiling.compile, proving.witness, proving.export),
 ):
     app.command()(command)
 

@@ -17,10 +17,14 @@ LEDGER_NAME = "specdiff-known.yaml"
 KEPT_SECONDS = 7 * 24 * 3600
 
 
+def top_of(root: Path) -> Path:
+    """The top of a checkout, which is above `python/`."""
+    return root.parent if root.name == "python" else root
+
+
 def own_files(root: Path, name: str) -> list[Path]:
-    """The file of this name at the top of the checkout, which is above `python/`, if it exists."""
-    top = root.parent if root.name == "python" else root
-    return [path for path in [top / name] if path.exists()]
+    """The file of this name at the top of the checkout, if it exists."""
+    return [path for path in [top_of(root) / name] if path.exists()]
 
 
 def export_base(root: Path, base: str) -> Path:

@@ -99,7 +99,7 @@ class Engine:
         self._resolved = msgspec.structs.replace(target, revert_pr=target.revert or "0", base=base)
         parts = {part.name for b in map(find_backend, self.backends) for part in b.phases or (b,)}
         self.liveness = Liveness(self.ledger, self.sglang, self.lane, parts, self.refuse)
-        self._waivers = Waivers(self.liveness, self.lane, self._own, functools.cache(self._base))
+        self._waivers = Waivers(self.liveness, self.lane, self._own, functools.cache(self.base))
         self._borrows = self._fixed_aside = False
 
     def __enter__(self) -> "Engine":
@@ -143,6 +143,10 @@ class Engine:
         """Starts the workers. `replaced` holds other texts for some files, until the next call."""
         tree = self._tree()
         return self._pools.on(dataclasses.replace(tree, sources=tree.sources | (replaced or {})))
+
+    def pool_on(self, tree: Tree) -> Pool:
+        """Workers that run another version of the code, until the next call."""
+        return self._pools.on(tree)
 
     def start_proving(self) -> None:
         """On a GPU, starts the workers that a review needs, so that they load beside the rest."""
@@ -243,7 +247,7 @@ class Engine:
     ) -> Run:
         return describe_run(command, self._resolved, search, self.lane, self.sglang, unsupported)
 
-    def _base(self) -> Tree | None:
+    def base(self) -> Tree | None:
         """The code before the change under test, if there is one."""
         root = self._own.root
         if root and self._resolved.base:

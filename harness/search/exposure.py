@@ -27,7 +27,7 @@ _REMEDIES: dict[str, dict[str, Any]] = {
     "--chunked-prefill-size -1": {"prefill_chunk": 0},
     "--disable-overlap-schedule": {"overlap": False},
     "dropping --disable-overlap-schedule": {"overlap": True},
-    "--disable-cuda-graph": {"execution": "eager"},
+    "--disable-decode-cuda-graph": {"execution": "eager"},
     "--attn-dp-size 1": {"dp_attention": False},
 }
 _HEADS = {"q_heads", "kv_heads", "head_dim", "v_head_dim"}

@@ -1,28 +1,47 @@
 """A program: starts `sglang.Engine`, generates, and stores the replies.
 
-Its arguments are a JSON file of the engine's flags and the prompts, and a file for the replies.
+Its arguments are a JSON file of the server's arguments and the requests, and a file for the
+replies. It must lead its process group, which it kills when its standard input closes.
 """
 
 import json
+import os
+import signal
 import sys
+import threading
 from pathlib import Path
-
-import sglang
+from typing import Any
 
 
 def main(order: Path, replies: Path) -> None:
+    threading.Thread(target=_end_with_the_caller, daemon=True).start()
+    # Imported late, since each of the engine's own processes imports this module again.
+    import sglang
+    from sglang.srt.server_args import prepare_server_args
+
     asked = json.loads(order.read_text())
-    engine = sglang.Engine(**asked["flags"])
-    try:
-        sampling = {"temperature": 0, "max_new_tokens": asked["tokens"], "ignore_eos": True}
-        answers = engine.generate(input_ids=asked["prompts"], sampling_params=sampling)
-        kept = [
-            {"tokens": list(answer["output_ids"]), "steps": answer["meta_info"]["spec_verify_ct"]}
-            for answer in answers
-        ]
-        replies.write_text(json.dumps(kept))
-    finally:
-        engine.shutdown()
+    engine = sglang.Engine(server_args=prepare_server_args(asked["arguments"]))
+    requests = asked["requests"]
+    answers = engine.generate(**{key: [one[key] for one in requests] for key in requests[0]})
+    kept = json.dumps(list(map(reply_to, requests, answers)))
+    replies.with_suffix(".partial").write_text(kept)
+    replies.with_suffix(".partial").rename(replies)
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+def reply_to(request: dict[str, Any], answer: dict[str, Any]) -> dict[str, Any]:
+    about, states = answer["meta_info"], None
+    if request.get("return_hidden_states"):
+        # A prefill's entry has a row for each of its tokens. Only the last gave a token.
+        entries = about.get("hidden_states") or []
+        states = [one[-1] if isinstance(one[0], list) else one for one in entries if one]
+    steps = about.get("spec_verify_ct", 0)
+    return {"tokens": list(answer["output_ids"]), "steps": steps, "hidden_states": states}
+
+
+def _end_with_the_caller() -> None:
+    os.read(0, 1)
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from specdiff.harness.environment.adapter_file import AdapterFile
 from specdiff.harness.lane import Lane
 from specdiff.reports.records import SeenKeys
 
-Task = Literal["check", "profile", "kit", "compile"]
+Task = Literal["check", "profile", "kit", "compile", "script"]
 # The cause of an `error` that ends the run: SGLang lacks a name that the case needs.
 MISSING_NAME = "missing name"
 
@@ -33,6 +33,7 @@ class Job(msgspec.Struct, frozen=True):
     task: Task = "check"
     traced: tuple[str, ...] = ()  # files whose executed branches the outcome lists
     kernel: str = ""  # the kind of kernel that a `compile` task is for
+    script: str = ""  # the test that a `script` task runs
 
 
 class Ready(msgspec.Struct, frozen=True, tag=True):

@@ -16,10 +16,12 @@ from specdiff.harness.kernels.taps import logging_launches, untapped
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter.rehearsal import rehearse
 from specdiff.harness.sglang_adapter.releases import missing_for
+from specdiff.harness.sglang_adapter.sparse_seams import prepare_sparse_kernels
 from specdiff.harness.workers.execute import execute
 from specdiff.harness.workers.memory import release_spare_memory
 from specdiff.harness.workers.messages import MISSING_NAME, Job, Outcome
 from specdiff.harness.workers.profiler import sampling
+from specdiff.harness.workers.scripts import run_script
 from specdiff.harness.workload import Workload
 
 KIT_DRIVER = "specdiff.harness.sglang_adapter.passes.kit:run"
@@ -41,6 +43,9 @@ def perform(job: Job, lane: Lane) -> Outcome:
         return msgspec.structs.replace(outcome, profile=dict(seconds))
     if job.task == "compile":
         return _compile(job, lane)
+    if job.task == "script":
+        prepare_sparse_kernels(backend, lane)
+        return run_script(job.script, lane.device)
     if job.task == "kit":
         try:
             with untapped():

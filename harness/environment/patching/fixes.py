@@ -29,6 +29,12 @@ def apply_fixes(
     return FixedTree(sources, unfixed)
 
 
+def needed_by(issue: KnownIssue, ledger: Sequence[KnownIssue]) -> list[KnownIssue]:
+    """The issues whose fixes go before this one's, and those that they need in turn."""
+    ordered = _after_their_needs([issue, *ledger])
+    return ordered[: ordered.index(issue)]
+
+
 def _after_their_needs(issues: Sequence[KnownIssue]) -> list[KnownIssue]:
     by_id = {issue.id: issue for issue in issues}
     ordered: dict[str, KnownIssue] = {}

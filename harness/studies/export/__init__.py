@@ -1,0 +1,1 @@
+"""Writes a finding as a test, a bug report or a diff."""

@@ -1,0 +1,81 @@
+"""What `witness` and `export` are about: a known issue or a stored failure, and its fix."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+import msgspec
+
+from specdiff.cases.case import Case
+from specdiff.cases.errors import UsageError
+from specdiff.cases.files import load_case, read_json
+from specdiff.cases.known import KnownIssue
+from specdiff.harness.environment.patching.fixes import apply_fixes, needed_by
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.waivers.review import explaining
+from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.harness.workers.trees import Tree
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    backend: str
+    case: Case
+    issue: KnownIssue | None = None
+    message: str = ""  # a stored failure's
+
+
+class _Failure(msgspec.Struct, frozen=True):
+    """The part of a stored result that a plain case file lacks."""
+
+    known_issue: str | None = None
+    oracle: str | None = None
+    message: str = ""
+
+
+def find_subject(engine: Engine, word: str, backend: str | None) -> Subject:
+    """`word` is an issue's id, or the path of a failure or a case."""
+    issues = {issue.id: issue for issue in engine.ledger}
+    if issue := issues.get(word):
+        if backend and backend not in issue.backends:
+            raise UsageError(f"{word} is an issue of {', '.join(issue.backends)}, not of {backend}")
+        return Subject(word, backend or issue.backends[0], issue.case, issue)
+    if not (path := Path(word).expanduser()).exists():
+        close = "".join(f" (did you mean {name}?)" for name in get_close_matches(word, issues, 1))
+        raise UsageError(f"{word!r} is no file and no known issue{close}; see docs/findings.md")
+    stored, failure = load_case(path), read_json(path, _Failure)
+    if not (backend := backend or stored.backend):
+        raise UsageError(f"{path} names no backend; add --backend")
+    outcome = Outcome("fail", failure.oracle, message=failure.message)
+    # What a revert or a patch brings in may look like a known issue.
+    issue = issues.get(failure.known_issue or "") if not engine.sources else None
+    if not (issue or engine.sources):
+        issue = explaining(Job(backend, stored.case), outcome, engine.liveness.possible)
+    return Subject(stored.case.id, backend, stored.case, issue, failure.message)
+
+
+def trees_of(engine: Engine, subject: Subject) -> tuple[Tree, Tree | None]:
+    """The tree under test, and one without the bug if there is any."""
+    assert engine.sglang
+    own, issue = Tree("own", engine.sglang.root, engine.sources), subject.issue
+    return own, with_fix(engine, issue) if issue and issue.fix_variants() else engine.base()
+
+
+def with_fix(engine: Engine, issue: KnownIssue) -> Tree:
+    """The tree under test with the issue's fix, and those that it builds on."""
+    assert engine.sglang
+    root, version = engine.sglang.root, engine.sglang.version
+    if not issue.is_in_release(version, ignore_since=bool(engine.sglang.commit)):
+        way_out = "name a release that has it with --sglang"
+        raise UsageError(f"SGLang {version} does not have {issue.id}; {way_out}")
+    fixed = apply_fixes([*fixes_under(engine, issue), issue], root, engine.sources)
+    if reason := fixed.unfixed.get(issue.id):
+        raise UsageError(f"{issue.id} has no fix for this tree: {reason}")
+    return Tree("fixed", root, fixed.sources)
+
+
+def fixes_under(engine: Engine, issue: KnownIssue) -> list[KnownIssue]:
+    """The issues of this SGLang whose fixes go before this one's."""
+    version = engine.sglang.version if engine.sglang else ""
+    return [other for other in needed_by(issue, engine.ledger) if other.is_in_release(version)]

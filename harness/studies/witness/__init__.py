@@ -1,0 +1,1 @@
+"""Shows a failure on a real server."""

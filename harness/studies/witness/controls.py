@@ -1,0 +1,102 @@
+"""Finds the setting that is nearest to a failing one, and is right."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import msgspec
+
+from specdiff.cases.case import Case
+from specdiff.cases.families import problem
+from specdiff.cases.histories import passes_in
+from specdiff.cases.known import KnownIssue
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.waivers.review import covering
+from specdiff.harness.studies.witness.staging import Staging
+from specdiff.harness.workers.messages import Job
+from specdiff.reference.modes import Mode
+
+
+def _as_chain(case: Case) -> Case:
+    requests = tuple(msgspec.structs.replace(request, tree=()) for request in case.requests)
+    chain = case.replace(topk=1, draft_tokens=case.steps + 1, requests=requests, earlier=())
+    return chain if case.topk > 1 else case
+
+
+def _without_speculation(case: Case) -> Case:
+    off = dict.fromkeys(("topk", "steps", "draft_tokens"), 0)
+    return case.replace(**off, adaptive=False, rejection=False, algorithm="eagle")
+
+
+# The smallest changes come first. None needs another checkpoint.
+_CHANGES: dict[str, Callable[[Case], Case]] = {
+    "no CUDA graphs": lambda case: case.replace(execution="eager", padding=0, earlier=()),
+    "no SWA pool": lambda case: case.replace(swa_pool=False),
+    "pages of 1": lambda case: case.replace(page_size=1),
+    "no mixed chunks": lambda case: case.replace(mixed_chunk=False),
+    "a chain": _as_chain,
+    "bfloat16": lambda case: case.replace(dtype="bfloat16"),
+    "no speculation": _without_speculation,
+}
+_ONLY_COST_ACCEPTANCE = {"draft", "ledger"}
+
+
+def nearest_right(
+    engine: Engine, staging: Staging, case: Case, issue: KnownIssue | None
+) -> tuple[str, Staging] | None:
+    """What differs, in words, and the server. It lies in no region of a bug that changes output.
+
+    A failure that is no known issue has no region, so its changed case must pass instead.
+    """
+    version, architecture = engine.sglang.version if engine.sglang else "", engine.lane.architecture
+    avoided = [
+        other
+        for other in engine.ledger
+        if other == issue
+        or (
+            other.is_live(version, architecture, "real")
+            and {signature.oracle for signature in other.signatures} - _ONLY_COST_ACCEPTANCE
+        )
+    ]
+    for words, backend, changes in _candidates(staging.backend):
+        setting, changed = staging.setting, case
+        for change in changes:
+            setting, changed = change(setting), change(changed)
+        if (backend, setting) == (staging.backend, staging.setting):
+            continue
+        jobs = [Job(backend, part) for part in _parts(setting)]
+        refused = (engine.backend(backend).refusal(job.case, architecture) for job in jobs)
+        if any(refused) or any(covering(job, avoided) for job in jobs):
+            continue
+        if issue or _has_left(case, setting) or _passes(engine, backend, changed):
+            return words, replace(staging, backend=backend, setting=setting)
+    return None
+
+
+def _candidates(own: str) -> Iterator[tuple[str, str, Sequence[Callable[[Case], Case]]]]:
+    others = [name for name in ("fa3", "triton") if name != own]
+    yield from ((words, own, [change]) for words, change in _CHANGES.items())
+    yield from ((name, name, []) for name in others)
+    plain = [change for words, change in _CHANGES.items() if words != "bfloat16"]
+    yield from ((f"plain decoding on {name}", name, plain) for name in ("fa3", "triton"))
+
+
+def _parts(setting: Case) -> list[Case]:
+    """The history and the kinds of pass that a server with this setting runs."""
+    passes = [Mode.EXTEND, *[Mode.MIXED] * setting.mixed_chunk, *[Mode.DECODE] * (not setting.topk)]
+    parts = [setting.replace(mode=mode) for mode in passes]
+    if not setting.topk:
+        return parts
+    history = setting.replace(mode=Mode.LOOP, local_draft=bool(setting.window or setting.chunk))
+    return [*parts, history, *passes_in(history)]
+
+
+def _has_left(case: Case, setting: Case) -> bool:
+    """Whether such a server no longer runs the case's mode."""
+    return all(part.mode != case.mode for part in _parts(setting))
+
+
+def _passes(engine: Engine, backend: str, case: Case) -> bool:
+    if problem(case):
+        return False
+    with engine.variant([backend]) as other:
+        return other.check(backend, case).verdict == "pass"
