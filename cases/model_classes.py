@@ -85,6 +85,7 @@ def _deepseek(case: Case) -> Config:
         "kv_lora_rank": MLA_VALUE_DIM,
         "q_lora_rank": None,
         "first_k_dense_replace": 2,
+        "moe_layer_freq": 1,
     }
 
 
