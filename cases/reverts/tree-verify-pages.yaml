@@ -1,6 +1,7 @@
 format: 1
 bug: >-
   Tree verify's second pass takes token slots for page numbers.
+fixed_in: 0.5.6
 backend: fa3
 oracle: visibility
 case:  # SGLang gives the second pass of smaller heads to a Triton kernel.
