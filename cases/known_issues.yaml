@@ -555,6 +555,7 @@ issues:
       Only plain decode has chunk metadata in a graph. Llama 4 with EAGLE attends across chunks once
       a request passes the first.
     shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Llama 4 on Hopper with `--speculative-algorithm EAGLE3`, once a request passes its first
       chunk.
@@ -1963,6 +1964,8 @@ issues:
       A model with `index_share_for_mtp_iteration`, MTP, and two prompts with a common start in one
       prefill batch.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [dsa]
     modes: [loop]
     where: index_share=1,batch_size>1
@@ -1983,6 +1986,7 @@ issues:
       Qwen3-Next with `--dtype float16` and `--speculative-eagle-topk 2`.
     since: 1.0.1
     shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     kernels: real
     backends: [fa3, fa4, triton, flashinfer]
     modes: [target_verify, loop]
@@ -1992,3 +1996,66 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 2, steps: 1, draft_tokens: 3,
        context_len: 11, pool: 52, state: gdn}
+
+  - id: adaptive-hidden-states-overwritten
+    title: After adaptive speculation changes its depth, a request gets the draft's scratch for hidden states.
+    topic: Other algorithms
+    cause: >-
+      All graphs share one pool of memory. `build_adaptive_runtime_state` captures a tier's draft
+      before its target, so the target's output can lie where the draft extend keeps its
+      temporaries. That graph is replayed before the states are copied to the host.
+    reached_by: >-
+      EAGLE with `--speculative-adaptive --enable-return-hidden-states`.
+    since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
+    kernels: real
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: adaptive=1,hidden_states=1,execution=graph
+    intermittent: true  # It depends on where the allocator puts them.
+    signatures:
+      - {oracle: tokens, message: 'hidden state for output token \d+ is not the one'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 3, asks: [hidden_states]}], topk: 1, steps: 2,
+       draft_tokens: 3, context_len: 13, execution: graph, pool: 52, adaptive: true}
+
+  - id: mixed-finish-state-ahead
+    title: A hybrid's request that ends in a mixed batch leaves a cached state that is one token ahead.
+    topic: Recurrent state
+    cause: >-
+      Under speculation, `process_batch_result_prefill` counts a running request's token only if the
+      request goes on. With `no_buffer`, its live state is then cached under one token too few. A
+      later prompt that hits it, such as the chat's next turn, takes that token in twice.
+    reached_by: >-
+      Qwen3-Next with MTP, `--enable-mixed-chunk` and `--mamba-radix-cache-strategy no_buffer`.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
+    modes: [loop]
+    where: no_buffer=1,mixed_chunk=1
+    signatures:
+      - {oracle: state, message: 'the checkpoint of .* has a surplus token'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 1, arrives: 1, limit: 1}], dtype: bfloat16,
+       topk: 1, steps: 1, draft_tokens: 2, context_len: 10, prefill_chunk: 64, pool: 40,
+       mixed_chunk: true, state: gdn, no_buffer: true}
+
+  - id: dp-idle-hybrid-tree-mask
+    title: An idle rank of a hybrid reads a tree mask that is empty.
+    topic: Recurrent state
+    cause: >-
+      `prepare_mlp_sync_batch` turns a hybrid's idle batch into a verify with padded rows, but its
+      input keeps the idle batch's mask. The kernel that lists each node's ancestors then follows a
+      null pointer.
+    reached_by: >-
+      Qwen3-Next with DP attention and `--speculative-eagle-topk 2`, in a step that runs without a graph.
+    since: 1.0.1
+    backends: [fa3, fa4]
+    modes: [loop]
+    where: state!=none,dp_attention=1,topk>1
+    fix_needs: [dp-state-tree-links-unpadded]
+    signatures:
+      - {oracle: crash, message: 'SIGSEGV|illegal memory access'}
+    case:
+      {mode: loop, requests: [{prefix: 1, arrives: 2, limit: 2}], dtype: bfloat16, topk: 2, steps: 1,
+       draft_tokens: 2, context_len: 10, pool: 128, dp_attention: true, state: gdn}
