@@ -1,13 +1,18 @@
 """Patch files, in the schema of SGLang's `source_patcher`, and the catalogue of reverts."""
 
+import os
 from pathlib import Path
+
+import msgspec
+import yaml
 
 from specdiff.cases.case import Case, Record
 from specdiff.cases.errors import unknown
-from specdiff.cases.files import read_yaml
+from specdiff.cases.files import read_yaml, require_reachable
 from specdiff.cases.known import Oracle
 
 REVERTS_DIR = Path(__file__).parent / "reverts"
+REVERTS_VARIABLE = "SPECDIFF_REVERTS"
 
 
 class Edit(Record, frozen=True):
@@ -53,11 +58,39 @@ def load_patches(path: Path) -> tuple[Patch, ...]:
     return read_yaml(path, PatchFile).patches
 
 
+def own_reverts_dir() -> Path:
+    """Where `specdiff reverts --add` stores entries. An upgrade of specdiff leaves it alone."""
+    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
+    return Path(os.environ.get(REVERTS_VARIABLE) or data / "specdiff" / "reverts").expanduser()
+
+
+def _revert_files() -> dict[str, Path]:
+    """A user's entry stands in place of a built-in one of its name."""
+    return {p.stem: p for folder in (REVERTS_DIR, own_reverts_dir()) for p in folder.glob("*.yaml")}
+
+
 def revert_names() -> list[str]:
-    return sorted((path.stem for path in REVERTS_DIR.glob("*.yaml")), key=lambda n: (len(n), n))
+    return sorted(_revert_files(), key=lambda name: (len(name), name))
 
 
 def load_revert(name: str) -> Revert:
-    if name not in revert_names():
+    if not (path := _revert_files().get(name)):
         raise unknown("revert", name, revert_names())
-    return read_yaml(REVERTS_DIR / f"{name}.yaml", Revert)
+    revert = read_yaml(path, Revert)
+    require_reachable(revert.case, path)
+    return revert
+
+
+def write_record(path: Path, record: Record) -> None:
+    """Writes a new patch file or revert, with the lines of its edits as lines."""
+
+    class Dumper(yaml.SafeDumper):
+        def represent_str(self, data: str) -> yaml.ScalarNode:
+            return self.represent_scalar(
+                "tag:yaml.org,2002:str", data, "|" * ("\n" in data) or None
+            )
+
+    Dumper.add_representer(str, Dumper.represent_str)
+    document = msgspec.json.decode(msgspec.json.encode(record))
+    with path.open("x", encoding="utf-8") as file:
+        yaml.dump(document, file, Dumper, sort_keys=False, allow_unicode=True, width=100)

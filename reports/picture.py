@@ -34,6 +34,7 @@ class Picture(NamedTuple):
     keys: list[Key]
     observed: bool  # else the keys show only the layout
     foreign: int
+    of_state: bool = False  # the keys are the tokens in a recurrent state
 
 
 def picture_of(result: Result) -> Picture | None:
@@ -54,6 +55,11 @@ def picture_of(result: Result) -> Picture | None:
         shown = range(max(0, end - MAX_KEYS), end)
         keys = [key(at, at <= laid_out and at % case.page_size == 0) for at in shown]
         return Picture(index, nodes, keys, False, 0)
+    if result.oracle == "state":
+        counts = enumerate(zip(seen.expected, seen.seen, strict=True), seen.first)
+        keys = [key(at, False)._replace(expected=due, seen=got) for at, (due, got) in counts]
+        keys = [k if k.is_new else k._replace(label="old") for k in keys]
+        return Picture(index, nodes, keys, True, seen.foreign, of_state=True)
     pages = [slot // case.page_size for slot in seen.slots]
     starts = (page != before for before, page in itertools.pairwise([-1, *pages]))
     keys = list(map(key, itertools.count(seen.first), starts, seen.slots, seen.expected, seen.seen))

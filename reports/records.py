@@ -18,7 +18,7 @@ class SeenKeys(msgspec.Struct, frozen=True):
     request: int
     query: int  # its own index among the request's keys
     first: int
-    slots: list[int]
+    slots: list[int]  # none where they are the tokens in a recurrent state
     expected: list[int]
     seen: list[int]  # how many times
     foreign: int  # keys of other requests that it saw

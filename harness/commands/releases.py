@@ -1,5 +1,6 @@
 """The commands `reverts` and `bisect`."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import load_case
 from specdiff.cases.patches import load_revert, revert_names
+from specdiff.harness.commands.adding import add_revert
 from specdiff.harness.commands.exits import Exit, exit_code
 from specdiff.harness.commands.options import WORKERS, CasePath, option, taking, worker_count
 from specdiff.harness.search.engine import Engine
@@ -17,21 +19,35 @@ from specdiff.harness.studies.bisect import find_change, releases_between
 from specdiff.harness.studies.revert_check import SEARCH_SECONDS, check_reverts
 from specdiff.harness.workers.process import CannotLoad
 from specdiff.reports.options import Search, Target, require_positive
-from specdiff.reports.store import RunFolder
+from specdiff.reports.store import RunFolder, default_out
+
+_AIMING = ("backends", "modes", "where", "gpu_class")
 
 
-@taking("sglang", "device", "no_reuse", "timeout")
+@taking("sglang", "device", "no_reuse", "timeout", *_AIMING)
 def reverts(
     target: Target,
+    search: Search,
     names: Annotated[list[str] | None, typer.Argument(metavar="[N]...", show_default=False)] = None,
     check: bool = option("--check", "Prove that each case fails only with its revert."),
     blind: bool = option("--search", "Also time a search for each, from its backend and mode."),
-    seconds: float = option("--seconds S", "For each search.", default=SEARCH_SECONDS),
+    add: bool = option("--add", "Add a fix, given in place of N as CHECKOUT COMMIT or as a diff."),
+    name: str | None = option("--name N", "For --add. Default: the fix's pull request."),
+    seconds: float | None = option("--seconds S", "For each search. Default 60; with --add, 180."),
     seeds: int = option("--seeds N", "Take the median of this many searches.", default=1),
     workers: int | None = WORKERS,
-    out: Path | None = option("--out DIR", "Folder for reverts.json."),
+    out: Path | None = option("--out DIR", "Folder for reverts.json, or the added reverse patch."),
+    *,
+    named: Collection[str],
 ) -> Exit:
-    """List the historical fixes that can be reverted, or prove that they still can."""
+    """List the historical fixes that can be reverted, prove that they still can, or add one."""
+    if add:
+        if check or blind:
+            raise UsageError("--add checks its entry already; drop --check and --search")
+        search, folder = replace(search, seconds=seconds), out or default_out()
+        return add_revert(target, search, names or [], name, worker_count(workers), folder)
+    if name or set(named) & set(_AIMING):
+        raise UsageError("--name, --backend, --mode, --where and --gpu-class are only for --add")
     numbers = [name.lstrip("#") for name in names or revert_names()]
     chosen = {name: load_revert(name) for name in numbers}
     if not (check or blind):
@@ -40,11 +56,13 @@ def reverts(
         print(*(describe_revert(name, revert) for name, revert in chosen.items()), sep="\n")
         return Exit.CLEAN
     require_positive("--seeds", seeds)
-    search = Search(seconds=seconds, exit_first=True) if blind else None
+    timed = Search(seconds=SEARCH_SECONDS if seconds is None else seconds, exit_first=True)
     if out:
         RunFolder(out).reserve("reverts.json")
     checks = []
-    for done in check_reverts(chosen, target, worker_count(workers), search, seeds):
+    for done in check_reverts(
+        chosen, target, worker_count(workers), timed if blind else None, seeds
+    ):
         checks.append(done)
         print(describe_check(done), flush=True)
     print(describe_checks(checks))

@@ -13,8 +13,10 @@ from specdiff.reference.modes import Layout
 from specdiff.reference.recurrences import Inputs
 from specdiff.reference.tokens import PREFIX
 from specdiff.reference.toy_state import STORED, output_of_a_mark
+from specdiff.reports.records import SeenKeys
 
 ORACLE = "state"
+DRAWN_TOKENS = 48
 # In marks. A register that is written again keeps half of what it had, up to three times.
 PROBE_TOLERANCE = 1 / 16
 # The error over a request's norm. The window's pool is bfloat16 whatever the model is, and the
@@ -72,19 +74,20 @@ def _check_probe(workload: StateWorkload, request: int, found: _Request, right: 
     gain = output_of_a_mark(workload.shape)
     for token, (got, wanted) in enumerate(zip(found.output, right.output, strict=True)):
         subject = f"the state that {_name(workload, request, token)} read"
-        _compare(workload, request, subject, got / gain, wanted / gain)
+        _compare(workload, request, token, subject, got / gain, wanted / gain)
     subject = f"request {request}'s state, after {len(workload.committed[request])} new tokens,"
-    _compare(workload, request, subject, found.state / STORED, right.state / STORED)
+    last = workload.committed[request][-1]
+    _compare(workload, request, last, subject, found.state / STORED, right.state / STORED)
 
 
 def _compare(
-    workload: StateWorkload, request: int, subject: str, found: Tensor, right: Tensor
+    workload: StateWorkload, request: int, query: int, subject: str, found: Tensor, right: Tensor
 ) -> None:
     """Both are in marks, by head and channel, and in a state also by register."""
     wrong = ~((found - right).abs() <= PROBE_TOLERANCE * right.clamp_min(1))
     if not wrong.any():
         return
-    _, *cell = place = tuple(wrong.nonzero()[0].tolist())
+    head, *cell = place = tuple(wrong.nonzero()[0].tolist())
     suspects = (
         (owner, token)
         for owner in (request, *range(len(workload.trees)))
@@ -98,7 +101,28 @@ def _compare(
     )
     kind = kind if suspect[0] == request else "foreign"
     message = f"{subject} has a {kind} token: {_name(workload, *suspect)}"
-    raise Violation(ORACLE, f"{kind} token", message)
+    marks = _marks(workload, request, query, suspect, found[head], right[head])
+    raise Violation(ORACLE, f"{kind} token", message, marks)
+
+
+def _marks(
+    workload: StateWorkload,
+    request: int,
+    query: int,
+    suspect: tuple[int, int],
+    found: Tensor,
+    right: Tensor,
+) -> SeenKeys:
+    """How often one head holds each token near the suspect. The cached prefix counts as one."""
+    prefix, own = workload.case.requests[request].prefix, suspect[0] == request
+    first = max(PREFIX if prefix else 0, (suspect[1] if own else query) - DRAWN_TOKENS // 2)
+    tokens = range(first, min(first + DRAWN_TOKENS, len(workload.trees[request])))
+    cells = [workload.cell(request, token)[: found.dim()] for token in tokens]
+    expected, seen = (
+        [round(marks[cell].nan_to_num().clamp(-99, 99).item()) for cell in cells]
+        for marks in (right, found)
+    )
+    return SeenKeys(request, prefix + query, prefix + first, [], expected, seen, int(not own))
 
 
 def _name(workload: StateWorkload, request: int, token: int) -> str:

@@ -27,10 +27,15 @@ _MODES = (
 _BEYOND = {
     "dp_attention=1": "DP attention needs two GPUs",
     "bidirectional=1": "an encoder emits no tokens, and specdiff writes no block draft",
-    "algorithm!=eagle,algorithm!=standalone,algorithm!=ngram": "specdiff writes no {algorithm} draft",
+    **{
+        f"algorithm={name}": f"specdiff writes no {name} draft"
+        for name in ALGORITHMS
+        if name not in ("eagle", "standalone", "ngram")
+    },
+    "kv_capacity>0": "a server cuts only far longer prefixes into chunks",
     "swa_target=1": "specdiff's drafts have their target's layers",
     "sparse=1": "specdiff writes no sparse model",
-    "state!=none,state!=gdn": "specdiff writes no {state} hybrid",
+    "state!=none,state!=gdn": "of the hybrids, specdiff writes only Qwen3-Next",
     "temperature_len>0": "`transformers` has no Grok to score the tokens with",
     "unequal_heads=1,mla=0": "specdiff writes no model with unequal heads",
     **{
@@ -72,6 +77,7 @@ class Staging:
         """The server's command line, for checkpoints in `folder`."""
         case, backend = self.setting, find_backend(self.backend)
         prefill, decode = backend.phases or (backend, None)
+        room = max(case.context_len, 2 * case.page_size)
         flags = {
             "model_path": folder / "target",
             "attention_backend": prefill.name,
@@ -93,7 +99,8 @@ class Staging:
             "disable_prefill_cuda_graph": not case.prefill_graph,
             # So that it starts soon, beside others.
             "max_running_requests": RUNNING,
-            "max_total_tokens": 4 * RUNNING * max(case.context_len, 2 * case.page_size),
+            # An SWA pool's slots differ from the full pool's only once some have been reused.
+            "max_total_tokens": (1 if case.swa_pool else 4) * RUNNING * room,
             "max_mamba_cache_size": case.recurrent and 8 * RUNNING,
             "mem_fraction_static": 0.7,
             "skip_tokenizer_init": True,
@@ -162,7 +169,7 @@ def _beyond_a_witness(backend: str, case: Case) -> str | None:
     if _longest(case) > LONGEST_PROMPT:
         return f"its prompts would be over the limit of {LONGEST_PROMPT} tokens"
     reasons = (reason for where, reason in _BEYOND.items() if Where.parse(where).matches(case))
-    return next(reasons, "").format(algorithm=case.algorithm, state=case.state)
+    return next(reasons, None)
 
 
 def _longest(case: Case) -> int:

@@ -1,0 +1,140 @@
+"""Turns two texts of a module into patches of its functions."""
+
+import ast
+import difflib
+from collections.abc import Iterator
+
+from specdiff.cases.errors import UsageError
+from specdiff.cases.patches import Edit, Patch
+from specdiff.harness.environment.patching.edit import Function, parsed, patch_function
+
+
+def patches_between(module: str, present: str, wanted: str) -> list[Patch]:
+    """Patches that give each function of `present` the code that it has in `wanted`.
+
+    What only `present` has stays. What only `wanted` has at its top goes into the functions that
+    use it. Any other difference is refused.
+    """
+    now, then = dict(_members(parsed(present).body)), dict(_members(parsed(wanted).body))
+    lost = {key: node for key, node in then.items() if key not in now}
+    patches, text = [], present
+    for name, function in then.items():
+        if name in lost or ast.dump(function) == ast.dump(now[name]):
+            continue
+        assert isinstance(function, Function)
+        old = _lines(present, now[name])
+        edits = tuple(_edits(old, _lines(wanted, function)))
+        patch = Patch(f"{module}.{name}", edits)
+        text = patch_function(text, _function(text, name), patch)
+        if ast.dump(_function(text, name)) != ast.dump(function):
+            raise UsageError(f"no patch gives {patch.target} its old code; write that by hand")
+        needs = [node for node in _used(function, lost) if node.col_offset == 0]
+        preamble = "\n".join(map(ast.unparse, needs))
+        patches.append(Patch(patch.target, edits, preamble))
+    _require_restored(module, now, then, lost)
+    return patches
+
+
+def _members(body: list[ast.stmt], owner: str = "") -> Iterator[tuple[str, ast.stmt]]:
+    """Each function by its dotted name, and each other statement by its code."""
+    for node in body:
+        if isinstance(node, ast.ClassDef):
+            yield from _members(node.body, f"{owner}{node.name}.")
+        elif isinstance(node, ast.If | ast.Try):
+            yield from _members(node.orelse + node.body, owner)
+        elif isinstance(node, Function):
+            yield owner + node.name, node
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                one = type(node)(**vars(node) | {"names": [alias], "col_offset": 0})
+                yield ast.unparse(one), one
+        elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+            yield owner + ast.unparse(node), node
+
+
+def _function(text: str, name: str) -> Function:
+    found = dict(_members(parsed(text).body))[name]
+    assert isinstance(found, Function)
+    return found
+
+
+def _bound(node: ast.stmt) -> set[str]:
+    if isinstance(node, Function):
+        return {node.name}
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
+    return {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
+
+
+def _used(user: ast.stmt, lost: dict[str, ast.stmt]) -> list[ast.stmt]:
+    """The lost statements that `user` needs, each after those that it needs in turn."""
+    names = {node.id for node in ast.walk(user) if isinstance(node, ast.Name)}
+    direct = {key: node for key, node in lost.items() if names & _bound(node)}
+    rest = {key: node for key, node in lost.items() if key not in direct}
+    return list(dict.fromkeys(n for node in direct.values() for n in (*_used(node, rest), node)))
+
+
+def _require_restored(
+    module: str, now: dict[str, ast.stmt], then: dict[str, ast.stmt], lost: dict[str, ast.stmt]
+) -> None:
+    """Refuses a lost statement that a patch cannot bring back for all of its users."""
+    unchanged = [n for key, n in then.items() if key in now and ast.dump(n) == ast.dump(now[key])]
+    for key, node in lost.items():
+        imported = isinstance(node, ast.Import | ast.ImportFrom)
+        shared = any(_used(user, {key: node}) for user in unchanged)
+        if shared or not (imported or (node.col_offset == 0 and _bound(node))):
+            raise UsageError(
+                f"the fix changes {module} outside its functions, at"
+                f" {ast.unparse(node).splitlines()[0][:100]!r}, which no patch can undo;"
+                " leave that hunk out of a diff"
+            )
+
+
+def _lines(text: str, function: ast.stmt) -> list[str]:
+    first = min(node.lineno for node in (function, *getattr(function, "decorator_list", ())))
+    return text.split("\n")[first - 1 : function.end_lineno]
+
+
+def _edits(old: list[str], new: list[str]) -> Iterator[Edit]:
+    """One edit for each changed run of lines, widened until its match occurs once."""
+    matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
+    lines = list(old)
+    for kind, old_start, old_end, start, end in matcher.get_opcodes():
+        if kind == "equal":
+            continue
+        stop = start + old_end - old_start
+        after = [*lines[:start], *new[start:end], *lines[stop:]]
+        while not _fits(lines, lines[start:stop], after[start:end]):
+            if not start and stop >= len(lines):
+                break
+            start, stop, end = (start - 1, stop, end) if start else (0, stop + 1, end + 1)
+            while stop < len(lines) and not _ends_with_code(lines[start:stop], after[start:end]):
+                stop, end = stop + 1, end + 1
+        indent = _indent(lines[start])
+        yield Edit(*(_dedented(part, indent) for part in (lines[start:stop], after[start:end])))
+        lines = after
+
+
+def _fits(lines: list[str], match: list[str], replacement: list[str]) -> bool:
+    """A patch trims its texts, and indents all new lines from where the match begins."""
+    if not (match and match[0].strip() and _ends_with_code(match, replacement)):
+        return False
+    indents = [_indent(line) for line in replacement if line.strip()]
+    aligned = not replacement or (
+        replacement[0].strip() and indents[0] == min(indents) == _indent(match[0])
+    )
+    bare, wanted = [line.strip() for line in lines], [line.strip() for line in match]
+    places = sum(bare[at : at + len(wanted)] == wanted for at in range(len(bare)))
+    return bool(aligned) and places == 1
+
+
+def _ends_with_code(*texts: list[str]) -> bool:
+    return all(not text or text[-1].strip() for text in texts)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _dedented(lines: list[str], indent: int) -> str:
+    return "\n".join(line[min(indent, _indent(line)) :].rstrip() for line in lines)
