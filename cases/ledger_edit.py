@@ -1,6 +1,7 @@
 """Stores a witness's answer in a ledger, and leaves the rest of its text as it is."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import yaml
@@ -32,7 +33,8 @@ def store_witness(ledgers: list[Path], issue: str, witnessed: Witnessed) -> Path
 
 
 def _with_witness(text: str, index: int, witnessed: Witnessed) -> str:
-    issues = next(value for key, value in yaml.compose(text).value if key.value == "issues")
+    top: Any = yaml.compose(text)
+    issues = next(value for key, value in top.value if key.value == "issues")
     entry = issues.value[index]
     keys = {key.value: key.start_mark for key, _ in entry.value}
     old = next((value for key, value in entry.value if key.value == "witness"), None)
@@ -45,7 +47,7 @@ def _with_witness(text: str, index: int, witnessed: Witnessed) -> str:
         allow_unicode=True,
         width=_WIDTH - place.column,
     )
-    stored = "witness:" + "".join(f"{indent}  {line}" for line in value.splitlines())
+    stored: str = "witness:" + "".join(f"{indent}  {line}" for line in value.splitlines())
     if old:
         # A block ends only where the next key begins.
         gap = "" if old.flow_style else "\n" + " " * old.end_mark.column

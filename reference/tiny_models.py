@@ -53,7 +53,8 @@ def _errors(exact: Tensor, sent: Sequence[list[float]]) -> list[float]:
     served = torch.zeros_like(exact)
     for row, state in zip(served, sent, strict=False):
         row.copy_(torch.tensor(state))
-    return ((served - exact).norm(dim=1) / exact.norm(dim=1)).nan_to_num(1, 1).tolist()
+    errors: Tensor = (served - exact).norm(dim=1) / exact.norm(dim=1)
+    return errors.nan_to_num(1, 1).tolist()
 
 
 def _seeded(config: Mapping[str, Any], noise: float = 0.0) -> Any:

@@ -1,6 +1,7 @@
 """Turns two texts of a module into patches of its functions."""
 
 import ast
+import copy
 import difflib
 from collections.abc import Iterator
 
@@ -46,7 +47,8 @@ def _members(body: list[ast.stmt], owner: str = "") -> Iterator[tuple[str, ast.s
             yield owner + node.name, node
         elif isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
-                one = type(node)(**vars(node) | {"names": [alias], "col_offset": 0})
+                one = copy.copy(node)
+                one.names, one.col_offset = [alias], 0
                 yield ast.unparse(one), one
         elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
             yield owner + ast.unparse(node), node
