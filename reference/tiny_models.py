@@ -18,7 +18,6 @@ _SINK = 1.5  # about the weight of all keys of a short request
 
 def write(folder: Path, config: Mapping[str, Any], noise: float = 0.0) -> None:
     """Writes the checkpoint. `noise` makes a draft: the same weights, each off by that share."""
-    transformers.logging.disable_progress_bar()
     model = _seeded(config, noise).to(getattr(torch, config["dtype"]))
     model.save_pretrained(folder)
     if whole := config.get("part_of"):
@@ -59,6 +58,8 @@ def _errors(exact: Tensor, sent: Sequence[list[float]]) -> list[float]:
 
 def _seeded(config: Mapping[str, Any], noise: float = 0.0) -> Any:
     """A weight depends only on its name and shape, so classes that share those agree in part."""
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
     settings = {name: value for name, value in config.items() if name != "part_of"}
     cap = settings.get("attn_logit_softcapping")
     # A cap matters only to scores that pass it.

@@ -149,7 +149,11 @@ def stage(backend: str, case: Case) -> Staging:
         raise Unstaged(
             "not seen", "no server was started: specdiff has an EAGLE draft only for Llama"
         )
+    # With its default tiers, adaptive speculation starts only at an odd depth.
+    deeper = case.adaptive and case.steps % 2 == 0
     setting = case.replace(
+        steps=case.steps + deeper,
+        draft_tokens=case.draft_tokens + deeper,
         algorithm="standalone" if standalone else case.algorithm,
         overlap=case.overlap or not case.is_history,
         mixed_chunk=mixed,
