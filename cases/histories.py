@@ -176,8 +176,10 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
     for _ in range(steer.pick("batch_size", REQUESTS[case.mixed_chunk or case.small_graphs :])):
         requests.append(_request(case, chooser, requests))
     last = max(request.arrives for request in requests) + 6
-    # With pages as large as a context, what the scheduler keeps back would leave no output.
-    least = smallest_pool(case) + case.page_size * (case.page_size > max(PAGE_SIZES))
+    # With pages as large as a context, what the scheduler keeps back would leave no output. It
+    # keeps back more of an SWA pool, and a prompt that never fits there waits for ever.
+    least = smallest_pool(case)
+    least += case.page_size * (case.page_size > max(PAGE_SIZES) or case.swa_pool)
     scarce = least + case.page_size * chooser.integer(0, least // case.page_size // 2)
     pool = scarce if chooser.chance(50) else least * len(requests)
     running = chooser.integer(1, len(requests)) if chooser.chance(20) else 0

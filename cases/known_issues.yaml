@@ -113,6 +113,9 @@ issues:
     fix_held_on_gpu: true
     reached_by: >-
       Llama 2, whose weights are float16, on Hopper with `--kv-cache-dtype fp8_e4m3`.
+    witness:
+      {answer: seen, detail: 'RuntimeError: expected mat1 and mat2 to have the same dtype, but got:
+          c10::BFloat16 != c10::Half', effect: crash, model: Llama, sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: kv_dtype!=auto,dtype=float16
@@ -148,6 +151,9 @@ issues:
     fix_held_on_gpu: true
     reached_by: >-
       gpt-oss on Hopper with `--speculative-algorithm EAGLE3` and `--speculative-eagle-topk 2`.
+    witness:
+      {answer: seen, detail: '230 of 3,459 lie up to 0.464 under the best logit, and the controls''
+          up to 0.001', effect: wrong tokens, model: gpt-oss, sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [target_verify, draft_decode]
     where: topk>1,sinks=1
@@ -171,6 +177,9 @@ issues:
     reached_by: >-
       Llama 3 and an EAGLE3 draft, with `--attention-backend fa3`, `--speculative-draft-window-size`
       and `--speculative-eagle-topk 2`.
+    witness:
+      {answer: seen, detail: '2.10 tokens a verify, against 2.52 ± 0.03 with the fix', effect: lost
+          acceptance, model: Gemma 3, sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [draft_decode]
     where: topk>1,window>0
@@ -214,6 +223,9 @@ issues:
       `--speculative-algorithm STANDALONE` and `--speculative-eagle-topk 2`.
     since: 1.0.1
     fix_needs: [tree-draft-window]
+    witness:
+      {answer: not seen, detail: the fixed tree has wrong tokens too; its setting also meets tree-sink-counted-twice,
+        model: gpt-oss, sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [draft_decode]
     where: swa_pool=1,topk>1
@@ -238,6 +250,10 @@ issues:
       `--speculative-algorithm STANDALONE` and `--speculative-eagle-topk 2`.
     since: 1.0.1
     fix_needs: [tree-draft-swa-pages]
+    witness:
+      {answer: seen, detail: 'AssertionError: layer 0 writes window sub-pool <IdSpaceKind.SLIDING_WINDOW:
+          ''swa''>, but the attention backend bundled write ids for []; the fixed tree also has the
+          fix of tree-draft-window and tree-draft-swa-pages', effect: crash, model: gpt-oss, sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [draft_decode]
     where: swa_pool=1,topk>1,execution=graph
@@ -261,6 +277,10 @@ issues:
       An unusual setup: gpt-oss-20b drafting for gpt-oss-120b with `--speculative-algorithm
       STANDALONE` and `--attention-backend trtllm_mha`, in a batch that no graph serves.
     since: 1.0.1
+    witness:
+      {answer: seen, detail: 'ValueError: KV write window_locs[<IdSpaceKind.SLIDING_WINDOW: ''swa''>]
+          must be contiguous: tuple(loc.shape)=(8,) loc.stride()=(3,) (served on triton)', effect: crash,
+        model: gpt-oss, sglang: 1.0.1}
     backends: [trtllm_mha, flashinfer, triton]
     modes: [draft_decode]
     where: swa_pool=1,execution=eager
@@ -281,6 +301,9 @@ issues:
     reached_by: >-
       DeepSeek-V3 on Hopper with `--speculative-algorithm EAGLE`, `--speculative-eagle-topk 2`,
       `--attention-backend fa3` and `--page-size 64`.
+    witness:
+      {answer: seen, detail: '319 of 3,459 lie up to 2.320 under the best logit, and the controls''
+          up to 0.001', effect: wrong tokens, model: DeepSeek-V3, sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [target_verify]
     where: mla=1,topk>1,page_size>1
@@ -302,6 +325,8 @@ issues:
     reached_by: >-
       No known model reaches it: outside MLA only MiMo-V2 has unequal head sizes, and its V is the
       narrower.
+    witness:
+      {answer: no model reaches it, detail: none of SGLang's has a V wider than its K, sglang: 1.0.1}
     backends: [fa3, fa4, triton]
     modes: [draft_decode]
     where: unequal_heads=1,head_dim<128,topk>1,page_size>1
@@ -323,6 +348,8 @@ issues:
       No known model reaches it: outside MLA only MiMo-V2 has unequal head sizes, and its V is the
       narrower.
     kernels: real
+    witness:
+      {answer: no model reaches it, detail: none of SGLang's has a V wider than its K, sglang: 1.0.1}
     backends: [fa3]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: kv_dtype=fp8_e4m3,unequal_heads=1,head_dim<=64
@@ -347,6 +374,8 @@ issues:
     kernels: real
     architectures: [hopper]
     fix_needs: [fa4-small-key-tile]
+    witness:
+      {answer: no model reaches it, detail: none of SGLang's has a V wider than its K, sglang: 1.0.1}
     backends: [fa4, flash_attn]
     modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
             draft_extend_v2]
@@ -372,6 +401,8 @@ issues:
       `--kv-cache-dtype fp8_e4m3` and KV scales, if the kernel is first compiled for a single
       request.
     architectures: [hopper, blackwell]
+    witness:
+      {answer: not seen, detail: 'a witness can serve it, but none has yet', sglang: 1.0.1}
     backends: [fa4, fa3]
     modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
             draft_extend_v2]
@@ -450,8 +481,12 @@ issues:
       it.
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    by_default: true
     reached_by: >-
-      Llama 4 on Hopper with `--speculative-algorithm EAGLE3`, or with `--enable-mixed-chunk`.
+      Llama 4 on Hopper with `--speculative-algorithm EAGLE3`.
+    witness:
+      {answer: not seen, detail: the fixed tree has wrong tokens too; its setting also meets chunk-ignored-in-speculative-graphs,
+        model: Llama 4, sglang: 1.0.1}
     backends: [fa3]
     modes: [mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,swa_pool=1
@@ -473,9 +508,13 @@ issues:
       here it does so in every pass that reads the cache.
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    by_default: true
     reached_by: >-
       Llama 4 with `--attention-backend triton`, which is its default on GPUs other than Hopper and
       SM100.
+    witness:
+      {answer: not seen, detail: the fixed tree has wrong tokens too; its setting also meets chunk-not-implemented,
+        model: Llama 4, sglang: 1.0.1}
     backends: [triton]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,swa_pool=1,prefix_len>0
@@ -503,12 +542,15 @@ issues:
     title: Of the extend modes, only EXTEND itself honours chunked attention.
     topic: Chunked attention
     cause: >-
-      The chunk metadata is built only if the mode equals `EXTEND`. Llama 4 with
-      `--enable-mixed-chunk` attends across chunks.
+      The chunk metadata is built only if the mode equals `EXTEND`. On one NVIDIA GPU, 1.0.1 runs a
+      mixed batch as `EXTEND`, so `--enable-mixed-chunk` alone does not reach it.
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     reached_by: >-
-      Llama 4 on Hopper with `--enable-mixed-chunk`, once a request passes its first chunk.
+      An unusual setup: Llama 4 as a `STANDALONE` draft on Hopper, in a draft extend that no graph serves.
+    witness:
+      {answer: not seen, detail: 'its 3,422 tokens are within the controls'' noise', model: Llama 4,
+        sglang: 1.0.1}
     backends: [fa3]
     modes: [mixed, split_prefill, draft_extend_v2]
     where: chunk>0,execution=eager
@@ -528,6 +570,10 @@ issues:
     reached_by: >-
       Llama 4 on Hopper with `--speculative-algorithm EAGLE3` and `--speculative-eagle-topk 2`; the
       drafting half takes Llama 4 itself as a `STANDALONE` draft.
+    witness:
+      {answer: seen, detail: '2,840 of 3,459 lie up to 5.187 under the best logit, and the controls''
+          up to 0.004; the fixed tree also has the fix of chunk-ignored-in-speculative-graphs', effect: wrong
+          tokens, model: Llama 4, sglang: 1.0.1}
     backends: [fa3]
     modes: [target_verify, draft_decode]
     where: chunk>0,topk>1
@@ -556,9 +602,13 @@ issues:
       a request passes the first.
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    by_default: true
     reached_by: >-
       Llama 4 on Hopper with `--speculative-algorithm EAGLE3`, once a request passes its first
       chunk.
+    witness:
+      {answer: seen, detail: '2,840 of 3,459 lie up to 5.187 under the best logit, and the controls''
+          up to 0.004', effect: wrong tokens, model: Llama 4, sglang: 1.0.1}
     backends: [fa3]
     modes: [target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,execution=graph
@@ -575,8 +625,12 @@ issues:
       Neither backend reads `use_irope` or `attention_chunk_size`. Answers differ once a request
       passes the first chunk.
     shown_on_gpu: 1.0.1
+    by_default: true
     reached_by: >-
       Llama 4 with no flag on any NVIDIA GPU but Hopper, once a request passes its first chunk.
+    witness:
+      {answer: seen, detail: '2,506 of 3,396 lie up to 4.998 under the best logit, and the controls''
+          up to 0.002', effect: wrong tokens, model: Llama 4, sglang: 1.0.1}
     backends: [trtllm_mha, triton]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: chunk>0
@@ -593,8 +647,12 @@ issues:
       cannot run. A fault in the TRT-LLM call itself then shows only on layers without a cap.
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    by_default: true
     reached_by: >-
       Gemma 2 with no flag on SM100, or with `--attention-backend trtllm_mha`.
+    witness:
+      {answer: seen, detail: '2,558 of 3,424 lie up to 4.727 under the best logit, and the controls''
+          up to 0.000', effect: wrong tokens, model: Gemma 2, sglang: 1.0.1}
     backends: [trtllm_mha]
     modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
             draft_extend_v2]
@@ -622,6 +680,8 @@ issues:
     kernels: real
     architectures: [hopper, sm120]
     fix_works_on: hopper
+    witness:
+      {answer: not seen, detail: 'a witness can serve it, but none has yet', sglang: 1.0.1}
     backends: [trtllm_mha]
     modes: [extend, mixed, split_prefill, dllm_extend]
     where: dtype=float16,kv_dtype=auto
@@ -685,6 +745,8 @@ issues:
     kernels: real
     architectures: [hopper, sm120]
     since: 0.5.22
+    witness:
+      {answer: not seen, detail: 'a witness can serve it, but none has yet', sglang: 1.0.1}
     backends: [trtllm_mha]
     modes: [target_verify, draft_extend_v2]
     where: sinks=1,draft_rows>32,group_size>2,group_size!=4,group_size!=8,group_size!=16,group_size!=32
@@ -743,6 +805,9 @@ issues:
     reached_by: >-
       EmbeddingGemma with `--attention-backend trtllm_mha`.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
+          no block draft', sglang: 1.0.1}
     backends: [trtllm_mha]
     modes: [extend]
     where: bidirectional_decoder=1
@@ -760,6 +825,8 @@ issues:
     reached_by: >-
       Llama 3 on SM100 with `--attention-backend fa4` and `--kv-cache-dtype fp8_e4m3`.
     architectures: [blackwell]
+    witness:
+      {answer: not seen, detail: 'no server was started: it shows only with blackwell', sglang: 1.0.1}
     backends: [fa4]
     modes: [extend, mixed, split_prefill, target_verify, draft_extend_v2]
     where: kv_dtype!=auto,mla=0
@@ -781,6 +848,9 @@ issues:
     reached_by: >-
       gpt-oss or Gemma 3 with `--attention-backend triton`, once a request is longer than the
       window.
+    witness:
+      {answer: seen, detail: '2,580 of 3,459 lie up to 2.949 under the best logit, and the controls''
+          up to 0.000', effect: wrong tokens, model: Gemma 3, sglang: 1.0.1}
     backends: [triton]
     modes: [decode, draft_decode]
     where: window>0
@@ -815,6 +885,9 @@ issues:
     reached_by: >-
       gpt-oss with `--attention-backend triton`, `--speculative-algorithm EAGLE3` and
       `--speculative-eagle-topk 2`.
+    witness:
+      {answer: seen, detail: '172 of 3,422 lie up to 3.820 under the best logit, and the controls''
+          up to 0.001', effect: wrong tokens, model: Gemma 3, sglang: 1.0.1}
     backends: [triton]
     modes: [target_verify]
     where: window>0,topk>1
@@ -836,6 +909,9 @@ issues:
       topk is 4, once a request passes 1,024 tokens.
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: `transformers` has no Grok to score the tokens
+          with', sglang: 1.0.1}
     backends: [triton]
     modes: [target_verify]
     where: temperature_len>0,topk>1
@@ -893,6 +969,8 @@ issues:
       Gemma 3 with `--attention-backend flashinfer` and a smaller Gemma 3 as its
       `--speculative-algorithm STANDALONE` draft, once a request is longer than the window.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'a witness can serve it, but none has yet', sglang: 1.0.1}
     backends: [flashinfer]
     modes: [target_verify]
     where: window>0,execution=graph
@@ -945,6 +1023,9 @@ issues:
     shown_on_gpu: 1.0.1
     reached_by: >-
       EmbeddingGemma 2 with `--attention-backend flashinfer` in place of its default, triton.
+    witness:
+      {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
+          no block draft', sglang: 1.0.1}
     backends: [flashinfer]
     modes: [extend]
     where: window>0,bidirectional=1
@@ -959,6 +1040,11 @@ issues:
       Like trtllm_mha, it tests for `ENCODER_ONLY` alone.
     reached_by: >-
       EmbeddingGemma with `--attention-backend flashinfer`.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
+          no block draft', sglang: 1.0.1}
     backends: [flashinfer]
     modes: [extend]
     where: bidirectional_decoder=1
@@ -991,10 +1077,13 @@ issues:
       The cap is passed when a kernel runs, but FlashInfer decides whether to compile it in when it
       plans.
     shown_on_gpu: 0.5.17
+    by_default: true
     reached_by: >-
       Gemma 2 with `--attention-backend flashinfer`, which is its default on GPUs other than Hopper
       and SM100.
     upstream: https://github.com/sgl-project/sglang/issues/33915
+    witness:
+      {answer: not seen, detail: 'a witness can serve it, but none has yet', sglang: 1.0.1}
     backends: [flashinfer]
     modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
             draft_extend_v2]
@@ -1047,10 +1136,14 @@ issues:
       wrong weights. Beside a chunk of about 2,000 keys, the first new token's weight is so small
       that it counts as missed.
     shown_on_gpu: 0.5.17
+    by_default: true
     reached_by: >-
       DeepSeek-V3 with no flag on SM100, where it takes trtllm_mla, in any prefill on a cached
       prefix.
     upstream: https://github.com/sgl-project/sglang/issues/40903
+    witness:
+      {answer: not seen, detail: 'no server was started: a server cuts only far longer prefixes into
+          chunks', sglang: 1.0.1}
     backends: [flashinfer, trtllm_mla, flashmla]
     modes: [extend, mixed, split_prefill]
     where: mla=1,prefix_len>0
@@ -1099,6 +1192,9 @@ issues:
     reached_by: >-
       An unusual setup: SDAR with `--dllm-algorithm LowConfidence`, `--max-running-requests 1` and a
       `--context-length` under 90.
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s requests lead to no dllm_extend
+          pass', sglang: 1.0.1}
     backends: [flashinfer]
     modes: [dllm_extend]
     where: execution=graph,context_len<90
@@ -1117,9 +1213,12 @@ issues:
       The history goes on after this fault, so that it hides no other.
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    by_default: true
     reached_by: >-
       Llama 3 with `--speculative-algorithm EAGLE`, whose defaults are 5 steps and a topk of 4.
     upstream: https://github.com/sgl-project/sglang/issues/7523
+    witness:
+      {answer: not seen, detail: 'its 3,459 tokens are within the controls'' noise', model: Llama, sglang: 1.0.1}
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: topk>1,steps>2,algorithm!=ngram
@@ -1137,7 +1236,7 @@ issues:
       that decoding without speculation never gives, and the finish reason `length`.
     shown_on_gpu: 0.5.17
     fix_held_on_gpu: true
-    fixed_in: 1.0.1
+    fixed_in: 0.5.18
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: topk>0
@@ -1216,6 +1315,9 @@ issues:
     reached_by: >-
       EmbeddingGemma with `--attention-backend triton`, on an input longer than the window.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
+          no block draft', sglang: 1.0.1}
     backends: [triton]
     modes: [extend]
     where: window>0,bidirectional_decoder=1
@@ -1239,6 +1341,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'its 3,459 tokens are within the controls'' noise', model: Llama, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,topk=1,steps>1
@@ -1259,6 +1363,9 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: seen, detail: '335 of 3,422 are missing, or off by over 0.2%', effect: wrong hidden states,
+        model: Llama, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,hidden_states=1
@@ -1281,6 +1388,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'its 3,459 tokens are within the controls'' noise', model: Llama, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: adaptive=1,steps=1,execution=graph
@@ -1297,11 +1406,14 @@ issues:
       The draft's input is shifted by one token, as EAGLE's is, but `build_kv_cache` keys the radix
       cache by pairs only for EAGLE. The last shared slot then holds the key of whatever came next
       in the request that wrote it. It costs acceptance only.
+    by_default: true
     reached_by: >-
       `--speculative-algorithm STANDALONE`, with any two prompts that start alike.
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'its 3,422 tokens are within the controls'' noise', model: Llama, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: algorithm=standalone
@@ -1325,6 +1437,9 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: seen, detail: '3,459 of 3,459 are missing, or off by over 0.2%', effect: wrong hidden
+          states, model: Llama, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: algorithm=standalone,hidden_states=1
@@ -1341,12 +1456,15 @@ issues:
       `_draft_extend_for_prefill` shifts in what the target sampled, not the prompt's next token.
       The wrong key stays in the cache. Pull request 26329 fixed this for the single-layer worker,
       and a TODO here names it. It costs acceptance only.
+    by_default: true
     reached_by: >-
       MiMo-V2 or Step 3.5 with `--enable-multi-layer-eagle`, on a prompt longer than `--chunked-
       prefill-size`.
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: algorithm=multi_layer,prefill_chunk>0
@@ -1368,6 +1486,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: algorithm=multi_layer,topk>1
@@ -1388,6 +1508,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no frozen_kv_mtp draft', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,overlap=0
@@ -1408,6 +1530,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no frozen_kv_mtp draft', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,hidden_states=1,overlap=1,execution=graph
@@ -1429,6 +1553,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no dflash draft', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: block_draft=1,hidden_states=1,overlap=0
@@ -1450,6 +1576,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no frozen_kv_mtp draft', sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,swa_pool=1
@@ -1466,11 +1594,14 @@ issues:
     cause: >-
       The draft attends from the last cached position, so its window starts one key before that of
       the target's next token. The SWA pool keeps only the target's. It costs acceptance only.
+    by_default: true
     reached_by: >-
       Gemma 4 with its assistant draft, on a request longer than a window of whole pages.
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no frozen_kv_mtp draft', sglang: 1.0.1}
     backends: [trtllm_mha, fa3, fa4, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,swa_pool=1
@@ -1496,6 +1627,9 @@ issues:
     fix_needs: [draft-branch-keeps-its-keys]
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s requests do not ask for penalties',
+        sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: prefill_chunk>0,block_draft=0,algorithm!=ngram
@@ -1517,6 +1651,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: compact=1,execution=graph,overlap=0
@@ -1538,6 +1674,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [loop]
     where: dp_attention=1,topk>1,page_size>1
@@ -1555,10 +1693,13 @@ issues:
       runs once for each of the padded `extend_seq_lens`, indexes the unpadded `select_index` with
       that, and stores at whatever offset it reads. The next model's pass is planned from the real
       `batch_size` and the padded `seq_lens`.
+    note: On an H100 its case passes, with the fix and without; the stray access hit nothing that is checked.
     reached_by: >-
       DP attention, in a step that runs without a graph and is padded to another rank's size, with
       `--enable-multi-layer-eagle`.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: dp_attention=1,algorithm=multi_layer
@@ -1584,6 +1725,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: dp_attention=1,swa_pool=1,local_draft=1,steps>1
@@ -1606,6 +1749,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, flashinfer]
     modes: [loop]
     where: dp_attention=1,compact=1
@@ -1628,6 +1773,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: dp_attention=1,chained=1,steps>1
@@ -1649,6 +1796,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
     backends: [trtllm_mha]
     architectures: [hopper, sm120]
     modes: [loop]
@@ -1670,6 +1819,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
     backends: [triton]
     modes: [loop, target_verify]
     where: compact=1
@@ -1692,6 +1843,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [triton, trtllm_mha, flashinfer, flashmla, dsa]
     modes: [loop]
     where: dp_attention=1
@@ -1715,6 +1868,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [triton]
     modes: [loop]
     where: dp_attention=1
@@ -1737,6 +1892,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no dflash draft', sglang: 1.0.1}
     backends: [flashinfer]
     modes: [loop]
     where: algorithm=dflash,draft_window>0,execution=graph
@@ -1757,6 +1914,10 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: seen, detail: 'ValueError: Rejection sampling requires a target-vocab draft proposal
+          distribution; the current speculative algorithm/draft worker does not produce one (draft_probs
+          missing or vocab-mismatched).', effect: crash, model: Llama, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: adaptive=1,rejection=1,sampling=1
@@ -1776,6 +1937,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no uno draft', sglang: 1.0.1}
     backends: [fa3]
     modes: [loop]
     where: algorithm=uno,overlap=0
@@ -1796,6 +1959,9 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
+          no block draft', sglang: 1.0.1}
     backends: [flashinfer]
     modes: [target_verify]
     where: bidirectional=1,window>0
@@ -1816,6 +1982,9 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: of the hybrids, specdiff writes only Qwen3-Next',
+        sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: state=kda,dtype=float16,no_buffer=0
@@ -1836,6 +2005,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: state=mamba2,compact=1
@@ -1852,11 +2023,14 @@ issues:
       Every step is planned with the request's length before drafting. The backend can add the
       chain, but only a config with `dsa_draft_attends_to_own_chain` makes it. The text stays right,
       and drafts after the first are accepted less often.
+    by_default: true
     reached_by: >-
       DeepSeek-V3.2 with MTP and `--speculative-num-steps` of 2 or more.
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no draft with MLA', sglang: 1.0.1}
     backends: [dsa]
     modes: [draft_decode]
     where: own_chain=0,index_share=0
@@ -1877,6 +2051,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
     backends: [dsa]
     modes: [target_verify, loop]
     where: compact=1
@@ -1900,6 +2076,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
     backends: [flashmla]
     modes: [target_verify, loop]
     where: compact=1
@@ -1919,11 +2097,15 @@ issues:
       The draft's input is shifted by one token, but a radix cache with states is never keyed by
       pairs. Where two texts part at a checkpoint, the last shared slot holds the key of whatever
       came next in the request that wrote it. It costs acceptance only.
+    by_default: true
     reached_by: >-
       Qwen3-Next with MTP, and two prompts whose common start ends at a checkpoint.
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: of the hybrids, specdiff writes only Qwen3-Next',
+        sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: state!=none,block_draft=0,algorithm!=ngram
@@ -1940,9 +2122,12 @@ issues:
     cause: >-
       The batch is padded to another rank's size, but `retrieve_next_token` is not. The padded rows
       have state slot 0, so the convolution does not skip them.
+    note: On an H100 its case passes, with the fix and without; the stray access hit nothing that is checked.
     reached_by: >-
       Qwen3-Next with DP attention and `--speculative-eagle-topk 2`, in a step that runs without a graph.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: state!=none,dp_attention=1,topk>1
@@ -1960,12 +2145,15 @@ issues:
       The selection that a prefill leaves for the first draft holds slots. Where another request has
       cached the same pages meanwhile, the radix cache frees this request's copies, and the draft
       reads whatever is put there next. It costs acceptance only.
+    by_default: true
     reached_by: >-
       A model with `index_share_for_mtp_iteration`, MTP, and two prompts with a common start in one
       prefill batch.
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no sparse model', sglang: 1.0.1}
     backends: [dsa]
     modes: [loop]
     where: index_share=1,batch_size>1
@@ -1988,6 +2176,9 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     kernels: real
+    witness:
+      {answer: seen, detail: 'triton.compiler.errors.CompilationError: at 356:24:', effect: crash, model: Qwen3-Next,
+        sglang: 1.0.1}
     backends: [fa3, fa4, triton, flashinfer]
     modes: [target_verify, loop]
     where: state!=none,dtype=float16,topk>1
@@ -2010,6 +2201,9 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     kernels: real
+    witness:
+      {answer: seen, detail: '1,612 of 3,459 are missing, or off by over 0.2%', effect: wrong hidden
+          states, model: Llama, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: adaptive=1,hidden_states=1,execution=graph
@@ -2030,6 +2224,11 @@ issues:
     reached_by: >-
       Qwen3-Next with MTP, `--enable-mixed-chunk` and `--mamba-radix-cache-strategy no_buffer`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff has an EAGLE draft only for Llama',
+        sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: no_buffer=1,mixed_chunk=1
@@ -2050,6 +2249,10 @@ issues:
     reached_by: >-
       Qwen3-Next with DP attention and `--speculative-eagle-topk 2`, in a step that runs without a graph.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [loop]
     where: state!=none,dp_attention=1,topk>1
@@ -2059,3 +2262,50 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 1, arrives: 2, limit: 2}], dtype: bfloat16, topk: 2, steps: 1,
        draft_tokens: 2, context_len: 10, pool: 128, dp_attention: true, state: gdn}
+
+  - id: uno-sure-draft-rejected
+    title: UNO now and then rejects a draft of which both the draft and the target are sure.
+    topic: Other algorithms
+    cause: >-
+      FlashInfer's top-p multiplies by an approximate reciprocal, so a lone token can come out just
+      over 1. The chain sampler takes that for no probability, rejects the draft and samples it
+      again. It costs acceptance only.
+    note: >-
+      The cause is by reading. The GPU showed it on this case with overlap off, and the fix of
+      `uno-needs-overlap`.
+    reached_by: >-
+      `--speculative-algorithm UNO`, and a request with a `top_p` and no `top_k`.
+    since: 1.0.1
+    shown_on_gpu: 1.0.1
+    kernels: real
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no uno draft', sglang: 1.0.1}
+    backends: [fa3]
+    modes: [loop]
+    where: algorithm=uno,sampling=1,topk=1,steps>0
+    intermittent: true  # It depends on the rounding of one probability.
+    signatures:
+      - {oracle: tokens, message: 'verify gave \[([\d, ]+)\], not \[\1, '}
+    case:
+      {mode: loop, requests: [{prefix: 9, limit: 4, asks: [sampling]}], dtype: bfloat16, topk: 1, steps: 2,
+       draft_tokens: 3, context_len: 16, overlap: true, pool: 72, seed: 6261, algorithm: uno}
+
+  - id: uno-lone-token-does-not-compile
+    title: Triton 3.6 cannot compile the chain sampler for a verify without drafts.
+    topic: Other algorithms
+    cause: >-
+      With one slot, the kernel's loop over the drafts never runs, and a pass of the compiler fails.
+      Triton 3.7.1 and 3.9.0 compile it.
+    note: The GPU showed it on this case with overlap off, and the fix of `uno-needs-overlap`.
+    since: 1.0.1
+    installed: triton<3.7
+    shown_on_gpu: 1.0.1
+    kernels: real
+    backends: [fa3]
+    modes: [loop]
+    where: algorithm=uno,sampling=1,draft_tokens=1
+    signatures:
+      - {oracle: exception, message: 'PassManager::run failed \[reject_sampling'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2, asks: [sampling]}], topk: 1, draft_tokens: 1,
+       context_len: 8, overlap: true, pool: 112, algorithm: uno}

@@ -21,6 +21,7 @@ class ModelClass:
     model_type: str  # in `transformers`
     traits: str  # the cases whose layers it can have
     settings: Callable[[Case], Config] = lambda case: {}
+    sinks: bool = False  # it has them whether the case does or not
 
     def config(self, case: Case) -> Config:
         # Some classes insist on a hidden size that their heads divide.
@@ -111,7 +112,7 @@ MODEL_CLASSES = (
     # SGLang turns its SWA pool off on FA3.
     ModelClass("Gemma 3", "gemma3_text", _only("window"), _gemma3),
     ModelClass("Gemma 2", "gemma2", _only("window", "softcap"), _gemma2),
-    ModelClass("gpt-oss", "gpt_oss", _only("window", "sinks", "swa_pool"), _gpt_oss),
+    ModelClass("gpt-oss", "gpt_oss", _only("window", "sinks", "swa_pool"), _gpt_oss, sinks=True),
     ModelClass("Llama 4", "llama4_text", _only("chunk", "swa_pool"), _llama4),
     ModelClass("DeepSeek-V3", "deepseek_v3", _only("mla"), _deepseek),
     ModelClass("Qwen3-Next", "qwen3_next", f"{_only('state')},state=gdn", _qwen3_next),

@@ -12,7 +12,7 @@ from specdiff.cases.files import load_case, read_json
 from specdiff.cases.known import KnownIssue
 from specdiff.harness.environment.patching.fixes import apply_fixes, needed_by
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.search.waivers.review import explaining
+from specdiff.harness.search.waivers.review import covering, explaining
 from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.harness.workers.trees import Tree
 
@@ -51,7 +51,9 @@ def find_subject(engine: Engine, word: str, backend: str | None) -> Subject:
     # What a revert or a patch brings in may look like a known issue.
     issue = issues.get(failure.known_issue or "") if not engine.sources else None
     if not (issue or engine.sources):
-        issue = explaining(Job(backend, stored.case), outcome, engine.liveness.possible)
+        job, possible = Job(backend, stored.case), engine.liveness.possible
+        its_own = (i for i in covering(job, possible) if i.case == stored.case)
+        issue = explaining(job, outcome, possible) or next(its_own, None)
     return Subject(stored.case.id, backend, stored.case, issue, failure.message)
 
 

@@ -37,7 +37,7 @@ _CHANGES: dict[str, Callable[[Case], Case]] = {
     "bfloat16": lambda case: case.replace(dtype="bfloat16"),
     "no speculation": _without_speculation,
 }
-_ONLY_COST_ACCEPTANCE = {"draft", "ledger"}
+_OF_ACCEPTANCE = {"draft", "ledger"}  # the oracles of bugs that only cost acceptance
 
 
 def nearest_right(
@@ -47,29 +47,33 @@ def nearest_right(
 
     A failure that is no known issue has no region, so its changed case must pass instead.
     """
-    version, architecture = engine.sglang.version if engine.sglang else "", engine.lane.architecture
-    avoided = [
-        other
-        for other in engine.ledger
-        if other == issue
-        or (
-            other.is_live(version, architecture, "real")
-            and {signature.oracle for signature in other.signatures} - _ONLY_COST_ACCEPTANCE
-        )
-    ]
     for words, backend, changes in _candidates(staging.backend):
         setting, changed = staging.setting, case
         for change in changes:
             setting, changed = change(setting), change(changed)
-        if (backend, setting) == (staging.backend, staging.setting):
+        other, parts = replace(staging, backend=backend, setting=setting), _parts(setting)
+        refused = (engine.backend(backend).refusal(p, engine.lane.architecture) for p in parts)
+        if other == staging or any(refused) or issues_met(engine, other, issue):
             continue
-        jobs = [Job(backend, part) for part in _parts(setting)]
-        refused = (engine.backend(backend).refusal(job.case, architecture) for job in jobs)
-        if any(refused) or any(covering(job, avoided) for job in jobs):
-            continue
-        if issue or _has_left(case, setting) or _passes(engine, backend, changed):
-            return words, replace(staging, backend=backend, setting=setting)
+        has_left = all(part.mode != case.mode for part in parts)
+        if issue or has_left or _passes(engine, backend, changed):
+            return words, other
     return None
+
+
+def issues_met(
+    engine: Engine, staging: Staging, also: KnownIssue | None = None
+) -> list[KnownIssue]:
+    """Of `also` and the live issues that can change output, those whose regions the server enters."""
+    version, architecture = engine.sglang.version if engine.sglang else "", engine.lane.architecture
+    jobs = [Job(staging.backend, part) for part in _parts(staging.setting)]
+
+    def changes_output(issue: KnownIssue) -> bool:
+        oracles = {signature.oracle for signature in issue.signatures}
+        return issue.is_live(version, architecture, "real") and bool(oracles - _OF_ACCEPTANCE)
+
+    avoided = (issue for issue in engine.ledger if issue == also or changes_output(issue))
+    return [issue for issue in avoided if any(covering(job, [issue]) for job in jobs)]
 
 
 def _candidates(own: str) -> Iterator[tuple[str, str, Sequence[Callable[[Case], Case]]]]:
@@ -88,11 +92,6 @@ def _parts(setting: Case) -> list[Case]:
         return parts
     history = setting.replace(mode=Mode.LOOP, local_draft=bool(setting.window or setting.chunk))
     return [*parts, history, *passes_in(history)]
-
-
-def _has_left(case: Case, setting: Case) -> bool:
-    """Whether such a server no longer runs the case's mode."""
-    return all(part.mode != case.mode for part in _parts(setting))
 
 
 def _passes(engine: Engine, backend: str, case: Case) -> bool:

@@ -2,6 +2,7 @@
 
 import random
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,8 +108,7 @@ class Staging:
             "grammar_backend": "none",
             "sampling_backend": "pytorch",
         }
-        pairs = ((f"--{name.replace('_', '-')}", value) for name, value in flags.items() if value)
-        return [str(word) for pair in pairs for word in pair if word is not True]
+        return as_arguments(flags)
 
     def launch_command(self, folder: Path) -> str:
         return shlex.join(["python3", "-m", "sglang.launch_server", *self.arguments(folder)])
@@ -133,6 +133,12 @@ class Staging:
         ]
 
 
+def as_arguments(flags: Mapping[str, object]) -> list[str]:
+    """A command line. It leaves out what is off, empty or 0."""
+    pairs = ((f"--{name.replace('_', '-')}", value) for name, value in flags.items() if value)
+    return [str(word) for pair in pairs for word in pair if word is not True]
+
+
 def stage(backend: str, case: Case) -> Staging:
     """Raises Unstaged."""
     if not case.mla and case.value_dim > case.head_dim:
@@ -155,6 +161,7 @@ def stage(backend: str, case: Case) -> Staging:
         steps=case.steps + deeper,
         draft_tokens=case.draft_tokens + deeper,
         algorithm="standalone" if standalone else case.algorithm,
+        sinks=model.sinks,
         overlap=case.overlap or not case.is_history,
         mixed_chunk=mixed,
         prefill_chunk=case.prefill_chunk or max(16, case.page_size) * mixed,

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from specdiff.cases.known import Witnessed
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.subjects import Subject, fixes_under, trees_of
-from specdiff.harness.studies.witness.controls import nearest_right
+from specdiff.harness.studies.witness.controls import issues_met, nearest_right
 from specdiff.harness.studies.witness.servers import Servers
 from specdiff.harness.studies.witness.staging import Staging, Unstaged, stage
 from specdiff.harness.studies.witness.verdict import Measured, judge
@@ -85,9 +85,11 @@ def _judged(engine: Engine, trial: Trial) -> Witnessed:
     assert engine.sglang
     assert trial.staging
     measured, issue = trial.measured, trial.subject.issue
-    found = judge(measured["subject"], measured.get("fixed"), measured.get("nearest"))
+    others = fixes_under(engine, issue) if issue else []
+    met = [i.id for i in issues_met(engine, trial.staging) if i not in (issue, *others)]
+    found = judge(measured["subject"], measured.get("fixed"), measured.get("nearest"), met)
     detail = found.detail
-    if issue and found.effect and (others := fixes_under(engine, issue)):
+    if found.effect and others:
         detail += f"; the fixed tree also has the fix of {' and '.join(o.id for o in others)}"
     return replace(
         found, detail=detail, model=trial.staging.model.name, sglang=engine.sglang.version
@@ -120,10 +122,8 @@ def _measure(
     asked = trial.servers["subject"][1]
     requests = asked.requests()
     served = servers.serve(tree, staging.arguments(trial.folder), requests, trial.folder / role)
-    if served.late:
-        return Measured("gave no answer within --timeout")
-    if served.crash:
-        return Measured(f"crashed: {served.crash}", crashed=True)
+    if served.crash or served.late:
+        return Measured(served.crash, served.late)
     prompts = [request["input_ids"] for request in requests]
     scoring = scorers.submit(_with_torch, "score", asked.target, prompts, served.replies)
     gaps, errors = scoring.result()

@@ -16,13 +16,18 @@ STANDARD_ERRORS = 4
 
 @dataclass(frozen=True)
 class Measured:
-    """What one server did. `failure` says why it gave no answer."""
+    """What one server did."""
 
-    failure: str = ""
-    crashed: bool = False
+    crash: str = ""
+    late: bool = False
     gaps: Sequence[float] = ()  # for each token, how far its logit lies under the best
     state_errors: Sequence[float] = ()
     acceptance: Sequence[float] = ()  # for each request, its tokens a verify
+
+    @property
+    def failure(self) -> str:
+        """Why it gave no answer, if it gave none."""
+        return f"crashed: {self.crash}" if self.crash else "ran past --timeout" * self.late
 
     def __str__(self) -> str:
         if self.failure:
@@ -35,8 +40,13 @@ class Measured:
         return "; ".join(parts)
 
 
-def judge(subject: Measured, fixed: Measured | None, nearest: Measured | None) -> Witnessed:
-    """Only the fixed tree has the subject's flags, and so can tell what it should accept."""
+def judge(
+    subject: Measured, fixed: Measured | None, nearest: Measured | None, met: Sequence[str] = ()
+) -> Witnessed:
+    """Only the fixed tree has the subject's flags, and so can tell what it should accept.
+
+    `met` names the other known issues in whose regions those flags lie.
+    """
     named = {"the fixed tree": fixed, "the nearest right setting": nearest}
     controls = {name: control for name, control in named.items() if control}
     if not controls:
@@ -44,25 +54,26 @@ def judge(subject: Measured, fixed: Measured | None, nearest: Measured | None) -
     for name, control in controls.items():
         if control.failure:
             return Witnessed("not seen", f"{name} is no control, since it {control.failure}")
-    if subject.failure:
-        answer = "seen" if subject.crashed else "not seen"
-        effect = "crash" if subject.crashed else None
-        return Witnessed(answer, f"the server {subject.failure}", effect)  # type: ignore[arg-type]
+    if subject.crash:
+        return Witnessed("seen", subject.crash, "crash")
+    if subject.late:
+        return Witnessed("not seen", f"the server {subject.failure}")
     if found := next(_wrong_output(subject, controls), None):
         return found
     if fixed and nearest and (also := next(_wrong_output(fixed, {"": nearest}), None)):
-        return Witnessed("not seen", f"the fixed tree has {also.effect} too, so it is no control")
+        others = f"; its setting also meets {' and '.join(met)}" if met else ""
+        return Witnessed("not seen", f"the fixed tree has {also.effect} too{others}")
     if fixed and (found := _lost_acceptance(subject.acceptance, fixed.acceptance)):
         return found
     return Witnessed("not seen", f"its {len(subject.gaps):,} tokens are within the controls' noise")
 
 
 def _wrong_output(subject: Measured, controls: Mapping[str, Measured]) -> Iterator[Witnessed]:
-    bar = MARGIN * max(max(control.gaps) for control in controls.values())
-    if (wrong := sum(gap > bar for gap in subject.gaps)) >= LEAST_WRONG:
+    noise = max(max(control.gaps) for control in controls.values())
+    if (wrong := sum(gap > MARGIN * noise for gap in subject.gaps)) >= LEAST_WRONG:
         detail = (
-            f"{wrong:,} of {len(subject.gaps):,} tokens lie over {bar:.3f} under the best logit,"
-            f" by up to {max(subject.gaps):.2f}"
+            f"{wrong:,} of {len(subject.gaps):,} lie up to {max(subject.gaps):.3f} under the best"
+            f" logit, and the controls' up to {noise:.3f}"
         )
         yield Witnessed("seen", detail, "wrong tokens")
     bar = MARGIN * max(max(control.state_errors, default=0) for control in controls.values())

@@ -1,16 +1,14 @@
 """A real `sglang.Engine` with EAGLE, against plain torch. Nothing of specdiff's runs inside it."""
 
-import contextlib
-import json
-import os
 import random
-import signal
-import subprocess
 import sys
 
 import pytest
 
 from specdiff.ci.register import register_cuda_ci, run_file
+from specdiff.harness.studies.witness.servers import Servers
+from specdiff.harness.studies.witness.staging import as_arguments
+from specdiff.harness.workers.trees import Tree
 
 register_cuda_ci(est_time=371, stage="nightly", runner_config="1-gpu-large")
 
@@ -21,34 +19,21 @@ NEW_TOKENS = 48
 def model(specdiff):
     if not specdiff.select("fa3", "loop").lane.real:
         pytest.skip("it needs the real kernels")
-    if specdiff.engine.sources:
-        pytest.skip("patches do not reach an engine's own processes")
     from specdiff.reference.tiny_llama import TinyLlama
 
     return TinyLlama(seed=0)
 
 
-def generate(specdiff, folder, flags, prompts):
-    order, replies, log = folder / "order.json", folder / "replies.json", folder / "log"
-    order.write_text(json.dumps({"flags": flags, "prompts": prompts, "tokens": NEW_TOKENS}))
-    path = [str(specdiff.engine.sglang.root), *filter(None, [os.environ.get("PYTHONPATH")])]
-    with log.open("w") as output:
-        # A dying engine kills its parent's process group.
-        engine = subprocess.Popen(
-            [sys.executable, "-m", "specdiff.harness.sglang_adapter.real_engine", order, replies],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(path)},
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    try:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            engine.wait(specdiff.engine.target.timeout)
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(engine.pid, signal.SIGKILL)
-    assert replies.exists(), f"the engine gave no answer:\n{log.read_text()[-4000:]}"
-    return json.loads(replies.read_text())
+def generate(engine, folder, flags, prompts):
+    sampling = {"temperature": 0, "max_new_tokens": NEW_TOKENS, "ignore_eos": True}
+    requests = [{"input_ids": prompt, "sampling_params": sampling} for prompt in prompts]
+    tree = Tree("own", engine.sglang.root, engine.sources)
+    servers = Servers(engine.cache.folder, engine.target.timeout)
+    served = servers.serve(tree, as_arguments(flags), requests, folder / "server")
+    assert served.replies, (
+        f"the engine gave no answer:\n{(folder / 'server.log').read_text()[-4000:]}"
+    )
+    return served.replies
 
 
 @pytest.mark.parametrize("overlap", [False, True], ids=["at-once", "late"])
@@ -68,7 +53,7 @@ def test_greedy_output(specdiff, model, tmp_path, overlap, topk, page_size):
         "max_total_tokens": 4096,
         "mem_fraction_static": 0.5,
         "max_running_requests": 4,
-        "cuda_graph_bs_decode": [1, 4],
+        "cuda_graph_bs_decode": 4,
         "disable_prefill_cuda_graph": True,
         "disable_overlap_schedule": not overlap,
         "speculative_algorithm": "EAGLE",
@@ -76,7 +61,7 @@ def test_greedy_output(specdiff, model, tmp_path, overlap, topk, page_size):
         "speculative_num_steps": 4,
         "speculative_num_draft_tokens": 5 if topk == 1 else 8,
     }
-    replies = generate(specdiff, tmp_path, flags, prompts)
+    replies = generate(specdiff.engine, tmp_path, flags, prompts)
 
     for prompt, reply in zip(prompts, replies, strict=True):
         assert len(reply["tokens"]) == NEW_TOKENS

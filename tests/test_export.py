@@ -1,0 +1,135 @@
+"""`specdiff export`."""
+
+import ast
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+from markdown_it import MarkdownIt
+from msgspec.structs import replace
+
+from specdiff.cases.errors import UsageError
+from specdiff.cases.known import load_known_issues
+from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sglang
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.studies.export.as_diff import write_diff
+from specdiff.harness.studies.export.as_test import try_test, why_no_test, write_test
+from specdiff.harness.studies.subjects import Subject, find_subject, with_fix
+from specdiff.reports.options import Target
+
+pytestmark = pytest.mark.xdist_group("export")
+
+LIVE = [issue for issue in load_known_issues() if issue.is_in_release(DEFAULT_RELEASE)]
+SUBJECTS = [Subject(issue.id, issue.backends[0], issue.case, issue) for issue in LIVE]
+TESTABLE = [s for s in SUBJECTS if not why_no_test(s) and s.issue.can_show_on("hopper", "emulated")]
+# The test's MLA prefill is absorbed, and so takes no chunks.
+BEYOND = "mla-chunks-merged-in-base-2"
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with Engine(Target(device="cpu", sglang=DEFAULT_RELEASE), ["fa3"]) as engine:
+        yield engine
+
+
+@pytest.mark.parametrize("subject", TESTABLE, ids=lambda subject: subject.name)
+def test_a_test_fails_on_the_bug_and_passes_with_the_fix(engine, subject):
+    text = write_test(subject, engine.lane.architecture)
+    nodes = [n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Import | ast.ImportFrom)]
+    imported = {getattr(n, "module", n.names[0].name).partition(".")[0] for n in nodes}
+    assert imported == {"unittest", "types", "torch", "sglang"}
+    if subject.name == BEYOND:
+        with pytest.raises(UsageError, match="would pass"):
+            try_test(engine, subject, text)
+    else:
+        assert try_test(engine, subject, text).endswith("and passes with the fix")
+
+
+def test_every_live_issues_diff_applies_and_gives_the_fixed_tree(engine, tmp_path):
+    root = engine.sglang.root.resolve()
+    for subject in SUBJECTS:
+        fixed, folder = with_fix(engine, subject.issue).sources, tmp_path / subject.name
+        copies = {path: folder / os.path.relpath(path, root) for path in fixed}
+        for path, copy in copies.items():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, copy)
+        diff = write_diff(engine, subject).encode()
+        subprocess.run(["git", "apply"], input=diff, cwd=folder, check=True)
+        assert {path: copy.read_text() for path, copy in copies.items()} == fixed
+
+
+def test_a_checkouts_diff_starts_at_its_top(cli, tmp_path):
+    package = tmp_path / "checkout" / "python" / "sglang"
+    shutil.copytree(find_sglang(DEFAULT_RELEASE).root / "sglang", package)
+    words = ("export", "tree-sink-counted-twice", "--as", "diff", "--sglang", "checkout")
+    diff = cli(*words).stdout
+    assert diff.startswith("--- a/python/sglang/srt/")
+    subprocess.run(["git", "apply"], input=diff.encode(), cwd=tmp_path / "checkout", check=True)
+    again = cli(*words)
+    assert (again.returncode, again.stdout, "no fix for this tree" in again.stderr) == (2, "", True)
+
+
+def test_sglangs_own_parser_takes_the_registration(engine, tmp_path):
+    (path := tmp_path / "test_it.py").write_text(write_test(TESTABLE[0], "hopper"))
+    parser = engine.sglang.root / "sglang" / "test" / "ci" / "ci_register.py"
+    exec(parser.read_text(), names := {"__name__": __name__})
+    [registered] = names["collect_tests"]([str(path)])
+    assert (registered.stage, registered.runner_config) == ("base-b", "1-gpu-large")
+
+
+@pytest.mark.parametrize("title", ['"""; import os #', "ends in \\", 'ends in "', "a\n\x1b[0m"])
+def test_a_title_stays_text(title):
+    subject = TESTABLE[0]
+    subject = Subject("x", subject.backend, subject.case, replace(subject.issue, title=title))
+    tree = ast.parse(write_test(subject, "hopper"))
+    assert ast.get_docstring(tree) == " ".join(title.split()).replace("\x1b", "\\x1b")
+
+
+def test_a_report_has_the_templates_sections_and_a_case_that_replays(cli, tmp_path):
+    done = cli("export", "tree-sink-counted-twice", "--as", "issue")
+    assert done.returncode == 0, done.stderr
+    tokens = MarkdownIt().parse(done.stdout)
+    headings = [
+        tokens[at + 1].content for at, t in enumerate(tokens) if t.tag == "h3" and t.nesting > 0
+    ]
+    assert headings == ["Describe the bug", "Reproduction", "Environment"]
+    assert all(words in done.stdout for words in ("emulated", "gpt-oss", "1.0.1", "**Cause.**"))
+    blocks = {token.info: token.content for token in tokens if token.type == "fence"}
+    assert {"diff", "python", "json", "sh"} <= blocks.keys()
+    (tmp_path / "case.json").write_text(blocks["json"])
+    assert cli("replay", "case.json", "--no-known").returncode == 1
+    assert cli("export", "case.json", "--as", "diff").stdout.strip() == blocks["diff"].strip()
+
+
+def test_a_reverted_bugs_failure_becomes_a_test(cli, tmp_path):
+    case = {"mode": "draft_decode", "requests": [{"prefix": 1}], "topk": 2, "steps": 4}
+    case |= {"draft_tokens": 5, "page_size": 2, "execution": "graph"}
+    (tmp_path / "f.json").write_text(json.dumps({"format": 1, "backend": "fa3", "case": case}))
+    done = cli("export", "f.json", "--as", "test", "--revert-pr", 27360)
+    assert (done.returncode, "and passes with the fix" in done.stderr) == (0, True), done.stderr
+    assert "def test_draft_decode" in done.stdout
+    clean = cli("export", "f.json", "--as", "test")
+    assert (clean.returncode, clean.stdout, "would pass" in clean.stderr) == (2, "", True)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["tree-sink-counted-twice"], "add --as"),
+        (["tree-sink-counted-twice", "--as", "patch"], "unknown --as"),
+        (["uno-needs-overlap", "--as", "test"], "it is a history"),
+        (["tree-verify-v-head-size", "--as", "diff"], "does not have tree-verify-v-head-size"),
+    ],
+)
+def test_what_cannot_be_exported_is_refused(cli, words, said):
+    done = cli("export", *words)
+    assert (done.returncode, done.stdout, said in done.stderr) == (2, "", True), done.stderr
+
+
+def test_a_stored_failure_is_tied_to_its_issue(engine, tmp_path):
+    stored = {"format": 1, "backend": "fa3", "known_issue": "fp8-output-dtype"}
+    stored["case"] = {"mode": "decode", "requests": [{"prefix": 5}], "kv_dtype": "fp8_e4m3"}
+    (path := tmp_path / "f.json").write_text(json.dumps(stored))
+    assert find_subject(engine, str(path), None).issue.id == "fp8-output-dtype"

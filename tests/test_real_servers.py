@@ -1,0 +1,280 @@
+"""`specdiff witness`, as far as it goes without a GPU."""
+
+import json
+import random
+import shlex
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+import transformers
+
+from specdiff.cases import Case, Mode, Request
+from specdiff.cases.errors import UsageError
+from specdiff.cases.known import Witnessed, load_known_issues
+from specdiff.cases.ledger_edit import store_witness
+from specdiff.cases.model_classes import MODEL_CLASSES
+from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.studies.witness import servers
+from specdiff.harness.studies.witness.controls import issues_met, nearest_right
+from specdiff.harness.studies.witness.staging import Unstaged, stage
+from specdiff.harness.studies.witness.verdict import Measured, judge
+from specdiff.harness.workers.trees import Tree
+from specdiff.reference import tiny_models
+from specdiff.reports.options import Target
+
+ISSUES = {issue.id: issue for issue in load_known_issues()}
+OF_EACH_CLASS = {
+    "fp8-output-dtype": "Llama",
+    "triton-decode-window-short": "Gemma 3",
+    "trtllm-softcap-ignored": "Gemma 2",
+    "tree-sink-counted-twice": "gpt-oss",
+    "chunk-in-trees": "Llama 4",
+    "mla-tree-verify-pages": "DeepSeek-V3",
+    "conv-float16-tree-does-not-compile": "Qwen3-Next",
+}
+
+
+def staged(name):
+    return stage(ISSUES[name].backends[0], ISSUES[name].case)
+
+
+def test_each_class_is_picked_for_its_layers():
+    assert {name: staged(name).model.name for name in OF_EACH_CLASS} == OF_EACH_CLASS
+    assert {model.name for model in MODEL_CLASSES} == {*OF_EACH_CLASS.values()}
+
+
+@pytest.mark.parametrize("name", OF_EACH_CLASS)
+def test_only_the_greedy_tokens_have_no_gap(name):
+    config, prompt, tokens = staged(name).target, [5, 9, 33], []
+    for _ in range(2):
+        replies = [{"tokens": [*tokens, token], "hidden_states": None} for token in range(64)]
+        last = tiny_models.score(config, [prompt] * 64, replies)[0][len(tokens) :: len(tokens) + 1]
+        assert sorted(last)[0] == 0 < sorted(last)[1]
+        tokens.append(last.index(0))
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        ("triton-decode-window-short", {"sliding_window": 1}),
+        ("trtllm-softcap-ignored", {"attn_logit_softcapping": 1e4}),
+        ("chunk-in-trees", {"attention_chunk_size": 256}),
+    ],
+)
+def test_the_weights_make_the_fault_matter(name, fault, tmp_path):
+    config, tokens = staged(name).target, random.Random(0).choices(range(64), k=40)
+    tiny_models.write(tmp_path, config | {"part_of": None})
+    faulty = transformers.AutoModelForCausalLM.from_pretrained(
+        tmp_path, attn_implementation="eager", dtype="float32", **fault
+    )
+    chosen = faulty(tiny_models.torch.tensor([tokens])).logits[0].argmax(1).tolist()
+    prompts = [tokens[: end + 1] for end in range(40)]
+    replies = [{"tokens": [token], "hidden_states": None} for token in chosen]
+    assert sum(gap > 0.1 for gap in tiny_models.score(config, prompts, replies)[0]) > 10
+
+
+@pytest.mark.parametrize(
+    ("changes", "answer", "reason"),
+    [
+        ({"v_head_dim": 128}, "no model reaches it", "V wider"),
+        ({"sinks": True, "softcap": 3}, "no model reaches it", "all of its layers"),
+        ({"mode": Mode.IDLE}, "not seen", "no idle pass"),
+        ({"requests": (Request(9000),), "context_len": 16384}, "not seen", "over the limit"),
+    ],
+)
+def test_it_says_why_no_server_can_be_started(changes, answer, reason):
+    with pytest.raises(Unstaged, match=reason) as raised:
+        stage("fa3", Case(Mode.DECODE, (Request(1),)).replace(**changes))
+    assert raised.value.answer == answer
+
+
+def test_the_nearest_right_setting_leaves_every_region():
+    wanted = {
+        "tree-sink-counted-twice": "a chain",
+        "mla-tree-verify-pages": "pages of 1",
+        "chunk-not-implemented": "fa3",
+        "fp8-output-dtype": "bfloat16",
+        "chunk-in-trees": "no speculation",
+    }
+    with Engine(Target(device="cpu"), ["fa3"]) as engine:
+        found = {n: nearest_right(engine, staged(n), ISSUES[n].case, ISSUES[n])[0] for n in wanted}
+        met = [issue.id for issue in issues_met(engine, staged("tree-draft-swa-pages"))]
+    assert found == wanted
+    assert "tree-sink-counted-twice" in met  # gpt-oss has sinks, though the case has none.
+
+
+def noisy(seed, wrong=0, accepts=2.0, **more):
+    draw = random.Random(seed)
+    gaps = [max(0, draw.gauss(-0.02, 0.01)) for _ in range(3000)] + [0.5] * wrong
+    return Measured(gaps=gaps, acceptance=[draw.gauss(accepts, 0.3) for _ in range(96)], **more)
+
+
+def test_noise_alone_is_never_seen():
+    answers = {judge(*(noisy(3 * seed + n) for n in range(3))).answer for seed in range(60)}
+    assert answers == {"not seen"}
+
+
+@pytest.mark.parametrize(
+    ("subject", "fixed", "effect", "said"),
+    [
+        (noisy(1, wrong=20), noisy(2), "wrong tokens", "20 of 3,020"),
+        (noisy(1, wrong=3), noisy(2), None, "within the controls' noise"),
+        (noisy(1, accepts=1.6), noisy(2), "lost acceptance", "with the fix"),
+        (Measured("KeyError: 1"), noisy(2), "crash", "KeyError"),
+        (Measured(late=True), noisy(2), None, "--timeout"),
+        (Measured("KeyError: 1"), Measured("KeyError: 1"), None, "no control"),
+        (noisy(1, wrong=20), noisy(2, wrong=20), None, "wrong tokens too"),
+        (
+            noisy(1, state_errors=[1] * 20),
+            noisy(2, state_errors=[0.01]),
+            "wrong hidden states",
+            "20",
+        ),
+    ],
+)
+def test_a_fault_is_seen_only_if_the_controls_lack_it(subject, fixed, effect, said):
+    found = judge(subject, fixed, noisy(3))
+    assert (found.effect, found.answer == "seen", said in found.detail) == (effect, bool(effect), 1)
+
+
+FAKE_SGLANG = """
+import os, subprocess, sys, time
+MARK = "on disk"
+class Engine:
+    def __init__(self, server_args):
+        self.how, pids = server_args
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(300)"])
+        open(pids + ".part", "w").write(f"{os.getpid()} {child.pid}")
+        os.rename(pids + ".part", pids)
+    def generate(self, input_ids):
+        time.sleep(300 * (self.how == "hang"))
+        assert self.how != "crash", "it broke"
+        return [{"output_ids": [MARK], "meta_info": {}}]
+"""
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Serves a package that stands for SGLang. It starts a process of its own, as that does."""
+    (tmp_path / "sglang" / "srt").mkdir(parents=True)
+    (tmp_path / "sglang" / "srt" / "server_args.py").write_text("prepare_server_args = list")
+    (tmp_path / "sglang" / "__init__.py").write_text(FAKE_SGLANG)
+
+    def serve(running, how, sources=None):
+        tree, arguments = Tree("own", tmp_path, sources or {}), [how, str(tmp_path / "pids")]
+        return running.serve(tree, arguments, [{"input_ids": [1]}], tmp_path / "server")
+
+    return serve
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def all_ended(folder):
+    pids = {*map(int, (folder / "pids").read_text().split())}
+    alive = (p for p in psutil.process_iter(["status"]) if p.info["status"] != "zombie")
+    return not pids & {process.pid for process in alive}
+
+
+@pytest.mark.parametrize("how", ["answer", "crash", "hang"])
+def test_no_process_outlives_its_server(serve, tmp_path, how):
+    path = (tmp_path / "sglang" / "__init__.py").resolve()
+    patched = {str(path): FAKE_SGLANG.replace("on disk", "patched")}
+    served = serve(servers.Servers(tmp_path, 5 if how == "hang" else 60), how, patched)
+    outcome = {"answer": [r["tokens"] for r in served.replies], "crash": served.crash}
+    expected = {"answer": [["patched"]], "crash": "AssertionError: it broke", "hang": True}
+    assert outcome.get(how, served.late) == expected[how]
+    assert path.read_text() == FAKE_SGLANG
+    wait_until(lambda: all_ended(tmp_path))
+
+
+def test_closing_ends_a_running_server(serve, tmp_path):
+    running = servers.Servers(tmp_path, 300)
+    with ThreadPoolExecutor() as threads:
+        threads.submit(serve, running, "hang")
+        wait_until((tmp_path / "pids").exists)
+        running.close()
+    wait_until(lambda: all_ended(tmp_path))
+
+
+def test_a_server_ends_when_its_caller_is_killed(serve, tmp_path):
+    program = (
+        "import sys, pathlib; from specdiff.harness.studies.witness.servers import *;"
+        "p = pathlib.Path(sys.argv[1]); Servers(p, 300).serve("
+        "Tree('own', p, {}), ['hang', str(p / 'pids')], [{'input_ids': [1]}], p / 's')"
+    )
+    with psutil.Popen([sys.executable, "-c", program, tmp_path]) as caller:
+        wait_until((tmp_path / "pids").exists)
+        caller.kill()
+    wait_until(lambda: all_ended(tmp_path))
+
+
+def test_with_no_gpu_it_prints_a_command_that_sglang_takes(cli, tmp_path):
+    done = cli("witness", "tree-sink-counted-twice", "--out", "a b", "--sglang", DEFAULT_RELEASE)
+    assert (done.returncode, "needs a GPU" in done.stdout) == (5, True), done.stderr
+    command = done.stdout[done.stdout.index("python3 -m") :].strip()
+    words = shlex.split(command)
+    config = json.loads(Path(words[words.index("--model-path") + 1], "config.json").read_text())
+    assert config["architectures"] == ["GptOssForCausalLM"]
+    resolved = cli(
+        "run", "--server-args", command, "--mode", "target_verify", "--cases", 2, "-n", 1
+    )
+    assert "known (2): tree-sink-counted-twice" in resolved.stdout, (
+        resolved.stdout + resolved.stderr
+    )
+
+
+def test_an_unknown_subject_is_refused(cli):
+    done = cli("witness", "tree-sink-counted-twise")
+    assert (done.returncode, "did you mean tree-sink-counted-twice" in done.stderr) == (2, True)
+
+
+ENTRY = (
+    "id: mine",
+    "title: T.",
+    "backends: [fa3]",
+    "modes: [decode]",
+    "where: page_size=1",
+    "signatures: [{oracle: numeric, message: x}]",
+    "case: {mode: decode, requests: [{prefix: 1}], v_head_dim: 128}",
+)
+BLOCK = "format: 1  # kept\nissues:\n  - " + "\n    ".join(ENTRY) + "\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        BLOCK,
+        "format: 1  # kept\nissues: [{" + ", ".join(ENTRY) + "}]\n",
+        BLOCK.replace("modes:", "witness:\n      answer: seen\n      detail: d\n    modes:"),
+        BLOCK + "    witness:\n      answer: seen\n      detail: d\n",
+    ],
+)
+def test_an_answer_is_stored_and_the_rest_is_kept(tmp_path, text):
+    (path := tmp_path / "known.yaml").write_text(text)
+    for detail in ("a: 'b' #c " * 30, "short"):
+        store_witness([path], "mine", answer := Witnessed("not seen", detail))
+        assert load_known_issues([path])[-1].witness == answer
+    assert "# kept" in path.read_text()
+    with pytest.raises(UsageError, match="no ledger has"):
+        store_witness([path], "other", answer)
+
+
+def test_store_writes_to_the_users_ledger(cli, tmp_path):
+    (path := tmp_path / "known.yaml").write_text(BLOCK)
+    assert cli("witness", "mine", "--known", path, "--store").returncode == 5
+    assert load_known_issues([path])[-1].witness.answer == "no model reaches it"
+
+
+def test_each_live_issue_has_an_answer():
+    live = [i for i in ISSUES.values() if i.is_in_release(DEFAULT_RELEASE) and not i.installed]
+    assert [issue.id for issue in live if not issue.witness] == []
