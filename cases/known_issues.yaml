@@ -1458,8 +1458,8 @@ issues:
       and a TODO here names it. It costs acceptance only.
     by_default: true
     reached_by: >-
-      MiMo-V2 or Step 3.5 with `--enable-multi-layer-eagle`, on a prompt longer than `--chunked-
-      prefill-size`.
+      MiMo-V2 or Step 3.5 with `--enable-multi-layer-eagle`, on a prompt longer than
+      `--chunked-prefill-size`.
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 import yaml
+from packaging.version import InvalidVersion, Version
 
 from specdiff.cases.case import Case, Record
 from specdiff.cases.errors import unknown
@@ -51,7 +52,14 @@ class Revert(Record, frozen=True):
     case: Case
     variants: tuple[Variant, ...]
     gpu_class: str | None = None  # if the backend needs one
-    fixed_in: str = ""  # the release or commit of the fix, where the name is no pull request's
+    fixed_in: str = ""  # the first release that has the fix
+    origin: str = ""  # the commit or diff that `--add` made it from
+
+    def is_fixed_in(self, version: str) -> bool:
+        try:
+            return Version(version) >= Version(self.fixed_in)
+        except InvalidVersion:
+            return True  # Either is not known.
 
 
 def load_patches(path: Path) -> tuple[Patch, ...]:

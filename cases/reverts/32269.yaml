@@ -1,6 +1,7 @@
 format: 1
 bug: >-
   Verify and draft extend call XQA without the mask that it requires.
+fixed_in: 0.5.22
 backend: trtllm_mha
 oracle: exception
 case:

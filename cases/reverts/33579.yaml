@@ -2,6 +2,7 @@ format: 1
 bug: >-
   At page size 1, a request's row is too short for the slots that a decode reserves near the context
   limit.
+fixed_in: 1.0.1
 backend: fa3
 oracle: bounds
 case:

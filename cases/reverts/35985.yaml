@@ -1,6 +1,7 @@
 format: 1
 bug: >-
   Page tables are sized by context_len, though speculation reaches past it.
+fixed_in: 1.0.1
 backend: fa4
 oracle: bounds
 case:

@@ -2,6 +2,7 @@ format: 1
 bug: >-
   On a window layer, verify shortens the prefix, but gathers from its start and keeps the whole
   mask.
+fixed_in: 1.0.1
 backend: flashinfer
 oracle: visibility
 case:

@@ -61,7 +61,7 @@ def add_revert(
         case=found.case,
         variants=(Variant(tuple(patches)),),
         gpu_class=target.gpu_class,
-        fixed_in="" if name.isdecimal() else fix.origin,
+        origin=fix.origin,
     )
     write_record(entry := own_reverts_dir() / f"{name}.yaml", revert)
     check = [

@@ -1,5 +1,7 @@
 """What `witness` and `export` are about: a known issue or a stored failure, and its fix."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -8,7 +10,7 @@ import msgspec
 
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError
-from specdiff.cases.files import load_case, read_json
+from specdiff.cases.files import load_case, read_json, read_text
 from specdiff.cases.known import KnownIssue
 from specdiff.harness.environment.patching.fixes import apply_fixes, needed_by
 from specdiff.harness.search.engine import Engine
@@ -74,7 +76,18 @@ def with_fix(engine: Engine, issue: KnownIssue) -> Tree:
     fixed = apply_fixes([*fixes_under(engine, issue), issue], root, engine.sources)
     if reason := fixed.unfixed.get(issue.id):
         raise UsageError(f"{issue.id} has no fix for this tree: {reason}")
+    if not engine.sglang.unchanged and _adds_nothing_new(fixed.sources, engine.sources):
+        raise UsageError(f"{issue.id} has no fix for this tree, which has its lines already")
     return Tree("fixed", root, fixed.sources)
+
+
+def _adds_nothing_new(fixed: Mapping[str, str], patched: Mapping[str, str]) -> bool:
+    """An edit's anchor may outlive it, and a fix that is applied twice can do harm."""
+    added = []
+    for path, text in fixed.items():
+        old = Counter(map(str.strip, (patched.get(path) or read_text(Path(path))).splitlines()))
+        added += [line in old for line in Counter(map(str.strip, text.splitlines())) - old]
+    return bool(added) and all(added)
 
 
 def fixes_under(engine: Engine, issue: KnownIssue) -> list[KnownIssue]:

@@ -31,6 +31,8 @@ def test_case_fails_only_when_reverted(specdiff, name):
     selected = specdiff.select(revert.backend, revert.case.mode)
     if revert.case.is_history and (refused := selected.refuse(Job(revert.backend, revert.case))):
         pytest.skip(refused.message)
+    if not (selected.sglang.commit or revert.is_fixed_in(selected.sglang.version)):
+        pytest.skip("this release is older than the fix")
     require_revert(selected, name)
     # A CPU takes the code paths that the entry needs. A GPU is the class that it is.
     paths = {} if selected.lane.real else {"gpu_class": revert.gpu_class}

@@ -64,7 +64,7 @@ def nearest_right(
 def issues_met(
     engine: Engine, staging: Staging, also: KnownIssue | None = None
 ) -> list[KnownIssue]:
-    """Of `also` and the live issues that can change output, those whose regions the server enters."""
+    """Of `also` and the live issues that change output, those whose regions the server enters."""
     version, architecture = engine.sglang.version if engine.sglang else "", engine.lane.architecture
     jobs = [Job(staging.backend, part) for part in _parts(staging.setting)]
 
