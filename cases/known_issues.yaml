@@ -401,8 +401,6 @@ issues:
       `--kv-cache-dtype fp8_e4m3` and KV scales, if the kernel is first compiled for a single
       request.
     architectures: [hopper, blackwell]
-    witness:
-      {answer: not seen, detail: 'a witness can serve it, but none has yet', sglang: 1.0.1}
     backends: [fa4, fa3]
     modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
             draft_extend_v2]
@@ -680,8 +678,6 @@ issues:
     kernels: real
     architectures: [hopper, sm120]
     fix_works_on: hopper
-    witness:
-      {answer: not seen, detail: 'a witness can serve it, but none has yet', sglang: 1.0.1}
     backends: [trtllm_mha]
     modes: [extend, mixed, split_prefill, dllm_extend]
     where: dtype=float16,kv_dtype=auto
@@ -745,8 +741,6 @@ issues:
     kernels: real
     architectures: [hopper, sm120]
     since: 0.5.22
-    witness:
-      {answer: not seen, detail: 'a witness can serve it, but none has yet', sglang: 1.0.1}
     backends: [trtllm_mha]
     modes: [target_verify, draft_extend_v2]
     where: sinks=1,draft_rows>32,group_size>2,group_size!=4,group_size!=8,group_size!=16,group_size!=32
@@ -969,8 +963,6 @@ issues:
       Gemma 3 with `--attention-backend flashinfer` and a smaller Gemma 3 as its
       `--speculative-algorithm STANDALONE` draft, once a request is longer than the window.
     since: 1.0.1
-    witness:
-      {answer: not seen, detail: 'a witness can serve it, but none has yet', sglang: 1.0.1}
     backends: [flashinfer]
     modes: [target_verify]
     where: window>0,execution=graph
@@ -1082,8 +1074,6 @@ issues:
       Gemma 2 with `--attention-backend flashinfer`, which is its default on GPUs other than Hopper
       and SM100.
     upstream: https://github.com/sgl-project/sglang/issues/33915
-    witness:
-      {answer: not seen, detail: 'a witness can serve it, but none has yet', sglang: 1.0.1}
     backends: [flashinfer]
     modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
             draft_extend_v2]

@@ -1,5 +1,6 @@
 """Stores a witness's answer in a ledger, and leaves the rest of its text as it is."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,10 @@ def store_witness(ledgers: list[Path], issue: str, witnessed: Witnessed) -> Path
         # An alias or a merge key could carry the edit to another entry.
         if convert(path, parse_yaml(path, text), Ledger).issues != (*expected, *issues[at + 1 :]):
             raise UsageError(f"{path}: {issue} shares its text with another entry; write it out")
+        ending = "\r\n" if b"\r" in path.read_bytes() else "\n"
         partial = path.resolve().with_name(f".{path.name}.partial")
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", newline=ending)
+        shutil.copymode(path, partial)
         partial.replace(path.resolve())
         return path
     raise UsageError(f"no ledger has {issue}")
@@ -38,7 +41,7 @@ def _with_witness(text: str, index: int, witnessed: Witnessed) -> str:
     entry = issues.value[index]
     keys = {key.value: key.start_mark for key, _ in entry.value}
     old = next((value for key, value in entry.value if key.value == "witness"), None)
-    place = keys.get("witness") or keys.get("backends") or keys["id"]
+    place: yaml.Mark = keys.get("witness") or keys.get("backends") or keys["id"]
     indent = "\n" + " " * place.column
     value = yaml.safe_dump(
         msgspec.to_builtins(witnessed),
@@ -49,9 +52,10 @@ def _with_witness(text: str, index: int, witnessed: Witnessed) -> str:
     )
     stored: str = "witness:" + "".join(f"{indent}  {line}" for line in value.splitlines())
     if old:
-        # A block ends only where the next key begins.
-        gap = "" if old.flow_style else "\n" + " " * old.end_mark.column
-        return text[: place.index] + stored + gap + text[old.end_mark.index :]
+        # A block's own end lies at the next key, past any comment.
+        last = old if old.flow_style else old.value[-1][1]
+        end: int = len(text[: last.end_mark.index].rstrip())
+        return text[: place.index] + stored + text[end:]
     return (
         text[: place.index] + stored + "," * bool(entry.flow_style) + indent + text[place.index :]
     )

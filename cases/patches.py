@@ -8,11 +8,12 @@ import yaml
 from packaging.version import InvalidVersion, Version
 
 from specdiff.cases.case import Case, Record
-from specdiff.cases.errors import unknown
-from specdiff.cases.files import read_yaml, require_reachable
+from specdiff.cases.errors import UsageError, unknown
+from specdiff.cases.files import read_text, read_yaml, require_reachable
 from specdiff.cases.known import Oracle
 
 REVERTS_DIR = Path(__file__).parent / "reverts"
+PATCH_SUFFIX = ".patch.yaml"  # of the reverse patch that `--add` writes
 REVERTS_VARIABLE = "SPECDIFF_REVERTS"
 
 
@@ -74,7 +75,8 @@ def own_reverts_dir() -> Path:
 
 def _revert_files() -> dict[str, Path]:
     """A user's entry stands in place of a built-in one of its name."""
-    return {p.stem: p for folder in (REVERTS_DIR, own_reverts_dir()) for p in folder.glob("*.yaml")}
+    paths = (path for folder in (REVERTS_DIR, own_reverts_dir()) for path in folder.glob("*.yaml"))
+    return {path.stem: path for path in paths if not path.name.endswith(PATCH_SUFFIX)}
 
 
 def revert_names() -> list[str]:
@@ -90,7 +92,7 @@ def load_revert(name: str) -> Revert:
 
 
 def write_record(path: Path, record: Record) -> None:
-    """Writes a new patch file or revert, with the lines of its edits as lines."""
+    """Writes a patch file or revert, with the lines of its edits as lines."""
 
     class Dumper(yaml.SafeDumper):
         def represent_str(self, data: str) -> yaml.ScalarNode:
@@ -100,5 +102,7 @@ def write_record(path: Path, record: Record) -> None:
 
     Dumper.add_representer(str, Dumper.represent_str)
     document = msgspec.json.decode(msgspec.json.encode(record))
-    with path.open("x", encoding="utf-8") as file:
-        yaml.dump(document, file, Dumper, sort_keys=False, allow_unicode=True, width=100)
+    text = yaml.dump(document, None, Dumper, sort_keys=False, allow_unicode=True, width=100)
+    if path.exists() and read_text(path) != text:
+        raise UsageError(f"{path} exists and has other contents; move it, or choose another name")
+    path.write_text(text, encoding="utf-8")

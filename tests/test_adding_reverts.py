@@ -12,7 +12,7 @@ from specdiff.cases.errors import UsageError
 from specdiff.cases.files import read_yaml
 from specdiff.cases.patches import Revert
 from specdiff.harness.environment.patching.from_git import Fix, fix_in_file, undoing
-from specdiff.harness.environment.patching.from_texts import patches_between
+from specdiff.harness.environment.patching.from_texts import kept_members, patches_between
 from specdiff.harness.environment.patching.sources import patched_sources
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sglang
 from specdiff.harness.studies.new_revert import aimed
@@ -61,6 +61,15 @@ def test_what_the_fix_removed_comes_back_where_it_is_used(tmp_path):
     ("present", "wanted"),
     [
         ("N = 2\ndef f():\n    return N\n", "N = 1\ndef f():\n    return N\n"),
+        ("class C(A):\n    pass\n", "class C(B):\n    pass\n"),
+        ("if a:\n    import b\n", "if c:\n    import b\n"),
+        ("N = 2\n", "N = 1\n"),
+        ("def f():\n    return {}\n", "CACHE = {}\ndef f():\n    return CACHE\n"),
+        ("def f(a=1):\n    pass\n", "K = 3\ndef f(a=K):\n    pass\n"),
+        (
+            "def f():\n    return 1\ndef f():\n    pass\n",
+            "def f():\n    return 2\ndef f():\n    pass\n",
+        ),
         ("class C:\n    n = 2\n", "class C:\n    n = 1\n"),
         ("class C:\n    pass\n", "class C:\n    def f(self):\n        pass\n"),
     ],
@@ -108,6 +117,19 @@ def test_a_diff_reads_alike_however_it_was_saved(small_tree, saved):
     patches, edited, others = undoing(fix, small_tree)
     assert [edit.replacement for patch in patches for edit in patch.edits] == ["return 0"] * 2
     assert (fix.name, edited, others) == ("12", ["python/sglang/m.py"], ["sgl-kernel/csrc/k.cu"])
+
+
+def test_what_a_fix_added_to_a_class_is_named():
+    wanted = "class C:\n    def f(self):\n        pass\n"
+    present = wanted + "    on = True\nclass D:\n    n = 1\n"
+    assert kept_members("m", present, wanted) == ["m.C.on = True"]
+
+
+def test_a_mailed_subject_is_decoded(tmp_path):
+    header = "From 1a2b Mon Sep 17 00:00:00 2001\n"
+    header += "Subject: [PATCH] =?UTF-8?q?a=20=E2=86=92=20b?=\n (#12)\n\n"
+    (path := tmp_path / "0001-a.patch").write_text(header + DIFF)
+    assert (fix_in_file(path).subject, fix_in_file(path).name) == ("a \u2192 b (#12)", "12")
 
 
 def test_it_names_the_hunk_that_no_longer_applies(small_tree):

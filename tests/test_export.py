@@ -67,6 +67,10 @@ def test_a_checkouts_diff_starts_at_its_top(cli, tmp_path):
     diff = cli(*words).stdout
     assert diff.startswith("--- a/python/sglang/srt/")
     subprocess.run(["git", "apply"], input=diff.encode(), cwd=tmp_path / "checkout", check=True)
+    for name in ("tree-draft-window", "tree-draft-swa-pages"):  # The second needs the first.
+        diff = cli("export", name, *words[2:]).stdout
+        subprocess.run(["git", "apply"], input=diff.encode(), cwd=tmp_path / "checkout", check=True)
+    assert "use_cascade_attn and is_swa_layer" not in diff
     again = cli(*words)
     assert (again.returncode, again.stdout, "no fix for this tree" in again.stderr) == (2, "", True)
 
@@ -110,6 +114,8 @@ def test_a_reverted_bugs_failure_becomes_a_test(cli, tmp_path):
     done = cli("export", "f.json", "--as", "test", "--revert-pr", 27360)
     assert (done.returncode, "and passes with the fix" in done.stderr) == (0, True), done.stderr
     assert "def test_draft_decode" in done.stdout
+    report = cli("export", "f.json", "--as", "issue", "--revert-pr", 27360, "--no-known").stdout
+    assert "**Versions.** SGLang 1.0.1, 27360 reverted" in report
     clean = cli("export", "f.json", "--as", "test")
     assert (clean.returncode, clean.stdout, "would pass" in clean.stderr) == (2, "", True)
 
@@ -129,7 +135,10 @@ def test_what_cannot_be_exported_is_refused(cli, words, said):
 
 
 def test_a_stored_failure_is_tied_to_its_issue(engine, tmp_path):
-    stored = {"format": 1, "backend": "fa3", "known_issue": "fp8-output-dtype"}
+    stored = {"format": 1, "backend": "fa3", "verdict": "known", "known_issue": "fp8-output-dtype"}
     stored["case"] = {"mode": "decode", "requests": [{"prefix": 5}], "kv_dtype": "fp8_e4m3"}
     (path := tmp_path / "f.json").write_text(json.dumps(stored))
     assert find_subject(engine, str(path), None).issue.id == "fp8-output-dtype"
+    for unexplained in ({"known_issue": None}, {"fixed": True}):
+        path.write_text(json.dumps(stored | unexplained))
+        assert find_subject(engine, str(path), None).issue is None

@@ -6,6 +6,7 @@ import shlex
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -126,6 +127,8 @@ def test_noise_alone_is_never_seen():
         (noisy(1, wrong=3), noisy(2), None, "within the controls' noise"),
         (noisy(1, accepts=1.6), noisy(2), "lost acceptance", "with the fix"),
         (Measured("KeyError: 1"), noisy(2), "crash", "KeyError"),
+        (Measured("torch.OutOfMemoryError: CUDA out of memory."), noisy(2), None, "fewer at once"),
+        (replace(noisy(1), gaps=[5.0] * 20), noisy(2, wrong=20), None, "wrong tokens too"),
         (Measured(late=True), noisy(2), None, "--timeout"),
         (Measured("KeyError: 1"), Measured("KeyError: 1"), None, "no control"),
         (noisy(1, wrong=20), noisy(2, wrong=20), None, "wrong tokens too"),
@@ -255,7 +258,9 @@ BLOCK = "format: 1  # kept\nissues:\n  - " + "\n    ".join(ENTRY) + "\n"
     [
         BLOCK,
         "format: 1  # kept\nissues: [{" + ", ".join(ENTRY) + "}]\n",
-        BLOCK.replace("modes:", "witness:\n      answer: seen\n      detail: d\n    modes:"),
+        BLOCK.replace(
+            "modes:", "witness:\n      answer: seen\n      detail: d\n    # kept\n    modes:"
+        ),
         BLOCK + "    witness:\n      answer: seen\n      detail: d\n",
     ],
 )
@@ -264,9 +269,16 @@ def test_an_answer_is_stored_and_the_rest_is_kept(tmp_path, text):
     for detail in ("a: 'b' #c " * 30, "short"):
         store_witness([path], "mine", answer := Witnessed("not seen", detail))
         assert load_known_issues([path])[-1].witness == answer
-    assert "# kept" in path.read_text()
+    assert path.read_text().count("# kept") == text.count("# kept")
     with pytest.raises(UsageError, match="no ledger has"):
         store_witness([path], "other", answer)
+
+
+def test_storing_keeps_line_endings_and_permissions(tmp_path):
+    (path := tmp_path / "known.yaml").write_text(BLOCK, newline="\r\n")
+    path.chmod(0o600)
+    store_witness([path], "mine", Witnessed("not seen", "d"))
+    assert (path.read_bytes().count(b"\r\n"), path.stat().st_mode & 0o777) == (11, 0o600)
 
 
 def test_store_writes_to_the_users_ledger(cli, tmp_path):
@@ -275,6 +287,14 @@ def test_store_writes_to_the_users_ledger(cli, tmp_path):
     assert load_known_issues([path])[-1].witness.answer == "no model reaches it"
 
 
-def test_each_live_issue_has_an_answer():
+def test_an_answer_from_a_server_is_not_replaced_by_one_from_none(cli, tmp_path):
+    served = BLOCK + "    witness: {answer: seen, detail: d, effect: crash, model: Llama}\n"
+    (path := tmp_path / "known.yaml").write_text(served)
+    assert "not stored" in cli("witness", "mine", "--known", path, "--store").stdout
+    assert cli("witness", "mine", "--known", path, "--store", "--revert-pr", 27360).returncode == 2
+    assert path.read_text() == served
+
+
+def test_a_live_issue_has_an_answer_unless_it_awaits_a_server():
     live = [i for i in ISSUES.values() if i.is_in_release(DEFAULT_RELEASE) and not i.installed]
-    assert [issue.id for issue in live if not issue.witness] == []
+    assert all(issue.witness or staged(issue.id) for issue in live)

@@ -10,6 +10,7 @@ from specdiff.cases.errors import UsageError
 from specdiff.cases.files import FORMAT
 from specdiff.cases.markdown import printable
 from specdiff.cases.patches import (
+    PATCH_SUFFIX,
     PatchFile,
     Revert,
     Variant,
@@ -40,10 +41,10 @@ def add_revert(
     search = aimed(search, edited)
     for folder in (out, own_reverts_dir()):
         folder.mkdir(parents=True, exist_ok=True)
-    write_record(patch := out / f"{name}.patch.yaml", PatchFile(tuple(patches)))
+    write_record(patch := out / f"{name}{PATCH_SUFFIX}", PatchFile(tuple(patches)))
     print(f"the reverse patch: {patch}")
-    for path in others:
-        print(printable(f"not undone, since it is no module of SGLang's: {path}"))
+    for part in others:
+        print(printable(f"not undone, since a patch edits only SGLang's functions: {part}"))
     with Engine(replace(target, patches=(str(patch),)), search.backends, workers) as engine:
         announce(engine)
         found = smallest_case(engine, search)

@@ -12,12 +12,12 @@ from specdiff.cases.known import BUILT_IN_LEDGER
 from specdiff.cases.ledger_edit import store_witness
 from specdiff.cases.markdown import printable
 from specdiff.harness.commands.exits import Exit
-from specdiff.harness.commands.options import option, taking, worker_count
+from specdiff.harness.commands.options import CODE, option, taking, worker_count
 from specdiff.harness.environment.checkouts import LEDGER_NAME, own_files
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.export.as_diff import write_diff
 from specdiff.harness.studies.export.as_issue import write_issue
-from specdiff.harness.studies.export.as_test import try_test, why_no_test, write_test
+from specdiff.harness.studies.export.as_test import try_test, why_no_test, why_not_on, write_test
 from specdiff.harness.studies.subjects import find_subject
 from specdiff.harness.studies.witness.trial import Trial, plan_trial, run_trials
 from specdiff.reports.options import Target
@@ -25,10 +25,9 @@ from specdiff.reports.store import default_out
 
 SUBJECT = "FAILURE.json|ISSUE"
 FORMS = ("test", "issue", "diff")
-TREE = ("sglang", "device", "revert_pr", "patches", "ledgers", "timeout")
 
 
-@taking(*TREE, "base")
+@taking(*CODE, "base", "timeout")
 def witness(
     target: Target,
     words: Annotated[list[str], typer.Argument(metavar=f"{SUBJECT}...", show_default=False)],
@@ -45,10 +44,8 @@ def witness(
         assert engine.sglang
         subjects = {s.name: s for s in (find_subject(engine, word, backend) for word in words)}
         for subject in subjects.values():
-            if store and not subject.issue:
-                raise UsageError(
-                    f"{subject.name} is no known issue, so --store has no entry for it"
-                )
+            if store and (engine.sources or not subject.issue or subject.name != subject.issue.id):
+                raise UsageError("--store is for issues named by their ids, and takes no patches")
             if (folder / subject.name).exists():
                 raise UsageError(f"{folder / subject.name} exists; choose another --out")
         trials = [plan_trial(engine, one, folder / one.name) for one in subjects.values()]
@@ -58,12 +55,14 @@ def witness(
             print(f"starting {count} servers of {engine.subject}; logs: {folder}", file=sys.stderr)
         for trial in run_trials(engine, trials, at_once):
             print(printable(_describe(trial, engine)), flush=True)
-            if store and trial.witnessed and (issue := trial.subject.issue):
-                print(f"  stored in {store_witness(ledgers, issue.id, trial.witnessed)}")
+            if store and (found := trial.witnessed) and (issue := trial.subject.issue):
+                if issue.witness and issue.witness.model and not trial.tested:
+                    print("  not stored: the ledger has what a server showed")
+                else:
+                    print(f"  stored in {store_witness(ledgers, issue.id, found)}")
     if any(trial.witnessed and trial.witnessed.answer == "seen" for trial in trials):
         return Exit.FAILED
-    served = (t.measured and not any(m.failure for m in t.measured.values()) for t in trials)
-    return Exit.CLEAN if all(served) else Exit.NOT_TESTED
+    return Exit.CLEAN if all(trial.tested for trial in trials) else Exit.NOT_TESTED
 
 
 def _describe(trial: Trial, engine: Engine) -> str:
@@ -84,7 +83,7 @@ def _describe(trial: Trial, engine: Engine) -> str:
     return "\n".join(lines)
 
 
-@taking(*TREE, "base", "gpu_class", "adapter")
+@taking(*CODE, "base", "timeout")
 def export(
     target: Target,
     word: Annotated[str, typer.Argument(metavar=SUBJECT, show_default=False)],
@@ -105,10 +104,12 @@ def export(
     needed = subject.issue.architectures if subject.issue else ()
     if needed and lane.architecture not in needed and not (lane.real or target.gpu_class):
         target = replace(target, gpu_class=needed[0])
-    with Engine(replace(target, no_known=True), [subject.backend]) as engine:
+    with Engine(
+        replace(target, no_known=True, fixed=subject.fixed or target.fixed), [subject.backend]
+    ) as engine:
         if form == "issue":
             sys.stdout.write(write_issue(engine, subject))
-        elif reason := why_no_test(subject):
+        elif reason := why_no_test(subject) or why_not_on(engine):
             raise UsageError(f"{subject.name} makes no short test, since {reason}; use --as issue")
         else:
             text = write_test(subject, engine.lane.architecture)

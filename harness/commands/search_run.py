@@ -37,11 +37,7 @@ LISTED_PAIRS = 4
 
 
 def announce(engine: Engine) -> None:
-    revert = f", {engine.target.revert} reverted" if engine.target.revert else ""
-    patches = "".join(f", patched with {path}" for path in engine.target.patches)
-    fixes = ", with the proposed fixes" if engine.target.fixed else ""
-    heading = f"{engine.subject}{revert}{patches}{fixes}: {engine.lane}"
-    print(heading, *engine.notices, sep="\n", flush=True)
+    print(f"{engine.described}: {engine.lane}", *engine.notices, sep="\n", flush=True)
 
 
 def report_findings(

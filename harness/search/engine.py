@@ -139,6 +139,14 @@ class Engine:
             return ", ".join(self.backends)
         return name_sglang(self.sglang.version, self.sglang.commit)
 
+    @property
+    def described(self) -> str:
+        """The code under test, with what has been applied to it."""
+        target = self.target
+        revert = f", {target.revert} reverted" if target.revert else ""
+        patches = "".join(f", patched with {path}" for path in target.patches)
+        return self.subject + revert + patches + ", with the proposed fixes" * target.fixed
+
     def start(self, replaced: dict[str, str] | None = None) -> Pool:
         """Starts the workers. `replaced` holds other texts for some files, until the next call."""
         tree = self._tree()

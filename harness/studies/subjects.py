@@ -14,8 +14,8 @@ from specdiff.cases.files import load_case, read_json, read_text
 from specdiff.cases.known import KnownIssue
 from specdiff.harness.environment.patching.fixes import apply_fixes, needed_by
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.search.waivers.review import covering, explaining
-from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.harness.search.waivers.review import covering
+from specdiff.harness.workers.messages import Job
 from specdiff.harness.workers.trees import Tree
 
 
@@ -26,14 +26,16 @@ class Subject:
     case: Case
     issue: KnownIssue | None = None
     message: str = ""  # a stored failure's
+    fixed: bool = False  # it is a failure of the tree that has all proposed fixes
 
 
 class _Failure(msgspec.Struct, frozen=True):
     """The part of a stored result that a plain case file lacks."""
 
     known_issue: str | None = None
-    oracle: str | None = None
+    verdict: str = ""
     message: str = ""
+    fixed: bool = False
 
 
 def find_subject(engine: Engine, word: str, backend: str | None) -> Subject:
@@ -49,19 +51,23 @@ def find_subject(engine: Engine, word: str, backend: str | None) -> Subject:
     stored, failure = load_case(path), read_json(path, _Failure)
     if not (backend := backend or stored.backend):
         raise UsageError(f"{path} names no backend; add --backend")
-    outcome = Outcome("fail", failure.oracle, message=failure.message)
-    # What a revert or a patch brings in may look like a known issue.
-    issue = issues.get(failure.known_issue or "") if not engine.sources else None
-    if not (issue or engine.sources):
-        job, possible = Job(backend, stored.case), engine.liveness.possible
-        its_own = (i for i in covering(job, possible) if i.case == stored.case)
-        issue = explaining(job, outcome, possible) or next(its_own, None)
-    return Subject(stored.case.id, backend, stored.case, issue, failure.message)
+    case, fixed = stored.case, failure.fixed or engine.target.fixed
+    # A run has already said whether its failure is known. A bare case may be an issue's own.
+    own = (i for i in covering(Job(backend, case), engine.liveness.possible) if i.case == case)
+    issue = issues.get(failure.known_issue or "") if failure.verdict else next(own, None)
+    # What a revert, a patch or the fixes leave may only look like a known issue.
+    issue = None if engine.sources or fixed else issue
+    return Subject(case.id, backend, case, issue, failure.message, fixed)
 
 
 def trees_of(engine: Engine, subject: Subject) -> tuple[Tree, Tree | None]:
     """The tree under test, and one without the bug if there is any."""
     assert engine.sglang
+    if subject.fixed or engine.target.fixed:
+        raise UsageError(
+            f"{subject.name} is a failure of the tree with all proposed fixes; put those that it"
+            " needs into a checkout with `export ISSUE --as diff`, and search that"
+        )
     own, issue = Tree("own", engine.sglang.root, engine.sources), subject.issue
     return own, with_fix(engine, issue) if issue and issue.fix_variants() else engine.base()
 
@@ -73,12 +79,15 @@ def with_fix(engine: Engine, issue: KnownIssue) -> Tree:
     if not issue.is_in_release(version, ignore_since=bool(engine.sglang.commit)):
         way_out = "name a release that has it with --sglang"
         raise UsageError(f"SGLang {version} does not have {issue.id}; {way_out}")
-    fixed = apply_fixes([*fixes_under(engine, issue), issue], root, engine.sources)
-    if reason := fixed.unfixed.get(issue.id):
-        raise UsageError(f"{issue.id} has no fix for this tree: {reason}")
-    if not engine.sglang.unchanged and _adds_nothing_new(fixed.sources, engine.sources):
-        raise UsageError(f"{issue.id} has no fix for this tree, which has its lines already")
-    return Tree("fixed", root, fixed.sources)
+    sources = engine.sources
+    for one in (*fixes_under(engine, issue), issue):
+        fixed = apply_fixes([one], root, sources)
+        has_it = not engine.sglang.unchanged and _adds_nothing_new(fixed.sources, sources)
+        reason = fixed.unfixed.get(one.id) or "the tree has its lines already" * has_it
+        if reason and one is issue:
+            raise UsageError(f"{issue.id} has no fix for this tree: {reason}")
+        sources = sources if reason else fixed.sources
+    return Tree("fixed", root, sources)
 
 
 def _adds_nothing_new(fixed: Mapping[str, str], patched: Mapping[str, str]) -> bool:

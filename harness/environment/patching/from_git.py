@@ -1,5 +1,6 @@
 """Reads a fix from a commit or a diff, and works out the patches that undo it."""
 
+import email.policy
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ from specdiff.cases.errors import UsageError
 from specdiff.cases.files import read_text
 from specdiff.cases.patches import Patch
 from specdiff.ci.changes import is_code
-from specdiff.harness.environment.patching.from_texts import patches_between
+from specdiff.harness.environment.patching.from_texts import kept_members, patches_between
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,9 @@ def _git(folder: Path, *words: str, given: str = "") -> subprocess.CompletedProc
 
 def fix_in_file(path: Path) -> Fix:
     diff = read_text(path).rstrip("\n") + "\n"
-    mailed = re.search(r"^Subject: (?:\[PATCH[^]]*\] )?(.*(?:\n .*)*)", diff, re.M)
-    return Fix(diff, " ".join(mailed[1].split()) if mailed else "", path.name)
+    mail = email.message_from_string(diff, policy=email.policy.default)
+    subject = re.sub(r"^\[PATCH[^]]*\] ", "", " ".join(mail.get("Subject", "").split()))
+    return Fix(diff, subject, path.name)
 
 
 def fix_in_commit(checkout: Path, commit: str) -> Fix:
@@ -63,7 +65,7 @@ def fix_in_commit(checkout: Path, commit: str) -> Fix:
 
 
 def undoing(fix: Fix, root: Path) -> tuple[list[Patch], list[str], list[str]]:
-    """The patches for the SGLang in `root`, the files that they edit, and other files of code."""
+    """The patches for the SGLang in `root`, the files that they edit, and what stays as it is."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         _git(folder, "init", "-q")
@@ -74,7 +76,7 @@ def undoing(fix: Fix, root: Path) -> tuple[list[Patch], list[str], list[str]]:
         paths = [line.split("\t", 2)[2] for line in listed.stdout.split("\0") if line]
         code = [path for path in dict.fromkeys(paths) if is_code(path) and ".." not in path]
         own = {p: m[1] for p in code if (m := re.fullmatch(r"(?:python/)?(sglang/.*)\.py", p))}
-        patches, edited = [], []
+        patches, edited, kept = [], [], [path for path in code if path not in own]
         for path, module in own.items():
             if not (present := root / f"{module}.py").exists():
                 raise UsageError(f"the fix no longer reverse-applies: this SGLang has no {path}")
@@ -84,11 +86,12 @@ def undoing(fix: Fix, root: Path) -> tuple[list[Patch], list[str], list[str]]:
             if copy.exists():  # A file that the fix added may stay.
                 dotted = module.removesuffix("/__init__").replace("/", ".")
                 found = _between(dotted, read_text(present), read_text(copy))
+                kept += kept_members(dotted, read_text(present), read_text(copy))
                 patches += found
                 edited += [path] * bool(found)
     if not patches:
         raise UsageError(f"{fix.origin} changes no Python function of SGLang; nothing can undo it")
-    return patches, edited, [path for path in code if path not in own]
+    return patches, edited, kept
 
 
 def _between(module: str, present: str, wanted: str) -> list[Patch]:
@@ -101,7 +104,8 @@ def _between(module: str, present: str, wanted: str) -> list[Patch]:
 def _reverse(fix: Fix, folder: Path, path: str) -> None:
     before = set(folder.glob("[!.]*/**/*.py"))
     words = ("apply", "-R", "--reject", "--whitespace=nowarn", f"--include={path}")
-    undone = _git(folder, *words, given=fix.diff)
+    bare = ["--unidiff-zero"] * (not re.search(r"^@@.*\n(?:[-+].*\n)* ", fix.diff, re.M))
+    undone = _git(folder, *words, *bare, given=fix.diff)
     if (rejects := folder / f"{path}.rej").exists():
         numbers = re.findall(r"Rejected hunk #(\d+)", undone.stderr)
         # The rejects are reversed, so a hunk's first range is where the fix left its lines.

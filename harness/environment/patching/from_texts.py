@@ -16,46 +16,71 @@ def patches_between(module: str, present: str, wanted: str) -> list[Patch]:
     What only `present` has stays. What only `wanted` has at its top goes into the functions that
     use it. Any other difference is refused.
     """
-    now, then = dict(_members(parsed(present).body)), dict(_members(parsed(wanted).body))
+    now, then = _members_of(present), _members_of(wanted)
     lost = {key: node for key, node in then.items() if key not in now}
     patches, text = [], present
     for name, function in then.items():
         if name in lost or ast.dump(function) == ast.dump(now[name]):
             continue
-        assert isinstance(function, Function)
+        if not isinstance(function, Function) or "#" in name:
+            raise _beyond_a_patch(module, function)
         old = _lines(present, now[name])
         edits = tuple(_edits(old, _lines(wanted, function)))
         patch = Patch(f"{module}.{name}", edits)
         text = patch_function(text, _function(text, name), patch)
         if ast.dump(_function(text, name)) != ast.dump(function):
             raise UsageError(f"no patch gives {patch.target} its old code; write that by hand")
-        needs = [node for node in _used(function, lost) if node.col_offset == 0]
-        preamble = "\n".join(map(ast.unparse, needs))
+        preamble = "\n".join(map(ast.unparse, _used(function, lost)))
         patches.append(Patch(patch.target, edits, preamble))
     _require_restored(module, now, then, lost)
     return patches
 
 
+def kept_members(module: str, present: str, wanted: str) -> list[str]:
+    """What only `present` has in a class that both have. It may override what is inherited."""
+    now, then = _members_of(present), _members_of(wanted)
+    classes = {key.partition(".")[0] for key in then}
+    added = (key for key, node in now.items() if key not in then and node.col_offset)
+    return [
+        f"{module}.{key[:100]}" for key in added if key.partition(".")[0] in classes and "." in key
+    ]
+
+
+def _members_of(text: str) -> dict[str, ast.stmt]:
+    """A patch reaches the last member of a name. Earlier ones get a number."""
+    members: dict[str, ast.stmt] = {}
+    for key, node in _members(parsed(text).body):
+        if key in members and isinstance(node, Function):
+            members[f"{key}#{sum(other.startswith(f'{key}#') for other in members)}"] = members[key]
+        members[key] = node
+    return members
+
+
 def _members(body: list[ast.stmt], owner: str = "") -> Iterator[tuple[str, ast.stmt]]:
-    """Each function by its dotted name, and each other statement by its code."""
+    """Each function by its dotted name, and each other statement or heading by its code."""
     for node in body:
+        if isinstance(node, ast.ClassDef | ast.If):
+            heading = copy.copy(node)
+            vars(heading).update(body=[ast.Pass()], orelse=[])
+            yield owner + ast.unparse(heading), heading
         if isinstance(node, ast.ClassDef):
             yield from _members(node.body, f"{owner}{node.name}.")
         elif isinstance(node, ast.If | ast.Try):
-            yield from _members(node.orelse + node.body, owner)
+            if ast.unparse(getattr(node, "test", node)) != "TYPE_CHECKING":
+                yield from _members(node.orelse + node.body, owner)
         elif isinstance(node, Function):
             yield owner + node.name, node
         elif isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
                 one = copy.copy(node)
-                one.names, one.col_offset = [alias], 0
+                one.names = [alias]
                 yield ast.unparse(one), one
         elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
             yield owner + ast.unparse(node), node
 
 
 def _function(text: str, name: str) -> Function:
-    found = dict(_members(parsed(text).body))[name]
+    found = _members_of(text)[name]
     assert isinstance(found, Function)
     return found
 
@@ -80,16 +105,35 @@ def _require_restored(
     module: str, now: dict[str, ast.stmt], then: dict[str, ast.stmt], lost: dict[str, ast.stmt]
 ) -> None:
     """Refuses a lost statement that a patch cannot bring back for all of its users."""
-    unchanged = [n for key, n in then.items() if key in now and ast.dump(n) == ast.dump(now[key])]
+    kept = [node for key, node in then.items() if key in now]
+    changed = [n for key, n in then.items() if key in now and ast.dump(n) != ast.dump(now[key])]
+    restored = {node for function in changed for node in _used(function, lost)}
+    # A default or a decorator is worked out before the function's first line runs.
+    headings = [
+        ast.Expr(part)
+        for function in changed
+        if isinstance(function, Function)
+        for part in (*function.decorator_list, *function.args.defaults, *function.args.kw_defaults)
+        if part
+    ]
+    outside = [*(node for node in kept if node not in changed), *headings]
     for key, node in lost.items():
         imported = isinstance(node, ast.Import | ast.ImportFrom)
-        shared = any(_used(user, {key: node}) for user in unchanged)
-        if shared or not (imported or (node.col_offset == 0 and _bound(node))):
-            raise UsageError(
-                f"the fix changes {module} outside its functions, at"
-                f" {ast.unparse(node).splitlines()[0][:100]!r}, which no patch can undo;"
-                " leave that hunk out of a diff"
-            )
+        if any(_used(user, {key: node}) for user in outside):
+            raise _beyond_a_patch(module, node)
+        if imported and node not in restored:
+            continue
+        constant = isinstance(getattr(node, "value", None), ast.Constant)
+        same_each_call = imported or constant or isinstance(node, Function)
+        if node.col_offset or not (same_each_call and node in restored):
+            raise _beyond_a_patch(module, node)
+
+
+def _beyond_a_patch(module: str, node: ast.stmt) -> UsageError:
+    return UsageError(
+        f"the fix changes {module} outside its functions, or in one that no patch can name, at"
+        f" {ast.unparse(node).splitlines()[0][:100]!r}; leave that hunk out of a diff"
+    )
 
 
 def _lines(text: str, function: ast.stmt) -> list[str]:

@@ -9,7 +9,7 @@ from specdiff.cases.files import FORMAT, CaseFile
 from specdiff.harness.environment.machine import package_versions
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.export.as_diff import write_diff
-from specdiff.harness.studies.export.as_test import try_test, why_no_test, write_test
+from specdiff.harness.studies.export.as_test import try_test, why_no_test, why_not_on, write_test
 from specdiff.harness.studies.export.templates import render
 from specdiff.harness.studies.subjects import Subject
 from specdiff.harness.studies.witness.staging import Unstaged, stage
@@ -28,7 +28,7 @@ def write_issue(engine: Engine, subject: Subject) -> str:
             )
         symptom = f"{result.oracle}: {result.message}"
     test = tried = diff = command = ""
-    if not why_no_test(subject):
+    if not (why_no_test(subject) or why_not_on(engine)):
         test = write_test(subject, lane.architecture)
         try:
             tried = try_test(engine, subject, test)
@@ -46,12 +46,12 @@ def write_issue(engine: Engine, subject: Subject) -> str:
         issue=issue,
         symptom=symptom,
         lane=lane,
-        under_test=engine.subject,
+        under_test=engine.described,
         versions=package_versions(),
         case_file=msgspec.json.encode(CaseFile(FORMAT, subject.case, subject.backend)).decode(),
         replay=engine.replay_command(Path("case.json")),
         test=test,
         tried=tried,
         diff=diff,
-        command=command,
+        command="" if engine.target.fixed else command,
     )

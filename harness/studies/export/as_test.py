@@ -10,6 +10,7 @@ from specdiff.cases.markdown import printable
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
+from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.export.templates import render
 from specdiff.harness.studies.subjects import Subject, trees_of
@@ -24,7 +25,8 @@ _MODES = (
 )
 # Some times the error of a right kernel, on values of about 1.
 _TOLERANCES = {"float16": 0.01, "bfloat16": 0.05, "fp8_e4m3": 0.25, "fp8_e5m2": 0.5}
-_RUNNERS = {"hopper": "1-gpu-large", "blackwell": "4-gpu-b200", "sm120": "1-gpu-small"}
+_RUNNER = "model_executor/model_runner.py"
+_CI_RUNNERS = {"hopper": "1-gpu-large", "blackwell": "4-gpu-b200", "sm120": "1-gpu-small"}
 
 
 def why_no_test(subject: Subject) -> str | None:
@@ -37,6 +39,12 @@ def why_no_test(subject: Subject) -> str | None:
         return "it has a recurrent or sparse layer"
     if sum(map(case.new_tokens, case.requests)) > MOST_NEW_TOKENS:
         return f"it is over the limit of {MOST_NEW_TOKENS} new tokens"
+    return None
+
+
+def why_not_on(engine: Engine) -> str | None:
+    if engine.sglang and "def init_runner_ids(" not in engine.sglang.text(_RUNNER):
+        return f"a test is written for SGLang {DEFAULT_RELEASE}'s runner, which this one lacks"
     return None
 
 
@@ -57,7 +65,7 @@ def write_test(subject: Subject, architecture: Architecture) -> str:
         ),
         requests=[f"({r.prefix}, {_parents(case, r)})" for r in case.requests],
         algorithm=flags["speculative_algorithm"] if case.topk else "NONE",
-        runner_config=_RUNNERS[architecture],
+        runner_config=_CI_RUNNERS[architecture],
         sink_dtype=backend.sink_dtype,
         splits_rope=backend.splits_rope,
         tolerance=_TOLERANCES[case.kv_dtype if case.fp8 else case.dtype],

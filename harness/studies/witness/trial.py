@@ -35,6 +35,12 @@ class Trial:
     servers: dict[str, tuple[Tree, Staging]] = field(default_factory=dict)
     measured: dict[str, Measured] = field(default_factory=dict)
 
+    @property
+    def tested(self) -> bool:
+        """Whether it was seen, or else every server answered."""
+        answered = bool(self.measured) and not any(m.failure for m in self.measured.values())
+        return answered or bool(self.witnessed and self.witnessed.effect)
+
 
 def plan_trial(engine: Engine, subject: Subject, folder: Path) -> Trial:
     assert engine.sglang
@@ -86,8 +92,11 @@ def _judged(engine: Engine, trial: Trial) -> Witnessed:
     assert trial.staging
     measured, issue = trial.measured, trial.subject.issue
     others = fixes_under(engine, issue) if issue else []
-    met = [i.id for i in issues_met(engine, trial.staging) if i not in (issue, *others)]
-    found = judge(measured["subject"], measured.get("fixed"), measured.get("nearest"), met)
+    met = [other for other in issues_met(engine, trial.staging) if other != issue]
+    unfixed = [other.id for other in met if other not in others]
+    found = judge(measured["subject"], measured.get("fixed"), measured.get("nearest"), unfixed)
+    if found.effect not in (None, "crash") and (also := [o.id for o in met if o in others]):
+        found = Witnessed("not seen", f"its {found.effect} may be {' or '.join(also)}'s")
     detail = found.detail
     if found.effect and others:
         detail += f"; the fixed tree also has the fix of {' and '.join(o.id for o in others)}"

@@ -1,6 +1,7 @@
 """Compares a server with its controls. Every bar comes from the controls' own noise."""
 
 import math
+import re
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ MARGIN = 2
 # With equal noise, one server has the 12 largest values of two once in 4,000 trials.
 LEAST_WRONG = 12
 STANDARD_ERRORS = 4
+_FOR_WANT_OF_ROOM = re.compile(r"out of memory|not enough (gpu )?memory|^exit code -9$", re.I)
 
 
 @dataclass(frozen=True)
@@ -54,15 +56,19 @@ def judge(
     for name, control in controls.items():
         if control.failure:
             return Witnessed("not seen", f"{name} is no control, since it {control.failure}")
+    if subject.late or _FOR_WANT_OF_ROOM.search(subject.crash):
+        return Witnessed("not seen", f"the server {subject.failure}; try fewer at once")
+    others = f"; its setting also meets {' and '.join(met)}" if met else ""
     if subject.crash:
-        return Witnessed("seen", subject.crash, "crash")
-    if subject.late:
-        return Witnessed("not seen", f"the server {subject.failure}")
-    if found := next(_wrong_output(subject, controls), None):
-        return found
-    if fixed and nearest and (also := next(_wrong_output(fixed, {"": nearest}), None)):
-        others = f"; its setting also meets {' and '.join(met)}" if met else ""
+        found: Witnessed | None = Witnessed("seen", subject.crash, "crash")
+    elif fixed and nearest and (also := next(_wrong_output(fixed, {"": nearest}), None)):
         return Witnessed("not seen", f"the fixed tree has {also.effect} too{others}")
+    else:
+        found = next(_wrong_output(subject, controls), None)
+    if found and met and not fixed:
+        return Witnessed("not seen", f"no fix tells whose {found.effect} it has{others}")
+    if found:
+        return found
     if fixed and (found := _lost_acceptance(subject.acceptance, fixed.acceptance)):
         return found
     return Witnessed("not seen", f"its {len(subject.gaps):,} tokens are within the controls' noise")
