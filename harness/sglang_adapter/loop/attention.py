@@ -115,7 +115,9 @@ class CountingAttention(nn.Module):
         if not self.selector:
             return mean
         # How many keys a reused selection has does not follow from the position. So this is a sum.
-        return mean.float() * (extras["topk_indices"] >= 0).sum(1, keepdim=True)
+        selected = (extras["topk_indices"] >= 0).sum(1, keepdim=True)
+        # A reused selection has no rows for DP attention's padding, which the backend adds itself.
+        return mean.float() * nn.functional.pad(selected, (0, 0, 0, len(mean) - len(selected)))
 
     def _selection(self, selector: Selector, keys: Tensor, batch: Any) -> Tensor:
         """A draft keeps its selection from step to step, as DeepSeek's NextN model does."""

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from specdiff.cases import Case, Mode, Request
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 
 register_cpu_ci(est_time=30, suite="base-a-test-cpu")
@@ -29,6 +30,17 @@ def test_a_pass_that_selects(specdiff, mode):
 @pytest.mark.parametrize("where", ["index_share=1", "own_chain=1,kv_dtype=fp8_e4m3"])
 def test_a_sparse_history(specdiff, where):
     specdiff.search("dsa", "loop", where=f"{where},steps>1,seq_len>128", cases=1)
+
+
+def test_a_reused_selection_in_a_padded_step(specdiff):
+    late = (Request(123, arrives=8, limit=8, stop=7), Request(6, shared=5, arrives=8, limit=1))
+    requests = (Request(128, limit=6, stop=3), late[0], Request(120, shared=101, limit=6), late[1])
+    sparse = {"dtype": "bfloat16", "mla": True, "page_size": 64, "index_topk": 128}
+    drafts = {"topk": 1, "steps": 3, "draft_tokens": 4, "index_share": True}
+    server = {"context_len": 223, "pool": 1536, "overlap": True, "dp_attention": True}
+    case = Case(Mode.LOOP, requests, **sparse, **drafts, **server, seed=8567)
+    specdiff.select("dsa", case.mode)
+    assert specdiff.check("dsa", case).verdict in ("pass", "known", "unsupported")
 
 
 def test_a_history_on_flashmla(specdiff):
