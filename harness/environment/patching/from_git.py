@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import shorten
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import read_text
@@ -90,7 +91,8 @@ def undoing(fix: Fix, root: Path) -> tuple[list[Patch], list[str], list[str]]:
                 patches += found
                 edited += [path] * bool(found)
     if not patches:
-        raise UsageError(f"{fix.origin} changes no Python function of SGLang; nothing can undo it")
+        named = shorten(", ".join(map(repr, paths)), 200)
+        raise UsageError(f"{fix.origin} changes no Python function of SGLang; it names {named}")
     return patches, edited, kept
 
 
