@@ -2248,7 +2248,8 @@ issues:
     where: state!=none,dp_attention=1,topk>1
     fix_needs: [dp-state-tree-links-unpadded]
     signatures:
-      - {oracle: crash, message: 'SIGSEGV|illegal memory access'}
+      - {oracle: bounds, message: '_prepare_tree_spec_metadata_kernel reads outside'}
+      - {oracle: crash, message: 'illegal memory access'}
     case:
       {mode: loop, requests: [{prefix: 1, arrives: 2, limit: 2}], dtype: bfloat16, topk: 2, steps: 1,
        draft_tokens: 2, context_len: 10, pool: 128, dp_attention: true, state: gdn}

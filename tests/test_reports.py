@@ -233,3 +233,13 @@ def test_stored_revert_checks_are_not_overwritten(cli):
     RunFolder(cli.folder / "out").save_revert_checks([])
     done = cli("reverts", "27360", "--check", "--out", "out")
     assert (done.returncode, "already holds reverts.json" in done.stderr) == (2, True)
+
+
+def test_a_state_is_drawn_as_its_tokens(tmp_path):
+    held = SeenKeys(
+        0, TREE.requests[0].prefix + 1, TREE.requests[0].prefix - 1, [], [1, 1, 1], [1, 1, 0], 0
+    )
+    store(tmp_path, result(1, "fail", oracle="state", message="a missing token", keys=held))
+    html = rendered(page.write_page, Report(find_runs([tmp_path])))
+    assert all(f">{label}</text>" in html for label in ("held", "old", "n0", "n1"))
+    assert (html.count('<g class="wrong">'), ">slot</text>" in html) == (1, False)

@@ -34,6 +34,7 @@ class _Launched:
 
 
 _running: list[_Launched] = []
+_NEAR_NULL = 1 << 16
 
 
 def install() -> None:
@@ -58,6 +59,8 @@ def install() -> None:
     def checked_load(pointers: Any, mask: Any, other: Any, dtype: Any) -> Any:
         if _running and pointers.size == 1 and np.dtype(dtype).kind == "i" and mask.item():
             _running[0].check("reads", pointers.item(), pointers.item())
+        elif _running and pointers.size and pointers.item(0) < _NEAR_NULL and mask.any():
+            _running[0].check("reads", pointers.item(0), pointers.item(0))  # of an empty tensor
         return load(pointers, mask, other, dtype)
 
     def checked_store(pointers: Any, values: Any, mask: Any) -> None:
