@@ -121,6 +121,7 @@ class Case(Record, frozen=True):
     own_chain: bool = False
     index_share: bool = False
     few_marks: bool = False
+    switches: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require_types(self)
@@ -192,6 +193,11 @@ class Case(Record, frozen=True):
         return {ask for request in self.requests for ask in request.asks}
 
     @property
+    def may_lack_graphs(self) -> bool:
+        """Whether a history with graphs has batch sizes that run eagerly."""
+        return self.small_graphs or "no_graph_padding" in self.switches
+
+    @property
     def most_steps(self) -> int:
         """The depth of its deepest draft. Adaptive speculation may go deeper than it starts."""
         return self.steps + 2 * self.adaptive
@@ -235,6 +241,8 @@ class Case(Record, frozen=True):
             settings["earlier"] = [[r.prefix for r in batch] for batch in self.earlier]
         if self.retractions:
             settings["retractions"] = list(self.retractions)
+        if self.switches:
+            settings["switches"] = list(self.switches)
         settings["prompts" if self.is_history else "prefixes"] = [r.prefix for r in self.requests]
         for field in Request.__struct_fields__[1:]:
             if any(values := [getattr(r, field) for r in self.requests]):

@@ -8,7 +8,8 @@ from specdiff.cases import coverage, generate, histories, sampling, simplify, va
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case, Rules
 from specdiff.cases.choices import Chooser, DeadEnd
-from specdiff.cases.steering import Steering
+from specdiff.cases.steering import Steering, with_switches
+from specdiff.cases.switches import SWITCHES
 from specdiff.cases.traits import ASKS, STATE_MODES, TRAITS
 from specdiff.cases.where import Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, FamilyName, Mode
@@ -73,7 +74,7 @@ def groups_of(case: Case) -> tuple[str, ...]:
 
 def default_modes(where: Where) -> tuple[Mode, ...]:
     """Single passes and histories, less the passes that the conditions rule out."""
-    if where.excludes_zero & {*validity.ONLY_IN_HISTORIES, *ASKS}:
+    if where.excludes_zero & {*validity.ONLY_IN_HISTORIES, *ASKS, *SWITCHES}:
         return (Mode.LOOP,)
     of_eagle = where.allows("algorithm", EAGLE.name) and "block_draft" not in where.excludes_zero
     if not where.allows("state", "none"):
@@ -107,6 +108,7 @@ def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) 
 
 def draw_requests(case: Case, chooser: Chooser, where: Where) -> Case:
     case = family_of(case.mode).draw_requests(case, Steering(chooser, where))
+    case = with_switches(case, where)
     if (rule := problem(case)) or not where.matches(case):
         raise DeadEnd(rule)
     return case
@@ -114,5 +116,6 @@ def draw_requests(case: Case, chooser: Chooser, where: Where) -> Case:
 
 def simpler(case: Case) -> list[Case]:
     """The reachable cases to try when shrinking. Each is strictly simpler, so shrinking ends."""
-    unique, size = dict.fromkeys(family_of(case.mode).smaller(case)), simplify.complexity(case)
+    smaller = chain(simplify.fewer_switches(case), family_of(case.mode).smaller(case))
+    unique, size = dict.fromkeys(smaller), simplify.complexity(case)
     return [c for c in unique if not problem(c) and simplify.complexity(c) < size]

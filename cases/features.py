@@ -54,6 +54,7 @@ _SETTINGS = (
         _past_window,
         of_batches=True,
     ),
+    Field("switches", "How many switches are on", lambda c: len(c.switches), of_batches=True),
 )
 FIELDS = {field.name: field for field in (*_SETTINGS, *TRAITS)}
 WORDS = {name: field.words for name, field in FIELDS.items() if field.words}

@@ -12,6 +12,7 @@ from specdiff.cases.coverage import EXECUTIONS, PAGES, TREES
 from specdiff.cases.simplify import FIELD_GROUPS, below, fewer_requests, less_speculation, reset
 from specdiff.cases.states import MOST_REGISTERS, STATES, checkpoint_spacing, positions_used
 from specdiff.cases.steering import Steering
+from specdiff.cases.switches import SWITCHES
 from specdiff.cases.traits import ASKS
 from specdiff.cases.validity import HISTORY_FIELDS, fields_besides
 from specdiff.cases.where import Where
@@ -37,7 +38,7 @@ _FIELDS = {
     *SERVER_FIELDS,
     *HISTORY_FIELDS,
     *LAYER_FIELDS,
-    *("state", "index_topk", "own_chain"),
+    *("state", "index_topk", "own_chain", "switches"),
     "mode",
     "requests",
     "context_len",
@@ -53,15 +54,15 @@ DEEP = 6  # steps; an ordinary toy draft is hardly ever right for so many
 
 
 def grid(mode: Mode) -> list[Where]:
-    """EAGLE on each kind of server; then each other algorithm, setting and ask."""
+    """EAGLE on each kind of server; then each other algorithm, setting, ask and switch."""
     plain = "algorithm=eagle,adaptive=0,local=0"
     servers = itertools.product([plain], ("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
     others = itertools.product(EXECUTIONS, map(_as_served, list(ALGORITHMS)[1:]))
     extras = [(f"{name}=1",) for name in (*_COVERED, *ASKS)] + [(AT_WINDOWS_EDGE,), (REJECTING,)]
     extras += [(f"state={state}",) for state in STATES]
     lists = (list(servers), list(others), extras)
-    cells = filter(None, itertools.chain(*itertools.zip_longest(*lists)))
-    return [Where.parse(",".join(cell)) for cell in cells]
+    cells = map(",".join, filter(None, itertools.chain(*itertools.zip_longest(*lists))))
+    return list(map(Where.parse, (*cells, *(f"{name}=1" for name in SWITCHES))))
 
 
 def _as_served(algorithm: str) -> str:

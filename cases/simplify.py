@@ -30,7 +30,8 @@ def complexity(case: Case) -> tuple[int, ...]:
     return (
         len(requests),
         sum(getattr(case, field) != getattr(_PLAIN, field) for field in fields)
-        + sum(len(request.asks) for request in requests),
+        + sum(len(request.asks) for request in requests)
+        + len(case.switches),
         case.topk + case.steps + case.draft_tokens + case.page_size + case.padding + case.spare,
         sum(r.prefix + r.extend + r.shared for r in requests) + case.window + case.chunk,
         _script_length(case) if case.is_history else 0,
@@ -70,6 +71,11 @@ def smaller_passes(case: Case) -> Iterator[Case]:
     for field in _SIZES:
         for value in below(getattr(case, field)):
             yield case.replace(**{field: value})
+
+
+def fewer_switches(case: Case) -> Iterator[Case]:
+    for name in case.switches:
+        yield case.replace(switches=tuple(other for other in case.switches if other != name))
 
 
 def reset(case: Case, *fields: str) -> Case:

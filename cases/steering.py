@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import cast, get_args
 
 from specdiff.cases.case import Case
-from specdiff.cases.choices import Chooser, DeadEnd
+from specdiff.cases.choices import Chooser, DeadEnd, SeededChooser
+from specdiff.cases.switches import SWITCHES
 from specdiff.cases.traits import SPARSE_FIELDS, TRAITS, Stage
 from specdiff.cases.where import V, Where
 
@@ -61,3 +62,14 @@ class Steering:
                 on = {trait.name: value if trait.most > 1 else True}
                 case = case.replace(**on, **dict.fromkeys(trait.implies, True))
         return case
+
+
+def with_switches(case: Case, where: Where) -> Case:
+    """Draws from the case's own seed, so that a new switch moves no other choice of a search."""
+    on = [name for name in SWITCHES if name in where.excludes_zero]
+    for name, switch in SWITCHES.items():
+        if name not in on and switch.fits(case) and where.allows(name, 1):
+            most = where.allows("switches", len(on)) and not where.allows("switches", len(on) + 1)
+            if not most and SeededChooser(case.seed, name).chance(switch.percent):
+                on.append(name)
+    return case.replace(switches=tuple(sorted(on))) if on else case

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Literal, get_args
 
 from specdiff.cases.case import CONTEXT_MARGIN, Ask, Case, Penalty, StateKind
+from specdiff.cases.switches import SWITCHES, Switch
 from specdiff.reference.modes import Mode
 
 Value = int | str
@@ -119,6 +120,17 @@ def _asking(name: str) -> Trait:
     what, asks = ASKS[name]
     help = f"In a history: some request asks for {what}"
     return _minor_trait(name, help, lambda case: not case.asks.isdisjoint(asks), of_batches=True)
+
+
+def _switched(switch: Switch) -> Trait:
+    return Trait(
+        switch.name,
+        f"A switch for {switch.needs}: {switch.help}",
+        lambda case: switch.name in case.switches,
+        of_batches=True,
+        rules={f"{switch.name} needs {switch.needs}": switch.fits},
+        paired=False,
+    )
 
 
 TRAITS = (
@@ -452,5 +464,6 @@ TRAITS = (
         rules={"few_marks is for single passes": lambda case: case.mode.record.family == "pass"},
     ),
     *map(_asking, ASKS),
+    *map(_switched, SWITCHES.values()),
 )
 STORED_TRAITS = tuple(trait for trait in TRAITS if trait.name in Case.__struct_fields__)

@@ -8,6 +8,7 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import CONTEXT_MARGIN, Batch, Case, Request, Rules
 from specdiff.cases.states import MOST_NEW_TOKENS
+from specdiff.cases.switches import SWITCHES
 from specdiff.cases.traits import STORED_TRAITS
 from specdiff.cases.trees import tree_rules
 from specdiff.reference.modes import Layout, Mode
@@ -63,8 +64,16 @@ def server_rules(case: Case) -> Rules:
         if getattr(case, trait.name) != trait.off:
             yield not (broken := trait.broken_rule(case)), str(broken)
             yield from ((getattr(case, n), f"{trait.name} needs {n}") for n in trait.implies)
+    yield from _switch_rules(case)
     yield from _speculation_rules(case)
     yield from _execution_rules(case)
+
+
+def _switch_rules(case: Case) -> Rules:
+    for name in case.switches:
+        yield name in SWITCHES, f"a switch is one of {', '.join(SWITCHES)}, and not {name!r}"
+        yield SWITCHES[name].fits(case), f"{name} needs {SWITCHES[name].needs}"
+    yield len(set(case.switches)) == len(case.switches), "each switch is named once"
 
 
 def pass_rules(case: Case) -> Rules:

@@ -290,8 +290,11 @@ FLASHINFER = Backend(
         When("mla=1,topk>1").refuse(
             "its MLA takes only topk 1 (FlashInferMLAMultiStepDraftBackend)"
         ),
-        When("mla=1,execution=graph", (Mode.DRAFT_EXTEND_V2,)).refuse(
-            "SGLang captures no draft extend for its MLA (_capture_cuda_graphs)"
+        replace(
+            When("mla=1,execution=graph", (Mode.DRAFT_EXTEND_V2,)).refuse(
+                "SGLang captures no draft extend for its MLA (_capture_cuda_graphs)"
+            ),
+            falls_back=True,
         ),
     ),
 )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from specdiff.cases.switches import SWITCHES
 from specdiff.cases.traits import ASKS
 from specdiff.harness.backends import signs
 from specdiff.harness.backends.record import SGLANG_DRIVER, Backend, When
@@ -14,6 +15,7 @@ _BEYOND_PLAIN_EAGLE = (
         When(f"{name}=1")
         for name in (*ASKS, "adaptive", "token_map", "prefill_graph", "dp_attention", "mixed_chunk")
     ),
+    *(When(f"{name}=1") for name in SWITCHES),
     When("algorithm!=eagle", (Mode.LOOP,)),
     *(
         When(setting, (Mode.LOOP,))

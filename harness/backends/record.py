@@ -30,6 +30,7 @@ class Refusal:
     architectures: tuple[Architecture, ...] = ()
     # It does not hold for an SGLang that shows this sign.
     unless: Sign | None = None
+    falls_back: bool = False  # a server runs the pass another way, so its histories are taken
 
     def holds_on(self, architecture: Architecture) -> bool:
         return not self.architectures or architecture in self.architectures
@@ -151,10 +152,14 @@ class Backend:
         if case.mode.record.family == "sampling":
             return None
         if case.is_history:
-            reasons = (self.refusal(one, architecture) for one in passes_in(case))
+            reasons = (self._of_pass(one, architecture, served=True) for one in passes_in(case))
             own = (r.reason for r in self.refusals if r.covers(case, architecture))
             return next(filter(None, (*reasons, *own)), None)
+        return self._of_pass(case, architecture, served=False)
+
+    def _of_pass(self, case: Case, architecture: Architecture, *, served: bool) -> str | None:
         # What is not tied to a mode is refused at start-up, whichever backend serves the case.
         at_start_up = [r for phase in self.phases or () for r in phase.refusals if not r.modes]
         refusals = (*self.serving(case).refusals, *at_start_up)
-        return next((r.reason for r in refusals if r.covers(case, architecture)), None)
+        binding = (r for r in refusals if not (served and r.falls_back))
+        return next((r.reason for r in binding if r.covers(case, architecture)), None)

@@ -42,6 +42,12 @@ class Graph(Generic[T]):
         self._graph.replay()
         note_replay(self._seen)
 
+    def allocated(self, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+        """Those of the tensors whose memory a recorded graph took during its capture."""
+        assert isinstance(self._graph, Recording)
+        own = self._graph.storages_made({_storage(tensor) for tensor in tensors})
+        return [tensor for tensor in tensors if _storage(tensor) in own]
+
 
 @contextmanager
 def _capturing(graph: torch.cuda.CUDAGraph, pool: Any = None) -> Iterator[None]:
@@ -85,7 +91,8 @@ class Recording(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.operations: list[tuple[Callable[[], Any], Any]] = []
+        self.operations: list[tuple[partial[Any], Any]] = []
+        self._blanks: list[tuple[partial[Any], Any]] = []  # `empty` and its like: never run again
 
     def __enter__(self) -> "Recording":
         Recording.active = self
@@ -105,9 +112,17 @@ class Recording(TorchDispatchMode):
         aliases = func.is_view and all(
             _storage(leaf) == _storage(args[0]) for leaf in _leaves(result)
         )
-        if not aliases and "empty" not in func.__name__:
-            self.operations.append((operation, result))
+        if not aliases:
+            kept = self._blanks if "empty" in func.__name__ else self.operations
+            kept.append((operation, result))
         return result
+
+    def storages_made(self, among: set[int]) -> set[int]:
+        made: set[int] = set()
+        for operation, result in (*self.operations, *self._blanks):
+            if given := among & _storages(result):
+                made |= given - _storages((operation.args, operation.keywords))
+        return made
 
     @torch.inference_mode()  # Some of its tensors may have been made in that mode.
     def replay(self) -> None:
@@ -122,6 +137,10 @@ class Recording(TorchDispatchMode):
 
 def _storage(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
+
+
+def _storages(values: Any) -> set[int]:
+    return {_storage(leaf) for leaf in _leaves(values) if isinstance(leaf, torch.Tensor)}
 
 
 def _leaves(result: Any) -> list[Any]:

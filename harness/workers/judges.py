@@ -39,7 +39,7 @@ LOOP_DRIVER = "specdiff.harness.sglang_adapter.loop.driver:run"
 SAMPLING_DRIVER = "specdiff.harness.sglang_adapter.sampling:run"
 REAL_TRIALS, EMULATED_TRIALS = 4096, 64
 NO_STEP = "every request ended in its prefill, so the history had no graph to replay"
-NO_SMALL_BATCH = "each batch of this history was too large for its graphs"
+NO_SMALL_BATCH = "no batch of this history had the size of one of its graphs"
 NO_PREFILL_GRAPH = "SGLang ran each prefill of this history eagerly, though it had graphs for them"
 
 
@@ -89,7 +89,7 @@ def judge_history(backend: Backend, case: Case, lane: Lane, events: Counter[str]
         return Outcome("error", None, untrue, untrue)
     if case.execution == "graph" and all(sighting.mode == "EXTEND" for sighting in seen):
         return Outcome("unsupported", message=NO_STEP)
-    if case.small_graphs and not any(s.replayed and s.mode != "EXTEND" for s in seen):
+    if case.may_lack_graphs and not any(s.replayed and s.mode != "EXTEND" for s in seen):
         return Outcome("unsupported", message=NO_SMALL_BATCH)
     if case.prefill_graph and Sighting("EXTEND", replayed=True) not in seen:
         return Outcome("unsupported", message=NO_PREFILL_GRAPH)

@@ -19,9 +19,9 @@ def false_of_history(backend: Backend, case: Case, seen: Collection[Sighting]) -
         mode = one.mode
         name = "DECODE" if one.grows_branches else mode.name  # SGLang has no mode for drafting.
         own = [sighting for sighting in seen if sighting.mode == name]
-        graphed = case.execution == "graph" and mode.record.graphs and not case.small_graphs
+        graphed = case.execution == "graph" and mode.record.graphs and not case.may_lack_graphs
         if mode == Mode.DRAFT_EXTEND_V2:
-            graphed = graphed and _captures_draft_extend(backend.serving(one))
+            graphed = graphed and _captures_draft_extend(backend.serving(one), case)
         if own and (untrue := false_of_pass(backend, one, own, graphed=graphed)):
             return untrue
     return None
@@ -48,7 +48,8 @@ def false_of_pass(
     return None
 
 
-def _captures_draft_extend(backend: Backend) -> bool:
+def _captures_draft_extend(backend: Backend, case: Case) -> bool:
     """Whether SGLang's draft worker names this backend among those whose extend it captures."""
-    worker = "srt/speculative/eagle_worker_v2.py"
-    return any(releases.shows(Sign(worker, name)) for name in backend.classes[:1])
+    worker, own = "srt/speculative/eagle_worker_v2.py", backend.classes[-case.mla :][:1]
+    named = any(releases.shows(Sign(worker, name)) for name in own)
+    return named and "eager_draft_extend" not in case.switches

@@ -5,6 +5,15 @@ from collections.abc import Sequence
 from specdiff.reference.generation import Generation, Keys, Row
 
 
+def rows_run_again(steps: int, conv_width: int) -> tuple[int, int]:
+    """Beside a recurrent target, a step runs the tokens before it again.
+
+    Returns how many only fill a convolution's window, and how many then get new keys: those whose
+    keys may have come from rejected drafts.
+    """
+    return (conv_width - 1, steps - 1) if steps > 1 else (0, 0)
+
+
 class LayeredDraft:
     """Each model is given the tokens of the one before, shifted by one, and then its draft.
 

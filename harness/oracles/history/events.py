@@ -107,6 +107,7 @@ class Ran(NamedTuple):
     caps: list[int]  # how many of them each request may accept, if the verify is ragged
     unfinished: int | None  # the request whose prefill goes on in a later chunk
     decoding: Sequence[int] = ()  # running requests, which take one token in a mixed prefill
+    uncut: Sequence[int] = ()  # DSPARK's statistic: what each would have emitted without its cap
 
 
 class Idled(NamedTuple):
@@ -135,6 +136,8 @@ class Sent(NamedTuple):
     logprobs: Sequence[Sequence[tuple[float, int]]] = ()
     # For each output so far, the digests in the hidden state that gave it.
     hidden_states: Sequence[tuple[int, ...]] = ()
+    # For each token of the prompt but the first, once.
+    prompt_logprobs: Sequence[float] = ()
 
 
 class Ended(NamedTuple):

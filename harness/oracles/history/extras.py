@@ -18,6 +18,8 @@ def check_extras(script: Script, message: Sent, outputs: int, counts: Counter[st
     if "logprobs" in asks:
         _check_logprobs(script, message, outputs)
         counts["logprobs"] += len(message.tokens)
+    if script.asks_prompt_logprobs(message.request) and outputs == len(message.tokens):
+        _check_prompt_logprobs(script, message)
     if "hidden_states" in asks:
         _check_hidden_states(script, message, outputs)
         counts["hidden states"] += len(message.tokens)
@@ -42,6 +44,20 @@ def _check_logprobs(script: Script, message: Sent, outputs: int) -> None:
             got, wanted = (", ".join(f"{t}: {p:.4f}" for p, t in side) for side in (sent, right))
             detail = f"output token {index} has the logprobs [{got}], not [{wanted}]"
             raise Violation("tokens", "wrong logprobs", f"request {request}'s {detail}")
+
+
+def _check_prompt_logprobs(script: Script, message: Sent) -> None:
+    request, sent = message.request, message.prompt_logprobs
+    prompt = script.prompts[request]
+    if len(sent) != len(prompt) - 1:
+        detail = f"was sent {len(sent)} logprobs for a prompt of {len(prompt)} tokens"
+        raise Violation("tokens", "missing logprobs", f"request {request} {detail}")
+    rows = script.generations[request].target_rows(len(prompt) - 1)
+    for row, logprob, token in zip(rows, sent, prompt[1:], strict=True):
+        right = script.models.target_logits(row.token, row.seen).double().log_softmax(0)[token]
+        if not abs(logprob - right) <= LOGPROB_TOLERANCE:
+            detail = f"token {row.position + 1} has the logprob {logprob:.4f}, not {right:.4f}"
+            raise Violation("tokens", "wrong logprobs", f"request {request}'s prompt {detail}")
 
 
 def _check_hidden_states(script: Script, message: Sent, outputs: int) -> None:

@@ -9,6 +9,7 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser, SeededChooser
+from specdiff.cases.switches import draft_layer_window
 from specdiff.reference.choosing import Choosing
 from specdiff.reference.generation import Generation
 from specdiff.reference.masks import Reach
@@ -45,6 +46,10 @@ class Script:
         prompt = len(self.prompts[index])
         return self.generations[index].tokens(prompt + length)[prompt:]
 
+    def asks_prompt_logprobs(self, index: int) -> bool:
+        asks = self.case.requests[index].asks
+        return "logprobs" in asks and "prompt_logprobs" in self.case.switches
+
     def stopped_after(self, index: int, output: Sequence[int]) -> int | None:
         """How many tokens of the output the request may have, if it reaches its stop."""
         stop = self.stops[index]
@@ -78,7 +83,7 @@ def _toy_models(case: Case) -> ToyModels:
     algorithm, reach = ALGORITHMS[case.algorithm], Reach(case.window, case.chunk)
     target = (reach, Reach()) if case.full_layers else (reach,)
     both_ways = algorithm.drafts_blocks and not case.causal_block
-    own = (Reach(bidirectional=both_ways),)
+    own = (Reach(draft_layer_window(case), bidirectional=both_ways),)
     if case.index_topk:
         target = (Selection(count=case.index_topk),)
         own = own if algorithm.drafts_blocks else target

@@ -62,6 +62,7 @@ class AdaptedTarget(TargetToy):
         if not (routing := self.adapters.lora_backend.batch_info):
             return super()._states(tokens, positions, batch)
         note_model_call(batch.forward_mode.name)
+        tokens, positions = tokens.long(), self._rotary(positions, batch)
         means = self.attention(self._keys(tokens, positions, routing.rows), batch)
         return [self._block_output(means, tokens, positions, routing.rows)]
 

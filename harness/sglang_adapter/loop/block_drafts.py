@@ -29,7 +29,7 @@ class ContextProjection(Fake):
 
     @as_kernel
     def kv_proj_only(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        marks = marks_of(context_key(self._models, unpacked(hidden)), self._models.dtype)
+        marks = marks_of(context_key(self._models, unpacked(-hidden)), self._models.dtype)
         return marks.clone(), marks
 
     def apply_k_norm(self, k: Tensor) -> Tensor:
@@ -58,7 +58,8 @@ class DFlashToy(ToyModel):
         pass
 
     def project_target_hidden(self, hidden: Tensor) -> Tensor:
-        return hidden
+        """Negates, and `kv_proj_only` does again, so that leaving either out shows."""
+        return -hidden
 
     def prepare_context_hidden_for_kv(self, layer: object, hidden: Tensor) -> Tensor:
         return hidden
@@ -125,7 +126,7 @@ class DSparkToy(DFlashToy):
         return embedded
 
     def compute_base_logits(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        return hidden @ self.lm_head.weight.T, hidden
+        return hidden.to(self.lm_head.weight) @ self.lm_head.weight.T, hidden
 
     def compute_confidence(self, *, draft_tokens: Tensor, **_: Tensor) -> tuple[Tensor, Tensor]:
         """From 0.3 to 0.93, by the token, so that the requests' lengths differ."""

@@ -84,8 +84,8 @@ def _draft_runners(scheduler: Any, script: Script) -> list[Any]:
     algorithm, worker = ALGORITHMS[script.case.algorithm], scheduler.draft_worker
     if algorithm.shares_layers or not algorithm.toy_draft:
         return []
-    if algorithm.drafts_blocks:
-        return [worker.draft_model_runner]
+    if algorithm.drafts_blocks:  # A ring has no slots, and is checked by what the draft sees.
+        return [] if getattr(worker, "draft_kv_ring", None) else [worker.draft_model_runner]
     return getattr(worker.draft_worker, "draft_runner_list", [worker.draft_worker.draft_runner])
 
 
@@ -135,7 +135,13 @@ def messages_in(output: Any) -> Iterator[Sent]:
     for row, (rid, finish) in enumerate(zip(output.rids, output.finished_reasons, strict=True)):
         tokens, ending = releases.sent_tokens(output, row), finish or {}
         why = ending.get("type"), ending.get("message") or ""
-        yield Sent(index_of(rid), tokens, *why, _logprobs(output, row), _hidden_states(output, row))
+        extras = (read(output, row) for read in (_logprobs, _hidden_states, _prompt_logprobs))
+        yield Sent(index_of(rid), tokens, *why, *extras)  # type: ignore[arg-type]
+
+
+def _prompt_logprobs(output: Any, row: int) -> list[float]:
+    sent = output.input_token_logprobs_val
+    return list((sent and sent[row]) or ())[1:]
 
 
 def _logprobs(output: Any, row: int) -> list[list[tuple[float, int]]]:

@@ -38,6 +38,11 @@ def has_mla(case: Case, *, draft: bool) -> bool:
     return case.mla and not (draft and ALGORITHMS[case.algorithm].drafts_blocks)
 
 
+def has_mrope(case: Case, *, draft: bool) -> bool:
+    """SGLang's other drafts take plain positions, whatever their target does."""
+    return "mrope" in case.switches and (not draft or case.algorithm == "eagle3")
+
+
 def file_flags(case: Case, toys: ToyModels) -> dict[str, object]:
     """The server's flags that name files."""
     target = _config(TARGET, case, toys.target_layers)
@@ -69,8 +74,10 @@ def _config(architecture: str, case: Case, layers: tuple[Reach, ...]) -> dict[st
         "dtype": case.dtype,
         "eos_token_id": None,
     }
+    if has_mrope(case, draft=architecture == DRAFT):
+        config["rope_scaling"] = {"rope_type": "default", "mrope_section": [8, 12, 12]}
     if layers[0].window:
-        config["sliding_window"] = case.window + 1
+        config["sliding_window"] = layers[0].window + 1
     if layers[0].chunk:
         config["attention_chunk_size"] = case.chunk
     if len(layers) > 1 and (architecture == TARGET or case.local_draft):
@@ -90,6 +97,8 @@ def _draft_settings(case: Case, toys: ToyModels) -> dict[str, object]:
     block = {"mask_token_id": MASK_TOKEN, "target_layer_ids": [0] * toys.captured}
     markov = {"markov_rank": VOCAB_SIZE, "markov_head_type": "vanilla"}
     markov["sample_from_anchor"] = case.from_anchor
+    if toys.draft_layers[0].window:
+        markov["layer_types"] = ["sliding_attention"]
     return {"dflash_config": block, "is_causal": case.causal_block, **markov}
 
 

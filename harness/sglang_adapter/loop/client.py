@@ -55,7 +55,7 @@ class Client:
             input_ids=array("q", self._script.prompts[index]),
             sampling_params=sampling,
             return_logprob="logprobs" in asks,
-            logprob_start_len=-1,
+            logprob_start_len=0 if self._script.asks_prompt_logprobs(index) else -1,
             top_logprobs_num=TOP_LOGPROBS * ("logprobs" in asks),
             return_hidden_states="hidden_states" in asks,
             stream=True,

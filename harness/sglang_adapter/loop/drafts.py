@@ -32,8 +32,15 @@ class EagleToy(ToyModel):
     def set_embed_and_head(self, embed: Tensor, head: Tensor) -> None:
         self.lm_head.weight = head
 
-    def forward(self, input_ids: Tensor, positions: Tensor, forward_batch: Any, **_: object) -> Any:
-        output = self.model(input_ids, positions, forward_batch)
+    def forward(
+        self,
+        input_ids: Tensor,
+        positions: Tensor,
+        forward_batch: Any,
+        input_embeds: Tensor | None = None,
+        **_: object,
+    ) -> Any:
+        output = self.model(input_ids, positions, forward_batch, input_embeds)
         return self.logits_processor(input_ids, output, self.lm_head, forward_batch)
 
     def _drafted(self, tokens: Tensor, positions: Tensor, batch: Any) -> Tensor:

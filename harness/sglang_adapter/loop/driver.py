@@ -25,11 +25,15 @@ from specdiff.harness.sglang_adapter.loop.emulated_algorithms import emulate_alg
 from specdiff.harness.sglang_adapter.loop.emulation import (
     capturing_on_the_cpu,
     checking_replays,
+    emulate_determinism,
     emulate_loop,
+    recording_graphs,
 )
+from specdiff.harness.sglang_adapter.loop.late_copies import LateCopies
 from specdiff.harness.sglang_adapter.loop.models import Toys
 from specdiff.harness.sglang_adapter.loop.other_rank import drafts_alone, other_rank
 from specdiff.harness.sglang_adapter.loop.prefill_graphs import prefill_graphs
+from specdiff.harness.sglang_adapter.loop.proposals import checking_proposals
 from specdiff.harness.sglang_adapter.loop.server import serving
 from specdiff.harness.sglang_adapter.sparse_seams import prepare_sparse_kernels
 from specdiff.harness.transfers import wait_for
@@ -41,8 +45,10 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
         emulate_algorithm(script.case.algorithm)
         if script.case.recurrent:
             emulate_states()
+        if "deterministic" in script.case.switches:
+            emulate_determinism()
     prepare_sparse_kernels(backend, lane)
-    log, guards = CallLog(lane.device), GuardBands("sglang.")
+    log, guards, copies = CallLog(lane.device), GuardBands("sglang."), LateCopies()
 
     @releases.following_renames
     class Observed(scheduler.Scheduler):  # type: ignore[misc]
@@ -60,7 +66,12 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
 
         def init_all_cuda_graphs(self) -> None:
             recording = script.case.execution == "graph" and not lane.real
-            with capturing_on_the_cpu(self, script.case) if recording else nullcontext():
+            config = self.tp_worker.model_runner.model_config
+            with (
+                capturing_on_the_cpu(self, script.case) if recording else nullcontext(),
+                # A real model with M-RoPE is. Elsewhere that would need a processor of images.
+                mock.patch.object(config, "is_multimodal", "mrope" in script.case.switches),
+            ):
                 super().init_all_cuda_graphs()
             if script.case.algorithm == "dflash":
                 # It would sample once, only to measure memory. That takes minutes to compile.
@@ -95,7 +106,9 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
             emitted = _emitted(result, len(requests))
             caps = getattr(result, "cap_lens", None)
             widths = [width] * len(requests) if caps is None else caps.tolist()
-            report(Ran(requests, spans, log.calls(), emitted, width, widths, unfinished, decoding))
+            whole = getattr(result, "block_accept_lens", None)
+            ran = Ran(requests, spans, log.calls(), emitted, width, widths, unfinished, decoding)
+            report(ran._replace(uncut=() if whole is None else whole.tolist()))
             if not requests:
                 report(
                     Idled(log.entries(), batch.is_extend_in_batch, drafts_alone(self.draft_worker))
@@ -104,6 +117,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
             return result
 
         def process_batch_result(self, batch: Any, result: Any) -> None:
+            copies.check(result)
             before = list(map(books.counters_of, batch.reqs))
             super().process_batch_result(batch, result)
             report(Settled(before, list(map(books.counters_of, batch.reqs))))
@@ -115,7 +129,10 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
     client, toys = Client(script), Toys(script.case, backend, script.models, log)
     with (
         under_test(),
+        nullcontext() if lane.real else recording_graphs(),
         checking_replays(),
+        copies.watching(),
+        checking_proposals() if script.case.rejection else nullcontext(),
         other_rank(script.case, client) if script.case.dp_attention else nullcontext(),
         prefill_graphs(lane) if script.case.prefill_graph else nullcontext(),
         mock.patch.object(SenderWrapper, "send_output", send),

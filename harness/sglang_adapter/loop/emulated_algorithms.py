@@ -38,6 +38,17 @@ def _blocks(check: str) -> None:
         )
 
 
+def _dflash() -> None:
+    _blocks("_handle_dflash")
+    ring = importlib.import_module(f"{_SPECULATIVE}.dflash_draft_ring")
+    why_not = ring.draft_kv_ring_unsupported_reason
+    vars(ring).update(
+        draft_kv_ring_unsupported_reason=lambda load, **given: why_not(
+            load, **given | {"is_cuda": True}
+        )
+    )
+
+
 def _uno() -> None:
     releases.replace("_handle_uno", partial(_checked_as_on_cuda, releases.lookup("_handle_uno")))
     # Only while these two load: other modules go by whether FlashInfer can be imported.
@@ -70,6 +81,6 @@ class _OnCuda:
 _PREPARATIONS: dict[str, Callable[[], None]] = {
     "ngram": _ngram,
     "uno": _uno,
-    "dflash": partial(_blocks, "_handle_dflash"),
+    "dflash": _dflash,
     "dspark": partial(_blocks, "_handle_dspark"),
 }

@@ -1,5 +1,6 @@
 """Makes SGLang's speculative loop take a GPU's paths on a CPU, and taps its graphs on a GPU."""
 
+import importlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -8,6 +9,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+import triton
 from sglang.kernels.ops.speculative import spec_tree
 from sglang.srt.managers import overlap_utils, utils
 from sglang.srt.managers import scheduler as scheduling
@@ -22,6 +24,7 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.device.cpu_torch import CPUTorch
+from specdiff.harness.device.graph_pool import GraphPool
 from specdiff.harness.device.graphs import Graph, is_recording
 from specdiff.harness.device.sightings import Sighting, note_replay, watching
 from specdiff.harness.kernels import sampling
@@ -53,7 +56,6 @@ def emulate_loop(architecture: Architecture) -> None:
     releases.replace("_uses_cpu_graph_attention_backend", lambda self: True)
     cuda_graph_setup.CPUGraphRunner = _CudaGraphRunner
     FullCudaGraphBackend.capture_session = lambda self, stream: nullcontext()
-    FullCudaGraphBackend.capture_one = _record
     decode_cuda_graph_runner.graph_capture = lambda **_: nullcontext(SimpleNamespace(stream=None))
     decode_cuda_graph_runner.get_or_create_global_graph_capture_stream = lambda: None
 
@@ -136,7 +138,36 @@ def capturing_on_the_cpu(scheduler: Any, case: Case) -> Iterator[None]:
         yield
 
 
-def _record(backend: Any, key: object, forward: Callable[[], object], **_hooks: object) -> None:
-    graph = Graph(forward, torch.device("cpu"))
-    getattr(backend, releases.spelling("_graphs"))[key] = graph
-    getattr(backend, releases.spelling("_outputs"))[key] = graph.outputs
+@contextmanager
+def recording_graphs() -> Iterator[None]:
+    """Stands in for the capture of a whole pass, and for the pool that such graphs share."""
+    pool, replay = GraphPool(), FullCudaGraphBackend.replay
+
+    def record(backend: Any, key: object, forward: Callable[[], object], **_hooks: object) -> None:
+        pool.add(graph := Graph(forward, torch.device("cpu")))
+        getattr(backend, releases.spelling("_graphs"))[key] = graph
+        getattr(backend, releases.spelling("_outputs"))[key] = graph.outputs
+
+    def pooled(backend: Any, key: object, *args: object, **kwargs: object) -> object:
+        pool.replaying(getattr(backend, releases.spelling("_graphs"))[key])
+        return replay(backend, key, *args, **kwargs)
+
+    with mock.patch.multiple(FullCudaGraphBackend, capture_one=record, replay=pooled):
+        yield
+
+
+@cache
+def emulate_determinism() -> None:
+    # It replaces torch's products and norms on a GPU, and a toy model has none that round.
+    invariant = importlib.import_module("sglang.srt.batch_invariant_ops")
+    vars(invariant).update(enable_batch_invariant_mode=lambda: None)
+    kernel = importlib.import_module("sglang.kernels.ops.sampling.murmur_hash").murmur_hash32_kernel
+
+    def hashed(seeds: torch.Tensor, positions: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
+        """SGLang's Triton kernel stands in for the compiled one that it has for a CPU."""
+        hashes = torch.empty(len(seeds), len(columns), dtype=torch.uint32)
+        block = triton.next_power_of_2(len(columns))
+        kernel[len(seeds), 1](seeds, positions, columns, hashes, *hashes.shape, BLOCK_SIZE=block)
+        return hashes
+
+    vars(torch.ops.sgl_kernel).update(murmur_hash32_cpu=SimpleNamespace(default=hashed))

@@ -7,16 +7,19 @@ from typing import Any
 
 import torch
 from sglang.srt.layers.logits_processor import LogitsProcessor
+from sglang.srt.layers.vocab_parallel_embedding import VocabParallelEmbeddingShardIndices
 from torch import Tensor, nn
 
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.device.sightings import note_model_call
-from specdiff.harness.faults import Fake
+from specdiff.harness.faults import Fake, Violation
+from specdiff.harness.oracles.history.events import model_name
 from specdiff.harness.sglang_adapter.loop.attention import CountingAttention
 from specdiff.harness.sglang_adapter.loop.call_log import CallLog
-from specdiff.harness.sglang_adapter.loop.checkpoints import has_mla
+from specdiff.harness.sglang_adapter.loop.checkpoints import has_mla, has_mrope
+from specdiff.harness.sglang_adapter.loop.feed_forward import SharedMLP
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE, packed, unpacked
 from specdiff.harness.sglang_adapter.loop.recurrent import ToyState
 from specdiff.reference.toy_models import PRIME, VOCAB_SIZE, ToyModels
@@ -38,6 +41,8 @@ class Head(Fake):
     """Selects the logits from a hidden state."""
 
     quant_method, org_vocab_size = None, VOCAB_SIZE
+    # One shard with the whole vocabulary, and no added tokens.
+    shard_indices = VocabParallelEmbeddingShardIndices(*(0, VOCAB_SIZE, VOCAB_SIZE, VOCAB_SIZE) * 2)
 
     def __init__(self, dtype: torch.dtype) -> None:
         self.weight = torch.eye(VOCAB_SIZE, HIDDEN_SIZE, dtype=dtype)
@@ -67,8 +72,15 @@ class Body(nn.Module, Fake):
             self.layers = [SimpleNamespace(self_attn=sparse)]
         self._run = run
 
-    def forward(self, input_ids: Tensor, positions: Tensor, forward_batch: Any) -> Any:
-        return self._run(input_ids, positions, forward_batch)
+    def forward(
+        self,
+        input_ids: Tensor,
+        positions: Tensor,
+        forward_batch: Any,
+        input_embeds: Tensor | None = None,
+    ) -> Any:
+        tokens = input_ids if input_embeds is None else input_embeds[:, 0]
+        return self._run(tokens, positions, forward_batch)
 
 
 class ToyModel(nn.Module, Fake):
@@ -90,11 +102,24 @@ class ToyModel(nn.Module, Fake):
             mla=has_mla(toys.case, draft=bool(number)),
         )
         self.recurrent = ToyState(toys.case, config) if toys.case.recurrent and not number else None
-        self.lm_head = Head(toys.models.dtype)
+        self._mlp = SharedMLP(toys.case, draft=bool(number))
+        self.is_mrope_enabled = has_mrope(toys.case, draft=bool(number))
+        wide_head = "float32_head" in toys.case.switches
+        self.lm_head = Head(torch.float32 if wide_head else toys.models.dtype)
         self.logits_processor = LogitsProcessor(config)
 
     def get_input_embeddings(self) -> Embedding:
         return self.model.embed_tokens
+
+    def _rotary(self, positions: Tensor, batch: Any) -> Tensor:
+        """Text has one position on all three of M-RoPE's axes, so a wrong axis shows in this."""
+        if not self.is_mrope_enabled:
+            return positions
+        if batch.mrope_positions is None:
+            message = f"{model_name(self._number)} was given no mrope_positions"
+            raise Violation("draft", "no positions", f"{message} in {batch.forward_mode.name}")
+        time, height, width = batch.mrope_positions
+        return time + height - width  # type: ignore[no-any-return]
 
     def _hidden_states(
         self,
@@ -105,10 +130,11 @@ class ToyModel(nn.Module, Fake):
         stores: bool = True,
     ) -> Tensor:
         note_model_call(batch.forward_mode.name)
+        positions = self._rotary(positions, batch)
         keys, *inputs = self._before_attention(tokens, positions, given)
         remembered = self.recurrent(keys, positions, batch) if self.recurrent else None
         means = self.attention(keys, batch, stores=stores)
-        return self._after_attention(means, remembered, *inputs)
+        return self._mlp(self._after_attention(means, remembered, *inputs), batch)
 
     def _key(self, tokens: Tensor, positions: Tensor, hidden: Hidden) -> Tensor:
         raise NotImplementedError
@@ -159,7 +185,9 @@ class TargetToy(ToyModel):
     set_dflash_layers_to_capture = set_eagle3_layers_to_capture
 
     def forward(self, input_ids: Tensor, positions: Tensor, forward_batch: Any) -> Any:
-        last, *inner = self.model(input_ids, positions, forward_batch)
+        # A multimodal model embeds its tokens outside its layers.
+        embedded = self.model.embed_tokens(input_ids) if self.is_mrope_enabled else None
+        last, *inner = self.model(input_ids, positions, forward_batch, embedded)
         return self.logits_processor(input_ids, last, self.lm_head, forward_batch, inner or None)
 
     def _states(self, tokens: Tensor, positions: Tensor, batch: Any) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""Plays the second rank of DP attention, of which a scheduler learns only batch sizes."""
+"""Plays the other rank of DP attention, of which a scheduler learns only batch sizes."""
 
 import dataclasses
 import importlib
@@ -10,9 +10,11 @@ from unittest import mock
 
 import torch
 from sglang.srt.distributed import parallel_state
+from sglang.srt.managers import tp_worker
 from sglang.srt.model_executor import model_runner
 from sglang.srt.model_executor.forward_batch_info import ForwardMode
 from sglang.srt.utils import numa_utils
+from torch import Tensor
 
 from specdiff.cases.case import Case
 from specdiff.cases.choices import SeededChooser
@@ -29,11 +31,23 @@ class _Unconnected(parallel_state.GroupCoordinator):  # type: ignore[misc]
     def __init__(self, **settings: object) -> None:
         super().__init__(**settings | {"use_pynccl": False, "use_custom_allreduce": False})
 
+    def all_reduce(self, own: Tensor) -> Tensor:
+        return own
+
+    def all_gather_into_tensor(self, output: Tensor, own: Tensor) -> None:
+        """The other rank's rows are zeros."""
+        output.zero_().view(self.world_size, *own.shape)[self.rank_in_group].copy_(own)
+
+    def all_gather(self, own: Tensor, dim: int = -1) -> Tensor:
+        """Of logits. Each rank has the whole of the toy's head, and SGLang cuts the second off."""
+        return torch.cat([own] * self.world_size, dim)
+
 
 @contextmanager
 def other_rank(case: Case, client: Client) -> Iterator[None]:
     """Makes up the other rank's batches, for as long as this rank has requests."""
     module = importlib.import_module("sglang.srt.managers.scheduler_components.dp_attn")
+    receiver = importlib.import_module("sglang.srt.managers.scheduler_components.request_receiver")
     gather, asked = module.MLPSyncBatchInfo.all_gather, set[int]()
 
     def gathered(own: Any, device: str, **how: object) -> None:
@@ -43,7 +57,7 @@ def other_rank(case: Case, client: Client) -> Iterator[None]:
         rows = [
             getattr(info, releases.spelling("_get_local_tensor"))(device) for info in (own, other)
         ]
-        both = torch.cat(rows)
+        both = torch.cat(rows[::-1] if rank_of(case) else rows)
         with mock.patch.object(module, "exchange_sync_rows", lambda out, *_, **__: out.copy_(both)):
             gather(own, device, **how)
 
@@ -56,6 +70,9 @@ def other_rank(case: Case, client: Client) -> Iterator[None]:
         mock.patch.object(numa_utils, "init_threads_binding", return_value="all"),
         mock.patch.multiple(torch.distributed, **groups_that_send_nothing()),
         mock.patch.object(parallel_state, "GroupCoordinator", _Unconnected),
+        # The first rank would send its seed, and the requests that are for every rank.
+        mock.patch.object(tp_worker, "broadcast_pyobj", lambda seed, *_, **__: seed),
+        mock.patch.object(receiver, "broadcast_pyobj", return_value=[]),
         mock.patch.dict(
             os.environ,
             SGLANG_USE_MESSAGE_QUEUE_BROADCASTER="0",
@@ -63,6 +80,10 @@ def other_rank(case: Case, client: Client) -> Iterator[None]:
         ),
     ):
         yield
+
+
+def rank_of(case: Case) -> int:
+    return int("second_rank" in case.switches)
 
 
 def drafts_alone(worker: Any) -> bool:

@@ -27,6 +27,7 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.uno import UNO
 from specdiff.cases.case import Case
 from specdiff.cases.states import checkpoint_spacing
+from specdiff.cases.switches import flags_of, variables_of
 from specdiff.harness.faults import Fake, Refused
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter import releases
@@ -34,14 +35,11 @@ from specdiff.harness.sglang_adapter.loop.adapted import adapters_of
 from specdiff.harness.sglang_adapter.loop.checkpoints import architectures, file_flags, scratch
 from specdiff.harness.sglang_adapter.loop.grammar import ToyGrammars
 from specdiff.harness.sglang_adapter.loop.models import ToyModel, Toys
+from specdiff.harness.sglang_adapter.loop.other_rank import rank_of
 from specdiff.harness.sglang_adapter.recurrent import TRITON_KERNELS
 
-_WITH_STATE = {
-    # Only the radix tree in Python lets its checkpoints be listed with their prefixes.
-    "SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND": "python",
-    # A multi-layer draft would also run earlier tokens again, for which there is no reference.
-    "SGLANG_ENABLE_MTP_BOUNDARY_KV_FIX": "0",
-}
+# Only the radix tree in Python lets its checkpoints be listed with their prefixes.
+_WITH_STATE = {"SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND": "python"}
 
 
 class Registry(Fake):
@@ -113,12 +111,17 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
         "disable_cuda_graph": case.execution == "eager",
         **_prefill_graph_flags(case),
         "enable_cudagraph_gc": True,  # Otherwise a capture undoes the worker's gc.freeze().
-        "cuda_graph_bs_decode": sorted({1, running - case.small_graphs}),
+        "cuda_graph_bs_decode": _graph_sizes(case, running - case.small_graphs),
         "enable_mixed_chunk": case.mixed_chunk,
         "speculative_use_rejection_sampling": case.rejection,
         **_state_flags(case, ranks * running),
         **ALGORITHMS[case.algorithm].server_flags(case),
+        **flags_of(case),
     }
+
+
+def _graph_sizes(case: Case, largest: int) -> list[int]:
+    return list(range(1, largest + 1)) if "every_graph" in case.switches else sorted({1, largest})
 
 
 def _state_flags(case: Case, running: int) -> dict[str, object]:
@@ -139,6 +142,7 @@ def _environment(case: Case) -> dict[str, str]:
     # By default, slots behind a window are freed more seldom than a history is long.
     interval = str(1 + case.seed % 4)
     own = {"SGLANG_RAGGED_VERIFY_MODE": verify, "SGLANG_SWA_EVICTION_INTERVAL": interval}
+    own |= variables_of(case)
     if case.index_topk:  # The toy's MLA is always absorbed.
         own["SGLANG_DSA_PREFILL_DENSE_ATTN_KV_LEN_THRESHOLD"] = "0"
     return own | _WITH_STATE if case.recurrent else own
@@ -149,7 +153,11 @@ def _prefill_graph_flags(case: Case) -> dict[str, object]:
         return {"disable_prefill_cuda_graph": True}
     sizes = [2 << power for power in range(case.context_len.bit_length())]
     sizes = sizes[::-3] if case.recurrent or case.index_topk else sizes  # Each is slow to capture.
-    return {"cuda_graph_backend_prefill": "breakable", "cuda_graph_bs_prefill": sizes}
+    flags: dict[str, object] = {"cuda_graph_bs_prefill": sizes}
+    if "full_prefill_graph" in case.switches:  # SGLang would allow one request for 512 tokens.
+        limits = {"full_prefill_max_req": 3, "max_bs": max(sizes)}
+        return flags | {"cuda_graph_config": {"prefill": limits}}
+    return flags | {"cuda_graph_backend_prefill": "breakable"}
 
 
 @contextmanager
@@ -209,7 +217,7 @@ def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
         sys.modules["sglang.srt.models.registry"] = SimpleNamespace(ModelRegistry=registry)  # type: ignore[assignment]
         stack.callback(_forget_the_server)
         spawn_ranks = getattr(runtime_context, "SpawnRanks", None)
-        ranks = spawn_ranks and spawn_ranks(world_rank=0, dp_rank=None, gpu_id=0)
+        ranks = spawn_ranks and spawn_ranks(world_rank=rank_of(toys.case), dp_rank=None, gpu_id=0)
         with _refusals():
             server_args = ServerArgs(**_server_flags(toys, lane))
             releases.call(

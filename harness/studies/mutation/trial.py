@@ -11,6 +11,7 @@ from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.studies.changes.steering import SteeredSearch
 from specdiff.harness.studies.mutation.mutants import Mutant
+from specdiff.harness.studies.mutation.variety import varied
 from specdiff.harness.workers.messages import Job
 from specdiff.harness.workers.tracing import branch_coverage
 from specdiff.reports.options import Search
@@ -64,7 +65,7 @@ class Baseline:
         engine, jobs = self._engine, self.cases_for(file, mutant)
         pool = engine.start({str(file): mutant.applied_to(source)})
         tried, caught = 0, None
-        for job, outcome in pool.run_in_order(jobs[:tries]):
+        for job, outcome in pool.run_in_order(varied(jobs, tries) if tries else jobs):
             tried += 1
             if outcome.verdict != "pass":  # It passed without the mutant, so nothing waives it.
                 caught = engine.judge(job, outcome)

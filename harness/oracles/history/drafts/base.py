@@ -118,6 +118,10 @@ class DraftOracle(ABC):
         ):
             message = f"a verify of {batch.width} tokens has the lengths {batch.caps}"
             raise Violation("draft", "wrong width", message)
+        for uncut, emitted, cap in zip(batch.uncut, batch.emitted, batch.caps, strict=False):
+            if uncut < len(emitted) or uncut > len(emitted) < cap:
+                message = f"a block that gave {len(emitted)} tokens is counted as giving {uncut}"
+                raise Violation("draft", "wrong statistic", message)
         calls = self._calls(batch.width)
         _check_order(batch, [model for model, _ in calls])
         sizes = [

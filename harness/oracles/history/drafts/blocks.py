@@ -17,6 +17,14 @@ class DFlashOracle(DraftOracle):
         super().__init__(script, counts)
         steps, from_anchor = script.case.steps, script.case.from_anchor
         self._drafts = [BlockDraft(g, steps, from_anchor=from_anchor) for g in script.generations]
+        self._cache_hits: dict[int, int] = {}
+        self._admissions: set[tuple[int, int]] = set()
+
+    def _check_prefill(self, request: int, span: range, drafts: list[list[Row]]) -> None:
+        admission = request, self.memory.counters[request].retractions
+        if admission not in self._admissions:
+            self._admissions.add(admission)
+            self._cache_hits[request] = span.start
 
     def _calls(self, width: int) -> list[tuple[int, int]]:
         return [(DRAFT, self._drafts[0].width), (TARGET, width)]
@@ -36,6 +44,8 @@ class DFlashOracle(DraftOracle):
         # A window may reach back to the start of its first page.
         start = max(0, step.length - (self._case.draft_window or step.length))
         starts = (start, start - start % self._case.page_size)
+        if "sliding_draft" in self._case.switches:  # A ring never had the keys of a cached prefix.
+            starts = (0, self._cache_hits[step.request])
         allowed = [self._drafts[step.request].rows(step.length, start) for start in starts]
         compare(step.request, "draft block", block, block if block in allowed else allowed[0])
         if (proposal := self._proposal(step.request, block)) is None:

@@ -1,0 +1,149 @@
+"""The switches: options of a server or a model under which each output must stay the same."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+
+from specdiff.cases.case import Case
+
+
+@dataclass(frozen=True)
+class Switch:
+    name: str
+    help: str
+    needs: str = "a history"  # what `fits` asks for, in words
+    fits: Callable[[Case], object] = lambda case: case.is_history
+    _: KW_ONLY
+    flags: Mapping[str, object] = field(default_factory=dict)  # the server's
+    variables: Mapping[str, str] = field(default_factory=dict)  # SGLang's, in the environment
+    percent: int = 8  # of the cases that it fits
+
+
+def _graphs(*algorithms: str) -> Callable[[Case], bool]:
+    """Tells a history with graphs, of one of these algorithms if any are named."""
+    return lambda case: (
+        case.is_history
+        and case.execution == "graph"
+        and (case.algorithm in algorithms or not algorithms)
+    )
+
+
+_BLOCKS = ("dflash", "dspark")
+_ALL = (
+    Switch(
+        "mrope",
+        "the target takes M-RoPE's positions, as Qwen3-VL and Qwen3.5 do; so does `eagle3`'s draft",
+        percent=15,
+    ),
+    Switch(
+        "deterministic",
+        "`--enable-deterministic-inference`",
+        "a history without mixed_chunk, or sparse",
+        lambda case: (case.is_history or case.index_topk) and not case.mixed_chunk,
+        flags={"enable_deterministic_inference": True},
+    ),
+    Switch("float32_head", "the head's weights are float32", flags={"enable_fp32_lm_head": True}),
+    Switch(
+        "no_radix_cache",
+        "`--disable-radix-cache`",
+        "a history without state",
+        lambda case: case.is_history and not case.recurrent,
+        flags={"disable_radix_cache": True},
+        percent=3,
+    ),
+    Switch(
+        "shared_head",
+        "the ranks gather their rows for one head, as they do without `--enable-dp-lm-head`",
+        "dp_attention, with no block draft or token_map",
+        lambda case: case.dp_attention and case.algorithm not in _BLOCKS and not case.token_map,
+        flags={"enable_dp_lm_head": False},
+        percent=50,
+    ),
+    Switch(
+        "experts",
+        "`--ep-size 2` with DeepEP: like a router, the models drop the rows that count as padding",
+        "dp_attention, but not dspark",
+        lambda case: case.dp_attention and case.algorithm != "dspark",
+        flags={"ep_size": 2, "moe_a2a_backend": "deepep"},
+        percent=35,
+    ),
+    Switch(
+        "every_graph",
+        "each batch size has a graph, and not only 1 and the largest",
+        "a history with graphs",
+        _graphs(),
+        percent=10,
+    ),
+    Switch(
+        "no_graph_padding",
+        "`--disable-cuda-graph-padding`",
+        "a history with graphs, and no compact",
+        lambda case: _graphs()(case) and not case.compact,
+        flags={"disable_cuda_graph_padding": True},
+    ),
+    Switch(
+        "full_prefill_graph",
+        "`--cuda-graph-backend-prefill full`",
+        "prefill_graph",
+        lambda case: case.prefill_graph,
+        flags={"cuda_graph_backend_prefill": "full"},
+        percent=20,
+    ),
+    Switch(
+        "eager_draft_extend",
+        "`SGLANG_DISABLE_DRAFT_EXTEND_CUDA_GRAPH`",
+        "eagle, eagle3 or standalone, in a history with graphs",
+        _graphs("eagle", "eagle3", "standalone"),
+        variables={"SGLANG_DISABLE_DRAFT_EXTEND_CUDA_GRAPH": "1"},
+        percent=5,
+    ),
+    Switch(
+        "graph_per_step",
+        "`SGLANG_ENABLE_SINGLE_CG_DRAFT=0`",
+        "multi_layer, in a history with graphs",
+        _graphs("multi_layer"),
+        variables={"SGLANG_ENABLE_SINGLE_CG_DRAFT": "0"},
+        percent=30,
+    ),
+    Switch(
+        "eager_proposal",
+        "a block draft's tokens are chosen outside its graph",
+        "dflash or dspark, in a history with graphs",
+        _graphs(*_BLOCKS),
+        variables={"SGLANG_DFLASH_EAGER_DRAFT_SAMPLER": "1", "SGLANG_DSPARK_FOLDED_PROPOSAL": "0"},
+        percent=15,
+    ),
+    Switch(
+        "sliding_draft",
+        "the draft's layer has a window of its own, so that DFLASH keeps its keys in a ring",
+        "dflash or dspark, in a history with causal_block and no draft_window",
+        lambda case: case.is_history and case.causal_block and not case.draft_window,
+        percent=50,
+    ),
+    Switch(
+        "second_rank",
+        "this rank's rows follow the other's",
+        "dp_attention",
+        lambda case: case.dp_attention,
+        percent=50,
+    ),
+    Switch(
+        "prompt_logprobs",
+        "the requests that ask for logprobs ask for their prompts' too",
+        "a history of any algorithm but uno",
+        lambda case: case.is_history and case.algorithm != "uno",
+        percent=30,
+    ),
+)
+SWITCHES = {switch.name: switch for switch in _ALL}
+
+
+def flags_of(case: Case) -> dict[str, object]:
+    return {flag: value for name in case.switches for flag, value in SWITCHES[name].flags.items()}
+
+
+def variables_of(case: Case) -> dict[str, str]:
+    return {key: value for name in case.switches for key, value in SWITCHES[name].variables.items()}
+
+
+def draft_layer_window(case: Case) -> int:
+    return 3 + case.seed % 5 if "sliding_draft" in case.switches else 0

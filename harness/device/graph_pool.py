@@ -1,0 +1,37 @@
+"""Emulates the one pool of memory that a server's CUDA graphs share."""
+
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from specdiff.harness.device.graphs import Graph
+
+
+class GraphPool:
+    """A graph's outputs may lie where any graph captured before it keeps its temporaries.
+
+    On a GPU that depends on the allocator. Here they always do, so a late read always shows.
+    """
+
+    def __init__(self) -> None:
+        self._order: dict[Graph[Any], int] = {}
+        self._fresh: dict[Graph[Any], list[torch.Tensor]] = {}  # replayed, and not yet overwritten
+        self._outputs: dict[Graph[Any], list[torch.Tensor]] = {}
+
+    def add(self, graph: Graph[Any]) -> None:
+        self._order[graph] = len(self._order)
+        self._outputs[graph] = graph.allocated(_tensors(graph.outputs))
+
+    @torch.inference_mode()
+    def replaying(self, graph: Graph[Any]) -> None:
+        for other in [other for other in self._fresh if self._order[other] > self._order[graph]]:
+            for output in self._fresh.pop(other):
+                output.fill_(torch.nan if output.is_floating_point() else -1)
+        self._fresh[graph] = self._outputs[graph]
+
+
+def _tensors(outputs: object) -> list[torch.Tensor]:
+    """Those in containers, and in the fields of records."""
+    leaves = (getattr(leaf, "__dict__", None) or leaf for leaf in tree_leaves(outputs))
+    return [leaf for leaf in tree_leaves(list(leaves)) if isinstance(leaf, torch.Tensor)]
