@@ -61,6 +61,8 @@ FAMILIES: dict[FamilyName, Family] = {
     ),
 }
 
+_OF_HISTORIES = [name for name, switch in SWITCHES.items() if switch.only_in_histories]
+
 
 def family_of(mode: Mode) -> Family:
     return FAMILIES[mode.record.family]
@@ -74,7 +76,7 @@ def groups_of(case: Case) -> tuple[str, ...]:
 
 def default_modes(where: Where) -> tuple[Mode, ...]:
     """Single passes and histories, less the passes that the conditions rule out."""
-    if where.excludes_zero & {*validity.ONLY_IN_HISTORIES, *ASKS, *SWITCHES}:
+    if where.excludes_zero & {*validity.ONLY_IN_HISTORIES, *ASKS, *_OF_HISTORIES}:
         return (Mode.LOOP,)
     of_eagle = where.allows("algorithm", EAGLE.name) and "block_draft" not in where.excludes_zero
     if not where.allows("state", "none"):

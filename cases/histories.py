@@ -13,7 +13,7 @@ from specdiff.cases.simplify import FIELD_GROUPS, below, fewer_requests, less_sp
 from specdiff.cases.states import MOST_REGISTERS, STATES, checkpoint_spacing, positions_used
 from specdiff.cases.steering import Steering
 from specdiff.cases.switches import SWITCHES
-from specdiff.cases.traits import ASKS
+from specdiff.cases.traits import ASKS, SPARSE_FIELDS, STATE_FIELDS
 from specdiff.cases.validity import HISTORY_FIELDS, fields_besides
 from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
@@ -62,7 +62,8 @@ def grid(mode: Mode) -> list[Where]:
     extras += [(f"state={state}",) for state in STATES]
     lists = (list(servers), list(others), extras)
     cells = map(",".join, filter(None, itertools.chain(*itertools.zip_longest(*lists))))
-    return list(map(Where.parse, (*cells, *(f"{name}=1" for name in SWITCHES))))
+    plain_switches = (name for name in SWITCHES if name not in STATE_FIELDS | SPARSE_FIELDS)
+    return list(map(Where.parse, (*cells, *(f"{name}=1" for name in plain_switches))))
 
 
 def _as_served(algorithm: str) -> str:

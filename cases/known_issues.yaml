@@ -1675,6 +1675,27 @@ issues:
       {mode: loop, requests: [{prefix: 1, arrives: 1, limit: 1}], topk: 2, steps: 1,
        draft_tokens: 2, page_size: 2, context_len: 10, pool: 128, dp_attention: true}
 
+  - id: dp-multi-layer-logits-miscounted
+    title: Without graphs, multi-layer EAGLE drafts from logits of zero once it has accepted a draft.
+    topic: DP attention
+    cause: >-
+      Under DP attention each row of a draft extend gets logits, but `_draft_extend_for_decode` counts
+      one for each request. The gather for the shared head takes only so many rows, and the rest stay
+      zero. It costs acceptance only.
+    reached_by: >-
+      `--enable-multi-layer-eagle` with DP attention and no `--enable-dp-lm-head`, in a step that runs without a graph.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
+    modes: [loop]
+    where: shared_head=1,algorithm=multi_layer
+    signatures:
+      - {oracle: draft, message: '(extend|verify) has tokens .*\b0[],].* not'}
+    case:
+      {mode: loop, requests: [{prefix: 3, limit: 2}], topk: 1, steps: 2, draft_tokens: 3, context_len: 13,
+       pool: 46, algorithm: multi_layer, dp_attention: true, switches: [shared_head]}
+
   - id: dp-multi-layer-rotates-padding
     title: Multi-layer EAGLE writes out of bounds in a padded draft extend.
     topic: DP attention
@@ -2190,7 +2211,6 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    kernels: real
     witness:
       {answer: seen, detail: '1,612 of 3,459 are missing, or off by over 0.2%', effect: wrong hidden
           states, model: Llama, sglang: 1.0.1}
@@ -2300,3 +2320,86 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2, asks: [sampling]}], topk: 1, draft_tokens: 1,
        context_len: 8, overlap: true, pool: 112, algorithm: uno}
+
+  - id: dp-draft-prefill-logits-overrun
+    title: Prompt logprobs make an MTP draft's prefill write past its logits.
+    topic: DP attention
+    cause: >-
+      `_draft_extend_for_prefill` turns `return_logprob` off, so the draft has one row of logits for
+      each request. But it keeps the target's `global_num_tokens_for_logprob`, which counts each token
+      of the prompt. `dp_scatter` copies by that count, up to the end of its last block of 8,192 numbers.
+    reached_by: >-
+      DeepSeek's MTP with DP attention and no `--enable-dp-lm-head`, and a request with `logprob_start_len: 0`.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: shared_head=1,prompt_logprobs=1,logprobs=1,algorithm!=multi_layer
+    intermittent: true  # It depends on what lies past the logits.
+    signatures:
+      - {oracle: bounds, message: 'memcpy_triton_kernel (reads|writes) outside'}
+    case:
+      {mode: loop, requests: [{prefix: 2, limit: 1, asks: [logprobs]}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 11, pool: 48, dp_attention: true, switches: [prompt_logprobs, shared_head]}
+
+  - id: eagle3-prefill-graph-lacks-mrope
+    title: An EAGLE3 draft with M-RoPE has no positions when its prefill graph is captured.
+    topic: Other algorithms
+    cause: >-
+      `PrefillCudaGraphRunner` keeps a buffer for `mrope_positions` only for a multimodal model, which a
+      draft is not. `LlamaForCausalLMEagle3` reads them whenever its config has `mrope_section`.
+    reached_by: >-
+      Qwen3-VL with an EAGLE3 draft whose config has `mrope_section`, and the default prefill graphs.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
+    modes: [loop]
+    where: algorithm=eagle3,mrope=1,prefill_graph=1
+    signatures:
+      - {oracle: draft, message: 'draft was given no mrope_positions in EXTEND'}
+    case:
+      {mode: loop, requests: [{prefix: 2, limit: 2}], topk: 1, steps: 1, draft_tokens: 2, context_len: 11,
+       execution: graph, pool: 48, algorithm: eagle3, prefill_graph: true, switches: [mrope]}
+
+  - id: uno-mrope-positions-missing
+    title: UNO gives a model with M-RoPE no positions, and in a graph zeros.
+    topic: Other algorithms
+    cause: >-
+      `_make_forward_batch` builds its batch by hand, without `mrope_positions`. A graph then keeps the
+      zeros of its capture, so the tokens are silently wrong.
+    reached_by: >-
+      `--speculative-algorithm UNO` on Qwen3-VL, which SGLang does not refuse. No such adapter is known to be published.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no uno draft', sglang: 1.0.1}
+    backends: [fa3]
+    modes: [loop]
+    where: algorithm=uno,mrope=1
+    signatures:
+      - {oracle: draft, message: 'draft block has positions|target was given no mrope_positions in TARGET_VERIFY'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2, context_len: 9,
+       execution: graph, overlap: true, pool: 48, algorithm: uno, switches: [mrope]}
+
+  - id: adaptive-full-prefill-graph-loses-backend
+    title: After adaptive speculation changes its depth, the next full prefill graph crashes.
+    topic: Other algorithms
+    cause: >-
+      `apply_runtime_state` gives the target the new tier's attention backend. The prefill graph then
+      plans its replay there, and not on the backend whose buffers it has captured.
+    reached_by: >-
+      EAGLE with `--speculative-adaptive --cuda-graph-backend-prefill full`.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: adaptive=1,full_prefill_graph=1
+    signatures:
+      - {oracle: exception, message: 'full-CG prefill metadata must be created at capture'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 4, arrives: 2, limit: 1}], topk: 1, steps: 2,
+       draft_tokens: 3, context_len: 43, execution: graph, pool: 120, adaptive: true, prefill_graph: true,
+       switches: [full_prefill_graph]}

@@ -6,7 +6,7 @@ from typing import cast, get_args
 from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser, DeadEnd, SeededChooser
 from specdiff.cases.switches import SWITCHES
-from specdiff.cases.traits import SPARSE_FIELDS, TRAITS, Stage
+from specdiff.cases.traits import SPARSE_FIELDS, STATE_FIELDS, TRAITS, Stage
 from specdiff.cases.where import V, Where
 
 _BY_STAGE = {stage: [t for t in TRAITS if t.stage == stage] for stage in get_args(Stage)}
@@ -35,7 +35,7 @@ class Steering:
 
     @property
     def demands_state(self) -> bool:
-        return not self.where.allows("state", "none") or self.demands("no_buffer", "lazy_buffer")
+        return not self.where.allows("state", "none") or self.demands(*STATE_FIELDS)
 
     @property
     def demands_sparse(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 
 from specdiff.cases.case import Case
+from specdiff.reference.modes import Mode
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Switch:
     _: KW_ONLY
     flags: Mapping[str, object] = field(default_factory=dict)  # the server's
     variables: Mapping[str, str] = field(default_factory=dict)  # SGLang's, in the environment
+    only_in_histories: bool = True
+    backends: tuple[str, ...] = ()  # the only ones on which it is played, if any are named
     percent: int = 8  # of the cases that it fits
 
 
@@ -28,6 +31,7 @@ def _graphs(*algorithms: str) -> Callable[[Case], bool]:
 
 
 _BLOCKS = ("dflash", "dspark")
+_VERIFYING = (Mode.TARGET_VERIFY, Mode.LOOP)
 _ALL = (
     Switch(
         "mrope",
@@ -37,9 +41,12 @@ _ALL = (
     Switch(
         "deterministic",
         "`--enable-deterministic-inference`",
-        "a history without mixed_chunk, or sparse",
-        lambda case: (case.is_history or case.index_topk) and not case.mixed_chunk,
+        "a history without mixed_chunk or uno",
+        lambda case: case.is_history and not case.mixed_chunk and case.algorithm != "uno",
         flags={"enable_deterministic_inference": True},
+        # By default Triton's chunks would have to be longer than a history.
+        variables={"SGLANG_TRITON_PREFILL_TRUNCATION_ALIGN_SIZE": "1"},
+        backends=("fa3", "fa4", "triton"),
     ),
     Switch("float32_head", "the head's weights are float32", flags={"enable_fp32_lm_head": True}),
     Switch(
@@ -86,6 +93,7 @@ _ALL = (
         "prefill_graph",
         lambda case: case.prefill_graph,
         flags={"cuda_graph_backend_prefill": "full"},
+        backends=("fa3", "fa4"),
         percent=20,
     ),
     Switch(
@@ -132,6 +140,61 @@ _ALL = (
         "a history of any algorithm but uno",
         lambda case: case.is_history and case.algorithm != "uno",
         percent=30,
+    ),
+    Switch(
+        "replay_ssm",
+        "`--enable-linear-replayssm-spec`: a verify keeps its inputs, and not a state for each node",
+        "a history of gdn or kda, with topk 1 and no ragged",
+        lambda case: (
+            case.is_history and case.state in ("gdn", "kda") and case.topk == 1 and not case.ragged
+        ),
+        flags={"enable_linear_replayssm_spec": True},
+        percent=35,
+    ),
+    Switch(
+        "unpacked_decode",
+        "Triton's other kernel, which takes Q, K, V and offsets as FlashInfer's and CuTe's do",
+        "a decode of gdn or kda",
+        lambda case: case.mode == Mode.DECODE and case.state in ("gdn", "kda"),
+        only_in_histories=False,
+        percent=40,
+    ),
+    Switch(
+        "stable_rows",
+        "`SGLANG_ENABLE_PP_SPEC`: each request has rows of its own for its nodes' states",
+        "a target_verify with state",
+        lambda case: case.mode == Mode.TARGET_VERIFY and case.recurrent,
+        variables={"SGLANG_ENABLE_PP_SPEC": "1"},
+        only_in_histories=False,
+        percent=25,
+    ),
+    Switch(
+        "fused_kda_verify",
+        "`SGLANG_OPT_FUSED_KDA_VERIFY`",
+        "a target_verify or a history of kda, with topk 1",
+        lambda case: case.state == "kda" and case.topk == 1 and case.mode in _VERIFYING,
+        variables={"SGLANG_OPT_FUSED_KDA_VERIFY": "1"},
+        only_in_histories=False,
+        percent=35,
+    ),
+    Switch(
+        "older_topk",
+        "`SGLANG_OPT_USE_TOPK_V2=0`",
+        "an index_topk of 2,048",
+        lambda case: case.index_topk == 2048,
+        variables={"SGLANG_OPT_USE_TOPK_V2": "0"},
+        only_in_histories=False,
+        percent=60,
+    ),
+    Switch(
+        "unfused_topk",
+        "`SGLANG_DSA_FUSE_TOPK=0` with torch's top-k: the backend turns positions into slots",
+        "sparse",
+        lambda case: case.index_topk,
+        flags=dict.fromkeys(("dsa_topk_backend", "speculative_dsa_topk_backend"), "torch"),
+        variables={"SGLANG_DSA_FUSE_TOPK": "0"},
+        only_in_histories=False,
+        percent=15,
     ),
 )
 SWITCHES = {switch.name: switch for switch in _ALL}

@@ -14,7 +14,15 @@ Value = int | str
 # on the mode. A history draws only its own.
 Stage = Literal["reach", "layer", "pass", "history"]
 STATE_MODES = (Mode.EXTEND, Mode.DECODE, Mode.MIXED, Mode.TARGET_VERIFY, Mode.LOOP)
-SPARSE_FIELDS = {"sparse", "index_topk", "own_chain", "index_share"}
+SPARSE_FIELDS = {"sparse", "index_topk", "own_chain", "index_share", "older_topk", "unfused_topk"}
+STATE_FIELDS = {
+    "no_buffer",
+    "lazy_buffer",
+    "replay_ssm",
+    "unpacked_decode",
+    "stable_rows",
+    "fused_kda_verify",
+}
 SPARSE_ALGORITHMS = ("eagle", "ngram", "dflash", "dspark")
 
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from specdiff.cases.features import WORDS
-from specdiff.cases.serving.parts import LONGEST_CONTEXT, algorithm_of
+from specdiff.cases.serving.parts import LONGEST_CONTEXT, algorithm_of, switches_of
 from specdiff.cases.serving.records import Launch, Model, Served
+from specdiff.cases.switches import SWITCHES
 
 # A flag with one of these in its name may change attention, its caches or speculation. So that a
 # new one is never passed over, it counts as not tested unless it is listed below.
@@ -26,6 +27,7 @@ _ACCOUNTED_FOR = re.compile(
     r"|max_mamba_cache_size|linear_attn_\w*backend|dsa_(prefill|decode)_backend|kv_events_config"
     r"|radix_eviction\w+|\w*lora\w*|\w*experts\w*"
 )
+_REACHES_KERNELS = ("enable_deterministic_inference", "enable_linear_replayssm_spec")
 _MODELLED_VARIABLES = ("SGLANG_RAGGED_VERIFY_MODE", "SGLANG_ENABLE_OVERLAP_PLAN_STREAM")
 # The kernels that specdiff drives: for a sparse model by its cache's type, and for a recurrent one.
 _SPARSE = {"auto": ("flashmla_sparse", "fa3"), "fp8_e4m3": ("flashmla_kv", "flashmla_kv")}
@@ -54,7 +56,9 @@ def _unmodelled(served: Served, launch: Launch) -> Iterator[str]:
         yield f"contexts beyond {LONGEST_CONTEXT:,} tokens"
     if served.decode_graphs not in ("full", "disabled"):
         yield f"{served.decode_graphs} decode graphs"
-    if served.worker and served.prefill_graphs not in ("breakable", "disabled"):
+    switches = switches_of(served)
+    played = ("breakable", "disabled", *["full"] * ("full_prefill_graph" in switches))
+    if served.worker and served.prefill_graphs not in played:
         yield f"{served.prefill_graphs} prefill graphs"
     if served.target.index_topk:
         kernels = flags["dsa_prefill_backend"], flags["dsa_decode_backend"]
@@ -65,9 +69,13 @@ def _unmodelled(served: Served, launch: Launch) -> Iterator[str]:
     for name in _RECURRENT if served.target.state != "none" else ():
         if flags.get(name) not in (None, "triton"):
             yield f"{_flag(name)} {flags[name]}: specdiff runs only Triton's recurrent kernels"
+    switched = {flag for name in switches for flag in SWITCHES[name].flags}
     for name in served.given:
         if may_matter(name) and not _ACCOUNTED_FOR.fullmatch(name):
-            yield f"{_flag(name)}, which no case has"
+            if name not in switched:
+                yield f"{_flag(name)}, which no case has"
+            elif name in _REACHES_KERNELS:
+                yield f"{_flag(name)} on the model's own heads: only histories have it"
     for name in served.variables:
         if name not in _MODELLED_VARIABLES:
             yield f"{name}, which attention or speculation reads"

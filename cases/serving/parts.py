@@ -6,10 +6,11 @@ import msgspec
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.record import Algorithm
-from specdiff.cases.case import CONTEXT_MARGIN
+from specdiff.cases.case import CONTEXT_MARGIN, Case
 from specdiff.cases.features import WORDS
 from specdiff.cases.generate import LONG_LENGTHS
 from specdiff.cases.serving.records import Layer, Model, Served
+from specdiff.cases.switches import SWITCHES
 from specdiff.cases.validity import MLA_HEAD_DIM, RANGES
 from specdiff.cases.where import Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
@@ -48,9 +49,15 @@ def speculation_of(served: Served) -> dict[str, int]:
 def model_parts(model: Model) -> list[Part]:
     """For a model alone, with everything of its server left open."""
     return [
-        Part(name, _where(layers | {"dtype": model.dtype}), "dsa" * bool(model.index_topk))
+        Part(
+            name,
+            _where(layers | {"dtype": model.dtype, "switches": 0}),
+            "dsa" * bool(model.index_topk),
+        )
         for name, layers in _kinds("model", model)
-    ] + [Part("recurrent layers", f"state={model.state}", "fa3")] * (model.state != "none")
+    ] + [Part("recurrent layers", f"state={model.state},switches=0", "fa3")] * (
+        model.state != "none"
+    )
 
 
 def parts_of(served: Served) -> list[Part]:
@@ -110,6 +117,7 @@ def _of_pass(served: Served, model: Model, mode: Mode) -> dict[str, object]:
         "page_size": served.flags["page_size"],
         "dtype": model.dtype,
         "kv_dtype": _kv_dtype(model),
+        "switches": 0,
     }
     if algorithm and algorithm.name == "uno" and settings["topk"] != 1:
         del settings["steps"]  # Its trees are deeper than its steps.
@@ -196,12 +204,40 @@ def _histories(served: Served, algorithm: Algorithm) -> Part:
     }
     settings |= {name: 0 for name, may in allowed.items() if not may}
     settings["execution"] = "eager" if served.decode_graphs == "disabled" else "graph"
+    switches = switches_of(served)
+    settings |= dict.fromkeys(switches, 1) | {"switches": len(switches)}
     sized = (
         f"{name}{'>' if any(getattr(layer, name) for layer in model.layers) else '='}0"
         for name in ("window", "chunk", "softcap")
     )
     backend = _serving(served, model, Mode.TARGET_VERIFY)
     return Part("histories", ",".join((_where(settings), *sized)), backend, (Mode.LOOP,))
+
+
+def switches_of(served: Served) -> list[str]:
+    """The switches whose flags the server has, and that its histories can have."""
+    if not (algorithm := algorithm_of(served)):
+        return []
+    server = Case(
+        Mode.LOOP,
+        (),
+        algorithm=algorithm.name,
+        topk=speculation_of(served)["topk"],
+        execution="eager" if served.decode_graphs == "disabled" else "graph",
+        prefill_graph="disabled" not in (served.decode_graphs, served.prefill_graphs),
+        dp_attention=served.flags["attn_dp_size"] > 1,
+        ragged=served.verify_mode != "static",
+        compact=served.verify_mode == "compact",
+        state=served.target.state,  # type: ignore[arg-type]
+    )
+    backends = set(_serving(served, served.target, Mode.TARGET_VERIFY).split("+"))
+    flags = served.flags | {"cuda_graph_backend_prefill": served.prefill_graphs}
+    return [
+        switch.name
+        for switch in SWITCHES.values()
+        if switch.flags and all(flags.get(name) == value for name, value in switch.flags.items())
+        if switch.fits(server) and backends <= {*(switch.backends or backends)}
+    ]
 
 
 def _where(settings: Settings) -> str:
@@ -230,7 +266,7 @@ def narrowed(
 
 
 def _fitting(part: Part, named: frozenset[str]) -> Where:
-    where = Where.parse(part.where).without(named)
+    where = Where.parse(part.where).without(named | {"switches"} if named & {*SWITCHES} else named)
     if part.name != "histories" and part.modes and not {*part.modes} & {*SINGLE_FORWARD_MODES}:
         return where.of(("topk", "steps", "draft_tokens", "page_size", "execution", "dtype"))
     return where

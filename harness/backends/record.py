@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.histories import passes_in
+from specdiff.cases.switches import SWITCHES
 from specdiff.cases.traits import TRAITS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
@@ -106,7 +107,13 @@ class Backend:
             for t in TRAITS
             if t.served_by and self.name not in t.served_by and not self.phases
         )
-        object.__setattr__(self, "refusals", tuple(dict.fromkeys((*self.refusals, *unserved))))
+        unplayed = (
+            Refusal(f"specdiff plays {s.name} only on {', '.join(s.backends)}", f"{s.name}=1")
+            for s in SWITCHES.values()
+            if s.backends and self.name not in s.backends and not self.phases
+        )
+        refusals = dict.fromkeys((*self.refusals, *unserved, *unplayed))
+        object.__setattr__(self, "refusals", tuple(refusals))
 
     def kernels_for(self, case: Case) -> set[str]:
         return {self.kernel, *(k for d in self.detours if d.covers(case) for k in d.kernels)}

@@ -292,6 +292,11 @@ _platform_supports_mamba_cache_extra_buffer:
   purpose: to keep checkpoints of recurrent states without a GPU
   when: [emulated, recurrent]
   if_has: *has_one_sampler
+_fused_state_indices_ok:
+  places: ["sglang.srt.layers.attention.hybrid_linear_attn_backend:MambaAttnBackendBase._fused_state_indices_ok"]
+  purpose: to find a replay's state slots as a GPU does
+  when: [emulated, recurrent]
+  if_has: *has_one_sampler
 commit_mamba_states_after_verify:
   places: ["sglang.srt.speculative.spec_utils:commit_mamba_states_after_verify"]
   purpose: to commit a verify's recurrent states

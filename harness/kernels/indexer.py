@@ -192,8 +192,11 @@ def topk_of_prefill(
     row_starts: Tensor | None = None,
 ) -> Tensor:
     """sgl-kernel's older top-k, whose table has a row of slots for each request."""
-    out = lengths.new_empty(len(score), topk)
-    requests = torch.searchsorted(cu_seqlens_q[1:], torch.arange(len(score)), right=True)
+    out, count = lengths.new_empty(len(score), topk), len(cu_seqlens_q) - 1
+    refuse_unless(len(page_table_size_1) == count <= len(score), "the top-k's batch sizes differ")
+    requests = torch.arange(len(score))
+    if row_starts is not None or count < len(score):
+        requests = torch.searchsorted(cu_seqlens_q[1:], requests, right=True)
     topk_packed(
         score, lengths, page_table_size_1, out, 1, row_starts=row_starts, row_to_batch=requests
     )

@@ -23,3 +23,7 @@ def emulate_states() -> None:
     chunks = importlib.import_module("sglang.kernels.ops.attention.fla.chunk_delta_h")
     vars(chunks).update(range=lambda *bounds: map(_Index, range(*bounds)))
     torch.Tensor.pin_memory = lambda tensor: tensor  # type: ignore[method-assign, misc, assignment]
+    hybrids = importlib.import_module("sglang.srt.layers.attention.hybrid_linear_attn_backend")
+    # It would compare the device's name. Every pool here has state slots.
+    fused = property(lambda backend: True, lambda backend, value: None)
+    setattr(hybrids.MambaAttnBackendBase, releases.spelling("_fused_state_indices_ok"), fused)

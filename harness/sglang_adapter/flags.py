@@ -17,6 +17,7 @@ from sglang.srt.environ import envs
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case
+from specdiff.cases.switches import flags_of, variables_of
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.sglang_adapter import releases
 from specdiff.reference.modes import Mode
@@ -26,7 +27,9 @@ from specdiff.reference.modes import Mode
 def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
     _spare_repeated_work()
     with ExitStack() as stack:
-        flags = _flags(backend, case, device)
+        flags = _flags(backend, case, device) | flags_of(case)
+        if case.switches:
+            stack.enter_context(mock.patch.dict(os.environ, variables_of(case)))
         if releases.lookup("override_server_args"):
             context = importlib.import_module("sglang.srt.runtime_context").get_context()
             server_args = stack.enter_context(context.override_server_args(**flags))

@@ -23,8 +23,10 @@ class StateOracle:
         if not (pool := memory.state_pool):
             return
         _check_owners(pool)
+        # GDN's ReplaySSM keeps the newest tokens in a ring. Then only the outputs show them.
+        lags = self._script.case.state == "gdn" and "replay_ssm" in self._script.case.switches
         for request, slot in pool.live.items():
-            if request in lengths:
+            if request in lengths and not lags:
                 subject = f"request {request}'s state"
                 self._compare(subject, pool.states[slot], self._keys(request, lengths[request]))
         cached = memory.contents[Buffer(0, 0, "V")]

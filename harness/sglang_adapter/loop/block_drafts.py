@@ -42,6 +42,7 @@ class ContextProjection(Fake):
 
 class DFlashToy(ToyModel):
     candidate_selector = lilicorr = fc_tp_columns = None
+    ring: Any = None  # the worker's, which the driver sets
     supports_fused_context_kv = False  # That kernel is the real model's norm and rotary embedding.
 
     def __init__(self, toys: Toys, config: Any, **_: object) -> None:
@@ -75,7 +76,10 @@ class DFlashToy(ToyModel):
         tokens = self._unembedded(input_ids) if input_embeds is None else input_embeds[:, 0]
         keys, tokens, positions, *_ = self._before_attention(tokens, positions, None)
         means = self.attention(keys, forward_batch)
-        output = self._block_output(means, tokens, positions, forward_batch.seq_lens)
+        lengths = forward_batch.seq_lens
+        if self.ring:  # It starts after a cached prefix.
+            lengths = self.ring.relative_seq_lens(forward_batch.req_pool_indices, lengths)
+        output = self._block_output(means, tokens, positions, lengths)
         return LogitsProcessorOutput(next_token_logits=None, hidden_states=output)
 
     def _unembedded(self, input_ids: Tensor) -> Tensor:

@@ -103,7 +103,8 @@ def _contents(scheduler: Any, script: Script, pool: WindowPool | None) -> dict[B
                 k = v = unpacked_latents(k) if script.case.fp8 else k
                 index = unpacked_keys(kv_pool.get_index_k_with_scale_buffer(layer_id))
                 marks[Buffer(model, layer, "index key")] = index[:, -CHANNELS:].round()
-            through = pool.of_slot if pool and reach.local else slice(None)
+            mapped = reach.local and (not model or script.case.local_draft)
+            through = pool.of_slot if pool and mapped else slice(None)
             marks[Buffer(model, layer, "K")] = k[:, -CHANNELS:].float()[through]
             marks[Buffer(model, layer, "V")] = v[:, :CHANNELS].float()[through]
     digests = digest_of_counts(torch.cat(list(marks.values()))).cpu()

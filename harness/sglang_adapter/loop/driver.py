@@ -57,6 +57,8 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
         def init_memory_pools(self) -> None:
             with guards:
                 super().init_memory_pools()
+            if ring := getattr(self.draft_worker, "draft_kv_ring", None):
+                self.draft_worker.draft_model.ring = ring
             if script.case.chained:  # SGLang goes by a list of architectures.
                 setattr(
                     self.draft_worker.draft_worker,

@@ -35,4 +35,6 @@ class LateCopies:
         for name, source in self._sources.pop(id(result), {}).items():
             if source.tolist() != getattr(result, name).tolist():
                 message = f"the next step overwrote a result's {_WATCHED[name]}"
-                raise Violation("tokens", "overwritten result", f"{message}, without waiting for their copy")
+                raise Violation(
+                    "tokens", "overwritten result", f"{message}, without waiting for their copy"
+                )

@@ -93,6 +93,8 @@ class RecurrentLayers:
         triton = kernels.LinearAttnBackends(*[kernels.LinearAttnKernelBackend.TRITON] * 3)
         with mock.patch.dict(vars(backends), bound_linear_attn_backends=lambda: triton):
             self._backend = getattr(backends, name)(self._runner)
+        if "unpacked_decode" in self._workload.case.switches:
+            self._backend.kernel_dispatcher.supports_packed_decode = False
         if self._workload.shape.kind == "mamba2":  # A scheduler does this as it starts.
             releases.call(
                 releases.lookup("initialize_mamba_selective_state_update_backend"),

@@ -27,6 +27,7 @@ _MODES = (
 )
 _BEYOND = {
     "dp_attention=1": "DP attention needs two GPUs",
+    "switches>0": "a witness's server takes no switches",
     "bidirectional=1": "an encoder emits no tokens, and specdiff writes no block draft",
     **{
         f"algorithm={name}": f"specdiff writes no {name} draft"
