@@ -122,6 +122,7 @@ class Case(Record, frozen=True):
     index_share: bool = False
     few_marks: bool = False
     switches: tuple[str, ...] = ()
+    selector: bool = False
 
     def __post_init__(self) -> None:
         require_types(self)

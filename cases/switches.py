@@ -143,7 +143,7 @@ _ALL = (
     ),
     Switch(
         "replay_ssm",
-        "`--enable-linear-replayssm-spec`: a verify keeps its inputs, and not a state for each node",
+        "`--enable-linear-replayssm-spec`: a verify keeps its inputs, not a state for each node",
         "a history of gdn or kda, with topk 1 and no ragged",
         lambda case: (
             case.is_history and case.state in ("gdn", "kda") and case.topk == 1 and not case.ragged

@@ -102,6 +102,9 @@ def _prefill_chunks(case: Case) -> list[int]:
 # A trait that a run need not pair with the others, and that may be on in any case.
 _minor_trait = partial(Trait, paired=False, in_plain_cases=True)
 _NOT_MLA = {"mla layers have no window, chunk, sinks or softcap": lambda case: not case.mla}
+_HAS_CONFIDENCE = {
+    "a ragged dflash needs a selector": lambda case: case.algorithm != "dflash" or case.selector
+}
 
 
 def _setting(name: str, help: str, *algorithms: str, percent: int = 30, **more: Any) -> Trait:
@@ -325,17 +328,27 @@ TRAITS = (
     _setting("causal_block", "the draft's attention is causal", "dflash", "dspark"),
     _setting("from_anchor", "the block's first row drafts too", "dspark", percent=50),
     _setting(
+        "selector",
+        "DFlash2, whose draft walks a path through each row's likeliest tokens",
+        "dflash",
+        percent=40,
+        rules={"selector needs a draft to select": lambda case: case.steps},
+        needed_by=("ragged", "compact"),
+    ),
+    _setting(
         "compact",
         "a ragged verify leaves the rest out, and packs its rows",
-        "dspark",
+        *("dspark", "dflash"),
         percent=25,
+        rules=_HAS_CONFIDENCE,
         implies=("ragged",),
     ),
     _setting(
         "ragged",
         "each request may accept only as many drafts as it is confident of",
-        "dspark",
+        *("dspark", "dflash"),
         percent=20,
+        rules=_HAS_CONFIDENCE,
         shrinks_with=("compact",),
     ),
     _setting(
@@ -388,7 +401,12 @@ TRAITS = (
         "this is one of two ranks of DP attention, and the other's batches are made up",
         *("eagle", "eagle3", "multi_layer", "dflash", "dspark"),
         percent=12,
-        rules={"SGLang turns adaptive off with dp_attention": lambda case: not case.adaptive},
+        rules={
+            "SGLang turns adaptive off with dp_attention": lambda case: not case.adaptive,
+            "SGLang refuses a ragged dflash with dp_attention": lambda case: (
+                not (case.selector and case.ragged)
+            ),
+        },
     ),
     _minor_trait(
         "long_runs",

@@ -185,8 +185,8 @@ def _histories(served: Served, algorithm: Algorithm) -> Part:
         "adaptive": flags["speculative_adaptive"],
         "rejection": flags["speculative_use_rejection_sampling"],
         "dp_attention": flags["attn_dp_size"] > 1,
-        "ragged": algorithm.name == "dspark" and served.verify_mode != "static",
-        "compact": algorithm.name == "dspark" and served.verify_mode == "compact",
+        "ragged": algorithm.drafts_blocks and served.verify_mode != "static",
+        "compact": algorithm.drafts_blocks and served.verify_mode == "compact",
         "no_buffer": model.state != "none" and strategy == "no_buffer",
         "lazy_buffer": model.state != "none" and strategy == "extra_buffer_lazy",
         "by_frequency": algorithm.name == "ngram"

@@ -8,6 +8,8 @@ from torch import Tensor
 from specdiff.reference.generation import NO_HIDDEN, Generation, Keys, Row
 from specdiff.reference.toy_models import MASK_TOKEN, N, ToyModels
 
+SELECTOR_CANDIDATES = 8
+
 
 def context_key(models: ToyModels, hidden: tuple[N, N]) -> N:
     """The draft's key for a committed token."""
@@ -43,10 +45,15 @@ class BlockDraft:
     def proposal(self, rows: Sequence[Row]) -> list[int]:
         return [int(logits.argmax()) for logits in self._logits(rows)]
 
-    def markov_proposal(self, rows: Sequence[Row]) -> list[int] | None:
-        """Each draft is biased by the token before it. None if two logits are tied."""
+    def markov_proposal(self, rows: Sequence[Row], candidates: int = 0) -> list[int] | None:
+        """Each draft is biased by the token before it. None if two logits are tied.
+
+        A selector takes only each row's best `candidates`, and adds in float32.
+        """
         bias, tokens = self._models.markov_bias(), [rows[0].token]
         for logits in self._logits(rows):
+            if candidates:
+                logits = logits.float().where(logits >= logits.topk(candidates)[0][-1], -torch.inf)
             best = torch.topk(logits + bias[tokens[-1]], 2)
             if best.values[0] == best.values[1]:
                 return None

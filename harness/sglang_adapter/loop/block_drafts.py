@@ -15,7 +15,7 @@ from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.loop.attention import marks_of
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE, packed, unpacked
 from specdiff.harness.sglang_adapter.loop.models import Hidden, ToyModel, Toys
-from specdiff.reference.drafts.blocks import context_key
+from specdiff.reference.drafts.blocks import SELECTOR_CANDIDATES, context_key
 from specdiff.reference.toy_models import CHANNELS, VOCAB_SIZE, ToyModels
 
 
@@ -40,8 +40,24 @@ class ContextProjection(Fake):
         return k + marks_of(positions, k.dtype)
 
 
+class Selector(Fake):
+    """SGLang's own, scoring as a Markov head does. It is no module, which a loader would fill."""
+
+    def __init__(self, models: ToyModels) -> None:
+        dflash = importlib.import_module("sglang.srt.models.dflash")
+        own = dflash.CandidateSelector(
+            hidden_size=1, vocab_size=VOCAB_SIZE, state_rank=VOCAB_SIZE, top_k=SELECTOR_CANDIDATES
+        )
+        own.predecessor_codebook.data.copy_(models.markov_bias())
+        own.successor_codebook.data.copy_(torch.eye(VOCAB_SIZE))
+        own.hidden_projection.forward = lambda hidden: torch.ones_like(hidden[..., :VOCAB_SIZE])
+        self.top_k, self.build_lattice = own.top_k, own.build_lattice
+        self.sample_path = dflash.selector_walk_triton  # What its own method calls on a GPU.
+
+
 class DFlashToy(ToyModel):
-    candidate_selector = lilicorr = fc_tp_columns = None
+    lilicorr = fc_tp_columns = None
+    shift_label = False
     ring: Any = None  # the worker's, which the driver sets
     supports_fused_context_kv = False  # That kernel is the real model's norm and rotary embedding.
 
@@ -54,6 +70,11 @@ class DFlashToy(ToyModel):
         # For each row of a block, where each anchor habitually leads just before that row's draft.
         walks = toys.models.habitual_tokens(case.steps).to(self.lm_head.weight.device)
         self._guesses = walks[[max(0, row + case.from_anchor - 1) for row in range(self._width)]]
+        self.candidate_selector = Selector(toys.models) if case.selector else None
+
+    def compute_candidates(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        best = hidden[:, :VOCAB_SIZE].topk(SELECTOR_CANDIDATES)
+        return best.indices, best.values.float()
 
     def set_block_size(self, block_size: int) -> None:
         pass

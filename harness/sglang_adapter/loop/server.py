@@ -143,6 +143,8 @@ def _environment(case: Case) -> dict[str, str]:
     interval = str(1 + case.seed % 4)
     own = {"SGLANG_RAGGED_VERIFY_MODE": verify, "SGLANG_SWA_EVICTION_INTERVAL": interval}
     own |= variables_of(case)
+    if case.selector:  # That kernel is Blackwell's, and holds the real head.
+        own["SGLANG_DISABLE_DFLASH2_FUSED_SELECT"] = "1"
     if case.index_topk:  # The toy's MLA is always absorbed.
         own["SGLANG_DSA_PREFILL_DENSE_ATTN_KV_LEN_THRESHOLD"] = "0"
     return own | _WITH_STATE if case.recurrent else own

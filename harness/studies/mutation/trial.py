@@ -6,12 +6,13 @@ from pathlib import Path
 
 import msgspec
 
+from specdiff.cases.where import Where
 from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.studies.changes.steering import SteeredSearch
 from specdiff.harness.studies.mutation.mutants import Mutant
-from specdiff.harness.studies.mutation.variety import varied
+from specdiff.harness.studies.mutation.variety import neighbours, varied
 from specdiff.harness.workers.messages import Job
 from specdiff.harness.workers.tracing import branch_coverage
 from specdiff.reports.options import Search
@@ -28,7 +29,7 @@ class Baseline:
         self, engine: Engine, search: Search, files: list[Path], reach: LineReach | None
     ) -> None:
         """With `reach`, the search is steered to its lines."""
-        self._engine, self._files = engine, files
+        self._engine, self._files, self._where = engine, files, Where.parse(search.where)
         self._arcs: dict[Path, set[tuple[int, int]]] = defaultdict(set)
         self._passing: dict[tuple[Path, int], set[Job]] = defaultdict(set)
         planned = () if reach else Campaign(engine, search).jobs()
@@ -62,14 +63,19 @@ class Baseline:
         return sorted(jobs, key=self._order.__getitem__)
 
     def try_mutant(self, file: Path, source: str, mutant: Mutant, tries: int | None) -> MutantCheck:
+        """With `tries`, a line that fewer cases run is also tried on their neighbours."""
         engine, jobs = self._engine, self.cases_for(file, mutant)
-        pool = engine.start({str(file): mutant.applied_to(source)})
-        tried, caught = 0, None
-        for job, outcome in pool.run_in_order(varied(jobs, tries) if tries else jobs):
-            tried += 1
-            if outcome.verdict != "pass":  # It passed without the mutant, so nothing waives it.
-                caught = engine.judge(job, outcome)
-                break
+        mutated = {str(file): mutant.applied_to(source)}
+        # Each passed without the mutant, so nothing waives it.
+        tried, caught = self._first_failure(mutated, varied(jobs, tries) if tries else jobs)
+        if tries and not caught:
+            drawn = dict.fromkeys(neighbours(jobs, list(engine.backends), self._where))
+            near = [job for job in drawn if not engine.refuse(job)][: tries - tried]
+            while near and not caught:
+                count, failure = self._first_failure(mutated, near)
+                tried, near = tried + count, near[count:]
+                if failure and self._passes_unmutated(Job(failure.backend, failure.case)):
+                    caught = failure
         return MutantCheck(
             file=file.name,
             line=mutant.node.lineno,
@@ -81,6 +87,17 @@ class Baseline:
             caught_by=(caught.oracle or caught.verdict) if caught else None,
             case_id=caught.case_id if caught else None,
         )
+
+    def _first_failure(self, sources: dict[str, str], jobs: list[Job]) -> tuple[int, Result | None]:
+        """How many of the jobs were run, and the last if it did not pass."""
+        outcomes = self._engine.start(sources).run_in_order(jobs)
+        for count, (job, outcome) in enumerate(outcomes, 1):
+            if outcome.verdict != "pass":
+                return count, self._engine.judge(job, outcome)
+        return len(jobs), None
+
+    def _passes_unmutated(self, job: Job) -> bool:
+        return not self._first_failure({}, [job])[1]
 
 
 def _is_large(job: Job) -> bool:

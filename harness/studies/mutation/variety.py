@@ -1,15 +1,21 @@
 """Picks the few cases that a mutant may meet, so that they differ as much as they can."""
 
 import itertools
+from collections.abc import Iterator
 from functools import cache
 
+from specdiff.cases.choices import SeededChooser
+from specdiff.cases.families import problem
 from specdiff.cases.features import feature
+from specdiff.cases.switches import SWITCHES
 from specdiff.cases.traits import TRAITS
+from specdiff.cases.where import Where
 from specdiff.harness.workers.messages import Job
 
 _SIZES = ("topk", "steps", "page_size", "batch_size", "padding")
 # Most mutants fall to any case, so the first ones stay the quickest.
 AS_GIVEN = 3
+NEIGHBOURS = 400  # that are drawn; most may be refused
 
 
 def varied(jobs: list[Job], count: int) -> list[Job]:
@@ -22,6 +28,17 @@ def varied(jobs: list[Job], count: int) -> list[Job]:
         chosen.append(best)
         rest.remove(best)
     return chosen[:count]
+
+
+def neighbours(jobs: list[Job], backends: list[str], where: Where) -> Iterator[Job]:
+    """Cases that likely run the same line: on any backend, with a new seed and more switches."""
+    for number, job in zip(range(NEIGHBOURS), itertools.cycle(jobs), strict=False):
+        chooser = SeededChooser(job.case.id, number)
+        fitting = (name for name, switch in SWITCHES.items() if switch.fits(job.case))
+        switches = {*job.case.switches, *(name for name in fitting if chooser.chance(25))}
+        case = job.case.replace(seed=chooser.integer(0, 9999), switches=tuple(sorted(switches)))
+        if where.matches(case) and not problem(case):
+            yield Job(chooser.pick(backends), case)
 
 
 @cache

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from specdiff.harness.oracles.history.drafts.base import DRAFT, TARGET, DraftOracle, Verify, compare
 from specdiff.harness.oracles.history.events import Buffer
 from specdiff.harness.oracles.history.script import Script
-from specdiff.reference.drafts.blocks import BlockDraft
+from specdiff.reference.drafts.blocks import SELECTOR_CANDIDATES, BlockDraft
 from specdiff.reference.generation import Keys, Row
 from specdiff.reference.speculation import Tree
 from specdiff.reference.toy_models import PRIME, digest
@@ -54,11 +54,16 @@ class DFlashOracle(DraftOracle):
         self._check_verify(step, verified[: step.cap], Tree.chain(proposal[: step.cap - 1]))
 
     def _proposal(self, request: int, block: list[Row]) -> list[int] | None:
+        if self._case.selector:
+            return self._walked(request, block, SELECTOR_CANDIDATES)
         return self._drafts[request].proposal(block)
+
+    def _walked(self, request: int, block: list[Row], candidates: int = 0) -> list[int] | None:
+        """The drafts of a request that samples are sampled too."""
+        sampled = "sampling" in self._case.requests[request].asks
+        return None if sampled else self._drafts[request].markov_proposal(block, candidates)
 
 
 class DSparkOracle(DFlashOracle):
     def _proposal(self, request: int, block: list[Row]) -> list[int] | None:
-        """DSPARK samples the drafts of a request that samples."""
-        sampled = "sampling" in self._case.requests[request].asks
-        return None if sampled else self._drafts[request].markov_proposal(block)
+        return self._walked(request, block)
