@@ -616,6 +616,26 @@ issues:
       {mode: target_verify, requests: [{prefix: 1}], chunk: 1, topk: 1, steps: 1, draft_tokens: 2,
        execution: graph}
 
+  - id: triton-deterministic-ignores-chunks
+    title: Triton's deterministic kernel lets a chunked layer see earlier chunks.
+    topic: Chunked attention
+    cause: >-
+      `_forward_extend_unified` reads neither `use_irope` nor the chunk's size.
+    reached_by: >-
+      Llama 4 with `--attention-backend triton --enable-deterministic-inference`, past 8,192 tokens.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+    backends: [triton]
+    modes: [loop]
+    where: deterministic=1,chunk>0
+    fix_needs: [chunk-not-implemented]
+    signatures:
+      - {oracle: draft, message: '(prefill|verify|extend) attended to wrong keys'}
+    case:
+      {mode: loop, requests: [{prefix: 5, limit: 1}], chunk: 4, topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 14, pool: 40, switches: [deterministic]}
+
   - id: chunk-not-implemented
     title: SGLang accepts these backends for Llama 4, but they ignore its chunked attention.
     topic: Chunked attention
@@ -867,6 +887,26 @@ issues:
       - {oracle: exception, message: 'NoneType.*decode_attention.py'}
       - {oracle: visibility, message: 'branch 0 step 0 on a window layer'}
     case: {mode: draft_decode, requests: [{prefix: 1}], window: 8, topk: 1, steps: 2, draft_tokens: 3}
+
+  - id: triton-deterministic-window-by-index
+    title: The deterministic kernel, too, measures a tree's window from a node's index.
+    topic: Triton
+    cause: >-
+      `_fwd_kernel_unified` takes the positions of a query and its keys from their rows. Later nodes
+      lose the oldest keys of their window.
+    reached_by: >-
+      gpt-oss with `--attention-backend triton --enable-deterministic-inference` and `--speculative-eagle-topk 2`.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+    backends: [triton]
+    modes: [loop]
+    where: deterministic=1,window>0,topk>1
+    signatures:
+      - {oracle: draft, message: 'verify attended to wrong keys'}
+    case:
+      {mode: loop, requests: [{prefix: 4, limit: 4}], window: 7, topk: 2, steps: 1, draft_tokens: 3,
+       context_len: 18, pool: 64, switches: [deterministic]}
 
   - id: triton-tree-window-by-index
     title: Tree verify measures the window from a node's index, not from its depth.
@@ -1322,7 +1362,7 @@ issues:
     topic: Other algorithms
     cause: >-
       Each matching suffix adds its own branch, and padding hangs from the root. SGLang sets
-      `speculative_eagle_topk` to the breadth, and at 1 FlashAttention and TRT-LLM ignore the tree
+      `speculative_eagle_topk` to the breadth, and at 1 the backends ignore the tree
       mask. A node on a later branch then attends to its siblings; if it is accepted, the output is
       wrong.
     reached_by: >-
@@ -1333,7 +1373,7 @@ issues:
     fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'its 3,459 tokens are within the controls'' noise', model: Llama, sglang: 1.0.1}
-    backends: [fa3, fa4, trtllm_mha, flashinfer, trtllm_mla, flashmla, dsa]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,topk=1,steps>1
     signatures:
@@ -1863,6 +1903,7 @@ issues:
       - {oracle: exception, message: 'AssertionError.*decode_attention_fwd|batch sizes must be equal|does not match qo_indptr'}
       - {oracle: crash, message: 'SIGABRT|illegal memory access', backend: trtllm_mha}
       - {oracle: exception, message: 'must have shape.*flashmla_backend.py', backend: flashmla}
+      - {oracle: exception, message: 'must match.*build_unified_kv_indices', backend: triton}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true}

@@ -17,3 +17,7 @@ patches:
     edits:
       - match: window = self.num_draft_tokens
         append: bs = len(self.forward_metadata.block_kv_indices)
+  - target: sglang.srt.layers.attention.triton_backend.TritonAttnBackend._forward_extend_unified
+    edits:
+      - match: bs = forward_batch.batch_size
+        replacement: bs = min(forward_batch.batch_size, len(self.forward_metadata.kv_indptr) - 1)

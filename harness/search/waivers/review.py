@@ -106,10 +106,11 @@ class Waivers:
                 yield Ruling(job, failures[job], tree, issues[job], proof=after)
 
     def _likely(self, failures: Iterable[Job]) -> list[KnownIssue]:
-        """The issues of single passes, and any other in whose region a failure lies."""
+        """The issues of single passes, those in whose region a failure lies, and their needs."""
         relevant = self.liveness.relevant
         around = [issue for job in failures for issue in covering(job, relevant)]
-        return [i for i in relevant if i.case.mode in SINGLE_FORWARD_MODES or i in around]
+        ids = {name for issue in around for name in (issue.id, *issue.fix_needs)}
+        return [i for i in relevant if i.case.mode in SINGLE_FORWARD_MODES or i.id in ids]
 
     def review(self, failures: dict[Job, Outcome], pools: Pools) -> Iterator[Ruling]:
         """Rules on every failure, after finding out which issues are live."""

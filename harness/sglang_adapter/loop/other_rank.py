@@ -4,7 +4,7 @@ import dataclasses
 import importlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 from unittest import mock
 
@@ -70,6 +70,7 @@ def other_rank(case: Case, client: Client) -> Iterator[None]:
         mock.patch.object(numa_utils, "init_threads_binding", return_value="all"),
         mock.patch.multiple(torch.distributed, **groups_that_send_nothing()),
         mock.patch.object(parallel_state, "GroupCoordinator", _Unconnected),
+        _without_deep_ep() if "experts" in case.switches else nullcontext(),
         # The first rank would send its seed, and the requests that are for every rank.
         mock.patch.object(tp_worker, "broadcast_pyobj", lambda seed, *_, **__: seed),
         mock.patch.object(receiver, "broadcast_pyobj", return_value=[]),
@@ -80,6 +81,11 @@ def other_rank(case: Case, client: Client) -> Iterator[None]:
         ),
     ):
         yield
+
+
+def _without_deep_ep() -> AbstractContextManager[object]:
+    """A toy model dispatches no token, so DeepEP's buffer is never made."""
+    return mock.patch("sglang.srt.layers.moe.token_dispatcher.deepep.DeepEPBuffer.clean_buffer")
 
 
 def rank_of(case: Case) -> int:
