@@ -624,6 +624,8 @@ issues:
     reached_by: >-
       Llama 4 with `--attention-backend triton --enable-deterministic-inference`, past 8,192 tokens.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [triton]
@@ -897,6 +899,8 @@ issues:
     reached_by: >-
       gpt-oss with `--attention-backend triton --enable-deterministic-inference` and `--speculative-eagle-topk 2`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [triton]
@@ -1725,6 +1729,8 @@ issues:
     reached_by: >-
       `--enable-multi-layer-eagle` with DP attention and no `--enable-dp-lm-head`, in a step that runs without a graph.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
@@ -2322,13 +2328,11 @@ issues:
       FlashInfer's top-p multiplies by an approximate reciprocal, so a lone token can come out just
       over 1. The chain sampler takes that for no probability, rejects the draft and samples it
       again. It costs acceptance only.
-    note: >-
-      The cause is by reading. The GPU showed it on this case with overlap off, and the fix of
-      `uno-needs-overlap`.
     reached_by: >-
       `--speculative-algorithm UNO`, and a request with a `top_p` and no `top_k`.
     since: 1.0.1
     shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     kernels: real
     witness:
       {answer: not seen, detail: 'no server was started: specdiff writes no uno draft', sglang: 1.0.1}
@@ -2348,10 +2352,10 @@ issues:
     cause: >-
       With one slot, the kernel's loop over the drafts never runs, and a pass of the compiler fails.
       Triton 3.7.1 and 3.9.0 compile it.
-    note: The GPU showed it on this case with overlap off, and the fix of `uno-needs-overlap`.
     since: 1.0.1
     installed: triton<3.7
     shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     kernels: real
     backends: [fa3]
     modes: [loop]
@@ -2369,6 +2373,7 @@ issues:
       `_draft_extend_for_prefill` turns `return_logprob` off, so the draft has one row of logits for
       each request. But it keeps the target's `global_num_tokens_for_logprob`, which counts each token
       of the prompt. `dp_scatter` copies by that count, up to the end of its last block of 8,192 numbers.
+    note: On an H100 its case passes, with the fix and without; the stray write hit nothing that is checked.
     reached_by: >-
       DeepSeek's MTP with DP attention and no `--enable-dp-lm-head`, and a request with `logprob_start_len: 0`.
     since: 1.0.1
@@ -2393,6 +2398,8 @@ issues:
     reached_by: >-
       Qwen3-VL with an EAGLE3 draft whose config has `mrope_section`, and the default prefill graphs.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
@@ -2413,6 +2420,8 @@ issues:
     reached_by: >-
       `--speculative-algorithm UNO` on Qwen3-VL, which SGLang does not refuse. No such adapter is known to be published.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: specdiff writes no uno draft', sglang: 1.0.1}
     backends: [fa3]
@@ -2433,6 +2442,8 @@ issues:
     reached_by: >-
       EAGLE with `--speculative-adaptive --cuda-graph-backend-prefill full`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]

@@ -9,3 +9,4 @@ patches:
               kept = (torch.arange(draft_token_num, device=device) < widths[:, None]).flatten()
               seqlens_expanded, page_table = seqlens_expanded[kept], page_table[kept]
               extend_seq_lens_cpu = widths.tolist()
+              cu_seqlens_q = cu_seqlens_q[: len(page_table) + 1]

@@ -75,3 +75,61 @@ faults:
             if batch.forward_mode.is_idle():
                 return
           edits: []
+
+  # The draft's graph is captured after the target's, whose temporaries may lie on its outputs.
+  distribution left in the pool:
+    - patches:
+        - target: sglang.srt.speculative.eagle_worker_v2.EagleDraftWorker.draft
+          edits:
+            - match: draft_probs = draft_probs.clone()
+              replacement: pass
+
+  stale distribution:
+    - patches:
+        - target: sglang.srt.speculative.eagle_draft_cuda_graph_runner.EAGLEDraftCudaGraphRunner.execute
+          edits:
+            - match: buffers.draft_probs[:raw_bs].copy_(forward_batch.spec_info.draft_probs)
+              replacement: pass
+
+  one result buffer:
+    - patches:
+        - target: sglang.srt.speculative.dflash_worker_v2.DFlashWorkerV2._next_accept_bonus_buffers
+          preamble: self._accept_bonus_buffer_slot = 0
+          edits: []
+
+  rows left out of the gather:
+    - patches:
+        - target: sglang.srt.layers.dp_attention.get_dp_local_info
+          edits:
+            - match: local_num_tokens = forward_batch.global_num_tokens_gpu[dp_rank]
+              append: local_num_tokens = (local_num_tokens - 1).clamp(min=0)
+
+  rows left out of the routing:
+    - patches:
+        - target: sglang.srt.model_executor.forward_batch_info.ForwardBatch.moe_num_token_non_padded
+          preamble: return self.num_token_non_padded - 1
+          edits: []
+
+  draft positions stand still:
+    - patches:
+        - target: sglang.srt.speculative.eagle_draft_extend_cuda_graph_runner.EAGLEDraftExtendCudaGraphRunner.execute
+          preamble: forward_batch.mrope_positions = None
+          edits: []
+
+  prompt logprobs shifted:
+    - patches:
+        - target: sglang.srt.managers.scheduler_components.logprob_result_processor.SchedulerLogprobResultProcessor._process_input_token_logprobs
+          preamble: input_token_logprobs = input_token_logprobs[1:] + input_token_logprobs[:1]
+          edits: []
+
+  front tokens forgotten:
+    - patches:
+        - target: sglang.srt.speculative.multi_layer_eagle_worker_v2.MultiLayerEagleDraftWorker._fill_boundary_kv_front_and_update_stash
+          preamble: self.boundary_kv_stash_tokens.fill_(1)
+          edits: []
+
+  block counted short:
+    - patches:
+        - target: sglang.srt.speculative.dspark_components.dspark_worker_v2.DSparkWorkerV2._block_accept_lens
+          preamble: return accept.num_correct_drafts
+          edits: []

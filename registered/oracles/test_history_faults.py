@@ -29,6 +29,32 @@ CAUSES = {
     "first token as bonus": "wrong token in verify",
     "off by one": "wrong position in draft extend|wrong accept",
 }
+GRAPHS = CHAIN.replace(execution="graph")
+SAMPLED = GRAPHS.replace(requests=(Request(4, limit=8, asks=("sampling",)),), rejection=True)
+RANKS = CHAIN.replace(dp_attention=True)
+# By fault: a history that shows it, and the cause that it must name.
+SHOWN_BY = {
+    "distribution left in the pool": (SAMPLED, "wrong draft distribution"),
+    "stale distribution": (SAMPLED, "wrong draft distribution"),
+    "one result buffer": (CHAIN.replace(algorithm="dflash"), "overwritten result"),
+    "rows left out of the gather": (RANKS.replace(switches=("second_rank",)), "wrong"),
+    "rows left out of the routing": (RANKS.replace(switches=("experts",)), "wrong"),
+    "draft positions stand still": (
+        GRAPHS.replace(algorithm="eagle3", switches=("mrope",)),
+        "wrong position in draft extend",
+    ),
+    "prompt logprobs shifted": (
+        CHAIN.replace(
+            requests=(Request(4, limit=1, asks=("logprobs",)),), switches=("prompt_logprobs",)
+        ),
+        "wrong logprobs",
+    ),
+    "front tokens forgotten": (
+        CHAIN.replace(requests=(Request(6, limit=3),), algorithm="multi_layer", state="mamba2"),
+        "wrong token in draft extend",
+    ),
+    "block counted short": (CHAIN.replace(algorithm="dspark"), "wrong statistic"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +68,19 @@ def test_a_chain_shows(engine, fault):
         result = planted.check(fault, "fa3", CHAIN)
     assert result.verdict == "fail", result.message
     assert re.match(CAUSES[fault], result.cause)
+
+
+@pytest.mark.parametrize("fault", SHOWN_BY)
+def test_a_fault_of_one_setting_shows(engine, fault):
+    case, cause = SHOWN_BY[fault]
+    if refused := engine.refuse(Job("fa3", case)):
+        pytest.skip(refused.message)
+    if "pool" in fault and engine.lane.real:
+        pytest.skip("on a GPU it depends on the allocator")
+    assert engine.check("fa3", case).verdict == "pass"
+    with planting(engine, FAULTS, [fault]) as planted:
+        result = planted.check(fault, "fa3", case)
+    assert result.cause.startswith(cause), result.message
 
 
 @pytest.mark.parametrize("fault", ["idle rank drafts once less", "idle rank never drafts"])

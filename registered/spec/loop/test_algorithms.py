@@ -5,10 +5,11 @@ import sys
 import pytest
 
 from specdiff.cases.algorithms import ALGORITHMS
-from specdiff.cases.traits import ASKS
+from specdiff.cases.switches import SWITCHES
+from specdiff.cases.traits import ASKS, SPARSE_FIELDS, STATE_FIELDS
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 
-register_cpu_ci(est_time=50, suite="base-a-test-cpu")
+register_cpu_ci(est_time=80, suite="base-a-test-cpu")
 # Nightly until it has been timed on a GPU.
 register_cuda_ci(est_time=600, stage="nightly", runner_config="1-gpu-large")
 
@@ -39,6 +40,16 @@ def test_server(specdiff, server):
 @pytest.mark.parametrize("ask", ASKS)
 def test_ask(specdiff, ask):
     specdiff.search("fa3", "loop", where=f"algorithm=eagle,{ask}=1", cases=2)
+
+
+@pytest.mark.parametrize("switch", sorted(SWITCHES.keys() - STATE_FIELDS - SPARSE_FIELDS))
+def test_switch(specdiff, switch):
+    specdiff.search("fa3", "loop", where=f"{switch}=1,state=none,hidden_states=0", cases=2)
+
+
+@pytest.mark.parametrize("verify", ["ragged=0", "compact=1"])
+def test_a_selector(specdiff, verify):
+    specdiff.search("fa3", "loop", where=f"selector=1,{verify},state=none,hidden_states=0", cases=2)
 
 
 if __name__ == "__main__":

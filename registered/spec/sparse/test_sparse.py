@@ -27,6 +27,12 @@ def test_a_pass_that_selects(specdiff, mode):
     specdiff.search("dsa", mode, where="index_topk=128,seq_len>128", if_emulated=SMALL, cases=2)
 
 
+@pytest.mark.parametrize("switch", ["older_topk", "unfused_topk"])
+@pytest.mark.parametrize("mode", ["decode", "target_verify"])
+def test_another_topk(specdiff, switch, mode):
+    specdiff.search("dsa", mode, where=f"{switch}=1", if_emulated=SMALL, cases=2)
+
+
 @pytest.mark.parametrize("where", ["index_share=1", "own_chain=1,kv_dtype=fp8_e4m3"])
 def test_a_sparse_history(specdiff, where):
     specdiff.search("dsa", "loop", where=f"{where},steps>1,seq_len>128", cases=1)

@@ -26,5 +26,20 @@ def test_history(specdiff, state):
     specdiff.search("fa3", "loop", where=f"state={state}", if_emulated="prefill_graph=0", cases=2)
 
 
+@pytest.mark.parametrize(
+    ("switch", "mode"),
+    [
+        ("unpacked_decode", "decode"),
+        ("stable_rows", "target_verify"),
+        ("fused_kda_verify", "target_verify"),
+        ("replay_ssm", "loop"),
+    ],
+)
+def test_switch(specdiff, switch, mode):
+    specdiff.search(
+        "fa3", mode, where=f"{switch}=1", if_emulated=f"{SMALL},prefill_graph=0", cases=2
+    )
+
+
 if __name__ == "__main__":
     sys.exit(run_file(__file__))

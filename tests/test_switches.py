@@ -1,0 +1,65 @@
+import itertools
+
+import pytest
+
+from specdiff.cases import Case, Mode, Request
+from specdiff.cases.families import problem, simpler
+from specdiff.cases.switches import SWITCHES
+from specdiff.cases.where import Where
+from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.backends.builtin import FA3, FLASHINFER
+from specdiff.harness.search.plan import Plan
+from specdiff.harness.studies.mutation.variety import neighbours, varied
+from specdiff.harness.workers.messages import Job
+
+HISTORY = Case(Mode.LOOP, (Request(4, limit=4),), topk=1, steps=2, draft_tokens=3, context_len=32)
+HISTORY = HISTORY.replace(pool=64)
+
+
+def drawn(where, count=60, backend=FA3):
+    plan = Plan(backend, Architecture.HOPPER, [Mode.LOOP], Where.parse(where), 0)
+    return list(itertools.islice(plan, count))
+
+
+@pytest.mark.parametrize(
+    ("switches", "rule"),
+    [
+        (("mrop",), "a switch is one of mrope"),
+        (("shared_head",), "shared_head needs dp_attention"),
+        (("mrope", "mrope"), "each switch is named once"),
+    ],
+)
+def test_a_wrong_switch_is_named(switches, rule):
+    assert problem(HISTORY.replace(switches=switches)).startswith(rule)
+
+
+def test_conditions_choose_the_switches():
+    assert {case.switches for case in drawn("switches=0")} == {()}
+    assert {case.switches for case in drawn("experts=1,switches=1")} == {("experts",)}
+
+
+def test_a_backend_is_not_given_a_switch_that_it_cannot_play():
+    assert {"deterministic", "full_prefill_graph"} <= {s for c in drawn("", 90) for s in c.switches}
+    others = {name for case in drawn("", 90, FLASHINFER) for name in case.switches}
+    assert others
+    assert not any(SWITCHES[name].backends for name in others)
+
+
+def test_shrinking_drops_each_switch():
+    both = HISTORY.replace(switches=("float32_head", "mrope"))
+    assert [case.switches for case in simpler(both)[:2]] == [("mrope",), ("float32_head",)]
+
+
+def test_a_mutants_few_cases_differ():
+    alike = [Job("fa3", HISTORY.replace(seed=seed)) for seed in range(20)]
+    others = [Job("triton", HISTORY), Job("fa3", HISTORY.replace(dp_attention=True))]
+    chosen = varied([*alike, *others], 5)
+    assert (chosen[:3], set(chosen[3:])) == (alike[:3], set(others))
+
+
+def test_neighbours_keep_to_the_conditions():
+    near = list(neighbours([Job("fa3", HISTORY)], ["fa3", "triton"], Where.parse("mrope=0")))
+    assert {job.backend for job in near} == {"fa3", "triton"}
+    switches = {name for job in near for name in job.case.switches}
+    assert "deterministic" in switches
+    assert "mrope" not in switches
