@@ -12,7 +12,7 @@ from specdiff.cases.coverage import EXECUTIONS, PAGES, TREES
 from specdiff.cases.simplify import FIELD_GROUPS, below, fewer_requests, less_speculation, reset
 from specdiff.cases.states import MOST_REGISTERS, STATES, checkpoint_spacing, positions_used
 from specdiff.cases.steering import Steering
-from specdiff.cases.switches import SWITCHES
+from specdiff.cases.switches import SWITCHES, draft_layer_window
 from specdiff.cases.traits import ASKS, SPARSE_FIELDS, STATE_FIELDS
 from specdiff.cases.validity import HISTORY_FIELDS, fields_besides
 from specdiff.cases.where import Where
@@ -135,7 +135,10 @@ def passes_in(case: Case) -> list[Case]:
     if not case.local_draft:
         draft = reset(draft, "window", "chunk", "full_layers", "swa_pool")
         draft = draft.replace(swa_target=case.swa_pool)
-    return [(draft if m.record.on_draft else target).replace(mode=m) for m in algorithm.passes]
+    passes = [(draft if m.record.on_draft else target).replace(mode=m) for m in algorithm.passes]
+    if (window := draft_layer_window(case)) and not case.mla:  # A block draft's pass is a verify.
+        passes.append(reset(draft, "compact").replace(mode=Mode.TARGET_VERIFY, window=window))
+    return passes
 
 
 def draw_history(server: Case, steer: Steering) -> Case:

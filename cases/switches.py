@@ -12,6 +12,7 @@ class Switch:
     name: str
     help: str
     needs: str = "a history"  # what `fits` asks for, in words
+    # It is also asked before the requests are drawn.
     fits: Callable[[Case], object] = lambda case: case.is_history
     _: KW_ONLY
     flags: Mapping[str, object] = field(default_factory=dict)  # the server's
@@ -19,6 +20,10 @@ class Switch:
     only_in_histories: bool = True
     backends: tuple[str, ...] = ()  # the only ones on which it is played, if any are named
     percent: int = 8  # of the cases that it fits
+
+
+def largest_graph(case: Case) -> int:
+    return (case.max_running or len(case.requests)) - case.small_graphs
 
 
 def _graphs(*algorithms: str) -> Callable[[Case], bool]:
@@ -44,8 +49,6 @@ _ALL = (
         "a history without mixed_chunk or uno",
         lambda case: case.is_history and not case.mixed_chunk and case.algorithm != "uno",
         flags={"enable_deterministic_inference": True},
-        # By default Triton's chunks would have to be longer than a history.
-        variables={"SGLANG_TRITON_PREFILL_TRUNCATION_ALIGN_SIZE": "1"},
         backends=("fa3", "fa4", "triton"),
     ),
     Switch("float32_head", "the head's weights are float32", flags={"enable_fp32_lm_head": True}),
@@ -76,9 +79,9 @@ _ALL = (
     Switch(
         "every_graph",
         "each batch size has a graph, and not only 1 and the largest",
-        "a history with graphs",
-        _graphs(),
-        percent=10,
+        "a history with graphs, in which a batch may have three requests",
+        lambda case: _graphs()(case) and (largest_graph(case) > 2 or not case.requests),
+        percent=15,
     ),
     Switch(
         "no_graph_padding",
@@ -137,9 +140,9 @@ _ALL = (
     Switch(
         "prompt_logprobs",
         "the requests that ask for logprobs ask for their prompts' too",
-        "a history of any algorithm but uno",
-        lambda case: case.is_history and case.algorithm != "uno",
-        percent=30,
+        "a history with logprobs",
+        lambda case: case.is_history and ("logprobs" in case.asks or not case.requests),
+        percent=50,
     ),
     Switch(
         "replay_ssm",
@@ -171,8 +174,10 @@ _ALL = (
     Switch(
         "fused_kda_verify",
         "`SGLANG_OPT_FUSED_KDA_VERIFY`",
-        "a target_verify or a history of kda, with topk 1",
-        lambda case: case.state == "kda" and case.topk == 1 and case.mode in _VERIFYING,
+        "a target_verify or a history of kda, with a chain of two steps or more",
+        lambda case: (
+            case.state == "kda" and case.topk == 1 < case.steps and case.mode in _VERIFYING
+        ),
         variables={"SGLANG_OPT_FUSED_KDA_VERIFY": "1"},
         only_in_histories=False,
         percent=35,

@@ -45,6 +45,11 @@ def test_a_backend_is_not_given_a_switch_that_it_cannot_play():
     assert not any(SWITCHES[name].backends for name in others)
 
 
+def test_a_switch_is_drawn_only_where_it_has_an_effect():
+    assert all("logprobs" in case.asks for case in drawn("prompt_logprobs=1"))
+    assert all(len(case.requests) > 2 for case in drawn("every_graph=1"))
+
+
 def test_shrinking_drops_each_switch():
     both = HISTORY.replace(switches=("float32_head", "mrope"))
     assert [case.switches for case in simpler(both)[:2]] == [("mrope",), ("float32_head",)]

@@ -16,6 +16,8 @@ from specdiff.cases.where import Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 LONGEST_CONTEXT = RANGES["context_len"][1]
+# A server with one of these counts as tested for it, so each of its histories has it.
+_ALWAYS_ON = ("deterministic", "no_graph_padding", "full_prefill_graph", "replay_ssm")
 Settings = Mapping[str, object]
 
 
@@ -204,14 +206,24 @@ def _histories(served: Served, algorithm: Algorithm) -> Part:
     }
     settings |= {name: 0 for name, may in allowed.items() if not may}
     settings["execution"] = "eager" if served.decode_graphs == "disabled" else "graph"
-    switches = switches_of(served)
-    settings |= dict.fromkeys(switches, 1) | {"switches": len(switches)}
+    settings |= _switch_settings(served)
     sized = (
         f"{name}{'>' if any(getattr(layer, name) for layer in model.layers) else '='}0"
         for name in ("window", "chunk", "softcap")
     )
     backend = _serving(served, model, Mode.TARGET_VERIFY)
     return Part("histories", ",".join((_where(settings), *sized)), backend, (Mode.LOOP,))
+
+
+def _switch_settings(served: Served) -> dict[str, int]:
+    """Rules out the switches that the server lacks, and turns on those that it is tested for."""
+    flagged, layers = switches_of(served), served.draft.layers if served.draft else ()
+    # These are not the server's to choose.
+    possible = {*flagged, "prompt_logprobs", "second_rank", "every_graph"}
+    possible |= {"mrope"} if served.target.mrope else set()
+    possible |= {"sliding_draft"} if any(layer.window for layer in layers) else set()
+    absent = (s.name for s in SWITCHES.values() if s.name not in possible)
+    return dict.fromkeys(absent, 0) | {name: 1 for name in flagged if name in _ALWAYS_ON}
 
 
 def switches_of(served: Served) -> list[str]:
@@ -232,6 +244,7 @@ def switches_of(served: Served) -> list[str]:
     )
     backends = set(_serving(served, served.target, Mode.TARGET_VERIFY).split("+"))
     flags = served.flags | {"cuda_graph_backend_prefill": served.prefill_graphs}
+    flags["ep_size"] = min(flags.get("ep_size") or 1, 2)  # A history has two ranks.
     return [
         switch.name
         for switch in SWITCHES.values()
@@ -267,6 +280,8 @@ def narrowed(
 
 def _fitting(part: Part, named: frozenset[str]) -> Where:
     where = Where.parse(part.where).without(named | {"switches"} if named & {*SWITCHES} else named)
+    if named & {"switches", "algorithm", "execution", "prefill_graph", "state", "topk"}:
+        where = where.without(where.excludes_zero & {*SWITCHES})  # They may no longer fit.
     if part.name != "histories" and part.modes and not {*part.modes} & {*SINGLE_FORWARD_MODES}:
         return where.of(("topk", "steps", "draft_tokens", "page_size", "execution", "dtype"))
     return where

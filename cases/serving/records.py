@@ -51,6 +51,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     index_topk: int = 0
     own_chain: bool = False
     index_share: bool = False
+    mrope: bool = False
     oddities: tuple[str, ...] = ()  # what it has that no case can describe
 
 

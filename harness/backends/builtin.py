@@ -296,6 +296,9 @@ FLASHINFER = Backend(
             ),
             falls_back=True,
         ),
+        When("algorithm=multi_layer,mla=1,execution=graph").refuse(
+            "its MLA raises for the draft extend that multi-layer EAGLE always captures"
+        ),
     ),
 )
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from specdiff.cases.features import feature
 from specdiff.cases.known import KnownIssue
+from specdiff.cases.switches import SWITCHES
 from specdiff.cases.where import Where
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.waivers.review import covering
@@ -74,6 +75,9 @@ def _way_out(engine: Engine, issue: KnownIssue, reached: list[Job], jobs: Sequen
         refusals = (engine.backend(job.backend).refusal(job.case, architecture) for job in changed)
         if leaves and not any(refusals):
             return f"avoided by {flag}"
+    for name in sorted(where.excludes_zero & SWITCHES.keys()):
+        for flag, value in SWITCHES[name].flags.items():
+            return f"avoided by {'dropping ' * bool(value)}--{flag.replace('_', '-')}"
     passes = [job.case for job in jobs if not job.case.is_history]
     for backend in map(engine.backend, _OTHER_BACKENDS):
         refuses = any(backend.refusal(case, architecture) for case in passes)

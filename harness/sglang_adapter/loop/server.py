@@ -27,7 +27,7 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.uno import UNO
 from specdiff.cases.case import Case
 from specdiff.cases.states import checkpoint_spacing
-from specdiff.cases.switches import flags_of, variables_of
+from specdiff.cases.switches import flags_of, largest_graph, variables_of
 from specdiff.harness.faults import Fake, Refused
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter import releases
@@ -111,7 +111,7 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
         "disable_cuda_graph": case.execution == "eager",
         **_prefill_graph_flags(case),
         "enable_cudagraph_gc": True,  # Otherwise a capture undoes the worker's gc.freeze().
-        "cuda_graph_bs_decode": _graph_sizes(case, running - case.small_graphs),
+        "cuda_graph_bs_decode": _graph_sizes(case),
         "enable_mixed_chunk": case.mixed_chunk,
         "speculative_use_rejection_sampling": case.rejection,
         **_state_flags(case, ranks * running),
@@ -120,7 +120,8 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
     }
 
 
-def _graph_sizes(case: Case, largest: int) -> list[int]:
+def _graph_sizes(case: Case) -> list[int]:
+    largest = largest_graph(case)
     return list(range(1, largest + 1)) if "every_graph" in case.switches else sorted({1, largest})
 
 
@@ -252,6 +253,8 @@ def _forget_the_server() -> None:
     if hasattr(bootstrap, "reset_parallel_initialised"):
         bootstrap.reset_parallel_initialised()
     runtime_context.reset_context()
+    if invariant := sys.modules.get("sglang.srt.batch_invariant_ops"):
+        invariant.disable_batch_invariant_mode()  # It replaces torch's products for the process.
     # Graph runners share buffers by name and size, and the next server would inherit their values.
     getattr(*releases.holder("_forward_input_buffer_pool"), {}).clear()
     releases.replace("_process_shared", None)

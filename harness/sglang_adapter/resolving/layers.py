@@ -47,6 +47,7 @@ def describe_model(config: Any, backend: str) -> Model:
         index_topk=model_config.get_dsa_index_topk(config.hf_config) if sparse else 0,
         own_chain=bool(getattr(text, "dsa_draft_attends_to_own_chain", False)),
         index_share=bool(getattr(text, "index_share_for_mtp_iteration", False)),
+        mrope=bool(getattr(config, "model_is_mrope", False)),
         oddities=tuple(dict.fromkeys(oddities)),
     )
 

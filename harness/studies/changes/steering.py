@@ -12,6 +12,7 @@ from specdiff.cases import coverage
 from specdiff.cases.case import Case
 from specdiff.cases.patches import load_revert, revert_names
 from specdiff.cases.states import STATES
+from specdiff.cases.switches import SWITCHES
 from specdiff.cases.where import Where
 from specdiff.harness.search.engine import Engine, Trial
 from specdiff.harness.search.plan import Plan
@@ -36,6 +37,7 @@ _CONDITIONS = [
         *(*coverage.PAIRED, *coverage.EXECUTIONS, *coverage.TREES, *coverage.PAGES),
         *("overlap=1", "overlap=0", "rejection=1", "batch_size>1", "steps>2", "seq_len>1000"),
         *(f"state={state}" for state in STATES),
+        *(f"{name}=1" for name in ("selector", *SWITCHES)),
     )
 ]
 

@@ -32,6 +32,7 @@ class Baseline:
         self._engine, self._files, self._where = engine, files, Where.parse(search.where)
         self._arcs: dict[Path, set[tuple[int, int]]] = defaultdict(set)
         self._passing: dict[tuple[Path, int], set[Job]] = defaultdict(set)
+        self._entering: dict[Path, set[str]] = defaultdict(set)  # the backends that run each file
         planned = () if reach else Campaign(engine, search).jobs()
         self._order = {job: (_is_large(job), at) for at, job in enumerate(planned)}
         traced = [msgspec.structs.replace(j, traced=tuple(map(str, files))) for j in self._order]
@@ -52,6 +53,7 @@ class Baseline:
                 self._arcs[Path(file)].update(arcs)
                 for _, line in arcs if result.verdict == "pass" else ():
                     self._passing[Path(file), line].add(job)
+                    self._entering[Path(file)].add(job.backend)
             yield result
 
     def coverage(self) -> list[FileCoverage]:
@@ -69,7 +71,7 @@ class Baseline:
         # Each passed without the mutant, so nothing waives it.
         tried, caught = self._first_failure(mutated, varied(jobs, tries) if tries else jobs)
         if tries and not caught:
-            drawn = dict.fromkeys(neighbours(jobs, list(engine.backends), self._where))
+            drawn = dict.fromkeys(neighbours(jobs, sorted(self._entering[file]), self._where))
             near = [job for job in drawn if not engine.refuse(job)][: tries - tried]
             while near and not caught:
                 count, failure = self._first_failure(mutated, near)

@@ -43,9 +43,9 @@ class DFlashOracle(DraftOracle):
         block, verified = step.calls
         # A window may reach back to the start of its first page.
         start = max(0, step.length - (self._case.draft_window or step.length))
-        starts = (start, start - start % self._case.page_size)
-        if "sliding_draft" in self._case.switches:  # A ring never had the keys of a cached prefix.
-            starts = (0, self._cache_hits[step.request])
+        starts: tuple[int, ...] = (start, start - start % self._case.page_size)
+        if Buffer(DRAFT, 0, "K") not in self.memory.contents:
+            starts = (self._cache_hits[step.request],)  # A ring never had a cached prefix's keys.
         allowed = [self._drafts[step.request].rows(step.length, start) for start in starts]
         compare(step.request, "draft block", block, block if block in allowed else allowed[0])
         if (proposal := self._proposal(step.request, block)) is None:
