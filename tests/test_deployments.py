@@ -57,6 +57,8 @@ COMMANDS = {
     "tree": f"{LLAMA} {EAGLE3} {TREE}",
     "eager": f"{LLAMA} --disable-decode-cuda-graph",
     "dp": "--model deepseek-ai/DeepSeek-V3 --tp 8 --attn-dp-size 8",
+    "switches": f"--model deepseek-ai/DeepSeek-V3 --tp 8 --attn-dp-size 8 {MTP} "
+    "--disable-cuda-graph-padding",
     "235b": "--model-path Qwen/Qwen3-235B-A22B --tp 4",
     "sparse": f"--model-path deepseek-ai/DeepSeek-V3.2 --tp 8 {MTP}",
     "hybrid": f"--model-path Qwen/Qwen3-Next-80B-A3B-Instruct --tp 4 "
@@ -198,6 +200,18 @@ def test_what_no_case_has_is_listed(served):
     refused = campaign_of(served["gpt-oss"], backends=("fa3", "flashinfer")).untested()
     assert refused
     assert all("flashinfer" in gap and "sinks" in gap for gap in refused)
+
+
+def test_histories_have_the_servers_switches_and_no_others(served):
+    def drawn(where=""):
+        cases = cases_of(served["switches"], modes=(Mode.LOOP,), where=where, cases=40)
+        return [set(case.switches) for case in cases]
+
+    own = drawn()
+    assert {"no_graph_padding"} == set.intersection(*own)
+    free = {"no_graph_padding", "shared_head", "prompt_logprobs", "second_rank", "every_graph"}
+    assert {"shared_head"} <= set.union(*own) <= free
+    assert set.union(*drawn("switches=0")) == set()
 
 
 def test_blackwells_defaults_have_cases():

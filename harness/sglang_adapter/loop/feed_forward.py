@@ -1,10 +1,10 @@
 """What a toy model does in place of an MLP, where the ranks of DP attention share one."""
 
-import importlib
 from typing import Any
 
 import torch
 from sglang.srt import runtime_context
+from sglang.srt.layers import dp_attention
 from torch import Tensor
 
 from specdiff.cases.case import Case
@@ -17,14 +17,13 @@ class SharedMLP:
         # Of the drafts, only a model's own MTP layers have its MLP.
         shares = case.dp_attention and (not draft or case.algorithm in ("eagle", "multi_layer"))
         self._routes = shares and "experts" in case.switches
-        self._dp: Any = shares and importlib.import_module("sglang.srt.layers.dp_attention")
-        self._gathers = shares and self._dp.require_mlp_tp_gather()
+        self._gathers = shares and dp_attention.require_mlp_tp_gather()
 
     def __call__(self, rows: Tensor, batch: Any) -> Tensor:
         if self._gathers:
-            everyones = self._dp.get_global_dp_buffer(runtime_context.get_parallel().tp_group)
-            self._dp.dp_gather_replicate(everyones, rows, batch)
-            self._dp.dp_scatter(rows := torch.empty_like(rows), everyones, batch)
+            everyones = dp_attention.get_global_dp_buffer(runtime_context.get_parallel().tp_group)
+            dp_attention.dp_gather_replicate(everyones, rows, batch)
+            dp_attention.dp_scatter(rows := torch.empty_like(rows), everyones, batch)
         if self._routes and (count := batch.moe_num_token_non_padded()) is not None:
             # A router sends the rows past its count to no expert.
             return rows * (torch.arange(len(rows), device=rows.device) < count)[:, None]  # type: ignore[no-any-return]
