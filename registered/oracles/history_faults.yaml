@@ -133,3 +133,15 @@ faults:
         - target: sglang.srt.speculative.dspark_components.dspark_worker_v2.DSparkWorkerV2._block_accept_lens
           preamble: return accept.num_correct_drafts
           edits: []
+
+  lookup of a short text:
+    - patches:
+        - target: sglang.srt.speculative.ngram_worker.NGRAMWorker._efficient_concat_last_n
+          preamble: n = 2
+          edits: []
+
+  matches kept for ever:
+    - patches:
+        - target: sglang.srt.speculative.ngram_worker.NGRAMWorker.forward_batch_generation
+          preamble: self._prev_decode_rids = set()
+          edits: []

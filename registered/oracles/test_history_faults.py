@@ -23,6 +23,7 @@ FAULTS = Path(__file__).with_name("history_faults.yaml")
 CHAIN = Case(Mode.LOOP, (Request(4, limit=12),), topk=1, steps=2, draft_tokens=3).replace(
     context_len=32, pool=64, overlap=True
 )
+NGRAM = CHAIN.replace(algorithm="ngram", topk=2)
 CAUSES = {
     "low limit": "wrong limit",
     "keys not stored": "wrong committed target K",
@@ -54,6 +55,11 @@ SHOWN_BY = {
         "wrong token in draft extend",
     ),
     "block counted short": (CHAIN.replace(algorithm="dspark"), "wrong statistic"),
+    "lookup of a short text": (NGRAM, "wrong lookup"),
+    "matches kept for ever": (
+        NGRAM.replace(requests=(Request(4, limit=2), Request(4, limit=14))),
+        "leaked match",
+    ),
 }
 
 

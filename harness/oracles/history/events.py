@@ -96,6 +96,14 @@ class Call(NamedTuple):
     rows: list[Row]
 
 
+class Lookup(NamedTuple):
+    """What NGRAM's corpus is asked to continue."""
+
+    request: int
+    tail: list[int]
+    length: int  # of the whole text; it tells the corpus how far to advance its last match
+
+
 class Ran(NamedTuple):
     """A batch: a prefill of each request's `spans`, or else a speculative step."""
 
@@ -108,6 +116,8 @@ class Ran(NamedTuple):
     unfinished: int | None  # the request whose prefill goes on in a later chunk
     decoding: Sequence[int] = ()  # running requests, which take one token in a mixed prefill
     uncut: Sequence[int] = ()  # DSPARK's statistic: what each would have emitted without its cap
+    lookups: Sequence[Lookup] = ()
+    remembered: frozenset[int] = frozenset()  # the requests whose last match NGRAM's corpus keeps
 
 
 class Idled(NamedTuple):

@@ -31,6 +31,7 @@ from specdiff.harness.sglang_adapter.loop.emulation import (
 )
 from specdiff.harness.sglang_adapter.loop.late_copies import LateCopies
 from specdiff.harness.sglang_adapter.loop.models import Toys
+from specdiff.harness.sglang_adapter.loop.ngram_lookups import Lookups
 from specdiff.harness.sglang_adapter.loop.other_rank import drafts_alone, other_rank
 from specdiff.harness.sglang_adapter.loop.prefill_graphs import prefill_graphs
 from specdiff.harness.sglang_adapter.loop.proposals import checking_proposals
@@ -49,6 +50,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
             emulate_determinism()
     prepare_sparse_kernels(backend, lane)
     log, guards, copies = CallLog(lane.device), GuardBands("sglang."), LateCopies()
+    lookups = Lookups()
 
     @releases.following_renames
     class Observed(scheduler.Scheduler):  # type: ignore[misc]
@@ -110,6 +112,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
             widths = [width] * len(requests) if caps is None else caps.tolist()
             whole = getattr(result, "block_accept_lens", None)
             ran = Ran(requests, spans, log.calls(), emitted, width, widths, unfinished, decoding)
+            ran = ran._replace(lookups=lookups.take(), remembered=frozenset(lookups.remembered))
             report(ran._replace(uncut=() if whole is None else whole.tolist()))
             if not requests:
                 report(
@@ -136,6 +139,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
         # SGLang says that DSPARK's results lie in a graph's buffers, and has them copied at once.
         nullcontext() if script.case.algorithm == "dspark" else copies.watching(),
         checking_proposals() if script.case.rejection else nullcontext(),
+        lookups.watching() if script.case.algorithm == "ngram" else nullcontext(),
         other_rank(script.case, client) if script.case.dp_attention else nullcontext(),
         prefill_graphs(lane) if script.case.prefill_graph else nullcontext(),
         mock.patch.object(SenderWrapper, "send_output", send),

@@ -36,8 +36,11 @@ class Baseline:
         planned = () if reach else Campaign(engine, search).jobs()
         self._order = {job: (_is_large(job), at) for at, job in enumerate(planned)}
         traced = [msgspec.structs.replace(j, traced=tuple(map(str, files))) for j in self._order]
+        # Only passing cases serve, so the time to confirm the known ones is saved.
         self._trials = (
-            SteeredSearch(engine, search, reach).trials() if reach else engine.trials(traced)
+            SteeredSearch(engine, search, reach).trials()
+            if reach
+            else engine.variant(no_known=True).trials(traced)
         )
         self.size = len(traced) or None
         self.unexplained: list[Result] = []
@@ -46,7 +49,9 @@ class Baseline:
         for result, outcome, _ in self._trials:
             job = Job(result.backend, result.case)
             self._order.setdefault(job, (_is_large(job), len(self._order)))
-            if result.failed or result.verdict == "error":
+            if result.failed and result.known_issue:
+                result = msgspec.structs.replace(result, verdict="known")
+            elif result.failed or result.verdict == "error":
                 self.unexplained.append(result)
             # With the proposed fixes applied, the lines are not those of the file.
             for file, arcs in () if result.confirmed or result.fixed else outcome.arcs.items():

@@ -22,11 +22,14 @@ class NgramOracle(DraftOracle):
         super().__init__(script, counts)
         self._depth = trie_depth(script.case)
         self._may_hold, self._must_hold = Ngrams(self._depth), Ngrams(self._depth)
+        self._last_step: list[int] = []
 
     def _calls(self, width: int) -> list[tuple[int, int]]:
         return [(TARGET, width)]
 
     def ran(self, batch: Ran) -> None:
+        if batch.requests and not batch.spans:
+            self._check_lookups(batch)
         super().ran(batch)
         for request, emitted in zip(batch.requests, batch.emitted, strict=True):
             text = self._script.generations[request].tokens(self._lengths[request] + 1)
@@ -35,6 +38,19 @@ class NgramOracle(DraftOracle):
                 self._must_hold.add(text[: -len(emitted)][-self._depth :])
             elif request != batch.unfinished:
                 self._must_hold.add(text[:-1])
+
+    def _check_lookups(self, batch: Ran) -> None:
+        for request, tail, length in batch.lookups:
+            text = self._script.generations[request].tokens(self._lengths[request] + 1)
+            # A match as long as the trie is deep has nothing after it.
+            right = text[-max(len(tail), self._depth - 1) :]
+            if (tail, length) != (right, len(text)):
+                detail = f"{tail} as the end of {length} tokens, not {right} of {len(text)}"
+                raise Violation("draft", "wrong lookup", f"request {request} looks up {detail}")
+        if gone := batch.remembered.difference(batch.requests, self._last_step):
+            message = f"the corpus keeps a match for request {min(gone)}, which left two steps ago"
+            raise Violation("draft", "leaked match", message)
+        self._last_step = batch.requests
 
     def _check_step(self, step: Verify) -> None:
         (rows,) = step.calls
