@@ -1910,6 +1910,7 @@ issues:
       - {oracle: crash, message: 'SIGABRT|illegal memory access', backend: trtllm_mha}
       - {oracle: exception, message: 'must have shape.*flashmla_backend.py', backend: flashmla}
       - {oracle: exception, message: 'must match.*build_unified_kv_indices', backend: triton}
+      - {oracle: exception, message: 'AssertionError.*transform_index_page_table_decode', backend: dsa}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true}
@@ -2455,3 +2456,24 @@ issues:
       {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 4, arrives: 2, limit: 1}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 43, execution: graph, pool: 120, adaptive: true, prefill_graph: true,
        switches: [full_prefill_graph]}
+
+  - id: hybrid-full-prefill-graph-crashes
+    title: A hybrid with a full prefill graph crashes as it starts.
+    topic: Recurrent state
+    cause: >-
+      The recurrent backends plan graphs only for a decode and a verify. The capture of a prefill reads
+      their buffers, which do not exist yet, and nothing refuses the pair.
+    reached_by: >-
+      A GDN hybrid with `--cuda-graph-backend-prefill full`.
+    since: 1.0.1
+    shown_on_gpu: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+    backends: [fa3, fa4]
+    modes: [loop]
+    where: state!=none,full_prefill_graph=1
+    signatures:
+      - {oracle: exception, message: 'IndexError.*hybrid_linear_attn_backend.py:_replay_metadata'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2, context_len: 10,
+       execution: graph, pool: 40, prefill_graph: true, state: gdn, switches: [full_prefill_graph]}

@@ -168,6 +168,10 @@ def _refusals() -> Iterator[None]:
     """Turns an error that SGLang raises on purpose as it starts into a refusal."""
     try:
         yield
+    except AssertionError as error:
+        if " does not support " in str(error):
+            raise Refused(str(error)) from error
+        raise
     except (ValueError, NotImplementedError) as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         checks = "/arg_groups/" in place.filename or place.filename.endswith("/server_args.py")
