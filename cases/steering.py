@@ -68,7 +68,8 @@ def with_switches(case: Case, where: Where) -> Case:
     """Draws from the case's own seed, so that a new switch moves no other choice of a search."""
     on = [name for name in SWITCHES if name in where.excludes_zero]
     for name, switch in SWITCHES.items():
-        if name not in on and switch.fits(case) and where.allows(name, 1):
+        so_far = case.replace(switches=tuple(on)) if on else case
+        if name not in on and switch.fits(so_far) and where.allows(name, 1):
             most = where.allows("switches", len(on)) and not where.allows("switches", len(on) + 1)
             if not most and SeededChooser(case.seed, name).chance(switch.percent):
                 on.append(name)

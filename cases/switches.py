@@ -35,6 +35,10 @@ def _graphs(*algorithms: str) -> Callable[[Case], bool]:
     )
 
 
+def _decodes_by_delta_rule(case: Case) -> bool:
+    return case.mode == Mode.DECODE and case.state in ("gdn", "kda")
+
+
 _BLOCKS = ("dflash", "dspark")
 _VERIFYING = (Mode.TARGET_VERIFY, Mode.LOOP)
 _ALL = (
@@ -157,10 +161,19 @@ _ALL = (
     Switch(
         "unpacked_decode",
         "Triton's other kernel, which takes Q, K, V and offsets as FlashInfer's and CuTe's do",
-        "a decode of gdn or kda",
-        lambda case: case.mode == Mode.DECODE and case.state in ("gdn", "kda"),
+        "a decode of gdn or kda, with no decode_ring",
+        lambda case: _decodes_by_delta_rule(case) and "decode_ring" not in case.switches,
         only_in_histories=False,
-        percent=40,
+        percent=35,
+    ),
+    Switch(
+        "decode_ring",
+        "`--enable-linear-replayssm`: a decode keeps its update in a ring beside the state",
+        "a decode of gdn or kda, with no unpacked_decode",
+        lambda case: _decodes_by_delta_rule(case) and "unpacked_decode" not in case.switches,
+        flags={"enable_linear_replayssm": True},
+        only_in_histories=False,
+        percent=50,
     ),
     Switch(
         "stable_rows",

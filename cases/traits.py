@@ -20,6 +20,7 @@ STATE_FIELDS = {
     "lazy_buffer",
     "replay_ssm",
     "unpacked_decode",
+    "decode_ring",
     "stable_rows",
     "fused_kda_verify",
 }

@@ -44,3 +44,10 @@ faults:
           edits:
             - match: 'self.cuda_graph_num_splits[: bs + 1].copy_(num_splits)'
               replacement: 'self.cuda_graph_num_splits[: bs + 1].copy_(torch.arange(bs + 1))'
+
+  cursor stands still:
+    - patches:
+        - target: sglang.srt.layers.attention.hybrid_linear_attn_backend.MambaAttnBackendBase._forward_metadata
+          edits:
+            - match: write_pos_buf[uniq_slots] = new_vals
+              replacement: pass

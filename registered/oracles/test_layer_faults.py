@@ -17,6 +17,7 @@ pytestmark = pytest.mark.xdist_group("layer faults")
 FAULTS = Path(__file__).with_name("layer_faults.yaml")
 VERIFY = Case(Mode.TARGET_VERIFY, (Request(5), Request(9)), topk=1, steps=3, draft_tokens=4)
 HYBRID = VERIFY.replace(state="gdn")
+RING = Case(Mode.DECODE, (Request(5), Request(9)), state="gdn", switches=("decode_ring",))
 HISTORY = VERIFY.replace(mode=Mode.LOOP, requests=(Request(13, limit=12),), state="mamba2").replace(
     context_len=32, pool=64, long_runs=True
 )
@@ -29,6 +30,7 @@ SEEN = {
     "commits the last node": ("fa3", HYBRID, r"state.* has a surplus token: request \d's node"),
     "swapped slots": ("fa3", HYBRID, r"(foreign|missing) token: request \d's cached prefix"),
     "checkpoint one token early": ("fa3", HISTORY, "checkpoint .* missing token at position 15"),
+    "cursor stands still": ("fa3", RING, "state.* has a missing token"),
     "index keys not stored": ("dsa", SPARSE, "index key of request 0's node . .* never written"),
     "scores of the row before": ("dsa", SPARSE, "missed its prefix token .* and read its"),
     "plan not renewed": ("flashmla", MLA.replace(execution="graph"), "a plan for other lengths"),

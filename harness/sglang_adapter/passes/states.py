@@ -12,6 +12,7 @@ from torch import Tensor
 from specdiff.harness.observation import STATE_POISON, States
 from specdiff.harness.placement import PlacedBatch
 from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.passes.decode_ring import RING_LENGTH, fill_ring, whole_states
 from specdiff.harness.sglang_adapter.recurrent import (
     Recurrent,
     hybrid_config,
@@ -57,6 +58,7 @@ class RecurrentLayers:
         random = torch.Generator().manual_seed(case.seed)
         slots = 1 + torch.randperm(case.max_batch_size + _FREE_SLOTS, generator=random)
         self._slot_of_row = [0, *slots.tolist()[: case.max_batch_size]]
+        self._has_ring = "decode_ring" in case.switches
         self._make_pools()
 
     def _make_pools(self) -> None:
@@ -73,7 +75,10 @@ class RecurrentLayers:
             enable_mamba_extra_buffer=False,
             speculative_num_draft_tokens=case.draft_tokens or None,
             speculative_eagle_topk=case.topk or None,
+            enable_linear_replayssm=self._has_ring,
+            linear_replayssm_cache_len=RING_LENGTH,
         )
+        self._cursors = rows.mamba_pool.replayssm_write_pos
         rows.req_index_to_mamba_index_mapping.copy_(torch.tensor(self._slot_of_row))
         full = runner.token_to_kv_pool
         pool = memory_pool.HybridLinearKVPool(
@@ -115,6 +120,8 @@ class RecurrentLayers:
             cache.temporal.fill_(STATE_POISON)
             store_windows(workload.shape, cache, slots, layer.windows)
             cache.temporal[slots] = layer.states.to(cache.temporal)
+            if self._has_ring:
+                fill_ring(cache, self._cursors, self._slots, workload.case.seed)
 
     def forward(self, batch: Any) -> list[Tensor]:
         tokens = len(batch.out_cache_loc)
@@ -141,5 +148,6 @@ class RecurrentLayers:
         for layer_id, output in zip(self._ids, outputs, strict=True):
             cache = self._backend.state_layer_cache(layer_id)
             real = output.reshape(-1, shape.heads, shape.size)[:tokens]
-            layers.append(States(real, windows_in(shape, cache), cache.temporal, self._slots))
+            states = whole_states(cache, self._cursors) if self._has_ring else cache.temporal
+            layers.append(States(real, windows_in(shape, cache), states, self._slots))
         return layers

@@ -30,6 +30,7 @@ def test_history(specdiff, state):
     ("switch", "mode"),
     [
         ("unpacked_decode", "decode"),
+        ("decode_ring", "decode"),
         ("stable_rows", "target_verify"),
         ("fused_kda_verify", "target_verify"),
         ("replay_ssm", "loop"),
