@@ -58,8 +58,9 @@ def test_shrinking_drops_each_switch():
 def test_a_mutants_few_cases_differ():
     alike = [Job("fa3", HISTORY.replace(seed=seed)) for seed in range(20)]
     others = [Job("triton", HISTORY), Job("fa3", HISTORY.replace(dp_attention=True))]
-    chosen = varied([*alike, *others], 5)
-    assert (chosen[:3], set(chosen[3:])) == (alike[:3], set(others))
+    branches = {job: {(1, 2)} for job in (*alike, *others)} | {alike[9]: {(1, 3)}}
+    chosen = varied([*alike, *others], 6, branches)
+    assert (chosen[:4], set(chosen[4:])) == ([*alike[:3], alike[9]], set(others))
 
 
 def test_neighbours_keep_to_the_conditions():

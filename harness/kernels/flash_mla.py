@@ -26,6 +26,9 @@ def get_mla_metadata(
 ) -> tuple[Tensor, Tensor]:
     """The plan of splits. Here both its parts only remember how many pages were planned for."""
     refuse_unless(cache_seqlens.dtype == torch.int32, "seqlens_k must have dtype int32")
+    if topk:  # The kernel divides by the number of queries in a row.
+        rows = num_q_tokens_per_head_k * num_heads_k
+        refuse_unless(num_heads_q and rows >= num_heads_q, "a sparse plan needs a query a row")
     pages = _pages(cache_seqlens, topk)
     splits = torch.nn.functional.pad(pages.cumsum(0), (1, 0)).int()
     parts = max(1, MULTIPROCESSORS // -(-num_q_tokens_per_head_k // HEAD_TILE))

@@ -23,7 +23,7 @@ def fill_ring(cache: Any, cursors: Tensor, slots: list[int], seed: int) -> None:
 
 def whole_states(cache: Any, cursors: Tensor) -> Tensor:
     """[slots, heads, values, keys]: each checkpoint with its ring's updates applied."""
-    states = cache.temporal.clone()
+    states: Tensor = cache.temporal.clone()
     group = states.shape[1] // cache.replayssm_k.shape[1]
     for slot, filled in enumerate(cursors.tolist()):
         for at in range(filled):

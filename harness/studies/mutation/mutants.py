@@ -21,6 +21,7 @@ class Mutant:
     kind: str
     node: ast.expr | ast.stmt
     replacement: str
+    function_lines: range = range(0)
 
     @property
     def original(self) -> str:
@@ -47,12 +48,14 @@ def functions_in(source: str) -> Iterator[tuple[str, Function]]:
 
 
 def mutants_of(name: str, function: Function) -> Iterator[Mutant]:
+    lines = range(function.lineno, (function.end_lineno or 0) + 1)
+
     def below(node: ast.AST) -> Iterator[Mutant]:
         if isinstance(node, _LEFT_ALONE):
             return
         if isinstance(node, ast.expr | ast.stmt):
             for changed, (kind, text) in _changes(node):
-                yield Mutant(name, kind, changed, text)
+                yield Mutant(name, kind, changed, text, lines)
         for child in ast.iter_child_nodes(node):
             yield from below(child)
 

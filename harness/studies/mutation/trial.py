@@ -12,7 +12,7 @@ from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.studies.changes.steering import SteeredSearch
 from specdiff.harness.studies.mutation.mutants import Mutant
-from specdiff.harness.studies.mutation.variety import neighbours, varied
+from specdiff.harness.studies.mutation.variety import Arc, neighbours, varied
 from specdiff.harness.workers.messages import Job
 from specdiff.harness.workers.tracing import branch_coverage
 from specdiff.reports.options import Search
@@ -30,7 +30,8 @@ class Baseline:
     ) -> None:
         """With `reach`, the search is steered to its lines."""
         self._engine, self._files, self._where = engine, files, Where.parse(search.where)
-        self._arcs: dict[Path, set[tuple[int, int]]] = defaultdict(set)
+        self._arcs: dict[Path, set[Arc]] = defaultdict(set)
+        self._arcs_of: dict[tuple[Path, Job], list[Arc]] = {}
         self._passing: dict[tuple[Path, int], set[Job]] = defaultdict(set)
         self._entering: dict[Path, set[str]] = defaultdict(set)  # the backends that run each file
         planned = () if reach else Campaign(engine, search).jobs()
@@ -56,6 +57,7 @@ class Baseline:
             # With the proposed fixes applied, the lines are not those of the file.
             for file, arcs in () if result.confirmed or result.fixed else outcome.arcs.items():
                 self._arcs[Path(file)].update(arcs)
+                self._arcs_of[Path(file), job] = arcs
                 for _, line in arcs if result.verdict == "pass" else ():
                     self._passing[Path(file), line].add(job)
                     self._entering[Path(file)].add(job.backend)
@@ -73,8 +75,9 @@ class Baseline:
         """With `tries`, a line that fewer cases run is also tried on their neighbours."""
         engine, jobs = self._engine, self.cases_for(file, mutant)
         mutated = {str(file): mutant.applied_to(source)}
+        chosen = varied(jobs, tries, self._branches(file, mutant, jobs)) if tries else jobs
         # Each passed without the mutant, so nothing waives it.
-        tried, caught = self._first_failure(mutated, varied(jobs, tries) if tries else jobs)
+        tried, caught = self._first_failure(mutated, chosen)
         if tries and not caught:
             drawn = dict.fromkeys(neighbours(jobs, sorted(self._entering[file]), self._where))
             near = [job for job in drawn if not engine.refuse(job)][: tries - tried]
@@ -94,6 +97,13 @@ class Baseline:
             caught_by=(caught.oracle or caught.verdict) if caught else None,
             case_id=caught.case_id if caught else None,
         )
+
+    def _branches(self, file: Path, mutant: Mutant, jobs: list[Job]) -> dict[Job, set[Arc]]:
+        """The way that each job took through the mutant's function."""
+        return {
+            job: {arc for arc in self._arcs_of[file, job] if arc[1] in mutant.function_lines}
+            for job in jobs
+        }
 
     def _first_failure(self, sources: dict[str, str], jobs: list[Job]) -> tuple[int, Result | None]:
         """How many of the jobs were run, and the last if it did not pass."""

@@ -1,7 +1,7 @@
 """Picks the few cases that a mutant may meet, so that they differ as much as they can."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 
 from specdiff.cases.choices import SeededChooser
@@ -12,18 +12,22 @@ from specdiff.cases.traits import TRAITS
 from specdiff.cases.where import Where
 from specdiff.harness.workers.messages import Job
 
+Arc = tuple[int, int]  # from one line to the next
+
 _SIZES = ("topk", "steps", "page_size", "batch_size", "padding")
 # Most mutants fall to any case, so the first ones stay the quickest.
 AS_GIVEN = 3
 NEIGHBOURS = 400  # that are drawn; most may be refused
 
 
-def varied(jobs: list[Job], count: int) -> list[Job]:
-    """`count` of the jobs: each has the most pairs of traits that none before it has."""
+def varied(jobs: list[Job], count: int, branches: Mapping[Job, set[Arc]]) -> list[Job]:
+    """`count` of the jobs: each adds the most `branches`, and then the most pairs of traits."""
     chosen, rest = jobs[:AS_GIVEN], jobs[AS_GIVEN:]
+    taken = set[Arc]().union(*(branches[job] for job in chosen))
     seen = set[tuple[str, str]]().union(*map(_pairs, chosen))
     while rest and len(chosen) < count:
-        best = max(rest, key=lambda job: len(_pairs(job) - seen))
+        best = max(rest, key=lambda job: (len(branches[job] - taken), len(_pairs(job) - seen)))
+        taken |= branches[best]
         seen |= _pairs(best)
         chosen.append(best)
         rest.remove(best)
@@ -46,5 +50,6 @@ def _pairs(job: Job) -> frozenset[tuple[str, str]]:
     case = job.case
     marks = [job.backend, case.mode.value, case.algorithm, case.execution, case.state]
     marks += (trait.name for trait in TRAITS if feature(case, trait.name) != trait.off)
+    marks += ("grows" for batch in case.earlier if len(batch) < len(case.requests))
     marks += (f"{name}={min(int(feature(case, name)), 3)}" for name in _SIZES)
     return frozenset(itertools.combinations(marks, 2))
