@@ -68,7 +68,7 @@ def draw_batches(case: Case, steer: Steering) -> Case:
     graph = case.execution == "graph"
     longest = _longest(case, steer)
     sizes = BATCH_SIZES[
-        : 1 if case.few_marks else 7 if longest > 1024 else 9 if case.recurrent else None
+        : 1 if case.few_marks else 7 if longest > 1024 else 12 if case.recurrent else None
     ]
     size = steer.pick("batch_size", sizes)
     if size > MAX_BATCH_SIZE:

@@ -41,6 +41,15 @@ def _decodes_by_delta_rule(case: Case) -> bool:
 
 _BLOCKS = ("dflash", "dspark")
 _VERIFYING = (Mode.TARGET_VERIFY, Mode.LOOP)
+# Parts of mega_runtime that would outlast their case.
+_KEPT_FOR_THE_PROCESS = (
+    "SGLANG_OPT_FREEZE_ENV_READS",
+    "SGLANG_OPT_SMALL_FIELD_COPY_VECTORIZED",
+    "SGLANG_OPT_SPEC_COMPACT_VERIFY_SAMPLING",
+    "SGLANG_OPT_SPEC_PACKED_VERIFY_BCAST",
+    "SGLANG_OPT_SPEC_POST_VERIFY_ONE_LAUNCH_LOAD",
+    "SGLANG_OPT_SPEC_VERIFY_REUSE_STAGED_INPUTS",
+)
 _ALL = (
     Switch(
         "mrope",
@@ -147,6 +156,47 @@ _ALL = (
         "a history with logprobs",
         lambda case: case.is_history and ("logprobs" in case.asks or not case.requests),
         percent=50,
+    ),
+    Switch(
+        "async_asserts",
+        "`SGLANG_ENABLE_ASYNC_ASSERT`: SGLang's own checks for NaN and for indices out of range",
+        variables={"SGLANG_ENABLE_ASYNC_ASSERT": "1"},
+        percent=15,
+    ),
+    Switch(
+        "kv_canary",
+        "`--kv-canary raise`: SGLang's own check of what each slot holds",
+        "an eager history of an eagle or eagle3 chain, with no state, adaptive or dp_attention",
+        lambda case: (
+            (case.mode, case.execution, case.topk) == (Mode.LOOP, "eager", 1)
+            and case.algorithm in ("eagle", "eagle3")
+            and not (case.recurrent or case.adaptive or case.dp_attention)
+        ),
+        flags={"kv_canary": "raise"},
+    ),
+    Switch(
+        "mega_runtime",
+        "`SGLANG_ENABLE_NV_MEGA_RUNTIME_OPTIMIZATION`: graphs after the verify, and fewer copies",
+        variables={
+            "SGLANG_ENABLE_NV_MEGA_RUNTIME_OPTIMIZATION": "1",
+            **dict.fromkeys(_KEPT_FOR_THE_PROCESS, "0"),
+        },
+    ),
+    Switch(
+        "fused_draft_sample",
+        "`SGLANG_OPT_USE_FUSED_DRAFT_SAMPLE`",
+        "a history with rejection",
+        lambda case: case.is_history and case.rejection,
+        variables={"SGLANG_OPT_USE_FUSED_DRAFT_SAMPLE": "1"},
+        percent=30,
+    ),
+    Switch(
+        "checked_slots",
+        "`SGLANG_VALIDATE_MAMBA_REPLAY_STATE_INDICES`: SGLang's own check of a replay's slots",
+        "a single pass with state, in a graph",
+        lambda case: case.recurrent and case.execution == "graph" and not case.is_history,
+        only_in_histories=False,
+        percent=40,
     ),
     Switch(
         "replay_ssm",

@@ -21,6 +21,7 @@ STATE_FIELDS = {
     "replay_ssm",
     "unpacked_decode",
     "decode_ring",
+    "checked_slots",
     "stable_rows",
     "fused_kda_verify",
 }

@@ -93,6 +93,7 @@ class Recording(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.operations: list[tuple[partial[Any], Any]] = []
         self._blanks: list[tuple[partial[Any], Any]] = []  # `empty` and its like: never run again
+        self._skipping = False
 
     def __enter__(self) -> "Recording":
         Recording.active = self
@@ -124,9 +125,13 @@ class Recording(TorchDispatchMode):
                 made |= given - _storages((operation.args, operation.keywords))
         return made
 
+    def skip_a_replay(self) -> None:
+        self._skipping = True
+
     @torch.inference_mode()  # Some of its tensors may have been made in that mode.
     def replay(self) -> None:
-        for operation, captured in self.operations:
+        skipping, self._skipping = self._skipping, False
+        for operation, captured in () if skipping else self.operations:
             result = operation()
             if result is captured:  # It works in place, or returns nothing.
                 continue

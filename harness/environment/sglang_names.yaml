@@ -297,6 +297,16 @@ _fused_state_indices_ok:
   purpose: to find a replay's state slots as a GPU does
   when: [emulated, recurrent]
   if_has: *has_one_sampler
+_validate_mamba_replay_state_indices:
+  places: ["sglang.srt.layers.attention.hybrid_linear_attn_backend:_validate_mamba_replay_state_indices"]
+  purpose: to turn on SGLang's check of a replay's state slots
+  when: [pass, recurrent]
+  if_has: *has_one_sampler
+_PostVerifyGraphs._capture:
+  places: ["sglang.srt.speculative.eagle_post_verify_graphs:_PostVerifyGraphs._capture"]
+  purpose: to capture the graphs that follow a verify on a CPU
+  when: [emulated, history]
+  if_has: *has_one_sampler
 commit_mamba_states_after_verify:
   places: ["sglang.srt.speculative.spec_utils:commit_mamba_states_after_verify"]
   purpose: to commit a verify's recurrent states

@@ -1,9 +1,11 @@
-"""Stand-ins for the compiled kernels of a verify that samples."""
+"""Stand-ins for the compiled kernels of a draft or a verify that samples."""
 
 import torch
 from torch import Tensor
 
+from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.faults import HarnessFault
+from specdiff.harness.kernels.launch import refuse_unless, written_to
 
 
 def top_p_renorm_prob(probs: Tensor, top_p: Tensor) -> Tensor:
@@ -19,6 +21,20 @@ def top_k_renorm_prob(probs: Tensor, top_k: Tensor) -> Tensor:
     return torch.zeros_like(kept).scatter(-1, order, kept / kept.sum(-1, keepdim=True))
 
 
+@as_kernel
+def softmax_sample(
+    logits: Tensor, temperatures: Tensor | None, *, top_ks: Tensor, out: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A draft's distribution, and the chance and id of one token: a greedy row's best, or a draw."""
+    refuse_unless(top_ks.numel() == len(logits), "top_ks must have one value for each row")
+    scaled = logits if temperatures is None else logits / temperatures.view(-1, 1)
+    probs = written_to(out, scaled.float().softmax(-1))
+    drawn = (probs / torch.empty_like(probs).exponential_()).argmax(-1, keepdim=True)
+    tokens = drawn.where(top_ks.view(-1, 1) > 1, logits.argmax(-1, keepdim=True))
+    return probs, probs.gather(1, tokens), tokens
+
+
+@as_kernel
 def tree_speculative_sampling_target_only(
     *,
     predicts: Tensor,

@@ -32,7 +32,8 @@ def store_cache(
     slots = indices.numpy()
     inside = ((slots >= 0) & (slots < limit)).all()
     refuse_unless(inside, f"store_cache was given a slot outside its {limit}")
-    kept = slots != reserved_skip_index
-    for rows, cache in ((k, k_cache), (v, v_cache)):
+    kept = (slots != reserved_skip_index).nonzero()[0]
+    # Rows for one slot race on a GPU. Here the first one's K wins, and the last one's V.
+    for rows, cache, order in ((k, k_cache, kept[::-1]), (v, v_cache, kept)):
         refuse_unless(rows.dtype == cache.dtype, f"{rows.dtype} rows for a {cache.dtype} cache")
-        cache.view(torch.uint8).numpy()[slots[kept]] = rows.view(torch.uint8).numpy()[kept]
+        cache.view(torch.uint8).numpy()[slots[order]] = rows.view(torch.uint8).numpy()[order]

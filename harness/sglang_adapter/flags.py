@@ -20,6 +20,7 @@ from specdiff.cases.case import Case
 from specdiff.cases.switches import flags_of, variables_of
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.passes.decode_ring import FLUSH_INTERVAL
 from specdiff.reference.modes import Mode
 
 
@@ -37,6 +38,9 @@ def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
             server_args = arguments.ServerArgs(model_path="dummy")
             vars(server_args).update(flags)
             arguments.set_global_server_args_for_scheduler(server_args)
+        if "checked_slots" in case.switches:  # SGLang has read its variable at import.
+            checking = releases.holder("_validate_mamba_replay_state_indices")
+            stack.enter_context(mock.patch.object(*checking, True))
         _on_one_gpu(stack)
         if case.compact:
             stack.enter_context(envs.SGLANG_RAGGED_VERIFY_MODE.override("compact"))
@@ -85,6 +89,8 @@ def _flags(backend: Backend, case: Case, device: str) -> dict[str, object]:
         flags["enable_mixed_chunk"] = True
     if case.index_topk:  # Hopper's defaults, which the hooks would set.
         flags |= {"dsa_prefill_backend": "flashmla_sparse", "dsa_decode_backend": "fa3"}
+    if "decode_ring" in case.switches:
+        flags["mamba_track_interval"] = FLUSH_INTERVAL
     if case.rejection:
         flags["speculative_use_rejection_sampling"] = True
     if not (config := releases.lookup("CudaGraphConfig")):

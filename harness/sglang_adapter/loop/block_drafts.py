@@ -8,6 +8,7 @@ import torch
 from sglang.srt.layers.logits_processor import LogitsProcessorOutput
 from torch import Tensor
 
+from specdiff.cases.validity import MAX_BATCH_SIZE
 from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.device.sightings import note_model_call
 from specdiff.harness.faults import Fake
@@ -52,7 +53,12 @@ class Selector(Fake):
         own.successor_codebook.data.copy_(torch.eye(VOCAB_SIZE))
         own.hidden_projection.forward = lambda hidden: torch.ones_like(hidden[..., :VOCAB_SIZE])
         self.top_k, self.build_lattice = own.top_k, own.build_lattice
-        self.sample_path = dflash.selector_walk_triton  # What its own method calls on a GPU.
+        self._walk = dflash.selector_walk_triton  # What its own method calls on a GPU.
+        self.greedy = torch.zeros(MAX_BATCH_SIZE, dtype=torch.bool)  # as it was last told
+
+    def sample_path(self, *, greedy_mask: Tensor, **others: Tensor) -> Any:
+        self.greedy[: len(greedy_mask)] = greedy_mask
+        return self._walk(greedy_mask=greedy_mask, **others)
 
 
 class DFlashToy(ToyModel):

@@ -19,13 +19,14 @@ from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.emulated_states import emulate_states
 from specdiff.harness.sglang_adapter.loop import books
+from specdiff.harness.sglang_adapter.loop.block_sampling import check_greedy_rows, checking_estimates
 from specdiff.harness.sglang_adapter.loop.call_log import CallLog
 from specdiff.harness.sglang_adapter.loop.client import Client
 from specdiff.harness.sglang_adapter.loop.emulated_algorithms import emulate_algorithm
+from specdiff.harness.sglang_adapter.loop.emulated_switches import emulate_switch
 from specdiff.harness.sglang_adapter.loop.emulation import (
     capturing_on_the_cpu,
     checking_replays,
-    emulate_determinism,
     emulate_loop,
     recording_graphs,
 )
@@ -46,8 +47,8 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
         emulate_algorithm(script.case.algorithm)
         if script.case.recurrent:
             emulate_states()
-        if "deterministic" in script.case.switches:
-            emulate_determinism()
+        for switch in script.case.switches:
+            emulate_switch(switch)
     prepare_sparse_kernels(backend, lane)
     log, guards, copies = CallLog(lane.device), GuardBands("sglang."), LateCopies()
     lookups = Lookups()
@@ -118,6 +119,8 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
                 report(
                     Idled(log.entries(), batch.is_extend_in_batch, drafts_alone(self.draft_worker))
                 )
+            elif script.case.selector and not spans:
+                check_greedy_rows(self.draft_worker, batch)
             guards.check()
             return result
 
@@ -139,6 +142,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
         # SGLang says that DSPARK's results lie in a graph's buffers, and has them copied at once.
         nullcontext() if script.case.algorithm == "dspark" else copies.watching(),
         checking_proposals() if script.case.rejection else nullcontext(),
+        checking_estimates() if script.case.ragged else nullcontext(),
         lookups.watching() if script.case.algorithm == "ngram" else nullcontext(),
         other_rank(script.case, client) if script.case.dp_attention else nullcontext(),
         prefill_graphs(lane) if script.case.prefill_graph else nullcontext(),

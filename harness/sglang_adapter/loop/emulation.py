@@ -1,6 +1,5 @@
 """Makes SGLang's speculative loop take a GPU's paths on a CPU, and taps its graphs on a GPU."""
 
-import importlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -9,7 +8,6 @@ from typing import Any
 from unittest import mock
 
 import torch
-import triton
 from sglang.kernels.ops.speculative import spec_tree
 from sglang.srt.managers import overlap_utils, utils
 from sglang.srt.managers import scheduler as scheduling
@@ -154,20 +152,3 @@ def recording_graphs() -> Iterator[None]:
 
     with mock.patch.multiple(FullCudaGraphBackend, capture_one=record, replay=pooled):
         yield
-
-
-@cache
-def emulate_determinism() -> None:
-    # It replaces torch's products and norms on a GPU, and a toy model has none that round.
-    invariant = importlib.import_module("sglang.srt.batch_invariant_ops")
-    vars(invariant).update(enable_batch_invariant_mode=lambda: None)
-    kernel = importlib.import_module("sglang.kernels.ops.sampling.murmur_hash").murmur_hash32_kernel
-
-    def hashed(seeds: torch.Tensor, positions: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
-        """SGLang's Triton kernel stands in for the compiled one that it has for a CPU."""
-        hashes = torch.empty(len(seeds), len(columns), dtype=torch.uint32)
-        block = triton.next_power_of_2(len(columns))
-        kernel[len(seeds), 1](seeds, positions, columns, hashes, *hashes.shape, BLOCK_SIZE=block)
-        return hashes
-
-    vars(torch.ops.sgl_kernel).update(murmur_hash32_cpu=SimpleNamespace(default=hashed))

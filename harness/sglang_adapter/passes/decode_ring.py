@@ -8,6 +8,8 @@ from torch import Tensor
 from specdiff.harness.observation import STATE_POISON
 
 RING_LENGTH = 4
+# At each multiple of this length, the radix cache may take a GDN checkpoint without its ring.
+FLUSH_INTERVAL = 3
 
 
 def fill_ring(cache: Any, cursors: Tensor, slots: list[int], seed: int) -> None:

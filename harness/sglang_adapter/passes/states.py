@@ -12,7 +12,7 @@ from torch import Tensor
 from specdiff.harness.observation import STATE_POISON, States
 from specdiff.harness.placement import PlacedBatch
 from specdiff.harness.sglang_adapter import releases
-from specdiff.harness.sglang_adapter.passes.decode_ring import RING_LENGTH, fill_ring, whole_states
+from specdiff.harness.sglang_adapter.passes import decode_ring
 from specdiff.harness.sglang_adapter.recurrent import (
     Recurrent,
     hybrid_config,
@@ -76,7 +76,7 @@ class RecurrentLayers:
             speculative_num_draft_tokens=case.draft_tokens or None,
             speculative_eagle_topk=case.topk or None,
             enable_linear_replayssm=self._has_ring,
-            linear_replayssm_cache_len=RING_LENGTH,
+            linear_replayssm_cache_len=decode_ring.RING_LENGTH,
         )
         self._cursors = rows.mamba_pool.replayssm_write_pos
         rows.req_index_to_mamba_index_mapping.copy_(torch.tensor(self._slot_of_row))
@@ -121,7 +121,7 @@ class RecurrentLayers:
             store_windows(workload.shape, cache, slots, layer.windows)
             cache.temporal[slots] = layer.states.to(cache.temporal)
             if self._has_ring:
-                fill_ring(cache, self._cursors, self._slots, workload.case.seed)
+                decode_ring.fill_ring(cache, self._cursors, self._slots, workload.case.seed)
 
     def forward(self, batch: Any) -> list[Tensor]:
         tokens = len(batch.out_cache_loc)
@@ -143,11 +143,18 @@ class RecurrentLayers:
         commit = releases.lookup("commit_mamba_states_after_verify")
         commit(worker, batch, counts, accepted, case.draft_tokens)
 
+    def _with_rings(self, cache: Any) -> Tensor:
+        case, cursors = self._workload.case, self._cursors.clone()
+        for slot, request in zip(self._slots, case.requests, strict=True):
+            if case.state == "gdn" and case.seq_len(request) % decode_ring.FLUSH_INTERVAL == 0:
+                cursors[slot] = 0
+        return decode_ring.whole_states(cache, cursors)
+
     def observed(self, outputs: list[Tensor]) -> list[States]:
         shape, tokens, layers = self._workload.shape, self._workload.starts[-1], []
         for layer_id, output in zip(self._ids, outputs, strict=True):
             cache = self._backend.state_layer_cache(layer_id)
             real = output.reshape(-1, shape.heads, shape.size)[:tokens]
-            states = whole_states(cache, self._cursors) if self._has_ring else cache.temporal
+            states = self._with_rings(cache) if self._has_ring else cache.temporal
             layers.append(States(real, windows_in(shape, cache), states, self._slots))
         return layers

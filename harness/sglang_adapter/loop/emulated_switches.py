@@ -1,0 +1,81 @@
+"""What single switches need, besides `emulation.py`, to take a GPU's paths on a CPU."""
+
+import importlib
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import torch
+import triton
+
+from specdiff.harness.device.cpu_torch import CPUTorch
+from specdiff.harness.kernels import sampling
+from specdiff.harness.sglang_adapter import releases
+
+_SPECULATIVE = "sglang.srt.speculative"
+
+
+@cache
+def emulate_switch(name: str) -> None:
+    if prepare := _PREPARATIONS.get(name):
+        prepare()
+
+
+def _set(module: str, **names: object) -> None:
+    vars(importlib.import_module(module)).update(names)
+
+
+def _determinism() -> None:
+    # It replaces torch's products and norms on a GPU, and a toy model has none that round.
+    _set("sglang.srt.batch_invariant_ops", enable_batch_invariant_mode=lambda: None)
+    kernel = importlib.import_module("sglang.kernels.ops.sampling.murmur_hash").murmur_hash32_kernel
+
+    def hashed(seeds: torch.Tensor, positions: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
+        """SGLang's Triton kernel stands in for the compiled one that it has for a CPU."""
+        hashes = torch.empty(len(seeds), len(columns), dtype=torch.uint32)
+        block = triton.next_power_of_2(len(columns))
+        kernel[len(seeds), 1](seeds, positions, columns, hashes, *hashes.shape, BLOCK_SIZE=block)
+        return hashes
+
+    vars(torch.ops.sgl_kernel).update(murmur_hash32_cpu=SimpleNamespace(default=hashed))
+
+
+def _canary() -> None:
+    """SGLang has torch code for the canary's kernels. Only streams and pinned memory are lacking."""
+    home = "sglang.srt.kv_canary"
+    _set(f"{home}.runner.canary_manager", create_device_stream=lambda device: torch.cpu.Stream())
+    for module in ("runner.future_tensor", "req_to_expected_token_ids_manager"):
+        _set(f"{home}.{module}", torch=CPUTorch())
+
+
+def _fused_draft_sample() -> None:
+    _set(f"{_SPECULATIVE}.spec_utils", can_softmax_sample=lambda vocabulary: True)
+    for user in ("spec_utils", "multi_layer_eagle_draft_extend_cuda_graph_runner"):
+        _set(f"{_SPECULATIVE}.{user}", sampling_softmax_sample=sampling.softmax_sample)
+
+
+def _post_verify_graphs() -> None:
+    _set(f"{_SPECULATIVE}.eagle_post_verify_graphs", torch=CPUTorch())
+    owner, name = releases.holder("_PostVerifyGraphs._capture")
+    capture = getattr(owner, name)
+
+    def captured(graphs: object, slot: Any) -> None:
+        streams = nullcontext(SimpleNamespace(stream=None))
+        with mock.patch("sglang.srt.distributed.parallel_state.graph_capture", lambda **_: streams):
+            capture(graphs, slot)
+        # A recording has done its work, which a GPU's capture leaves to the replay that follows.
+        for graph in (slot.graph, slot.commit_graph):
+            graph.skip_a_replay()
+
+    setattr(owner, name, captured)
+
+
+_PREPARATIONS: dict[str, Callable[[], None]] = {
+    "deterministic": _determinism,
+    "kv_canary": _canary,
+    "fused_draft_sample": _fused_draft_sample,
+    "mega_runtime": _post_verify_graphs,
+}
