@@ -166,11 +166,11 @@ _ALL = (
     Switch(
         "kv_canary",
         "`--kv-canary raise`: SGLang's own check of what each slot holds",
-        "an eager history of an eagle or eagle3 chain, with no state, adaptive or dp_attention",
+        "an eager history of an eagle or eagle3 chain, with no state, mla, adaptive or DP",
         lambda case: (
             (case.mode, case.execution, case.topk) == (Mode.LOOP, "eager", 1)
             and case.algorithm in ("eagle", "eagle3")
-            and not (case.recurrent or case.adaptive or case.dp_attention)
+            and not (case.recurrent or case.mla or case.adaptive or case.dp_attention)
         ),
         flags={"kv_canary": "raise"},
     ),

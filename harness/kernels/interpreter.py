@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from types import FunctionType, SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -33,9 +34,31 @@ def prepare_interpreter() -> None:
     _swap_language_once()
     fast_launches.install()
     _compute_narrow_floats()
+    _assert_in_debug_kernels()
     skip_tuning()
     # The interpreter has no libdevice.
     libdevice.log1p, libdevice.exp = lambda x: tl.log(1 + x), lambda x: tl.exp(x)
+
+
+def _assert_in_debug_kernels() -> None:
+    """A kernel that is declared with `debug=True` asserts on a GPU. The interpreter ignores that."""
+    builder, run = interpreter.interpreter_builder, interpreter.InterpretedFunction.run
+    debugging = dataclasses.replace(builder.options, debug=True)
+
+    @as_kernel
+    def asserting(kernel: Any, *args: object, **kwargs: object) -> object:
+        with mock.patch.object(builder, "options", debugging):
+            return run(kernel, *args, **kwargs)
+
+    def launched(kernel: Any, *args: object, **kwargs: object) -> object:
+        return (asserting if kernel.kwargs.get("debug") else run)(kernel, *args, **kwargs)
+
+    def check(self: object, condition: Any, message: str) -> None:
+        if not condition.data.all():
+            raise AssertionError(message)
+
+    interpreter.InterpretedFunction.run = launched
+    interpreter.InterpreterBuilder.create_assert = check
 
 
 def _by_name(numpy_dtype: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -33,7 +33,7 @@ def store_cache(
     inside = ((slots >= 0) & (slots < limit)).all()
     refuse_unless(inside, f"store_cache was given a slot outside its {limit}")
     kept = (slots != reserved_skip_index).nonzero()[0]
-    # Rows for one slot race on a GPU. Here the first one's K wins, and the last one's V.
-    for rows, cache, order in ((k, k_cache, kept[::-1]), (v, v_cache, kept)):
+    # Rows for one slot race on a GPU. Here the last one's K wins, and the first one's V.
+    for rows, cache, order in ((k, k_cache, kept), (v, v_cache, kept[::-1])):
         refuse_unless(rows.dtype == cache.dtype, f"{rows.dtype} rows for a {cache.dtype} cache")
         cache.view(torch.uint8).numpy()[slots[order]] = rows.view(torch.uint8).numpy()[order]
