@@ -144,6 +144,21 @@ _ALL = (
         percent=50,
     ),
     Switch(
+        "long_prompts",
+        "the corpus gets a prompt's last few tokens, as it gets only 1,024 of a real one",
+        "a history of ngram",
+        lambda case: case.is_history and case.algorithm == "ngram",
+        percent=20,
+    ),
+    Switch(
+        "online_estimator",
+        "the draft has no confidence head, so that SGLang estimates its acceptance",
+        "a ragged history of dspark",
+        lambda case: case.is_history and case.algorithm == "dspark" and case.ragged,
+        variables={"SGLANG_DSPARK_USE_ONLINE_ESTIMATOR": "1"},
+        percent=35,
+    ),
+    Switch(
         "second_rank",
         "this rank's rows follow the other's",
         "dp_attention",

@@ -10,6 +10,11 @@ def trie_depth(case: Case) -> int:
     return case.trie_depth or USUAL_TRIE_DEPTH
 
 
+def prompt_window(case: Case) -> int:
+    """How many of a prompt's last tokens enter the corpus."""
+    return 3 + case.seed % 6 if "long_prompts" in case.switches else case.context_len
+
+
 def _server_flags(case: Case) -> dict[str, object]:
     return {
         "speculative_algorithm": "NGRAM",

@@ -107,8 +107,9 @@ faults:
   rows left out of the routing:
     - patches:
         - target: sglang.srt.model_executor.forward_batch_info.ForwardBatch.moe_num_token_non_padded
-          preamble: return self.num_token_non_padded - 1
-          edits: []
+          edits:
+            - match: '# a2a dispatch, FP4 all-gather and dwdp all route the local shard.'
+              append: return self.num_token_non_padded - 1
 
   draft positions stand still:
     - patches:

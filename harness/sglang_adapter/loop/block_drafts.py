@@ -138,8 +138,9 @@ class DSparkToy(DFlashToy):
         super().__init__(toys, config)
         dspark = importlib.import_module("sglang.srt.models.dspark")
         self.sample_from_anchor, self.gamma = toys.case.from_anchor, toys.case.steps
+        confident = toys.case.ragged and "online_estimator" not in toys.case.switches
         self.confidence_head = (
-            dspark.DSparkConfidenceHead(hidden_size=1, markov_rank=1) if toys.case.ragged else None
+            dspark.DSparkConfidenceHead(hidden_size=1, markov_rank=1) if confident else None
         )
         self.markov_head = dspark.VanillaMarkov(vocab_size=VOCAB_SIZE, markov_rank=VOCAB_SIZE)
 

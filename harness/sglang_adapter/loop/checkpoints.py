@@ -76,6 +76,8 @@ def _config(architecture: str, case: Case, layers: tuple[Reach, ...]) -> dict[st
     }
     if has_mrope(case, draft=architecture == DRAFT):
         config["rope_scaling"] = {"rope_type": "default", "mrope_section": [8, 12, 12]}
+    if "experts" in case.switches:  # Only then does SGLang set up its MoE.
+        config["num_experts_per_tok"] = 1
     if layers[0].window:
         config["sliding_window"] = layers[0].window + 1
     if layers[0].chunk:

@@ -8,6 +8,7 @@ from unittest import mock
 from sglang.srt.managers import scheduler
 from sglang.srt.managers.scheduler_components.output_sender import SenderWrapper
 
+from specdiff.cases.algorithms.ngram import prompt_window
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.guards import GuardBands
 from specdiff.harness.device.sightings import forget_sightings
@@ -51,7 +52,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
             emulate_switch(switch)
     prepare_sparse_kernels(backend, lane)
     log, guards, copies = CallLog(lane.device), GuardBands("sglang."), LateCopies()
-    lookups = Lookups()
+    lookups = Lookups(prompt_window(script.case))
 
     @releases.following_renames
     class Observed(scheduler.Scheduler):  # type: ignore[misc]

@@ -17,6 +17,7 @@ from specdiff.harness.device.sightings import note_model_call
 from specdiff.harness.faults import Fake, Violation
 from specdiff.harness.oracles.history.events import model_name
 from specdiff.harness.sglang_adapter.loop.attention import CountingAttention
+from specdiff.harness.sglang_adapter.loop.batch_rows import check_batch_rows
 from specdiff.harness.sglang_adapter.loop.call_log import CallLog
 from specdiff.harness.sglang_adapter.loop.checkpoints import has_mla, has_mrope
 from specdiff.harness.sglang_adapter.loop.feed_forward import SharedMLP
@@ -130,6 +131,8 @@ class ToyModel(nn.Module, Fake):
         stores: bool = True,
     ) -> Tensor:
         note_model_call(batch.forward_mode.name)
+        if not self._toys.case.dp_attention:  # Its padding adds requests to only some fields.
+            check_batch_rows(batch, model_name(self._number))
         positions = self._rotary(positions, batch)
         keys, *inputs = self._before_attention(tokens, positions, given)
         remembered = self.recurrent(keys, positions, batch) if self.recurrent else None

@@ -10,7 +10,9 @@ from specdiff.harness.sglang_adapter.loop.books import index_of
 
 
 class Lookups:
-    def __init__(self) -> None:
+    def __init__(self, prompt_window: int) -> None:
+        """`prompt_window` replaces SGLang's 1,024 tokens, which no history reaches."""
+        self._prompt_window = prompt_window
         self._made: list[Lookup] = []
         self.remembered: set[int] = set()  # the requests whose last match the corpus keeps
 
@@ -20,6 +22,7 @@ class Lookups:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        from sglang.srt.speculative import ngram_worker
         from sglang.srt.speculative.cpp_ngram.ngram_corpus import NgramCorpus
 
         batch_get, erase_match_state = NgramCorpus.batch_get, NgramCorpus.erase_match_state
@@ -36,5 +39,8 @@ class Lookups:
             self.remembered.difference_update(map(index_of, req_ids))
             erase_match_state(corpus, req_ids)
 
-        with mock.patch.multiple(NgramCorpus, batch_get=get, erase_match_state=erase):
+        with (
+            mock.patch.multiple(NgramCorpus, batch_get=get, erase_match_state=erase),
+            mock.patch.object(ngram_worker, "NGRAM_EXTEND_PROMPT_WINDOW", self._prompt_window),
+        ):
             yield

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from specdiff.cases.algorithms.ngram import trie_depth
+from specdiff.cases.algorithms.ngram import prompt_window, trie_depth
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import TARGET, DraftOracle, Verify
 from specdiff.harness.oracles.history.events import Ran
@@ -15,8 +15,8 @@ PADDING = 0  # What fills a tree for which too little was found.
 
 
 class NgramOracle(DraftOracle):
-    """The corpus may hold all text so far. It must hold each prompt that has been prefilled, and
-    the last `trie_depth` tokens that each earlier step started from."""
+    """The corpus must hold the window of each prompt that has been prefilled, and the last
+    `trie_depth` tokens that each earlier step started from. It may hold all that came since."""
 
     def __init__(self, script: Script, counts: Counter[str]) -> None:
         super().__init__(script, counts)
@@ -33,11 +33,12 @@ class NgramOracle(DraftOracle):
         super().ran(batch)
         for request, emitted in zip(batch.requests, batch.emitted, strict=True):
             text = self._script.generations[request].tokens(self._lengths[request] + 1)
-            self._may_hold.add(text)
             if not batch.spans:
+                self._may_hold.add(text[-len(emitted) - self._depth :])
                 self._must_hold.add(text[: -len(emitted)][-self._depth :])
             elif request != batch.unfinished:
-                self._must_hold.add(text[:-1])
+                self._may_hold.add(text[-prompt_window(self._case) - 1 :])
+                self._must_hold.add(text[:-1][-prompt_window(self._case) :])
 
     def _check_lookups(self, batch: Ran) -> None:
         for request, tail, length in batch.lookups:
