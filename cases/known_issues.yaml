@@ -2144,6 +2144,7 @@ issues:
     signatures:
       - {oracle: visibility, message: 'request \d+, node'}
       - {oracle: exception, message: 'is invalid for input of size.*flashmla_backend.py:forward_extend'}
+      - {oracle: exception, message: 'Capture cuda graph failed: shape', where: execution=graph, mode: loop}
     case:
       {mode: target_verify, requests: [{prefix: 1, extend: 1}], q_heads: 8, head_dim: 576, v_head_dim: 512,
        mla: true, topk: 1, steps: 1, draft_tokens: 2, page_size: 64, algorithm: dspark, ragged: true,

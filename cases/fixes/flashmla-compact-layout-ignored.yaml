@@ -11,5 +11,6 @@ patches:
       - match: return o.view(-1, layer.tp_q_head_num * layer.v_head_dim)
         prepend: |
           if layout is not None:
-              o = o[columns < layout.verify_lens[:bs, None]].flatten(1)
-              o = torch.nn.functional.pad(o, (0, 0, 0, tokens - len(o)))
+              starts, token = layout.qo_indptr_device[:bs].long(), torch.arange(tokens, device=q.device)
+              row = torch.searchsorted(starts, token, right=True) - 1
+              o = o[row, (token - starts[row]).clamp(max=self.num_draft_tokens - 1)]

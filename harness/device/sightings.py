@@ -17,6 +17,9 @@ class Sighting(NamedTuple):
     replayed: bool = False
 
 
+# A block draft runs in the mode of a verify too, so the target's own is noted under this name.
+TARGETS_VERIFY = "the target's verify"
+
 _seen: set[Sighting] = set()
 _launching = False
 

@@ -41,7 +41,7 @@ def prepare_interpreter() -> None:
 
 
 def _assert_in_debug_kernels() -> None:
-    """A kernel that is declared with `debug=True` asserts on a GPU. The interpreter ignores that."""
+    """A kernel declared with `debug=True` asserts on a GPU. The interpreter ignores that."""
     builder, run = interpreter.interpreter_builder, interpreter.InterpretedFunction.run
     debugging = dataclasses.replace(builder.options, debug=True)
 

@@ -25,7 +25,7 @@ def top_k_renorm_prob(probs: Tensor, top_k: Tensor) -> Tensor:
 def softmax_sample(
     logits: Tensor, temperatures: Tensor | None, *, top_ks: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """A draft's distribution, and the chance and id of one token: a greedy row's best, or a draw."""
+    """A draft's distribution, and one token's chance and id: a greedy row's best, or a draw."""
     refuse_unless(top_ks.numel() == len(logits), "top_ks must have one value for each row")
     scaled = logits if temperatures is None else logits / temperatures.view(-1, 1)
     probs = written_to(out, scaled.float().softmax(-1))

@@ -6,7 +6,7 @@ from specdiff.cases.case import Case
 from specdiff.cases.histories import passes_in
 from specdiff.harness.backends.record import NO_KERNEL, Backend
 from specdiff.harness.backends.signs import Sign
-from specdiff.harness.device.sightings import Sighting
+from specdiff.harness.device.sightings import TARGETS_VERIFY, Sighting
 from specdiff.harness.sglang_adapter import releases
 from specdiff.reference.modes import Mode
 
@@ -15,11 +15,14 @@ def false_of_history(backend: Backend, case: Case, seen: Collection[Sighting]) -
     """What is untrue of any pass of a history that passed the oracles."""
     if backend.lends_its_draft(case):
         seen = [sighting for sighting in seen if "FlashAttentionBackend" not in sighting.classes]
+    graphs = case.execution == "graph" and not case.may_lack_graphs
+    if graphs and [s.replayed for s in seen if s.mode == TARGETS_VERIFY] == [False]:
+        return "the case says graph, but no graph of the target's verify was replayed"
     for one in passes_in(case):
         mode = one.mode
         name = "DECODE" if one.grows_branches else mode.name  # SGLang has no mode for drafting.
         own = [sighting for sighting in seen if sighting.mode == name]
-        graphed = case.execution == "graph" and mode.record.graphs and not case.may_lack_graphs
+        graphed = graphs and mode.record.graphs
         if mode == Mode.DRAFT_EXTEND_V2:
             graphed = graphed and _captures_draft_extend(backend.serving(one), case)
         if own and (untrue := false_of_pass(backend, one, own, graphed=graphed)):

@@ -146,3 +146,40 @@ faults:
         - target: sglang.srt.speculative.ngram_worker.NGRAMWorker.forward_batch_generation
           preamble: self._prev_decode_rids = set()
           edits: []
+
+  selector always greedy:
+    - patches:
+        - target: sglang.srt.speculative.dflash_worker_v2.DFlashWorkerV2._propose_selector_block
+          edits:
+            - match: uniforms = torch.rand(bs, num_pred, dtype=torch.float32, device=device)
+              append: greedy_mask = torch.ones_like(greedy_mask)
+
+  estimator misses a request:
+    - patches:
+        - target: sglang.srt.speculative.dspark_components.dspark_worker_v2.DSparkWorkerV2._observe_acceptance
+          preamble: features = features[:-1]
+          edits: []
+
+  ring keeps a whole prompt:
+    - patches:
+        - target: sglang.srt.speculative.dflash_draft_ring.DFlashDraftKVRing.extend_locs
+          preamble: seq_ends = 0 * seq_ends
+          edits: []
+
+  captured with a short field:
+    - patches:
+        - target: sglang.srt.speculative.eagle_draft_cuda_graph_runner.EAGLEDraftCudaGraphRunner.capture_one_shape
+          preamble: self.extend_seq_lens_cpu = []
+          edits: []
+
+  compact verify never replayed:
+    - patches:
+        - target: sglang.srt.model_executor.runner.decode_cuda_graph_runner.DecodeCudaGraphRunner._can_run_ragged_verify_graph
+          preamble: return False
+          edits: []
+
+  canary skips a phase:
+    - patches:
+        - target: sglang.srt.kv_canary.runner.canary_manager.CanaryManager._pre_ops_outside_graph
+          preamble: single_forward_indices = []
+          edits: []

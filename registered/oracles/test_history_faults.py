@@ -23,6 +23,7 @@ FAULTS = Path(__file__).with_name("history_faults.yaml")
 CHAIN = Case(Mode.LOOP, (Request(4, limit=12),), topk=1, steps=2, draft_tokens=3).replace(
     context_len=32, pool=64, overlap=True
 )
+DFLASH = CHAIN.replace(algorithm="dflash")
 NGRAM = CHAIN.replace(algorithm="ngram", topk=2)
 CAUSES = {
     "low limit": "wrong limit",
@@ -55,11 +56,36 @@ SHOWN_BY = {
         "wrong token in draft extend",
     ),
     "block counted short": (CHAIN.replace(algorithm="dspark"), "wrong statistic"),
+    "selector always greedy": (
+        DFLASH.replace(selector=True, requests=(Request(4, limit=6, asks=("sampling",)),)),
+        "wrong draft sampling",
+    ),
+    "estimator misses a request": (
+        CHAIN.replace(algorithm="dspark", ragged=True, switches=("online_estimator",)),
+        "wrong statistic",
+    ),
+    "ring keeps a whole prompt": (
+        DFLASH.replace(
+            causal_block=True, switches=("sliding_draft",), requests=(Request(20, limit=4),)
+        ),
+        "wrong keys in draft block",
+    ),
+    "captured with a short field": (GRAPHS, "short field"),
+    "compact verify never replayed": (
+        CHAIN.replace(algorithm="dspark", ragged=True, compact=True, execution="graph"),
+        "the case says graph",
+    ),
+    "canary skips a phase": (CHAIN.replace(switches=("kv_canary",)), "InterpreterError"),
     "lookup of a short text": (NGRAM, "wrong lookup"),
     "matches kept for ever": (
         NGRAM.replace(requests=(Request(4, limit=2), Request(4, limit=14))),
         "leaked match",
     ),
+}
+ONLY_EMULATED = {
+    "distribution left in the pool": "it depends on the allocator",
+    "ring keeps a whole prompt": "it is a race",
+    "canary skips a phase": "its assertion ends the worker",
 }
 
 
@@ -81,8 +107,8 @@ def test_a_fault_of_one_setting_shows(engine, fault):
     case, cause = SHOWN_BY[fault]
     if refused := engine.refuse(Job("fa3", case)):
         pytest.skip(refused.message)
-    if "pool" in fault and engine.lane.real:
-        pytest.skip("on a GPU it depends on the allocator")
+    if fault in ONLY_EMULATED and engine.lane.real:
+        pytest.skip(f"on a GPU, {ONLY_EMULATED[fault]}")
     assert engine.check("fa3", case).verdict == "pass"
     with planting(engine, FAULTS, [fault]) as planted:
         result = planted.check(fault, "fa3", case)

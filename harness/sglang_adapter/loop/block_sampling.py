@@ -15,7 +15,9 @@ def check_greedy_rows(worker: Any, batch: Any) -> None:
     told = worker.draft_model.candidate_selector.greedy.tolist()
     for req, greedy in zip(batch.reqs, told, strict=False):
         if greedy != (req.sampling_params.top_k <= 1):
-            how = "is greedy for a request that samples" if greedy else "samples for a greedy request"
+            how = (
+                "is greedy for a request that samples" if greedy else "samples for a greedy request"
+            )
             raise Violation("draft", "wrong draft sampling", f"the selector {how}")
 
 

@@ -20,7 +20,10 @@ from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.emulated_states import emulate_states
 from specdiff.harness.sglang_adapter.loop import books
-from specdiff.harness.sglang_adapter.loop.block_sampling import check_greedy_rows, checking_estimates
+from specdiff.harness.sglang_adapter.loop.block_sampling import (
+    check_greedy_rows,
+    checking_estimates,
+)
 from specdiff.harness.sglang_adapter.loop.call_log import CallLog
 from specdiff.harness.sglang_adapter.loop.client import Client
 from specdiff.harness.sglang_adapter.loop.emulated_algorithms import emulate_algorithm

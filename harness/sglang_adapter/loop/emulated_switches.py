@@ -44,7 +44,7 @@ def _determinism() -> None:
 
 
 def _canary() -> None:
-    """SGLang has torch code for the canary's kernels. Only streams and pinned memory are lacking."""
+    """SGLang has torch code for the canary's kernels. It lacks streams and pinned memory."""
     home = "sglang.srt.kv_canary"
     _set(f"{home}.runner.canary_manager", create_device_stream=lambda device: torch.cpu.Stream())
     for module in ("runner.future_tensor", "req_to_expected_token_ids_manager"):
@@ -64,7 +64,9 @@ def _post_verify_graphs() -> None:
 
     def captured(graphs: object, slot: Any) -> None:
         streams = nullcontext(SimpleNamespace(stream=None))
-        with mock.patch("sglang.srt.distributed.parallel_state.graph_capture", lambda **_: streams):
+        with mock.patch(
+            "sglang.srt.distributed.parallel_state.graph_capture", return_value=streams
+        ):
             capture(graphs, slot)
         # A recording has done its work, which a GPU's capture leaves to the replay that follows.
         for graph in (slot.graph, slot.commit_graph):

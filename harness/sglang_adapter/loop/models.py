@@ -1,5 +1,6 @@
 """The toy target as an SGLang model: its attention, KV cache and logits processor are real."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.graphs import as_kernel
-from specdiff.harness.device.sightings import note_model_call
+from specdiff.harness.device.sightings import TARGETS_VERIFY, note_model_call
 from specdiff.harness.faults import Fake, Violation
 from specdiff.harness.oracles.history.events import model_name
 from specdiff.harness.sglang_adapter.loop.attention import CountingAttention
@@ -193,8 +194,17 @@ class TargetToy(ToyModel):
         last, *inner = self.model(input_ids, positions, forward_batch, embedded)
         return self.logits_processor(input_ids, last, self.lm_head, forward_batch, inner or None)
 
+    def _verifies_in_graphs(self) -> bool:
+        """SGLang runs a compact verify eagerly, unless the backend says that it can replay one."""
+        if not self._toys.case.compact:
+            return True
+        context = importlib.import_module("sglang.srt.model_executor.forward_context")
+        return bool(context.get_attn_backend().supports_ragged_verify_graph)
+
     def _states(self, tokens: Tensor, positions: Tensor, batch: Any) -> list[Tensor]:
         """The last hidden state, and then the inner ones: the same, each with its number."""
+        if batch.forward_mode.is_target_verify() and self._verifies_in_graphs():
+            note_model_call(TARGETS_VERIFY)
         last = self._hidden_states(tokens, positions, None, batch)
         if not self._captured:
             return [last]
