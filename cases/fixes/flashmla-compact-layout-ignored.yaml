@@ -7,10 +7,13 @@ patches:
           layout, tokens = forward_batch.ragged_verify_layout, len(q)
           if layout is not None:
               columns = torch.arange(self.num_draft_tokens, device=q.device)
-              q = q[(layout.qo_indptr_device[:bs, None] + columns).flatten().clamp(max=tokens - 1)]
+              # DP attention may have padded the batch with requests that the layout lacks.
+              rows = torch.arange(bs, device=q.device).clamp(max=len(layout.qo_indptr_device) - 1)
+              starts = layout.qo_indptr_device[rows].long()
+              q = q[(starts[:, None] + columns).flatten().clamp(max=tokens - 1)]
       - match: return o.view(-1, layer.tp_q_head_num * layer.v_head_dim)
         prepend: |
           if layout is not None:
-              starts, token = layout.qo_indptr_device[:bs].long(), torch.arange(tokens, device=q.device)
+              token = torch.arange(tokens, device=q.device)
               row = torch.searchsorted(starts, token, right=True) - 1
               o = o[row, (token - starts[row]).clamp(max=self.num_draft_tokens - 1)]
