@@ -2468,6 +2468,7 @@ issues:
       A GDN hybrid with `--cuda-graph-backend-prefill full`.
     since: 1.0.1
     shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4]
@@ -2478,3 +2479,27 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2, context_len: 10,
        execution: graph, pool: 40, prefill_graph: true, state: gdn, switches: [full_prefill_graph]}
+
+  - id: relay-in-place-without-overlap
+    title: A prefill's graph overwrites the hidden states from which running requests draft next.
+    topic: The speculative loop
+    cause: >-
+      With `SGLANG_OPT_SPEC_RELAY_IN_PLACE`, the draft extend leaves its output in the graphs' shared
+      memory, and counts on the overlap scheduler's relay to copy it out. Without overlap nothing does.
+    reached_by: >-
+      An EAGLE chain with `SGLANG_ENABLE_NV_MEGA_RUNTIME_OPTIMIZATION=1 --disable-overlap-schedule`,
+      whenever a prefill comes between two steps. It costs only acceptance.
+    since: 1.0.1
+    shown_on_gpu: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: mega_runtime=1,prefill_graph=1,overlap=0,topk=1
+    intermittent: true  # It depends on where the allocator puts them.
+    signatures:
+      - {oracle: draft, message: 'draft step 0 got a wrong hidden state'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 3}, {prefix: 4, arrives: 2, limit: 1}], topk: 1, steps: 2,
+       draft_tokens: 3, context_len: 35, execution: graph, pool: 104, prefill_graph: true,
+       switches: [mega_runtime]}

@@ -1,6 +1,6 @@
 """Emulates the one pool of memory that a server's CUDA graphs share."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import torch
 from torch.utils._pytree import tree_leaves
@@ -15,16 +15,19 @@ class GraphPool:
     """
 
     def __init__(self) -> None:
-        self._order: dict[Graph[Any], int] = {}
-        self._fresh: dict[Graph[Any], list[torch.Tensor]] = {}  # replayed, and not yet overwritten
-        self._outputs: dict[Graph[Any], list[torch.Tensor]] = {}
+        self._order: dict[Hashable, int] = {}
+        self._fresh: dict[Hashable, list[torch.Tensor]] = {}  # replayed, and not yet overwritten
+        self._outputs: dict[Hashable, list[torch.Tensor]] = {}
 
-    def add(self, graph: Graph[Any]) -> None:
+    def add(self, graph: Hashable) -> None:
         self._order[graph] = len(self._order)
-        self._outputs[graph] = graph.allocated(_tensors(graph.outputs))
+        # A prefill's graph in segments copies its outputs to a buffer outside the pool.
+        self._outputs[graph] = (
+            graph.allocated(_tensors(graph.outputs)) if isinstance(graph, Graph) else []
+        )
 
     @torch.inference_mode()
-    def replaying(self, graph: Graph[Any]) -> None:
+    def replaying(self, graph: Hashable) -> None:
         for other in [other for other in self._fresh if self._order[other] > self._order[graph]]:
             for output in self._fresh.pop(other):
                 output.fill_(torch.nan if output.is_floating_point() else -1)

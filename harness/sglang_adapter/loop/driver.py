@@ -10,6 +10,7 @@ from sglang.srt.managers.scheduler_components.output_sender import SenderWrapper
 
 from specdiff.cases.algorithms.ngram import prompt_window
 from specdiff.harness.backends.record import Backend
+from specdiff.harness.device.graph_pool import GraphPool
 from specdiff.harness.device.guards import GuardBands
 from specdiff.harness.device.sightings import forget_sightings
 from specdiff.harness.faults import under_test
@@ -55,7 +56,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
             emulate_switch(switch)
     prepare_sparse_kernels(backend, lane)
     log, guards, copies = CallLog(lane.device), GuardBands("sglang."), LateCopies()
-    lookups = Lookups(prompt_window(script.case))
+    lookups, pool = Lookups(prompt_window(script.case)), GraphPool()
 
     @releases.following_renames
     class Observed(scheduler.Scheduler):  # type: ignore[misc]
@@ -141,7 +142,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
     client, toys = Client(script), Toys(script.case, backend, script.models, log)
     with (
         under_test(),
-        nullcontext() if lane.real else recording_graphs(),
+        nullcontext() if lane.real else recording_graphs(pool),
         checking_replays(),
         # SGLang says that DSPARK's results lie in a graph's buffers, and has them copied at once.
         nullcontext() if script.case.algorithm == "dspark" else copies.watching(),
@@ -149,7 +150,7 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
         checking_estimates() if script.case.ragged else nullcontext(),
         lookups.watching() if script.case.algorithm == "ngram" else nullcontext(),
         other_rank(script.case, client) if script.case.dp_attention else nullcontext(),
-        prefill_graphs(lane) if script.case.prefill_graph else nullcontext(),
+        prefill_graphs(lane, pool) if script.case.prefill_graph else nullcontext(),
         mock.patch.object(SenderWrapper, "send_output", send),
         serving(Observed, toys, lane) as server,
     ):

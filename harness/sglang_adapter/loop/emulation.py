@@ -137,9 +137,9 @@ def capturing_on_the_cpu(scheduler: Any, case: Case) -> Iterator[None]:
 
 
 @contextmanager
-def recording_graphs() -> Iterator[None]:
-    """Stands in for the capture of a whole pass, and for the pool that such graphs share."""
-    pool, replay = GraphPool(), FullCudaGraphBackend.replay
+def recording_graphs(pool: GraphPool) -> Iterator[None]:
+    """Stands in for the capture of a whole pass."""
+    replay = FullCudaGraphBackend.replay
 
     def record(backend: Any, key: object, forward: Callable[[], object], **_hooks: object) -> None:
         pool.add(graph := Graph(forward, torch.device("cpu")))

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
+from specdiff.harness.device.graph_pool import GraphPool
 from specdiff.harness.device.graphs import Recording
 from specdiff.harness.device.sightings import Sighting, note_replay
 from specdiff.harness.lane import Lane
@@ -18,16 +19,22 @@ _EXECUTOR = "sglang.srt.model_executor"
 
 
 @contextmanager
-def prefill_graphs(lane: Lane) -> Iterator[None]:
+def prefill_graphs(lane: Lane, pool: GraphPool) -> Iterator[None]:
     graphs = importlib.import_module(f"{_EXECUTOR}.runner_backend.breakable_cuda_graph_backend")
     backend, replay = graphs.BreakableCudaGraphBackend, graphs.BreakableCudaGraphBackend.replay
+    capture = backend.capture_one
 
-    def noted(*args: object, **kwargs: object) -> object:
+    def pooled(graphs: object, key: object, *args: object, **kwargs: object) -> None:
+        pool.add((id(graphs), key))
+        capture(graphs, key, *args, **kwargs)
+
+    def noted(graphs: object, key: object, *args: object, **kwargs: object) -> object:
         note_replay([Sighting("EXTEND")])
-        return replay(*args, **kwargs)
+        pool.replaying((id(graphs), key))
+        return replay(graphs, key, *args, **kwargs)
 
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.object(backend, "replay", noted))
+        stack.enter_context(mock.patch.multiple(backend, capture_one=pooled, replay=noted))
         for patch in () if lane.real else _emulation(graphs):
             stack.enter_context(patch)
         yield

@@ -175,6 +175,7 @@ def _refusals() -> Iterator[None]:
     except (ValueError, NotImplementedError) as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         checks = "/arg_groups/" in place.filename or place.filename.endswith("/server_args.py")
+        checks |= place.filename.endswith("/scheduler.py") and place.name.startswith("check_")
         starting = place.name in ("__init__", "init_attention_backends")
         starts_worker = "/speculative/" in place.filename and starting
         if (checks or starts_worker) and (place.line or "").startswith("raise "):
