@@ -2491,6 +2491,7 @@ issues:
       whenever a prefill comes between two steps. It costs only acceptance.
     since: 1.0.1
     shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
