@@ -17,7 +17,7 @@ from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 LONGEST_CONTEXT = RANGES["context_len"][1]
 # A server with one of these counts as tested for it, so each of its histories has it.
-_ALWAYS_ON = ("deterministic", "no_graph_padding", "full_prefill_graph", "replay_ssm")
+_ALWAYS_ON = ("deterministic", "no_graph_padding", "full_prefill_graph", "replay_ssm", "kv_canary")
 Settings = Mapping[str, object]
 
 
@@ -220,6 +220,7 @@ def _switch_settings(served: Served) -> dict[str, int]:
     flagged, layers = switches_of(served), served.draft.layers if served.draft else ()
     # These are not the server's to choose.
     possible = {*flagged, "prompt_logprobs", "second_rank", "every_graph"}
+    possible |= {"long_prompts", "online_estimator"}  # The second goes by the draft's checkpoint.
     possible |= {"mrope"} if served.target.mrope else set()
     possible |= {"sliding_draft"} if any(layer.window for layer in layers) else set()
     absent = (s.name for s in SWITCHES.values() if s.name not in possible)
@@ -240,6 +241,8 @@ def switches_of(served: Served) -> list[str]:
         dp_attention=served.flags["attn_dp_size"] > 1,
         ragged=served.verify_mode != "static",
         compact=served.verify_mode == "compact",
+        mla=served.target.mla,
+        adaptive=bool(served.flags["speculative_adaptive"]),
         state=served.target.state,  # type: ignore[arg-type]
     )
     backends = set(_serving(served, served.target, Mode.TARGET_VERIFY).split("+"))

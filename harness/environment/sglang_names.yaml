@@ -2,7 +2,7 @@
 # moved between releases, or that it overrides, where a rename would otherwise go unnoticed.
 # `Entry` in sglang_names.py explains the fields. The words of `when` are a lane (real, emulated),
 # a family (pass, history, sampling), an execution, a layout in lower case, a backend, an
-# algorithm, recurrent, expanded_mla, and resolving for `--server-args`.
+# algorithm, a switch, recurrent, expanded_mla, and resolving for `--server-args`.
 
 # Kernels.
 _flash_attn_varlen_func:
@@ -300,12 +300,12 @@ _fused_state_indices_ok:
 _validate_mamba_replay_state_indices:
   places: ["sglang.srt.layers.attention.hybrid_linear_attn_backend:_validate_mamba_replay_state_indices"]
   purpose: to turn on SGLang's check of a replay's state slots
-  when: [pass, recurrent]
+  when: [checked_slots]
   if_has: *has_one_sampler
 _PostVerifyGraphs._capture:
   places: ["sglang.srt.speculative.eagle_post_verify_graphs:_PostVerifyGraphs._capture"]
   purpose: to capture the graphs that follow a verify on a CPU
-  when: [emulated, history]
+  when: [emulated, mega_runtime]
   if_has: *has_one_sampler
 commit_mamba_states_after_verify:
   places: ["sglang.srt.speculative.spec_utils:commit_mamba_states_after_verify"]

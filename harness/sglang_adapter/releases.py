@@ -36,7 +36,7 @@ def missing_for(backend: Backend, case: Case, lane: Lane) -> list[str]:
     """A line for each name that the case needs and this SGLang lacks."""
     backends = {part.name for part in backend.phases or (backend,)}
     words = {lane.kernels, case.mode.record.family, case.execution, case.layout.name.lower()}
-    words |= {case.algorithm, *["recurrent"] * case.recurrent}
+    words |= {case.algorithm, *case.switches, *["recurrent"] * case.recurrent}
     if "fa3" in backends and not case.mla and case.head_dim > 256:  # It hands these to FA4.
         words.add("fa4")
     return inventory().missing({*words, *backends, *["expanded_mla"] * case.expands_mla})

@@ -169,7 +169,9 @@ def _refusals() -> Iterator[None]:
     try:
         yield
     except AssertionError as error:
-        if " does not support " in str(error):
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        starts_runner = "/runner/" in place.filename and place.name == "__init__"
+        if starts_runner and " does not support " in str(error):
             raise Refused(str(error)) from error
         raise
     except (ValueError, NotImplementedError) as error:

@@ -41,6 +41,9 @@ class NgramOracle(DraftOracle):
                 self._must_hold.add(text[:-1][-prompt_window(self._case) :])
 
     def _check_lookups(self, batch: Ran) -> None:
+        if skipped := set(batch.requests) - {lookup.request for lookup in batch.lookups}:
+            message = f"request {min(skipped)}'s drafts were not looked up in the corpus"
+            raise Violation("draft", "wrong lookup", message)
         for request, tail, length in batch.lookups:
             text = self._script.generations[request].tokens(self._lengths[request] + 1)
             # A match as long as the trie is deep has nothing after it.
