@@ -252,13 +252,15 @@ _ALL = (
     Switch(
         "fused_kda_verify",
         "`SGLANG_OPT_FUSED_KDA_VERIFY`",
-        "a target_verify or a history of kda, with a chain of two steps or more",
+        "a target_verify or a history of kda in bfloat16, with a whole chain of two steps or more",
         lambda case: (
-            case.state == "kda" and case.topk == 1 < case.steps and case.mode in _VERIFYING
+            (case.state, case.dtype, case.compact) == ("kda", "bfloat16", False)
+            and case.topk == 1 < case.steps
+            and case.mode in _VERIFYING
         ),
         variables={"SGLANG_OPT_FUSED_KDA_VERIFY": "1"},
         only_in_histories=False,
-        percent=35,
+        percent=50,
     ),
     Switch(
         "older_topk",

@@ -19,6 +19,7 @@ class Sighting(NamedTuple):
 
 # A block draft runs in the mode of a verify too, so the target's own is noted under this name.
 TARGETS_VERIFY = "the target's verify"
+FUSED_KDA_VERIFY = "KDA's fused verify"
 
 _seen: set[Sighting] = set()
 _launching = False

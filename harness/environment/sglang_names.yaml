@@ -302,6 +302,11 @@ _validate_mamba_replay_state_indices:
   purpose: to turn on SGLang's check of a replay's state slots
   when: [checked_slots]
   if_has: *has_one_sampler
+_fused_chain_verify_fn:
+  places: ["sglang.srt.layers.attention.linear.kda_backend:KDAAttnBackend._fused_chain_verify_fn"]
+  purpose: to see that KDA's fused verify runs
+  when: [pass, fused_kda_verify]
+  if_has: *has_one_sampler
 _PostVerifyGraphs._capture:
   places: ["sglang.srt.speculative.eagle_post_verify_graphs:_PostVerifyGraphs._capture"]
   purpose: to capture the graphs that follow a verify on a CPU

@@ -25,7 +25,7 @@ from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.sampling.judge import check_sampling
 from specdiff.harness.oracles.sampling.trials import Trials
 from specdiff.harness.transfers import to_host
-from specdiff.harness.workers.labels import false_of_history, false_of_pass
+from specdiff.harness.workers.labels import false_of_history, false_of_pass, false_of_switches
 from specdiff.harness.workers.limits import (
     beyond_emulation,
     beyond_memory,
@@ -51,7 +51,8 @@ def judge_pass(backend: Backend, case: Case, lane: Lane, events: Counter[str]) -
     with watching() as seen:
         observation = pkgutil.resolve_name(backend.driver)(backend, workload, lane)
     headroom = apply_oracles(workload, observation)
-    if untrue := false_of_pass(backend, case, seen, graphed=case.execution == "graph"):
+    untrue = false_of_pass(backend, case, seen, graphed=case.execution == "graph")
+    if untrue := untrue or false_of_switches(case, seen):
         return Outcome("error", None, untrue, untrue)
     return Outcome("pass", headroom=headroom)
 

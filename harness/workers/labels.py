@@ -6,7 +6,7 @@ from specdiff.cases.case import Case
 from specdiff.cases.histories import passes_in
 from specdiff.harness.backends.record import NO_KERNEL, Backend
 from specdiff.harness.backends.signs import Sign
-from specdiff.harness.device.sightings import TARGETS_VERIFY, Sighting
+from specdiff.harness.device.sightings import FUSED_KDA_VERIFY, TARGETS_VERIFY, Sighting
 from specdiff.harness.sglang_adapter import releases
 from specdiff.reference.modes import Mode
 
@@ -48,6 +48,13 @@ def false_of_pass(
             return f"{claim} its {case.mode} launched {launch.kernel}, not {serving.kernel}"
     if not launches and NO_KERNEL not in allowed:
         return f"{claim} its {case.mode} never launched {serving.kernel}"
+    return None
+
+
+def false_of_switches(case: Case, seen: Collection[Sighting]) -> str | None:
+    """What is untrue of a single pass's switches."""
+    if "fused_kda_verify" in case.switches and all(s.mode != FUSED_KDA_VERIFY for s in seen):
+        return "the case says fused_kda_verify, but SGLang ran the unfused kernels"
     return None
 
 

@@ -51,3 +51,9 @@ faults:
           edits:
             - match: write_pos_buf[uniq_slots] = new_vals
               replacement: pass
+
+  fused verify never taken:
+    - patches:
+        - target: sglang.srt.layers.attention.linear.kda_backend.KDAAttnBackend._can_run_fused_chain_verify
+          preamble: return False
+          edits: []

@@ -48,5 +48,14 @@ def test_it_is_named(specdiff, fault):
     assert re.search(message, result.message), result.message
 
 
+def test_a_switch_whose_kernel_does_not_run_is_no_pass(specdiff):
+    case = VERIFY.replace(state="kda", dtype="bfloat16", switches=("fused_kda_verify",))
+    engine, fault = specdiff.select("fa3", case.mode), "fused verify never taken"
+    assert engine.check("fa3", case).verdict == "pass"
+    with planting(engine, FAULTS, [fault]) as planted:
+        result = planted.check(fault, "fa3", case)
+    assert (result.verdict, "unfused kernels" in result.message) == ("error", True)
+
+
 if __name__ == "__main__":
     sys.exit(run_file(__file__))

@@ -9,6 +9,7 @@ import torch
 from sglang.srt.mem_cache import memory_pool
 from torch import Tensor
 
+from specdiff.harness.device.sightings import FUSED_KDA_VERIFY, note_model_call
 from specdiff.harness.observation import STATE_POISON, States
 from specdiff.harness.placement import PlacedBatch
 from specdiff.harness.sglang_adapter import releases
@@ -100,6 +101,8 @@ class RecurrentLayers:
             self._backend = getattr(backends, name)(self._runner)
         if "unpacked_decode" in self._workload.case.switches:
             self._backend.kernel_dispatcher.supports_packed_decode = False
+        if "fused_kda_verify" in self._workload.case.switches:
+            self._watch_the_fused_verify()
         if self._workload.shape.kind == "mamba2":  # A scheduler does this as it starts.
             releases.call(
                 releases.lookup("initialize_mamba_selective_state_update_backend"),
@@ -107,6 +110,16 @@ class RecurrentLayers:
             )
         hybrids = importlib.import_module(f"{_LINEAR}.hybrid_linear_attn_backend")
         return hybrids.HybridLinearAttnBackend(full, self._backend, list(range(self._ids[0])))
+
+    def _watch_the_fused_verify(self) -> None:
+        name = releases.spelling("_fused_chain_verify_fn")
+        kernel = getattr(self._backend, name)
+
+        def noted(**arguments: object) -> object:
+            note_model_call(FUSED_KDA_VERIFY)
+            return kernel(**arguments)
+
+        setattr(self._backend, name, kernel and noted)
 
     def load(self, placed: PlacedBatch) -> None:
         """Sets the inputs, and the pool as it is before the pass."""
