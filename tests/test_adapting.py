@@ -77,7 +77,8 @@ def test_every_private_name_in_the_adapter_is_in_the_inventory():
     own = {"_before_attention", "_after_attention", "_hidden_states", "_states", "_key", "_output"}
     own |= {"_drafted", "_block_output", "_latent", "_marks", "_mla", "_backend"}
     own |= {"_unembedded", "_selection", "_keys", "_nothing_to_do", "_lazy", "_attention_backend"}
-    own |= {"_C", "_disabled_torch_function_impl"}  # torch's
+    own |= {"_rotary", "_verifies_in_graphs"}
+    own |= {"_C", "_disabled_torch_function_impl", "_replace"}  # torch's and Python's
     private = {name for name in used if re.fullmatch(r"_[A-Za-z]\w*", name)} - own
     assert private == {key for key in ENTRIES if key.startswith("_")}
 

@@ -13,6 +13,7 @@ import pytest
 from specdiff.cases import Case, Mode, Request, traits
 from specdiff.cases.families import problem
 from specdiff.cases.histories import smallest_pool
+from specdiff.cases.switches import SWITCHES
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import BUILT_IN
 from specdiff.harness.backends.fitting import OWN_LIMITS, fitted
@@ -86,6 +87,9 @@ REFUSED_HISTORIES = {
 }
 _COMPACT_GDN = _COMPACT.replace(state="gdn")
 REFUSED_HISTORIES["fa3"] += (_COMPACT_GDN,)
+REFUSED_HISTORIES["flashinfer"] += (
+    _HISTORY.replace(algorithm="multi_layer", mla=True, execution="graph"),
+)
 
 
 def probes(name, architecture):
@@ -219,6 +223,8 @@ def test_every_refusal_is_put_to_the_test(name):
     probed += itertools.product((*REFUSED_HISTORIES[name], block, _COMPACT_GDN), Architecture)
     # A layer attribute that a backend ignores starts a server; test_layer_attributes checks those.
     ignored = [trait.condition for trait in traits.TRAITS if trait.served_by]
+    # Where a switch is played is specdiff's own limit, which test_switches checks.
+    ignored += (f"{switch.name}=1" for switch in SWITCHES.values() if switch.backends)
     refusals = [r for r in record(name, OLDER_RELEASE).refusals if r.where not in ignored]
     refusals = [r for r in refusals if r not in OWN_LIMITS]
     assert [r for r in refusals if not any(r.covers(*probe) for probe in probed)] == []

@@ -307,7 +307,7 @@ _fused_chain_verify_fn:
   purpose: to see that KDA's fused verify runs
   when: [pass, fused_kda_verify]
   if_has: *has_one_sampler
-_PostVerifyGraphs._capture:
+_capture:
   places: ["sglang.srt.speculative.eagle_post_verify_graphs:_PostVerifyGraphs._capture"]
   purpose: to capture the graphs that follow a verify on a CPU
   when: [emulated, mega_runtime]

@@ -16,8 +16,6 @@ def false_of_history(backend: Backend, case: Case, seen: Collection[Sighting]) -
     if backend.lends_its_draft(case):
         seen = [sighting for sighting in seen if "FlashAttentionBackend" not in sighting.classes]
     graphs = case.execution == "graph" and not case.may_lack_graphs
-    if graphs and [s.replayed for s in seen if s.mode == TARGETS_VERIFY] == [False]:
-        return "the case says graph, but no graph of the target's verify was replayed"
     for one in passes_in(case):
         mode = one.mode
         name = "DECODE" if one.grows_branches else mode.name  # SGLang has no mode for drafting.
@@ -27,6 +25,8 @@ def false_of_history(backend: Backend, case: Case, seen: Collection[Sighting]) -
             graphed = graphed and _captures_draft_extend(backend.serving(one), case)
         if own and (untrue := false_of_pass(backend, one, own, graphed=graphed)):
             return untrue
+    if graphs and [s.replayed for s in seen if s.mode == TARGETS_VERIFY] == [False]:
+        return "the case says graph, but no graph of the target's verify was replayed"
     return None
 
 

@@ -59,7 +59,7 @@ def _fused_draft_sample() -> None:
 
 def _post_verify_graphs() -> None:
     _set(f"{_SPECULATIVE}.eagle_post_verify_graphs", torch=CPUTorch())
-    owner, name = releases.holder("_PostVerifyGraphs._capture")
+    owner, name = releases.holder("_capture")
     capture = getattr(owner, name)
 
     def captured(graphs: object, slot: Any) -> None:
