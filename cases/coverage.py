@@ -2,9 +2,12 @@
 
 import itertools
 
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.deployments import RARE_HEAD_DIMS
-from specdiff.cases.traits import TRAITS
+from specdiff.cases.layers import LAYER_KINDS
+from specdiff.cases.switches import SWITCHES
+from specdiff.cases.traits import ASKS, TRAITS
 from specdiff.cases.where import Clause, Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
@@ -31,6 +34,13 @@ RARE = (*(f"head_dim={size},dtype=bfloat16" for size in RARE_HEAD_DIMS), "kv_dty
 LONG = Where.parse("prefix_len>8192,seq_len>=8224,seq_len<=8256,batch_size<=2")
 
 _CONDITIONS = {text: Where.parse(text) for text in (*PAIRED, *EXECUTIONS, *TREES, *PAGES)}
+HISTORY_FEATURES = (
+    *(f"algorithm={name}" for name in ALGORITHMS),
+    *(*LAYER_KINDS, *EXECUTIONS, *TREES, *PAGES, "overlap=0"),
+    *(trait.condition for trait in TRAITS if trait.stage == "history"),
+    *(f"{name}=1" for name in (*ASKS, *SWITCHES)),
+)
+_OF_HISTORIES = {text: Where.parse(text) for text in HISTORY_FEATURES}
 _MODE_NAMES = {mode.value for mode in Mode}
 
 _FULL_SPECULATION = tuple(f"{FULL_GRAPH},overshoot>0,{tree}" for tree in TREES)
@@ -101,7 +111,13 @@ def demands(pair: Pair, modes: list[Mode]) -> tuple[list[Mode], Where]:
     return modes, _CONDITIONS[pair[0]] & _CONDITIONS[pair[1]]
 
 
+def features_of_history(case: Case) -> set[str]:
+    return {text for text, where in _OF_HISTORIES.items() if where.matches(case)}
+
+
 def pairs_in(case: Case) -> set[Pair]:
+    if case.is_history:
+        return set(itertools.combinations(sorted(features_of_history(case)), 2))
     if case.mode not in SINGLE_FORWARD_MODES:
         return set()
     held = [text for text, where in _CONDITIONS.items() if where.matches(case)]

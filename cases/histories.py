@@ -9,6 +9,7 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Ask, Case, Request, Rules
 from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.coverage import EXECUTIONS, PAGES, TREES
+from specdiff.cases.layers import LAYER_KINDS
 from specdiff.cases.simplify import FIELD_GROUPS, below, fewer_requests, less_speculation, reset
 from specdiff.cases.states import MOST_REGISTERS, STATES, checkpoint_spacing, positions_used
 from specdiff.cases.steering import Steering
@@ -54,22 +55,17 @@ DEEP = 6  # steps; an ordinary toy draft is hardly ever right for so many
 
 
 def grid(mode: Mode) -> list[Where]:
-    """EAGLE on each kind of server; then each other algorithm, setting, ask and switch."""
+    """EAGLE on each kind of server; then each other algorithm, layer, setting, ask and switch."""
     plain = "algorithm=eagle,adaptive=0,local=0"
     servers = itertools.product([plain], ("overlap=1", "overlap=0"), EXECUTIONS, TREES, PAGES)
-    others = itertools.product(EXECUTIONS, map(_as_served, list(ALGORITHMS)[1:]))
+    as_served = [f"algorithm={name},overlap=1" for name in list(ALGORITHMS)[1:]]
+    others = itertools.product(EXECUTIONS, as_served)
     extras = [(f"{name}=1",) for name in (*_COVERED, *ASKS)] + [(AT_WINDOWS_EDGE,), (REJECTING,)]
-    extras += [(f"state={state}",) for state in STATES]
-    lists = (list(servers), list(others), extras)
+    layers = [(layer,) for layer in LAYER_KINDS]
+    lists = (list(servers), list(others), layers, extras)
     cells = map(",".join, filter(None, itertools.chain(*itertools.zip_longest(*lists))))
     plain_switches = (name for name in SWITCHES if name not in STATE_FIELDS | SPARSE_FIELDS)
     return list(map(Where.parse, (*cells, *(f"{name}=1" for name in plain_switches))))
-
-
-def _as_served(algorithm: str) -> str:
-    """With the server's default of overlap, and no request that it would turn away."""
-    refused = (f"{ask}=0" for ask in ALGORITHMS[algorithm].seldom_asked)
-    return ",".join((f"algorithm={algorithm}", "overlap=1", *refused))
 
 
 def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
@@ -146,7 +142,7 @@ def draw_history(server: Case, steer: Steering) -> Case:
     percent = 35 if chooser.chance(ASKING) else 0
     requests = list(case.requests)
     odds = dict.fromkeys(ASKS, percent)
-    odds |= dict.fromkeys(ALGORITHMS[case.algorithm].seldom_asked, percent // 10)
+    odds |= dict.fromkeys(ALGORITHMS[case.algorithm].rejected_asks, percent // 3)
     for name in (name for name in ASKS if steer.trait(name, percent=odds[name])):
         # Some requests ask and others do not, since a batch's rows must not mix.
         certain = chooser.integer(0, len(requests) - 1)

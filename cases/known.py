@@ -27,33 +27,40 @@ _SAMPLE_MESSAGES = ("request 0, node 1 missed its prefix token 2 (slot 3) " * 40
 
 _OfPasses = Literal["visibility", "numeric", "writes", "bounds", "output"]
 _OfHistories = Literal["ledger", "draft", "tokens"]
+Oracle = Literal[_OfPasses, _OfHistories, "state", "refusal", "exception", "crash"]
+# In a history, whatever these oracles of a pass would see shows as one of these causes.
 _OF_KEYS = ("visibility", "numeric", "writes")
-Oracle = Literal[_OfPasses, _OfHistories, "state", "exception", "crash"]
+_WRONG_KEYS_IN_A_HISTORY = ("wrong keys in ", "wrong committed ")
 
 
 class Signature(Record, frozen=True):
+    """One way in which an issue fails. `cause` and `message` are regular expressions."""
+
     oracle: Oracle
-    message: str  # a regular expression, searched for in the failure's message
+    message: str = ""  # searched for in the failure's message
     where: str = ""  # narrows the issue's condition for this signature
     backend: str = ""  # the one backend on which it holds
     mode: Mode | None = None  # the one mode in which it holds
+    cause: str = ""  # matched at the start of the failure's cause
 
-    def matches(self, backend: str, case: Case, oracle: str, message: str) -> bool:
-        alike = oracle == self.oracle and self.found_in(message)
-        return alike and self.applies_to(backend, case)
-
-    def found_in(self, message: str) -> bool:
-        try:
-            return bool(regex.search(self.message, message, timeout=SIGNATURE_SECONDS))
-        except TimeoutError as error:
-            raise UsageError(
-                f"the signature {self.message!r} takes over the limit of {SIGNATURE_SECONDS} s to"
-                " match; write it without a repeat inside a repeat"
-            ) from error
+    def describes(self, oracle: str, message: str, cause: str) -> bool:
+        if oracle != self.oracle:
+            return False
+        return _found(f"^(?:{self.cause})", cause) and _found(self.message, message)
 
     def applies_to(self, backend: str, case: Case) -> bool:
         placed = self.backend in ("", backend) and self.mode in (None, case.judged_mode)
         return placed and Where.parse(self.where).matches(case)
+
+
+def _found(pattern: str, text: str) -> bool:
+    try:
+        return bool(regex.search(pattern, text, timeout=SIGNATURE_SECONDS))
+    except TimeoutError as error:
+        raise UsageError(
+            f"the signature {pattern!r} takes over the limit of {SIGNATURE_SECONDS} s to"
+            " match; write it without a repeat inside a repeat"
+        ) from error
 
 
 Answer = Literal["seen", "not seen", "no model reaches it"]
@@ -129,15 +136,19 @@ class KnownIssue(Record, frozen=True):
     def covers(self, backend: str, case: Case) -> bool:
         return bool(self._parts_in_region(backend, case))
 
-    def explains(self, backend: str, case: Case, oracle: str, message: str) -> bool:
-        # A history's oracles say only this of what those of a pass describe in detail.
-        wrong_keys = case.is_history and re.search("attended to wrong keys|lacks the", message)
-        return any(
-            signature.matches(backend, part, oracle, message)
-            or (wrong_keys and signature.oracle in _OF_KEYS and signature.applies_to(backend, part))
-            for part in self._parts_in_region(backend, case)
+    def explains(
+        self, backend: str, case: Case, oracle: str, message: str, cause: str = ""
+    ) -> list[Signature]:
+        """Those of its signatures that the failure has."""
+        of_keys = case.is_history and cause.startswith(_WRONG_KEYS_IN_A_HISTORY)
+        parts = self._parts_in_region(backend, case)
+        return [
+            signature
             for signature in self.signatures
-        )
+            if any(signature.applies_to(backend, part) for part in parts)
+            if signature.describes(oracle, message, cause)
+            or (of_keys and signature.oracle in _OF_KEYS)
+        ]
 
     def _parts_in_region(self, backend: str, case: Case) -> list[Case]:
         """The case, and the passes that it runs if it is a history, where the issue can show."""
@@ -184,9 +195,12 @@ def _check(issue: KnownIssue, source: str) -> None:
     try:
         in_condition = Where.parse(issue.where).matches(issue.case)
         for signature in issue.signatures:
-            re.compile(signature.message)
-            for sample in _SAMPLE_MESSAGES:  # Without the pattern's words, a search ends at once.
-                signature.found_in(f"{sample} {signature.message} !")
+            if not (signature.cause or signature.message):
+                raise UsageError("give each signature a cause or a message")
+            for pattern in (signature.message, f"(?:{signature.cause})"):
+                re.compile(pattern)
+                for sample in _SAMPLE_MESSAGES:  # Without its words, a search ends at once.
+                    _found(pattern, f"{sample} {pattern} !")
             Where.parse(signature.where)
         for release in filter(None, (issue.since, issue.fixed_in)):
             Version(release)

@@ -16,8 +16,8 @@ issues:
     modes: [target_verify, draft_decode, draft_extend_v2, loop]
     where: overshoot>0
     signatures:
-      - {oracle: bounds, message: 'keys, but its page table holds'}
-      - {oracle: bounds, message: 'past the end of the \[\d+, \d+\] buffer made in (trtllm_mha|triton)_backend'}
+      - {oracle: bounds, cause: length beyond the page table}
+      - {oracle: bounds, cause: 'write outside a buffer of (trtllm_mha|triton)_backend'}
       - {oracle: exception, message: 'EAGLE draft kv_indices row .* > capacity'}
     case:
       {mode: draft_extend_v2, requests: [{prefix: 2}], topk: 1, steps: 2, draft_tokens: 3,
@@ -37,8 +37,8 @@ issues:
     modes: [draft_decode, loop]
     where: topk>1,page_size=1
     signatures:
-      - {oracle: ledger, message: 'but a row of req_to_token has'}
-      - {oracle: bounds, message: 'but a row of req_to_token has'}
+      - {oracle: ledger, cause: row spills}
+      - {oracle: bounds, cause: request row too short}
     case:
       {mode: draft_decode, requests: [{prefix: 1}], topk: 4, steps: 3, draft_tokens: 4,
        context_len: 4}
@@ -98,7 +98,7 @@ issues:
       - {oracle: exception, message: 'is invalid for input of size .*forward_extend'}
       - {oracle: exception, message: 'v must have shape|k and v must have the same pages'}
       - {oracle: exception, message: 'AssertionError: +\[interface.py:_flash_attn_fwd\]'}
-      - {oracle: bounds, message: 'reads page \d+, but the pool has', where: head_dim>128}
+      - {oracle: bounds, cause: page outside the pool, where: head_dim>128}
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], v_head_dim: 256, topk: 2, steps: 1,
        draft_tokens: 2}
@@ -120,7 +120,7 @@ issues:
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: kv_dtype!=auto,dtype=float16
     signatures:
-      - {oracle: output, message: 'is torch.bfloat16, not torch.float16'}
+      - {oracle: output, cause: output type}
       - {oracle: exception, message: 'FP8 input.* dtype BF16', where: prefill_graph=1}
     case: {mode: decode, requests: [{prefix: 1}, {prefix: 1}], kv_dtype: fp8_e4m3}
 
@@ -158,9 +158,9 @@ issues:
     modes: [target_verify, draft_decode]
     where: topk>1,sinks=1
     signatures:
-      - {oracle: visibility, message: 'gave its keys 0\.[6-9]\d* times their weight'}
+      - {oracle: visibility, cause: wrong weight, message: ' 0\.[6-9]\d* times'}
       # Among this many keys, the count code cannot see one more sink.
-      - {oracle: numeric, message: times what is allowed, where: seq_len>=48}
+      - {oracle: numeric, cause: wrong output, where: seq_len>=48}
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], sinks: true, topk: 2, steps: 1,
        draft_tokens: 2}
@@ -184,7 +184,7 @@ issues:
     modes: [draft_decode]
     where: topk>1,window>0
     signatures:
-      - {oracle: visibility, message: 'on a window layer (missed its|read its|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a window layer}
     case:
       {mode: draft_decode, requests: [{prefix: 1}], window: 1, topk: 2, steps: 3, draft_tokens: 4}
 
@@ -203,7 +203,7 @@ issues:
     signatures:
       - {oracle: exception, message: '(must match the size of tensor|the broadcast shape) .*_apply_cuda_graph_metadata'}
       - {oracle: exception, message: 'swa_memory_pool.py:set_kv_buffer|_set_kv_buffer_impl|store_cache'}
-      - {oracle: writes, message: 'never written|with the wrong value|to unused slot'}
+      - {oracle: writes, cause: 'missing write|wrong value|stray write'}
     case:
       {mode: draft_decode, requests: [{prefix: 1}], window: 8, full_layers: true, swa_pool: true,
        topk: 1, steps: 2, draft_tokens: 3, execution: graph}
@@ -230,7 +230,7 @@ issues:
     modes: [draft_decode]
     where: swa_pool=1,topk>1
     signatures:
-      - {oracle: visibility, message: 'on a window layer read a slot that holds no token'}
+      - {oracle: visibility, cause: wrong keys on a window layer, message: holds no token}
     case:
       {mode: draft_decode, requests: [{prefix: 1}], window: 8, full_layers: true, swa_pool: true,
        topk: 2, steps: 2, draft_tokens: 3}
@@ -308,8 +308,8 @@ issues:
     modes: [target_verify]
     where: mla=1,topk>1,page_size>1
     signatures:
-      - {oracle: bounds, message: 'reads page \d+, but the pool has'}
-      - {oracle: visibility, message: 'holds no token|(missed its node|has wrong keys)'}
+      - {oracle: bounds, cause: page outside the pool}
+      - {oracle: visibility, cause: 'wrong keys$'}
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], head_dim: 576, v_head_dim: 512,
        mla: true, topk: 2, steps: 1, draft_tokens: 2, page_size: 2}
@@ -331,7 +331,7 @@ issues:
     modes: [draft_decode]
     where: unequal_heads=1,head_dim<128,topk>1,page_size>1
     signatures:
-      - {oracle: visibility, message: 'branch [1-9]\d* .*holds no token'}
+      - {oracle: visibility, cause: wrong keys, message: holds no token}
     case:
       {mode: draft_decode, requests: [{prefix: 1}], v_head_dim: 256, topk: 2, steps: 2,
        draft_tokens: 3, page_size: 2}
@@ -354,8 +354,8 @@ issues:
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: kv_dtype=fp8_e4m3,unequal_heads=1,head_dim<=64
     signatures:
-      - {oracle: visibility, message: the kernel is at fault}
-      - {oracle: numeric, message: the kernel is at fault}
+      - {oracle: visibility, cause: '.', message: the kernel is at fault}
+      - {oracle: numeric, cause: wrong output, message: the kernel is at fault}
     case:
       {mode: decode, requests: [{prefix: 100}], v_head_dim: 256, dtype: bfloat16,
        kv_dtype: fp8_e4m3}
@@ -427,8 +427,8 @@ issues:
     modes: [extend, decode, target_verify, draft_decode]
     where: chunk>0,page_size>1,execution=eager
     signatures:
-      - {oracle: bounds, message: 'reads page \d+, but the pool has'}
-      - {oracle: visibility, message: on a chunked layer}
+      - {oracle: bounds, cause: page outside the pool}
+      - {oracle: visibility, cause: '.* on a chunked layer'}
     case: {mode: decode, requests: [{prefix: 1}], chunk: 2, page_size: 2}
 
   - id: chunk-fp8-descale-shape
@@ -462,8 +462,8 @@ issues:
     modes: [decode]
     where: chunk>0,swa_pool=1,page_size>1,execution=graph
     signatures:
-      - {oracle: bounds, message: 'reads page \d+, but the pool has'}
-      - {oracle: visibility, message: on a chunked layer}
+      - {oracle: bounds, cause: page outside the pool}
+      - {oracle: visibility, cause: '.* on a chunked layer'}
     case:
       {mode: decode, requests: [{prefix: 1}], chunk: 2, full_layers: true, swa_pool: true,
        page_size: 2, execution: graph}
@@ -489,11 +489,11 @@ issues:
     modes: [mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,swa_pool=1
     signatures:
-      - {oracle: visibility, message: on a chunked layer, where: execution=graph}
-      - {oracle: visibility, message: on a chunked layer, mode: target_verify, where: topk>1}
-      - {oracle: visibility, message: on a chunked layer, mode: mixed}
-      - {oracle: visibility, message: on a chunked layer, mode: split_prefill}
-      - {oracle: visibility, message: on a chunked layer, mode: draft_extend_v2}
+      - {oracle: visibility, cause: '.* on a chunked layer', where: execution=graph}
+      - {oracle: visibility, cause: '.* on a chunked layer', mode: target_verify, where: topk>1}
+      - {oracle: visibility, cause: '.* on a chunked layer', mode: mixed}
+      - {oracle: visibility, cause: '.* on a chunked layer', mode: split_prefill}
+      - {oracle: visibility, cause: '.* on a chunked layer', mode: 'draft_extend_v2'}
     case:
       {mode: target_verify, requests: [{prefix: 1}], chunk: 4, full_layers: true, swa_pool: true,
        topk: 1, steps: 1, draft_tokens: 2, execution: graph}
@@ -517,7 +517,7 @@ issues:
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,swa_pool=1,prefix_len>0
     signatures:
-      - {oracle: visibility, message: on a chunked layer}
+      - {oracle: visibility, cause: '.* on a chunked layer'}
     case: {mode: decode, requests: [{prefix: 1}], chunk: 2, full_layers: true, swa_pool: true}
 
   - id: chunk-shrunk-to-pages
@@ -533,7 +533,7 @@ issues:
     modes: [decode]
     where: chunk>0,page_size>1,execution=graph
     signatures:
-      - {oracle: visibility, message: 'on a chunked layer (missed its prefix token 0 |has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a chunked layer}
     case: {mode: decode, requests: [{prefix: 2}], chunk: 4, page_size: 2, execution: graph}
 
   - id: chunk-ignored-in-extend-modes
@@ -553,7 +553,7 @@ issues:
     modes: [mixed, split_prefill, draft_extend_v2]
     where: chunk>0,execution=eager
     signatures:
-      - {oracle: visibility, message: 'on a chunked layer (read its|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a chunked layer}
     case: {mode: mixed, requests: [{prefix: 0, extend: 1}, {prefix: 1, extend: 1}], chunk: 1}
 
   - id: chunk-in-trees
@@ -577,9 +577,8 @@ issues:
     where: chunk>0,topk>1
     fix_needs: [chunk-ignored-in-speculative-graphs]
     signatures:
-      - {oracle: visibility, message: 'on a chunked layer (missed its|read its|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a chunked layer}
       # With more branches than any one request has tokens, its chunks start before its row does.
-      - {oracle: visibility, message: 'branch .* chunked layer read a slot', where: execution=eager}
       - oracle: exception
         message: 'index -\d+ is out of bounds .*make_local_attention_virtual_batches'
         mode: draft_decode
@@ -611,7 +610,7 @@ issues:
     modes: [target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,execution=graph
     signatures:
-      - {oracle: visibility, message: 'on a chunked layer (read its|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a chunked layer}
     case:
       {mode: target_verify, requests: [{prefix: 1}], chunk: 1, topk: 1, steps: 1, draft_tokens: 2,
        execution: graph}
@@ -633,7 +632,7 @@ issues:
     where: deterministic=1,chunk>0
     fix_needs: [chunk-not-implemented]
     signatures:
-      - {oracle: draft, message: '(prefill|verify|extend) attended to wrong keys'}
+      - {oracle: draft, cause: 'wrong keys in .*(prefill|verify|extend)'}
     case:
       {mode: loop, requests: [{prefix: 5, limit: 1}], chunk: 4, topk: 1, steps: 1, draft_tokens: 2,
        context_len: 14, pool: 40, switches: [deterministic]}
@@ -655,7 +654,7 @@ issues:
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: chunk>0
     signatures:
-      - {oracle: visibility, message: 'on a chunked layer (read its|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a chunked layer}
     case: {mode: decode, requests: [{prefix: 16}], chunk: 16, page_size: 16}
 
   - id: trtllm-softcap-ignored
@@ -678,7 +677,7 @@ issues:
             draft_extend_v2]
     where: softcap>0
     signatures:
-      - {oracle: numeric, message: 'times what is allowed.*(is furthest off$|\nthe metadata is at fault)'}
+      - {oracle: numeric, cause: wrong output, message: '\A(?![\s\S]*the kernel is at fault)'}
     case: {mode: decode, requests: [{prefix: 7}], softcap: 2, page_size: 16}
 
   - id: fmha-v2-float16-sums
@@ -704,7 +703,7 @@ issues:
     modes: [extend, mixed, split_prefill, dllm_extend]
     where: dtype=float16,kv_dtype=auto
     signatures:
-      - {oracle: numeric, message: 'is [1-3](\.\d+)? times what is allowed'}
+      - {oracle: numeric, cause: wrong output, message: 'is [1-3](\.\d+)? times'}
     case:
       {mode: mixed, requests: [{prefix: 0, extend: 192}, {prefix: 57, extend: 1}], q_heads: 8,
        kv_heads: 2, head_dim: 128, topk: 1, steps: 5, draft_tokens: 6, page_size: 64,
@@ -767,7 +766,7 @@ issues:
     modes: [target_verify, draft_extend_v2]
     where: sinks=1,draft_rows>32,group_size>2,group_size!=4,group_size!=8,group_size!=16,group_size!=32
     signatures:
-      - {oracle: numeric, message: '(node|new token) [1-9]\d* is furthest off\nthe kernel is at fault'}
+      - {oracle: numeric, cause: wrong output, message: the kernel is at fault}
     case:
       {mode: target_verify, requests: [{prefix: 1}], q_heads: 7, sinks: true, topk: 1, steps: 4,
        draft_tokens: 5, page_size: 16}
@@ -789,7 +788,7 @@ issues:
     modes: [target_verify, draft_extend_v2]
     where: past_window>0,draft_tokens>1
     signatures:
-      - {oracle: visibility, message: 'on a window layer .*\nthe kernel is at fault'}
+      - {oracle: visibility, cause: '.* on a window layer', message: the kernel is at fault}
     case:
       {mode: target_verify, requests: [{prefix: 2}], window: 1, topk: 1, steps: 1, draft_tokens: 2,
        page_size: 16}
@@ -805,7 +804,7 @@ issues:
     modes: [extend]
     where: bidirectional=1
     signatures:
-      - {oracle: visibility, message: 'new token 0 (missed its new token 1 |has wrong keys)'}
+      - {oracle: visibility, cause: 'wrong keys$'}
     case: {mode: extend, requests: [{prefix: 0, extend: 2}], bidirectional: true, page_size: 16}
 
   - id: trtllm-bidirectional-decoder-is-causal
@@ -828,7 +827,7 @@ issues:
     modes: [extend]
     where: bidirectional_decoder=1
     signatures:
-      - {oracle: visibility, message: &causal 'new token 0 (on a window layer )?(missed its new token 1\b|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys}
     case:
       {mode: extend, requests: [{prefix: 0, extend: 2}], bidirectional: true,
        bidirectional_decoder: true, page_size: 16}
@@ -871,7 +870,7 @@ issues:
     modes: [decode, draft_decode]
     where: window>0
     signatures:
-      - {oracle: visibility, message: 'window layer missed its prefix token \d+ \(slot \d+\)$'}
+      - {oracle: visibility, cause: wrong keys on a window layer}
     case: {mode: decode, requests: [{prefix: 1}], window: 1}
 
   - id: triton-draft-window-missing
@@ -887,7 +886,7 @@ issues:
     where: window>0
     signatures:
       - {oracle: exception, message: 'NoneType.*decode_attention.py'}
-      - {oracle: visibility, message: 'branch 0 step 0 on a window layer'}
+      - {oracle: visibility, cause: '.* on a window layer'}
     case: {mode: draft_decode, requests: [{prefix: 1}], window: 8, topk: 1, steps: 2, draft_tokens: 3}
 
   - id: triton-deterministic-window-by-index
@@ -907,7 +906,7 @@ issues:
     modes: [loop]
     where: deterministic=1,window>0,topk>1
     signatures:
-      - {oracle: draft, message: 'verify attended to wrong keys'}
+      - {oracle: draft, cause: wrong keys in verify}
     case:
       {mode: loop, requests: [{prefix: 4, limit: 4}], window: 7, topk: 2, steps: 1, draft_tokens: 3,
        context_len: 18, pool: 64, switches: [deterministic]}
@@ -930,7 +929,7 @@ issues:
     modes: [target_verify]
     where: window>0,topk>1
     signatures:
-      - {oracle: visibility, message: 'node [1-9]\d* on a window layer (missed its|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a window layer}
     case:
       {mode: target_verify, requests: [{prefix: 2, tree: [0, 0]}], window: 2, topk: 2, steps: 1,
        draft_tokens: 3}
@@ -954,7 +953,7 @@ issues:
     modes: [target_verify]
     where: temperature_len>0,topk>1
     signatures:
-      - {oracle: numeric, message: 'node [1-9]\d* is furthest off'}
+      - {oracle: numeric, cause: wrong output}
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0, 0]}], temperature_len: 2, topk: 2,
        steps: 1, draft_tokens: 3}
@@ -973,7 +972,7 @@ issues:
     modes: [decode, draft_decode]
     where: group_size=1,kv_dtype=auto
     signatures:
-      - {oracle: numeric, message: 'is 1\.\d+ times what is allowed'}
+      - {oracle: numeric, cause: wrong output, message: 'is 1\.\d+ times'}
     case:
       {mode: decode, requests: [{prefix: 3}], q_heads: 2, kv_heads: 2, window: 8,
        full_layers: true, seed: 9262}
@@ -991,7 +990,7 @@ issues:
     modes: [target_verify]
     where: window>0
     signatures:
-      - {oracle: visibility, message: 'node \d+ on a window layer'}
+      - {oracle: visibility, cause: '.* on a window layer'}
     case: {mode: target_verify, requests: [{prefix: 2}], window: 1, topk: 1, steps: 1, draft_tokens: 2}
 
   - id: flashinfer-graph-masks-collide
@@ -1011,7 +1010,7 @@ issues:
     modes: [target_verify]
     where: window>0,execution=graph
     signatures:
-      - {oracle: visibility, message: 'node \d+ on a window layer (missed its|read its|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a window layer}
     case:
       {mode: target_verify, requests: [{prefix: 1}], window: 1, topk: 1, steps: 1, draft_tokens: 2,
        execution: graph}
@@ -1028,7 +1027,7 @@ issues:
     modes: [draft_extend_v2]
     where: window>0,execution=graph
     signatures:
-      - {oracle: visibility, message: 'new token \d+ on a window layer'}
+      - {oracle: visibility, cause: '.* on a window layer'}
     case:
       {mode: draft_extend_v2, requests: [{prefix: 1}], window: 1, topk: 1, steps: 1,
        draft_tokens: 2, execution: graph}
@@ -1047,7 +1046,7 @@ issues:
     modes: [extend, mixed, split_prefill, draft_extend_v2]
     where: window>0,bidirectional=0,execution=eager
     signatures:
-      - {oracle: visibility, message: 'on a window layer (read its new token|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a window layer}
     case: {mode: extend, requests: [{prefix: 0, extend: 3}], window: 1}
 
   - id: flashinfer-bidirectional-window
@@ -1066,7 +1065,7 @@ issues:
     modes: [extend]
     where: window>0,bidirectional=1
     signatures:
-      - {oracle: visibility, message: 'new token 0 on a window layer (read its new token|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a window layer}
     case: {mode: extend, requests: [{prefix: 0, extend: 3}], window: 1, bidirectional: true}
 
   - id: flashinfer-bidirectional-decoder-is-causal
@@ -1085,7 +1084,7 @@ issues:
     modes: [extend]
     where: bidirectional_decoder=1
     signatures:
-      - {oracle: visibility, message: *causal}
+      - {oracle: visibility, cause: wrong keys}
     case:
       {mode: extend, requests: [{prefix: 0, extend: 2}], bidirectional: true,
        bidirectional_decoder: true}
@@ -1103,7 +1102,7 @@ issues:
     modes: [extend, mixed, split_prefill, draft_extend_v2]
     where: window>0,full_layers=1,prefix_len>0,execution=eager
     signatures:
-      - {oracle: visibility, message: 'new token 0 read a slot that holds no token'}
+      - {oracle: visibility, cause: 'wrong keys$', message: holds no token}
     case: {mode: extend, requests: [{prefix: 1, extend: 1}], window: 8, full_layers: true}
 
   - id: flashinfer-softcap-ignored
@@ -1123,7 +1122,7 @@ issues:
             draft_extend_v2]
     where: softcap>0
     signatures:
-      - {oracle: numeric, message: times what is allowed}
+      - {oracle: numeric, cause: wrong output}
     case: {mode: decode, requests: [{prefix: 7}], softcap: 2}
 
   - id: flashinfer-fp8-prefix-scales
@@ -1139,10 +1138,8 @@ issues:
     modes: [extend, mixed, split_prefill, dllm_extend, draft_extend_v2]
     where: kv_dtype!=auto,mla=0,prefix_len>0
     signatures:
-      - oracle: visibility
-        message: &unscaled 'new token 0( on a window layer)? (doubled its new token|has wrong keys)'
-        where: execution=eager
-      - {oracle: visibility, message: *unscaled, where: bidirectional=1}
+      - {oracle: visibility, cause: wrong keys, where: execution=eager}
+      - {oracle: visibility, cause: wrong keys, where: bidirectional=1}
     case: {mode: extend, requests: [{prefix: 1, extend: 1}], kv_dtype: fp8_e4m3}
 
   - id: mla-draft-misses-its-tokens
@@ -1157,7 +1154,7 @@ issues:
     modes: [draft_decode]
     where: mla=1
     signatures:
-      - {oracle: visibility, message: 'request 0, branch 0 step 0 (missed its branch 0 step 0 \(slot \d+\)$|has wrong keys)'}
+      - {oracle: visibility, cause: 'wrong keys$'}
     case:
       {mode: draft_decode, requests: [{prefix: 1}], head_dim: 576, v_head_dim: 512, mla: true,
        topk: 1, steps: 2, draft_tokens: 3}
@@ -1182,19 +1179,11 @@ issues:
     modes: [extend, mixed, split_prefill]
     where: mla=1,prefix_len>0
     signatures:
-      - oracle: visibility
-        message: &unequal gave its keys|doubled its|has wrong keys
-        where: kv_capacity>0
-      - {oracle: numeric, message: times what is allowed, where: kv_capacity>0}
-      # Beside a long chunk, the weight of the first new token rounds to nothing.
-      - oracle: visibility
-        message: &outweighed >-
-          new token 0 missed its new token 0 \(slot \d+\)(, its prefix token \d+ \(slot \d+\))*( and \d+ more)?$
-        where: kv_capacity>0,prefix_len>1024
+      - {oracle: visibility, cause: wrong (weight|keys), where: kv_capacity>0}
+      - {oracle: numeric, cause: wrong output, where: kv_capacity>0}
       # It takes every prefix in chunks.
-      - {oracle: visibility, message: *unequal, backend: trtllm_mla}
-      - {oracle: numeric, message: times what is allowed, backend: trtllm_mla}
-      - {oracle: visibility, message: *outweighed, backend: trtllm_mla, where: prefix_len>1024}
+      - {oracle: visibility, cause: wrong (weight|keys), backend: trtllm_mla}
+      - {oracle: numeric, cause: wrong output, backend: trtllm_mla}
     case:
       {mode: extend, requests: [{prefix: 2, extend: 1}], head_dim: 576, v_head_dim: 512, mla: true,
        kv_capacity: 2}
@@ -1257,7 +1246,7 @@ issues:
     modes: [loop]
     where: topk>1,steps>2,algorithm!=ngram
     signatures:
-      - {oracle: draft, message: 'a parent from another branch, but it attended to its own'}
+      - {oracle: draft, cause: branch keeps its keys}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 8}], topk: 2, steps: 3, draft_tokens: 4,
        context_len: 32, pool: 48}
@@ -1275,7 +1264,7 @@ issues:
     modes: [loop]
     where: topk>0
     signatures:
-      - {oracle: tokens, message: 'after its stop token, and ended by length'}
+      - {oracle: tokens, cause: past the stop token}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 3, stop: 2}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 16, pool: 32, seed: 1}
@@ -1298,7 +1287,7 @@ issues:
     modes: [sampling]
     where: rejection=0
     signatures:
-      - {oracle: tokens, message: is a draft that a coin of 0 let in}
+      - {oracle: tokens, cause: impossible draft}
     case: {mode: sampling, requests: [{prefix: 1}], topk: 1, steps: 1, draft_tokens: 2, seed: 2}
 
   - id: triton-draft-extend-window
@@ -1315,7 +1304,7 @@ issues:
     modes: [draft_extend_v2]
     where: window>0,execution=graph
     signatures:
-      - {oracle: visibility, message: 'new token 0 on a window layer (missed its prefix|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a window layer}
       - {oracle: exception, message: 'CompilationError.*NoneType.*extend_attention_fwd'}
     case:
       {mode: draft_extend_v2, requests: [{prefix: 1}], window: 8, topk: 1, steps: 1,
@@ -1333,7 +1322,7 @@ issues:
     modes: [extend]
     where: window>0,bidirectional=1
     signatures:
-      - {oracle: visibility, message: 'new token 0 on a window layer (read its new token|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a window layer}
     case: {mode: extend, requests: [{prefix: 0, extend: 3}], window: 1, bidirectional: true}
 
   - id: triton-bidirectional-decoder-drops-window
@@ -1356,7 +1345,7 @@ issues:
     modes: [extend]
     where: window>0,bidirectional_decoder=1
     signatures:
-      - {oracle: visibility, message: 'new token 0 on a window layer (read its new token|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a window layer}
     case:
       {mode: extend, requests: [{prefix: 0, extend: 3}], window: 1, bidirectional: true,
        bidirectional_decoder: true}
@@ -1381,7 +1370,7 @@ issues:
     modes: [loop]
     where: algorithm=ngram,topk=1,steps>1
     signatures:
-      - {oracle: draft, message: 'verify attended to wrong keys'}
+      - {oracle: draft, cause: wrong keys in verify}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3,
        context_len: 8, pool: 56, algorithm: ngram}
@@ -1404,7 +1393,7 @@ issues:
     modes: [loop]
     where: algorithm=ngram,hidden_states=1
     signatures:
-      - {oracle: tokens, message: 'hidden state for output token \d+ is not the one'}
+      - {oracle: tokens, cause: wrong hidden state}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, asks: [hidden_states]}, {prefix: 2,
        limit: 5}], topk: 2, steps: 4, draft_tokens: 5, context_len: 9, pool: 126, seed: 9651,
@@ -1428,7 +1417,7 @@ issues:
     modes: [loop]
     where: adaptive=1,steps=1,execution=graph
     signatures:
-      - {oracle: bounds, message: 'has query offsets'}
+      - {oracle: bounds, cause: query offsets}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 3}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 12, execution: graph, pool: 90, adaptive: true}
@@ -1452,8 +1441,8 @@ issues:
     modes: [loop]
     where: algorithm=standalone
     signatures:
-      - {oracle: ledger, message: 'lacks the draft K'}
-      - {oracle: draft, message: 'draft prefill attended to wrong keys'}
+      - {oracle: ledger, cause: wrong committed draft K}
+      - {oracle: draft, cause: wrong keys in draft prefill}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 1}, {prefix: 2, shared: 1,
        limit: 2}], topk: 1, steps: 1, draft_tokens: 2, context_len: 9, pool: 126,
@@ -1478,7 +1467,7 @@ issues:
     modes: [loop]
     where: algorithm=standalone,hidden_states=1
     signatures:
-      - {oracle: tokens, message: 'hidden states? (for|with)'}
+      - {oracle: tokens, cause: 'wrong hidden state|missing hidden states'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1, asks: [hidden_states]}], topk: 1, steps: 1,
        draft_tokens: 2, context_len: 8, pool: 34, algorithm: standalone}
@@ -1503,7 +1492,7 @@ issues:
     modes: [loop]
     where: algorithm=multi_layer,prefill_chunk>0
     signatures:
-      - {oracle: draft, message: 'draft prefill has tokens'}
+      - {oracle: draft, cause: wrong token in draft prefill}
     case:
       {mode: loop, requests: [{prefix: 6, limit: 1}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 15, prefill_chunk: 3, pool: 38, seed: 8870, algorithm: multi_layer}
@@ -1526,7 +1515,7 @@ issues:
     modes: [loop]
     where: algorithm=multi_layer,topk>1
     signatures:
-      - {oracle: draft, message: '(verify|draft \d+ \w+) has (token|position)s'}
+      - {oracle: draft, cause: 'wrong (token|position) in (verify|draft \d)'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 2, steps: 2, draft_tokens: 3,
        context_len: 12, pool: 88, algorithm: multi_layer}
@@ -1570,7 +1559,7 @@ issues:
     modes: [loop]
     where: algorithm=frozen_kv_mtp,hidden_states=1,overlap=1,execution=graph
     signatures:
-      - {oracle: tokens, message: 'hidden state for output token \d+ is not the one'}
+      - {oracle: tokens, cause: wrong hidden state}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 3, asks: [hidden_states]}], topk: 1, steps: 1,
        draft_tokens: 2, context_len: 10, execution: graph, overlap: true, pool: 90,
@@ -1593,7 +1582,7 @@ issues:
     modes: [loop]
     where: block_draft=1,hidden_states=1,overlap=0
     signatures:
-      - {oracle: tokens, message: 'was sent 0 hidden states'}
+      - {oracle: tokens, cause: missing hidden states}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1, asks: [hidden_states]}], topk: 1,
        draft_tokens: 1, context_len: 8, pool: 24, algorithm: dflash}
@@ -1616,7 +1605,7 @@ issues:
     modes: [loop]
     where: algorithm=frozen_kv_mtp,swa_pool=1
     signatures:
-      - {oracle: draft, message: 'first draft attended to wrong keys'}
+      - {oracle: draft, cause: wrong keys in first draft}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 16}], window: 7, full_layers: true, swa_pool: true,
        topk: 1, steps: 1, draft_tokens: 2, page_size: 2, context_len: 19, overlap: true, pool: 96,
@@ -1640,7 +1629,7 @@ issues:
     modes: [loop]
     where: algorithm=frozen_kv_mtp,swa_pool=1
     signatures:
-      - {oracle: draft, message: 'first draft attended to wrong keys'}
+      - {oracle: draft, cause: wrong keys in first draft}
     case:
       {mode: loop, requests: [{prefix: 16, limit: 24}, {prefix: 1, arrives: 11, limit: 1}],
        dtype: bfloat16, window: 16, full_layers: true, swa_pool: true, topk: 1, steps: 1,
@@ -1668,7 +1657,7 @@ issues:
     modes: [loop]
     where: prefill_chunk>0,block_draft=0,algorithm!=ngram
     signatures:
-      - {oracle: draft, message: 'draft prefill has tokens'}
+      - {oracle: draft, cause: wrong token in draft prefill}
     case:
       {mode: loop, requests: [{prefix: 6, limit: 7}, {prefix: 16, asks: [repetition]}], topk: 2,
        steps: 3, draft_tokens: 4, context_len: 31, prefill_chunk: 3, pool: 55}
@@ -1691,7 +1680,7 @@ issues:
     modes: [loop]
     where: compact=1,execution=graph,overlap=0
     signatures:
-      - {oracle: ledger, message: 'lacks the draft K'}
+      - {oracle: ledger, cause: wrong committed draft K}
     case:
       {mode: loop, requests: [{prefix: 1}], topk: 1, steps: 1, draft_tokens: 2, context_len: 8,
        execution: graph, pool: 16, algorithm: dspark, ragged: true, compact: true}
@@ -1714,7 +1703,8 @@ issues:
     modes: [loop]
     where: dp_attention=1,topk>1,page_size>1
     signatures:
-      - {oracle: exception, message: 'AttributeError.*init_forward_metadata'}
+      - {oracle: exception, cause: AttributeError in flashattention_backend.py:init_forward_metadata,
+         message: NoneType.*cache_seqlens_int32}
     case:
       {mode: loop, requests: [{prefix: 1, arrives: 1, limit: 1}], topk: 2, steps: 1,
        draft_tokens: 2, page_size: 2, context_len: 10, pool: 128, dp_attention: true}
@@ -1737,7 +1727,7 @@ issues:
     modes: [loop]
     where: shared_head=1,algorithm=multi_layer
     signatures:
-      - {oracle: draft, message: '(extend|verify) has tokens .*\b0[],].* not'}
+      - {oracle: draft, cause: 'wrong token in .*(extend|verify)'}
     case:
       {mode: loop, requests: [{prefix: 3, limit: 2}], topk: 1, steps: 2, draft_tokens: 3, context_len: 13,
        pool: 46, algorithm: multi_layer, dp_attention: true, switches: [shared_head]}
@@ -1762,9 +1752,9 @@ issues:
     where: dp_attention=1,algorithm=multi_layer
     intermittent: true
     signatures:
-      - {oracle: bounds, message: 'rotate_input_ids.* outside its'}
+      - {oracle: bounds, cause: 'stray access in .*rotate_input_ids'}
       - {oracle: exception, message: 'expanded size of the tensor', backend: triton}
-      - {oracle: draft, message: 'extend has tokens'}
+      - {oracle: draft, cause: 'wrong token in .*extend'}
       - {oracle: crash, message: 'SIGABRT|illegal memory access'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
@@ -1836,7 +1826,7 @@ issues:
     modes: [loop]
     where: dp_attention=1,chained=1,steps>1
     signatures:
-      - {oracle: draft, message: 'prefill got a wrong hidden state'}
+      - {oracle: draft, cause: 'wrong hidden state in .*prefill'}
     case:
       {mode: loop, requests: [{prefix: 2, limit: 1}], topk: 1, steps: 2, draft_tokens: 3,
        context_len: 12, pool: 96, algorithm: multi_layer, chained: true, dp_attention: true}
@@ -1860,7 +1850,7 @@ issues:
     modes: [loop]
     where: algorithm=dspark,from_anchor=1,steps>1
     signatures:
-      - {oracle: draft, message: 'draft block attended to wrong keys'}
+      - {oracle: draft, cause: wrong keys in draft block}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
        draft_tokens: 3, page_size: 16, context_len: 8, pool: 192, algorithm: dspark,
@@ -1882,9 +1872,9 @@ issues:
     modes: [loop, target_verify]
     where: compact=1
     signatures:
-      - {oracle: visibility, message: 'request \d+, node'}
-      - {oracle: bounds, message: '_fwd_kernel.* outside its'}
-      - {oracle: draft, message: 'verify attended to wrong keys'}
+      - {oracle: visibility, cause: 'wrong (weight|keys)|not finite'}
+      - {oracle: bounds, cause: stray access in _fwd_kernel}
+      - {oracle: draft, cause: wrong keys in verify}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 4}, {prefix: 1, limit: 4}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 8, pool: 32, algorithm: dspark, ragged: true, compact: true}
@@ -1906,11 +1896,13 @@ issues:
     modes: [loop]
     where: dp_attention=1
     signatures:
-      - {oracle: exception, message: 'AssertionError.*decode_attention_fwd|batch sizes must be equal|does not match qo_indptr'}
+      - {oracle: exception, message: 'batch sizes must be equal|does not match qo_indptr'}
+      - {oracle: exception, cause: AssertionError in decode_attention.py, message: 'assert q.shape\[0\] <='}
       - {oracle: crash, message: 'SIGABRT|illegal memory access', backend: trtllm_mha}
       - {oracle: exception, message: 'must have shape.*flashmla_backend.py', backend: flashmla}
       - {oracle: exception, message: 'must match.*build_unified_kv_indices', backend: triton}
-      - {oracle: exception, message: 'AssertionError.*transform_index_page_table_decode', backend: dsa}
+      - {oracle: exception, cause: AssertionError in .*transform_index_page_table_decode,
+         message: 'assert page_table.shape\[0\] ==', backend: dsa}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true}
@@ -1957,8 +1949,8 @@ issues:
     modes: [loop]
     where: algorithm=dflash,draft_window>0,execution=graph
     signatures:
-      - {oracle: bounds, message: 'schedule made for lengths'}
-      - {oracle: draft, message: 'draft block attended to wrong keys'}
+      - {oracle: bounds, cause: stale schedule}
+      - {oracle: draft, cause: wrong keys in draft block}
     case:
       {mode: loop, requests: [{prefix: 126, limit: 4}], topk: 1, steps: 3, draft_tokens: 4, context_len: 144, execution: graph, pool: 160, algorithm: dflash, draft_window: 126}
 
@@ -2025,7 +2017,7 @@ issues:
     modes: [target_verify]
     where: bidirectional=1,window>0
     signatures:
-      - {oracle: visibility, message: 'node \d+ on a window layer (read its node|has wrong keys)'}
+      - {oracle: visibility, cause: wrong keys on a window layer}
     case:
       {mode: target_verify, requests: [{prefix: 1}], window: 1, bidirectional: true, topk: 1, steps: 2,
        draft_tokens: 3, algorithm: dflash}
@@ -2070,7 +2062,7 @@ issues:
     modes: [loop]
     where: state=mamba2,compact=1
     signatures:
-      - {oracle: exception, message: 'AssertionError.*mamba.py:forward'}
+      - {oracle: exception, cause: AssertionError in mamba.py:forward, message: assert num_actual_tokens}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 4}], topk: 1, steps: 2, draft_tokens: 3, context_len: 8,
        pool: 32, algorithm: dspark, ragged: true, compact: true, state: mamba2}
@@ -2094,8 +2086,8 @@ issues:
     modes: [draft_decode]
     where: own_chain=0,index_share=0
     signatures:
-      - {oracle: visibility, message: 'branch 0 step 0 missed its branch 0 step 0'}
-      - {oracle: visibility, message: 'missed its .*branch 0 step', where: seq_len>=120}
+      - {oracle: visibility, cause: 'wrong keys$'}
+      - {oracle: visibility, cause: 'wrong keys$', where: seq_len>=120}
     case:
       {mode: draft_decode, requests: [{prefix: 1}], q_heads: 8, head_dim: 576, v_head_dim: 512, dtype: bfloat16,
        mla: true, topk: 1, steps: 2, draft_tokens: 3, page_size: 64, index_topk: 128}
@@ -2117,8 +2109,8 @@ issues:
     where: compact=1
     fix_needs: [triton-compact-layout-ignored]
     signatures:
-      - {oracle: exception, message: 'dsa_indexer.py:_paged_mqa_logits'}
-      - {oracle: exception, message: 'Capture cuda graph failed', where: execution=graph, mode: loop}
+      - {oracle: exception, cause: .* in dsa_indexer.py:_paged_mqa_logits, message: batch.size}
+      - {oracle: exception, message: 'Capture cuda graph failed.*batch.size', where: execution=graph, mode: loop}
     case:
       {mode: target_verify, requests: [{prefix: 1, extend: 1}], q_heads: 8, head_dim: 576, v_head_dim: 512,
        dtype: bfloat16, mla: true, topk: 1, steps: 1, draft_tokens: 2, page_size: 64, algorithm: dspark,
@@ -2142,7 +2134,7 @@ issues:
     where: compact=1
     fix_needs: [triton-compact-layout-ignored]
     signatures:
-      - {oracle: visibility, message: 'request \d+, node'}
+      - {oracle: visibility, cause: 'wrong (weight|keys)|not finite'}
       - {oracle: exception, message: 'is invalid for input of size.*flashmla_backend.py:forward_extend'}
       - {oracle: exception, message: 'Capture cuda graph failed: shape', where: execution=graph, mode: loop}
     case:
@@ -2170,8 +2162,8 @@ issues:
     modes: [loop]
     where: state!=none,block_draft=0,algorithm!=ngram
     signatures:
-      - {oracle: ledger, message: 'lacks the draft K'}
-      - {oracle: draft, message: 'draft prefill attended to wrong keys'}
+      - {oracle: ledger, cause: wrong committed draft K}
+      - {oracle: draft, cause: wrong keys in draft prefill}
     case:
       {mode: loop, requests: [{prefix: 17, limit: 1}, {prefix: 17, shared: 16, arrives: 2, limit: 2}], topk: 1,
        steps: 1, draft_tokens: 2, context_len: 26, pool: 64, state: mamba2}
@@ -2193,7 +2185,7 @@ issues:
     where: state!=none,dp_attention=1,topk>1
     intermittent: true
     signatures:
-      - {oracle: bounds, message: '_causal_conv1d_update_kernel.* outside its'}
+      - {oracle: bounds, cause: 'stray access in _causal_conv1d_update_kernel'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 2, steps: 1,
        dtype: bfloat16, draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true, state: gdn}
@@ -2218,7 +2210,7 @@ issues:
     modes: [loop]
     where: index_share=1,batch_size>1
     signatures:
-      - {oracle: draft, message: 'draft step \d+ attended to wrong keys'}
+      - {oracle: draft, cause: wrong keys in draft step}
     case:
       {mode: loop, requests: [{prefix: 65, limit: 2}, {prefix: 128, shared: 65, limit: 2}], dtype: bfloat16,
        mla: true, topk: 1, steps: 2, draft_tokens: 3, page_size: 64, context_len: 140, pool: 640,
@@ -2268,7 +2260,7 @@ issues:
     where: adaptive=1,hidden_states=1,execution=graph
     intermittent: true  # It depends on where the allocator puts them.
     signatures:
-      - {oracle: tokens, message: 'hidden state for output token \d+ is not the one'}
+      - {oracle: tokens, cause: wrong hidden state}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 3, asks: [hidden_states]}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 13, execution: graph, pool: 52, adaptive: true}
@@ -2292,7 +2284,7 @@ issues:
     modes: [loop]
     where: no_buffer=1,mixed_chunk=1
     signatures:
-      - {oracle: state, message: 'the checkpoint of .* has a surplus token'}
+      - {oracle: state, cause: surplus token}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 1, arrives: 1, limit: 1}], dtype: bfloat16,
        topk: 1, steps: 1, draft_tokens: 2, context_len: 10, prefill_chunk: 64, pool: 40,
@@ -2317,7 +2309,7 @@ issues:
     where: state!=none,dp_attention=1,topk>1
     fix_needs: [dp-state-tree-links-unpadded]
     signatures:
-      - {oracle: bounds, message: '_prepare_tree_spec_metadata_kernel reads outside'}
+      - {oracle: bounds, cause: stray access in _prepare_tree_spec_metadata_kernel}
       - {oracle: crash, message: 'illegal memory access'}
     case:
       {mode: loop, requests: [{prefix: 1, arrives: 2, limit: 2}], dtype: bfloat16, topk: 2, steps: 1,
@@ -2343,7 +2335,7 @@ issues:
     where: algorithm=uno,sampling=1,topk=1,steps>0
     intermittent: true  # It depends on the rounding of one probability.
     signatures:
-      - {oracle: tokens, message: 'verify gave \[([\d, ]+)\], not \[\1, '}
+      - {oracle: tokens, cause: wrong acceptance, message: '\[([\d, ]+)\].*\[\1, '}
     case:
       {mode: loop, requests: [{prefix: 9, limit: 4, asks: [sampling]}], dtype: bfloat16, topk: 1, steps: 2,
        draft_tokens: 3, context_len: 16, overlap: true, pool: 72, seed: 6261, algorithm: uno}
@@ -2386,7 +2378,7 @@ issues:
     where: shared_head=1,prompt_logprobs=1,logprobs=1,algorithm!=multi_layer
     intermittent: true  # It depends on what lies past the logits.
     signatures:
-      - {oracle: bounds, message: 'memcpy_triton_kernel (reads|writes) outside'}
+      - {oracle: bounds, cause: stray access in memcpy_triton_kernel}
     case:
       {mode: loop, requests: [{prefix: 2, limit: 1, asks: [logprobs]}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 11, pool: 48, dp_attention: true, switches: [prompt_logprobs, shared_head]}
@@ -2408,7 +2400,7 @@ issues:
     modes: [loop]
     where: algorithm=eagle3,mrope=1,prefill_graph=1
     signatures:
-      - {oracle: draft, message: 'draft was given no mrope_positions in EXTEND'}
+      - {oracle: draft, cause: no positions}
     case:
       {mode: loop, requests: [{prefix: 2, limit: 2}], topk: 1, steps: 1, draft_tokens: 2, context_len: 11,
        execution: graph, pool: 48, algorithm: eagle3, prefill_graph: true, switches: [mrope]}
@@ -2430,7 +2422,7 @@ issues:
     modes: [loop]
     where: algorithm=uno,mrope=1
     signatures:
-      - {oracle: draft, message: 'draft block has positions|target was given no mrope_positions in TARGET_VERIFY'}
+      - {oracle: draft, cause: 'wrong position in draft block|no positions'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2, context_len: 9,
        execution: graph, overlap: true, pool: 48, algorithm: uno, switches: [mrope]}
@@ -2475,7 +2467,8 @@ issues:
     modes: [loop]
     where: state!=none,full_prefill_graph=1
     signatures:
-      - {oracle: exception, message: 'IndexError.*hybrid_linear_attn_backend.py:_replay_metadata'}
+      - {oracle: exception, cause: IndexError in hybrid_linear_attn_backend.py:_replay_metadata,
+         message: list index out of range}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2, context_len: 10,
        execution: graph, pool: 40, prefill_graph: true, state: gdn, switches: [full_prefill_graph]}
@@ -2499,7 +2492,7 @@ issues:
     where: mega_runtime=1,prefill_graph=1,overlap=0,topk=1
     intermittent: true  # It depends on where the allocator puts them.
     signatures:
-      - {oracle: draft, message: 'draft step 0 got a wrong hidden state'}
+      - {oracle: draft, cause: wrong hidden state in draft step}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 3}, {prefix: 4, arrives: 2, limit: 1}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 35, execution: graph, pool: 104, prefill_graph: true,

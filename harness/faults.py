@@ -11,6 +11,7 @@ from types import FrameType
 
 from specdiff.reports.records import SeenKeys
 
+REFUSAL = "refusal"  # the name of an oracle
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -36,8 +37,11 @@ class HarnessFault(Exception):
     """specdiff cannot judge this call, for instance because a stand-in does not model it."""
 
 
-class Refused(Exception):
-    """SGLang itself turned the case away, and said why."""
+class Refused(Violation):
+    """SGLang turned away a server or a request, or left a graph unused."""
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(REFUSAL, cause, message)
 
 
 class Fake:
@@ -63,7 +67,7 @@ def under_test() -> Iterator[None]:
     """Turns an exception from the code under test into a Violation, which fails the case."""
     try:
         yield
-    except (Violation, HarnessFault, Refused):
+    except (Violation, HarnessFault):
         raise
     except Exception as error:
         if is_device_fault(error) or "OutOfMemory" in type(error).__name__:
@@ -74,9 +78,12 @@ def under_test() -> Iterator[None]:
             raise HarnessFault(f"SGLang imports {error.name}, which is not installed") from error
         if raised_by_specdiff(error):
             raise  # Our own lines between two of SGLang's calls.
-        place = innermost_place(traceback.extract_tb(error.__traceback__))
-        cause = f"{type(error).__name__} in {place}"
-        raise Violation("exception", cause, f"{describe(error)} [{place}]") from error
+        frames = traceback.extract_tb(error.__traceback__)
+        place = innermost_place(frames)
+        message = f"{describe(error)} [{place}]"
+        if not str(error):  # Only its line tells one bare assertion from another.
+            message += f"\n{frames[-1].line}"
+        raise Violation("exception", f"{type(error).__name__} in {place}", message) from error
 
 
 def raised_by_specdiff(error: BaseException) -> bool:

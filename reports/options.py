@@ -81,6 +81,10 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
     base: Annotated[
         str | None, Option("--base COMMIT", "Only the issues that this commit has count as known.")
     ] = None
+    only_new: Annotated[
+        bool,
+        Option("--only-new", "A failure that the base has too is no failure.", replayed=False),
+    ] = False
     timeout: Annotated[
         float, Option("--timeout S", "Seconds after which a case counts as hung.", float)
     ] = 600.0  # A case may have to compile a kernel.

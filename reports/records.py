@@ -9,7 +9,9 @@ from specdiff.cases.case import Case
 from specdiff.cases.features import Features
 from specdiff.cases.files import FORMAT
 
-Verdict = Literal["pass", "fail", "crash", "known", "unsupported", "error"]
+Verdict = Literal["pass", "fail", "crash", "known", "unsupported", "error", "inherited"]
+# The cause of an `unsupported` history that passed every oracle, and had no batch for a graph.
+NEEDS_NO_GRAPH = "needs no graph"
 
 
 class SeenKeys(msgspec.Struct, frozen=True):
@@ -64,10 +66,16 @@ class Changes(msgspec.Struct, frozen=True, kw_only=True):
     reached: int
     unreached: dict[str, list[int]]  # lines, by path in the checkout
     require_all: bool = False
+    # A line for each function that had to run and did not. None in a run that went by lines alone.
+    untested: list[str] | None = None
 
     @property
     def tested(self) -> bool:
-        return not self.unreached or (self.reached > 0 and not self.require_all)
+        if self.unreached and self.require_all:
+            return False
+        if self.untested is None:
+            return self.reached > 0 or not self.unreached
+        return not self.untested
 
     @property
     def summary(self) -> str:
@@ -103,7 +111,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     asked: dict[str, list[str]] = {}  # the modes that it has to test, by backend
     unfinished: bool = False  # still running, or stopped
     changes: Changes | None = None  # of `suite --changed`
-    untested: list[str] = []  # of a deployment, what no case stands for
+    untested: list[str] = []  # the features, and the parts of a deployment, with no judged case
+    content: str = ""  # a digest of the code under test, with its patches
 
     @property
     def sglang(self) -> str:

@@ -111,9 +111,11 @@ class Report:
             if run.unfinished:
                 why = "it was stopped, or is still running"
                 entries.append((f"the rest of {folder.path}", why))
-            entries += [("the deployment", what) for what in run.untested]
+            whole = "the deployment" if run.options.get("search", {}).get("parts") else "the search"
+            entries += [(whole, what) for what in run.untested]
             if run.changes and not run.changes.tested:
-                entries.append(("the change", run.changes.summary))
+                reasons = run.changes.untested or [run.changes.summary]
+                entries += [("the change", reason) for reason in reasons]
         return list(dict.fromkeys([*entries, *self._missing_shards()]))
 
     def _missing_shards(self) -> Iterator[tuple[str, str]]:
@@ -142,7 +144,7 @@ class Report:
     @property
     def status(self) -> str:
         broken = any(check.verdict == "fail" for check in self.reverts)
-        if broken or self.failed_tests or self.failures:
+        if broken or self.failed_tests or any(f.result.verdict in PROBLEMS for f in self.failures):
             return "failed"
         checked = any(check.verdict == "pass" for check in self.reverts)
         checked |= any(test.outcome == "passed" for test in self.tests)

@@ -33,7 +33,7 @@ def worst_in(cell: str) -> str:
     words = set(re.split(r"[ ,]+", cell))
     if words & {"fail", "crash", "error"}:
         return "fail"
-    if cell.startswith(NOT_TESTED):
+    if cell.startswith(NOT_TESTED) or "inherited" in words:
         return "known"
     return next((verdict for verdict in ("known", "pass") if verdict in words), "none")
 

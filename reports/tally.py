@@ -17,10 +17,14 @@ class Kind(NamedTuple):
     known_issue: str | None
     confirmed: bool
 
+    @staticmethod
+    def of(row: Row) -> "Kind":
+        return Kind(row.backend, row.mode, row.verdict, row.known_issue, row.confirmed)
+
     @property
     def tested(self) -> bool:
         """Whether the oracles judged the case. An unconfirmed known issue checks nothing."""
-        return self.verdict in JUDGED or self.confirmed
+        return self.verdict in (*JUDGED, "inherited") or self.confirmed
 
 
 class Gap(NamedTuple):
@@ -38,8 +42,8 @@ class Tally:
         for result in results:
             self.add(result)
 
-    def add(self, r: Row) -> None:
-        self.kinds[Kind(r.backend, r.mode, r.verdict, r.known_issue, r.confirmed)] += 1
+    def add(self, result: Row) -> None:
+        self.kinds[Kind.of(result)] += 1
 
     @property
     def verdicts(self) -> Counter[str]:
@@ -57,7 +61,7 @@ class Tally:
         return counts
 
     def gaps(self, asked: Mapping[str, Collection[str]]) -> list[Gap]:
-        """Each backend and mode that was asked for or tried, is supported, and was not tested."""
+        """Each supported backend and mode, asked for or tried, that is not wholly tested."""
         cells: dict[tuple[str, str], Counter[Kind]] = {
             (backend, mode): Counter() for backend, modes in asked.items() for mode in modes
         }
@@ -77,10 +81,13 @@ class Tally:
 
 def _why_untested(kinds: Counter[Kind], *, asked: bool) -> str | None:
     verdicts = {kind.verdict for kind in kinds}
+    known = Counter[bool]()
+    for kind in (kind for kind in kinds if kind.verdict == "known"):
+        known[kind.confirmed] += kinds[kind]
+    if known[False]:  # Each may hide a fault that no other case would show.
+        return f"{known.total()} known, {known[True] or 'none'} confirmed"
     if any(kind.tested for kind in kinds):
         return None
-    if known := sum(count for kind, count in kinds.items() if kind.verdict == "known"):
-        return f"{known} known, none confirmed"
     if verdicts == {"unsupported"}:  # What a backend refuses is never asked for.
         return "specdiff cannot run its cases here" if asked else None
     return "its cases ended in errors" if verdicts else "no case ran"

@@ -86,7 +86,22 @@ REFUSED_HISTORIES = {
     "dsa": (_UNO.replace(mla=True), _SPARSE.replace(kv_dtype="fp8_e5m2")),
 }
 _COMPACT_GDN = _COMPACT.replace(state="gdn")
-REFUSED_HISTORIES["fa3"] += (_COMPACT_GDN,)
+_COMPACT_DFLASH = _COMPACT.replace(algorithm="dflash", selector=True)
+_ASKS = ("frequency", "bias", "grammar", "logprobs", "hidden_states")
+_WHOLE_PREFILLS = {"execution": "graph", "prefill_graph": True, "switches": ("full_prefill_graph",)}
+ON_EVERY_BACKEND = (
+    _COMPACT_GDN,
+    *(_UNO.replace(requests=(Request(3, limit=4, asks=(ask,)),)) for ask in _ASKS),
+    _BLOCK.replace(requests=(Request(3, limit=4, asks=("hidden_states",)),), overlap=True),
+    _COMPACT.replace(dp_attention=True, execution="graph"),
+    _COMPACT_DFLASH.replace(state="mamba2"),
+    _HISTORY.replace(state="gdn", page_size=1, prefill_chunk=48, switches=("deterministic",)),
+    _HISTORY.replace(state="kda", mla=True, dtype="bfloat16", **_WHOLE_PREFILLS),
+)
+REFUSED_HISTORIES["fa3"] += ON_EVERY_BACKEND
+REFUSED_HISTORIES["triton"] += (_COMPACT_DFLASH,)
+REFUSED_HISTORIES["flashinfer"] += (_COMPACT_DFLASH,)
+REFUSED_HISTORIES["dsa"] += (_COMPACT_DFLASH.replace(mla=True, dtype="bfloat16", index_topk=128),)
 REFUSED_HISTORIES["flashinfer"] += (
     _HISTORY.replace(algorithm="multi_layer", mla=True, execution="graph"),
 )
@@ -220,7 +235,7 @@ def test_every_refusal_is_put_to_the_test(name):
     probed = [(case, a) for a in Architecture for case in probes(name, a)]
     # The draft's pass of _BLOCK, which is refused with it.
     block = PASSES[2].replace(algorithm="dflash", bidirectional=True)
-    probed += itertools.product((*REFUSED_HISTORIES[name], block, _COMPACT_GDN), Architecture)
+    probed += itertools.product((*REFUSED_HISTORIES[name], block, *ON_EVERY_BACKEND), Architecture)
     # A layer attribute that a backend ignores starts a server; test_layer_attributes checks those.
     ignored = [trait.condition for trait in traits.TRAITS if trait.served_by]
     # Where a switch is played is specdiff's own limit, which test_switches checks.
@@ -239,7 +254,14 @@ def test_a_refused_history_cannot_run(gpu_class, names):
     assert not any(problem(job.case) for job in jobs)
     with Engine(Target(device="cpu", gpu_class=gpu_class, no_known=True), sorted(names)) as engine:
         assert all(map(engine.refuse, jobs))
-        assert [result.case for result in engine.run(jobs) if result.verdict == "pass"] == []
+        odd = [r for r in engine.run(jobs) if not turned_away(r)]
+    assert [(r.backend, str(r.case), r.message) for r in odd] == []
+
+
+def turned_away(result):
+    """Whether SGLang refused the history, raised, or moved it to another backend."""
+    moved = result.verdict == "error" and result.message.startswith("the case says")
+    return moved or result.oracle in ("refusal", "exception")
 
 
 def test_the_older_release_verifies_for_other_algorithms():

@@ -164,7 +164,7 @@ def test_retiring_an_unknown_id_is_refused(tmp_path):
 
 
 def test_cached_probes_depend_on_all_of_specdiffs_own_code(monkeypatch):
-    monkeypatch.setattr(probes, "_content_of", lambda folder: folder / "__init__.py")
+    monkeypatch.setattr(probes, "content_of", lambda folder: folder / "__init__.py")
     _, *packages = probes._own_content.__wrapped__()
     assert {file.parent.name for file in packages if file.exists()} == {
         "harness",

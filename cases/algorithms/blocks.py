@@ -15,7 +15,7 @@ DFLASH = Algorithm(
     captured=2,
     drafts_blocks=True,
     own_verify=True,
-    seldom_asked=("hidden_states",),
+    rejected_asks=("hidden_states",),
     toy_draft=f"{TOYS}.block_drafts:DFlashToy",
     draft_oracle=f"{ORACLES}.blocks:DFlashOracle",
 )
@@ -31,7 +31,7 @@ DSPARK = Algorithm(
     captured=2,
     drafts_blocks=True,
     own_verify=True,
-    seldom_asked=("hidden_states",),
+    rejected_asks=("hidden_states",),
     toy_draft=f"{TOYS}.block_drafts:DSparkToy",
     draft_oracle=f"{ORACLES}.blocks:DSparkOracle",
 )

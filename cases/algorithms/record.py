@@ -31,7 +31,7 @@ class Algorithm:
     drafts_blocks: bool = False  # its draft sees its whole block, unless `causal_block`
     own_verify: bool = False  # its verify is not EAGLE's, and so is also tested as a single pass
     shares_layers: bool = False  # its draft attends through the target's layers
-    seldom_asked: tuple[str, ...] = ()  # asks for which SGLang, by default, turns a request away
+    rejected_asks: tuple[str, ...] = ()  # for these, SGLang by default turns a request away
     sure_tokens: int = 1  # those that a step gives besides the accepted drafts
     # As `module:name`, since they need torch: the toy models as SGLang loads them, and the oracle
     # for what the draft must be given and must propose.

@@ -44,6 +44,9 @@ _NO_FROZEN_TREES = When("algorithm=frozen_kv_mtp,topk>1").refuse(
 )
 
 _NO_UNO = When("algorithm=uno").refuse("UNO runs only on fa3 (_handle_uno)")
+_NO_COMPACT_DFLASH = When("algorithm=dflash,compact=1", (Mode.LOOP,)).refuse(
+    "DFLASH takes no compact verify on this backend (DFlashWorkerV2.init_attention_backends)"
+)
 
 _FA3_HEAD_SIZES = tuple(
     When(f"unequal_heads=1,{sizes}").refuse(
@@ -127,8 +130,11 @@ FA4 = Backend(
         _NO_FROZEN_TREES,
         _NO_UNO,
         _no_late_trees("flashattention_backend.py"),
-        When("topk>1,page_size>1", (Mode.LOOP,)).refuse(
-            "a server takes paged trees on fa4 only beside another backend (_handle_eagle_family)"
+        replace(
+            When("topk>1,page_size>1", (Mode.LOOP,)).refuse(
+                "fa4 takes paged trees only beside another backend (_handle_eagle_family)"
+            ),
+            only_alone=True,
         ),
         When("chunk>0").refuse("SGLang refuses fa4 for Llama 4, the model with chunked layers"),
         When("kv_dtype!=auto,mla=0", on=(HOPPER,), unless=signs.FA4_FP8_ON_HOPPER).refuse(
@@ -250,6 +256,7 @@ TRITON = Backend(
     splits_rope=False,
     refusals=(
         _NO_ENCODER_DIFFUSION_GRAPHS,
+        _NO_COMPACT_DFLASH,
         _NO_PAGED_NGRAM_TREES,
         _NO_UNO,
         When("compact=1", unless=signs.ONE_SAMPLING_PIPELINE).refuse(
@@ -275,6 +282,7 @@ FLASHINFER = Backend(
         _NO_FROZEN_TREES,
         _NO_UNO,
         When("compact=1,execution=graph").refuse("it has no graph for a ragged verify"),
+        replace(_NO_COMPACT_DFLASH, where=f"{_NO_COMPACT_DFLASH.where},mla=0"),
         When("sinks=1").refuse("SGLang refuses flashinfer for gpt-oss, the model with sinks"),
         When("chunk>0").refuse(
             "SGLang refuses flashinfer for Llama 4, the model with chunked layers"
@@ -386,6 +394,7 @@ DSA = Backend(
     drafts_blocks_on_fa3=True,
     refusals=(
         *_OF_FLASHMLAS_USERS,
+        _NO_COMPACT_DFLASH,
         When("sparse=0").refuse("dsa takes only sparse models (DeepseekSparseAttnBackend)"),
         When("dtype=float16").refuse(
             "SGLang never gives it a float16 cache (_dsa_kv_cache_dtype_default)"

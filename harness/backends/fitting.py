@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from specdiff.cases.algorithms.uno import UNO
 from specdiff.cases.switches import SWITCHES
 from specdiff.cases.traits import ASKS
 from specdiff.harness.backends import signs
@@ -42,8 +43,33 @@ OWN_LIMITS = (
         for layer in ("bidirectional=1", "local=1", "softcap>0")
     ),
 )
+_LOOP = (Mode.LOOP,)
+_OF_SERVERS = (
+    *(
+        When(f"algorithm=uno,{ask}=1", _LOOP).refuse(
+            f"UNO rejects a request with {ask} (validate_uno_request)"
+        )
+        for ask in UNO.rejected_asks
+    ),
+    When("block_draft=1,hidden_states=1,overlap=1", _LOOP).refuse(
+        "under overlap, a block draft returns no hidden states (validate_dflash_request)"
+    ),
+    When("algorithm=dspark,compact=1,dp_attention=1,execution=graph", _LOOP).refuse(
+        "DSPARK has no graph for a compact verify under DP attention (DSparkWorkerV2.__init__)"
+    ),
+    When("algorithm=dflash,compact=1,state=mamba2", _LOOP).refuse(
+        "DFLASH takes no compact verify on Mamba2 (DFlashWorkerV2.init_attention_backends)"
+    ),
+    When("deterministic=1,state!=none,prefill_chunk>0,prefill_chunk<64", _LOOP).refuse(
+        "a deterministic hybrid cuts its prefills at 64 tokens (check_truncation_align_fits_chunk)"
+    ),
+    When("full_prefill_graph=1,state=kda", _LOOP).refuse(
+        "a hybrid with MLA has no full prefill graph (PrefillCudaGraphRunner.__init__)"
+    ),
+)
 _OF_EVERY_BACKEND = (
     *OWN_LIMITS,
+    *_OF_SERVERS,
     When("state=gdn,compact=1").refuse(
         "GDN takes no compact verify (_validate_gdn_target_verify_layout)"
     ),

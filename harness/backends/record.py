@@ -32,6 +32,7 @@ class Refusal:
     # It does not hold for an SGLang that shows this sign.
     unless: Sign | None = None
     falls_back: bool = False  # a server runs the pass another way, so its histories are taken
+    only_alone: bool = False  # it does not hold for the histories of a hybrid
 
     def holds_on(self, architecture: Architecture) -> bool:
         return not self.architectures or architecture in self.architectures
@@ -160,7 +161,10 @@ class Backend:
             return None
         if case.is_history:
             reasons = (self._of_pass(one, architecture, served=True) for one in passes_in(case))
-            own = (r.reason for r in self.refusals if r.covers(case, architecture))
+            # A hybrid verifies with its prefill backend, and SGLang's checks go by that.
+            verifying = self.phases[0].refusals if self.phases else ()
+            rules = (*self.refusals, *(r for r in verifying if r.modes and not r.only_alone))
+            own = (r.reason for r in rules if r.covers(case, architecture))
             return next(filter(None, (*reasons, *own)), None)
         return self._of_pass(case, architecture, served=False)
 

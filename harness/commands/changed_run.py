@@ -5,7 +5,7 @@ from pathlib import Path
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.families import groups_of
-from specdiff.ci.changes import Affected, affected_by, changed_paths
+from specdiff.ci.changes import Affected, affected_by, changed_paths, is_code
 from specdiff.harness.backends.builtin import BUILT_IN
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
@@ -43,11 +43,14 @@ def _search_changes(
     for trial in SteeredSearch(engine, search, reach).trials():
         folder.append(trial.result)
         results.append(trial.result)
-    changes, tally = reach.summary(require_all=require_all), Tally(results)
+    changes = reach.summary(require_all=require_all)
     folder.amend(changes=changes)
-    failures = [result for result in results if result.failed]
-    for _ in report_findings(engine, failures, folder):
-        pass
+    shown = [result for result in results if result.failed or result.verdict == "inherited"]
+    for finding in report_findings(engine, shown, folder):
+        if finding.smallest.failed and not any(member.failed for member in finding.members):
+            folder.append(finding.smallest)  # Shrinking has led to a case that the base passes.
+            results.append(finding.smallest)
+    tally, failures = Tally(results), [result for result in results if result.failed]
     for error in [result for result in results if result.verdict == "error"][:1]:
         print(f"\n{describe_result(error)}")
     if not failures:
@@ -67,7 +70,9 @@ def describe_changes(changes: Changes, lane: Lane) -> str:
     lines = [f"not run by any judged case: {path}:{at}" for path, at in changes.unreached_spans]
     if lines and lane.real:
         lines.append("lines of kernels cannot be traced on a GPU; Triton's can with --device cpu")
-    return "\n".join([*lines, f"{NOT_TESTED}: " * (not changes.tested) + changes.summary])
+    lines += [f"{NOT_TESTED}: {what}" for what in changes.untested or ()]
+    lines.append(changes.summary if changes.tested else f"{NOT_TESTED}: {changes.summary}")
+    return "\n".join(lines)
 
 
 class Change:
@@ -78,6 +83,12 @@ class Change:
         self._paths = changed_paths(checkout, base)
         self._reach = LineReach(lines_to_run(checkout, base, self._paths))
         self.line_report = ""  # which lines ran, once they have been searched for
+
+    @property
+    def is_unrelated(self) -> bool:
+        """Whether it has no line to run, and changes nothing else that a test depends on."""
+        others = (path for path in self._paths if not is_code(path))
+        return not (self.has_lines or affected_by(others).groups)
 
     @property
     def has_lines(self) -> bool:

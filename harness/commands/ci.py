@@ -19,8 +19,9 @@ from specdiff.harness.environment.machine import choose_lane, local_class
 from specdiff.harness.search.engine import Engine
 from specdiff.reports.options import Search, Target
 from specdiff.reports.store import RunFolder, default_out, find_runs
-from specdiff.reports.tally import Gap
+from specdiff.reports.tally import NOT_TESTED, Gap, Kind
 
+CONCERNS = "speculation, attention, caches or scheduling"
 DRY_RUN = option("--dry-run", "Print the plan, and run nothing.")
 MATRIX = option("--matrix", "Print the plan as a GitHub Actions job matrix.")
 ROOT = option("--registered DIR", "The tests. Default: specdiff's own.")
@@ -62,13 +63,17 @@ def suite(
         raise UsageError("--seconds and --require-all-lines are for a change; add --changed BASE")
     change = Change(Path(target.sglang or ".").expanduser(), changed) if changed else None
     if matrix:
-        files = change.files_among(files, root) if change else files
+        if change:
+            files = [] if change.is_unrelated else change.files_among(files, root)
         every = registry.in_stage(files, stage)
         wanted = [r for r in every if not gpu_class or class_named(gpu_class).can_run(r.gpu_class)]
         jobs = replies.shards_for(wanted)
         if change and change.has_lines and not jobs:  # Its search needs a job all the same.
             jobs = [(class_named(gpu_class or CPU.label), "1/1")]
         print(replies.matrix(jobs))
+        return Exit.CLEAN
+    if change and change.is_unrelated:
+        print(f"no code changed since {changed} concerns {CONCERNS}, so nothing was run")
         return Exit.CLEAN
     if gpu_class and dry_run:  # A plan needs no such GPU here.
         local = class_named(gpu_class)
@@ -78,7 +83,7 @@ def suite(
     folder, searched = out or default_out(), Exit.CLEAN
     index, shards = registry.read_shard(shard)
     if change:
-        target = replace(target, sglang=str(change.checkout), base=changed)
+        target = replace(target, sglang=str(change.checkout), base=changed, only_new=True)
     if not dry_run:
         RunFolder(folder).require_unused()
     if change and not dry_run and index == 1:
@@ -113,12 +118,22 @@ def suite(
         code = ci_runs.run_pytest(root, [str(r.file) for r in chosen], target, options)
     if change and change.line_report:
         print(change.line_report)
+    unmet = _unmet(search.backends, folder) if shards == 1 and not (code or searched) else []
+    for name in unmet:
+        print(f"{NOT_TESTED}: {name}: it was asked for, and no case of it was judged")
     if folder.exists():
         print(f"results: {folder}")
-    return code or searched
+    return code or (Exit.NOT_TESTED if unmet else searched)
 
 
-@taking("out", *CODE, "base")
+def _unmet(backends: tuple[str, ...], out: Path) -> list[str]:
+    """Those of the named backends that no judged case in the folder ran on."""
+    runs = find_runs([out]) if backends and out.exists() else []
+    judged = {row.backend for run in runs for row in run.rows() if Kind.of(row).tested}
+    return [name for name in backends if name not in judged]
+
+
+@taking("out", *CODE, "base", "only_new")
 def rerun(
     target: Target,
     out: Path | None,

@@ -28,6 +28,8 @@ def run_pytest(
 ) -> int:
     flags = option_words(msgspec.to_builtins(target))
     words = [f"{flag}={value}" if value else flag for flag, value in flags]
+    if target.only_new:
+        words.append("--only-new")
     command = [sys.executable, "-m", "pytest", "--import-mode=importlib", "--dist=loadgroup"]
     command += [f"--rootdir={root}", "-p", "no:cacheprovider", *words, *options, *nodes]
     return subprocess.run(command, stdout=sys.stderr if quiet else None).returncode
@@ -50,7 +52,8 @@ def plan_comment(comment: str, root: Path, runs: Sequence[RunFolder]) -> Plan:
                 plan.errors += own.errors
                 plan.jobs += [j for j in own.jobs if _class_of(run).can_run(j.gpu_class)]
         # Shrunk cases stand for the failures that they came from.
-        failures = [*folder.failures().values()] or [r for r in folder.results() if r.failed]
+        shrunk = [result for result in folder.failures().values() if result.failed]
+        failures = shrunk or [r for r in folder.results() if r.failed]
         plan.jobs += [_job_of(run, result) for result in failures]
     return plan
 
@@ -83,10 +86,11 @@ def _job_of(run: Run, result: Result) -> CaseJob:
 
 def on_base_of(earlier: Sequence[RunFolder], target: Target) -> Target:
     """Gives a checkout the earlier runs' base, so that a bug which came back is not waived."""
-    bases = (folder.run().options.get("target", {}).get("base") for folder in earlier)
-    base = next(filter(None, bases), None)
-    if base and not target.base and locate_sglang(target.sglang).commit:
-        return msgspec.structs.replace(target, base=base)
+    targets = (folder.run().options.get("target", {}) for folder in earlier)
+    began = next((stored for stored in targets if stored.get("base")), None)
+    if began and not target.base and locate_sglang(target.sglang).commit:
+        only_new = began.get("only_new", False)
+        return msgspec.structs.replace(target, base=began["base"], only_new=only_new)
     return target
 
 
@@ -124,7 +128,12 @@ def run_jobs(
     return outcomes
 
 
-_AS_OUTCOME = {"pass": replies.PASSED, "known": replies.NOT_TESTED, "unsupported": replies.SKIPPED}
+_AS_OUTCOME = {
+    "pass": replies.PASSED,
+    "known": replies.NOT_TESTED,
+    "unsupported": replies.SKIPPED,
+    "inherited": replies.SKIPPED,
+}
 
 
 def describe_stored(folder: RunFolder) -> tuple[str, list[Gap]]:

@@ -12,7 +12,6 @@ class Exit(IntEnum):
     USAGE = 2
     ERROR = 3
     NOT_TESTED = 5
-    NOTHING_RAN = 5  # another name for it, which released programs use
 
 
 def exit_code(verdicts: Collection[str]) -> Exit:
@@ -20,7 +19,7 @@ def exit_code(verdicts: Collection[str]) -> Exit:
         return Exit.FAILED
     if "error" in verdicts:
         return Exit.ERROR
-    return Exit.CLEAN if "pass" in verdicts or "known" in verdicts else Exit.NOT_TESTED
+    return Exit.CLEAN if {"pass", "known", "inherited"}.intersection(verdicts) else Exit.NOT_TESTED
 
 
 def exit_after(tally: Tally, asked: Mapping[str, Collection[str]]) -> Exit:

@@ -12,6 +12,7 @@ from specdiff.ci.changes import fork_point
 from specdiff.ci.gpu_classes import class_named
 from specdiff.harness.commands.deployment import search_around
 from specdiff.harness.environment.sglang_source import locate_sglang
+from specdiff.harness.search.engine import Engine
 from specdiff.reports.options import OPTIONS, TARGET_OPTIONS, Search, Target
 from specdiff.reports.records import Run
 from specdiff.reports.store import RunFolder
@@ -45,6 +46,14 @@ def resumed(
             " leave that out to resume it, or start a new run"
         )
     return began, searched
+
+
+def require_same_code(run: Run, engine: Engine) -> None:
+    """Refuses to add to results that other code gave."""
+    if run.content and run.content != engine.content:
+        raise UsageError("SGLang or a patch has changed since this run began; start a new run")
+    if not run.content and (run.commit.endswith("-dirty") or engine.target.patches):
+        raise UsageError("this run does not record the edits that it tested; start a new run")
 
 
 def _same_deployment(
@@ -84,7 +93,7 @@ def _same_sglang(stored: Run, target: Target) -> str | None:
     found = locate_sglang(target.sglang)
     if target.sglang is None and found.version != version and not found.commit:
         return version  # The default has moved on.
-    if stored.commit not in ("", found.commit):
+    if not stored.content and stored.commit not in ("", found.commit):
         raise UsageError(
             f"this run tested {stored.commit}, and the checkout is now at {found.commit};"
             " go back to that commit, or start a new run"

@@ -14,6 +14,7 @@ from rich.text import Text
 from specdiff.cases.coverage import Pair, pairs_in
 from specdiff.cases.markdown import printable
 from specdiff.harness.commands.exits import Exit, exit_after
+from specdiff.harness.commands.resuming import require_same_code
 from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.exposure import describe_exposure
@@ -80,6 +81,7 @@ class SearchRun:
     def run(self, *, resume: bool) -> Exit:
         done = set()
         if resume:
+            require_same_code(self._folder.run(), self._engine)
             self._folder.drop_unfinished_line()
             for result in self._folder.results():
                 done.add((result.backend, result.case_id))
@@ -103,7 +105,7 @@ class SearchRun:
             print("every case of the search went to another shard")
             return Exit.CLEAN
         code = exit_after(self._tally, self._campaign.asked)
-        return code or (Exit.NOT_TESTED if self._campaign.untested(ran=True) else Exit.CLEAN)
+        return code or (Exit.NOT_TESTED if self._untested() else Exit.CLEAN)
 
     def _search_and_shrink(self, done: set[tuple[str, str]]) -> None:
         engine = self._engine
@@ -119,13 +121,17 @@ class SearchRun:
             for issue in engine.fixed_by_change({m for modes in asked.values() for m in modes}):
                 print(describe_good_news(issue))
         self._report_failures(shrink=True)
-        self._folder.amend(untested=self._campaign.untested(ran=True))
+        self._folder.amend(untested=self._untested())
         self._folder.finish()
+
+    def _untested(self) -> list[str]:
+        return [*self._campaign.untested(ran=True), *self._campaign.unmet_names()]
 
     def _stopped(self, how: str) -> Exit:
         self._summarise()
         print(f"{how}; add --resume to the same --out to finish the run")
-        return exit_after(self._tally, self._campaign.asked) or Exit.USAGE
+        code = exit_after(self._tally, self._campaign.asked)
+        return code or (Exit.NOT_TESTED if self._untested() else Exit.USAGE)
 
     def _search_with_progress(self, done: set[tuple[str, str]]) -> None:
         console = Console(stderr=True)
@@ -145,7 +151,7 @@ class SearchRun:
 
     def _count(self, result: Result) -> None:
         self._tally.add(result)
-        self._campaign.parts.add(result)
+        self._campaign.count(result)
         self._seconds = max(self._seconds, result.at)
         if result.events:
             self._events[result.case.algorithm].update(result.events)
@@ -189,7 +195,7 @@ class SearchRun:
             print(f"not reached: the context limit; {why}")
         for algorithm, events in sorted(self._events.items()):
             print(describe_events(algorithm, events, self._deepest[algorithm]))
-        for gap in (*self._tally.gaps(self._campaign.asked), *self._campaign.untested(ran=True)):
+        for gap in (*self._tally.gaps(self._campaign.asked), *self._untested()):
             print(printable(f"{NOT_TESTED}: {gap}"))
         print(f"{self._tally} in {self._seconds:.1f} s: {engine.subject}, {engine.lane}")
         print(f"results: {self._folder.path}")

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from filelock import FileLock
@@ -29,6 +29,7 @@ OLDER_RELEASE = "0.5.17"
 # For each mode that the default release lacks, the newest release that has it.
 LAST_RELEASE_WITH = {Mode.SPLIT_PREFILL: "0.5.23", Mode.DRAFT_EXTEND: "0.5.13.post1"}
 OLDEST_RELEASE = "0.5.12.post1"
+_CODE = (".py", ".cu", ".cuh", ".cc", ".cpp", ".h", ".hpp", ".so")
 _RELEASE = re.compile(r"v?(\d+(\.\d+)+(rc\d+|\.post\d+)?)")
 
 
@@ -50,6 +51,11 @@ class SGLangSource:
             return ""
         dirty = "-dirty" if git("status", "--porcelain", "--", ".") else ""
         return git("rev-parse", "--verify", "--quiet", "HEAD") + dirty
+
+    @property
+    def edited_commit(self) -> str:
+        """The commit under a checkout's uncommitted changes; empty if it has none."""
+        return self.commit.removesuffix("-dirty") if self.commit.endswith("-dirty") else ""
 
     @cached_property
     def unchanged(self) -> bool:
@@ -83,6 +89,16 @@ def _is_as_recorded(file: importlib.metadata.PackagePath) -> bool:
         return False
     digest = hashlib.new(file.hash.mode, file.read_binary()).digest()
     return base64.urlsafe_b64encode(digest).rstrip(b"=").decode() == file.hash.value
+
+
+@cache
+def content_of(folder: Path) -> str:
+    """A digest of the code in a folder."""
+    digest = hashlib.sha256()
+    for file in sorted(path for path in folder.rglob("*") if path.suffix in _CODE):
+        if file.is_file():
+            digest.update(bytes(file.relative_to(folder)) + b"\0" + file.read_bytes() + b"\0")
+    return digest.hexdigest()
 
 
 def cache_dir() -> Path:

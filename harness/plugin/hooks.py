@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from specdiff.harness.plugin.skips import UNTESTED, note_if_untested
+
 if TYPE_CHECKING:
     from specdiff.harness.plugin.suite import Suite
     from specdiff.harness.plugin.summary import Summary
@@ -16,7 +18,7 @@ _LANE = "specdiff lane"
 _OPTIONS = (
     *("backends", "modes", "where", "seed", "cases", "seconds", "out", "stage", "groups", "shard"),
     *("sglang", "device", "gpu_class", "revert_pr", "keep_guards", "patches", "fixed", "base"),
-    *("no_known", "ledgers", "adapter"),
+    *("no_known", "ledgers", "adapter", "only_new"),
 )
 
 
@@ -108,10 +110,11 @@ def specdiff(pytestconfig: pytest.Config) -> Iterator["Suite"]:
 
 
 def _summary(reporter: Any) -> "Summary | None":
-    """The run's summary; None if no test used the fixture."""
+    """The run's summary; None if no test of specdiff's ran or was skipped."""
     stats = reporter.stats if reporter else {}
     reports = [r for outcome in ("passed", "failed", "skipped") for r in stats.get(outcome, ())]
-    if not any(name == _LANE for r in reports for name, _ in getattr(r, "user_properties", ())):
+    noted = {name for report in reports for name, _ in getattr(report, "user_properties", ())}
+    if noted.isdisjoint((_LANE, UNTESTED)):
         return None
     from specdiff.harness.plugin.summary import Summary
 
@@ -128,6 +131,25 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
     if summary := _summary(terminalreporter):
         for line in summary.lines():
             terminalreporter.write_line(line)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    uses_fixture = "specdiff" in getattr(item, "fixturenames", ())
+    note_if_untested(report, item.path, uses_fixture=uses_fixture)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    note_if_untested(report, collector.path, uses_fixture=False)
+    return report
 
 
 @pytest.hookimpl(wrapper=True)

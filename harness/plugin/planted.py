@@ -19,7 +19,9 @@ from specdiff.harness.environment.patching.sources import (
     patched_sources,
 )
 from specdiff.harness.environment.sglang_source import find_sglang
+from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.search.engine import Engine
+from specdiff.harness.workers.messages import Job
 from specdiff.reports.records import Result
 
 
@@ -34,12 +36,16 @@ class Planted:
         self._engine, self._left_out = engine, left_out
 
     def check(self, fault: str, backend: str, case: Case) -> Result:
-        """Runs a case with the fault planted. Skips the test if the case cannot run here."""
+        """Runs a case with the fault planted. Only a declared refusal excuses it."""
         if fault in self._left_out:
             does_not_apply(self._engine, f"cannot plant {fault!r}: {self._left_out[fault]}")
+        if refused := self._engine.refuse(Job(backend, case)):
+            not_applicable(refused.message)
         result = self._engine.check(backend, case)
+        if result.verdict == "inherited":
+            not_applicable("its case fails on the base too")
         if result.verdict == "unsupported":
-            pytest.skip(result.message)
+            pytest.fail(f"with {fault!r}, the case is not judged: {result.message}", pytrace=False)
         return result
 
 
@@ -49,7 +55,7 @@ def does_not_apply(engine: Engine, reason: str) -> NoReturn:
     published = any(sglang.root.glob("sglang-*.dist-info")) and not sglang.commit
     if published and not engine.target.revert:
         pytest.fail(reason, pytrace=False)
-    pytest.skip(reason)
+    not_applicable(reason)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from specdiff.cases.case import Case
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
 from specdiff.harness.environment.sglang_source import with_release_for
 from specdiff.harness.plugin.selection import require_real_kernels
+from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.search.campaign import Campaign, ImpossibleSearch
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_finding, describe_result
@@ -33,6 +34,7 @@ class Suite:
         self._on_older_releases: dict[tuple[str, str | None], Engine] = {}
         # What the running test did. The plugin takes it after each one.
         self.tally, self.untested, self.news = Tally(), list[str](), list[str]()
+        self._inherited_causes: set[str] = set()
         self._folder = RunFolder(Path(options["out"])) if options["out"] else None
 
     def begin(self, command: list[str]) -> None:
@@ -53,12 +55,14 @@ class Suite:
     def select(self, backend: str, mode: str) -> Engine:
         """The engine for a backend. Skips the test if pytest's options leave it or the mode out."""
         if backend not in self._engines:
+            if backend in self.engine.not_installed:
+                pytest.skip(f"{backend}'s kernels are missing")
             other = self.engine_with([backend]) if backend not in DEFAULT_BACKENDS else None
             if other is None or self._search.backends:
-                pytest.skip(f"{backend} is not selected, or not installed")
+                not_applicable(f"{backend} is not selected")
             self._engines[backend] = other
         if self._search.modes and parse_modes([mode])[0] not in self._search.modes:
-            pytest.skip(f"{mode} is not selected")
+            not_applicable(f"{mode} is not selected")
         engine = self._engines[backend]
         release = with_release_for(engine.target, parse_modes([mode])).sglang
         # Patches are written for one release.
@@ -73,7 +77,18 @@ class Suite:
 
     def check(self, backend: str, case: Case) -> Result:
         """Runs one case and returns its result, whatever the verdict."""
-        return self.record([self.select(backend, case.mode).check(backend, case)])[0]
+        engine = self.select(backend, case.mode)
+        (result,) = self.record([engine.check(backend, case)])
+        self.skip_if_inherited(engine, result)
+        return result
+
+    def skip_if_inherited(self, engine: Engine, result: Result) -> None:
+        """Under --only-new, skips the test if its case fails on the base too."""
+        if result.verdict == "inherited":
+            self._show_inherited(engine, [result])
+            not_applicable("its case fails on the base too")
+
+    not_applicable = staticmethod(not_applicable)
 
     def search(
         self,
@@ -87,7 +102,7 @@ class Suite:
     ) -> list[Result]:
         """Searches one backend and mode. Fails the test with shrunk cases; skips it if none runs.
 
-        It is also skipped if no case was tested, and pytest then exits 5.
+        It is also skipped if something was not tested, and pytest then exits 5.
         `if_emulated` keeps slow cases from a CPU, and `few_kernels` slow compiles from a GPU.
         Neither holds if pytest's options set a budget or --where.
         """
@@ -108,17 +123,20 @@ class Suite:
         except ImpossibleSearch as error:
             if not given.where:
                 raise
-            pytest.skip(str(error))
+            not_applicable(str(error))
         results = self.record(campaign.results())
+        for result in results:
+            campaign.count(result)
+        self._show_inherited(engine, results)
         problems = self._describe_failures(engine, [result for result in results if result.failed])
         problems += [describe_result(r) for r in results if r.verdict == "error"][:1]
         if problems:
             pytest.fail("\n\n".join(problems), pytrace=False)
-        if gaps := Tally(results).gaps(campaign.asked):
+        if gaps := [*Tally(results).gaps(campaign.asked), *campaign.untested(ran=True)]:
             self.untested += map(str, gaps)
             pytest.skip(f"{NOT_TESTED}: {gaps[0]}")
         if all(result.verdict == "unsupported" for result in results):
-            pytest.skip(f"unsupported: {results[0].message}")
+            not_applicable(f"unsupported: {results[0].message}")
         return results
 
     def describe(self, engine: Engine, result: Result) -> str:
@@ -136,6 +154,13 @@ class Suite:
             self.tally.add(result)
             kept.append(result)
         return kept
+
+    def _show_inherited(self, engine: Engine, results: list[Result]) -> None:
+        """Adds one shrunk case of each cause that the base has too to the summary."""
+        inherited = (result for result in results if result.verdict == "inherited")
+        unseen = [result for result in inherited if result.cause not in self._inherited_causes]
+        self._inherited_causes |= {result.cause for result in unseen}
+        self.news += self._describe_failures(engine, unseen)
 
     def _describe_failures(self, engine: Engine, failures: list[Result]) -> list[str]:
         folder = self._folder or RunFolder(default_out())

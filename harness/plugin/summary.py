@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from specdiff.harness.plugin.skips import UNTESTED
 from specdiff.reports.records import TestOutcome
 from specdiff.reports.store import RunFolder
 from specdiff.reports.tally import NOT_TESTED, Kind, Tally
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from specdiff.harness.plugin.suite import Suite
 
 LANE, SUBJECT, COUNTS = "specdiff lane", "specdiff subject", "specdiff counts"
-UNTESTED, NEWS = "specdiff untested", "specdiff news"
+NEWS = "specdiff news"
 
 
 def take_notes(suite: "Suite") -> list[tuple[str, object]]:
@@ -55,6 +56,11 @@ class OutcomeLog:
             )
             self._folder.append(outcome)
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        for _, why in getattr(report, "user_properties", ()):
+            node = report.nodeid.rpartition("registered/")[2]
+            self._folder.append(TestOutcome(id=node, outcome=NOT_TESTED, seconds=0, message=why))
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         codes = pytest.ExitCode
         if session.exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED):
@@ -67,7 +73,9 @@ class Summary:
         for counts in noted(reports, COUNTS):
             self._tally.kinds.update({Kind(*kind): n for kind, n in json.loads(counts)})
         searched = [f"{gap} ({r.nodeid})" for r in reports for gap in noted([r], UNTESTED)]
-        self._untested = searched or [str(gap) for gap in self._tally.gaps({})]
+        gaps = map(str, self._tally.gaps({}))
+        others = [gap for gap in gaps if not any(line.startswith(gap) for line in searched)]
+        self._untested = list(dict.fromkeys([*searched, *others]))
 
     @property
     def tested(self) -> bool:

@@ -14,15 +14,15 @@ from specdiff.cases.generate import why_short_of_the_limit
 from specdiff.cases.serving.parts import Part
 from specdiff.cases.where import Where
 from specdiff.ci.registry import read_shard
-from specdiff.harness.backends.builtin import FA3
 from specdiff.harness.backends.compiled import HELPERS, Kernel
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.search.backlog import Backlog
 from specdiff.harness.search.compiler import Compiler
 from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.feature_tally import FeatureTally
 from specdiff.harness.search.joint_plan import JointPlan
 from specdiff.harness.search.part_tally import PartTally
-from specdiff.harness.search.plan import Plan
+from specdiff.harness.search.plan import ALL_HISTORIES, Histories, Plan
 from specdiff.harness.search.shares import Shares
 from specdiff.harness.workers.messages import Job
 from specdiff.reference.modes import Mode
@@ -42,6 +42,9 @@ class Campaign:
         joint = self._of_parts()
         self.plans: Sequence[Plan | JointPlan] = joint or self._of_backends(where)
         self._unplanned = [*search.untested, *(gap for plan in joint for gap in plan.unplanned)]
+        if not search.backends:
+            self._unplanned += [f"{name}: its kernels are missing" for name in engine.not_installed]
+        self._features = FeatureTally()
         self.parts = PartTally([cell for plan in joint for cell in plan.planned])
         self._backends = {plan.backend.name: plan.backend for plan in self.plans}
         self.compiler: Compiler | None = None
@@ -56,24 +59,33 @@ class Campaign:
                 " loosen --where or --mode"
             )
 
-    def _plan(self, backend: Backend, modes: Iterable[Mode], where: Where) -> Plan:
-        architecture, seed = self._engine.lane.architecture, self._search.seed
-        return Plan(backend, architecture, list(modes), where, seed, frugal=self._frugal)
+    def _plan(
+        self,
+        backend: Backend,
+        modes: Iterable[Mode],
+        where: Where,
+        histories: Histories = ALL_HISTORIES,
+    ) -> Plan:
+        setting = (backend, self._engine.lane.architecture, list(modes), where, self._search.seed)
+        return Plan(*setting, frugal=self._frugal, histories=histories)
 
     def _of_backends(self, where: Where) -> list[Plan]:
         search = self._search
         modes = list(search.modes or default_modes(where))
         backends = list(map(self._engine.backend, search.backends or self._engine.backends))
-        # Histories are slow and mostly test the workers, so by default FA3's stand for all.
-        fa3 = {b.name: self._plan(b, modes, where) for b in backends if b.name == FA3.name}
-        plays = any(Mode.LOOP in plan.modes for plan in fa3.values())
-        if not search.modes and Mode.EXTEND in modes and plays:
-            modes.remove(Mode.LOOP)
-        # So do its passes, where it is the recurrent layers that are asked for.
+        fa3 = [self._plan(backend, modes, where) for backend in backends if backend.name == "fa3"]
+        # FA3's cases stand for all, where it is the recurrent layers that are asked for.
         of_states = not (search.backends or where.allows("state", "none"))
-        if of_states and any(plan.modes for plan in fa3.values()):
-            return list(fa3.values())
-        return [fa3.get(b.name) or self._plan(b, modes, where) for b in backends]
+        if fa3 and (len(backends) == 1 or (of_states and fa3[0].modes)):
+            return fa3
+        if search.modes or Mode.EXTEND not in modes or not (fa3 and Mode.LOOP in fa3[0].modes):
+            return [self._plan(backend, modes, where) for backend in backends]
+        # Histories are slow and mostly test the workers, so by default the backends share them.
+        plans = []
+        for turn, backend in enumerate(backends, search.seed):
+            pairs = slice(turn % len(backends), None, len(backends))
+            plans.append(self._plan(backend, modes, where, Histories(backend.name == "fa3", pairs)))
+        return plans
 
     def _of_parts(self) -> list[JointPlan]:
         plans: dict[str, list[tuple[Part, Plan]]] = {}
@@ -86,10 +98,32 @@ class Campaign:
                 plans.setdefault(name, []).append((part, plan))
         return [JointPlan(own, self._engine.lane.architecture) for own in plans.values()]
 
+    def count(self, result: Result) -> None:
+        self.parts.add(result)
+        self._features.add(result)
+
     def untested(self, *, ran: bool = False) -> list[str]:
-        """Of a deployment, what no case stands for; once it `ran`, also what got no verdict."""
+        """What no case stands for; once the search `ran`, also what got no judged case."""
+        if not ran:
+            return self._unplanned
         whole = not (self._search.cases or self._search.share)
-        return [*self._unplanned, *(self.parts.gaps(all_asked_for=whole) if ran else ())]
+        gaps = [*self.parts.gaps(all_asked_for=whole), *self._features.gaps(self._covering_jobs())]
+        return [*self._unplanned, *gaps]
+
+    def unmet_names(self) -> list[str]:
+        """The backends and modes that the search names, and that no judged case had."""
+        backends, modes = self._search.backends, self._search.modes
+        if self._search.share:  # Another shard may have them.
+            backends = tuple(plan.backend.name for plan in self.plans if not plan.modes)
+            backends = tuple(name for name in backends if name in self._search.backends)
+            modes = tuple(m for m in modes if not any(m in plan.modes for plan in self.plans))
+        return list(self._features.unmet(() if self._search.parts else backends, modes))
+
+    def _covering_jobs(self) -> Iterator[Job]:
+        if self._search.share:
+            return (job for job, opening in self._openings() if opening)
+        firsts = ((p, itertools.islice(p.opening(), self._search.cases)) for p in self.plans)
+        return (Job(plan.backend.name, case) for plan, cases in firsts for case in cases)
 
     @property
     def size(self) -> int | None:

@@ -18,12 +18,10 @@ from specdiff.cases.patches import load_patches
 from specdiff.ci.changes import fork_point
 from specdiff.harness.backends.fitting import fitted
 from specdiff.harness.backends.record import SGLANG_DRIVER, Backend
-from specdiff.harness.backends.registry import (
-    find_backend,
-)
+from specdiff.harness.backends.registry import DEFAULT_BACKENDS, find_backend
 from specdiff.harness.environment.adapter_file import load_adapter_file
 from specdiff.harness.environment.checkouts import export_base
-from specdiff.harness.environment.kernel_cache import KernelCache, cache_key
+from specdiff.harness.environment.kernel_cache import KernelCache, cache_key, digest_of
 from specdiff.harness.environment.machine import (
     choose_lane,
     compiling_workers,
@@ -32,7 +30,8 @@ from specdiff.harness.environment.machine import (
 )
 from specdiff.harness.environment.patching.reverts import revert_patches
 from specdiff.harness.environment.patching.sources import patched_sources
-from specdiff.harness.environment.sglang_source import find_sglang
+from specdiff.harness.environment.sglang_source import content_of, find_sglang
+from specdiff.harness.faults import REFUSAL
 from specdiff.harness.search.compiler import Compiler
 from specdiff.harness.search.preparation import describe_run, read_ledgers, usable_backends
 from specdiff.harness.search.waivers.liveness import Liveness
@@ -60,10 +59,12 @@ class Engine:
         self, target: Target, backends: Iterable[str] = (), workers: int = 1, shared_by: str = ""
     ) -> None:
         """Engines of any process that give the same `shared_by` share one import of SGLang."""
-        self.target, self.workers = target, workers
+        self.target, self.workers, backends = target, workers, tuple(backends)
         self.lane, why_emulated = choose_lane(target.device, target.gpu_class)
         self.notices = [f"emulating, because {why_emulated}"] if why_emulated else []
-        self.backends = usable_backends(tuple(backends), target, self.lane, self.notices)
+        self.backends = usable_backends(backends, target, self.lane, self.notices)
+        wanted = backends or DEFAULT_BACKENDS
+        self.not_installed = [name for name in wanted if name not in self.backends]
         if target.keep_guards and not target.revert:
             raise UsageError("--keep-guards has no revert to apply to; add --revert-pr N")
         patches = [patch for path in target.patches for patch in load_patches(Path(path))]
@@ -97,8 +98,13 @@ class Engine:
         base = fork_point(root, target.base) if root and target.base else None
         # Free of the environment, and of branch names that move.
         self._resolved = msgspec.structs.replace(target, revert_pr=target.revert or "0", base=base)
+        self._base_commit = base or (self.sglang.edited_commit if self.sglang else None)
+        if target.only_new and not self._has_base:
+            raise UsageError("--only-new has no base to compare with; add --base COMMIT")
         parts = {part.name for b in map(find_backend, self.backends) for part in b.phases or (b,)}
-        self.liveness = Liveness(self.ledger, self.sglang, self.lane, parts, self.refuse)
+        self.liveness = Liveness(
+            self.ledger, self.sglang, self.lane, parts, self.refuse, has_named_base=bool(base)
+        )
         self._waivers = Waivers(self.liveness, self.lane, self._own, functools.cache(self.base))
         self._borrows = self._fixed_aside = False
 
@@ -159,7 +165,7 @@ class Engine:
     def start_proving(self) -> None:
         """On a GPU, starts the workers that a review needs, so that they load beside the rest."""
         likely = self._waivers.of_single_passes
-        if self.lane.real and likely and not (self.target.fixed or self.target.no_known):
+        if self.lane.real and likely and self._waives:
             self._pools.on(self._waivers.fixed_tree(likely))
             if base := self._waivers.base():
                 self._pools.on(base)
@@ -188,11 +194,20 @@ class Engine:
 
     def with_fixes(self) -> "Engine":
         """A copy of this engine that runs with the proposed fixes applied."""
+        other = self._copy(fixed=True)
+        other._fixed_aside = self._fixed_aside or not self.target.fixed
+        return other
+
+    def with_old_failures(self) -> "Engine":
+        """A copy of this engine for which a failure that the base has too is a failure."""
+        return self._copy(only_new=False)
+
+    def _copy(self, **changes: object) -> "Engine":
         other = copy.copy(self)
         vars(other).pop("emulated", None)
-        other.target = msgspec.structs.replace(self.target, fixed=True)
-        other._resolved = msgspec.structs.replace(self._resolved, fixed=True)
-        other._borrows, other._fixed_aside = True, self._fixed_aside or not self.target.fixed
+        other.target = msgspec.structs.replace(self.target, **changes)
+        other._resolved = msgspec.structs.replace(self._resolved, **changes)
+        other._borrows = True
         return other
 
     def check(self, backend: str, case: Case) -> Result:
@@ -212,25 +227,45 @@ class Engine:
     def trials(self, jobs: Iterable[Job | None]) -> Iterator[Trial]:
         """Runs the jobs. A failure that may be known is yielded late, after its review."""
         rounds = Rounds(jobs)
-        reviewing = not (self.target.fixed or self.target.no_known)
         while not rounds.finished:
             tree = self._tree()
             for job, outcome in self._pools.on(tree).run(rounds.next_jobs()):
                 if outcome.cause == MISSING_NAME:
                     raise UsageError(outcome.message)
                 result = self.judge(job, outcome)
-                if reviewing and outcome.failed and covering(job, self.liveness.relevant):
+                if self._needs_review(job, outcome):
                     rounds.hold(job, outcome, explained=bool(result.known_issue))
                 else:
                     yield Trial(result, outcome, tree.sources)
-            for take, review in (
-                (rounds.take_new, self._waivers.review_quickly),
-                (rounds.due, self._waivers.review),
-            ):
-                for ruling in review(held, self._pools) if (held := take()) else ():
-                    outcome = ruling.proof or ruling.outcome
-                    trial = Trial(self._ruled(ruling), outcome, ruling.tree.sources)
-                    yield from [trial] * rounds.release(ruling.job)
+            for ruling in self._rulings(rounds, tree):
+                outcome = ruling.proof or ruling.outcome
+                trial = Trial(self._ruled(ruling), outcome, ruling.tree.sources)
+                yield from [trial] * rounds.release(ruling.job)
+
+    def _needs_review(self, job: Job, outcome: Outcome) -> bool:
+        if not (outcome.failed or outcome.verdict == "error"):
+            return False
+        if self._has_base and (self.target.only_new or outcome.oracle == REFUSAL):
+            return True
+        return self._waives and outcome.failed and bool(covering(job, self.liveness.relevant))
+
+    @property
+    def _waives(self) -> bool:
+        return not (self.target.fixed or self.target.no_known)
+
+    @property
+    def _has_base(self) -> bool:
+        return bool(self._base_commit or self.sources)
+
+    def _rulings(self, rounds: Rounds, tree: Tree) -> Iterator[Ruling]:
+        waivers, new = self._waivers, rounds.take_new()
+        if self._waives:
+            yield from waivers.review_quickly(new, self._pools) if new else ()
+            yield from waivers.review(due, self._pools) if (due := rounds.due()) else ()
+        elif due := rounds.due():
+            shared = waivers.compare_with_base(due, self._pools, tree)
+            for job, outcome in due.items():
+                yield dataclasses.replace(self._by_signature(job, outcome), on_base=job in shared)
 
     def backend(self, name: str) -> Backend:
         return fitted(find_backend(name), self.sglang)
@@ -241,11 +276,14 @@ class Engine:
 
     def judge(self, job: Job, outcome: Outcome) -> Result:
         """Makes a result by the issues' signatures alone, so a `known` is never confirmed."""
+        return self._ruled(self._by_signature(job, outcome))
+
+    def _by_signature(self, job: Job, outcome: Outcome) -> Ruling:
         if self.target.fixed:
             tree, issues = self._waivers.fixed_tree(), self._waivers.unfixed_for(job)
         else:
             tree, issues = self._own, self.liveness.possible
-        return self._ruled(Ruling(job, outcome, tree, explaining(job, outcome, issues)))
+        return Ruling(job, outcome, tree, explaining(job, outcome, issues))
 
     def replay_command(self, case_file: Path, *, fixed: bool = False) -> str:
         return replay_command(case_file, msgspec.to_builtins(self._resolved), fixed=fixed)
@@ -253,13 +291,20 @@ class Engine:
     def describe_run(
         self, command: list[str], search: Search, unsupported: dict[str, list[str]] | None = None
     ) -> Run:
-        return describe_run(command, self._resolved, search, self.lane, self.sglang, unsupported)
+        run = describe_run(command, self._resolved, search, self.lane, self.sglang, unsupported)
+        return msgspec.structs.replace(run, content=self.content)
+
+    @property
+    def content(self) -> str:
+        """A digest of SGLang's code and of the patched texts."""
+        tree = content_of(self.sglang.root / "sglang") if self.sglang else ""
+        return digest_of(tree, sorted(self.sources.values()))
 
     def base(self) -> Tree | None:
         """The code before the change under test, if there is one."""
         root = self._own.root
-        if root and self._resolved.base:
-            return Tree("base", export_base(root, self._resolved.base), {})
+        if root and self._base_commit:
+            return Tree("base", export_base(root, self._base_commit), {})
         return Tree("base", root, {}) if self.sources else None
 
     def _tree(self) -> Tree:
@@ -276,6 +321,13 @@ class Engine:
         if ruling.issue:
             fields["known_issue"] = ruling.issue.id
             fields |= {} if self.target.no_known else {"verdict": "known"}
+        if ruling.on_base and not ruling.proof:
+            behind_a_bug = ruling.issue or (ruling.tree.role == "fixed" and not self.target.fixed)
+            if ruling.outcome.oracle == REFUSAL and not behind_a_bug:
+                message = f"{ruling.outcome.message}\nthe base does the same"
+                return self._result(ruling.job, verdict="unsupported", message=message)
+            if self.target.only_new:
+                fields["verdict"] = "inherited"
         fixed = ruling.tree.role == "fixed" and not ruling.proof
         return self._result(ruling.job, **fields, confirmed=bool(ruling.proof), fixed=fixed)
 

@@ -22,10 +22,14 @@ def describe_result(result: Result) -> str:
     lines = [f"{result.verdict.upper()} {heading}     {result.case}"]
     if result.message:
         lines.append(f"{result.oracle}: {result.message}" if result.oracle else result.message)
-    if result.known_issue:
+    if result.verdict == "known":
         proof = "the case passes with the proposed fixes" if result.confirmed else UNCONFIRMED
-        lines.append(f"known issue: {result.known_issue}" + f"; {proof}" * (not result.failed))
-    if result.fixed and result.failed:
+        lines.append(f"known issue: {result.known_issue}; {proof}")
+    elif result.known_issue:
+        lines.append(f"known issue: {result.known_issue}")
+    if result.verdict == "inherited":
+        lines.append("found on the base too, so the change is not at fault")
+    if result.fixed and result.verdict in ("fail", "crash", "inherited"):
         lines.append("this is with the proposed fixes of the known issues applied")
     return "\n".join(lines)
 

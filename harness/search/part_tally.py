@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from specdiff.cases.serving.parts import Part
 from specdiff.cases.where import Where
 from specdiff.reports.records import Result
-from specdiff.reports.tally import JUDGED
+from specdiff.reports.tally import Kind
 
 
 class PartTally:
@@ -21,7 +21,7 @@ class PartTally:
             if cell == [result.backend, result.mode] and Where.parse(part.where).matches(
                 result.case
             ):
-                if result.verdict in JUDGED or result.confirmed:
+                if Kind.of(result).tested:
                     del self._why[key]
                 else:
                     self._why[key] = result.known_issue or result.message

@@ -5,7 +5,7 @@ import copy
 import itertools
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from specdiff.cases import coverage
 from specdiff.cases.case import Case
@@ -16,6 +16,7 @@ from specdiff.cases.histories import LAYER_FIELDS, SERVER_FIELDS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import Backend
+from specdiff.harness.search.history_pairs import HistoryPairs
 from specdiff.harness.search.thrift import Thrift
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
@@ -29,6 +30,16 @@ FRUGAL_DRAWS = 8
 COMPILING, FREE_RANDOM_CASES = 0.5, 50
 
 
+class Histories(NamedTuple):
+    """Which of its covering histories a plan keeps, where several backends share them out."""
+
+    grid: bool  # whether it has the grid, and random histories
+    pairs: slice  # of those that cover the pairs
+
+
+ALL_HISTORIES = Histories(grid=True, pairs=slice(None))
+
+
 class Plan:
     def __init__(
         self,
@@ -39,8 +50,10 @@ class Plan:
         seed: int,
         *,
         frugal: bool = False,
+        histories: Histories = ALL_HISTORIES,
     ) -> None:
         """A `frugal` plan covers the same conditions with few compiled kernels."""
+        self._histories = histories
         self._thrift = Thrift(backend, architecture, seed) if frugal else None
         self.backend, self._architecture = backend, architecture
         self._where, self._seed = where, seed
@@ -66,8 +79,9 @@ class Plan:
         return list(copy.copy(self._covering))
 
     def _cover(self) -> Iterator[Case]:
-        grids = [[(mode, cell) for cell in family_of(mode).grid(mode)] for mode in self.modes]
+        grids = [[(mode, cell) for cell in family_of(mode).grid(mode)] for mode in self._gridded]
         covered: set[coverage.Pair] = set()
+        in_histories: set[coverage.Pair] = set()
         short: dict[object, Case] = {}
         for mode, cell in filter(None, itertools.chain(*itertools.zip_longest(*grids))):
             label = f"{mode},{cell}"
@@ -76,7 +90,7 @@ class Plan:
             plain = cell if mode.record.family == "history" else coverage.plain(cell)
             case = self._cover_one([mode], plain, label)
             if case := case or self._cover_one([mode], cell, label):
-                covered |= coverage.pairs_in(case)
+                (in_histories if case.is_history else covered).update(coverage.pairs_in(case))
                 if mode in SINGLE_FORWARD_MODES:
                     short.setdefault(coverage.long_cell(case), case)
                 yield case
@@ -93,6 +107,17 @@ class Plan:
             if case := self._cover_one(modes, where, ",".join(pair)):
                 covered |= coverage.pairs_in(case)
                 yield case
+        if Mode.LOOP in self.modes:
+            share = self._histories.pairs
+            paired = HistoryPairs(self._history_draws, self._seed).covering(in_histories)
+            yield from itertools.islice(paired, share.start, share.stop, share.step)
+
+    @property
+    def _gridded(self) -> list[Mode]:
+        return [mode for mode in self.modes if mode != Mode.LOOP or self._histories.grid]
+
+    def _history_draws(self, where: Where, label: str, attempts: int) -> Iterator[Case]:
+        return self._draws([Mode.LOOP], where, label, attempts=attempts)
 
     def _lengthened(self, case: Case) -> Case | None:
         """The same kind of pass on a long context, if the conditions allow one."""
@@ -138,7 +163,7 @@ class Plan:
         """The random cases. Call it once the opening has been read to its end."""
         weighted = [
             mode
-            for mode in self.modes
+            for mode in self._gridded or self.modes
             for _ in range(SPECULATIVE_WEIGHT if mode.speculative else 1)
         ]
         reuse = self.backend.cases_per_deployment
@@ -188,7 +213,10 @@ class Plan:
                 if refusable or not self.backend.refusal(case, self._architecture):
                     if thrift and case.mode in SINGLE_FORWARD_MODES:
                         case = thrift.cheapened(case, where.of_settings)
-                    yield _with_batches(case, chooser, where)
+                    case = _with_batches(case, chooser, where)
+                    # Some refusals go by what a request asks for, or by a switch.
+                    if refusable or not self.backend.refusal(case, self._architecture):
+                        yield case
             except DeadEnd as dead_end:
                 self.obstacles[dead_end.rule] += 1
 

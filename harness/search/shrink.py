@@ -58,6 +58,8 @@ def _with_note(result: Result, note: str) -> Result:
 
 
 def _shrink(engine: Engine, failure: Result) -> Result:
+    if failure.verdict == "inherited":
+        return _shrink_inherited(engine, failure)
     if failure.cause == "hang":
         return failure  # Each attempt would take the whole timeout.
     if failure.fixed and not engine.target.fixed:
@@ -74,6 +76,16 @@ def _shrink(engine: Engine, failure: Result) -> Result:
     if engine.lane.real and wrong_answer and " is at fault: " not in smallest.message:
         return _with_blame(engine, smallest)
     return smallest
+
+
+def _shrink_inherited(engine: Engine, found: Result) -> Result:
+    if found.known_issue or not found.oracle:
+        return found  # The ledger has a small case, and an error needs none.
+    failure = msgspec.structs.replace(found, verdict="crash" if found.oracle == "crash" else "fail")
+    with engine.with_old_failures() as plain:
+        smallest = _shrink(plain, failure)
+    checked = engine.check(smallest.backend, smallest.case)
+    return checked if checked.failed or checked.verdict == "inherited" else found
 
 
 def _descend(engine: Engine, failure: Result) -> Result:

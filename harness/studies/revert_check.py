@@ -52,7 +52,7 @@ def check_revert(engine: Engine, name: str, revert: Revert, without: Result) -> 
 
 
 def _three_ways(engine: Engine, name: str, revert: Revert, without: Result) -> tuple[str, str]:
-    if without.verdict == "unsupported":
+    if without.verdict in ("unsupported", "inherited"):
         return "unsupported", without.message
     if (sglang := engine.sglang) and not (sglang.commit or revert.is_fixed_in(sglang.version)):
         return "unsupported", f"SGLang {sglang.version} is older than the fix"

@@ -8,7 +8,7 @@ import torch
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.sightings import Sighting, watching
-from specdiff.harness.faults import Refused, Violation
+from specdiff.harness.faults import Violation
 from specdiff.harness.lane import Lane
 from specdiff.harness.observation import Observation
 from specdiff.harness.oracles.attention.groups import grouped
@@ -34,13 +34,14 @@ from specdiff.harness.workers.limits import (
 )
 from specdiff.harness.workers.messages import Outcome
 from specdiff.harness.workload import Workload
+from specdiff.reports.records import NEEDS_NO_GRAPH
 
 LOOP_DRIVER = "specdiff.harness.sglang_adapter.loop.driver:run"
 SAMPLING_DRIVER = "specdiff.harness.sglang_adapter.sampling:run"
 REAL_TRIALS, EMULATED_TRIALS = 4096, 64
 NO_STEP = "every request ended in its prefill, so the history had no graph to replay"
 NO_SMALL_BATCH = "no batch of this history had the size of one of its graphs"
-NO_PREFILL_GRAPH = "SGLang ran each prefill of this history eagerly, though it had graphs for them"
+NO_PREFILL_GRAPH = "no prefill of this history was sure to fit one of its graphs"
 
 
 def judge_pass(backend: Backend, case: Case, lane: Lane, events: Counter[str]) -> Outcome:
@@ -81,19 +82,17 @@ def judge_history(backend: Backend, case: Case, lane: Lane, events: Counter[str]
     if not lane.real and (reason := without_a_compiler(case)):
         return Outcome("unsupported", message=reason)
     script = Script(case)
-    try:
-        with watching() as seen:
-            pkgutil.resolve_name(LOOP_DRIVER)(backend, script, lane, Judge(script, events))
-    except Refused as refusal:
-        return Outcome("unsupported", message=f"SGLang refuses it: {refusal}")
-    if untrue := false_of_history(backend, case, seen):
+    judge = Judge(script, events)
+    with watching() as seen:
+        pkgutil.resolve_name(LOOP_DRIVER)(backend, script, lane, judge)
+    if untrue := false_of_history(backend, case, seen, judge.batches):
         return Outcome("error", None, untrue, untrue)
     if case.execution == "graph" and all(sighting.mode == "EXTEND" for sighting in seen):
-        return Outcome("unsupported", message=NO_STEP)
+        return Outcome("unsupported", None, NEEDS_NO_GRAPH, NO_STEP)
     if case.may_lack_graphs and not any(s.replayed and s.mode != "EXTEND" for s in seen):
-        return Outcome("unsupported", message=NO_SMALL_BATCH)
+        return Outcome("unsupported", None, NEEDS_NO_GRAPH, NO_SMALL_BATCH)
     if case.prefill_graph and Sighting("EXTEND", replayed=True) not in seen:
-        return Outcome("unsupported", message=NO_PREFILL_GRAPH)
+        return Outcome("unsupported", None, NEEDS_NO_GRAPH, NO_PREFILL_GRAPH)
     return Outcome("pass")
 
 

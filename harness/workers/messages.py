@@ -7,7 +7,7 @@ import msgspec
 from specdiff.cases.case import Case
 from specdiff.harness.environment.adapter_file import AdapterFile
 from specdiff.harness.lane import Lane
-from specdiff.reports.records import SeenKeys
+from specdiff.reports.records import NEEDS_NO_GRAPH, SeenKeys
 
 Task = Literal["check", "profile", "kit", "compile", "script"]
 # The cause of an `error` that ends the run: SGLang lacks a name that the case needs.
@@ -62,6 +62,10 @@ class Outcome(msgspec.Struct, frozen=True, tag=True):
     @property
     def failed(self) -> bool:
         return self.verdict in ("fail", "crash")
+
+    @property
+    def passed_the_oracles(self) -> bool:
+        return self.verdict == "pass" or self.cause == NEEDS_NO_GRAPH
 
 
 class Died(msgspec.Struct, frozen=True, tag=True):

@@ -8,6 +8,7 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.ci.register import register_cuda_ci, run_file
+from specdiff.harness.plugin.skips import not_applicable
 
 register_cuda_ci(est_time=85, stage="nightly", runner_config="1-gpu-large")
 
@@ -21,7 +22,7 @@ CASE = Case(Mode.DECODE, (Request(5),), q_heads=2)
 )
 def test_an_illegal_access_is_survived(specdiff, sanitize, told):
     if not specdiff.select("triton", CASE.mode).lane.real:
-        pytest.skip("it needs the real kernels")
+        not_applicable("it needs the real kernels")
     if sanitize and not shutil.which("compute-sanitizer"):
         pytest.skip("it needs compute-sanitizer")
     patches = (str(Path(__file__).with_name("wild_index.yaml")),)

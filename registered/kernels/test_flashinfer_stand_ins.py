@@ -8,6 +8,7 @@ import torch
 
 from specdiff.ci.register import register_cuda_ci, run_file
 from specdiff.harness.kernels import flashinfer as stand_ins
+from specdiff.harness.plugin.skips import not_applicable
 
 register_cuda_ci(est_time=600, stage="nightly", runner_config="1-gpu-large")
 
@@ -37,7 +38,7 @@ class Side(SimpleNamespace):
 @pytest.fixture(scope="module")
 def sides(specdiff):
     if not specdiff.engine.lane.real:
-        pytest.skip("it needs the real kernels")
+        not_applicable("it needs the real kernels")
     real = pytest.importorskip("flashinfer")
     return Side(
         device="cuda",

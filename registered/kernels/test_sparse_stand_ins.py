@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_map_only
 
 from specdiff.ci.register import register_cuda_ci, run_file
 from specdiff.harness.kernels import flash_mla, indexer
+from specdiff.harness.plugin.skips import not_applicable
 
 register_cuda_ci(est_time=120, stage="nightly", runner_config="1-gpu-large")
 
@@ -21,7 +22,7 @@ def real(specdiff):
     """Imports a module of the real kernels."""
     lane = specdiff.engine.lane
     if not lane.real or lane.architecture != "hopper":
-        pytest.skip("it needs the real kernels, on Hopper")
+        not_applicable("it needs the real kernels, on Hopper")
     sys.path.append(str(specdiff.engine.sglang.root))
     torch.manual_seed(0)
     return importlib.import_module

@@ -11,6 +11,7 @@ from specdiff.ci.register import register_cuda_ci, run_file
 from specdiff.harness.backends import signs
 from specdiff.harness.kernels import flash3, flash4, fmha_v2, trtllm
 from specdiff.harness.kernels.fmha_v2_build import compiling_on_demand
+from specdiff.harness.plugin.skips import not_applicable
 
 register_cuda_ci(est_time=220, stage="nightly", runner_config="1-gpu-large")
 register_cuda_ci(est_time=220, stage="nightly", runner_config="4-gpu-b200")
@@ -21,7 +22,7 @@ FP8 = torch.float8_e4m3fn
 @pytest.fixture(scope="module")
 def architecture(specdiff):
     if not specdiff.engine.lane.real:
-        pytest.skip("it needs the real kernels")
+        not_applicable("it needs the real kernels")
     sys.path.append(str(specdiff.engine.sglang.root))
     return specdiff.engine.lane.architecture
 
@@ -231,9 +232,9 @@ def kernels(name, architecture):
     from specdiff.harness.sglang_adapter.releases import fa4_loads_small_tiles, shows
 
     if name in NEWER and not (shows(NEWER[name]) and architecture == "hopper"):
-        pytest.skip("it needs Hopper, and the kernels of a newer SGLang")
+        not_applicable("it needs Hopper, and the kernels of a newer SGLang")
     if name == "fa4 small tile" and fa4_loads_small_tiles():
-        pytest.skip("this FA4 loads such tiles")
+        not_applicable("this FA4 loads such tiles")
     fa4_can = {
         "loads_small_tiles": fa4_loads_small_tiles(),
         "wide_heads": shows(signs.FA4_WIDE_HEADS_ON_HOPPER),
@@ -259,7 +260,7 @@ def kernels(name, architecture):
         ),
     }[name.split()[0]]
     if name.startswith("fa3") and architecture != "hopper":
-        pytest.skip("FA3 needs Hopper")
+        not_applicable("FA3 needs Hopper")
     real = getattr(importlib.import_module(module), function)
     return compiling_on_demand(real) if name.startswith("fmha") else real, stand_in
 
@@ -281,7 +282,7 @@ def test_same_answer(architecture, name):
 @pytest.mark.parametrize("name", REFUSALS)
 def test_same_refusal(architecture, name):
     if architecture != "hopper":
-        pytest.skip("these are Hopper's refusals")
+        not_applicable("these are Hopper's refusals")
     real, stand_in = kernels(name, architecture)
     with pytest.raises((AssertionError, RuntimeError, ValueError)) as refusal:
         real(**REFUSALS[name]())

@@ -8,8 +8,10 @@ from specdiff.cases.known import load_known_issues
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE
+from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.search.narrate import describe_good_news, describe_result
 from specdiff.harness.workers.messages import Job
+from specdiff.reports.records import NEEDS_NO_GRAPH
 
 register_cpu_ci(est_time=45, suite="base-a-test-cpu")
 register_cuda_ci(est_time=400, stage="nightly", runner_config="1-gpu-small")
@@ -56,12 +58,16 @@ def is_as_published(engine):
 def test_its_case_passes_or_is_known(specdiff, engine, results, issue):
     specdiff.select(issue.backends[0], issue.case.mode)
     result = results.get(job_of(issue))
-    if result is None or result.verdict == "unsupported":
-        pytest.skip("it is retired, or its case cannot run on this release, GPU class or lane")
+    if result is None:
+        not_applicable("it is retired, or its case cannot run on this release, GPU class or lane")
+    specdiff.skip_if_inherited(engine, result)
+    if result.cause == NEEDS_NO_GRAPH:
+        return  # Its bug is in the capture, which has passed.
+    if result.verdict == "unsupported":
+        pytest.skip(result.message)
     if result.verdict not in ("pass", "known"):
         pytest.fail(specdiff.describe(engine, result), pytrace=False)
-    if result.verdict == "pass" or result.confirmed:
-        specdiff.record([result])
+    specdiff.record([result])
     if issue in engine.fixed_by_change(issue.modes):
         specdiff.news.append(describe_good_news(issue))
     lane = engine.lane
@@ -76,7 +82,7 @@ def test_its_case_passes_or_is_known(specdiff, engine, results, issue):
 def test_the_cases_of_the_users_own_issues_pass_or_are_known(specdiff, engine, results):
     own = [job_of(issue) for issue in engine.ledger if issue not in load_known_issues()]
     if not (ran := [results[job] for job in own if job in results]):
-        pytest.skip("no other ledger has a case that can run here")
+        not_applicable("no other ledger has a case that can run here")
     problems = [result for result in ran if result.failed or result.verdict == "error"]
     assert not problems, specdiff.describe(engine, problems[0])
 

@@ -1,8 +1,16 @@
 # Each leaves the answers right, and makes a label untrue. For test_labels_are_observed.py.
 faults:
-  verify graph unused:
+  verify graph unused: &unused
     - patches:
         - target: sglang.srt.model_executor.runner.decode_cuda_graph_runner.DecodeCudaGraphRunner.can_run_graph
+          preamble: return False
+          edits: []
+
+  small graph unused: *unused
+
+  prefill graph unused:
+    - patches:
+        - target: sglang.srt.model_executor.runner.prefill_cuda_graph_runner.PrefillCudaGraphRunner.can_run_graph
           preamble: return False
           edits: []
 

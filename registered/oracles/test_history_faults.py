@@ -11,6 +11,7 @@ from specdiff.cases import Case, Mode, Request
 from specdiff.cases.where import Where
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 from specdiff.harness.plugin.planted import planting
+from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.search.plan import Plan
 from specdiff.harness.workers.messages import Job
 
@@ -106,9 +107,9 @@ def test_a_chain_shows(engine, fault):
 def test_a_fault_of_one_setting_shows(engine, fault):
     case, cause = SHOWN_BY[fault]
     if refused := engine.refuse(Job("fa3", case)):
-        pytest.skip(refused.message)
+        not_applicable(refused.message)
     if fault in ONLY_EMULATED and engine.lane.real:
-        pytest.skip(f"on a GPU, {ONLY_EMULATED[fault]}")
+        not_applicable(f"on a GPU, {ONLY_EMULATED[fault]}")
     assert engine.check("fa3", case).verdict == "pass"
     with planting(engine, FAULTS, [fault]) as planted:
         result = planted.check(fault, "fa3", case)
@@ -119,7 +120,7 @@ def test_a_fault_of_one_setting_shows(engine, fault):
 def test_an_idle_rank_must_keep_step(engine, fault):
     late = CHAIN.replace(requests=(Request(4, limit=2, arrives=4),), dp_attention=True)
     if refused := engine.refuse(Job("fa3", late)):
-        pytest.skip(refused.message)
+        not_applicable(refused.message)
     assert engine.check("fa3", late).verdict == "pass"
     with planting(engine, FAULTS, [fault]) as planted:
         assert planted.check(fault, "fa3", late).cause == "idle model calls"
@@ -134,7 +135,7 @@ def test_the_first_generated_histories_show_stale_padding(engine, graph, seed):
     graphed = [case for case in itertools.islice(plan, 20) if case.execution == "graph"]
     graphed.sort(key=lambda case: -len(case.requests))  # A lone request needs no padding.
     if not graphed:
-        pytest.skip("FA3 does not run on this class")
+        not_applicable("FA3 does not run on this class")
     with planting(engine, FAULTS, [fault]) as planted:
         results = (planted.check(fault, "fa3", case) for case in graphed)
         assert any(result.cause.startswith(f"wrong keys in {graph}") for result in results)

@@ -9,6 +9,7 @@ import pytest
 from specdiff.cases import Case, Mode, Request
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 from specdiff.harness.plugin.planted import planting
+from specdiff.harness.plugin.skips import not_applicable
 
 register_cpu_ci(est_time=34, suite="base-a-test-cpu")
 register_cuda_ci(est_time=34, stage="nightly", runner_config="1-gpu-large")
@@ -58,7 +59,7 @@ def decode(keys, **settings):
 def test_one_wrong_key_is_always_caught_and_named(specdiff, run, keys, heads):
     shape = dict(zip(("q_heads", "kv_heads", "head_dim"), heads, strict=True))
     if not specdiff.engine.lane.real and keys * heads[0] > 32768:
-        pytest.skip("it is slow on a CPU, where one head is the harder case")
+        not_applicable("it is slow on a CPU, where one head is the harder case")
     trials = 20 if specdiff.engine.lane.real else 5 if keys <= 1024 else 1
     for seed in range(trials):
         case = decode(keys, seed=seed, **shape)

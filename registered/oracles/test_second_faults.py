@@ -7,6 +7,7 @@ import pytest
 
 from specdiff.cases.known import load_known_issues
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.workers.messages import Job
 
 register_cpu_ci(est_time=45, suite="base-a-test-cpu")
@@ -33,7 +34,7 @@ def results(specdiff):
 @pytest.mark.parametrize("issue", load_known_issues(), ids=lambda issue: issue.id)
 def test_a_second_fault_is_a_failure(specdiff, results, issue):
     if issue.id not in results:
-        pytest.skip("it is not live here, or its fix cannot be tried")
+        not_applicable("it is not live here, or its fix cannot be tried")
     result = results[issue.id]
     assert result.failed, result
     assert result.fixed, "it is the second fault that failed, with the first one fixed"

@@ -22,6 +22,7 @@ def older(specdiff):
     specdiff.select("fa3", "decode")
     backends = (*DEFAULT_BACKENDS, "triton", "flashinfer", "trtllm_mla")
     unchanged = {"patches": (), "revert_pr": "0", "keep_guards": False, "base": None}
+    unchanged["only_new"] = False
     with specdiff.engine_with(backends, sglang=OLDER_RELEASE, **unchanged) as engine:
         yield engine
 

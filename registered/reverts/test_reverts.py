@@ -10,6 +10,7 @@ from specdiff.cases.patches import load_revert, revert_names
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 from specdiff.harness.environment.patching.reverts import revert_patches
 from specdiff.harness.plugin.planted import does_not_apply
+from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.studies.revert_check import check_revert
 from specdiff.harness.workers.messages import Job
 
@@ -30,9 +31,9 @@ def test_case_fails_only_when_reverted(specdiff, name):
     revert = load_revert(name)
     selected = specdiff.select(revert.backend, revert.case.mode)
     if revert.case.is_history and (refused := selected.refuse(Job(revert.backend, revert.case))):
-        pytest.skip(refused.message)
+        not_applicable(refused.message)
     if not (selected.sglang.commit or revert.is_fixed_in(selected.sglang.version)):
-        pytest.skip("this release is older than the fix")
+        not_applicable("this release is older than the fix")
     require_revert(selected, name)
     # A CPU takes the code paths that the entry needs. A GPU is the class that it is.
     paths = {} if selected.lane.real else {"gpu_class": revert.gpu_class}
@@ -40,7 +41,7 @@ def test_case_fails_only_when_reverted(specdiff, name):
         unreverted = engine.variant(revert_pr="0", keep_guards=False)
         check = check_revert(engine, name, revert, unreverted.check(revert.backend, revert.case))
     if check.verdict == "unsupported":
-        pytest.skip(check.message)
+        not_applicable(check.message)
     assert check.verdict == "pass", check.message
 
 
@@ -58,7 +59,7 @@ def test_27360_with_its_guard_trips_the_assert(specdiff):
     with specdiff.engine_with(["fa3"], revert_pr="27360", keep_guards=True) as engine:
         result = engine.check("fa3", case)
     if result.verdict == "unsupported":
-        pytest.skip(result.message)
+        not_applicable(result.message)
     assert result.verdict == "fail"
     assert "AssertionError: draft expand page_table" in result.message
 

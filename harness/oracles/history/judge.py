@@ -24,6 +24,7 @@ class Judge:
         self._tick = -1
         self._deferred: Violation | None = None
         self._story: list[str] = []
+        self.batches: list[Ran] = []
 
     def __call__(self, event: Event) -> None:
         try:
@@ -48,6 +49,7 @@ class Judge:
                 self._draft.memory = event
             case Ran():
                 event = self._draft.with_true_spans(event)
+                self.batches.append(event._replace(calls=[]))
                 self._ownership.ran(event)
                 self._draft.ran(event)
                 self._story.append(f"{self._tick}: {_told(event, self._algorithm.sure_tokens)}")

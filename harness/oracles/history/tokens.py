@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from specdiff.harness.faults import Violation
+from specdiff.harness.faults import Refused, Violation
 from specdiff.harness.oracles.history.events import Ended, Sent
 from specdiff.harness.oracles.history.extras import check_extras
 from specdiff.harness.oracles.history.script import Script
@@ -43,9 +43,9 @@ class TokensOracle:
             if ending is None:
                 raise Violation("tokens", "never ended", f"request {index} never ended")
             if ending.finish == "abort":
-                if not request.abort and "memory" not in ending.reason:
-                    message = f"request {index} was aborted: {ending.reason}"
-                    raise Violation("tokens", "aborted", message)
+                # A pool always has room for its longest request, so memory is no excuse.
+                if not request.abort:
+                    raise Refused("aborted", f"request {index} was aborted: {ending.reason}")
                 continue
             limit = end.limits[index]
             self._check_limit(index, limit)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from specdiff.cases.known import KnownIssue, load_known_issues
 from specdiff.harness.environment.patching.fixes import apply_fixes
-from specdiff.harness.environment.sglang_source import SGLangSource
+from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, SGLangSource
 from specdiff.harness.lane import Lane
 from specdiff.harness.search.waivers.probes import probe
 from specdiff.harness.workers.messages import Job, Outcome
@@ -16,7 +16,7 @@ from specdiff.harness.workers.trees import Pools, Tree
 class Liveness:
     """Tracks the live issues: those whose case fails on the base and is not fixed by the change.
 
-    With no base, the tree under test is its own. Nothing is run until an answer is needed.
+    An unedited tree is its own base. Nothing is run until an answer is needed.
     """
 
     def __init__(
@@ -26,6 +26,8 @@ class Liveness:
         lane: Lane,
         backends: Collection[str],
         refuses: Callable[[Job], object],
+        *,
+        has_named_base: bool = False,
     ) -> None:
         self._lane, self._backends, self._refuses = lane, backends, refuses
         self._version = sglang.version if sglang else ""
@@ -38,6 +40,10 @@ class Liveness:
             if issue.can_show_on(lane.architecture, lane.kernels)
             and issue.is_in_release(self._version, ignore_since=self._in_checkout)
         ]
+        unsure = self._in_checkout or self._version == "unknown"
+        if sglang and unsure and not has_named_base and not _predates_most_fixes(ledger, sglang):
+            # Such a bug has come back. That its case fails cannot be what waives it.
+            self._candidates = [i for i in self._candidates if not _is_mended_in_sglang(i)]
         self._answers: dict[str, bool] = {}
         self.fixed_by_change: list[KnownIssue] = []
         self.seconds = 0.0  # spent on running cases
@@ -103,7 +109,8 @@ class Liveness:
 
     def _is_live(self, issue: KnownIssue, shown: dict[Job, Outcome], tree: Tree) -> bool:
         for job in _failures(shown):
-            failure = (job.backend, job.case, shown[job].oracle or "", shown[job].message)
+            outcome = shown[job]
+            failure = (job.backend, job.case, outcome.oracle or "", outcome.message, outcome.cause)
             explaining = [other for other in self._candidates if other.explains(*failure)]
             if explaining:
                 return issue in explaining
@@ -116,6 +123,16 @@ class Liveness:
         if (first and first.verdict == "pass") or (passed and likely_fixed):
             return False
         return issue.is_in_release(self._version)  # Its case could not be judged here.
+
+
+def _is_mended_in_sglang(issue: KnownIssue) -> bool:
+    return not issue.is_in_release(DEFAULT_RELEASE, ignore_since=True)
+
+
+def _predates_most_fixes(ledger: Sequence[KnownIssue], sglang: SGLangSource) -> bool:
+    """Whether the tree still has the lines of most bugs that the default release has lost."""
+    mended = [issue for issue in ledger if _is_mended_in_sglang(issue) and issue.fix_variants()]
+    return 2 * len(apply_fixes(mended, sglang.root, {}).unfixed) < len(mended)
 
 
 def _now_passes(before: dict[Job, Outcome], after: dict[Job, Outcome]) -> bool:

@@ -13,12 +13,10 @@ from specdiff.cases.files import write_json
 from specdiff.harness.backends.builtin import BUILT_IN
 from specdiff.harness.environment.adapter_file import AdapterFile
 from specdiff.harness.environment.machine import package_versions
-from specdiff.harness.environment.sglang_source import cache_dir
+from specdiff.harness.environment.sglang_source import cache_dir, content_of
 from specdiff.harness.lane import Lane
 from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.harness.workers.trees import Pools, Tree
-
-_CODE = (".py", ".cu", ".cuh", ".h", ".so")
 
 
 def probe(jobs: Iterable[Job], tree: Tree, pools: Pools, lane: Lane) -> dict[Job, Outcome]:
@@ -38,7 +36,7 @@ def _cache_file(job: Job, tree: Tree, lane: Lane, adapter: AdapterFile | None) -
     """Where a job's outcome is cached. None for outside code, whose changes would go unseen."""
     if tree.root is None or job.backend not in {backend.name for backend in BUILT_IN}:
         return None
-    key = (_own_content(), _content_of(tree.root / "sglang"), tree.sources, lane, job, adapter)
+    key = (_own_content(), content_of(tree.root / "sglang"), tree.sources, lane, job, adapter)
     digest = hashlib.sha256(msgspec.json.encode(key, order="sorted")).hexdigest()
     return cache_dir() / "probes" / f"{digest[:32]}.json"
 
@@ -46,16 +44,7 @@ def _cache_file(job: Job, tree: Tree, lane: Lane, adapter: AdapterFile | None) -
 @cache
 def _own_content() -> tuple[object, ...]:
     packages = (Path(package.__path__[0]) for package in (harness, reference, cases))
-    return (package_versions(), *map(_content_of, packages))
-
-
-@cache
-def _content_of(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for file in sorted(path for path in folder.rglob("*") if path.suffix in _CODE):
-        if file.is_file():
-            digest.update(bytes(file.relative_to(folder)) + b"\0" + file.read_bytes() + b"\0")
-    return digest.hexdigest()
+    return (package_versions(), *map(content_of, packages))
 
 
 def _load(file: Path) -> Outcome | None:

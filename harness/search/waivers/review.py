@@ -1,18 +1,24 @@
 """Proves that a failure is a known issue, by running its case with the proposed fixes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import msgspec
 
 from specdiff.cases.known import KnownIssue
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.environment.patching.fixes import FixedTree, apply_fixes
 from specdiff.harness.lane import Lane
+from specdiff.harness.search.waivers.baseline import Baseline, fail_alike
 from specdiff.harness.search.waivers.liveness import Liveness
-from specdiff.harness.search.waivers.probes import probe
 from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.harness.workers.trees import Pools, Tree
 from specdiff.reference.modes import SINGLE_FORWARD_MODES
+
+CURED = "the proposed fixes cure it, but no known issue has its cause"
+DIFFERS = "it has the cause of {}, but the case fails in another way on the base"
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,7 @@ class Ruling:
     tree: Tree  # on which the case was judged last
     issue: KnownIssue | None = None
     proof: Outcome | None = None  # its pass with the fixes applied
+    on_base: bool = False  # whether the base was asked, and fails in the same way
 
 
 class Waivers:
@@ -30,7 +37,11 @@ class Waivers:
     ) -> None:
         self.liveness, self._lane, self._own, self.base = liveness, lane, own, base
         self._fixed: dict[tuple[str, ...], FixedTree] = {}
-        self._fails_on_base: set[Job] = set()
+
+    @cached_property
+    def _baseline(self) -> Baseline | None:
+        tree = self.base()
+        return Baseline(tree, self._lane, self.liveness.relevant) if tree else None
 
     def settle(self, pools: Pools, issues: Iterable[KnownIssue] | None = None) -> None:
         """Finds out which of these are live; by default, of all that concern the backends."""
@@ -71,28 +82,18 @@ class Waivers:
 
         On a GPU those cases have kernels of their own to compile.
         """
-        if self.base():
-            yield from self._new_in_the_change(failures, self.liveness.relevant, pools)
+        if self._baseline:
+            steady = self._steady(failures, self.liveness.relevant)
+            for job, before in self._baseline.outcomes(steady, pools).items():
+                if before.passed_the_oracles:  # No fix may waive what the change has caused.
+                    yield Ruling(job, failures[job], self._own)
         elif self.liveness.is_as_listed:
             yield from self._evidently_known(failures, pools)
 
-    def _new_in_the_change(
-        self, failures: dict[Job, Outcome], issues: list[KnownIssue], pools: Pools
-    ) -> Iterator[Ruling]:
-        """The failures whose case passes on the base. No fix may waive these."""
+    def _steady(self, failures: dict[Job, Outcome], issues: list[KnownIssue]) -> list[Job]:
+        """The failures that a second run would show again."""
         intermittent = [issue for issue in issues if issue.intermittent and self._lane.real]
-        steady = {
-            job: Job(job.backend, job.case)
-            for job, outcome in failures.items()
-            if not explaining(job, outcome, intermittent) and job not in self._fails_on_base
-        }
-        if steady and (base := self.base()):
-            before = self._on_base([*steady.values()], base, pools)
-            for job, plain in steady.items():
-                if before[plain].verdict == "pass":
-                    yield Ruling(job, failures[job], self._own)
-                else:
-                    self._fails_on_base.add(job)
+        return [job for job in failures if not explaining(job, failures[job], intermittent)]
 
     def _evidently_known(self, failures: dict[Job, Outcome], pools: Pools) -> Iterator[Ruling]:
         """The failures that have an issue's signature and pass with the fixes."""
@@ -102,7 +103,7 @@ class Waivers:
         issues = {job: explaining(job, outcome, mended) for job, outcome in failures.items()}
         jobs = [job for job, issue in issues.items() if issue]
         for job, after in pools.on(tree).run(jobs) if jobs else ():
-            if after.verdict == "pass":
+            if after.passed_the_oracles:
                 yield Ruling(job, failures[job], tree, issues[job], proof=after)
 
     def _likely(self, failures: Iterable[Job]) -> list[KnownIssue]:
@@ -115,38 +116,71 @@ class Waivers:
     def review(self, failures: dict[Job, Outcome], pools: Pools) -> Iterator[Ruling]:
         """Rules on every failure, after finding out which issues are live."""
         self.settle(pools, self._likely(failures))
-        waiting = dict(failures)
-        for job in failures:
-            if not covering(job, self.liveness.live):
-                yield Ruling(job, waiting.pop(job), self._own)
-        for ruling in self._new_in_the_change(dict(waiting), self.liveness.live, pools):
-            del waiting[ruling.job]
-            yield ruling
-        for job in list(waiting):
-            unfixed = self.unfixed_for(job)
-            if all(issue in unfixed for issue in covering(job, self.liveness.live)):
-                outcome = waiting.pop(job)
-                yield Ruling(job, outcome, self._own, explaining(job, outcome, unfixed))
-        if waiting:
-            for job, after in pools.on(self.fixed_tree()).run(list(waiting)):
-                yield self._after_fixes(job, waiting[job], after)
+        live = self.liveness.live
+        steady = {job: failures[job] for job in self._steady(failures, live)}
+        new = self._not_on_base(steady, pools, self.liveness.fixed_by_change)
+        mendable = [
+            job
+            for job, outcome in failures.items()
+            if outcome.failed and any(i not in self.unfixed_for(job) for i in covering(job, live))
+        ]
+        after = dict(pools.on(self.fixed_tree()).run(mendable)) if mendable else {}
+        second = {job: after[job] for job in after if after[job].failed and job not in new}
+        fixed = [issue for issue in live if issue.id not in self.fixes().unfixed]
+        new_second = self._not_on_base(second, pools, [*self.liveness.fixed_by_change, *fixed])
+        for job, before in failures.items():
+            ruling = self._rule(job, before, after.get(job), is_new=job in new | new_second)
+            on_base = bool(self._baseline) and job not in new | new_second
+            yield replace(ruling, on_base=on_base)
 
-    def _on_base(self, jobs: list[Job], base: Tree, pools: Pools) -> dict[Job, Outcome]:
-        """Runs jobs on the base. The ledger's own cases come from the cache."""
-        probed = {issue.case for issue in self.liveness.relevant}
-        outcomes = probe([job for job in jobs if job.case in probed], base, pools, self._lane)
-        others = [job for job in jobs if job not in outcomes]
-        return outcomes | dict(pools.on(base).run(others) if others else ())
+    def compare_with_base(self, failures: dict[Job, Outcome], pools: Pools, tree: Tree) -> set[Job]:
+        """The failures on this tree that the base has too, with the same fixes applied."""
+        unfixed = self.fixes().unfixed
+        fixed = [i for i in self.liveness.live if i.id not in unfixed and tree is not self._own]
+        return set(failures) - self._not_on_base(failures, pools, fixed)
 
-    def _after_fixes(self, job: Job, before: Outcome, after: Outcome) -> Ruling:
+    def _not_on_base(
+        self, failures: dict[Job, Outcome], pools: Pools, fixed: list[KnownIssue]
+    ) -> set[Job]:
+        """The failures that the base lacks, both as it is and with these issues fixed.
+
+        A change that fixes one bug may uncover another in the same case.
+        """
+        if not self._baseline:
+            return set()
+        left = list(failures)
+        for issues in ([], fixed):
+            before = self._baseline.outcomes(left, pools, issues)
+            left = [job for job in left if not self._alike(job, failures[job], before[job])]
+        return set(left)
+
+    def _alike(self, job: Job, own: Outcome, before: Outcome) -> bool:
+        if fail_alike(job, own, before, self._lane):
+            return True
+        # On a GPU, one stray access is now a wrong answer and now a crash.
+        issue = explaining(job, own, self.liveness.live) if self._lane.real else None
+        return bool(issue and explaining(job, before, [issue]))
+
+    def _rule(self, job: Job, before: Outcome, after: Outcome | None, *, is_new: bool) -> Ruling:
+        """`after` is its outcome with the fixes, if one of them concerns it."""
         live, unfixed = self.liveness.live, self.unfixed_for(job)
-        if after.failed:
-            return Ruling(job, after, self.fixed_tree(), explaining(job, after, unfixed))
-        if after.verdict != "pass":
-            return Ruling(job, before, self._own, explaining(job, before, live))
-        fixed = [issue for issue in covering(job, live) if issue not in unfixed]
-        issue = explaining(job, before, [*fixed, *live]) or fixed[0]
+        fixed = [issue for issue in live if issue not in unfixed]
+        issue = explaining(job, before, fixed) or explaining(job, before, unfixed)
+        if after and after.failed:
+            remaining = explaining(job, after, unfixed)
+            if not remaining or (issue and not is_new):
+                return Ruling(job, after, self.fixed_tree(), remaining)
+        if issue and is_new:
+            return Ruling(job, _with_note(before, DIFFERS.format(issue.id)), self._own)
+        if not (after and after.passed_the_oracles):
+            return Ruling(job, before, self._own, issue)
+        if not issue:
+            return Ruling(job, _with_note(before, CURED), self._own)
         return Ruling(job, before, self.fixed_tree(), issue, proof=after)
+
+
+def _with_note(outcome: Outcome, note: str) -> Outcome:
+    return msgspec.structs.replace(outcome, message=f"{outcome.message}\n{note}")
 
 
 def covering(job: Job, issues: Iterable[KnownIssue]) -> list[KnownIssue]:
@@ -156,8 +190,14 @@ def covering(job: Job, issues: Iterable[KnownIssue]) -> list[KnownIssue]:
 
 
 def explaining(job: Job, outcome: Outcome, issues: Iterable[KnownIssue]) -> KnownIssue | None:
-    """The first issue that has a signature of this failure."""
+    """The issue that has a signature of this failure: the first, unless a later one is narrower."""
     involved = find_backend(job.backend).involved_in(job.case)
-    failure = (job.case, outcome.oracle or "", outcome.message)
-    found = (i for i in issues if any(i.explains(part.name, *failure) for part in involved))
-    return next(found, None) if outcome.failed else None
+    failure = (job.case, outcome.oracle or "", outcome.message, outcome.cause)
+    found = [
+        (issue, signature)
+        for issue in (issues if outcome.failed else ())
+        for part in involved
+        for signature in issue.explains(part.name, *failure)
+    ]
+    narrow = [i for i, s in found if s.cause and s.message and s.oracle == outcome.oracle]
+    return next(iter(narrow or [issue for issue, _ in found]), None)

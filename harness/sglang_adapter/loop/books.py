@@ -115,7 +115,7 @@ def _contents(scheduler: Any, script: Script, pool: WindowPool | None) -> dict[B
 def raise_if_refused(req: Any) -> None:
     reason = getattr(req.to_finish or req.finished_reason, "message", "")
     if "not support" in reason:
-        raise Refused(reason)
+        raise Refused("rejected request", f"SGLang rejects request {index_of(req.rid)}: {reason}")
 
 
 def request_id(index: int) -> str:

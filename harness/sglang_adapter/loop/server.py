@@ -26,8 +26,9 @@ from sglang.srt.server_args import ServerArgs
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.uno import UNO
 from specdiff.cases.case import Case
+from specdiff.cases.graphs import FULL_PREFILL_REQUESTS, decode_graph_sizes, prefill_graph_sizes
 from specdiff.cases.states import checkpoint_spacing
-from specdiff.cases.switches import flags_of, largest_graph, variables_of
+from specdiff.cases.switches import flags_of, variables_of
 from specdiff.harness.faults import Fake, Refused
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter import releases
@@ -111,18 +112,13 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
         "disable_cuda_graph": case.execution == "eager",
         **_prefill_graph_flags(case),
         "enable_cudagraph_gc": True,  # Otherwise a capture undoes the worker's gc.freeze().
-        "cuda_graph_bs_decode": _graph_sizes(case),
+        "cuda_graph_bs_decode": decode_graph_sizes(case),
         "enable_mixed_chunk": case.mixed_chunk,
         "speculative_use_rejection_sampling": case.rejection,
         **_state_flags(case, ranks * running),
         **ALGORITHMS[case.algorithm].server_flags(case),
         **flags_of(case),
     }
-
-
-def _graph_sizes(case: Case) -> list[int]:
-    largest = largest_graph(case)
-    return list(range(1, largest + 1)) if "every_graph" in case.switches else sorted({1, largest})
 
 
 def _state_flags(case: Case, running: int) -> dict[str, object]:
@@ -154,11 +150,10 @@ def _environment(case: Case) -> dict[str, str]:
 def _prefill_graph_flags(case: Case) -> dict[str, object]:
     if not case.prefill_graph:
         return {"disable_prefill_cuda_graph": True}
-    sizes = [2 << power for power in range(case.context_len.bit_length())]
-    sizes = sizes[::-3] if case.recurrent or case.index_topk else sizes  # Each is slow to capture.
+    sizes = prefill_graph_sizes(case)
     flags: dict[str, object] = {"cuda_graph_bs_prefill": sizes}
     if "full_prefill_graph" in case.switches:  # SGLang would allow one request for 512 tokens.
-        limits = {"full_prefill_max_req": 3, "max_bs": max(sizes)}
+        limits = {"full_prefill_max_req": FULL_PREFILL_REQUESTS, "max_bs": max(sizes)}
         return flags | {"cuda_graph_config": {"prefill": limits}}
     return flags | {"cuda_graph_backend_prefill": "breakable"}
 
@@ -172,7 +167,7 @@ def _refusals() -> Iterator[None]:
         place = traceback.extract_tb(error.__traceback__)[-1]
         starts_runner = "/runner/" in place.filename and place.name == "__init__"
         if starts_runner and " does not support " in str(error):
-            raise Refused(str(error)) from error
+            raise Refused("no server", f"SGLang does not start: {error}") from error
         raise
     except (ValueError, NotImplementedError) as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
@@ -181,7 +176,8 @@ def _refusals() -> Iterator[None]:
         starting = place.name in ("__init__", "init_attention_backends")
         starts_worker = "/speculative/" in place.filename and starting
         if (checks or starts_worker) and (place.line or "").startswith("raise "):
-            raise Refused(f"{error} ({place.name})") from error
+            message = f"SGLang does not start: {error} ({place.name})"
+            raise Refused("no server", message) from error
         raise
 
 

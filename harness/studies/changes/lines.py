@@ -7,7 +7,7 @@ import io
 import tokenize
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType
@@ -15,6 +15,7 @@ from types import CodeType
 from specdiff.cases.errors import UsageError
 from specdiff.ci.changes import changed_lines, files_naming, is_code, text_at_fork, top_of
 from specdiff.harness.environment.patching.edit import Function
+from specdiff.harness.studies.changes.concerns import concerns, may_be_run
 
 _LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE, tokenize.INDENT, tokenize.DEDENT)
 
@@ -27,16 +28,23 @@ class ChangedLine:
     witnesses: frozenset[int]  # it has run if one of these lines has; none if nothing can show it
     function: range = range(0)  # the lines of the function that it is in
     inert: bool = False  # it runs on import, and defines nothing that any code names
+    owner: str = ""  # its innermost function, as in `Class.method`
+    required: bool = False  # it concerns speculation, attention, caches or scheduling
 
 
 def lines_to_run(checkout: Path, base: str, paths: list[str]) -> list[ChangedLine]:
-    """The changed lines that hold code. A deletion counts as a line beside it."""
-    top, lines = top_of(checkout, base), []
+    """The changed lines of code that is required, or that a case may run.
+
+    A deletion counts as a line beside it.
+    """
+    top, lines = top_of(checkout, base), list[ChangedLine]()
     for name in filter(is_code, paths):
         file = (top / name).resolve()
         if file.suffix != ".py":
             numbers = sorted(changed_lines(file, base)) if file.is_file() else [1]
-            lines += [ChangedLine(name, str(file), number, frozenset()) for number in numbers]
+            if concerns(name):
+                untraced = (ChangedLine(name, str(file), n, frozenset()) for n in numbers)
+                lines += (replace(line, required=True) for line in untraced)
             continue
         try:
             module = _Module(top, base, name, file.read_bytes() if file.is_file() else b"")
@@ -70,17 +78,50 @@ class _Module:
             old = []
         code = _code(self._data)
         if old and not code:  # Nothing is left to run, and so nothing shows that this is safe.
-            return [ChangedLine(self._name, self._file, 1, frozenset())]
-        numbers, new, changed = list(code), list(code.values()), set()
+            gone = ChangedLine(self._name, self._file, 1, frozenset(), required=True)
+            words = (word for _, tokens in old for word in tokens)
+            return [gone] if concerns(self._name, words) else []
+        numbers, new = list(code), list(code.values())
+        changed: dict[int, list[str]] = {}  # with the tokens of the old and the new text
         matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
-        for action, removed, _, start, end in matcher.get_opcodes():
+        for action, removed, kept, start, end in matcher.get_opcodes():
+            lost = [word for _, tokens in old[removed:kept] for word in tokens]
             if action == "delete":
                 # The next line stands for it if it is in the same block, else the line before.
                 follows = start < len(new) and new[start][0] == old[removed][0]
-                changed.add(numbers[start if follows or not start else start - 1])
+                changed[numbers[start if follows or not start else start - 1]] = lost
             elif action != "equal":
-                changed.update(numbers[start:end])
-        return [self._describe(number) for number in sorted(changed) if self._around[number]]
+                changed |= {number: [*lost, *code[number][1]] for number in numbers[start:end]}
+        lines = (self._placed(n, changed[n]) for n in sorted(changed) if self._around[n])
+        return [line for line in lines if line.required or self._may_be_used(line.number)]
+
+    def _placed(self, number: int, tokens: list[str]) -> ChangedLine:
+        scopes = [n for n in self._around[number] if isinstance(n, Function | ast.ClassDef)]
+        names = [scope.name for scope in scopes]
+        while scopes and isinstance(scopes[-1], ast.ClassDef):
+            scopes.pop()
+        # Prose in a string says nothing of what the code does.
+        required = concerns(self._name, (*names, *filter(str.isidentifier, tokens)))
+        owner = ".".join(scope.name for scope in scopes)
+        return replace(self._describe(number), owner=owner, required=required)
+
+    def _may_be_used(self, number: int) -> bool:
+        """Whether code that a case may run names the line's definition, or one that uses it."""
+        if not may_be_run(self._name):
+            return False
+        waiting, tried = [self._around[number][0]], set()
+        while waiting:
+            names = _names_defined(statement := waiting.pop())
+            # It runs on import for its effect, or a decorator may enter it in a registry.
+            if not names or getattr(statement, "decorator_list", None):
+                return True
+            tried.add(statement)
+            users = {path for name in names for path in files_naming(self._top, name)}
+            if any(is_code(path) and may_be_run(path) for path in users - {self._name}):
+                return True
+            named = (n for n in ast.walk(self._tree) if isinstance(n, ast.Name) and n.id in names)
+            waiting += {self._around[name.lineno][0] for name in named} - tried
+        return False
 
     def _describe(self, number: int) -> ChangedLine:
         around, place = self._around[number], (self._name, self._file, number)
@@ -104,7 +145,7 @@ class _Module:
 
 
 def _names_defined(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, ast.ClassDef):
+    if isinstance(statement, ast.ClassDef | Function):
         return {statement.name}
     nodes = list(ast.walk(statement))
     imported = {n.asname or n.name.partition(".")[0] for n in nodes if isinstance(n, ast.alias)}

@@ -56,7 +56,27 @@ class LineReach:
         for line in self.lines:
             if line not in self.hits:
                 unreached[line.name].append(line.number)
-        return Changes(reached=len(self.hits), unreached=dict(unreached), require_all=require_all)
+        return Changes(
+            reached=len(self.hits),
+            unreached=dict(unreached),
+            require_all=require_all,
+            untested=self._untested(),
+        )
+
+    def _untested(self) -> list[str]:
+        """The required functions and compiled files of which no changed line ran."""
+        required = [line for line in self.lines if line.required]
+        # Other lines define names, often for other files, and so cannot each be seen to run.
+        own = [line for line in required if line.owner or not line.name.endswith(".py")]
+        if not own and self.hits:
+            return []
+        ran = {(line.name, line.owner) for line in self.hits}
+        places = dict.fromkeys((line.name, line.owner) for line in own or required)
+        return [
+            f"no changed line of {f'{owner} in ' if owner else ''}{name} ran"
+            for name, owner in places
+            if (name, owner) not in ran
+        ]
 
 
 @lru_cache(maxsize=256)

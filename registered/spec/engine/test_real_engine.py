@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from specdiff.ci.register import register_cuda_ci, run_file
+from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.studies.witness.servers import Servers
 from specdiff.harness.studies.witness.staging import as_arguments
 from specdiff.harness.workers.trees import Tree
@@ -18,7 +19,7 @@ NEW_TOKENS = 48
 @pytest.fixture(scope="module")
 def model(specdiff):
     if not specdiff.select("fa3", "loop").lane.real:
-        pytest.skip("it needs the real kernels")
+        not_applicable("it needs the real kernels")
     from specdiff.reference.tiny_llama import TinyLlama
 
     return TinyLlama(seed=0)

@@ -6,6 +6,8 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.harness.plugin.skips import not_applicable
+from specdiff.harness.workers.messages import Job
 
 register_cpu_ci(est_time=21, suite="base-a-test-cpu")
 register_cuda_ci(est_time=67, stage="base-b", runner_config="1-gpu-large")
@@ -26,9 +28,10 @@ class TestHistories:
         )
         speculation = {"topk": 2, "steps": 2, "draft_tokens": 4, "page_size": 2, "overlap": overlap}
         events = {"prefill_chunk": 4, "retractions": (7,), "context_len": 48, "pool": 160}
-        result = specdiff.check("fa3", Case(Mode.LOOP, requests, **speculation, **events))
-        if result.verdict == "unsupported":
-            pytest.skip(result.message)
+        case = Case(Mode.LOOP, requests, **speculation, **events)
+        if refused := specdiff.select("fa3", case.mode).refuse(Job("fa3", case)):
+            not_applicable(refused.message)
+        result = specdiff.check("fa3", case)
         assert result.verdict == "pass", result.message
         assert result.events.keys() >= {
             "retractions",
@@ -47,7 +50,7 @@ class TestHistories:
     @pytest.mark.parametrize("rejection", [0, 1], ids=["tree", "rejection"])
     def test_sampling(self, specdiff, rejection):
         if not (rejection or specdiff.engine.lane.real):
-            pytest.skip("the tree sampler is a CUDA binary, with no stand-in")
+            not_applicable("the tree sampler is a CUDA binary, with no stand-in")
         specdiff.search("fa3", "sampling", where=f"rejection={rejection}", cases=2)
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.harness.plugin.skips import not_applicable
+from specdiff.harness.workers.messages import Job
 
 register_cpu_ci(est_time=30, suite="base-a-test-cpu")
 register_cuda_ci(est_time=400, stage="nightly", runner_config="1-gpu-large")
@@ -45,8 +47,10 @@ def test_a_reused_selection_in_a_padded_step(specdiff):
     drafts = {"topk": 1, "steps": 3, "draft_tokens": 4, "index_share": True}
     server = {"context_len": 223, "pool": 1536, "overlap": True, "dp_attention": True}
     case = Case(Mode.LOOP, requests, **sparse, **drafts, **server, seed=8567)
-    specdiff.select("dsa", case.mode)
-    assert specdiff.check("dsa", case).verdict in ("pass", "known", "unsupported")
+    if refused := specdiff.select("dsa", case.mode).refuse(Job("dsa", case)):
+        not_applicable(refused.message)
+    result = specdiff.check("dsa", case)
+    assert result.verdict == "pass" or result.confirmed, result.message
 
 
 def test_a_history_on_flashmla(specdiff):

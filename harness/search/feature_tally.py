@@ -1,0 +1,44 @@
+"""Which algorithms and kinds of layer a run has judged, on each backend."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from specdiff.cases.case import Case
+from specdiff.cases.layers import algorithm_and_layers
+from specdiff.harness.workers.messages import Job
+from specdiff.reports.records import NEEDS_NO_GRAPH, Result
+from specdiff.reports.tally import Kind
+
+
+class FeatureTally:
+    """A pass of one algorithm or layer says nothing of another, nor a single pass of a history."""
+
+    def __init__(self) -> None:
+        self._judged: dict[str, set[str]] = defaultdict(set)
+        self._backends_and_modes: set[str] = set()
+
+    def add(self, result: Result) -> None:
+        judged = Kind.of(result).tested
+        if judged:
+            self._backends_and_modes |= {result.backend, result.mode}
+        if judged or result.cause == NEEDS_NO_GRAPH:
+            features = algorithm_and_layers(result.case)
+            self._judged[_place(result.backend, result.case)].update(features)
+
+    def gaps(self, planned: Iterable[Job]) -> Iterator[str]:
+        lacking: dict[str, set[str]] = defaultdict(set)
+        for job in planned:
+            place = _place(job.backend, job.case)
+            lacking[place] |= set(algorithm_and_layers(job.case)) - self._judged[place]
+        for place, features in lacking.items():
+            if features:
+                yield f"{place}: no judged case had {', '.join(sorted(features))}"
+
+    def unmet(self, backends: Iterable[str], modes: Iterable[str]) -> Iterator[str]:
+        for name in (*backends, *modes):
+            if name not in self._backends_and_modes:
+                yield f"{name}: it was asked for, and no case of it was judged"
+
+
+def _place(backend: str, case: Case) -> str:
+    return f"{backend} {'passes' if case.mode.record.family == 'pass' else case.mode}"

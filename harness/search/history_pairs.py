@@ -1,0 +1,82 @@
+"""Draws few histories that between them have each pair of features."""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.case import Case
+from specdiff.cases.choices import SeededChooser
+from specdiff.cases.coverage import HISTORY_FEATURES, Pair, features_of_history, pairs_in
+from specdiff.cases.where import Where
+
+# Called with conditions, a label that seeds the draws, and the number of attempts.
+Draws = Callable[[Where, str, int], Iterator[Case]]
+
+EXAMPLES, ATTEMPTS_FOR_EXAMPLES = 3, 60  # for each feature with each algorithm
+ATTEMPTS_FOR_A_PAIR, ATTEMPTS_TO_ADD = 30, 4
+# More features in one history would leave fewer histories, but few that meet no known bug.
+MOST_ADDED = 8
+_ALGORITHMS = [f"algorithm={name}" for name in ALGORITHMS]
+
+
+class HistoryPairs:
+    """Starts each history from a pair that is missing, and adds the features that gain most."""
+
+    def __init__(self, draws: Draws, seed: int) -> None:
+        self._draws, self._chooser = draws, SeededChooser(seed, "pairs")
+        # By algorithm and feature: what the histories that have both also have.
+        self._needs: dict[str, dict[str, set[str]]] = {}
+
+    def covering(self, covered: set[Pair]) -> Iterator[Case]:
+        """Histories for the pairs that are not in `covered`."""
+        self._needs = {algorithm: self._features_with(algorithm) for algorithm in _ALGORITHMS}
+        wanted = (itertools.combinations(sorted(own), 2) for own in self._needs.values())
+        missing = set(itertools.chain(*wanted)) - covered
+        for pair in self._chooser.shuffled(sorted(missing)):
+            if pair in missing and (case := self._with_pair(pair)):
+                case = self._enriched(case, set(pair), missing)
+                missing -= pairs_in(case)
+                yield case
+            missing.discard(pair)
+
+    def _features_with(self, algorithm: str) -> dict[str, set[str]]:
+        if not self._draw({algorithm}, ATTEMPTS_FOR_EXAMPLES):
+            return {}
+        needs = {algorithm: {algorithm}}
+        for feature in (name for name in HISTORY_FEATURES if name not in _ALGORITHMS):
+            where = Where.parse(f"{algorithm},{feature}")
+            draws = self._draws(where, str(where), ATTEMPTS_FOR_EXAMPLES)
+            if examples := list(itertools.islice(draws, EXAMPLES)):
+                needs[feature] = set.intersection(*map(features_of_history, examples))
+        return needs
+
+    def _with_pair(self, pair: Pair) -> Case | None:
+        fitting = [own for own in self._needs.values() if own.keys() >= {*pair}]
+        for own in self._chooser.shuffled(fitting)[:2]:
+            # What the examples share may be chance, so the pair is also tried without it.
+            likely = own[pair[0]] | own[pair[1]]
+            for features in (likely, {*pair, *likely.intersection(_ALGORITHMS)}):
+                if case := self._draw(features, ATTEMPTS_FOR_A_PAIR):
+                    return case
+        return None
+
+    def _enriched(self, case: Case, kept: set[str], missing: set[Pair]) -> Case:
+        algorithm = f"algorithm={case.algorithm}"
+        kept, untried = {*kept, algorithm}, set(self._needs[algorithm]) - kept
+        for _ in range(MOST_ADDED):
+            gains = {
+                feature: sum((min(feature, k), max(feature, k)) in missing for k in kept)
+                for feature in sorted(untried - kept)
+            }
+            if not any(gains.values()):
+                break
+            untried.remove(best := max(gains, key=gains.__getitem__))
+            features = {*kept, best}
+            has_it = best in features_of_history(case)
+            if richer := case if has_it else self._draw(features, ATTEMPTS_TO_ADD):
+                case, kept = richer, features
+        return case
+
+    def _draw(self, features: set[str], attempts: int) -> Case | None:
+        text = ",".join(sorted(features))
+        return next(self._draws(Where.parse(text), text, attempts), None)
