@@ -9,6 +9,7 @@ from torch import Tensor
 
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.faults import Violation
 from specdiff.harness.kernels.head_sizes import TRTLLM_GEN_HEAD_SIZES
 from specdiff.harness.kernels.launch import Launch, not_modelled, refuse_unless, written_to
 from specdiff.harness.kernels.taps import emulate
@@ -102,7 +103,10 @@ def _unpack(mask: Tensor, lengths: Tensor, visible: Tensor) -> None:
     rows, width, _ = visible.shape
     packed = mask.contiguous().view(torch.uint8).flatten().int()
     bits = (packed[:, None] >> torch.arange(8, device=mask.device) & 1).flatten()
-    bits = bits[: rows * width * (width + -width % 32)].view(rows, width, -1).bool()
+    if (needed := rows * width * (width + -width % 32)) > len(bits):
+        message = f"XQA reads {needed} entries of a mask that has {len(bits)}"
+        raise Violation("bounds", "mask too short", message)
+    bits = bits[:needed].view(rows, width, -1).bool()
     visible.fill_(True)
     for row, length in enumerate(lengths.tolist()):
         if width <= length <= visible.shape[2]:

@@ -1,6 +1,7 @@
 """What single switches need, besides `emulation.py`, to take a GPU's paths on a CPU."""
 
 import importlib
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
@@ -31,6 +32,9 @@ def _set(module: str, **names: object) -> None:
 def _determinism() -> None:
     # It replaces torch's products and norms on a GPU, and a toy model has none that round.
     _set("sglang.srt.batch_invariant_ops", enable_batch_invariant_mode=lambda: None)
+    # Only FA4's compiler reads this flag, and its package cannot be imported without CuTe.
+    flag: Any = SimpleNamespace(set_batch_invariant=lambda enabled: None)
+    sys.modules.setdefault("sglang.kernels.ops.attention.flash_attn.cute.batch_invariance", flag)
     kernel = importlib.import_module("sglang.kernels.ops.sampling.murmur_hash").murmur_hash32_kernel
 
     def hashed(seeds: torch.Tensor, positions: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
