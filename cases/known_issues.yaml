@@ -720,6 +720,7 @@ issues:
     backends: [trtllm_mha, flashinfer]
     modes: [draft_decode]
     where: local=1
+    fix_needs: [draft-swa-pool-slots]
     signatures:
       - {oracle: exception, message: 'AssertionError: +\[flashinfer_backend.py:__init__\]'}
     case:
@@ -2497,3 +2498,145 @@ issues:
       {mode: loop, requests: [{prefix: 1, limit: 3}, {prefix: 4, arrives: 2, limit: 1}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 35, execution: graph, pool: 104, prefill_graph: true,
        switches: [mega_runtime]}
+
+  - id: dp-idle-prefill-outgrows-context
+    title: In a full prefill graph, an idle rank attends to more keys than its page table's row holds.
+    topic: DP attention
+    cause: >-
+      `prepare_mlp_sync_batch` gives an idle rank one made-up request as long as the graph's bucket,
+      which may exceed the context length. The kernel then reads on into the table's next rows.
+    note: >-
+      By the sizes that are captured, the read stays inside the table, and nothing uses the output.
+    reached_by: >-
+      DP attention with `--cuda-graph-backend-prefill full`, and a `--context-length` under the
+      largest prefill bucket. It needs no draft.
+    since: 1.0.1
+    backends: [fa3, fa4]
+    modes: [loop]
+    where: dp_attention=1,full_prefill_graph=1
+    signatures:
+      - {oracle: bounds, cause: length beyond the page table}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 2}], topk: 1, draft_tokens: 1, context_len: 23,
+       execution: graph, pool: 128, algorithm: dflash, prefill_graph: true, dp_attention: true,
+       switches: [full_prefill_graph]}
+
+  - id: replay-ssm-caches-stale-state
+    title: With GDN's ReplaySSM and no extra buffer, a cached state lacks the request's last tokens.
+    topic: Recurrent state
+    cause: >-
+      With a float32 state, `commit_mamba_states_after_verify` leaves accepted tokens in the ring until
+      it fills. With `no_buffer`, the radix cache takes the live slot as it is. A later prompt that
+      hits it, such as the chat's next turn, starts from a state without those tokens. DFLASH and
+      DSPARK fold the ring at each commit.
+    reached_by: >-
+      Qwen3-Next with MTP, `--enable-linear-replayssm-spec` and `--disable-overlap-schedule`, which
+      selects `no_buffer` with pages of 1.
+    since: 1.0.1
+    backends: [fa3, fa4, triton, flashinfer]
+    modes: [loop]
+    where: replay_ssm=1,state=gdn,no_buffer=1,algorithm!=dflash,algorithm!=dspark
+    signatures:
+      - {oracle: state, cause: missing token}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2, context_len: 10,
+       pool: 186, state: gdn, no_buffer: true, switches: [replay_ssm]}
+
+  - id: replay-ssm-mixed-batch-skips-ring
+    title: With GDN's ReplaySSM, a running request in a mixed batch forgets its last tokens.
+    topic: Recurrent state
+    cause: >-
+      A mixed batch runs the prefill's kernel, which starts from the slot and knows no ring. With a
+      float32 state the newest accepted tokens are only in the ring, so the output is silently wrong.
+    reached_by: >-
+      Qwen3-Next with MTP, `--enable-linear-replayssm-spec` and `--enable-mixed-chunk`.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: replay_ssm=1,state=gdn,mixed_chunk=1,algorithm!=dflash,algorithm!=dspark
+    fix_needs: [replay-ssm-caches-stale-state]
+    signatures:
+      - {oracle: draft, cause: wrong keys in prefill}
+    case:
+      {mode: loop, requests: [{prefix: 2, limit: 8}, {prefix: 3, arrives: 3, limit: 2}], topk: 1, steps: 1,
+       draft_tokens: 2, context_len: 20, prefill_chunk: 8, pool: 186, mixed_chunk: true, state: gdn,
+       switches: [replay_ssm]}
+
+  - id: trtllm-mask-for-narrower-rows
+    title: On XQA, a hybrid's multi-layer draft reads past its causal mask.
+    topic: Other algorithms
+    cause: >-
+      The mask is built for rows of `speculative_num_draft_tokens` queries. Beside a recurrent target,
+      the draft extend also runs some committed tokens again, so its rows are wider.
+    reached_by: >-
+      A hybrid with `--enable-multi-layer-eagle` and two steps or more, on `trtllm_mha` on Hopper or SM120.
+    since: 1.0.1
+    backends: [trtllm_mha]
+    architectures: [hopper, sm120]
+    modes: [loop]
+    where: algorithm=multi_layer,state!=none,steps>1
+    signatures:
+      - {oracle: bounds, cause: mask too short}
+    case:
+      {mode: loop, requests: [{prefix: 5, limit: 2}], topk: 1, steps: 2, draft_tokens: 3, page_size: 16,
+       context_len: 16, pool: 768, algorithm: multi_layer, state: gdn}
+
+  - id: triton-front-rows-replace-keys
+    title: On triton, a hybrid's multi-layer draft attends to placeholders.
+    topic: Other algorithms
+    cause: >-
+      Beside a recurrent target, the draft extend has rows in front for committed tokens. Those before
+      the last prefill's start are placeholders, and are not stored. The kernel takes the keys of all
+      rows from its input, not from the cache. It costs acceptance only.
+    reached_by: >-
+      A hybrid with `--enable-multi-layer-eagle` and two steps or more, after a prefill of a few tokens.
+    since: 1.0.1
+    backends: [triton]
+    modes: [loop]
+    where: algorithm=multi_layer,state!=none,steps>1
+    signatures:
+      - {oracle: draft, cause: wrong keys in draft.* extend}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3, context_len: 11,
+       pool: 64, algorithm: multi_layer, state: gdn}
+
+  - id: flashinfer-front-rows-replace-keys
+    title: On flashinfer, a hybrid's eager multi-layer draft attends to placeholders, or crashes.
+    topic: Other algorithms
+    cause: >-
+      The eager draft extend is planned as a prefill, whose queries are the tokens after the prefix.
+      The prefix is cut off at 0, so the rows in front of a short text are not counted. It also takes
+      the keys of placeholder rows from its input, as triton does.
+    reached_by: >-
+      A hybrid with `--enable-multi-layer-eagle` and two steps or more, after a prefill of a few tokens, in a
+      batch that no graph serves.
+    since: 1.0.1
+    backends: [flashinfer]
+    modes: [loop]
+    where: algorithm=multi_layer,state!=none,steps>1
+    signatures:
+      - {oracle: exception, message: 'does not match qo_indptr'}
+      - {oracle: draft, cause: wrong keys in draft.* extend}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3, context_len: 11,
+       pool: 64, algorithm: multi_layer, state: gdn}
+
+  - id: flashmla-front-rows-uncounted
+    title: On flashmla, a hybrid's multi-layer draft crashes in its first draft extend.
+    topic: Other algorithms
+    cause: >-
+      The backend takes each row of a draft extend to have `speculative_num_draft_tokens` queries, and
+      asserts it. Beside a recurrent target, the rows also have some committed tokens in front.
+    reached_by: >-
+      A KDA hybrid with `--enable-multi-layer-eagle` and two steps or more, on `flashmla`. No such draft
+      is known to be published.
+    since: 1.0.1
+    backends: [flashmla]
+    modes: [loop]
+    where: algorithm=multi_layer,state!=none,steps>1
+    signatures:
+      - {oracle: exception, cause: AssertionError in flashmla_backend.py:forward_extend,
+         message: bs . window}
+    case:
+      {mode: loop, requests: [{prefix: 6, limit: 2}], dtype: bfloat16, mla: true, topk: 1, steps: 2,
+       draft_tokens: 3, page_size: 64, context_len: 16, pool: 512, algorithm: multi_layer, state: kda}

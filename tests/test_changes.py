@@ -15,6 +15,7 @@ from specdiff.harness.environment.patching.sources import patched_sources
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sglang
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.changes.lines import lines_to_run
+from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.reports.options import Target
 
 MODULE = '''\
@@ -52,7 +53,7 @@ def edit(file, old, new):
 
 @pytest.fixture
 def module(tmp_path):
-    (file := tmp_path / "python/sglang/srt/a b.py").parent.mkdir(parents=True)
+    (file := tmp_path / "python/sglang/srt/a draft.py").parent.mkdir(parents=True)
     file.write_text(MODULE)
     commit_all(tmp_path)
     return file
@@ -111,15 +112,70 @@ def test_other_line_endings_change_nothing(module):
 
 
 def test_a_compiled_kernel_has_lines_that_nothing_can_show_to_have_run(module):
-    module.with_name("kernel.cu").write_text("int x;")
+    module.with_name("attention.cu").write_text("int x;")
     module.with_name("notes.md").write_text("x")
     assert witnesses(module.parent) == {1: set()}
 
 
 def test_a_file_that_does_not_parse_is_named(module):
     edit(module, "count += 1", "count +=")
-    with pytest.raises(UsageError, match=r"a b\.py is not Python"):
+    with pytest.raises(UsageError, match=r"a draft\.py is not Python"):
         witnesses(module.parent)
+
+
+def changed_function(top, path, before, after, user=""):
+    (file := top / "python/sglang" / path).parent.mkdir(parents=True)
+    file.write_text(before)
+    (top / "python/sglang/user.py").write_text(user)
+    commit_all(top)
+    file.write_text(after)
+    return lines_to_run(top, "HEAD", changed_paths(top, "HEAD"))
+
+
+@pytest.mark.parametrize(
+    ("path", "name", "line", "user", "required"),
+    [
+        ("srt/speculative/a.py", "f", "x", "", [True]),
+        ("srt/mem_cache/a.py", "f", "x", "", [True]),
+        ("srt/managers/scheduler_mixin.py", "f", "x", "", [True]),
+        ("srt/models/llama_eagle3.py", "f", "x", "", [True]),
+        ("srt/models/llama.py", "get_draft_head", "x", "", [True]),
+        ("srt/entrypoints/a.py", "f", "x.spec_verify_ct", "", [True]),
+        ("srt/utils/common.py", "round_up", "x", "round_up(3)", [False]),
+        ("srt/utils/common.py", "round_up", "x", "", []),
+        ("srt/models/llama.py", "f", "x", "f()", []),
+        ("srt/entrypoints/a.py", "f", "find_spec(lru_cache, 'a draft')", "f()", []),
+        ("multimodal_gen/attention.py", "f", "x", "f()", []),
+    ],
+)
+def test_what_a_change_concerns(tmp_path, path, name, line, user, required):
+    texts = (f"def {name}(x):\n    return {value}\n" for value in ("0", line))
+    assert [line.required for line in changed_function(tmp_path, path, *texts, user)] == required
+
+
+def test_a_helper_counts_through_the_function_that_calls_it(tmp_path):
+    texts = (f"def _step():\n    return {n}\ndef outer():\n    _step()\n" for n in (1, 2))
+    assert changed_function(tmp_path, "srt/utils/common.py", *texts, user="outer()")
+
+
+def test_each_changed_function_must_run_and_an_inner_one_by_itself(tmp_path):
+    text = "class A:\n    def f(self):\n        a = {0}\n        def g():\n            a = {0}\n"
+    lines = changed_function(tmp_path, "srt/speculative/a.py", text.format(1), text.format(2))
+    reach = LineReach(lines)
+    reach.hits[lines[0]] = []
+    (gap,) = reach.summary().untested
+    assert gap == "no changed line of A.f.g in python/sglang/srt/speculative/a.py ran"
+    reach.hits[lines[1]] = []
+    assert reach.summary().tested
+
+
+def test_an_unrelated_change_passes_at_once(cli):
+    texts = (f"def serve():\n    return {port}\n" for port in (1, 2))
+    changed_function(cli.folder, "srt/entrypoints/http_server.py", *texts)
+    done = cli("suite", "--changed", "HEAD", "--out", "out")
+    assert done.returncode == 0
+    assert "concerns speculation, attention, caches or scheduling" in done.stdout
+    assert not (cli.folder / "out").exists()
 
 
 @pytest.fixture(scope="module")
@@ -184,6 +240,52 @@ class TestInACheckout:
         assert (done.returncode, again.returncode) == (1, 1)
         assert "sinks=True" in done.stdout
 
+    def test_a_mended_bug_that_comes_back_is_not_waived_without_a_base(self, checkout):
+        issue = next(i for i in load_known_issues() if i.id == "tree-verify-v-head-size")
+        view = "value_cache.view(-1, layer.tp_v_head_num, layer.{}head_dim),\n"
+        edit(checkout / BACKEND, view.format("v_") + " " * 28 + "1,", view.format("") + "1,")
+        git(checkout, "commit", "-am", "Bring it back")
+        try:
+            with Engine(Target(sglang=str(checkout), device="cpu"), ["fa3"]) as engine:
+                result = engine.check("fa3", issue.case)
+        finally:
+            git(checkout, "reset", "--hard", "HEAD^")
+        assert (result.verdict, result.known_issue) == ("fail", None)
+
+    def test_an_edited_checkout_is_compared_with_its_commit(self, checkout):
+        issue = next(i for i in load_known_issues() if i.id == "tree-sink-counted-twice")
+        given = 'kwargs["sinks"] = sinks'
+        text = (checkout / BACKEND).read_text()
+        (checkout / BACKEND).write_text(text.replace(given, f"{given} + 0.5"))
+        with Engine(Target(sglang=str(checkout), device="cpu"), ["fa3"]) as engine:
+            assert engine.base().root != engine.sglang.root
+            assert engine.check("fa3", issue.case).verdict == "fail"
+
+    def test_a_failure_of_the_base_is_shown_and_not_held_against_the_change(self, cli, checkout):
+        start = "if layer.window_anchor_at_start:"
+        head, name, rest = (checkout / BACKEND).read_text().partition("    def forward_decode(")
+        planted = f"assert self.page_size == 1, 'planted'\n        {start}"
+        (checkout / BACKEND).write_text(head + name + rest.replace(start, planted, 1))
+        git(checkout, "commit", "-am", "Break it")
+        try:
+            edit(checkout / BACKEND, planted, f"_ = self\n        {planted}")
+            done = suite_changed(cli, checkout, "--out", "out")
+        finally:
+            git(checkout, "reset", "--hard", "HEAD^")
+        assert done.returncode == 0, done.stdout
+        assert "planted" in done.stdout
+        assert "found on the base too" in done.stdout
+        assert "specdiff passed" in cli("report", "out").stdout
+
+    def test_a_run_is_not_resumed_on_other_code(self, cli, checkout):
+        edit(checkout / BACKEND, *UNUSED)
+        options = ["--sglang", checkout, "--backend", "fa3", "--mode", "decode", "--cases", 1]
+        assert cli("run", *options, "-n", 1, "--out", "out").returncode == 0
+        edit(checkout / BACKEND, "def unused():\n    return 1", "def unused():\n    return 2")
+        done = cli("run", "--resume", "--out", "out")
+        assert done.returncode == 2
+        assert "has changed since this run began" in done.stderr
+
     def test_an_edit_that_nothing_reaches_is_not_tested(self, cli, checkout):
         edit(checkout / BACKEND, *UNUSED)
         done = suite_changed(cli, checkout, "--out", "out")
@@ -198,6 +300,7 @@ class TestInACheckout:
         kernel.write_text(head + name + rest.replace("program_id(axis=0)", "program_id(0)", 1))
         edit(checkout / BACKEND, *UNUSED)
         done = suite_changed(cli, checkout, "--out", "out")
-        assert done.returncode == 0, done.stdout
+        assert done.returncode == 5, "one function that ran does not make up for the other"
+        assert f"not tested: no changed line of unused in {BACKEND} ran" in done.stdout
         changes = json.loads((cli.folder / "out/changed/run.json").read_text())["changes"]
         assert (changes["reached"], list(changes["unreached"])) == (1, [BACKEND])

@@ -2,13 +2,18 @@
 
 import io
 import json
+import subprocess
+import sys
 
+import msgspec
 import pytest
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.cases.features import features
 from specdiff.ci import replies
 from specdiff.harness.commands.exits import exit_after
+from specdiff.harness.search.feature_tally import FeatureTally
+from specdiff.harness.workers.messages import Job
 from specdiff.reports import exports, page, text
 from specdiff.reports.comparison import compare_runs
 from specdiff.reports.records import Changes, Result, Run
@@ -53,7 +58,9 @@ def report(path, *results, **fields):
     [
         (["pass"], 0),
         (["confirmed"], 0),
-        (["known", "pass"], 0),
+        (["known", "pass"], 5),
+        (["known", "confirmed"], 5),
+        (["inherited"], 0),
         ([], 5),
         (["known"], 5),
         (["unsupported"], 5),
@@ -93,6 +100,8 @@ def test_every_report_names_the_gap(tmp_path, write):
         ({"changes": Changes(reached=0, unreached={"a.py": [3]})}, "not tested"),
         ({"changes": Changes(reached=1, unreached={"a.py": [3]}, require_all=True)}, "not tested"),
         ({"changes": Changes(reached=1, unreached={"a.py": [3]})}, "passed"),
+        ({"changes": Changes(reached=1, unreached={"a.py": [3]}, untested=["f"])}, "not tested"),
+        ({"changes": Changes(reached=0, unreached={"a.py": [3]}, untested=[])}, "passed"),
     ],
 )
 def test_a_stopped_run_or_an_unreached_change_has_not_passed(tmp_path, fields, status):
@@ -133,3 +142,57 @@ def test_a_run_that_is_out_of_time_names_what_it_never_ran(cli):
     assert "not tested: fa3 extend: no case ran" in done.stdout
     assert not json.loads((cli.folder / "out" / "run.json").read_text())["unfinished"]
     assert "specdiff not tested" in cli("report", "out").stdout
+
+
+def test_a_single_pass_does_not_stand_for_another_layer_or_for_a_history():
+    verify = Case(Mode.TARGET_VERIFY, (Request(3),), topk=1, algorithm="dspark")
+    tally = FeatureTally()
+    tally.add(msgspec.structs.replace(result("decode"), case=verify))
+    tally.add(msgspec.structs.replace(result("decode", "known"), case=verify.replace(sinks=True)))
+    planned = [verify, verify.replace(sinks=True), verify.replace(mode=Mode.LOOP)]
+    assert list(tally.gaps([*(Job("fa3", case) for case in planned), Job("fa4", verify)])) == [
+        "fa3 passes: no judged case had sinks=1",
+        "fa3 loop: no judged case had algorithm=dspark",
+        "fa4 passes: no judged case had algorithm=dspark",
+    ]
+
+
+def test_a_short_run_names_the_algorithms_that_it_never_played(cli):
+    options = ["--backend", "fa3", "--mode", "loop", "--where", "topk=1,state=none,switches=0"]
+    done = cli("run", *options, "--seconds", 0.5, "-n", 1, "--out", "out")
+    assert {r["verdict"] for r in cli.results()} <= {"pass", "known"}
+    assert done.returncode == 5
+    (line,) = (line for line in done.stdout.splitlines() if "no judged case had" in line)
+    assert "algorithm=dspark" in line
+    assert "algorithm=dspark" in cli("report", "out", "--format", "markdown").stdout
+
+
+def test_a_named_backend_or_mode_that_nothing_serves_is_not_tested(cli):
+    names = ["--backend", "fa3,trtllm_mla", "--mode", "decode,dllm_extend"]
+    done = cli("run", *names, "--where", "seq_len<300", "--cases", 1, "-n", 1)
+    assert done.returncode == 5
+    assert "not tested: trtllm_mla: it was asked for" in done.stdout
+    assert "not tested: dllm_extend: it was asked for" in done.stdout
+
+
+REGISTERED = "import pytest\nfrom specdiff.ci.register import register_cpu_ci\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("import pytest\n@pytest.mark.skip(reason='why')\ndef test_a(specdiff): ...", 5),
+        (f"{REGISTERED}def test_a(): pytest.skip('why')", 5),
+        (f"{REGISTERED}pytest.importorskip('absent_package', reason='why')", 5),
+        (f"{REGISTERED}def test_a(): pytest.skip('not applicable: why')", 0),
+        ("import pytest\ndef test_a(): pytest.skip('why')", 0),
+    ],
+    ids=["marked", "called", "whole file", "not applicable", "not specdiff's"],
+)
+def test_a_pass_does_not_make_up_for_a_skipped_test(tmp_path, text, code):
+    (tmp_path / "test_skipped.py").write_text(text)
+    (tmp_path / "test_other.py").write_text("def test_b(): assert __name__")
+    command = [sys.executable, "-m", "pytest", "-n1"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == code
+    assert ("not tested: it was skipped: why" in done.stdout) == bool(code)

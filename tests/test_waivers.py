@@ -23,6 +23,7 @@ pytestmark = pytest.mark.xdist_group("waivers")
 BACKEND = "sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend"
 SINKS = next(issue for issue in load_known_issues() if issue.id == "tree-sink-counted-twice")
 DECODE = Case(Mode.DECODE, (Request(3),), page_size=2)
+RAISED = ("exception", "crash", "refusal")
 LEDGER = """\
 format: 1
 issues:
@@ -124,6 +125,54 @@ def test_a_second_fault_is_shrunk_on_the_fixed_tree(cli):
     stored = json.loads((cli.folder / shlex.split(command)[3]).read_text())
     assert not stored["case"].get("sinks"), "the known bug has no part in the small case"
     assert "--fixed" not in command
+
+
+def edit_file(path, method, match, **edit):
+    patch = {"target": f"{BACKEND}.{method}", "edits": [{"match": match, **edit}]}
+    path.write_text(json.dumps({"patches": [patch]}))
+    return str(path)
+
+
+@pytest.mark.parametrize(
+    ("given", "why"),
+    [("sinks.missing()", "AttributeError"), ("sinks + 0.25", "in another way on the base")],
+)
+def test_another_failure_in_the_lines_that_a_fix_goes_around(engine, tmp_path, given, why):
+    line = f'kwargs["sinks"] = {given} if use_cascade_attn else sinks'
+    match = 'kwargs["sinks"] = sinks'
+    bug = edit_file(tmp_path / "bug.yaml", "forward_extend", match, replacement=line)
+    changed = engine.variant(patches=(bug,))
+    result = changed.check("fa3", SINKS.case)
+    assert (result.verdict, result.known_issue) == ("fail", None)
+    assert why in result.message
+    assert changed.with_fixes().check("fa3", SINKS.case).verdict == "pass"
+
+
+def test_a_failure_that_the_fixes_cure_needs_an_issue_with_its_cause(engine, tmp_path):
+    entry = msgspec.to_builtins(SINKS) | {"fix": str(FIXES_DIR / f"{SINKS.id}.yaml")}
+    entry["signatures"] = [{"oracle": "visibility", "cause": "wrong weight", "where": "topk=2"}]
+    document = {"format": 1, "retired": [SINKS.id], "issues": [entry]}
+    (ledger := tmp_path / "known.yaml").write_text(json.dumps(document))
+    narrow = engine.variant(ledgers=(str(ledger),))
+    assert narrow.check("fa3", SINKS.case).confirmed
+    result = narrow.check("fa3", SINKS.case.replace(topk=3))
+    assert result.verdict == "fail"
+    assert "the proposed fixes cure it" in result.message
+
+
+def test_a_fix_that_uncovers_another_known_issue_is_innocent(engine):
+    case = Case(Mode.DRAFT_DECODE, (Request(5),), topk=2, steps=3, draft_tokens=3, sinks=True)
+    case = case.replace(kv_dtype="fp8_e4m3")
+    assert engine.check("fa3", case).known_issue == SINKS.id
+    fixing = engine.variant(patches=(str(FIXES_DIR / f"{SINKS.id}.yaml"),))
+    result = fixing.check("fa3", case)
+    assert (result.known_issue, result.confirmed) == ("fp8-output-dtype", True)
+
+
+def test_built_in_signatures_go_by_cause_or_by_an_exceptions_own_words():
+    signatures = [(issue.id, s) for issue in load_known_issues() for s in issue.signatures]
+    by_words = [name for name, s in signatures if not s.cause and s.oracle not in RAISED]
+    assert by_words == []
 
 
 @pytest.fixture

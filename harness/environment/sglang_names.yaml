@@ -287,6 +287,11 @@ _handle_uno:
   purpose: to start UNO without a GPU
   when: [emulated, uno]
   if_has: *has_one_sampler
+_handle_eagle_family:
+  places: ["sglang.srt.arg_groups.speculative_hook:_handle_eagle_family"]
+  purpose: to start deterministic rejection sampling without a GPU
+  when: [emulated, history]
+  if_has: *has_one_sampler
 _platform_supports_mamba_cache_extra_buffer:
   places: ["sglang.srt.arg_groups.mamba_hook:_platform_supports_mamba_cache_extra_buffer"]
   purpose: to keep checkpoints of recurrent states without a GPU

@@ -27,7 +27,10 @@ from specdiff.harness.sglang_adapter.loop.block_sampling import (
 )
 from specdiff.harness.sglang_adapter.loop.call_log import CallLog
 from specdiff.harness.sglang_adapter.loop.client import Client
-from specdiff.harness.sglang_adapter.loop.emulated_algorithms import emulate_algorithm
+from specdiff.harness.sglang_adapter.loop.emulated_algorithms import (
+    emulate_algorithm,
+    emulate_rejection,
+)
 from specdiff.harness.sglang_adapter.loop.emulated_switches import emulate_switch
 from specdiff.harness.sglang_adapter.loop.emulation import (
     capturing_on_the_cpu,
@@ -50,6 +53,8 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
     if not lane.real:
         emulate_loop(lane.architecture)
         emulate_algorithm(script.case.algorithm)
+        if script.case.rejection:
+            emulate_rejection()
         if script.case.recurrent:
             emulate_states()
         for switch in script.case.switches:

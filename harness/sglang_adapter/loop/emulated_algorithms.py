@@ -20,6 +20,13 @@ def emulate_algorithm(name: str) -> None:
         prepare()
 
 
+@cache
+def emulate_rejection() -> None:
+    """Lets rejection sampling start beside deterministic inference, which asks for CUDA."""
+    check = "_handle_eagle_family"
+    releases.replace(check, partial(_checked_as_on_cuda, releases.lookup(check)))
+
+
 def _ngram() -> None:
     from specdiff.harness.sglang_adapter.loop.ngram_corpus import build
 

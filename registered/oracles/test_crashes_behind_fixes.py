@@ -1,0 +1,107 @@
+"""A crash in the lines that a fix replaces or goes around is no known issue."""
+
+import ast
+import difflib
+import json
+import sys
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+from specdiff.cases.known import load_known_issues
+from specdiff.ci.register import register_cpu_ci, run_file
+from specdiff.harness.environment.patching.fixes import apply_fixes, needed_by
+from specdiff.harness.plugin.skips import not_applicable
+from specdiff.harness.workers.messages import Job, Outcome
+
+register_cpu_ci(est_time=120, suite="base-a-test-cpu")
+
+pytestmark = pytest.mark.xdist_group("second faults")
+
+CONDITION = str(Path(__file__).with_name("crash_condition.py"))
+
+
+def lines_of(issue, ledger, root):
+    """Each file and line that the issue's fix changes, or that follows a line which it adds."""
+    for path, fixed in apply_fixes([*needed_by(issue, ledger), issue], root, {}).sources.items():
+        old = Path(path).read_text().split("\n")
+        edits = difflib.SequenceMatcher(None, old, fixed.split("\n")).get_opcodes()
+        for action, start, end, _, _ in edits:
+            if action != "equal":
+                yield from ((path, at + 1) for at in range(start, max(end, start + 1)))
+
+
+def functions_in(scope, name):
+    for node in scope.body:
+        if isinstance(node, ast.ClassDef):
+            yield from functions_in(node, f"{name}.{node.name}")
+        elif isinstance(node, ast.FunctionDef):
+            yield f"{name}.{node.name}", node
+
+
+def patches_for(path, module, crashes):
+    """Puts each crash before the statement of its line, or else before the function's last."""
+    lines = Path(path).read_text().split("\n")
+    for target, function in functions_in(ast.parse("\n".join(lines)), module):
+        inner = [n for n in ast.walk(function) if isinstance(n, ast.stmt) and n is not function]
+        inner = [n for n in inner if not lines[n.lineno - 1].lstrip().startswith("elif")]
+        before = defaultdict(set)
+        for number, crash in crashes:
+            if function.lineno <= number <= function.end_lineno + 1:
+                around = [n for n in inner if n.lineno <= number <= n.end_lineno]
+                later = [n for n in function.body if n.lineno > number] or function.body[-1:]
+                statement = max(around, key=lambda n: n.lineno, default=later[0])
+                before[statement.lineno].add(" " * statement.col_offset + crash)
+        if before:
+            span = range(function.lineno, function.end_lineno + 1)
+            old = "\n".join(lines[at - 1] for at in span)
+            new = "\n".join(line for at in span for line in (*sorted(before[at]), lines[at - 1]))
+            yield {"target": target, "edits": [{"match": old, "replacement": textwrap.dedent(new)}]}
+
+
+@pytest.fixture(scope="module")
+def results(specdiff, tmp_path_factory):
+    """By issue: its case's result, and what the signatures alone make of that failure."""
+    folder, root = tmp_path_factory.mktemp("crashes"), specdiff.engine.sglang.root
+    size, backends = folder / "size", sorted({issue.backends[0] for issue in load_known_issues()})
+    if specdiff.engine.lane.real or specdiff.engine.sources or specdiff.engine.sglang.commit:
+        not_applicable("it plants its crashes in a plain, emulated release")
+    with specdiff.engine_with(backends, no_known=False) as plain:
+        live = [issue for issue in plain.known_issues if issue.id not in plain.unfixed]
+    live = [issue for issue in live if not plain.refuse(Job(issue.backends[0], issue.case))]
+    crashes = defaultdict(list)
+    for issue in live:
+        due = f"__import__('runpy').run_path({CONDITION!r})['is_due']"
+        crash = f"assert not {due}({issue.case.id!r}, {str(size)!r}), 'planted'"
+        for path, number in lines_of(issue, live, root):
+            crashes[path].append((number, crash))
+    patches = []
+    for path, own in crashes.items():
+        module = ".".join(Path(path).relative_to(root.resolve()).with_suffix("").parts)
+        patches += patches_for(path, module, own)
+    (patch := folder / "crashes.yaml").write_text(json.dumps({"patches": patches}))
+    with specdiff.engine_with(backends, patches=(str(patch),), no_known=False) as engine:
+        size.write_text(str(sum(map(len, engine.sources.values()))))
+        jobs = {issue.id: Job(issue.backends[0], issue.case) for issue in live}
+        order = sorted(set(jobs.values()), key=lambda job: (job.case.is_history, job.case.id))
+        ran = {Job(result.backend, result.case): result for result in engine.run(order)}
+        by_signature = {
+            job: engine.judge(job, Outcome("fail", r.oracle, r.cause, r.message))
+            for job, r in ran.items()
+        }
+    return {name: (ran[job], by_signature[job]) for name, job in jobs.items()}
+
+
+@pytest.mark.parametrize("issue", load_known_issues(), ids=lambda issue: issue.id)
+def test_the_crash_is_a_failure(results, issue):
+    if issue.id not in results:
+        not_applicable("it is not live here, or its fix cannot be tried")
+    result, without_a_base = results[issue.id]
+    assert "planted" in result.message, f"its case did not reach the crash: {result.message}"
+    assert (result.verdict, without_a_base.verdict) == ("fail", "fail")
+
+
+if __name__ == "__main__":
+    sys.exit(run_file(__file__))
