@@ -88,8 +88,6 @@ class Suite:
             self._show_inherited(engine, [result])
             not_applicable("its case fails on the base too")
 
-    not_applicable = staticmethod(not_applicable)
-
     def search(
         self,
         backend: str,
