@@ -22,6 +22,7 @@ _NARROW = {
     "fp8e4nv": (torch.float8_e4m3fn, np.uint8),
     "fp8e5": (torch.float8_e5m2, np.uint8),
 }
+_LOOPS = (tl.range, tl.static_range)  # the compiler's, which are classes
 
 
 def prepare_interpreter() -> None:
@@ -92,9 +93,10 @@ def _swap_language_once() -> None:
 
 
 def _follow_aliases(names: dict[str, Any]) -> None:
-    """A module that says `exp = tl.exp` has kept the compiler's function."""
+    """A module that says `exp = tl.exp` has kept the compiler's function. So it is with loops."""
     for name, value in names.items():
-        if isinstance(value, FunctionType) and tl.core.is_builtin(value):
+        builtin = isinstance(value, FunctionType) and tl.core.is_builtin(value)
+        if builtin or any(value is loop for loop in _LOOPS):
             names[name] = getattr(tl, value.__name__, value)
 
 
