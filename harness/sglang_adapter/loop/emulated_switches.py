@@ -12,6 +12,7 @@ import torch
 import triton
 
 from specdiff.harness.device.cpu_torch import CPUTorch
+from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.kernels import sampling
 from specdiff.harness.sglang_adapter import releases
 
@@ -49,6 +50,15 @@ def _canary() -> None:
     _set(f"{home}.runner.canary_manager", create_device_stream=lambda device: torch.cpu.Stream())
     for module in ("runner.future_tensor", "req_to_expected_token_ids_manager"):
         _set(f"{home}.{module}", torch=CPUTorch())
+    # That code reads tensors on the host, which a graph can replay only as one operation.
+    for module, name in (
+        ("plan_ref", "launch_canary_plan_kernels_torch_reference"),
+        ("verify_ref", "launch_canary_verify_kernel_torch_reference"),
+        ("write_ref", "launch_canary_write_kernel_torch_reference"),
+    ):
+        kernels = importlib.import_module(f"sglang.kernels.ops.kv_canary.{module}")
+        setattr(kernels, name, as_kernel(getattr(kernels, name)))
+    _set(f"{home}.api", torch_reference_conflicts_with_decode_graph=lambda device: False)
 
 
 def _fused_draft_sample() -> None:

@@ -32,6 +32,7 @@ from specdiff.harness.faults import Fake, Refused
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.loop.adapted import adapters_of
+from specdiff.harness.sglang_adapter.loop.canary import first_error_kept
 from specdiff.harness.sglang_adapter.loop.checkpoints import architectures, file_flags, scratch
 from specdiff.harness.sglang_adapter.loop.grammar import ToyGrammars
 from specdiff.harness.sglang_adapter.loop.models import ToyModel, Toys
@@ -221,6 +222,8 @@ def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
         if algorithm is UNO:
             loader = "sglang.srt.speculative.uno_lora.init_uno_lora_manager"
             stack.enter_context(mock.patch(loader, adapters_of))
+        if "kv_canary" in toys.case.switches:
+            stack.enter_context(first_error_kept())
         if "trtllm_mla" in toys.backend.name:
             # The toy's MLA is always absorbed, which this backend expects only in a prefill graph.
             in_graph = "srt.layers.attention.trtllm_mla_backend.is_in_tc_piecewise_cuda_graph"
