@@ -181,12 +181,8 @@ _ALL = (
     Switch(
         "kv_canary",
         "`--kv-canary raise`: SGLang's own check of what each slot holds",
-        "an eager history of an eagle or eagle3 chain, with no state, mla, adaptive or DP",
-        lambda case: (
-            (case.mode, case.execution, case.topk) == (Mode.LOOP, "eager", 1)
-            and case.algorithm in ("eagle", "eagle3")
-            and not (case.recurrent or case.mla or case.adaptive or case.dp_attention)
-        ),
+        "a history with no state or mla, whose pools `attach_canary_buffers` refuses",
+        lambda case: case.is_history and not (case.recurrent or case.mla),
         flags={"kv_canary": "raise"},
     ),
     Switch(
@@ -251,10 +247,12 @@ _ALL = (
     ),
     Switch(
         "fused_kda_verify",
-        "`SGLANG_OPT_FUSED_KDA_VERIFY`",
-        "a target_verify or a history of kda in bfloat16, with a whole chain of two steps or more",
+        "`SGLANG_OPT_FUSED_KDA_VERIFY`, with `SGLANG_MAMBA_CONV_DTYPE` set to the model's type",
+        "a target_verify or a history of kda, with a whole chain of two steps or more",
+        # By design `_forward_target_verify` fuses no compact verify, and
+        # `_can_run_fused_chain_verify` no tree or shorter chain.
         lambda case: (
-            (case.state, case.dtype, case.compact) == ("kda", "bfloat16", False)
+            (case.state, case.compact) == ("kda", False)
             and case.topk == 1 < case.steps
             and case.mode in _VERIFYING
         ),
@@ -290,7 +288,10 @@ def flags_of(case: Case) -> dict[str, object]:
 
 
 def variables_of(case: Case) -> dict[str, str]:
-    return {key: value for name in case.switches for key, value in SWITCHES[name].variables.items()}
+    own = {key: value for name in case.switches for key, value in SWITCHES[name].variables.items()}
+    if "fused_kda_verify" in case.switches:  # SGLang fuses only if the pool has the model's type.
+        own["SGLANG_MAMBA_CONV_DTYPE"] = case.dtype
+    return own
 
 
 def draft_layer_window(case: Case) -> int:

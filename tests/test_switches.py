@@ -4,7 +4,7 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.cases.families import problem, simpler
-from specdiff.cases.switches import SWITCHES
+from specdiff.cases.switches import SWITCHES, variables_of
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import FA3, FLASHINFER
@@ -48,6 +48,19 @@ def test_a_backend_is_not_given_a_switch_that_it_cannot_play():
 def test_a_switch_is_drawn_only_where_it_has_an_effect():
     assert all("logprobs" in case.asks for case in drawn("prompt_logprobs=1"))
     assert all(len(case.requests) > 2 for case in drawn("every_graph=1"))
+
+
+def test_the_canary_is_drawn_with_every_pool_that_it_takes():
+    cases = drawn("kv_canary=1")
+    assert not any(case.recurrent or case.mla for case in cases)
+    for where in ("execution=graph", "topk>1", "block_draft=1", "adaptive=1", "dp_attention=1"):
+        assert any(map(Where.parse(where).matches, cases)), where
+
+
+def test_the_fused_verify_gets_a_pool_of_the_models_type():
+    cases = drawn("fused_kda_verify=1", 12)
+    assert {case.dtype for case in cases} == {"float16", "bfloat16"}
+    assert all(variables_of(case)["SGLANG_MAMBA_CONV_DTYPE"] == case.dtype for case in cases)
 
 
 def test_shrinking_drops_each_switch():
