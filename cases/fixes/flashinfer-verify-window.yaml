@@ -6,7 +6,7 @@ patches:
       - match: |
           use_sliding_window_kv_pool = (
         prepend: |
-          if spec_info is not None and spec_info.is_verify_input():
+          if spec_info is not None and spec_info.is_verify_input() and spec_info.custom_mask is not None:
               paged_kernel_lens, paged_kernel_lens_sum = seq_lens, seq_lens_sum
               has_tree = spec_info.positions is not None and len(spec_info.positions)
               if wrapper_id == 0 and has_tree:
