@@ -247,8 +247,10 @@ def test_the_older_release_verifies_for_other_algorithms():
     cases = [verify.replace(algorithm=name) for name in ("ngram", "dflash", "dspark")]
     with Engine(Target(device="cpu", sglang=OLDER_RELEASE, no_known=True), ["fa3"]) as engine:
         assert [engine.check("fa3", case).verdict for case in cases] == ["pass"] * 3
-        draft = Job("fa3", cases[2].replace(bidirectional=True))
-        assert "only on plain, causal layers" in engine.refuse(draft).message
+        drafts = [case.replace(bidirectional=True) for case in cases[1:]]
+        assert [engine.check("fa3", case).verdict for case in drafts] == ["pass"] * 2
+        sliding = Job("fa3", drafts[0].replace(window=2))
+        assert "window layers are causal" in engine.refuse(sliding).message
 
 
 def test_refusals_follow_the_source_and_not_the_version(tmp_path):

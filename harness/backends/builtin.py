@@ -252,9 +252,6 @@ TRITON = Backend(
         _NO_ENCODER_DIFFUSION_GRAPHS,
         _NO_PAGED_NGRAM_TREES,
         _NO_UNO,
-        When("compact=1", unless=signs.ONE_SAMPLING_PIPELINE).refuse(
-            "it has the bug triton-compact-layout-ignored, whose fix needs SGLang 1.0.1"
-        ),
     ),
 )
 

@@ -35,11 +35,9 @@ OWN_LIMITS = (
     When("algorithm!=eagle", unless=signs.RAGGED_VERIFY).refuse(
         "on an SGLang this old, specdiff drives only EAGLE"
     ),
-    *(
-        When(f"block_draft=1,{layer}", unless=signs.ONE_SAMPLING_PIPELINE).refuse(
-            "on an SGLang older than 1.0.1, specdiff verifies a block only on plain, causal layers"
-        )
-        for layer in ("bidirectional=1", "local=1", "softcap>0")
+    When("block_draft=1,bidirectional=1,window>0", unless=signs.ONE_SAMPLING_PIPELINE).refuse(
+        "before SGLang 1.0.1, a draft's window layers are causal"
+        " (_get_dflash_layer_attention_params)"
     ),
 )
 _OF_EVERY_BACKEND = (

@@ -19,9 +19,15 @@ from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case
 from specdiff.cases.switches import flags_of, variables_of
 from specdiff.harness.backends.record import Backend
+from specdiff.harness.backends.signs import Sign
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.passes.decode_ring import FLUSH_INTERVAL
 from specdiff.reference.modes import Mode
+
+# Such a backend takes DSPARK's block to be one token narrower than the target's verify.
+_BLOCK_FROM_FLAGS = Sign(
+    "srt/layers/attention/flashattention_backend.py", "= resolve_num_tokens_per_req("
+)
 
 
 @contextmanager
@@ -83,6 +89,9 @@ def _flags(backend: Backend, case: Case, device: str) -> dict[str, object]:
     if case.topk:
         # The server's hooks, which derive these from an algorithm's own flags, do not run here.
         flags |= EAGLE.server_flags(case) | ALGORITHMS[case.algorithm].server_flags(case)
+    if case.drafts_a_block and case.algorithm == "dspark" and releases.shows(_BLOCK_FROM_FLAGS):
+        flags["speculative_dspark_block_size"] = case.draft_tokens
+        flags["speculative_num_draft_tokens"] = case.draft_tokens + 1
     if case.mode == Mode.DLLM_EXTEND:
         flags["dllm_algorithm"] = "Gemma4Renoise" if case.bidirectional_decoder else "LowConfidence"
     if case.mode == Mode.MIXED:
