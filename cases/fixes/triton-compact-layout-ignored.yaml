@@ -23,3 +23,8 @@ patches:
         prepend: |
           if forward_batch.ragged_verify_layout is not None and not self.ragged_verify_mode:
               return False
+  # With no ragged graphs, a batch that is larger than every graph is compact too.
+  - target: sglang.srt.speculative.dspark_components.dspark_verify.TargetVerifyExecutor.run_compact
+    edits:
+      - match: 'if self.verify_epilogue is not None:'
+        replacement: 'if self.verify_epilogue is not None and bs <= self.verify_epilogue.max_bs:'
