@@ -989,7 +989,7 @@ issues:
     fixed_in: 1.0.1
     backends: [flashinfer]
     modes: [target_verify]
-    where: window>0
+    where: window>0,block_draft=0
     signatures:
       - {oracle: visibility, cause: '.* on a window layer'}
     case: {mode: target_verify, requests: [{prefix: 2}], window: 1, topk: 1, steps: 1, draft_tokens: 2}
@@ -1864,9 +1864,8 @@ issues:
       The backend never reads `ragged_verify_layout`, and nothing refuses the pair.
     reached_by: >-
       DSPARK with `SGLANG_RAGGED_VERIFY_MODE=compact` and `--attention-backend triton`.
-    since: 1.0.1
+    since: 0.5.16
     shown_on_gpu: 1.0.1
-    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
     backends: [triton]
@@ -1877,8 +1876,8 @@ issues:
       - {oracle: bounds, cause: stray access in _fwd_kernel}
       - {oracle: draft, cause: wrong keys in verify}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 4}, {prefix: 1, limit: 4}], topk: 1, steps: 2,
-       draft_tokens: 3, context_len: 8, pool: 32, algorithm: dspark, ragged: true, compact: true}
+      {mode: target_verify, requests: [{prefix: 1, extend: 1}, {prefix: 1, extend: 2}], topk: 1, steps: 1,
+       draft_tokens: 2, algorithm: dspark, ragged: true, compact: true}
 
   - id: dp-draft-planned-before-padding
     title: A padded draft step crashes on every backend but FlashAttention and trtllm_mla.
@@ -2640,3 +2639,176 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 6, limit: 2}], dtype: bfloat16, mla: true, topk: 1, steps: 2,
        draft_tokens: 3, page_size: 64, context_len: 16, pool: 512, algorithm: multi_layer, state: kda}
+
+  - id: canary-takes-trees
+    title: With a tree, the KV canary crashes the draft, or reports a sound cache as corrupt.
+    topic: The KV canary
+    cause: >-
+      The canary expects one token for each request in a draft step, and positions that rise by one in
+      a verify. SGLang refuses a tree only if `SGLANG_KV_CANARY_ENABLE_INFO` is set too.
+    note: The fix turns the canary off for such a server, and does not teach it trees.
+    reached_by: >-
+      `--kv-canary raise` with `--speculative-eagle-topk 2`, or with NGRAM's default breadth.
+    since: 1.0.1
+    backends: [fa3, fa4, triton, flashinfer]
+    modes: [loop]
+    where: kv_canary=1,topk>1
+    signatures:
+      - {oracle: exception, cause: RuntimeError in plan_input.py:_extract_prefix_lens,
+         message: broadcast shape|must match the size}
+      - {oracle: exception, message: 'kv_canary violation: .*fail_reason=write_position'}
+      - {oracle: exception, message: 'Capture cuda graph failed: (The size of tensor a|output with shape)'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 2, steps: 2, draft_tokens: 3, context_len: 20,
+       pool: 60, switches: [kv_canary]}
+
+  - id: canary-on-other-drafts
+    title: The KV canary crashes the first pass of any draft model that EAGLE's worker does not run.
+    topic: The KV canary
+    cause: >-
+      `install_canary` wraps every draft model, but only EAGLE's worker tells the canary which pass is
+      running. SGLang refuses other algorithms only if `SGLANG_KV_CANARY_ENABLE_INFO` is set too.
+    reached_by: >-
+      `--kv-canary log` or `raise` with DFLASH, DSPARK, FROZEN_KV_MTP or `--enable-multi-layer-eagle`.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: kv_canary=1,algorithm!=eagle,algorithm!=eagle3,algorithm!=standalone,algorithm!=ngram,algorithm!=uno
+    signatures:
+      - {oracle: exception, message: 'called without active SingleForwardManager'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2, context_len: 20,
+       pool: 60, algorithm: dflash, switches: [kv_canary]}
+
+  - id: canary-compact-layout-ignored
+    title: The KV canary takes a compact verify for one with full rows, and reads past its tokens.
+    topic: The KV canary
+    cause: >-
+      Its plan gives every request `draft_token_num` tokens, and never reads `ragged_verify_layout`.
+    reached_by: >-
+      DFlash2 with `SGLANG_RAGGED_VERIFY_MODE=compact --kv-canary raise`. Without graphs,
+      `canary-on-other-drafts` comes first.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: kv_canary=1,compact=1
+    signatures:
+      - {oracle: exception, cause: IndexError in write_ref.py, message: out of bounds for dimension 0}
+      - {oracle: exception, message: 'called without active SingleForwardManager'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 4}], topk: 1, steps: 2, draft_tokens: 3, context_len: 20,
+       pool: 60, algorithm: dspark, ragged: true, compact: true, switches: [kv_canary]}
+    fix_needs: [canary-on-other-drafts]
+
+  - id: canary-sized-for-first-depth
+    title: The KV canary crashes when adaptive speculation drafts deeper than it did at first.
+    topic: The KV canary
+    cause: >-
+      The canary keeps a record for each draft step, and counts the steps once, as the server starts.
+    reached_by: >-
+      EAGLE with `--speculative-adaptive --kv-canary raise`.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: kv_canary=1,adaptive=1
+    signatures:
+      - {oracle: exception, message: 'IndexError: tuple index out of range.*canary_manager.py'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 9}], topk: 1, steps: 2, draft_tokens: 3, context_len: 20,
+       pool: 60, seed: 1, adaptive: true, switches: [kv_canary]}
+
+  - id: canary-armed-before-adaptive-graphs
+    title: With adaptive speculation and graphs, the KV canary stops the server as it starts.
+    topic: The KV canary
+    cause: >-
+      The canary's assertions are turned on after the first depth's graphs. The other depths' warm-up
+      passes come later, and lack the calls that it expects around a pass.
+    reached_by: >-
+      EAGLE with `--speculative-adaptive --kv-canary raise`.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: kv_canary=1,adaptive=1,execution=graph
+    signatures:
+      - {oracle: exception, message: 'SimplePhaseChecker: phase mismatch'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3, context_len: 20,
+       execution: graph, pool: 60, adaptive: true, switches: [kv_canary]}
+    fix_needs: [canary-sized-for-first-depth]
+
+  - id: canary-idle-rank-padded
+    title: The KV canary crashes an idle rank that is padded to another's verify.
+    topic: The KV canary
+    cause: >-
+      The canary takes an idle batch to have one position for each request. A padded one has as many
+      as a verify.
+    reached_by: >-
+      EAGLE with DP attention and `--kv-canary raise`, in a step that has no graph.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: kv_canary=1,dp_attention=1
+    signatures:
+      - {oracle: exception, cause: RuntimeError in plan_input.py:_extract_prefix_lens,
+         message: broadcast shape|must match the size}
+    case:
+      {mode: loop, requests: [{prefix: 1, arrives: 2, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 20, pool: 60, dp_attention: true, switches: [kv_canary]}
+
+  - id: canary-smaller-than-prefill-graph
+    title: The KV canary crashes a prefill that a graph pads beyond the chunk size.
+    topic: The KV canary
+    cause: >-
+      The canary has room for the tokens of one chunk or one verify, and not for a graph's padding.
+    reached_by: >-
+      `--kv-canary raise` with a `--cuda-graph-bs-prefill` that rounds `--chunked-prefill-size` up. The
+      default sizes do not.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: kv_canary=1,prefill_graph=1,prefill_chunk>0
+    signatures:
+      - {oracle: exception, message: 'expected_inputs.tokens shape \d+ != num_tokens'}
+    case:
+      {mode: loop, requests: [{prefix: 3, limit: 2}], topk: 1, steps: 1, draft_tokens: 2, context_len: 20,
+       execution: graph, prefill_chunk: 3, pool: 60, prefill_graph: true, switches: [kv_canary]}
+
+  - id: flashinfer-block-verify-window
+    title: In a block's verify on flashinfer, later tokens see keys behind their window.
+    topic: FlashInfer and MLA
+    cause: >-
+      `update_sliding_window` gathers the first token's window, and leaves the rest to a tree's mask.
+      DFLASH and DSPARK pass no mask.
+    reached_by: >-
+      DFLASH with `--attention-backend flashinfer`, and a target or draft with sliding layers, once a
+      request is longer than the window.
+    since: 0.5.16
+    fixed_in: 1.0.1
+    backends: [flashinfer]
+    modes: [target_verify]
+    where: block_draft=1,window>0
+    signatures:
+      - {oracle: visibility, cause: '.* on a window layer'}
+    case:
+      {mode: target_verify, requests: [{prefix: 1}], window: 1, topk: 1, steps: 1, draft_tokens: 2,
+       algorithm: dflash}
+
+  - id: grammar-mask-ignores-stride
+    title: With a float32 head and a padded vocabulary, a grammar's mask misses every row but the first.
+    topic: The speculative loop
+    cause: >-
+      The logits are cut to the vocabulary, and float32 ones are not copied afterwards. The mask's
+      kernel takes their width for the distance between rows.
+    reached_by: >-
+      A request with a grammar, `--enable-fp32-lm-head`, a model whose head is padded beyond its
+      vocabulary, and a step whose logits go to no graph's buffer.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: grammar=1,float32_head=1,shared_head=1
+    signatures:
+      - {oracle: tokens, cause: wrong acceptance}
+      - {oracle: draft, cause: wrong token in draft prefill}
+    case:
+      {mode: loop, requests: [{prefix: 2, limit: 2, asks: [grammar]}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 11, pool: 40, dp_attention: true, switches: [float32_head, shared_head]}
