@@ -28,7 +28,7 @@ FORMS = {
     "in a script": f"set -e\npkill -f sglang.launch_server\ncd /x && exec {PLAIN} | tee log",
     "serve": f"sglang serve {FLAGS}",
     "serve MODEL": f"/opt/bin/sglang serve {FLAGS.removeprefix('--model-path ')} --dry-run",
-    "a variable": "CUDA_VISIBLE_DEVICES=0,1 K=8 " + PLAIN.replace("topk 8", "topk ${K}"),
+    "a variable": "K=8; CUDA_VISIBLE_DEVICES=0,1 " + PLAIN.replace("topk 8", "topk ${K}"),
     "a default": PLAIN.replace("tp 4", 'tp "${TP:-4}"'),
     "a variable of flags": f'export SPEC="{SPEC}"; ' + PLAIN.replace(SPEC, "$SPEC"),
     "an array": f"SPEC=(\n{SPEC}\n)\n" + PLAIN.replace(SPEC, '"${SPEC[@]}"'),
@@ -71,7 +71,8 @@ def test_it_reads_the_same_however_it_was_pasted(form):
     [
         (f"{PLAIN} | tee \\\n log --page-size 2", "--page-size"),
         (f'ssh host "{PLAIN}" --page-size 2', "--page-size"),
-        (f"command: >\n  {PLAIN}  # why\n  --page-size 2", "--page-size"),
+        (f"SGLANG_A=1\n{PLAIN}", "SGLANG_A"),
+        (f"export SGLANG_A=1; docker run image {PLAIN}", "SGLANG_A"),
         (f"srun --export=ALL,SGLANG_A=1 {PLAIN}", "SGLANG_A"),
     ],
 )
@@ -86,6 +87,8 @@ def test_a_setting_that_misses_the_server_is_noted(pasted, lost):
         (f"env $(cat .env) {PLAIN}", "$(cat .env)"),
         (f"docker run $DOCKER_ARGS $IMAGE {PLAIN}", "$DOCKER_ARGS"),
         (f"[Service]\nEnvironmentFile=-/etc/llm\nExecStart={PLAIN}", "/etc/llm"),
+        (f"export $(cat .env)\n{PLAIN}", "export $(cat .env)"),
+        (f"docker run --rm $EXTRA image {PLAIN}", "$EXTRA"),
         (f"envFrom: [{{secretRef: {{name: a}}}}]\ncommand: {PLAIN}", "envFrom"),
     ],
 )
@@ -102,10 +105,54 @@ def test_quoted_words_come_back_whole(values):
 
 
 def test_only_the_commands_own_variables_configure_sglang():
-    command = f"SGLANG_A=1 docker run -e SGLANG_B=2 --env=SGLANG_C=3 -e X=4 image {PLAIN}"
+    options = "-e SGLANG_A -e SGLANG_B=2 --env=SGLANG_C=3 -e X=4"
+    command = f"SGLANG_A=1 SGLANG_E=6 docker run {options} image {PLAIN}"
     found = find_launch(command.replace("tp 4", "tp $TP"), {"SGLANG_D": "5", "TP": "4"})
     assert found.variables == {"SGLANG_A": "1", "SGLANG_B": "2", "SGLANG_C": "3"}
     assert list(found.arguments) == WORDS
+
+
+USES_N = "sglang serve --tp ${N:-4}"
+WHOSE_N = {
+    f"services: {{a: {{environment: [N=1], command: '{USES_N}'}}}}": ("4", "8"),
+    f"environment: [N=1]\ncommand: sh -c '{USES_N.replace('$', '$$')}'": ("1", "1"),
+    "environment: ['N=${N:-2}']\ncommand: [sh, -c, sglang serve --tp $$N]": ("2", "8"),
+    f"containers: [{{command: [sh, -c, '{USES_N}']}}]": ("4", "4"),
+    "env: [{name: M, value: '2'}, {name: N, value: $(M)}]\nargs: [--tp, $(N)]": ("2", "2"),
+    "env: [{name: N, value: '2'}]\nargs: [--tp, '${N}']": ("${N}", "${N}"),
+    f"docker run image sh -c '{USES_N}'": ("4", "4"),
+    f"export N=2; docker run -e N image sh -c '{USES_N}'": ("2", "2"),
+    f"export N=2; docker container run -eN image sh -c '{USES_N}'": ("2", "2"),
+    f"cd /x && N=2 && {USES_N} 2>&1 | tee log": ("2", "2"),
+    f'sudo docker run -e N=1 image sh -c "{USES_N}"': ("4", "8"),
+    '[Service]\nEnvironment="N=2"\nExecStart=sglang serve --tp ${N}': ("2", "2"),
+    'ExecStart=sglang serve $A\nEnvironment=A=1\nEnvironment=B=1 "A=--tp 2"': ("2", "2"),
+    f"Environment=N=2\nExecStart=sh -c '{USES_N.replace('$', '$$')}'": ("2", "2"),
+    f"FROM image\nRUN true; export N=1\nCMD {USES_N}\nENV N 2": ("2", "2"),
+    f': "${{N:=2}}"\n{USES_N}': ("2", "8"),
+}
+
+
+@pytest.mark.parametrize("pasted", WHOSE_N)
+def test_a_variable_comes_from_where_its_reader_looks(pasted):
+    found = [find_launch(pasted, host).arguments for host in ({}, {"N": "8"})]
+    assert found == [("--tp", value) for value in WHOSE_N[pasted]]
+
+
+def test_a_default_is_not_certain_beside_composes_own_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".env").write_text("N=2")
+    with pytest.raises(UsageError, match=r"\$N, which"):
+        find_launch(f"command: {USES_N}", {})
+
+
+@pytest.mark.parametrize("pair", ["()", ("( ", " )"), ("{ ", "; }"), ("$(", ")"), ("${A:-", "}")])
+@pytest.mark.parametrize("around", ["@", "true; @", f"{PLAIN} --port $(@)"])
+def test_deep_nesting_is_refused_in_one_line(pair, around):
+    nested = pair[0] * 5000 + PLAIN + pair[1] * 5000
+    with pytest.raises(UsageError) as raised:
+        find_launch(around.replace("@", nested), {})
+    assert len(str(raised.value)) < 300
 
 
 def test_a_containers_mounts_and_unread_files_are_kept():
@@ -127,10 +174,24 @@ def test_a_containers_mounts_and_unread_files_are_kept():
         (f"if [ -e x ]; then N=2; fi; {PLAIN} --dp $N", r"\$N, which"),
         (f'[ -n "$X" ] && N=2; {PLAIN} --dp $N', r"\$N, which"),
         (f"N=1; f() {{ N=2; }}; {PLAIN} --dp $N", r"\$N, which"),
-        (f"f() {{ {PLAIN} --dp ${{1:-1}}; }}; f 2", r"\$1, which"),
+        (f"f() {{ {PLAIN} --dp ${{1:-1}}; }}; f 2", r"\$\{1:-1\}, which"),
         (f"N=1; for N in 2 4; do {PLAIN} --dp $N; done", r"\$N, which"),
         (f"environment: [SGLANG_X]\ncommand: {PLAIN}", r"\$SGLANG_X, which"),
-        (json.dumps([*WORDS, "$(N)"]), r"\$\{N\}, which"),
+        (json.dumps([*WORDS, "$(N)"]), r"\$\(N\), which"),
+        (f"N=2 {PLAIN} --dp $N", r"\$N, which"),
+        (f"N=$(nproc); {PLAIN} --dp $N", r"\$N \(from \$\(nproc\)\), which"),
+        (f"export SGLANG_X=1; sudo {PLAIN}", r"\$SGLANG_X, which"),
+        (f"export SGLANG_X=1; ssh host '{PLAIN}'", r"\$SGLANG_X, which"),
+        (f"docker run -e SGLANG_X=1 image env -u SGLANG_X {PLAIN}", r"\$SGLANG_X, which"),
+        (f"docker run --env-file vars image sh -c '{PLAIN} --dp ${{N:-1}}'", r"\$N, which"),
+        (f"docker exec box sh -c '{PLAIN} --dp ${{N:-1}}'", r"\$N, which"),
+        (f"environment: [N=2]\ncommand: {PLAIN} --dp $N", r"\$N, which"),
+        (f"command: [sh, -c, 'N=2; {PLAIN} --dp ${{N:-1}}']", r"\$N, which"),
+        ("env: [{name: N, valueFrom: x}]\nargs: [--dp, $(N)]", r"\$N, which"),
+        (f"Environment=N=2\nEnvironmentFile=x\nExecStart={PLAIN} --dp $N", r"\$N, which"),
+        (f"Environment=N=2\nUnsetEnvironment=N\nExecStart={PLAIN} --dp $N", r"\$N, which"),
+        (f"ARG N=2\nCMD {PLAIN} --dp $N", r"\$N, which"),
+        (f"ENV N=2\nFROM other\nCMD {PLAIN} --dp $N", r"\$N, which"),
         (PLAIN + " \u2013page-size 2", "'\u2013page-size', which starts with a long dash"),
         (PLAIN + " --dtype \u201chalf\u201d", "curly quote"),
         (f"{PLAIN} &\n{PLAIN} --port 1", "starts 2 servers"),

@@ -1,131 +1,205 @@
-"""Reads shell text into commands and their words. Nothing is ever run."""
+"""Reads shell text into commands and their words. Nothing is ever run.
+
+Only plain assignments, in the order in which they must run, give a variable a value. Whatever else
+might set one puts it in doubt.
+"""
 
 import re
-import shlex
 from collections.abc import Iterator
+from itertools import zip_longest
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from specdiff.cases.errors import UsageError
+from specdiff.cases.serving.scope import ANY, BREAK, UNKNOWN, Scope, plain, unknown
 
-# Stands on both sides of an expansion that has no value. It matters only if the server gets it.
-UNKNOWN = "\ue000"
-MAX_EXPANDED = 1 << 16
-_BREAK = "\ue001"  # where an expansion splits into words
-_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?:\[[@*]\])?(?:(:?[-=])([^$`]*))?\}")
-_ONLY_SOMETIMES = ("if_statement", "case_statement", "for_statement", "while_statement")
+Commands = Iterator[tuple[list[str], Scope]]
+_APART = ("list", "subshell", "pipeline")  # What these set is certain only within them.
+_IN_ORDER = (*_APART, "program", "compound_statement", "variable_assignments")
+_BUILTIN = re.compile(
+    r"(?:(?:builtin|command|time) +(?:-\S+ +)*)*(?:(source|\.|eval)|(trap|alias)|read|readarray"
+    r"|mapfile|getopts|let|(?:printf|wait) +-\w*[vp]|declare|typeset|local|readonly|export|unset"
+    r"|time(?= +\w+=))"
+    r"(?:(?<=[vp])|\s|$)\s*(.*)",
+    re.S,
+)
+_ONLY_FINDS_PYTHON = re.compile(r"activate\b|conda(\.sh| shell)")
+_MENTION = re.compile(r"(?<![\w$])(?<!\$\{)[A-Za-z_]\w*|\b\w+(?=:?=)")
+_INDIRECT = re.compile(r"\$\{!|\(\(.*\$(\w+|\{\w+\}) *(\+\+|--|[-+]?=[^=])")
+_COMPUTING = ("expansion", "arithmetic_expansion", "test_command", "subscript")
 
 
-def commands_in(script: str, variables: dict[str, str]) -> Iterator[list[str]]:
-    """Each command's words. `variables` follows the assignments, up to that command."""
-    root = Parser(Language(tree_sitter_bash.language())).parse(script.encode()).root_node
+def commands_in(script: str, scope: Scope) -> Commands:
+    """Each command's words, with the variables that it starts with."""
+    parser, source = Parser(Language(tree_sitter_bash.language())), script.encode()
+    for end in sorted(_lost_ends(parser.parse(source).root_node), reverse=True):
+        source = source[:end] + b";" + source[end:]
+    root = parser.parse(source).root_node
     if root.has_error:
         raise UsageError("cannot read --server-args as a shell would; check its quotes")
-    return _commands(root, variables, certain=True)
+    return _commands(root, scope, root)
 
 
-def _commands(node: Node, variables: dict[str, str], *, certain: bool) -> Iterator[list[str]]:
-    if node.type == "variable_assignment":
-        name, value = _text(node.children[0]), node.child_by_field_name("value")
-        before = variables.get(name, "") if node.children[1].type == "+=" else ""
-        text = before + (_expanded(value, variables, quoted=True) if value else "")
-        variables[name] = text if certain else unknown(f"${name}")
+def _lost_ends(node: Node) -> Iterator[int]:
+    """The grammar takes a line such as `A=1 B=2` for the start of the next line's command."""
+    for child, after in zip_longest(node.children, node.children[1:]):
+        yield from _lost_ends(child)
+        if node.type == "command" and after and child.end_point.row < after.start_point.row:
+            yield child.end_byte
+
+
+def _commands(node: Node, scope: Scope, root: Node) -> Commands:
+    first, *kinds = [child.type for child in node.children] or [""]
+    is_local = first == "local" and scope.in_function
+    if node.type == "variable_assignment" and first == "variable_name":
+        scope.values.update([_assigned(node, scope)])
+    elif (first in ("export", "unset") or is_local) and "word" not in kinds:  # It has no option.
+        _declare(node, scope)
     elif node.type in ("command", "redirected_statement"):
-        yield from _command(node, variables, certain=certain)
-    elif node.type == "unset_command":
-        for child in node.named_children:
-            variables.pop(_text(child), None)
-    elif node.type == "function_definition":
-        outside = dict(variables)
-        variables.update({digit: unknown(f"${digit}") for digit in "123456789"})
-        yield from _commands(node.named_children[-1], variables, certain=certain)
-        variables.update({k: unknown(f"${k}") for k, v in variables.items() if v != outside.get(k)})
-    else:
-        certain = certain and node.type not in _ONLY_SOMETIMES
-        if node.type == "for_statement":
-            name = _text(node.named_children[0])
-            variables[name] = unknown(f"${name}")
+        yield from _command(node, scope, root)
+    elif node.type == "function_definition":  # It may be called at any later point.
+        inner = scope.copy(in_function=True)
+        inner.doubt(_lasting(_written(root, after=node.end_byte)))
+        yield from _commands(node.named_children[-1], inner, root)
+        scope.doubt(_lasting(_written(node)))
+    elif node.type in _IN_ORDER and first != "((" and "||" not in kinds:
+        # A command after `&&` runs only if all before it did. What follows the list always does.
+        chained = node.type == "list" and node.parent and node.parent.type == "list"
+        inner = scope.copy() if node.type in _APART and not chained else scope
         for child in node.children:
-            yield from _commands(child, variables, certain=certain)
-            certain = certain and not (node.type == "list" and _is_condition(child))
+            forks = child.next_sibling and child.next_sibling.type in ("&", "|", "|&")
+            yield from _commands(child, inner.copy() if forks else inner, root)
+        if inner is not scope:
+            scope.doubt(_written(node))
+    else:
+        scope.doubt(_written(node))
+        for child in node.named_children:
+            yield from _commands(child, scope.copy(), root)
 
 
-def _is_condition(node: Node) -> bool:
-    """What follows it in a list runs only sometimes. A plain `&&` chain is taken to succeed."""
-    return node.type in ("||", "test_command") or _text(node).startswith(("test ", "grep ", "["))
+def _lasting(names: list[str]) -> list[str]:
+    return [*names, ANY] if UNKNOWN.search("".join(names)) else names
 
 
-def _command(node: Node, variables: dict[str, str], *, certain: bool) -> Iterator[list[str]]:
-    words: list[str] = []
+def _written(node: Node, after: int = 0) -> list[str]:
+    """The variables that it might set or unset, in its text from the byte `after` on."""
+    text, parent = _text(node), node.parent.type if node.parent else ""
+    names = [name for child in node.named_children for name in _written(child, after)]
+    if node.start_byte < after:
+        return names
+    if node.type == "variable_name" and not re.search("expansion|expression|subscript", parent):
+        return [text]
+    if node.type in _COMPUTING or re.match(r"(for *)?\(\(", text):
+        is_element = (parent, node.type) == ("variable_assignment", "subscript")
+        if not (is_element or re.search(r"=|\+\+|--", text)):
+            return names
+        return [unknown(text)] if _INDIRECT.search(text) else names + _MENTION.findall(text)
+    if node.type.endswith("command"):
+        own = [_text(c) for c in node.children if c.type != "variable_assignment"]
+        return names + _set_by(" ".join(own))
+    return names
+
+
+def _set_by(command: str) -> list[str]:
+    """Only the shell's own commands can change its variables."""
+    if not (found := _BUILTIN.fullmatch(re.sub(r"""["'\\]""", "", command))):
+        return []
+    runs, defers, rest = found.groups()
+    if runs or (not defers and re.search("[$`]", re.sub(r"\b[A-Za-z_]\w*=\S*", "", rest))):
+        return [] if _ONLY_FINDS_PYTHON.search(rest) else [unknown(rest if runs else command)]
+    aliases = re.match(r"(declare|typeset|local) +(-\w+ +)*-\w*n", command)
+    return [ANY] if aliases else _MENTION.findall(rest)
+
+
+def _assigned(node: Node, scope: Scope) -> tuple[str, str]:
+    name, given = _text(node.children[0]), node.child_by_field_name("value")
+    value = _expanded(given, scope, quoted=True) if given else ""
+    is_array, before = bool(given and given.type == "array"), scope.get(name) or ""
+    adds = node.children[1].type == "+="
+    if before and (BREAK in before) != is_array and (adds or not is_array):
+        return name, unknown(f"${name}")
+    value = value if is_array else re.sub(f"{BREAK}+", " ", value.strip(BREAK))
+    return name, before + value if adds else value
+
+
+def _declare(node: Node, scope: Scope) -> None:
+    keyword, values = node.children[0].type, dict[str, str]()
     for child in node.named_children:
-        if child.type == "file_redirect":  # Words after its file are the command's again.
-            rest = child.children_by_field_name("destination")[1:]
-            words += [word for one in rest for word in _words(one, variables)]
-        elif node.type == "redirected_statement" or child.type == "variable_assignment":
-            for found in _commands(child, variables, certain=certain):
-                yield words
-                words = found
-        elif child.type != "comment":
-            words += _words(child, variables)
-    yield words
+        if child.children and child.children[0].type == "variable_name":
+            values.update([_assigned(child, scope)])
+        elif child.type == "variable_name" and keyword == "unset":
+            scope.values.pop(_text(child), None)
+            scope.exported -= {_text(child)}
+        elif child.type == "variable_name" and keyword == "export":
+            scope.exported |= {_text(child)}
+        else:
+            scope.doubt(_written(child) + _set_by(f"{keyword} {_text(child)}"))
+    scope.values.update(values)
+    scope.exported |= values.keys() if keyword == "export" else set()
 
 
-def _words(node: Node, variables: dict[str, str]) -> list[str]:
-    words = _expanded(node, variables, quoted=False).split(_BREAK)
+def _command(node: Node, scope: Scope, root: Node) -> Commands:
+    body, rest = node.child_by_field_name("body"), list[str]()
+    for redirect in node.children_by_field_name("redirect"):
+        scope.doubt(_written(redirect))
+        # Words after its file are the command's again.
+        after = redirect.children_by_field_name("destination")[1:]
+        rest += [word for one in after for word in _words(one, scope)]
+    if body:
+        yield from ((words + rest, own) for words, own in _commands(body, scope, root))
+        return
+    parts = (*node.children_by_field_name("name"), *node.children_by_field_name("argument"))
+    words, own = [word for part in parts for word in _words(part, scope)], scope.copy()
+    for child in node.named_children:
+        if child.type == "variable_assignment":  # The command gets it, and its words do not.
+            own.export(*_assigned(child, own))
+            scope.doubt(_written(child) if words[:1] in ([], [":"]) else _written(child)[1:])
+    yield words + rest, own
+    scope.doubt(_set_by(" ".join(map(_text, parts))) or _set_by(plain(" ".join(words + rest))))
+
+
+def _words(node: Node, scope: Scope) -> list[str]:
+    words = _expanded(node, scope, quoted=False).split(BREAK)
     return words if len(words) == 1 and node.type.endswith("string") else [*filter(None, words)]
 
 
-def _expanded(node: Node, variables: dict[str, str], *, quoted: bool) -> str:
+def _expanded(node: Node, scope: Scope, *, quoted: bool) -> str:
     text = _text(node)
     match node.type:
-        case "word" | "number":
+        case "word" | "number" if not node.children:
             return re.sub(r"\\(.)", r"\1", text)
         case "raw_string":
             return text[1:-1]
         case "string_content":
             return re.sub(r'\\(["\\$`])', r"\1", text)
         case "string":
-            return _string(node, variables)
+            return _string(node, scope)
         case "command_name" | "concatenation":
-            return "".join(_expanded(part, variables, quoted=quoted) for part in node.children)
-        case "array":
+            return "".join(_expanded(part, scope, quoted=quoted) for part in node.children)
+        case "array" if not re.search(r"\]\+?=", text):
             items = (part for part in node.named_children if part.type != "comment")
-            return _BREAK + "".join(_expanded(i, variables, quoted=False) + _BREAK for i in items)
-        case "simple_expansion" | "expansion":
-            value = value_of(text, variables)
-            return (
-                value if quoted or {_BREAK, UNKNOWN} & {*value} else re.sub(r"\s+", _BREAK, value)
-            )
+            return BREAK + "".join(_expanded(i, scope, quoted=False) + BREAK for i in items)
+        case "simple_expansion" | "expansion" if (value := scope.expand(text)) != unknown(text):
+            if quoted:
+                return value
+            odd = ('"' in text and " " in value) or "IFS" in {*scope.values, *scope.doubted}
+            return unknown(text) if odd else re.sub(r"\s+", BREAK, value)
+    scope.doubt(_written(node))
     return unknown(text) if node.is_named else text
 
 
-def _string(node: Node, variables: dict[str, str]) -> str:
+def _string(node: Node, scope: Scope) -> str:
     """The grammar leaves white space out of a string's parts, so it is taken from between them."""
     source, text, end = node.text or b"", "", 1
     for part in node.named_children:
         own = part.text or b""
         start = part.end_byte - node.start_byte - len(own.lstrip())
-        expanded = _expanded(part, variables, quoted=True)
+        expanded = _expanded(part, scope, quoted=True)
         literal = part.type == "string_content"
         text += source[end:start].decode() + (expanded.lstrip() if literal else expanded)
         end = part.end_byte - node.start_byte
     return text + source[end:-1].decode()
-
-
-def value_of(expansion: str, variables: dict[str, str]) -> str:
-    if not (match := _VARIABLE.fullmatch(expansion.strip())):
-        return unknown(expansion)
-    value = variables.get(match[1] or match[2])
-    if match[3] and (value is None or (not value and ":" in match[3])):
-        return " ".join(shlex.split(match[4]))
-    if len(value or "") > MAX_EXPANDED:
-        raise UsageError(f"{expansion} is over the limit of {MAX_EXPANDED} characters")
-    return unknown(expansion) if value is None else value
-
-
-def unknown(text: str) -> str:
-    return UNKNOWN + text.strip() + UNKNOWN
 
 
 def _text(node: Node) -> str:
