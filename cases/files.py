@@ -18,7 +18,9 @@ T = TypeVar("T")
 
 FORMAT = 1
 MAX_FILE_BYTES = 4 << 20
-MAX_YAML_NODES = 500_000
+MAX_YAML_CHARACTERS = 1 << 20
+MAX_YAML_NODES = 50_000
+MAX_DEPTH = 100
 
 
 class CaseFile(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -54,7 +56,9 @@ def read_json(path: Path, schema: type[T]) -> T:
 def parse_json(source: object, text: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError) as error:
+    except RecursionError as error:
+        raise UsageError(f"{source} is nested too deeply; see docs/formats.md") from error
+    except ValueError as error:
         several = str(source).endswith(".jsonl") and "Extra data" in str(error)
         way_out = "save one of its lines to a file" if several else "see docs/formats.md"
         raise UsageError(f"{source} is not valid JSON: {error}; {way_out}") from error
@@ -73,8 +77,17 @@ def read_yaml(path: Path, schema: type[T]) -> T:
 
 def parse_yaml(source: object, text: str) -> Any:
     try:
+        _require_small(source, text)
         return yaml.load(text, _yaml_loader())
-    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+    # A tag such as !!bool on the wrong text raises whatever its constructor runs into.
+    except (
+        yaml.YAMLError,
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        RecursionError,
+    ) as error:
         if "yaml-alias-limits" in str(error):
             raise UsageError(
                 f"{source} is over the limit: with its aliases written out, it may have"
@@ -82,6 +95,22 @@ def parse_yaml(source: object, text: str) -> Any:
             ) from error
         reason = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
         raise UsageError(f"{source} is not valid YAML: {reason}; see docs/formats.md") from error
+
+
+def _require_small(source: object, text: str) -> None:
+    """Stops at the first limit. Loading takes seconds a megabyte, and deep nesting crashes it."""
+    over = f"{source} is over the limit of"
+    if len(text) > MAX_YAML_CHARACTERS:
+        raise UsageError(f"{over} {MAX_YAML_CHARACTERS >> 20} MiB for YAML; split it")
+    nodes = depth = 0
+    for event in yaml.parse(text, _yaml_loader()):
+        nodes += isinstance(event, yaml.NodeEvent)
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if nodes > MAX_YAML_NODES:
+            raise UsageError(f"{over} {MAX_YAML_NODES:,} values; split it")
+        if depth > MAX_DEPTH:
+            raise UsageError(f"{over} {MAX_DEPTH} levels of nesting; see docs/formats.md")
 
 
 @cache

@@ -192,7 +192,7 @@ def _check(issue: KnownIssue, source: str) -> None:
             Version(release)
         if issue.installed:
             Requirement(issue.installed)
-    except (UsageError, re.error, InvalidVersion, InvalidRequirement) as error:
+    except (UsageError, re.error, InvalidVersion, InvalidRequirement, RecursionError) as error:
         raise UsageError(f"{source}: {error}") from error
     if not (issue.backends and issue.signatures):
         raise UsageError(f"{source}: name at least one backend and one signature")

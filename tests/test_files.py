@@ -1,4 +1,5 @@
 import json
+import time
 
 import numpy
 import pytest
@@ -54,6 +55,7 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, load, text, encod
         (CASE.replace("3", '"3"'), "Expected `int`"),
         (CASE.replace("3", "300"), "before context_len"),
         (CASE.replace("3", "10000000000"), "at most 524288 tokens"),
+        ("[" * 100_000, "nested too deeply"),
         (" " * (MAX_FILE_BYTES + 1), "over the limit"),
     ],
     ids=lambda value: value[-12:],
@@ -116,12 +118,32 @@ def test_an_issue_is_live_only_in_its_releases(issue):
         ("row \\d+", "(.*.*)*never$", "over the limit of 1 s"),
         ("format: 1", f"{SWELLING}format: 1", "use fewer aliases"),
         ("title: Mine.", "title: &a [*a]", "recursive aliases"),
+        ("title: Mine.", "title: !!bool Mine.", "not valid YAML"),
+        pytest.param("row \\d+", "(" * 5000 + ")" * 5000, "recursion depth", id="deep pattern"),
     ],
 )
 def test_bad_ledgers_name_the_cause(tmp_path, old, new, message):
     (tmp_path / "known.yaml").write_text(LEDGER.replace(old, new))
     with pytest.raises(UsageError, match=message):
         load_ledger(tmp_path / "known.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: [" + "1," * 500_000 + "]", "50,000 values"),
+        ("- {a: 1}\n" * 400_000, "1 MiB"),
+        ("[" * 500 + "]" * 500, "100 levels"),
+        ("- " * 200_000 + "a", "100 levels"),
+    ],
+    ids=["long", "large", "deep", "deep without brackets"],
+)
+def test_a_large_yaml_file_is_refused_quickly(tmp_path, text, message):
+    (path := tmp_path / "large.yaml").write_text(text)
+    started = time.process_time()
+    with pytest.raises(UsageError, match=f"over the limit of {message}"):
+        load_patches(path)
+    assert time.process_time() - started < 2
 
 
 def test_a_misspelt_backend_in_a_ledger_is_refused_and_another_machines_is_not(tmp_path):

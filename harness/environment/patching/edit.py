@@ -37,7 +37,7 @@ def _check(own: list[str], start: int, target: str) -> Function:
     source = "\n".join([*[""] * (start - len(opening)), *opening, *own])
     try:
         compile(source, target, "exec", dont_inherit=True)
-    except (SyntaxError, ValueError) as error:
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise UsageError(f"the patched {target} is not Python: {error}; mend the edit") from error
     if not (found := [n for n in ast.walk(ast.parse(source)) if isinstance(n, Function)]):
         raise UsageError(f"the patched {target} is no longer a function; mend the edit")
