@@ -25,7 +25,7 @@ _HOLDS_NONE = re.compile(r"(?i)(--(name|gpus|user|network|shm-size)|-[puw]) |.* 
 def in_script(script: str, scope: Scope) -> Iterator[Launch]:
     script = re.sub(r"(?m)\\\n|^\\(?=\w)", "", script)  # The grammar would join lines at `\cp`.
     # A line that starts with a flag has lost the backslash before it.
-    script = re.sub(r"( #[^\n\"']*)?(?<!\n)\n\s*(?=-|[\u2010-\u2015])", " ", script)
+    script = re.sub(r"( #[^\n\"']{,200})?\n\s{,200}(?=-|[\u2010-\u2015])", " ", script)
     for words, own in commands_in(script, scope):
         yield from in_words(words, own)
 

@@ -6,7 +6,7 @@ might set one puts it in doubt.
 
 import re
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -15,6 +15,7 @@ from specdiff.cases.errors import UsageError
 from specdiff.cases.serving.scope import ANY, BREAK, UNKNOWN, Scope, plain, unknown
 
 Commands = Iterator[tuple[list[str], Scope]]
+Writes = dict[int, list[str]]  # what each of a script's statements might set, by its end
 _APART = ("list", "subshell", "pipeline")  # What these set is certain only within them.
 _IN_ORDER = (*_APART, "program", "compound_statement", "variable_assignments")
 _BUILTIN = re.compile(
@@ -26,7 +27,7 @@ _BUILTIN = re.compile(
 )
 _ONLY_FINDS_PYTHON = re.compile(r"activate\b|conda(\.sh| shell)")
 _MENTION = re.compile(r"(?<![\w$])(?<!\$\{)[A-Za-z_]\w*|\b\w+(?=:?=)")
-_INDIRECT = re.compile(r"\$\{!|\(\(.*\$(\w+|\{\w+\}) *(\+\+|--|[-+]?=[^=])")
+_INDIRECT = re.compile(r"\$\{!|\A.{0,5}\(\(.*\$(\w+|\{\w+\}) *(\+\+|--|[-+]?=[^=])")
 _COMPUTING = ("expansion", "arithmetic_expansion", "test_command", "subscript")
 
 
@@ -38,7 +39,7 @@ def commands_in(script: str, scope: Scope) -> Commands:
     root = parser.parse(source).root_node
     if root.has_error:
         raise UsageError("cannot read --server-args as a shell would; check its quotes")
-    return _commands(root, scope, root)
+    return _commands(root, scope, {part.end_byte: _written(part) for part in root.children})
 
 
 def _lost_ends(node: Node) -> Iterator[int]:
@@ -49,7 +50,7 @@ def _lost_ends(node: Node) -> Iterator[int]:
             yield child.end_byte
 
 
-def _commands(node: Node, scope: Scope, root: Node) -> Commands:
+def _commands(node: Node, scope: Scope, writes: Writes) -> Commands:
     first, *kinds = [child.type for child in node.children] or [""]
     is_local = first == "local" and scope.in_function
     if node.type == "variable_assignment" and first == "variable_name":
@@ -57,11 +58,12 @@ def _commands(node: Node, scope: Scope, root: Node) -> Commands:
     elif (first in ("export", "unset") or is_local) and "word" not in kinds:  # It has no option.
         _declare(node, scope)
     elif node.type in ("command", "redirected_statement"):
-        yield from _command(node, scope, root)
+        yield from _command(node, scope, writes)
     elif node.type == "function_definition":  # It may be called at any later point.
         inner = scope.copy(in_function=True)
-        inner.doubt(_lasting(_written(root, after=node.end_byte)))
-        yield from _commands(node.named_children[-1], inner, root)
+        later = (names for end, names in writes.items() if end > node.end_byte)
+        inner.doubt(_lasting([*{*chain.from_iterable(later)}]))
+        yield from _commands(node.named_children[-1], inner, writes)
         scope.doubt(_lasting(_written(node)))
     elif node.type in _IN_ORDER and first != "((" and "||" not in kinds:
         # A command after `&&` runs only if all before it did. What follows the list always does.
@@ -69,25 +71,23 @@ def _commands(node: Node, scope: Scope, root: Node) -> Commands:
         inner = scope.copy() if node.type in _APART and not chained else scope
         for child in node.children:
             forks = child.next_sibling and child.next_sibling.type in ("&", "|", "|&")
-            yield from _commands(child, inner.copy() if forks else inner, root)
+            yield from _commands(child, inner.copy() if forks else inner, writes)
         if inner is not scope:
             scope.doubt(_written(node))
     else:
         scope.doubt(_written(node))
         for child in node.named_children:
-            yield from _commands(child, scope.copy(), root)
+            yield from _commands(child, scope.copy(), writes)
 
 
 def _lasting(names: list[str]) -> list[str]:
     return [*names, ANY] if UNKNOWN.search("".join(names)) else names
 
 
-def _written(node: Node, after: int = 0) -> list[str]:
-    """The variables that it might set or unset, in its text from the byte `after` on."""
+def _written(node: Node) -> list[str]:
+    """The variables that it might set or unset."""
     text, parent = _text(node), node.parent.type if node.parent else ""
-    names = [name for child in node.named_children for name in _written(child, after)]
-    if node.start_byte < after:
-        return names
+    names = [name for child in node.named_children for name in _written(child)]
     if node.type == "variable_name" and not re.search("expansion|expression|subscript", parent):
         return [text]
     if node.type in _COMPUTING or re.match(r"(for *)?\(\(", text):
@@ -139,7 +139,7 @@ def _declare(node: Node, scope: Scope) -> None:
     scope.exported |= values.keys() if keyword == "export" else set()
 
 
-def _command(node: Node, scope: Scope, root: Node) -> Commands:
+def _command(node: Node, scope: Scope, writes: Writes) -> Commands:
     body, rest = node.child_by_field_name("body"), list[str]()
     for redirect in node.children_by_field_name("redirect"):
         scope.doubt(_written(redirect))
@@ -147,7 +147,7 @@ def _command(node: Node, scope: Scope, root: Node) -> Commands:
         after = redirect.children_by_field_name("destination")[1:]
         rest += [word for one in after for word in _words(one, scope)]
     if body:
-        yield from ((words + rest, own) for words, own in _commands(body, scope, root))
+        yield from ((words + rest, own) for words, own in _commands(body, scope, writes))
         return
     parts = (*node.children_by_field_name("name"), *node.children_by_field_name("argument"))
     words, own = [word for part in parts for word in _words(part, scope)], scope.copy()
