@@ -5,7 +5,7 @@ import math
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
-from specdiff.cases.markdown import code
+from specdiff.cases.markdown import code, one_line
 from specdiff.ci.comments import CaseJob, Job
 from specdiff.ci.gpu_classes import GPU_CLASSES, TRIED_ON_HARDWARE, GPUClass
 from specdiff.ci.registry import Registration, total_seconds
@@ -40,7 +40,7 @@ def _line(job: Job, outcome: str) -> str:
         words = filter(None, ["python3", f"registered/{job.path}", job.selector])
         what, notes = shlex.join(words), [job.stage, outcome]
     # On one line, so that a name from a stored file cannot close the fence.
-    return f"{' '.join(what.split())}  # {', '.join(filter(None, notes))}"
+    return f"{one_line(what)}  # {one_line(', '.join(filter(None, notes)))}"
 
 
 def footer(tested: str, gaps: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ from specdiff.cases.features import FIELDS
 from specdiff.cases.markdown import printable
 from specdiff.reports.report import PROBLEMS, Report
 from specdiff.reports.tally import NOT_TESTED
+from specdiff.reports.terminal import verbatim
 
 _COLUMNS = (
     *("case_id", "backend", "mode", "kernels", "verdict", "oracle", "cause", "message"),
@@ -19,7 +20,7 @@ _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 def write_csv(report: Report, file: TextIO) -> None:
     """Writes a row for each result, streaming them."""
-    writer = csv.writer(file)
+    writer = csv.writer(verbatim(file))
     writer.writerow(["run", "architecture", *_COLUMNS, *FIELDS, *_LAST_COLUMNS])
     for folder, run in report.runs.items():
         for result in folder.results():
@@ -31,8 +32,11 @@ def write_csv(report: Report, file: TextIO) -> None:
 
 
 def _as_text(cell: object) -> object:
-    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_STARTS_A_FORMULA)
-    return f"'{cell}" if is_formula else cell
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell)
+    is_formula = any(t.startswith(_STARTS_A_FORMULA) for t in (cell.lstrip(" "), cell.lstrip()))
+    return f"'{text}" if is_formula else text
 
 
 def write_junit(report: Report, file: TextIO) -> None:

@@ -14,6 +14,7 @@ from specdiff.cases.markdown import code, code_block, printable
 from specdiff.reports.records import RevertCheck
 from specdiff.reports.report import Failure, Report, clipped
 from specdiff.reports.summary import NOT_RUN, style_of
+from specdiff.reports.terminal import verbatim
 
 COMMENT_LIMIT = 60_000  # GitHub takes 65,536 characters.
 MAX_ROWS, MAX_CELL, MAX_ALSO = 50, 200, 8
@@ -73,7 +74,7 @@ def _problems(report: Report) -> Iterator[str]:
 
 def write_terminal(report: Report, file: TextIO) -> None:
     print(*map(printable, report.describe_runs()), sep="\n", file=file)
-    console = Console(file=file, width=None if file.isatty() else 200)
+    console = Console(file=verbatim(file), width=None if file.isatty() else 200)
     for grid in _grids(report):
         table = Table(title=Text(printable(grid.title)), title_justify="left")
         for name in grid.header:
@@ -83,7 +84,7 @@ def write_terminal(report: Report, file: TextIO) -> None:
         console.print(table)
     for problem in _problems(report):
         print(f"\n{problem}", file=file)
-    print(f"\n{report.headline}", file=file)
+    print(f"\n{printable(report.headline)}", file=file)
 
 
 def write_markdown(report: Report, file: TextIO) -> None:
@@ -166,4 +167,4 @@ def _markdown_table(grid: Grid) -> str:
 
 def _cell(text: str) -> str:
     is_plain = re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9 ,;%-]*", re.sub(r"(?<=\d)\.(?=\d)", "", text))
-    return text if is_plain else code(printable(text))
+    return text if is_plain else code(text)

@@ -1,16 +1,16 @@
 """The `specdiff` command."""
 
 import importlib.metadata
-import io
 import os
+import re
 import signal
 import sys
 import traceback
-from typing import Any
 
 import typer
 
 from specdiff.cases.errors import UsageError, require_utf8
+from specdiff.cases.markdown import one_line
 from specdiff.harness.commands import (
     ci,
     compiling,
@@ -22,6 +22,7 @@ from specdiff.harness.commands import (
     searching,
 )
 from specdiff.harness.commands.exits import Exit
+from specdiff.reports.terminal import guard_streams
 
 app = typer.Typer(
     help="Differential tests for SGLang's speculative-decoding attention backends.",
@@ -38,53 +39,47 @@ for command in (
     app.command()(command)
 
 
-class _Output(io.FileIO):
-    """Drops what nobody reads any more, as after `| head`. The command still ends as it would."""
-
-    def write(self, data: Any, /) -> int:
-        try:
-            return super().write(data)
-        except BrokenPipeError:
-            return len(data)
-
-
-def _outlive_the_reader() -> None:
-    if (stream := sys.stdout) is sys.__stdout__ and stream:
-        raw = io.BufferedWriter(_Output(stream.fileno(), "w", closefd=False))
-        by_line = stream.isatty() or bool(os.environ.get("PYTHONUNBUFFERED"))
-        sys.stdout = io.TextIOWrapper(
-            raw, stream.encoding, "backslashreplace", line_buffering=by_line
-        )
-
-
 def _require_utf8(words: list[str]) -> None:
     """Paths and options go into run.json, which is UTF-8."""
     for word in (*words, os.getcwd()):
         require_utf8(word)
 
 
+def _short(message: str) -> str:
+    """One line, in which no quoted input buries the cause."""
+    return re.sub(r"(\S{300})\S+(\S{20})", r"\1...\2", one_line(message))
+
+
+def _run() -> int | None:
+    try:
+        if sys.argv[1:] == ["--version"]:
+            print(f"specdiff {importlib.metadata.version('specdiff')}")
+            return Exit.CLEAN
+        _require_utf8(sys.argv[1:])
+        code: int | None = app(standalone_mode=False)
+        return code
+    finally:
+        print(end="", flush=True)  # A full disk may show only now.
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled job is a Ctrl-C.
-    _outlive_the_reader()
-    if sys.argv[1:] == ["--version"]:
-        print(f"specdiff {importlib.metadata.version('specdiff')}")
-        return
+    guard_streams()
     try:
-        _require_utf8(sys.argv[1:])
-        code = app(standalone_mode=False)
+        code = _run()
         sys.exit(Exit.USAGE if code == 128 + signal.SIGINT else code)
     except (UsageError, OSError) as error:
-        message = " ".join(str(error).splitlines())
+        message = str(error)
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}; check the path"
-        print(f"specdiff: {message}", file=sys.stderr)
+        print(f"specdiff: {_short(message)}", file=sys.stderr)
         sys.exit(Exit.USAGE)
     except Exception as error:
         # Typer's own usage errors, whose class lives in click or in typer by version.
         if format_message := getattr(error, "format_message", None):
             message = format_message()
             if not message.startswith("Usage:"):
-                message = f"specdiff: {message.rstrip('.')}; see --help"
+                message = f"specdiff: {_short(message).rstrip('.')}; see --help"
             print(message, file=sys.stderr)
             sys.exit(Exit.USAGE)
         traceback.print_exc()

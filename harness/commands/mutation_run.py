@@ -24,6 +24,7 @@ from specdiff.harness.studies.mutation.trial import Baseline
 from specdiff.reports.options import Search
 from specdiff.reports.records import Mutation
 from specdiff.reports.store import RunFolder
+from specdiff.reports.terminal import verbatim
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def run_mutants(
     if out:
         RunFolder(out).reserve("mutants.json")
     announce(engine)
-    console = Console(stderr=True)
+    console = Console(file=verbatim(sys.stderr))
     tracked = partial(track, console=console, transient=True, disable=not console.is_terminal)
     engine.start()
     baseline = Baseline(engine, search, files, reach)

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from specdiff.cases.errors import UsageError, unknown
 from specdiff.cases.known import BUILT_IN_LEDGER
 from specdiff.cases.ledger_edit import store_witness
-from specdiff.cases.markdown import printable
 from specdiff.harness.commands.exits import Exit
 from specdiff.harness.commands.options import CODE, option, taking, worker_count
 from specdiff.harness.environment.checkouts import LEDGER_NAME, own_files
@@ -22,6 +21,7 @@ from specdiff.harness.studies.subjects import find_subject
 from specdiff.harness.studies.witness.trial import Trial, plan_trial, run_trials
 from specdiff.reports.options import Target
 from specdiff.reports.store import default_out
+from specdiff.reports.terminal import verbatim
 
 SUBJECT = "FAILURE.json|ISSUE"
 FORMS = ("test", "issue", "diff")
@@ -54,7 +54,7 @@ def witness(
         if engine.lane.real and (count := sum(len(trial.servers) for trial in trials)):
             print(f"starting {count} servers of {engine.subject}; logs: {folder}", file=sys.stderr)
         for trial in run_trials(engine, trials, at_once):
-            print(printable(_describe(trial, engine)), flush=True)
+            print(_describe(trial, engine), flush=True)
             if store and (found := trial.witnessed) and (issue := trial.subject.issue):
                 if issue.witness and issue.witness.model and not trial.tested:
                     print("  not stored: the ledger has what a server showed")
@@ -98,7 +98,9 @@ def export(
         if form == "diff":
             if lookup.sources:
                 raise UsageError("a diff is for the files on disk; drop --revert-pr and --patch")
-            sys.stdout.write(write_diff(lookup, subject))
+            # `git apply` needs the files' own bytes.
+            stream = sys.stdout if sys.stdout.isatty() else verbatim(sys.stdout)
+            stream.write(write_diff(lookup, subject))
             return Exit.CLEAN
     # A CPU takes the code paths that the issue needs.
     needed = subject.issue.architectures if subject.issue else ()
@@ -113,6 +115,6 @@ def export(
             raise UsageError(f"{subject.name} makes no short test, since {reason}; use --as issue")
         else:
             text = write_test(subject, engine.lane.architecture)
-            print(printable(try_test(engine, subject, text)), file=sys.stderr)
+            print(try_test(engine, subject, text), file=sys.stderr)
             sys.stdout.write(text)
     return Exit.CLEAN

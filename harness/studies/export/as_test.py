@@ -6,7 +6,7 @@ import textwrap
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case, Request
 from specdiff.cases.errors import UsageError
-from specdiff.cases.markdown import printable
+from specdiff.cases.markdown import one_line
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
@@ -53,7 +53,7 @@ def write_test(subject: Subject, architecture: Architecture) -> str:
     title = (
         issue.title if issue else f"{backend.name} gives plain attention's answer in {case.mode}."
     )
-    quoted = printable(" ".join(title.split())).replace("\\", "\\\\").replace('"', '\\"')
+    quoted = one_line(title).replace("\\", "\\\\").replace('"', '\\"')
     flags = ALGORITHMS[case.algorithm].server_flags(case)
     return render(
         "test.py.jinja",
