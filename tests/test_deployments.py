@@ -7,16 +7,17 @@ import os
 from unittest import mock
 
 import pytest
+from msgspec.structs import replace
 
 from specdiff.cases import Case, Mode, Request, UsageError
 from specdiff.cases.serving import configs
 from specdiff.cases.serving.limits import unmodelled
 from specdiff.cases.serving.parts import algorithm_of, model_parts, parts_of, speculation_of
 from specdiff.cases.serving.pasted import find_launch
-from specdiff.cases.serving.records import Layer, Question, Rejected
+from specdiff.cases.serving.records import Launch, Layer, Question, Rejected
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.commands.deployment import search_around
-from specdiff.harness.environment.sglang_source import OLDER_RELEASE
+from specdiff.harness.environment.sglang_source import OLDER_RELEASE, SGLangSource
 from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.exposure import describe_exposure
@@ -34,6 +35,7 @@ TREE = f"{STEPS} --speculative-eagle-topk 4 --speculative-num-draft-tokens 8"
 MTP = f"--speculative-algorithm EAGLE {CHAIN}"
 EAGLE3 = "--speculative-algorithm EAGLE3 --speculative-draft-model-path org/draft"
 NEXTN = f"--speculative-algorithm NEXTN {CHAIN} --speculative-draft-model-path"
+NGRAM = "--speculative-algorithm NGRAM --speculative-num-draft-tokens 4"
 SERVER = """\
 model-path: meta-llama/Llama-3.1-8B-Instruct
 attention-backend: fa3
@@ -73,9 +75,19 @@ COMMANDS = {
     "two backends": f"{LLAMA} --attention-backend fa3 --decode-attention-backend trtllm_mha",
     "beyond cases": f"SGLANG_FLASHINFER_USE_PAGED=1 sglang serve {LLAMA} "
     "--enable-hierarchical-cache",
+    "adapters": f"{LLAMA} --tp 2 {NGRAM} --enable-lora --max-lora-rank 8 --lora-target-modules all",
+    "unplayed": f"SGLANG_SIMULATE_ACC_LEN=2 SGLANG_RETRACT_DECODE_STEPS=5 sglang serve {LLAMA}"
+    f" {NGRAM} --sampling-backend pytorch --speculative-accept-threshold-acc 0.5",
+    "harmless": f"SGLANG_LOG_MS=1 SGLANG_MY_OWN=1 sglang serve {LLAMA} {NGRAM} --host 0.0.0.0"
+    " --port 1 --log-level info --enable-metrics --tool-call-parser llama3 --api-key k"
+    " --mem-fraction-static 0.8 --cuda-graph-max-bs-decode 8 --max-running-requests 8",
+    "dropped flag": "--model deepseek-ai/DeepSeek-V3 --tp 8 --dp 8 --enable-dp-attention",
+    "not exported": f"SGLANG_SIMULATE_ACC_LEN=2\nsglang serve {LLAMA}",
+    "lost adapter": f"sglang serve {LLAMA} | tee log --enable-lora",
     "typo": f"{LLAMA} --speculative-algoritm EAGLE",
     "lost flag": f"sglang serve {LLAMA} | tee log {MTP}",
-    "a client's flags": f"pip install --index-url x y; sglang serve {LLAMA} & bench --model a",
+    "a client's flags": f"pip install --pre --index-url x y; docker run --init image"
+    f" sglang serve {LLAMA} & bench --model a",
     "lost variable": f"srun --export=SGLANG_RAGGED_VERIFY_MODE=compact sglang serve {LLAMA}",
     "misspelt variable": f"SGLANG_RAGED_VERIFY_MODE=compact sglang serve {LLAMA}",
     "repeated override": f"""{LLAMA} --json-model-override-args '{{{{"a": 1, "a": 2}}}}' """,
@@ -128,6 +140,11 @@ def engine(gpu_class="hopper"):
 def campaign_of(deployment, gpu_class="hopper", **options):
     search = Search(**options).around(parts_of(deployment), [])
     return Campaign(engine(gpu_class), search)
+
+
+def named(served, name):
+    gaps = unmodelled(served[name], find_launch(COMMANDS[name], {}))
+    return sorted(gap.split()[0].rstrip(",") for gap in gaps)
 
 
 def cases_of(deployment, **options):
@@ -187,15 +204,31 @@ def test_each_kind_of_layer_and_the_draft_get_their_own_cases(served):
 
 
 @pytest.mark.parametrize("name", ["docker", "gpt-oss tree", "sparse", "hybrid", "layered", "ngram"])
-def test_a_usual_deployment_leaves_nothing_untested(served, name):
-    assert unmodelled(served[name], find_launch(COMMANDS[name], {})) == []
+def test_a_usual_deployment_leaves_only_its_other_ranks_untested(served, name):
+    assert named(served, name) == (["--tp-size"] if "--tp" in COMMANDS[name] else [])
     assert campaign_of(served[name]).untested() == []
+
+
+def test_flags_and_variables_are_named_unless_played_or_harmless(served):
+    lora = ["--enable-lora", "--lora-target-modules", "--max-lora-rank"]
+    assert named(served, "adapters") == [*lora, "--tp-size"]
+    assert named(served, "unplayed") == [
+        *("--sampling-backend", "--speculative-accept-threshold-acc"),
+        *("SGLANG_RETRACT_DECODE_STEPS", "SGLANG_SIMULATE_ACC_LEN"),
+    ]
+    assert named(served, "harmless") == []
+
+
+@pytest.mark.parametrize("flag", ["enable_something_new", "speculative_log_interval"])
+def test_a_new_flag_is_named(served, flag):
+    (gap,) = unmodelled(replace(served["harmless"], given=(flag,)), Launch())
+    assert gap.startswith("--" + flag.replace("_", "-"))
 
 
 def test_what_no_case_has_is_listed(served):
     assert unmodelled(served["beyond cases"], find_launch(COMMANDS["beyond cases"], {})) == [
         "--enable-hierarchical-cache, which no case has",
-        "SGLANG_FLASHINFER_USE_PAGED, which attention or speculation reads",
+        "SGLANG_FLASHINFER_USE_PAGED, which no case has",
     ]
     refused = campaign_of(served["gpt-oss"], backends=("fa3", "flashinfer")).untested()
     assert refused
@@ -230,6 +263,10 @@ def test_blackwells_defaults_have_cases():
         ("typo", "unrecognized arguments: --speculative-algoritm"),
         ("lost flag", "has --speculative-algorithm outside the server's command"),
         ("lost variable", "cannot tell whether the server gets SGLANG_RAGGED_VERIFY_MODE"),
+        ("not exported", "cannot tell whether the server gets SGLANG_SIMULATE_ACC_LEN"),
+        ("lost adapter", "has --enable-lora outside the server's command"),
+        ("dropped flag", "--enable-dp-attention was removed"),
+        ("dropped flag", f"--sglang {OLDER_RELEASE}"),
         ("misspelt variable", "did you mean SGLANG_RAGGED_VERIFY_MODE"),
         ("repeated override", "duplicate key a"),
         ("bad value", "invalid choice: 'fp8_e3m4'"),
@@ -301,12 +338,17 @@ def test_explicit_options_take_precedence(served):
 
 
 def test_each_issue_it_is_exposed_to_has_a_way_out(served):
-    def exposure(name):
-        return "\n".join(describe_exposure(engine(), list(campaign_of(served[name]).jobs())))
+    def exposure(name, untested=(), **options):
+        search = Search(**options).around(parts_of(served[name]), [])
+        jobs = list(Campaign(engine(), search).jobs())
+        return "\n".join(describe_exposure(engine(), jobs, search, untested))
 
     after = exposure("gpt-oss tree").partition("tree-sink-counted-twice: ")[2]
     assert after.splitlines()[1].strip() == "avoided by --speculative-eagle-topk 1"
     assert exposure("eager") == "exposed to no known issues"
+    for part in ({"untested": ["LoRA"]}, {"modes": (Mode.DECODE,)}, {"backends": ("triton",)}):
+        assert "exposed to no" not in exposure("eager", **part)
+    assert exposure("gpt-oss tree", ["TP"]).startswith("exposed to at least ")
     assert "draft" not in exposure("ngram")
     for name in ("fp8 on fa4", "fp8", "hybrid"):
         assert ("fa4-single-descale-stride" in exposure(name)) == (name == "fp8 on fa4")
@@ -339,19 +381,22 @@ def test_a_run_says_what_it_did_not_test(cli):
     assert done.returncode == 5, done.stderr
     assert "4 query and 1 KV heads of 128" in done.stdout
     assert "not tested: --enable-hierarchical-cache" in done.stdout
-    assert done.stdout.endswith("exposed to no known issues\n")
+    assert "not tested: --tp-size 8" in done.stdout
+    assert done.stdout.endswith("unknown, since not all of the deployment was looked at\n")
     assert {result["verdict"] for result in cli.results()} == {"pass"}
     assert "specdiff not tested" in cli("report", "out").stdout
 
 
-def test_a_command_with_dropped_flags_is_an_older_servers(capsys):
-    command = "--model-path deepseek-ai/DeepSeek-V3 --tp 8 --dp 8 --enable-dp-attention"
-    with mock.patch.dict(os.environ, HF_HUB_OFFLINE="1"):
-        question = Question(launch=find_launch(command, {}))
-        target, search = search_around(question, Search(), Target(device="cpu"))
-    assert target.sglang == OLDER_RELEASE
-    assert "q_heads=128," in search.parts[0].where
-    assert "--enable-dp-attention was removed" in capsys.readouterr().out
+def test_no_other_release_stands_in(tmp_path):
+    question = Question(launch=find_launch(COMMANDS["dropped flag"], {}))
+    with pytest.raises(UsageError, match=f"was removed.*--sglang {OLDER_RELEASE}"):
+        search_around(question, Search(), Target(device="cpu"))
+    too_old = SGLangSource(tmp_path, "0.5.13")
+    with (
+        mock.patch("specdiff.harness.search.resolving.find_sglang", return_value=too_old),
+        pytest.raises(UsageError, match=f"0.5.13 is too old.*--sglang {OLDER_RELEASE}"),
+    ):
+        search_around(question, Search(), Target(device="cpu"))
 
 
 def test_a_part_is_not_tested_by_another_parts_cases(served):

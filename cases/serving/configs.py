@@ -60,24 +60,44 @@ class Unreadable(Exception):
     """Says why a model's own config cannot be had."""
 
 
+class Denied(Unreadable):
+    """The config may well exist, and differ from whatever stands in for it."""
+
+
 def folder_of(model_path: str, revision: str | None, mounts: dict[str, str]) -> Path:
     """A local folder with the model's config.json. From the Hub, only configs are fetched."""
-    from huggingface_hub import errors, hf_hub_download
-
     local = Path(on_the_host(model_path, mounts))
     if os.path.isfile(local / "config.json"):
         return local.absolute()
-    try:
-        folder = Path(hf_hub_download(model_path, "config.json", revision=revision)).parent
-    except errors.HFValidationError as error:
-        raise Unreadable("there is no config.json in such a folder") from error
-    except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError) as error:
-        raise Unreadable("the Hub has no such config, or wants a login for it") from error
-    except (OSError, errors.HfHubHTTPError) as error:
-        raise Unreadable("the Hub cannot be reached, or denies it") from error
+    folder = _fetched(model_path, "config.json", revision).parent
     for name in _BESIDE_THE_CONFIG:
         try:
-            hf_hub_download(model_path, name, revision=revision)
-        except (OSError, errors.EntryNotFoundError):
+            _fetched(model_path, name, revision)
+        except Denied as error:
+            raise UsageError(f"cannot read {name} of {model_path}: {error}; log in") from error
+        except Unreadable:
             continue
     return folder
+
+
+def _fetched(repository: str, name: str, revision: str | None) -> Path:
+    from huggingface_hub import constants, errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repository, name, revision=revision))
+    except errors.HFValidationError as error:
+        raise Unreadable(f"there is no {name} in such a folder") from error
+    except OSError as error:
+        if constants.HF_HUB_OFFLINE:
+            raise Unreadable("HF_HUB_OFFLINE is set, and the cache lacks it") from error
+        # Where the cache lacks the file too, the Hub's own answer is only the cause.
+        cause = error if isinstance(error, errors.HfHubHTTPError) else error.__cause__ or error
+        status = cause.response.status_code if isinstance(cause, errors.HfHubHTTPError) else None
+        if status in (401, 403):
+            raise Denied("the Hub denies it, or wants a login for it") from error
+        if status == 404 and not isinstance(cause, errors.RevisionNotFoundError):
+            raise Unreadable("the Hub has no such file") from error
+        raise UsageError(
+            f"cannot fetch {name} of {repository} from the Hub: {cause}; try again, or set"
+            " HF_HUB_OFFLINE=1 to use the cache and the presets"
+        ) from error

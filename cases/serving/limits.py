@@ -8,24 +8,45 @@ from specdiff.cases.serving.parts import LONGEST_CONTEXT, algorithm_of, switches
 from specdiff.cases.serving.records import Launch, Model, Served
 from specdiff.cases.switches import SWITCHES
 
-# A flag with one of these in its name may change attention, its caches or speculation. So that a
-# new one is never passed over, it counts as not tested unless it is listed below.
-_MAY_MATTER = re.compile(
-    r"spec|attention|attn|kv|mamba|linear|dsa|nsa|dsv4|dllm|swa|sparse|index|radix|page|chunk"
-    r"|hierarchical|unified|lmcache|disaggregation_mode|deterministic|two_batch|^pp_size"
-    r"|(^|_)d?cp(_|$)|torch_compile$|kernel$|graph_padding|enable_mis|forward_hooks|free_loop"
-    r"|mla"
+# A flag counts as not tested unless one of two lists has it, so a new one is never passed over.
+# These reach neither attention, its caches nor speculation.
+_HARMLESS = re.compile(
+    # The network and the API
+    r"host|(\w+_)?port|\w*api_key|ssl_\w+|enable_ssl_refresh|grpc_\w+|\w*http2\w*|fastapi_root_path"
+    r"|enable_http_worker_reuseport|served_model_name|weight_version|file_storage_path|config"
+    r"|\w*timeout(_secs)?|dist_init_addr|nnodes|node_rank|load_balance_method|sidecar\w*"
+    r"|enable_response_store|return_(in|out)put_ids|stream_\w+|incremental_streaming_output"
+    # Text
+    r"|\w*tokenizer\w*|(reasoning|tool_call)_parser|\w*(chat|completion)_template\w*|tool_server|sampling_defaults"
+    r"|preferred_sampling_params|allow_auto_truncate"
+    # Logs and metrics
+    r"|log_\w+|\w+_log_(interval|exclude_prefixes)|\w*metric\w*|bucket_\w+|\w+_buckets|otlp_\w+|enable_trace|trace_modules"
+    r"|\w+_logging|show_time_cost|crash_dump_folder|enable_cache_report|kv_events_config|gc_\w+"
+    # Weights, and the kernels that multiply them
+    r"|model_path|revision|trust_remote_code|download_dir|\w*load_format|model_loader_extra_config"
+    r"|weight_loader_\w+|quantization|modelopt_\w+|\w+_gemm_\w*backend|moe_runner_backend"
+    r"|(disable|enforce)_shared_experts_fusion|disable_flashinfer_autotune"
+    # Images, which have an encoder of their own
+    r"|mm_\w+|limit_mm_data_per_request|\w*media_\w+|image_processor_backend"
+    # The machine, and how much fits on it
+    r"|device|base_gpu_id|gpu_id_step|numa_node|random_seed|sleep_on_idle|skip_server_warmup|warmups"
+    r"|enable_p2p_check|pre_warm_nccl|mem_fraction_static|max_(running|queued)_requests"
+    r"|max_(total|prefill)_tokens|prefill_max_requests|schedule_(policy|conservativeness)"
+    r"|(swa_full_tokens|mamba_full_memory)_ratio|max_mamba_cache_size|radix_eviction\w+"
+    r"|cuda_graph_(max_)?bs\w*"
 )
-# The cases have these, or what they set does not reach attention.
-_ACCOUNTED_FOR = re.compile(
-    r"speculative_(algorithm|num_\w+|eagle_topk|attention_mode|draft_(model_\w+|load_format"
-    r"|attention_backend|kv_cache_dtype|window_size)|d(flash|spark)_block_size|token_map|moe_\w+"
-    r"|use_rejection_sampling|adaptive|ngram_(max_bfs_breadth|match_type|max_trie_depth|capacity))"
-    r"|((prefill|decode|mm)_)?attention_backend|kv_cache_dtype|page_size|chunked_prefill_size"
-    r"|enable_(mixed_chunk|dp_attention\w*)|attn_dp_size|disable_(hybrid_swa_memory|radix_cache)"
-    r"|swa_full_tokens_ratio|mamba_(radix_cache_strategy|full_memory_ratio|track_interval|backend)"
-    r"|max_mamba_cache_size|linear_attn_\w*backend|dsa_(prefill|decode)_backend|kv_events_config"
-    r"|radix_eviction\w+|\w*lora\w*|\w*experts\w*"
+# The cases have what these resolve to, or another check names it.
+_PLAYED = re.compile(
+    r"speculative_(algorithm|num_(steps|draft_tokens)|eagle_topk|attention_mode|token_map|adaptive"
+    r"|draft_(model_(path|revision)|attention_backend|kv_cache_dtype|window_size)"
+    r"|d(flash|spark)_block_size|use_rejection_sampling"
+    r"|ngram_(max_bfs_breadth|match_type|max_trie_depth|capacity))|enable_multi_layer_eagle"
+    r"|((prefill|decode)_)?attention_backend|(kv_cache_)?dtype|(page|chunked_prefill)_size"
+    r"|context_length|json_model_override_args|enable_(mixed_chunk|dp_attention)|(attn_)?dp_size"
+    r"|disable_(hybrid_swa_memory|radix_cache|overlap_schedule|(prefill_|decode_)?cuda_graph)"
+    r"|cuda_graph_(backend_\w+|config)|enable_return_hidden_states|return_hidden_states_mode"
+    r"|mamba_(radix_cache_strategy|track_interval|backend)|linear_attn_\w*backend"
+    r"|dsa_(prefill|decode)_backend|uno_lora_path"
 )
 _REACHES_KERNELS = ("enable_deterministic_inference", "enable_linear_replayssm_spec")
 _MODELLED_VARIABLES = ("SGLANG_RAGGED_VERIFY_MODE", "SGLANG_ENABLE_OVERLAP_PLAN_STREAM")
@@ -37,8 +58,10 @@ _RECURRENT = (
 )
 
 
-def may_matter(name: str) -> bool:
-    return bool(_MAY_MATTER.search(name))
+def is_harmless(flag: str) -> bool:
+    """No flag of speculation's is, whatever else its name has, but for how the draft is loaded."""
+    of_speculation = flag.startswith("spec") and flag != "speculative_draft_load_format"
+    return bool(_HARMLESS.fullmatch(flag)) and not of_speculation
 
 
 def unmodelled(served: Served, launch: Launch) -> list[str]:
@@ -71,14 +94,16 @@ def _unmodelled(served: Served, launch: Launch) -> Iterator[str]:
             yield f"{_flag(name)} {flags[name]}: specdiff runs only Triton's recurrent kernels"
     switched = {flag for name in switches for flag in SWITCHES[name].flags}
     for name in served.given:
-        if may_matter(name) and not _ACCOUNTED_FOR.fullmatch(name):
+        if name == "tp_size":
+            yield f"--tp-size {flags[name]}: cases have one rank's heads, not what ranks exchange"
+        elif not (is_harmless(name) or _PLAYED.fullmatch(name)):
             if name not in switched:
                 yield f"{_flag(name)}, which no case has"
             elif name in _REACHES_KERNELS:
                 yield f"{_flag(name)} on the model's own heads: only histories have it"
     for name in served.variables:
         if name not in _MODELLED_VARIABLES:
-            yield f"{name}, which attention or speculation reads"
+            yield f"{name}, which no case has"
     for name in launch.unread:
         yield f"any of SGLang's variables that {name} sets"
 

@@ -29,6 +29,7 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     backend: str = ""
     modes: tuple[Mode, ...] = ()
     costly: bool = False  # whether it gets only one case for each mode and execution
+    overridden: bool = False  # whether --backend has replaced the deployment's own
 
 
 def algorithm_of(served: Served) -> Algorithm | None:
@@ -275,7 +276,12 @@ def narrowed(
     if {"seq_len", "context_len", "prefix_len", "batch_size"} & named:
         parts, chosen = ([p for p in some if not p.costly] for some in (parts, chosen))
     return [
-        msgspec.structs.replace(part, backend=backend, where=str(_fitting(part, named) & given))
+        msgspec.structs.replace(
+            part,
+            backend=backend,
+            where=str(_fitting(part, named) & given),
+            overridden=part.backend not in ("", backend),
+        )
         for part in (chosen if modes else parts)
         for backend in backends or (part.backend,)
     ]

@@ -66,7 +66,7 @@ class Served(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     plans_early: bool
     flags: dict[str, Any]  # all of them, resolved
     given: tuple[str, ...]  # those that the user has moved from their defaults
-    variables: tuple[str, ...]  # those of the user's that attention or speculation reads
+    variables: tuple[str, ...]  # those of the user's that SGLang reads, but for the harmless
     notes: tuple[str, ...]
     unknown: tuple[str, ...]  # settings that a config which cannot be read would decide
 

@@ -1,27 +1,15 @@
 """Turns `--server-args`, `--model` and `--model-config` into a search, and says what they are."""
 
-import re
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from specdiff.cases.errors import UsageError
-from specdiff.cases.markdown import printable
 from specdiff.cases.serving import configs, limits
 from specdiff.cases.serving.describing import describe_model, describe_served
 from specdiff.cases.serving.parts import model_parts, parts_of
-from specdiff.cases.serving.records import Launch, Question, Served
-from specdiff.ci.gpu_classes import Architecture
+from specdiff.cases.serving.records import Launch, Question, Rejected
 from specdiff.harness.environment.machine import choose_lane
-from specdiff.harness.environment.sglang_source import (
-    DEFAULT_RELEASE,
-    OLDER_RELEASE,
-    takes_default_release,
-)
 from specdiff.harness.search.resolving import resolve_all
 from specdiff.reports.options import Search, Target
-
-_DROPPED = re.compile("was removed in SGLang|ambiguous option|unrecognized arguments")
 
 
 def question_of(
@@ -44,9 +32,11 @@ def question_of(
     )
 
 
-def search_around(question: Question, search: Search, target: Target) -> tuple[Target, Search]:
+def search_around(question: Question, search: Search, target: Target) -> Search:
     architecture = choose_lane(target.device, target.gpu_class)[0].architecture
-    target, served = _served(question, target, architecture)
+    (served,) = resolve_all([question], target, architecture)
+    if isinstance(served, Rejected):
+        raise UsageError(served.reason)
     if question.launch.arguments:
         lines = list(describe_served(served))
         around = search.around(parts_of(served), limits.unmodelled(served, question.launch))
@@ -59,28 +49,5 @@ def search_around(question: Question, search: Search, target: Target) -> tuple[T
         lines.append(f"note: your {' and '.join(overriding)} override this")
     lines += [f"note: {note}" for note in served.notes]
     print(f"as SGLang resolves it for {architecture}:")
-    print(*(f"  {printable(line)}" for line in lines), sep="\n", flush=True)
-    return target, around
-
-
-def _served(
-    question: Question, target: Target, architecture: Architecture
-) -> tuple[Target, Served]:
-    """A command with a flag that the default release has dropped must be an older server's."""
-    (answer,) = resolve_all([question], target, architecture)
-    if isinstance(answer, Served):
-        return target, answer
-    if _DROPPED.search(answer.reason) and takes_default_release(target):
-        older = replace(target, sglang=OLDER_RELEASE)
-        try:
-            (then,) = resolve_all([question], older, architecture)
-        except UsageError as error:  # It could not be fetched.
-            raise UsageError(answer.reason) from error
-        if isinstance(then, Served):
-            note = f"SGLang {OLDER_RELEASE} is tested, since on {DEFAULT_RELEASE} {answer.reason}"
-            return older, replace(then, notes=(note, *then.notes))
-        if then != answer:
-            raise UsageError(
-                f"on {DEFAULT_RELEASE}, {answer.reason}; on {OLDER_RELEASE}, {then.reason}"
-            )
-    raise UsageError(answer.reason)
+    print(*(f"  {line}" for line in lines), sep="\n", flush=True)
+    return around

@@ -53,7 +53,7 @@ def _same_deployment(
     if "parts" not in run.options["search"]:  # An earlier release stored only conditions.
         return any(flag in run.command for flag in ("--server-args", "--model"))
     given = replace(given, modes=given.modes or searched.modes, where=given.where or searched.where)
-    now = search_around(question, given, began)[1]
+    now = search_around(question, given, began)
     return (now.parts, now.untested) == (searched.parts, searched.untested)
 
 

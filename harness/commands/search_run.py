@@ -32,6 +32,7 @@ from specdiff.reports.options import Search
 from specdiff.reports.records import Result
 from specdiff.reports.store import RunFolder
 from specdiff.reports.tally import NOT_TESTED, Tally
+from specdiff.reports.terminal import verbatim
 
 LISTED_PAIRS = 4
 
@@ -128,7 +129,7 @@ class SearchRun:
         return exit_after(self._tally, self._campaign.asked) or Exit.USAGE
 
     def _search_with_progress(self, done: set[tuple[str, str]]) -> None:
-        console = Console(stderr=True)
+        console = Console(file=verbatim(sys.stderr))
         description, bar = TextColumn("{task.fields[status]}", markup=False), BarColumn()
         tally = TextColumn("{task.fields[tally]}")
         columns = (description, bar, MofNCompleteColumn(), TimeElapsedColumn(), tally)
@@ -171,7 +172,7 @@ class SearchRun:
         for result in self._explained.values():
             print(f"\n{describe_result(result)}")
         print()
-        Console().print(self._table())
+        Console(file=verbatim(sys.stdout)).print(self._table())
         engine = self._engine
         for line in describe_waivers(self._tally, engine.ledger, engine.unfixed):
             print(line)
@@ -195,7 +196,8 @@ class SearchRun:
         print(f"results: {self._folder.path}")
         if self._search.parts and all(part.modes for part in self._search.parts):
             jobs = [Job(p.backend.name, case) for p in self._campaign.plans for case in p.covering]
-            print(*describe_exposure(engine, [*jobs, *self._known]), sep="\n")
+            gaps = self._campaign.untested(ran=True)
+            print(*describe_exposure(engine, jobs + self._known, self._search, gaps), sep="\n")
 
     def _table(self) -> Table:
         cells: dict[tuple[str, str], str] = {}

@@ -48,7 +48,7 @@ def run(
         target = with_release_for(target, search.modes)
         lacks_a_mode = target.sglang != sglang
         if question:
-            target, search = search_around(question, search, target)
+            search = search_around(question, search, target)
     with Engine(target, search.backends, worker_count(workers)) as engine:
         if not resume and lacks_a_mode:
             engine.notices.append(f"SGLang {DEFAULT_RELEASE} lacks one of the modes asked for")

@@ -1,6 +1,6 @@
 """The known issues in whose regions a deployment lies, and a flag that takes it out of each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from specdiff.cases.features import feature
@@ -11,6 +11,7 @@ from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.waivers.review import covering
 from specdiff.harness.workers.messages import Job
 from specdiff.reference.modes import Mode
+from specdiff.reports.options import Search
 
 # What each flag does to a case. Those that cost the least come first.
 _REMEDIES: dict[str, dict[str, Any]] = {
@@ -35,8 +36,12 @@ _HEADS = {"q_heads", "kv_heads", "head_dim", "v_head_dim"}
 _OTHER_BACKENDS = ("fa3", "trtllm_mha", "trtllm_mla", "flashinfer", "fa4", "triton")
 
 
-def describe_exposure(engine: Engine, jobs: Sequence[Job]) -> Iterator[str]:
+def describe_exposure(
+    engine: Engine, jobs: Sequence[Job], search: Search, untested: Collection[str]
+) -> Iterator[str]:
     """A deployment runs real kernels, so their issues count even where the run is emulated."""
+    narrowed = search.modes or search.where or any(part.overridden for part in search.parts)
+    whole = not (untested or narrowed)
     version = engine.sglang.version if engine.sglang else ""
     live = [
         issue
@@ -49,7 +54,13 @@ def describe_exposure(engine: Engine, jobs: Sequence[Job]) -> Iterator[str]:
         for issue in covering(job, live):
             if _speaks_for_the_deployment(job, issue):
                 reached.setdefault(issue.id, []).append(job)
-    yield f"exposed to {len(reached) or 'no'} known issue{'s' * (len(reached) != 1)}"
+    if reached:
+        count = f"{len(reached)} known issue{'' if len(reached) == 1 else 's'}"
+        yield f"exposed to {count}" if whole else f"exposed to at least {count}"
+    elif whole:
+        yield "exposed to no known issues"
+    else:
+        yield "exposure to known issues: unknown, since not all of the deployment was looked at"
     for issue in (issue for issue in live if issue.id in reached):
         yield f"  {issue.id}: {issue.title}\n    {_way_out(engine, issue, reached[issue.id], jobs)}"
 

@@ -1,6 +1,7 @@
 """Asks the SGLang under test what a launch command would serve."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -11,17 +12,18 @@ import msgspec
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.patches import load_patches
-from specdiff.cases.serving.records import Answer, Question, Served
+from specdiff.cases.serving.records import Answer, Question, Rejected, Served
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.environment.adapter_file import load_adapter_file
 from specdiff.harness.environment.patching.sources import patched_sources
-from specdiff.harness.environment.sglang_source import OLDER_RELEASE, find_sglang
+from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, find_sglang
 from specdiff.harness.lane import Lane
 from specdiff.harness.workers.messages import Setup
 from specdiff.reports.options import Target
 
 # With these, SGLang would import or fetch whatever the pasted text names.
 _LOADING_CODE = ("EXTERNAL", "PLUGIN", "PLATFORM", "MODELSCOPE", "PATCH")
+_LACKS_A_FLAG = re.compile("was removed|ambiguous option|unrecognized arguments|invalid choice")
 
 
 def resolve_all(
@@ -30,14 +32,15 @@ def resolve_all(
     """One process answers all, since importing SGLang's models takes most of the time."""
     for question in questions:
         _require_trust(question)
-    sglang, sources, adapter_file, notes = find_sglang(target.sglang), {}, None, []
-    if "def mambaish_config(" in sglang.text("configs/hybrid_arch.py"):
-        patches = [patch for path in target.patches for patch in load_patches(Path(path))]
-        sources = patched_sources(patches, sglang.root)
-        adapter_file = load_adapter_file(target.adapter, sglang.root)
-    else:
-        notes = [f"SGLang {OLDER_RELEASE} resolves it, since {sglang.version} is too old to ask"]
-        sglang = find_sglang(OLDER_RELEASE)
+    sglang = find_sglang(target.sglang)
+    if "def mambaish_config(" not in sglang.text("configs/hybrid_arch.py"):
+        raise UsageError(
+            f"SGLang {sglang.version} is too old to be asked about a deployment or a model;"
+            f" try --sglang {OLDER_RELEASE}, or state the layers with --where"
+        )
+    patches = [patch for path in target.patches for patch in load_patches(Path(path))]
+    sources = patched_sources(patches, sglang.root)
+    adapter_file = load_adapter_file(target.adapter, sglang.root)
     setup = Setup(Lane("emulated", architecture), (), str(sglang.root), adapter_file=adapter_file)
     with tempfile.TemporaryDirectory() as scratch:
         reply = Path(scratch) / "answers.json"
@@ -51,10 +54,18 @@ def resolve_all(
             last = "".join(done.stderr.decode(errors="replace").splitlines()[-1:])
             raise UsageError(f"SGLang {sglang.version} cannot resolve a deployment here: {last}")
         answers = msgspec.json.decode(reply.read_bytes(), type=list[Answer])
-    return [
-        msgspec.structs.replace(a, notes=(*notes, *a.notes)) if isinstance(a, Served) else a
-        for a in answers
-    ]
+    return [_with_a_way_out(answer, sglang.version) for answer in answers]
+
+
+def _with_a_way_out(answer: Answer, version: str) -> Answer:
+    """A command with a flag that this SGLang lacks may be another release's."""
+    if isinstance(answer, Served) or not _LACKS_A_FLAG.search(answer.reason):
+        return answer
+    other = DEFAULT_RELEASE if version == OLDER_RELEASE else OLDER_RELEASE
+    return Rejected(
+        f"{answer.reason.rstrip('.')}; if your server is not on {version}, name its release,"
+        f" as with --sglang {other}"
+    )
 
 
 def _require_trust(question: Question) -> None:

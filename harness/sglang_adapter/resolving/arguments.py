@@ -16,7 +16,7 @@ from transformers.models.auto import modeling_auto
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import parse_json, read_yaml
 from specdiff.cases.serving import configs
-from specdiff.cases.serving.limits import may_matter
+from specdiff.cases.serving.limits import is_harmless
 from specdiff.cases.serving.records import Launch, Question
 
 USUAL_PRESET = "llama3"
@@ -25,8 +25,10 @@ _FILES_THERE = (
     *("ssl_keyfile", "ssl_certfile", "ssl_ca_certs", "ssl_keyfile_password", "enable_ssl_refresh"),
     *("crash_dump_folder", "tokenizer_path", "watermark_config", "speculative_adaptive_config"),
 )
-# Flags that shape the cases, and that no client or container takes.
-_SHAPING = ("tp", "tp_size", "tensor_parallel_size", "dp", "dp_size", "context_length", "dtype")
+_ALIASES = {
+    "--tensor-parallel-size": "tp_size",
+    **{f"--{p}": f"{p}_size" for p in ("tp", "dp", "ep")},
+}
 _PLAIN_DRAFTS: dict[str, configs.Config] = {
     "EAGLE": {"architectures": ["LlamaForCausalLMEagle"], "model_type": "llama"},
     "EAGLE3": {"architectures": ["LlamaForCausalLMEagle3"], "model_type": "llama"},
@@ -93,7 +95,11 @@ class Arguments:
             ) from why
 
     def _own_folder(self, named: str, revision: str | None) -> str:
-        folder = configs.folder_of(named, revision, self._question.launch.mounts)
+        try:
+            folder = configs.folder_of(named, revision, self._question.launch.mounts)
+        except configs.Denied as why:
+            self.unknown.append(f"{named} itself, since {why}")
+            raise
         if self._question.trust_remote_code and "auto_map" in configs.read_config(folder):
             return str(folder) if any(folder.glob("*.py")) else named
         return self._copied(folder, named)
@@ -162,9 +168,11 @@ class Arguments:
 
 def _refuse_strays(launch: Launch, usual: Any) -> None:
     for flag in launch.strays:
-        name = flag.removeprefix("--").replace("-", "_")
-        is_servers = any(known.startswith(name) for known in vars(usual))
-        if is_servers and (may_matter(name) or name in _SHAPING):
+        name = _ALIASES.get(flag, flag.removeprefix("--").replace("-", "_"))
+        # One word alone, such as docker's --init, is not taken for the start of a longer flag.
+        longer = [known for known in vars(usual) if "_" in name and known.startswith(name)]
+        meant = [name] if name in vars(usual) else longer
+        if meant and not any(map(is_harmless, meant)):
             raise UsageError(
                 f"--server-args has {flag} outside the server's command; check the backslashes,"
                 " comments and quotes before it, or paste that command alone"

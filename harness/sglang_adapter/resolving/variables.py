@@ -7,13 +7,17 @@ from pathlib import Path
 import sglang
 
 from specdiff.cases.errors import UsageError
-from specdiff.cases.serving.limits import may_matter
 from specdiff.cases.serving.records import Launch
 
-_ROOT = Path(sglang.__file__).parent / "srt"
-_ATTENTION = ("layers/attention", "speculative")
-# These also read variables for logs and timeouts, so only the names that may matter count.
-_AROUND_IT = ("model_executor", "mem_cache", "managers", "models")
+_ROOT = Path(sglang.__file__).parent
+_ATTENTION = ("srt/layers/attention", "srt/speculative")
+_SERVER = ("srt", "kernels")
+# Any other variable that the server reads may matter, as may any that `_ATTENTION` reads.
+_HARMLESS = re.compile(
+    r"_(LOG|LOGGING|METRICS|TRACE|OTLP|NVTX|PROFILER?|COREDUMP|HEALTH|WARMUP|TIMEOUT|PORT|IP|DIR"
+    r"|API_KEY|TOOLS?|NUMA|AFFINITY|MODELSCOPE|JIT_DEEPGEMM|VERSION_CHECK|P2P_CHECK|IS_IN_CI"
+    r"|INBALANCE_CHECK|LONGER_CONTEXT_LEN)(_|$)"
+)
 _NEARLY_THE_SAME = 0.94
 
 
@@ -22,14 +26,18 @@ def read_under_test(launch: Launch) -> tuple[str, ...]:
     strays = [name for name in launch.strays if not name.startswith("-")]
     if not (launch.variables or strays):
         return ()
-    read = _named_in(*_ATTENTION) | {n for n in _named_in(*_AROUND_IT) if may_matter(n.lower())}
-    for name in read.intersection(strays):
+    named = _named_in(*_SERVER)
+    read = _named_in(*_ATTENTION) | {name for name in named if not _HARMLESS.search(name)}
+    # Older releases also take each under its old prefix.
+    read |= {name.replace("SGLANG_", "SGL_", 1) for name in read}
+    for name in sorted(read.intersection(strays)):
         raise UsageError(
-            f"cannot tell whether the server gets {name}; set it just before the server's command"
+            f"cannot tell whether the server gets {name}; export it, or pass it with -e, just"
+            " before the server's command"
         )
     for name in launch.variables.keys() - read:
         meant = difflib.get_close_matches(name, read, 1, _NEARLY_THE_SAME)
-        if meant and name not in _named_in(""):
+        if meant and name not in named:
             raise UsageError(f"SGLang reads no variable {name}; did you mean {meant[0]}?")
     return tuple(name for name in launch.variables if name in read)
 
