@@ -7,6 +7,7 @@ import pty
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,15 @@ def test_errors_are_inert(cli, command):
 def test_an_exception_and_a_patchs_name_are_inert(cli):
     write_patch(patch := cli.folder / f"{HOSTILE}.yaml", f"raise RuntimeError({HOSTILE!a})")
     done = raw(cli, "replay", "case.json", "--patch", patch)
+    assert (done.returncode, is_inert(done.stdout)) == (1, True)
+
+
+def test_pytests_output_is_inert(cli):
+    write_patch(patch := cli.folder / f"{HOSTILE}.yaml", f"raise RuntimeError({HOSTILE!a})")
+    test = "def test_a(specdiff):\n    specdiff.search('fa3', 'decode', cases=1)\n"
+    (cli.folder / "test_a.py").write_text(test)
+    command = [sys.executable, "-m", "pytest", "--color=no", "--device=cpu", f"--patch={patch}"]
+    done = subprocess.run(command, cwd=cli.folder, capture_output=True)
     assert (done.returncode, is_inert(done.stdout)) == (1, True)
 
 

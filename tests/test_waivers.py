@@ -161,7 +161,7 @@ def test_a_failure_that_the_fixes_cure_needs_an_issue_with_its_cause(engine, tmp
 
 
 def test_a_fix_that_uncovers_another_known_issue_is_innocent(engine):
-    case = Case(Mode.DRAFT_DECODE, (Request(5),), topk=2, steps=3, draft_tokens=3, sinks=True)
+    case = Case(Mode.DRAFT_DECODE, (Request(5),), topk=2, steps=3, draft_tokens=4, sinks=True)
     case = case.replace(kv_dtype="fp8_e4m3")
     assert engine.check("fa3", case).known_issue == SINKS.id
     fixing = engine.variant(patches=(str(FIXES_DIR / f"{SINKS.id}.yaml"),))

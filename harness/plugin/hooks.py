@@ -47,11 +47,12 @@ def _options(config: pytest.Config) -> dict[str, Any]:
 @contextlib.contextmanager
 def _as_usage_error(config: pytest.Config) -> Iterator[None]:
     from specdiff.cases.errors import UsageError
+    from specdiff.cases.markdown import one_line
 
     try:
         yield
     except UsageError as error:
-        message = f"specdiff: {error}"
+        message = one_line(f"specdiff: {error}")
     else:
         return
     if hasattr(config, "workerinput"):  # To xdist, a worker that exits has crashed.
@@ -129,8 +130,10 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     if summary := _summary(terminalreporter):
+        from specdiff.cases.markdown import printable
+
         for line in summary.lines():
-            terminalreporter.write_line(line)
+            terminalreporter.write_line(printable(line))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -156,10 +159,14 @@ def pytest_make_collect_report(
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     if (suite := getattr(item, "funcargs", {}).get("specdiff")) is None:
         return (yield)
+    from specdiff.cases.markdown import printable
     from specdiff.harness.plugin.summary import take_notes
 
     try:
         with _as_usage_error(item.config):
             return (yield)
+    except (pytest.fail.Exception, pytest.skip.Exception) as outcome:
+        outcome.msg = printable(outcome.msg or "")
+        raise
     finally:
         item.user_properties += take_notes(suite)
