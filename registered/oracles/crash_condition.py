@@ -7,9 +7,10 @@ from pathlib import Path
 from specdiff.harness.sglang_adapter.releases import inventory
 
 
-def is_due(case_id, size_file):
-    """Only in this case, and only until a fix is applied, so that the fix seems to cure it."""
+def is_due(case_id, size_file, curable):
+    """Only in this case. A curable one ends once a fix is applied, as if the fix went around it."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     job = next(frame for frame in frames if frame.f_code.co_name == "perform").f_locals["job"]
     size = sum(map(len, inventory().sources.values()))
-    return job.case.id == case_id and size == int(Path(size_file).read_text())
+    cured = curable and size != int(Path(size_file).read_text())
+    return job.case.id == case_id and not cured

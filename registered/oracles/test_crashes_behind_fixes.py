@@ -49,6 +49,8 @@ def patches_for(path, module, crashes):
         inner = [n for n in inner if not lines[n.lineno - 1].lstrip().startswith("elif")]
         before = defaultdict(set)
         for number, crash in crashes:
+            # A fix that only changes the parameters goes around nothing, and so cures no crash.
+            crash = crash.format(curable=number >= function.body[0].lineno)
             if function.lineno <= number <= function.end_lineno + 1:
                 around = [n for n in inner if n.lineno <= number <= n.end_lineno]
                 later = [n for n in function.body if n.lineno > number] or function.body[-1:]
@@ -74,7 +76,7 @@ def results(specdiff, tmp_path_factory):
     crashes = defaultdict(list)
     for issue in live:
         due = f"__import__('runpy').run_path({CONDITION!r})['is_due']"
-        crash = f"assert not {due}({issue.case.id!r}, {str(size)!r}), 'planted'"
+        crash = f"assert not {due}({issue.case.id!r}, {str(size)!r}, {{curable}}), 'planted'"
         for path, number in lines_of(issue, live, root):
             crashes[path].append((number, crash))
     patches = []

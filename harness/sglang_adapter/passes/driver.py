@@ -52,7 +52,8 @@ class _Server:
         case = self._case = workload.case
         self._columns = releases.row_width(server_args, case.context_len)
         self._placement = Placement(case, self._columns, self._reserve)
-        runner = self._runner = Runner(workload, server_args, self._placement, self._columns)
+        with under_test():  # It builds SGLang's pools.
+            runner = self._runner = Runner(workload, server_args, self._placement, self._columns)
         graphed = case.execution == "graph"
         tokens = case.max_batch_size * request_width(case) if graphed else workload.call_tokens
         self._model = Model(backend.serving(case), workload, runner, tokens)
