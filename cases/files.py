@@ -29,6 +29,7 @@ class CaseFile(msgspec.Struct, frozen=True, omit_defaults=True):
     format: int
     case: Case
     backend: str | None = None
+    oracle: str | None = None  # that objected, if the file is a stored failure
 
 
 def read_text(path: Path) -> str:

@@ -31,6 +31,14 @@ Oracle = Literal[_OfPasses, _OfHistories, "state", "refusal", "exception", "cras
 # In a history, whatever these oracles of a pass would see shows as one of these causes.
 _OF_KEYS = ("visibility", "numeric", "writes")
 _WRONG_KEYS_IN_A_HISTORY = ("wrong keys in ", "wrong committed ")
+# The passes that make each stage of a history, by the last word of its name.
+_PASSES_OF_STAGES = {
+    "prefill": (Mode.EXTEND,),
+    "step": (Mode.DRAFT_DECODE, Mode.DECODE),
+    "block": (Mode.TARGET_VERIFY,),
+    "verify": (Mode.TARGET_VERIFY,),
+    "extend": (Mode.DRAFT_EXTEND_V2,),
+}
 
 
 class Signature(Record, frozen=True):
@@ -47,6 +55,13 @@ class Signature(Record, frozen=True):
         if oracle != self.oracle:
             return False
         return _found(f"^(?:{self.cause})", cause) and _found(self.message, message)
+
+    def shows_in_a_history(self, part: Case, cause: str) -> bool:
+        """Whether this fault of one pass may give a history that cause."""
+        if self.oracle not in _OF_KEYS or not cause.startswith(_WRONG_KEYS_IN_A_HISTORY):
+            return False
+        passes = _PASSES_OF_STAGES.get(cause.split()[-1], (part.mode,))
+        return self.oracle == "writes" or part.mode in passes  # Any later pass may read a write.
 
     def applies_to(self, backend: str, case: Case) -> bool:
         placed = self.backend in ("", backend) and self.mode in (None, case.judged_mode)
@@ -140,14 +155,13 @@ class KnownIssue(Record, frozen=True):
         self, backend: str, case: Case, oracle: str, message: str, cause: str = ""
     ) -> list[Signature]:
         """Those of its signatures that the failure has."""
-        of_keys = case.is_history and cause.startswith(_WRONG_KEYS_IN_A_HISTORY)
         parts = self._parts_in_region(backend, case)
         return [
             signature
             for signature in self.signatures
-            if any(signature.applies_to(backend, part) for part in parts)
+            if (own := [part for part in parts if signature.applies_to(backend, part)])
             if signature.describes(oracle, message, cause)
-            or (of_keys and signature.oracle in _OF_KEYS)
+            or (case.is_history and any(signature.shows_in_a_history(p, cause) for p in own))
         ]
 
     def _parts_in_region(self, backend: str, case: Case) -> list[Case]:

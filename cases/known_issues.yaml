@@ -286,6 +286,8 @@ issues:
     where: swa_pool=1,execution=eager
     signatures:
       - {oracle: exception, message: 'KV write window_locs.* must be contiguous'}
+      - {oracle: exception, message: not contiguous as expected, backend: trtllm_mha,
+         where: kv_dtype=fp8_e4m3}
     case:
       {mode: draft_decode, requests: [{prefix: 1}, {prefix: 1}], window: 8, full_layers: true,
        swa_pool: true, topk: 1, steps: 2, draft_tokens: 3, page_size: 16}
@@ -1376,6 +1378,28 @@ issues:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3,
        context_len: 8, pool: 56, algorithm: ngram}
 
+  - id: ngram-match-misses-later-text
+    title: NGRAM misses a longer match if it entered the corpus after the request's last step.
+    topic: Other algorithms
+    cause: >-
+      `Trie::advanceMatchState_` extends only the suffixes that matched at the last step. One that had
+      no match then is never looked up again, though another request has since added it.
+    note: >-
+      It costs only acceptance, until the text has moved on. The fix only proves the cause: it drops the
+      saved match at every step. Its case needs the shortened prompt window of `long_prompts`; that a
+      server's later prompts have the same effect is judged by reading.
+    reached_by: >-
+      `--speculative-algorithm NGRAM`, when requests that run together repeat each other's text.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: algorithm=ngram,topk>1
+    signatures:
+      - {oracle: draft, cause: missed match}
+    case:
+      {mode: loop, requests: [{prefix: 8, limit: 2}, {prefix: 6, limit: 3}], topk: 2, steps: 1,
+       draft_tokens: 2, context_len: 15, pool: 50, seed: 7207, algorithm: ngram, switches: [long_prompts]}
+
   - id: ngram-hidden-states-off-path
     title: NGRAM returns the hidden states of a tree's first nodes, not of its accepted path.
     topic: Other algorithms
@@ -1765,8 +1789,8 @@ issues:
     title: A draft with an SWA pool crashes in a padded step.
     topic: DP attention
     cause: >-
-      The draft's steps are planned before the batch is padded, so there are fewer SWA slots than
-      rows to store. `KVWriteLoc` trims too many slots, and does not pad too few.
+      The draft's steps and its extend are planned before the batch is padded, so there are fewer SWA
+      slots than rows to store. `KVWriteLoc` trims too many slots, and does not pad too few.
     reached_by: >-
       DP attention, in a step that runs without a graph and is padded to another rank's size, with a
       draft model that has an SWA pool.
@@ -1777,7 +1801,7 @@ issues:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
-    where: dp_attention=1,swa_pool=1,local_draft=1,steps>1
+    where: dp_attention=1,swa_pool=1,local_draft=1
     signatures:
       - {oracle: exception, message: 'one slot for each row|Size mismatch.*batch_size'}
     case:
@@ -2731,6 +2755,7 @@ issues:
     where: kv_canary=1,adaptive=1,execution=graph
     signatures:
       - {oracle: exception, message: 'SimplePhaseChecker: phase mismatch'}
+      - {oracle: crash, message: 'SimplePhaseChecker: phase mismatch'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3, context_len: 20,
        execution: graph, pool: 60, adaptive: true, switches: [kv_canary]}

@@ -69,6 +69,9 @@ class Affected:
         )
 
 
+EVERYTHING = Affected(_EVERYTHING, ())
+
+
 def is_code(path: str) -> bool:
     """Whether a server may run the file. Tests, benchmarks and scripts are not."""
     shipped = re.match(r"(.*/)?(sglang|sgl-kernel)/", path)

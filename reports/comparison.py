@@ -55,8 +55,8 @@ def compare_runs(before: Report, after: Report) -> Comparison:
     new = now.isin(PROBLEMS) & (~seen_before | (was.notna() & ~was.isin(PROBLEMS)))
     # --no-known changes the verdict of a known issue, and nothing else.
     new &= both["known_issue"].isna() | (both["known_issue"] != both["known_issue_before"])
-    new |= (now == "known") & (was == "pass")
-    fixed = both[(now == "pass") & was.isin((*PROBLEMS, "known"))]
+    new |= now.isin(("known", "inherited")) & (was == "pass")
+    fixed = both[(now == "pass") & was.isin((*PROBLEMS, "known", "inherited"))]
     as_it_failed = {k: fixed[f"{k}_before"] for k in ("verdict", "oracle", "cause", "message")}
     # A case that newly fails is listed as that, and not as lost coverage too.
     b.loc[new.to_numpy(), "tested"] = True

@@ -145,12 +145,65 @@ def changed_function(top, path, before, after, user=""):
         ("srt/utils/common.py", "round_up", "x", "", []),
         ("srt/models/llama.py", "f", "x", "f()", []),
         ("srt/entrypoints/a.py", "f", "find_spec(lru_cache, 'a draft')", "f()", []),
+        ("srt/managers/prefill_delayer.py", "f", "x", "", [True]),
+        ("srt/models/llama.py", "forward", "x in x.layers_to_capture", "", [True]),
         ("multimodal_gen/attention.py", "f", "x", "f()", []),
     ],
 )
 def test_what_a_change_concerns(tmp_path, path, name, line, user, required):
     texts = (f"def {name}(x):\n    return {value}\n" for value in ("0", line))
     assert [line.required for line in changed_function(tmp_path, path, *texts, user)] == required
+
+
+@pytest.mark.parametrize(("used", "required"), [("draft_tokens", [True]), ("cache_salt", [])])
+def test_a_function_concerns_what_its_other_lines_name(tmp_path, used, required):
+    texts = (f"def f(x):\n    y = x.{used}\n    return y + {n}\n" for n in (1, 2))
+    lines = changed_function(tmp_path, "srt/entrypoints/a.py", *texts)
+    assert [line.required for line in lines] == required
+
+
+@pytest.mark.parametrize(("text", "count"), [("int page_table;", 1), ("// no draft", 0)])
+def test_a_compiled_file_concerns_what_its_code_names(tmp_path, text, count):
+    texts = (f"{text}\nint n = {n};\n" for n in (1, 2))
+    assert len(changed_function(tmp_path, "kernels/copy.cu", *texts)) == count
+
+
+TWO_METHODS = "class A:\n    def {}(self):\n        return 1\n    def b(self):\n        return 2\n"
+ONE_METHOD = "class A:\n    def b(self):\n        return 2\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "after", "user", "owners"),
+    [
+        ("plan", ONE_METHOD, "", set()),
+        ("plan", ONE_METHOD, "A().plan()", {"A.plan"}),
+        ("__len__", ONE_METHOD, "", {"A.__len__"}),
+        ("plan", TWO_METHODS.format("renamed"), "", {"A.renamed"}),
+        ("plan", f"{ONE_METHOD}class B:\n    def plan(s): ...\n", "B().plan()", {"", "B.plan"}),
+    ],
+    ids=["unused", "an override", "called unnamed", "renamed", "moved"],
+)
+def test_a_deleted_function_is_not_charged_to_its_neighbour(tmp_path, name, after, user, owners):
+    before = TWO_METHODS.format(name)
+    lines = changed_function(tmp_path, "srt/speculative/a.py", before, after, user)
+    assert {line.owner for line in lines} == owners
+
+
+@pytest.mark.parametrize("text", ["", MODULE.replace("64", "32")], ids=["deleted", "a constant"])
+def test_a_function_that_ran_makes_up_for_no_other_file(module, text):
+    (other := module.with_name("spec_other.py")).write_text(MODULE)
+    commit_all(top := module.parents[3])
+    other.write_text(text)
+    edit(module, "count += 1", "count += 2")
+    reach = LineReach(lines_to_run(top, "HEAD", changed_paths(top, "HEAD")))
+    reach.hits[next(line for line in reach.lines if line.owner == "blocks")] = []
+    (gap,) = reach.summary().untested
+    assert "spec_other.py" in gap
+
+
+def test_a_patch_is_tested_though_the_checkout_is_unchanged(cli, module):
+    done = cli("suite", "--changed", "HEAD", "--matrix", "--revert-pr", 27338)
+    assert json.loads(done.stdout)["include"]
 
 
 def test_a_helper_counts_through_the_function_that_calls_it(tmp_path):

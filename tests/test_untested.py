@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -72,6 +73,10 @@ def test_each_asked_mode_needs_a_pass_or_a_proof(tmp_path, extends, code):
     results = [result("decode"), *(result("extend", verdict) for verdict in extends)]
     assert exit_after(Tally(results), ASKED) == code
     assert report(tmp_path, *results).status == {0: "passed", 5: "not tested"}.get(code, "failed")
+
+
+def test_a_run_whose_every_case_fails_on_the_base_too_has_tested_nothing():
+    assert exit_after(Tally([result("decode", "inherited")]), {}) == 5
 
 
 def test_a_refusal_that_was_not_asked_for_is_no_gap():
@@ -184,10 +189,11 @@ REGISTERED = "import pytest\nfrom specdiff.ci.register import register_cpu_ci\n"
         ("import pytest\n@pytest.mark.skip(reason='why')\ndef test_a(specdiff): ...", 5),
         (f"{REGISTERED}def test_a(): pytest.skip('why')", 5),
         (f"{REGISTERED}pytest.importorskip('absent_package', reason='why')", 5),
+        (f"{REGISTERED}@pytest.mark.xfail(reason='why', run=False)\ndef test_a(): ...", 5),
         (f"{REGISTERED}def test_a(): pytest.skip('not applicable: why')", 0),
         ("import pytest\ndef test_a(): pytest.skip('why')", 0),
     ],
-    ids=["marked", "called", "whole file", "not applicable", "not specdiff's"],
+    ids=["marked", "called", "whole file", "not run", "not applicable", "not specdiff's"],
 )
 def test_a_pass_does_not_make_up_for_a_skipped_test(tmp_path, text, code):
     (tmp_path / "test_skipped.py").write_text(text)
@@ -195,4 +201,4 @@ def test_a_pass_does_not_make_up_for_a_skipped_test(tmp_path, text, code):
     command = [sys.executable, "-m", "pytest", "-n1"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == code
-    assert ("not tested: it was skipped: why" in done.stdout) == bool(code)
+    assert bool(re.search("not tested: it was skipped: .*why", done.stdout)) == bool(code)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.families import groups_of
-from specdiff.ci.changes import Affected, affected_by, changed_paths, is_code
+from specdiff.ci.changes import EVERYTHING, Affected, affected_by, changed_paths, is_code
 from specdiff.harness.backends.builtin import BUILT_IN
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
@@ -76,10 +76,11 @@ def describe_changes(changes: Changes, lane: Lane) -> str:
 
 
 class Change:
-    def __init__(self, checkout: Path, base: str) -> None:
+    def __init__(self, checkout: Path, base: str, *, patched: bool = False) -> None:
         if not checkout.is_dir():
             raise UsageError(f"--changed needs a checkout, and {checkout} is none; check --sglang")
         self.checkout, self._base = checkout, base
+        self._patched = patched  # A patch or a revert is in no diff, and may affect anything.
         self._paths = changed_paths(checkout, base)
         self._reach = LineReach(lines_to_run(checkout, base, self._paths))
         self.line_report = ""  # which lines ran, once they have been searched for
@@ -88,7 +89,7 @@ class Change:
     def is_unrelated(self) -> bool:
         """Whether it has no line to run, and changes nothing else that a test depends on."""
         others = (path for path in self._paths if not is_code(path))
-        return not (self.has_lines or affected_by(others).groups)
+        return not (self._patched or self.has_lines or affected_by(others).groups)
 
     @property
     def has_lines(self) -> bool:
@@ -111,6 +112,8 @@ class Change:
     def affected(self, *, by_path: bool = False) -> Affected:
         """The affected groups and backends: by the cases that ran a file, else by its path."""
         guessed = affected_by(self._paths)
+        if self._patched:
+            return guessed | EVERYTHING
         if by_path or not self.line_report:
             return guessed
         # Lines that no trace can show: compiled, deleted, or constants for other files.

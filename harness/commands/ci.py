@@ -61,7 +61,8 @@ def suite(
         raise UsageError("--matrix makes its own shards; leave out --shard")
     if not changed and (seconds is not None or require_all_lines):
         raise UsageError("--seconds and --require-all-lines are for a change; add --changed BASE")
-    change = Change(Path(target.sglang or ".").expanduser(), changed) if changed else None
+    checkout, patched = Path(target.sglang or ".").expanduser(), target.patches or target.revert
+    change = Change(checkout, changed, patched=bool(patched)) if changed else None
     if matrix:
         if change:
             files = [] if change.is_unrelated else change.files_among(files, root)

@@ -89,7 +89,7 @@ def on_base_of(earlier: Sequence[RunFolder], target: Target) -> Target:
     targets = (folder.run().options.get("target", {}) for folder in earlier)
     began = next((stored for stored in targets if stored.get("base")), None)
     if began and not target.base and locate_sglang(target.sglang).commit:
-        only_new = began.get("only_new", False)
+        only_new = target.only_new or began.get("only_new", False)
         return msgspec.structs.replace(target, base=began["base"], only_new=only_new)
     return target
 

@@ -19,7 +19,7 @@ def exit_code(verdicts: Collection[str]) -> Exit:
         return Exit.FAILED
     if "error" in verdicts:
         return Exit.ERROR
-    return Exit.CLEAN if {"pass", "known", "inherited"}.intersection(verdicts) else Exit.NOT_TESTED
+    return Exit.CLEAN if {"pass", "known"}.intersection(verdicts) else Exit.NOT_TESTED
 
 
 def exit_after(tally: Tally, asked: Mapping[str, Collection[str]]) -> Exit:

@@ -13,6 +13,7 @@ from specdiff.cases.patches import load_revert, revert_names
 from specdiff.harness.commands.adding import add_revert
 from specdiff.harness.commands.exits import Exit, exit_code
 from specdiff.harness.commands.options import WORKERS, CasePath, option, taking, worker_count
+from specdiff.harness.faults import REFUSAL
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_check, describe_checks, describe_revert
 from specdiff.harness.studies.bisect import find_change, releases_between
@@ -95,7 +96,9 @@ def bisect(
                 return None
         detail = "".join(f": {line}" for line in result.message.strip().splitlines()[:1])
         print(f"{release:<14}{result.verdict} ({result.kernels} kernels){detail}", flush=True)
-        return None if result.verdict in ("unsupported", "error") else result.failed
+        # An older release may refuse what a later one serves. That is not the bug that is sought.
+        refused = result.oracle == REFUSAL and stored.oracle != REFUSAL
+        return None if refused or result.verdict in ("unsupported", "error") else result.failed
 
     verdicts = find_change(releases, fails_on)
     judged = [release for release in releases if verdicts.get(release) is not None]

@@ -152,6 +152,8 @@ def fused_fp8_qkv_kv_cache(
     v_scale: Tensor | None = None,
 ) -> Tensor | None:
     """Stores K and V in an FP8 cache, and casts Q if one is given."""
+    refuse_unless(cache_loc.is_contiguous(), "Tensor is not contiguous as expected")
+    refuse_unless(len(cache_loc) == len(k), "fused_fp8_qkv_kv_cache takes one slot for each row")
     fp8 = torch.float8_e4m3fn
     for values, cache, scale in ((k, k_cache, k_scale), (v, v_cache, v_scale)):
         scaled = values.float().flatten(1) / (1.0 if scale is None else scale)

@@ -113,7 +113,8 @@ def specdiff(pytestconfig: pytest.Config) -> Iterator["Suite"]:
 def _summary(reporter: Any) -> "Summary | None":
     """The run's summary; None if no test of specdiff's ran or was skipped."""
     stats = reporter.stats if reporter else {}
-    reports = [r for outcome in ("passed", "failed", "skipped") for r in stats.get(outcome, ())]
+    outcomes = ("passed", "failed", "skipped", "xfailed")
+    reports = [report for outcome in outcomes for report in stats.get(outcome, ())]
     noted = {name for report in reports for name, _ in getattr(report, "user_properties", ())}
     if noted.isdisjoint((_LANE, UNTESTED)):
         return None

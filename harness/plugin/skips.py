@@ -1,5 +1,6 @@
 """Tells a test that does not apply from one that should have run and was skipped."""
 
+import re
 from pathlib import Path
 from typing import NoReturn
 
@@ -7,6 +8,7 @@ import pytest
 
 NOT_APPLICABLE = "not applicable: "
 UNTESTED = "specdiff untested"
+_REGISTERS = re.compile(rb"specdiff\.ci\b")
 
 
 def not_applicable(reason: str) -> NoReturn:
@@ -19,11 +21,12 @@ def note_if_untested(
     report: pytest.TestReport | pytest.CollectReport, file: Path, *, uses_fixture: bool
 ) -> None:
     """Marks the report of any other skip, if the test is one of specdiff's."""
-    if not report.skipped or not isinstance(report.longrepr, tuple):
+    if report.skipped and isinstance(report.longrepr, tuple):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+    elif not (reason := getattr(report, "wasxfail", "")).startswith("[NOTRUN]"):
         return
-    reason = report.longrepr[2].removeprefix("Skipped: ")
     notes = list(getattr(report, "user_properties", ()))
     if reason.startswith(NOT_APPLICABLE) or any(name == UNTESTED for name, _ in notes):
         return
-    if uses_fixture or (file.is_file() and b"specdiff.ci.register" in file.read_bytes()):
+    if uses_fixture or (file.is_file() and _REGISTERS.search(file.read_bytes())):
         vars(report)["user_properties"] = [*notes, (UNTESTED, f"it was skipped: {reason}")]

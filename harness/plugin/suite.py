@@ -15,7 +15,7 @@ from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.search.campaign import Campaign, ImpossibleSearch
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_finding, describe_result
-from specdiff.harness.search.shrink import findings
+from specdiff.harness.search.shrink import Finding, findings
 from specdiff.reports.options import Search, Target, parse_modes, read_record
 from specdiff.reports.records import Result
 from specdiff.reports.store import RunFolder, default_out
@@ -158,12 +158,16 @@ class Suite:
         inherited = (result for result in results if result.verdict == "inherited")
         unseen = [result for result in inherited if result.cause not in self._inherited_causes]
         self._inherited_causes |= {result.cause for result in unseen}
-        self.news += self._describe_failures(engine, unseen)
+        for finding in findings(engine, unseen):
+            if finding.smallest.failed:  # Shrinking has led to a case that the base passes.
+                self.record([finding.smallest])
+                pytest.fail(self._saved(engine, finding), pytrace=False)
+            self.news.append(self._saved(engine, finding))
 
     def _describe_failures(self, engine: Engine, failures: list[Result]) -> list[str]:
-        folder = self._folder or RunFolder(default_out())
-        texts = []
-        for finding in findings(engine, failures):
-            saved, fixed = folder.save_failure(finding.smallest), finding.smallest.fixed
-            texts.append(describe_finding(finding, engine.replay_command(saved, fixed=fixed)))
-        return texts
+        return [self._saved(engine, finding) for finding in findings(engine, failures)]
+
+    def _saved(self, engine: Engine, finding: Finding) -> str:
+        """Saves the finding's smallest case, and describes it."""
+        saved = (self._folder or RunFolder(default_out())).save_failure(finding.smallest)
+        return describe_finding(finding, engine.replay_command(saved, fixed=finding.smallest.fixed))

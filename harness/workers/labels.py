@@ -23,7 +23,7 @@ def false_of_history(
     steps = [batch for batch in batches if batch.requests and not batch.spans]
     prefills = [batch for batch in batches if batch.spans]
     graphed_steps = [step for step in steps if step_needs_a_graph(case, len(step.requests))]
-    for one in passes_in(case):
+    for one in (passes := passes_in(case)):
         mode = one.mode
         name = "DECODE" if one.grows_branches else mode.name  # SGLang has no mode for drafting.
         if not (own := [sighting for sighting in seen if sighting.mode == name]):
@@ -33,7 +33,8 @@ def false_of_history(
         graphed = mode.record.graphs and _any_runs(one, graphed_steps)
         if mode == Mode.DRAFT_EXTEND_V2:
             graphed = graphed and _captures_draft_extend(backend.serving(one), case)
-        if untrue := false_of_pass(backend, one, own, graphed=graphed):
+        alike = [other for other in passes if other.mode == mode]
+        if untrue := false_of_pass(backend, one, own, graphed=graphed, alike=alike):
             return untrue
     if graphed_steps and [s.replayed for s in seen if s.mode == TARGETS_VERIFY] == [False]:
         raise _never_replayed("the target's verify")
@@ -56,16 +57,25 @@ def _never_replayed(what: str) -> Refused:
 
 
 def false_of_pass(
-    backend: Backend, case: Case, seen: Collection[Sighting], *, graphed: bool
+    backend: Backend,
+    case: Case,
+    seen: Collection[Sighting],
+    *,
+    graphed: bool,
+    alike: Sequence[Case] = (),
 ) -> str | None:
-    """What is untrue of a pass that passed the oracles. An unused graph raises Refused."""
+    """What is untrue of a pass that passed the oracles. An unused graph raises Refused.
+
+    `alike` has other passes that were seen under the same mode, as a block draft's and a verify.
+    """
     serving = backend.serving(case)
     if graphed and seen and not any(sighting.replayed for sighting in seen):
         raise _never_replayed(case.mode)
     if not serving.kernel:
         return None
     launches = sorted(sighting for sighting in seen if sighting.kernel)
-    claim, allowed = f"the case says {serving.name}, but", serving.kernels_for(case)
+    claim = f"the case says {serving.name}, but"
+    allowed = {kernel for one in (case, *alike) for kernel in serving.kernels_for(one)}
     for launch in launches:
         if set(launch.classes).isdisjoint(serving.classes):
             return f"{claim} {launch.classes[0]} ran its {case.mode}"

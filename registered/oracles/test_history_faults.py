@@ -104,24 +104,24 @@ def test_a_chain_shows(engine, fault):
 
 
 @pytest.mark.parametrize("fault", SHOWN_BY)
-def test_a_fault_of_one_setting_shows(engine, fault):
+def test_a_fault_of_one_setting_shows(specdiff, engine, fault):
     case, cause = SHOWN_BY[fault]
     if refused := engine.refuse(Job("fa3", case)):
         not_applicable(refused.message)
     if fault in ONLY_EMULATED and engine.lane.real:
         not_applicable(f"on a GPU, {ONLY_EMULATED[fault]}")
-    assert engine.check("fa3", case).verdict == "pass"
+    assert specdiff.check("fa3", case).verdict == "pass"
     with planting(engine, FAULTS, [fault]) as planted:
         result = planted.check(fault, "fa3", case)
     assert result.cause.startswith(cause), result.message
 
 
 @pytest.mark.parametrize("fault", ["idle rank drafts once less", "idle rank never drafts"])
-def test_an_idle_rank_must_keep_step(engine, fault):
+def test_an_idle_rank_must_keep_step(specdiff, engine, fault):
     late = CHAIN.replace(requests=(Request(4, limit=2, arrives=4),), dp_attention=True)
     if refused := engine.refuse(Job("fa3", late)):
         not_applicable(refused.message)
-    assert engine.check("fa3", late).verdict == "pass"
+    assert specdiff.check("fa3", late).verdict == "pass"
     with planting(engine, FAULTS, [fault]) as planted:
         assert planted.check(fault, "fa3", late).cause == "idle model calls"
 

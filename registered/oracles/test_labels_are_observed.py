@@ -54,18 +54,20 @@ def test_a_false_label_is_no_pass(engine, fault):
     assert f"the case says {message}" in result.message
 
 
-def test_true_labels_pass(engine):
+def test_true_labels_pass(specdiff, engine):
     for backend, case in {(backend, case) for backend, case, _ in FALSE_LABELS.values()}:
         result = engine.check(backend, case)
+        specdiff.skip_if_inherited(engine, result)
         assert result.verdict == "pass", result.message
 
 
-def test_a_history_that_needs_no_graph_is_no_pass_for_graphs(engine):
+def test_a_history_that_needs_no_graph_is_no_pass_for_graphs(specdiff, engine):
     case = HISTORY.replace(requests=(Request(2, limit=1),))
     result = engine.check("fa3", case)
+    specdiff.skip_if_inherited(engine, result)
     assert result.verdict == "unsupported"
     assert "no graph to replay" in result.message
-    assert engine.check("fa3", case.replace(execution="eager")).verdict == "pass"
+    assert specdiff.check("fa3", case.replace(execution="eager")).verdict == "pass"
 
 
 if __name__ == "__main__":

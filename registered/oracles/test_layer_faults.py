@@ -41,7 +41,7 @@ SEEN = {
 def test_it_is_named(specdiff, fault):
     backend, case, message = SEEN[fault]
     engine = specdiff.select(backend, case.mode)
-    assert engine.check(backend, case).verdict == "pass"
+    assert specdiff.check(backend, case).verdict == "pass"
     with planting(engine, FAULTS, [fault]) as planted:
         result = planted.check(fault, backend, case)
     assert result.verdict == "fail", result.message
@@ -51,7 +51,7 @@ def test_it_is_named(specdiff, fault):
 def test_a_switch_whose_kernel_does_not_run_is_no_pass(specdiff):
     case = VERIFY.replace(state="kda", dtype="bfloat16", switches=("fused_kda_verify",))
     engine, fault = specdiff.select("fa3", case.mode), "fused verify never taken"
-    assert engine.check("fa3", case).verdict == "pass"
+    assert specdiff.check("fa3", case).verdict == "pass"
     with planting(engine, FAULTS, [fault]) as planted:
         result = planted.check(fault, "fa3", case)
     assert (result.verdict, "unfused kernels" in result.message) == ("error", True)

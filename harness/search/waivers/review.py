@@ -118,7 +118,9 @@ class Waivers:
         self.settle(pools, self._likely(failures))
         live = self.liveness.live
         steady = {job: failures[job] for job in self._steady(failures, live)}
-        new = self._not_on_base(steady, pools, self.liveness.fixed_by_change)
+        # A change that fixes one bug may uncover another in the same case.
+        mended = self.liveness.fixed_by_change
+        new = self._not_on_base(steady, pools, [], mended)
         mendable = [
             job
             for job, outcome in failures.items()
@@ -127,7 +129,7 @@ class Waivers:
         after = dict(pools.on(self.fixed_tree()).run(mendable)) if mendable else {}
         second = {job: after[job] for job in after if after[job].failed and job not in new}
         fixed = [issue for issue in live if issue.id not in self.fixes().unfixed]
-        new_second = self._not_on_base(second, pools, [*self.liveness.fixed_by_change, *fixed])
+        new_second = self._not_on_base(second, pools, fixed, [*mended, *fixed])
         for job, before in failures.items():
             ruling = self._rule(job, before, after.get(job), is_new=job in new | new_second)
             on_base = bool(self._baseline) and job not in new | new_second
@@ -140,16 +142,13 @@ class Waivers:
         return set(failures) - self._not_on_base(failures, pools, fixed)
 
     def _not_on_base(
-        self, failures: dict[Job, Outcome], pools: Pools, fixed: list[KnownIssue]
+        self, failures: dict[Job, Outcome], pools: Pools, *fixed: list[KnownIssue]
     ) -> set[Job]:
-        """The failures that the base lacks, both as it is and with these issues fixed.
-
-        A change that fixes one bug may uncover another in the same case.
-        """
+        """The failures that the base lacks, whichever of these lists of issues is fixed in it."""
         if not self._baseline:
             return set()
         left = list(failures)
-        for issues in ([], fixed):
+        for issues in fixed:
             before = self._baseline.outcomes(left, pools, issues)
             left = [job for job in left if not self._alike(job, failures[job], before[job])]
         return set(left)

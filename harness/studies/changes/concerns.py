@@ -8,6 +8,7 @@ from fnmatch import fnmatch
 _CORE = (
     *("*/speculative/*", "*/mem_cache/*", "*/model_executor/*", "*/disaggregation/*"),
     *("*/managers/overlap_utils.py", "*/managers/tp_worker.py", "*/kvcache/*", "*/fla/*"),
+    *("*/managers/req.py", "*/batch_overlap/*"),
 )
 # No case runs these: a history has no HTTP server or tokenizer process, and its models are toys.
 _OUTSIDE = (
@@ -17,21 +18,28 @@ _OUTSIDE = (
 )
 # A runtime of its own for images and video, whose attention and schedulers are other things.
 _OTHER_PRODUCT = ("*/multimodal_gen/*", "*/diffusion/*")
-_WORDS = re.compile(
+_OF_SPECULATION = (
     r"speculat|(?<![a-z])spec_|get_spec\b|draft|eagle|nextn|(?<![a-z])mtp|(?<![a-z])ngram|dflash"
-    r"|dspark|target_verify|attention|attn|(?<![a-z])kv|radix|mamba|schedul|cuda_?graph"
-    r"|forward_batch|req_to_token|aux_hidden|accept_len|hicache"
-    r"|(?<!lru)_cache(?!_dir|d)|cache_(?!dir|clear)"
+    r"|dspark|target_verify|aux_hidden|layers_to_capture|accept_len"
+)
+# These mean one thing wherever they stand.
+_SURE = re.compile(rf"{_OF_SPECULATION}|req_to_token|page_table|(?<![a-z])(kv?|v)_(cache|pool)")
+_LIKELY = re.compile(
+    rf"{_SURE.pattern}|attention|attn|(?<![a-z])(kv|dsa|verify)|radix|mamba|schedul|cuda_?graph"
+    r"|forward_batch|hicache|prefill|decode_rows|(?<!lru)_cache(?!_dir|d)|cache_(?!dir|clear)"
 )
 
 
-def concerns(path: str, words: Iterable[str] = ()) -> bool:
-    """Goes by the file's path, and by `words`: the changed function's name, and the line's."""
+def concerns(path: str, words: Iterable[str] = (), around: Iterable[str] = ()) -> bool:
+    """Goes by the path, the `words` of a function's name and changed line, and those `around`."""
     if _matches(path, _OTHER_PRODUCT):
         return False
-    in_package = path.rpartition("sglang/")[2]
-    text = re.sub("(?<=[a-z])(?=[A-Z])", "_", " ".join((in_package, *words))).lower()
-    return _matches(path, _CORE) or bool(_WORDS.search(text))
+    own = _snake_case(path.rpartition("sglang/")[2], *words)
+    return _matches(path, _CORE) or bool(_LIKELY.search(own) or _SURE.search(_snake_case(*around)))
+
+
+def _snake_case(*words: str) -> str:
+    return re.sub("(?<=[a-z])(?=[A-Z])", "_", " ".join(words)).lower()
 
 
 def may_be_run(path: str) -> bool:

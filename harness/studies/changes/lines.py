@@ -4,6 +4,7 @@ import ast
 import difflib
 import importlib.util
 import io
+import re
 import tokenize
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from specdiff.harness.environment.patching.edit import Function
 from specdiff.harness.studies.changes.concerns import concerns, may_be_run
 
 _LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE, tokenize.INDENT, tokenize.DEDENT)
+_Definition = Function | ast.ClassDef
 
 
 @dataclass(frozen=True)
@@ -30,19 +32,21 @@ class ChangedLine:
     inert: bool = False  # it runs on import, and defines nothing that any code names
     owner: str = ""  # its innermost function, as in `Class.method`
     required: bool = False  # it concerns speculation, attention, caches or scheduling
+    deleted: str = ""  # the name of the definition that is gone, where it stands for one
 
 
 def lines_to_run(checkout: Path, base: str, paths: list[str]) -> list[ChangedLine]:
     """The changed lines of code that is required, or that a case may run.
 
-    A deletion counts as a line beside it.
+    A deletion within a definition counts as a line beside it.
     """
     top, lines = top_of(checkout, base), list[ChangedLine]()
     for name in filter(is_code, paths):
         file = (top / name).resolve()
         if file.suffix != ".py":
             numbers = sorted(changed_lines(file, base)) if file.is_file() else [1]
-            if concerns(name):
+            text = file.read_text(errors="replace") if file.is_file() else ""
+            if concerns(name, around=[re.sub(r"//.*|/\*(?s:.*?)\*/", "", text)]):
                 untraced = (ChangedLine(name, str(file), n, frozenset()) for n in numbers)
                 lines += (replace(line, required=True) for line in untraced)
             continue
@@ -51,6 +55,10 @@ def lines_to_run(checkout: Path, base: str, paths: list[str]) -> list[ChangedLin
         except (SyntaxError, ValueError) as error:
             raise UsageError(f"{file} is not Python: {error}; mend it first") from error
         lines += module.changed_lines()
+    # A definition that moved is tested where it now stands.
+    heads = (line for line in lines if line.number == line.function.start)
+    defined = {name for line in heads for name in line.owner.split(".")}
+    lines = [line for line in lines if line.deleted not in defined]
     # Importing a file says nothing of the functions that the change adds to it.
     return [line for line in lines if not line.inert] or lines
 
@@ -72,15 +80,19 @@ class _Module:
                 self._naming[node.id if isinstance(node, ast.Name) else node.attr].add(node.lineno)
 
     def changed_lines(self) -> list[ChangedLine]:
+        before = text_at_fork(self._top, self._base, self._name)
         try:
-            old = list(_code(text_at_fork(self._top, self._base, self._name)).values())
+            old_tree, old_code = ast.parse(before), _code(before)
         except (SyntaxError, ValueError):  # The change mends a file that did not parse.
-            old = []
+            old_tree, old_code = ast.parse(""), {}
         code = _code(self._data)
-        if old and not code:  # Nothing is left to run, and so nothing shows that this is safe.
-            gone = ChangedLine(self._name, self._file, 1, frozenset(), required=True)
-            words = (word for _, tokens in old for word in tokens)
-            return [gone] if concerns(self._name, words) else []
+        if old_code and not code:  # Nothing is left to run, and so nothing shows that this is safe.
+            line = ChangedLine(self._name, self._file, 1, frozenset(), owner="the deleted code")
+            words = (word for _, tokens in old_code.values() for word in tokens)
+            return [replace(line, required=True)] if concerns(self._name, words) else []
+        gone = dict(_deleted_definitions(old_tree, self._tree))
+        apart = {number for node in gone.values() for number in _span(node)}
+        old = [line for number, line in old_code.items() if number not in apart]
         numbers, new = list(code), list(code.values())
         changed: dict[int, list[str]] = {}  # with the tokens of the old and the new text
         matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
@@ -93,15 +105,27 @@ class _Module:
             elif action != "equal":
                 changed |= {number: [*lost, *code[number][1]] for number in numbers[start:end]}
         lines = (self._placed(n, changed[n]) for n in sorted(changed) if self._around[n])
-        return [line for line in lines if line.required or self._may_be_used(line.number)]
+        kept_lines = [line for line in lines if line.required or self._may_be_used(line.number)]
+        return kept_lines + [line for found in gone.items() for line in self._missed(*found)]
+
+    def _missed(self, owner: str, node: _Definition) -> Iterator[ChangedLine]:
+        """A deleted definition that code may still call. Only the lines that name it can run."""
+        called_unnamed = node.decorator_list or node.name.startswith("__")
+        required = concerns(self._name, [owner], _identifiers(node))
+        named = called_unnamed or files_naming(self._top, node.name)
+        if named and (required or may_be_run(self._name)):
+            number = min(node.lineno, max(self._around, default=1))
+            line = ChangedLine(self._name, self._file, number, frozenset(self._naming[node.name]))
+            yield replace(line, owner=owner, required=required, deleted=node.name)
 
     def _placed(self, number: int, tokens: list[str]) -> ChangedLine:
-        scopes = [n for n in self._around[number] if isinstance(n, Function | ast.ClassDef)]
+        scopes = [n for n in self._around[number] if isinstance(n, _Definition)]
         names = [scope.name for scope in scopes]
         while scopes and isinstance(scopes[-1], ast.ClassDef):
             scopes.pop()
         # Prose in a string says nothing of what the code does.
-        required = concerns(self._name, (*names, *filter(str.isidentifier, tokens)))
+        words = (*names, *filter(str.isidentifier, tokens))
+        required = concerns(self._name, words, _identifiers(scopes[-1]) if scopes else ())
         owner = ".".join(scope.name for scope in scopes)
         return replace(self._describe(number), owner=owner, required=required)
 
@@ -144,8 +168,28 @@ class _Module:
         return any(path != self._name for path in files_naming(self._top, word))
 
 
+def _deleted_definitions(
+    old: ast.Module | ast.ClassDef, new: ast.Module | ast.ClassDef
+) -> Iterator[tuple[str, _Definition]]:
+    """The functions and classes that only the old scope has, by their names within it."""
+    now = {node.name: node for node in ast.walk(new) if isinstance(node, _Definition)}
+    own = {node.name: node for node in new.body if isinstance(node, _Definition)}
+    for node in (node for node in old.body if isinstance(node, _Definition)):
+        same = own.get(node.name) or now.get(node.name)
+        if same is None:
+            yield node.name, node
+        elif isinstance(node, ast.ClassDef) and isinstance(same, ast.ClassDef):
+            yield from ((f"{node.name}.{n}", d) for n, d in _deleted_definitions(node, same))
+
+
+@lru_cache(maxsize=64)
+def _identifiers(scope: ast.AST) -> frozenset[str]:
+    nodes = (node for node in ast.walk(scope) if isinstance(node, ast.Name | ast.Attribute))
+    return frozenset(node.id if isinstance(node, ast.Name) else node.attr for node in nodes)
+
+
 def _names_defined(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, ast.ClassDef | Function):
+    if isinstance(statement, _Definition):
         return {statement.name}
     nodes = list(ast.walk(statement))
     imported = {n.asname or n.name.partition(".")[0] for n in nodes if isinstance(n, ast.alias)}

@@ -66,12 +66,12 @@ class LineReach:
     def _untested(self) -> list[str]:
         """The required functions and compiled files of which no changed line ran."""
         required = [line for line in self.lines if line.required]
-        # Other lines define names, often for other files, and so cannot each be seen to run.
-        own = [line for line in required if line.owner or not line.name.endswith(".py")]
-        if not own and self.hits:
-            return []
-        ran = {(line.name, line.owner) for line in self.hits}
-        places = dict.fromkeys((line.name, line.owner) for line in own or required)
+        ran = {(line.name, line.owner) for line in required if line in self.hits}
+        ran |= {(name, "") for name, _ in ran}
+        # A line that only defines a name for other files cannot be seen to run.
+        visible = [r for r in required if r.owner or r.witnesses or not r.name.endswith(".py")]
+        wanted = visible or ([] if ran else required)
+        places = dict.fromkeys((line.name, line.owner) for line in wanted)
         return [
             f"no changed line of {f'{owner} in ' if owner else ''}{name} ran"
             for name, owner in places
