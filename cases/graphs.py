@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from specdiff.cases.case import Case
 from specdiff.cases.switches import largest_graph
+from specdiff.reference.modes import Mode
 
 FULL_PREFILL_REQUESTS = 3
 # A prefill that its graph would pad to more than this many times its size runs eagerly.
@@ -28,6 +29,13 @@ def step_needs_a_graph(case: Case, requests: int) -> bool:
     if "no_graph_padding" in case.switches:
         return requests in decode_graph_sizes(case)
     return requests <= largest_graph(case)
+
+
+def may_run_eagerly(one: Case) -> bool:
+    """Whether a history may run this kind of its passes without a graph."""
+    # Only some backends have a graph for a draft extend.
+    always = one.mode in (Mode.EXTEND, Mode.DRAFT_EXTEND_V2)
+    return always or one.may_lack_graphs or one.execution == "eager"
 
 
 def prefill_needs_a_graph(case: Case, requests: Sequence[int], spans: Sequence[range]) -> bool:

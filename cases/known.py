@@ -15,6 +15,7 @@ from packaging.version import InvalidVersion, Version
 from specdiff.cases.case import Case, Record
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import read_yaml, require_reachable
+from specdiff.cases.graphs import may_run_eagerly
 from specdiff.cases.histories import passes_in
 from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
@@ -168,7 +169,9 @@ class KnownIssue(Record, frozen=True):
         """The case, and the passes that it runs if it is a history, where the issue can show."""
         if backend not in self.backends:
             return []
-        parts = [case, *passes_in(case)] if case.is_history else [case]
+        passes = passes_in(case) if case.is_history else []
+        eager = (one.replace(execution="eager") for one in passes if may_run_eagerly(one))
+        parts = [case, *passes, *eager]
         in_modes = (part for part in parts if {part.mode, part.judged_mode} & {*self.modes})
         return list(filter(Where.parse(self.where).matches, in_modes))
 

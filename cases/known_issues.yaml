@@ -1931,6 +1931,26 @@ issues:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true}
 
+  - id: dp-fa4-suffix-takes-padding
+    title: A padded step of a tree draft crashes on FA4.
+    topic: DP attention
+    cause: >-
+      `_forward_suffix_attention` gives FA4 one sequence for each query, padding included, but the
+      branches' page table was planned before the batch was padded.
+    reached_by: >-
+      DP attention, in a step that runs without a graph and is padded to another rank's size, with
+      `--attention-backend fa4` and topk > 1.
+    since: 1.0.1
+    shown_on_gpu: 1.0.1
+    backends: [fa4]
+    modes: [loop]
+    where: dp_attention=1,topk>1,steps>1
+    signatures:
+      - {oracle: exception, message: 'batch sizes differ|page_table.shape == \(batch_size'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 2, steps: 2,
+       draft_tokens: 3, context_len: 12, pool: 102, dp_attention: true}
+
   - id: dp-triton-idle-verify
     title: An idle rank crashes in a verify on triton.
     topic: DP attention

@@ -1,6 +1,7 @@
 """What recurrent layers need to take a GPU's paths on a CPU."""
 
 import importlib
+import inspect
 from contextlib import nullcontext
 from functools import cache
 
@@ -27,3 +28,11 @@ def emulate_states() -> None:
     # It would compare the device's name. Every pool here has state slots.
     fused = property(lambda backend: True, lambda backend, value: None)
     setattr(hybrids.MambaAttnBackendBase, releases.spelling("_fused_state_indices_ok"), fused)
+
+
+@cache
+def emulate_mamba2_prefill_graphs() -> None:
+    """SGLang registers the operator at which the graph breaks only for a GPU."""
+    model = importlib.import_module("sglang.srt.models.nemotron_h")
+    split = inspect.unwrap(model.nemotron_mamba2_with_output)
+    torch.library.impl(f"sglang::{split.__name__}", "CPU", split)

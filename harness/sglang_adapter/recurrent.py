@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ HYBRIDS = {
     "kda": "KimiLinearForCausalLM",
 }
 MAMBA2_CHUNK = 16
+_BREAKABLE_GRAPHS = "sglang.srt.model_executor.runner_backend_utils.breakable_cuda_graph.context"
 # On Hopper, SGLang would give some shapes to FlashInfer.
 TRITON_KERNELS = {f"linear_attn_{phase}_backend": "triton" for phase in ("prefill", "decode")}
 
@@ -74,7 +76,7 @@ class Recurrent:
         self, weights: RecurrentLayer, layer_id: int, config: Any, dtype: torch.dtype, device: str
     ) -> None:
         self._shape, self._layer_id = weights.shape, layer_id
-        self.attn: Any = None  # SGLang's layer, where a prefill graph must know of it
+        self.attn: Any  # SGLang's layer, where a prefill graph must know of it
         given = (weights.taps, weights.log_rate, weights.dt_bias)
         taps, log_rate, dt_bias = (tensor.to(device, torch.float32) for tensor in given)
         self.forward: Callable[[Inputs, Any], Tensor] = self._delta_rule
@@ -84,6 +86,7 @@ class Recurrent:
             self._mixer.conv1d.weight.data = taps[:, None].to(dtype)
             self._mixer.A.data, self._mixer.dt_bias.data = -log_rate.exp(), dt_bias
             self._mixer.D.data = torch.zeros_like(dt_bias, dtype=dtype)
+            self.attn = SimpleNamespace(layer_id=layer_id, _forward_mamba=self._mix)
             return
         kind, key_heads, heads, size = self._shape
         layers = importlib.import_module("sglang.srt.layers.radix_linear_attention")
@@ -105,11 +108,21 @@ class Recurrent:
 
     def _mamba2(self, inputs: Inputs, batch: Any) -> Tensor:
         gate = inputs.qkv.new_zeros(len(inputs.qkv), self._shape.widths[2])
+        rows = torch.cat([gate, _as_mamba2(self._shape, inputs.qkv), inputs.a], 1)
+        graphs = importlib.import_module(_BREAKABLE_GRAPHS)
+        if not graphs.is_in_breakable_cuda_graph():
+            return self._mix(rows, batch)
+        # As in Nemotron-H, the graph breaks around the mixer.
+        model, output = importlib.import_module("sglang.srt.models.nemotron_h"), gate.clone()
+        model.breakable_nemotron_mamba2_with_output(rows, output, self._layer_id)
+        return output
+
+    def _mix(self, rows: Tensor, batch: Any) -> Tensor:
         context = importlib.import_module("sglang.srt.model_executor.forward_context")
         output: Tensor = context.get_attn_backend().linear_attn_backend.forward(
             mixer=self._mixer,
             layer_id=self._layer_id,
-            hidden_states=torch.cat([gate, _as_mamba2(self._shape, inputs.qkv), inputs.a], 1),
+            hidden_states=rows,
             output=None,
             forward_batch=batch,
             use_triton_causal_conv=True,

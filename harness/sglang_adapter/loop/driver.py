@@ -19,7 +19,10 @@ from specdiff.harness.lane import Lane
 from specdiff.harness.oracles.history.events import Ended, Event, Idled, Ran, Settled
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.sglang_adapter import releases
-from specdiff.harness.sglang_adapter.emulated_states import emulate_states
+from specdiff.harness.sglang_adapter.emulated_states import (
+    emulate_mamba2_prefill_graphs,
+    emulate_states,
+)
 from specdiff.harness.sglang_adapter.loop import books
 from specdiff.harness.sglang_adapter.loop.block_sampling import (
     check_greedy_rows,
@@ -57,6 +60,8 @@ def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], 
             emulate_rejection()
         if script.case.recurrent:
             emulate_states()
+        if script.case.state == "mamba2" and script.case.prefill_graph:
+            emulate_mamba2_prefill_graphs()
         for switch in script.case.switches:
             emulate_switch(switch)
     prepare_sparse_kernels(backend, lane)

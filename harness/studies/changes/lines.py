@@ -199,7 +199,7 @@ def _names_defined(statement: ast.stmt) -> set[str]:
 def _code(data: bytes) -> dict[int, tuple[int, tuple[str, ...]]]:
     """The indentation and tokens of each line that has code."""
     docstrings = {
-        node.lineno
+        (node.lineno, node.col_offset)
         for node in ast.walk(ast.parse(data))
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
     }
@@ -207,8 +207,7 @@ def _code(data: bytes) -> dict[int, tuple[int, tuple[str, ...]]]:
     source = io.StringIO(importlib.util.decode_source(data))
     for token in tokenize.generate_tokens(source.readline):
         line, column = token.start
-        is_docstring = line in docstrings and line not in code
-        if token.string and token.type not in _LAYOUT and not is_docstring:
+        if token.string and token.type not in _LAYOUT and token.start not in docstrings:
             indent, tokens = code.get(line, (column, ()))
             code[line] = (indent, (*tokens, token.string))
     return code
