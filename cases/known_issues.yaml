@@ -2694,6 +2694,8 @@ issues:
     reached_by: >-
       `--kv-canary raise` with `--speculative-eagle-topk 2`, or with NGRAM's default breadth.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,topk>1
@@ -2715,6 +2717,8 @@ issues:
     reached_by: >-
       `--kv-canary log` or `raise` with DFLASH, DSPARK, FROZEN_KV_MTP or `--enable-multi-layer-eagle`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,algorithm!=eagle,algorithm!=eagle3,algorithm!=standalone,algorithm!=ngram,algorithm!=uno
@@ -2770,6 +2774,8 @@ issues:
     reached_by: >-
       EAGLE with `--speculative-adaptive --kv-canary raise`.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,adaptive=1,execution=graph

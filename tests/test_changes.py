@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from specdiff.cases import UsageError
 from specdiff.cases.known import FIXES_DIR, load_known_issues
 from specdiff.cases.patches import load_patches
 from specdiff.ci.changes import changed_paths
+from specdiff.ci.registry import BUILT_IN
 from specdiff.harness.environment.patching.sources import patched_sources
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sglang
 from specdiff.harness.search.engine import Engine
@@ -329,6 +331,14 @@ class TestInACheckout:
         assert "planted" in done.stdout
         assert "found on the base too" in done.stdout
         assert "specdiff passed" in cli("report", "out").stdout
+
+    def test_a_bare_kernel_is_not_held_against_a_change(self, checkout):
+        tests = [str(BUILT_IN / "attention"), "-k", "bare_kernel and decode", "-rs"]
+        options = [f"--sglang={checkout}", "--base=HEAD", "--only-new", "--backend=fa3"]
+        command = [sys.executable, "-m", "pytest", *tests, *options]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert "failed" not in done.stdout
+        assert "3 skipped" in done.stdout
 
     def test_a_run_is_not_resumed_on_other_code(self, cli, checkout):
         edit(checkout / BACKEND, *UNUSED)

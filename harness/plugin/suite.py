@@ -64,6 +64,8 @@ class Suite:
         if self._search.modes and parse_modes([mode])[0] not in self._search.modes:
             not_applicable(f"{mode} is not selected")
         engine = self._engines[backend]
+        if engine.target.only_new and not (engine.sglang or engine.sources):
+            not_applicable(f"no change to SGLang can affect {backend}")
         release = with_release_for(engine.target, parse_modes([mode])).sglang
         # Patches are written for one release.
         if release == engine.target.sglang or engine.sources:

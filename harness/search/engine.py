@@ -99,7 +99,7 @@ class Engine:
         # Free of the environment, and of branch names that move.
         self._resolved = msgspec.structs.replace(target, revert_pr=target.revert or "0", base=base)
         self._base_commit = base or (self.sglang.edited_commit if self.sglang else None)
-        if target.only_new and not self._has_base:
+        if target.only_new and not (self._has_base or target.base):
             raise UsageError("--only-new has no base to compare with; add --base COMMIT")
         parts = {part.name for b in map(find_backend, self.backends) for part in b.phases or (b,)}
         self.liveness = Liveness(
