@@ -2689,7 +2689,8 @@ issues:
     topic: The KV canary
     cause: >-
       The canary expects one token for each request in a draft step, and positions that rise by one in
-      a verify. SGLang refuses a tree only if `SGLANG_KV_CANARY_ENABLE_INFO` is set too.
+      a verify. UNO also captures the graph of its tree draft after the canary is armed. SGLang refuses a
+      tree only if `SGLANG_KV_CANARY_ENABLE_INFO` is set too.
     note: The fix turns the canary off for such a server, and does not teach it trees.
     reached_by: >-
       `--kv-canary raise` with `--speculative-eagle-topk 2`, or with NGRAM's default breadth.
@@ -2704,6 +2705,8 @@ issues:
          message: broadcast shape|must match the size}
       - {oracle: exception, message: 'kv_canary violation: .*fail_reason=write_position'}
       - {oracle: exception, message: 'Capture cuda graph failed: (The size of tensor a|output with shape)'}
+      - {oracle: exception, message: 'SimplePhaseChecker: phase mismatch', where: 'algorithm=uno,execution=graph'}
+      - {oracle: crash, message: 'SimplePhaseChecker: phase mismatch', where: 'algorithm=uno,execution=graph'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 2, steps: 2, draft_tokens: 3, context_len: 20,
        pool: 60, switches: [kv_canary]}
