@@ -79,12 +79,13 @@ def results(specdiff, tmp_path_factory):
         crash = f"assert not {due}({issue.case.id!r}, {str(size)!r}, {{curable}}), 'planted'"
         for path, number in lines_of(issue, live, root):
             crashes[path].append((number, crash))
-    patches = []
+    files = []  # Together they would be over the limit for one file.
     for path, own in crashes.items():
         module = ".".join(Path(path).relative_to(root.resolve()).with_suffix("").parts)
-        patches += patches_for(path, module, own)
-    (patch := folder / "crashes.yaml").write_text(json.dumps({"patches": patches}))
-    with specdiff.engine_with(backends, patches=(str(patch),), no_known=False) as engine:
+        if patches := list(patches_for(path, module, own)):
+            files.append(folder / f"{module}.yaml")
+            files[-1].write_text(json.dumps({"patches": patches}))
+    with specdiff.engine_with(backends, patches=tuple(map(str, files)), no_known=False) as engine:
         size.write_text(str(sum(map(len, engine.sources.values()))))
         jobs = {issue.id: Job(issue.backends[0], issue.case) for issue in live}
         order = sorted(set(jobs.values()), key=lambda job: (job.case.is_history, job.case.id))
