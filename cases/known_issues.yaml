@@ -2745,10 +2745,10 @@ issues:
     where: kv_canary=1,compact=1
     signatures:
       - {oracle: exception, cause: IndexError in write_ref.py, message: out of bounds for dimension 0}
-      - {oracle: exception, message: 'called without active SingleForwardManager'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 4}], topk: 1, steps: 2, draft_tokens: 3, context_len: 20,
-       pool: 60, algorithm: dspark, ragged: true, compact: true, switches: [kv_canary]}
+      {mode: loop, requests: [{prefix: 1, limit: 4}, {prefix: 1, limit: 4}], topk: 1, steps: 2,
+       draft_tokens: 3, context_len: 20, execution: graph, pool: 60, algorithm: dflash, selector: true,
+       ragged: true, compact: true, switches: [kv_canary]}
     fix_needs: [canary-on-other-drafts]
 
   - id: canary-sized-for-first-depth
