@@ -405,7 +405,7 @@ def test_a_part_is_not_tested_by_another_parts_cases(served):
         outcome = (
             Outcome("unsupported", message="too long") if job.case.few_marks else Outcome("pass")
         )
-        campaign.parts.add(engine().judge(job, outcome))
+        campaign.count(engine().judge(job, outcome))
     assert campaign.untested(ran=True) == [
         "target's context limit, fa3 target_verify: too long",
         "draft's context limit, fa3 draft_decode: too long",
