@@ -11,7 +11,7 @@ from pathlib import Path
 
 from specdiff.cases.errors import UsageError
 
-_CODE_SUFFIXES = (".py", ".cu", ".cuh", ".cc", ".cpp", ".h", ".hpp")
+_CODE_SUFFIXES = (".py", ".cu", ".cuh", ".cc", ".cpp", ".h", ".hpp", ".rs")
 _FLASH = ("fa3", "fa4")
 _FORWARD = ("attention", "spec", "known")
 _EVERYTHING = (*_FORWARD, "oracles", "reverts")
@@ -74,7 +74,7 @@ EVERYTHING = Affected(_EVERYTHING, ())
 
 def is_code(path: str) -> bool:
     """Whether a server may run the file. Tests, benchmarks and scripts are not."""
-    shipped = re.match(r"(.*/)?(sglang|sgl-kernel)/", path)
+    shipped = re.match(r"(.*/)?(sglang|sgl-kernel|rust)/", path)
     aside = re.search(r"(^|/)(tests?|benchmarks?)/", path)
     return bool(shipped and not aside) and path.endswith(_CODE_SUFFIXES)
 

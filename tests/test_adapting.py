@@ -12,6 +12,7 @@ from specdiff.cases import Case, Mode, Request, UsageError
 from specdiff.cases.histories import smallest_pool
 from specdiff.harness import sglang_adapter
 from specdiff.harness.environment.adapter_file import load_adapter_file
+from specdiff.harness.environment.older_releases import is_older
 from specdiff.harness.environment.sglang_names import ENTRIES, Inventory
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, find_sglang
 from specdiff.harness.search.engine import Engine
@@ -77,7 +78,7 @@ def test_every_private_name_in_the_adapter_is_in_the_inventory():
     own = {"_before_attention", "_after_attention", "_hidden_states", "_states", "_key", "_output"}
     own |= {"_drafted", "_block_output", "_latent", "_marks", "_mla", "_backend"}
     own |= {"_unembedded", "_selection", "_keys", "_nothing_to_do", "_lazy", "_attention_backend"}
-    own |= {"_rotary", "_verifies_in_graphs"}
+    own |= {"_rotary", "_verifies_in_graphs", "_size"}
     own |= {"_C", "_disabled_torch_function_impl", "_replace"}  # torch's and Python's
     private = {name for name in used if re.fullmatch(r"_[A-Za-z]\w*", name)} - own
     assert private == {key for key in ENTRIES if key.startswith("_")}
@@ -104,6 +105,7 @@ def test_doctor_names_what_is_missing(cli, branch):
     done = cli("doctor", "--sglang", branch)
     named = re.findall(r"this SGLang has no \S+\.(\w+), which specdiff needs", done.stdout)
     assert (done.returncode, named) == (2, list(RENAMED))
+    assert done.stdout.startswith("SGLang's names: 2 of the")
     (cli.folder / "hook.py").write_text(f"RENAMED = {RENAMED}")
     done = cli("doctor", "--sglang", branch, "--adapter", "hook.py")
     assert (done.returncode, "that specdiff needs are present" in done.stdout) == (0, True)
@@ -127,6 +129,42 @@ def test_an_adapter_file_lets_a_history_pass(branch, tmp_path):
     with engine_on(branch, str(hook)) as engine:
         result = engine.check("fa3", HISTORY)
     assert result.verdict == "pass", result.message
+
+
+@pytest.mark.parametrize(("release", "older"), [(DEFAULT_RELEASE, False), (OLDER_RELEASE, True)])
+def test_an_older_release_is_known_by_what_it_has(release, older, tmp_path):
+    assert is_older(find_sglang(release).root) == older
+    assert not is_older(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def other_branch(tmp_path_factory):
+    root = tmp_path_factory.mktemp("other branch")
+    release = find_sglang(DEFAULT_RELEASE).root / "sglang"
+    shutil.copytree(release, root / "sglang", copy_function=os.symlink)
+    rename(root, "VerifyStep", "VerifyStage", "")
+    rename(root, "SGLANG_ENABLE_ASYNC_ASSERT", "SGLANG_ASYNC_ASSERT", "")
+    return root
+
+
+def test_a_missing_name_never_makes_a_tree_an_older_release(other_branch):
+    own, plain = engine_on(other_branch), Engine(Target(device="cpu"), ["fa3"])
+    for name in ("fa3", "fa4", "trtllm_mha", "dsa"):
+        assert own.backend(name).refusals == plain.backend(name).refusals
+        assert own.backend(name).absent_modes == plain.backend(name).absent_modes
+    assert Inventory(other_branch).expected() == Inventory(plain.sglang.root).expected()
+
+
+def test_a_renamed_variable_is_named_and_one_line_mends_it(other_branch, tmp_path):
+    case = HISTORY.replace(switches=("async_asserts",))
+    with engine_on(other_branch) as engine, pytest.raises(UsageError, match="ENABLE_ASYNC_ASSERT"):
+        engine.check("fa3", case)
+    (hook := tmp_path / "hook.py").write_text(
+        "from sglang.srt.environ import Envs\n"
+        "Envs.SGLANG_ENABLE_ASYNC_ASSERT = Envs.SGLANG_ASYNC_ASSERT\n"
+    )
+    with engine_on(other_branch, str(hook)) as engine:
+        assert engine.check("fa3", case).verdict == "pass"
 
 
 def test_an_adapter_file_that_raises_gives_one_line(branch, tmp_path):

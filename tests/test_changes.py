@@ -1,6 +1,7 @@
 """`suite --changed`: which lines there are to run, and what a checkout's change comes to."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from specdiff.cases import UsageError
+from specdiff.cases import Case, Mode, Request, UsageError
 from specdiff.cases.known import FIXES_DIR, load_known_issues
 from specdiff.cases.patches import load_patches
 from specdiff.ci.changes import changed_paths
@@ -116,6 +117,12 @@ def test_other_line_endings_change_nothing(module):
 def test_a_compiled_kernel_has_lines_that_nothing_can_show_to_have_run(module):
     module.with_name("attention.cu").write_text("int x;")
     module.with_name("notes.md").write_text("x")
+    assert witnesses(module.parent) == {1: set()}
+
+
+def test_a_change_to_the_radix_tree_in_rust_has_a_line_that_nothing_ran(module):
+    (file := module.parents[3] / "rust/sglang-radix-tree/src/lib.rs").parent.mkdir(parents=True)
+    file.write_text("fn evict() {}")
     assert witnesses(module.parent) == {1: set()}
 
 
@@ -339,6 +346,21 @@ class TestInACheckout:
         done = subprocess.run(command, capture_output=True, text=True)
         assert "failed" not in done.stdout
         assert "3 skipped" in done.stdout
+
+    def test_its_rust_is_not_built_in_a_case(self, checkout, tmp_path, monkeypatch):
+        for crate in ("rust", "rust/sglang-radix-tree"):
+            (checkout / crate).mkdir()
+            (checkout / crate / "Cargo.toml").write_text("[workspace]")
+        for tool in ("cargo", "rustc"):
+            (tmp_path / tool).write_text(f"#!/bin/sh\ntouch {tmp_path}/called; echo {tool} 1.90.0")
+            (tmp_path / tool).chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+        chain = {"topk": 1, "steps": 1, "draft_tokens": 2, "context_len": 16, "pool": 64}
+        with Engine(Target(sglang=str(checkout), device="cpu"), ["fa3"]) as engine:
+            result = engine.check("fa3", Case(Mode.LOOP, (Request(2, limit=3),), **chain))
+        assert result.verdict == "pass", result.message
+        assert not (tmp_path / "called").exists()
+        assert "radix tree in Python" in "".join(engine.notices)
 
     def test_a_run_is_not_resumed_on_other_code(self, cli, checkout):
         edit(checkout / BACKEND, *UNUSED)

@@ -36,7 +36,9 @@ def kernels(planned):
 
 
 def covered(planned):
-    return {(j.backend, what) for j in planned for what in (j.case.mode, *pairs_in(j.case))}
+    """Histories' pairs are left out: each backend has a share, and a frugal one never samples."""
+    pairs = {(j.backend, p) for j in planned if not j.case.is_history for p in pairs_in(j.case)}
+    return pairs | {(j.backend, j.case.mode) for j in planned}
 
 
 def test_it_covers_every_mode_and_pair_with_a_quarter_of_the_kernels():

@@ -49,6 +49,23 @@ def test_a_new_refusal_is_a_failure(engine, tmp_path, cause):
     assert (result.verdict, result.oracle, result.cause) == ("fail", "refusal", cause)
 
 
+@pytest.mark.parametrize(
+    ("settings", "flag", "value"),
+    [
+        ({"overlap": True}, "disable_overlap_schedule", True),
+        ({}, "disable_radix_cache", True),
+        ({"topk": 2}, "speculative_eagle_topk", 1),
+        ({"page_size": 4}, "page_size", 1),
+        ({"switches": ("float32_head",)}, "enable_fp32_lm_head", False),
+    ],
+)
+def test_a_flag_that_sglang_replaces_is_a_failure(engine, tmp_path, settings, flag, value):
+    hook = "arg_groups.speculative_hook.handle_speculative_decoding"
+    line = f"declare_resolution(server_args, 'planted', {flag}={value})"
+    result = patched(engine, tmp_path, hook, line).check("fa3", HISTORY.replace(**settings))
+    assert (result.verdict, result.cause) == ("fail", f"changed {flag}")
+
+
 def test_one_that_the_base_makes_too_is_unsupported(engine, tmp_path):
     case = BLOCKS.replace(requests=(Request(3, limit=6, asks=("hidden_states",)),), overlap=True)
     job = Job("fa3", case)  # `run` skips the rule that declares it.

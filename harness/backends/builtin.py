@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from specdiff.cases.validity import MLA_HEAD_DIM
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.backends import compiled, signs
+from specdiff.harness.backends import compiled, markers
 from specdiff.harness.backends.record import NO_KERNEL, Backend, Detour, Refusal, When
 from specdiff.harness.kernels.head_sizes import FMHA_V2_HEAD_SIZES, TRTLLM_GEN_HEAD_SIZES
 from specdiff.reference.modes import PREFILL_MODES, Mode
@@ -68,7 +68,7 @@ _FA4_SM100_HEAD_SIZES = (
 
 
 def _no_late_trees(backend_file: str) -> Refusal:
-    late = When("late_tree=1", (Mode.TARGET_VERIFY,), unless=signs.takes_late_trees(backend_file))
+    late = When("late_tree=1", (Mode.TARGET_VERIFY,), unless=markers.takes_late_trees(backend_file))
     return late.refuse("it does not implement update_verify_buffers_to_fill_after_draft")
 
 
@@ -102,7 +102,7 @@ FA3 = Backend(
         When(_E5M2).refuse(
             "SGLang moves an e5m2 cache to triton (_attention_backend_fa3_fp8_fallback)"
         ),
-        When(_WIDE, unless=signs.FA3_HANDS_WIDE_HEADS_TO_FA4).refuse(
+        When(_WIDE, unless=markers.FA3_HANDS_WIDE_HEADS_TO_FA4).refuse(
             "FA3's heads end at 256 (mha_fwd)"
         ),
         When(f"{_WIDE},{_PLAIN_FLOAT16}").refuse(
@@ -121,7 +121,7 @@ FA4 = Backend(
     cases_per_deployment=8,
     few_kernels=f"{_ONE_SHAPE},sinks=0,softcap=0",
     refusals=(
-        When(on=(SM120,), unless=signs.FA4_ON_SM120).refuse(
+        When(on=(SM120,), unless=markers.FA4_ON_SM120).refuse(
             "FA4 has no paged kernel for SM120 (_flash_attn_fwd)"
         ),
         _NO_DLLM,
@@ -137,7 +137,7 @@ FA4 = Backend(
             only_alone=True,
         ),
         When("chunk>0").refuse("SGLang refuses fa4 for Llama 4, the model with chunked layers"),
-        When("kv_dtype!=auto,mla=0", on=(HOPPER,), unless=signs.FA4_FP8_ON_HOPPER).refuse(
+        When("kv_dtype!=auto,mla=0", on=(HOPPER,), unless=markers.FA4_FP8_ON_HOPPER).refuse(
             "FA4 takes FP8 only on SM100 (_flash_attn_fwd)"
         ),
         *(
@@ -150,7 +150,7 @@ FA4 = Backend(
         When("kv_dtype!=auto,mla=0", on=(SM120,)).refuse(
             "FA4 takes no FP8 on SM120 (_flash_attn_fwd)"
         ),
-        When(_WIDE, on=(HOPPER,), unless=signs.FA4_WIDE_HEADS_ON_HOPPER).refuse(
+        When(_WIDE, on=(HOPPER,), unless=markers.FA4_WIDE_HEADS_ON_HOPPER).refuse(
             "on Hopper, FA4's heads end at 256 (_validate_head_dims)"
         ),
         When(_WIDE, on=(SM120,)).refuse(
@@ -167,7 +167,7 @@ FA4 = Backend(
 )
 
 _FMHA_V2_REFUSALS = (
-    When(modes=_PREFILL, on=(HOPPER, SM120), unless=signs.TRTLLM_FMHA_V2).refuse(
+    When(modes=_PREFILL, on=(HOPPER, SM120), unless=markers.TRTLLM_FMHA_V2).refuse(
         "trtllm_mha prefills only on SM100 (_handle_attention_backend_compatibility)"
     ),
     When("kv_dtype=fp8_e4m3", _PREFILLING, on=(SM120,)).refuse(
@@ -181,7 +181,7 @@ _FMHA_V2_REFUSALS = (
     ),
 )
 _XQA_REFUSALS = (
-    When(_WIDE, _AFTER_PREFILL, on=(HOPPER, SM120), unless=signs.FLASHINFER_0_7).refuse(
+    When(_WIDE, _AFTER_PREFILL, on=(HOPPER, SM120), unless=markers.FLASHINFER_0_7).refuse(
         "XQA's heads end at 256 (gen_xqa_module)"
     ),
     When(f"{_WIDE},topk>0", _SEVERAL_QUERIES, on=(HOPPER, SM120)).refuse(
@@ -207,7 +207,7 @@ TRTLLM_MHA = Backend(
     few_kernels=f"{_ONE_SHAPE},page_size=32,steps<=3",
     sink_dtype="float32",
     refusals=(
-        replace(_NO_DLLM, unless=signs.TRTLLM_BOTH_WAYS),
+        replace(_NO_DLLM, unless=markers.TRTLLM_BOTH_WAYS),
         _NO_ENCODER_DIFFUSION_GRAPHS,
         _NO_DIFFUSION_DECODERS,
         _NO_UNO,
@@ -342,7 +342,7 @@ TRTLLM_MLA = Backend(
 )
 
 _OF_FLASHMLAS_USERS = (
-    When(unless=signs.ONE_SAMPLING_PIPELINE).refuse("specdiff drives it from SGLang 1.0.1 on"),
+    When(unless=markers.ONE_SAMPLING_PIPELINE).refuse("specdiff drives it from SGLang 1.0.1 on"),
     _NO_DLLM,
     _NO_UNO,
     When("block_draft=1,bidirectional=1").refuse("a block draft has no MLA"),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from specdiff.cases.algorithms.uno import UNO
 from specdiff.cases.switches import SWITCHES
 from specdiff.cases.traits import ASKS
-from specdiff.harness.backends import signs
+from specdiff.harness.backends import markers
 from specdiff.harness.backends.record import SGLANG_DRIVER, Backend, When
 from specdiff.harness.environment.sglang_source import SGLangSource
 from specdiff.reference.modes import Mode
@@ -24,19 +24,19 @@ _BEYOND_PLAIN_EAGLE = (
     ),
 )
 OWN_LIMITS = (
-    When("state!=none", unless=signs.ONE_SAMPLING_PIPELINE).refuse(
+    When("state!=none", unless=markers.ONE_SAMPLING_PIPELINE).refuse(
         "specdiff drives recurrent layers from SGLang 1.0.1 on"
     ),
     *(
-        replace(when, unless=signs.ONE_SAMPLING_PIPELINE).refuse(
+        replace(when, unless=markers.ONE_SAMPLING_PIPELINE).refuse(
             "on an SGLang older than 1.0.1, specdiff plays only EAGLE, and only plain histories"
         )
         for when in _BEYOND_PLAIN_EAGLE
     ),
-    When("algorithm!=eagle", unless=signs.RAGGED_VERIFY).refuse(
+    When("algorithm!=eagle", unless=markers.RAGGED_VERIFY).refuse(
         "on an SGLang this old, specdiff drives only EAGLE"
     ),
-    When("block_draft=1,bidirectional=1,window>0", unless=signs.ONE_SAMPLING_PIPELINE).refuse(
+    When("block_draft=1,bidirectional=1,window>0", unless=markers.ONE_SAMPLING_PIPELINE).refuse(
         "before SGLang 1.0.1, a draft's window layers are causal"
         " (_get_dflash_layer_attention_params)"
     ),
@@ -71,10 +71,10 @@ _OF_EVERY_BACKEND = (
     When("state=gdn,compact=1").refuse(
         "GDN takes no compact verify (_validate_gdn_target_verify_layout)"
     ),
-    When("topk>0", (Mode.MIXED,), unless=signs.MIXES_WITH_SPECULATION).refuse(
+    When("topk>0", (Mode.MIXED,), unless=markers.MIXES_WITH_SPECULATION).refuse(
         "SGLang turns mixed batches off under speculation (_handle_eagle_family)"
     ),
-    When("bidirectional_decoder=1", (Mode.DLLM_EXTEND,), unless=signs.DIFFUSION_DECODERS).refuse(
+    When("bidirectional_decoder=1", (Mode.DLLM_EXTEND,), unless=markers.DIFFUSION_DECODERS).refuse(
         "SGLang has no diffusion model with DECODER_BIDIRECTIONAL layers"
     ),
 )
@@ -90,5 +90,5 @@ def fitted(backend: Backend, sglang: SGLangSource | None) -> Backend:
         phases = fitted(prefill, sglang), fitted(decode, sglang)
         return replace(backend, phases=phases)
     refusals = (*backend.refusals, *_OF_EVERY_BACKEND)
-    holding = (r for r in refusals if not (r.unless and r.unless.shows_in(sglang.root)))
+    holding = (r for r in refusals if not (r.unless and r.unless.holds_in(sglang.root)))
     return replace(backend, refusals=tuple(holding))

@@ -11,7 +11,7 @@ from specdiff.cases.traits import TRAITS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.compiled import Kernel, helpers
-from specdiff.harness.backends.signs import Sign
+from specdiff.harness.backends.markers import SourceMarker
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Layout, Mode
 
 SGLANG_DRIVER = "specdiff.harness.sglang_adapter.passes.driver:run"
@@ -30,7 +30,7 @@ class Refusal:
     modes: tuple[Mode, ...] = ()
     architectures: tuple[Architecture, ...] = ()
     # It does not hold for an SGLang that shows this sign.
-    unless: Sign | None = None
+    unless: SourceMarker | None = None
     falls_back: bool = False  # a server runs the pass another way, so its histories are taken
     only_alone: bool = False  # it does not hold for the histories of a hybrid
 
@@ -49,7 +49,7 @@ class When:
     where: str = ""
     modes: tuple[Mode, ...] = ()
     on: tuple[Architecture, ...] = ()
-    unless: Sign | None = None
+    unless: SourceMarker | None = None
 
     def refuse(self, reason: str) -> Refusal:
         return Refusal(reason, self.where, self.modes, self.on, self.unless)

@@ -18,16 +18,23 @@ from specdiff.reports.options import Target
 @taking(*LANE)
 def doctor(target: Target) -> Exit:
     """Show what is installed, what can run here, and why the rest cannot."""
-    print(*diagnose(target), "", sep="\n")
-    if not (root := locate_sglang(target.sglang).root).exists():
-        print("SGLang's names: not checked until it is fetched")
-        return Exit.CLEAN
-    if file := load_adapter_file(target.adapter, root):
-        print(f"using the adapter file {file.path}")
-    inventory = Inventory(root, renamed=file.renamed if file else {})
-    present = f"SGLang's names: all {len(inventory.expected())} that specdiff needs are present"
-    print("\n".join(missing := inventory.missing()) or present)
+    verdict, missing = _check_names(target)
+    print(verdict, *missing, "", *diagnose(target), sep="\n")
     return Exit.USAGE if missing else Exit.CLEAN
+
+
+def _check_names(target: Target) -> tuple[str, list[str]]:
+    """The verdict, and a line for each name that is missing."""
+    if not (root := locate_sglang(target.sglang).root).exists():
+        return "SGLang's names: not checked until it is fetched", []
+    file = load_adapter_file(target.adapter, root)
+    inventory = Inventory(root, renamed=file.renamed if file else {})
+    expected, missing = len(inventory.expected()), inventory.missing()
+    state = f"{len(missing)} of the {expected}" if missing else f"all {expected}"
+    verdict = (
+        f"SGLang's names: {state} that specdiff needs are {'missing' if missing else 'present'}"
+    )
+    return verdict + (f", using the adapter file {file.path}" if file else ""), missing
 
 
 def diagnose(target: Target) -> list[str]:

@@ -42,3 +42,8 @@ def export_base(root: Path, base: str) -> Path:
             if time.time() - folder.stat().st_mtime > KEPT_SECONDS:
                 shutil.rmtree(folder)
     return bases / commit
+
+
+def has_rust_sources(root: Path) -> bool:
+    """Whether SGLang would build its radix tree with cargo, in the middle of a case."""
+    return (root.parent / "rust" / "Cargo.toml").is_file()

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from specdiff.cases.files import read_yaml
+from specdiff.harness.environment.older_releases import is_older
 
 
 class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -17,7 +18,7 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     places: tuple[str, ...]  # newest first
     purpose: str
     when: tuple[str, ...] = ()  # words that must all describe a case; `a|b` means either
-    if_has: str = ""  # only an SGLang that has this place must have the name
+    if_has: str = ""  # an older SGLang must have the name only if it has this place
     unless: str = ""  # another entry, which does this one's job where it is present
     optional: bool = False  # the adapter does as well without it
 
@@ -66,7 +67,8 @@ class Inventory:
         entry = ENTRIES[key]
         removed = self.renamed.get(last_name(entry.places[0]), "") is None
         excused = entry.optional or removed or (entry.unless and self.find(entry.unless))
-        return not excused and (not entry.if_has or self._has(entry.if_has))
+        predates = entry.if_has and is_older(self.root) and not self._has(entry.if_has)
+        return not (excused or predates)
 
     def _has(self, place: str) -> bool:
         module, _, path = place.partition(":")

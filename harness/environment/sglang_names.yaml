@@ -297,6 +297,11 @@ _platform_supports_mamba_cache_extra_buffer:
   purpose: to keep checkpoints of recurrent states without a GPU
   when: [emulated, recurrent]
   if_has: *has_one_sampler
+_forward_mamba:
+  places: ["sglang.srt.models.nemotron_h:NemotronHMambaDecoderLayer._forward_mamba"]
+  purpose: to run Mamba2 between the pieces of a prefill graph
+  when: [history, recurrent, graph]
+  if_has: *has_one_sampler
 _fused_state_indices_ok:
   places: ["sglang.srt.layers.attention.hybrid_linear_attn_backend:MambaAttnBackendBase._fused_state_indices_ok"]
   purpose: to find a replay's state slots as a GPU does

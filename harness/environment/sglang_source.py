@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from specdiff.cases.errors import UsageError
+from specdiff.harness.environment.older_releases import is_older
 from specdiff.reference.modes import Mode
 from specdiff.reports.options import Target
 
@@ -74,7 +75,9 @@ class SGLangSource:
         files = ("forward_mode.py", "forward_batch_info.py")
         source = "".join(self.text(f"model_executor/{name}") for name in files)
         present = set(map(str.lower, re.findall(r"^ +(\w+) = (?:auto\(\)|\d+)", source, re.M)))
-        if "def publish(" in self.text("runtime_context.py"):
+        if not is_older(self.root):
+            present |= set(Mode) - LAST_RELEASE_WITH.keys()
+        elif "def publish(" in self.text("runtime_context.py"):
             present |= {mode for mode in Mode if mode.record.family != "pass"}
         return frozenset(mode for mode in Mode if mode not in {*present, Mode.DRAFT_DECODE})
 
@@ -195,7 +198,8 @@ def _fetch(release: str, root: Path) -> None:
                 errors = [line for line in done.stderr.splitlines() if "error" in line.lower()]
                 raise UsageError(
                     f"cannot fetch SGLang {release} ({''.join(errors[-1:])[:200]});"
-                    " check the release and the network, or pass --sglang PATH"
+                    " check the release, the network and the Python (SGLang has wheels for"
+                    " 3.11 to 3.13), or pass --sglang PATH"
                 )
             target.rename(root)
     except OSError as error:

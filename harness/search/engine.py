@@ -20,7 +20,7 @@ from specdiff.harness.backends.fitting import fitted
 from specdiff.harness.backends.record import SGLANG_DRIVER, Backend
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS, find_backend
 from specdiff.harness.environment.adapter_file import load_adapter_file
-from specdiff.harness.environment.checkouts import export_base
+from specdiff.harness.environment.checkouts import export_base, has_rust_sources
 from specdiff.harness.environment.kernel_cache import KernelCache, cache_key, digest_of
 from specdiff.harness.environment.machine import (
     choose_lane,
@@ -75,6 +75,8 @@ class Engine:
         self.ledger = read_ledgers(target, root, self.notices)
         if adapter_file := load_adapter_file(target.adapter, root) if root else None:
             self.notices.append(f"using the adapter file {adapter_file.path}")
+        if root and has_rust_sources(root):
+            self.notices.append("histories use the radix tree in Python; rust/ is not built")
         if target.revert:
             bug, reverting = revert_patches(target.revert, self.sglang, target.keep_guards)
             self.notices.append(f"the bug that comes back: {bug}")

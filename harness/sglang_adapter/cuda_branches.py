@@ -10,7 +10,7 @@ import msgspec
 import torch
 
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.backends.signs import ONE_SAMPLING_PIPELINE
+from specdiff.harness.backends.markers import ONE_SAMPLING_PIPELINE
 from specdiff.harness.faults import HarnessFault
 from specdiff.harness.sglang_adapter import releases
 

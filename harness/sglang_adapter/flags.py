@@ -18,15 +18,18 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case
 from specdiff.cases.switches import flags_of, variables_of
+from specdiff.harness.backends.markers import SourceMarker
 from specdiff.harness.backends.record import Backend
-from specdiff.harness.backends.signs import Sign
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.passes.decode_ring import FLUSH_INTERVAL
+from specdiff.harness.sglang_adapter.variables import overriding
 from specdiff.reference.modes import Mode
 
 # Such a backend takes DSPARK's block to be one token narrower than the target's verify.
-_BLOCK_FROM_FLAGS = Sign(
-    "srt/layers/attention/flashattention_backend.py", "= resolve_num_tokens_per_req("
+_BLOCK_FROM_FLAGS = SourceMarker(
+    "srt/layers/attention/flashattention_backend.py",
+    "= resolve_num_tokens_per_req(",
+    in_newest=False,
 )
 
 
@@ -35,8 +38,7 @@ def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
     _spare_repeated_work()
     with ExitStack() as stack:
         flags = _flags(backend, case, device) | flags_of(case)
-        if case.switches:
-            stack.enter_context(mock.patch.dict(os.environ, variables_of(case)))
+        stack.enter_context(overriding(variables_of(case)))
         if releases.lookup("override_server_args"):
             context = importlib.import_module("sglang.srt.runtime_context").get_context()
             server_args = stack.enter_context(context.override_server_args(**flags))

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from specdiff.harness.sglang_adapter import releases
 from specdiff.reference.recurrences import Inputs, RecurrentLayer, Shape
 from specdiff.reference.toy_state import CONV_WIDTH
 
@@ -86,7 +87,8 @@ class Recurrent:
             self._mixer.conv1d.weight.data = taps[:, None].to(dtype)
             self._mixer.A.data, self._mixer.dt_bias.data = -log_rate.exp(), dt_bias
             self._mixer.D.data = torch.zeros_like(dt_bias, dtype=dtype)
-            self.attn = SimpleNamespace(layer_id=layer_id, _forward_mamba=self._mix)
+            mixing = {releases.spelling("_forward_mamba"): self._mix}
+            self.attn = SimpleNamespace(layer_id=layer_id, **mixing)
             return
         kind, key_heads, heads, size = self._shape
         layers = importlib.import_module("sglang.srt.layers.radix_linear_attention")

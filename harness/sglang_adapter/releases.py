@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 import torch
 
 from specdiff.cases.case import Case
+from specdiff.harness.backends.markers import SourceMarker
 from specdiff.harness.backends.record import Backend
-from specdiff.harness.backends.signs import Sign
 from specdiff.harness.environment.sglang_names import ENTRIES, Inventory, last_name
 from specdiff.harness.faults import HarnessFault
 from specdiff.harness.lane import Lane
@@ -187,8 +187,8 @@ def free_pages(allocator: Any) -> Any:
     return torch.cat([allocator.free_pages, allocator.release_pages])
 
 
-def shows(sign: Sign) -> bool:
-    return sign.shows_in(inventory().root)
+def shows(marker: SourceMarker) -> bool:
+    return marker.holds_in(inventory().root)
 
 
 def fa4_loads_small_tiles() -> bool:

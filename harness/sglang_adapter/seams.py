@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.backends import signs
+from specdiff.harness.backends import markers
 from specdiff.harness.device.cpu_torch import CPUTorch
 from specdiff.harness.kernels import flash3, flash4, flashinfer, fmha_v2, small, trtllm, trtllm_mla
 from specdiff.harness.kernels.flashinfer_build import by_content
@@ -92,9 +92,9 @@ def _flash_attention(architecture: Architecture) -> None:
         flash4.flash_attn_varlen_func,
         architecture,
         loads_small_tiles=releases.fa4_loads_small_tiles(),
-        wide_heads=releases.shows(signs.FA4_WIDE_HEADS_ON_HOPPER),
-        casts_fp8=releases.shows(signs.FA4_FP8_ON_HOPPER),
-        pages_on_sm120=releases.shows(signs.FA4_ON_SM120),
+        wide_heads=releases.shows(markers.FA4_WIDE_HEADS_ON_HOPPER),
+        casts_fp8=releases.shows(markers.FA4_FP8_ON_HOPPER),
+        pages_on_sm120=releases.shows(markers.FA4_ON_SM120),
     )
     releases.replace("_flash_attn_varlen_func", fa4)
     releases.replace("_uses_dedicated_hd256_kernel", lambda: architecture == Architecture.BLACKWELL)
@@ -128,7 +128,7 @@ def _flashinfer() -> None:
 
 
 def _trtllm(architecture: Architecture) -> None:
-    new = releases.shows(signs.FLASHINFER_0_7)
+    new = releases.shows(markers.FLASHINFER_0_7)
     decode = partial(trtllm.batch_decode, architecture, widest_xqa_head=512 if new else 256)
     decode_mla = partial(trtllm_mla.batch_decode, architecture=architecture, aligns_tables=not new)
     prefill_mla = partial(trtllm_mla.ragged_attention, architecture=architecture)
@@ -205,7 +205,7 @@ def tap_real_kernels(backends: Collection[str]) -> None:
     if "trtllm_mha" in backends:
         tap(("flashinfer.decode",), "trtllm_batch_decode_with_kv_cache", trtllm.launch_of)
         tap(("flashinfer.prefill",), "trtllm_batch_context_with_kv_cache", trtllm.launch_of)
-        if releases.shows(signs.TRTLLM_FMHA_V2):
+        if releases.shows(markers.TRTLLM_FMHA_V2):
             tap(("flashinfer.prefill",), "trtllm_fmha_v2_prefill", fmha_v2.launch_of)
             prefill = importlib.import_module("flashinfer.prefill")
             lazy = compiling_on_demand(prefill.trtllm_fmha_v2_prefill)

@@ -8,7 +8,7 @@ from typing import Any
 from triton.runtime.jit import KernelInterface
 
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.backends.signs import FA3_HANDS_WIDE_HEADS_TO_FA4
+from specdiff.harness.backends.markers import FA3_HANDS_WIDE_HEADS_TO_FA4
 from specdiff.harness.device.sightings import note_launch, witnessed
 from specdiff.harness.sglang_adapter import releases
 

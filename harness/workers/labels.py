@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from specdiff.cases.case import Case
 from specdiff.cases.graphs import prefill_needs_a_graph, step_needs_a_graph
 from specdiff.cases.histories import passes_in
+from specdiff.harness.backends.markers import captures_draft_extend
 from specdiff.harness.backends.record import NO_KERNEL, Backend
-from specdiff.harness.backends.signs import Sign
 from specdiff.harness.device.sightings import FUSED_KDA_VERIFY, TARGETS_VERIFY, Sighting
 from specdiff.harness.faults import Refused
 from specdiff.harness.oracles.history.events import Ran
@@ -94,7 +94,6 @@ def false_of_switches(case: Case, seen: Collection[Sighting]) -> str | None:
 
 
 def _captures_draft_extend(backend: Backend, case: Case) -> bool:
-    """Whether SGLang's draft worker names this backend among those whose extend it captures."""
-    worker, own = "srt/speculative/eagle_worker_v2.py", backend.classes[-case.mla :][:1]
-    named = any(releases.shows(Sign(worker, name)) for name in own)
+    own = backend.classes[-case.mla :][:1]
+    named = any(releases.shows(captures_draft_extend(name)) for name in own)
     return named and "eager_draft_extend" not in case.switches

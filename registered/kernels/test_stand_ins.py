@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from specdiff.ci.register import register_cuda_ci, run_file
-from specdiff.harness.backends import signs
+from specdiff.harness.backends import markers
 from specdiff.harness.kernels import flash3, flash4, fmha_v2, trtllm
 from specdiff.harness.kernels.fmha_v2_build import compiling_on_demand
 from specdiff.harness.plugin.skips import not_applicable
@@ -220,10 +220,10 @@ REFUSALS = {
 }
 # Calls that only the Hopper kernels of a newer SGLang take.
 NEWER = {
-    "fa4 heads of 512": signs.FA4_WIDE_HEADS_ON_HOPPER,
-    "fa4 casts fp8": signs.FA4_FP8_ON_HOPPER,
-    "trtllm heads of 512": signs.FLASHINFER_0_7,
-    **{name: signs.TRTLLM_FMHA_V2 for name in (*ANSWERS, *REFUSALS) if name.startswith("fmha")},
+    "fa4 heads of 512": markers.FA4_WIDE_HEADS_ON_HOPPER,
+    "fa4 casts fp8": markers.FA4_FP8_ON_HOPPER,
+    "trtllm heads of 512": markers.FLASHINFER_0_7,
+    **{name: markers.TRTLLM_FMHA_V2 for name in (*ANSWERS, *REFUSALS) if name.startswith("fmha")},
 }
 
 
@@ -237,10 +237,10 @@ def kernels(name, architecture):
         not_applicable("this FA4 loads such tiles")
     fa4_can = {
         "loads_small_tiles": fa4_loads_small_tiles(),
-        "wide_heads": shows(signs.FA4_WIDE_HEADS_ON_HOPPER),
-        "casts_fp8": shows(signs.FA4_FP8_ON_HOPPER),
+        "wide_heads": shows(markers.FA4_WIDE_HEADS_ON_HOPPER),
+        "casts_fp8": shows(markers.FA4_FP8_ON_HOPPER),
     }
-    widest = 512 if shows(signs.FLASHINFER_0_7) else 256
+    widest = 512 if shows(markers.FLASHINFER_0_7) else 256
     module, function, stand_in = {
         "fa3": ("sgl_kernel.flash_attn", "flash_attn_with_kvcache", flash3.flash_attn_with_kvcache),
         "fa4": (

@@ -74,7 +74,7 @@ SHOWN_BY = {
     "captured with a short field": (GRAPHS, "short field"),
     "compact verify never replayed": (
         CHAIN.replace(algorithm="dspark", ragged=True, compact=True, execution="graph"),
-        "the case says graph",
+        "no replay of the target's verify",
     ),
     "canary skips a phase": (CHAIN.replace(switches=("kv_canary",)), "InterpreterError"),
     "lookup of a short text": (NGRAM, "wrong lookup"),

@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib
-import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -10,6 +9,7 @@ from unittest import mock
 
 import torch
 from sglang.srt.distributed import parallel_state
+from sglang.srt.environ import envs
 from sglang.srt.managers import tp_worker
 from sglang.srt.model_executor import model_runner
 from sglang.srt.model_executor.forward_batch_info import ForwardMode
@@ -74,11 +74,8 @@ def other_rank(case: Case, client: Client) -> Iterator[None]:
         # The first rank would send its seed, and the requests that are for every rank.
         mock.patch.object(tp_worker, "broadcast_pyobj", lambda seed, *_, **__: seed),
         mock.patch.object(receiver, "broadcast_pyobj", return_value=[]),
-        mock.patch.dict(
-            os.environ,
-            SGLANG_USE_MESSAGE_QUEUE_BROADCASTER="0",
-            SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK="0",  # Other workers share the GPU.
-        ),
+        envs.SGLANG_USE_MESSAGE_QUEUE_BROADCASTER.override(False),
+        envs.SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK.override(False),  # Workers share the GPU.
     ):
         yield
 

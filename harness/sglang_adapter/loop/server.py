@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import os
 import pkgutil
 import sys
 import traceback
@@ -29,6 +28,8 @@ from specdiff.cases.case import Case
 from specdiff.cases.graphs import FULL_PREFILL_REQUESTS, decode_graph_sizes, prefill_graph_sizes
 from specdiff.cases.states import checkpoint_spacing
 from specdiff.cases.switches import flags_of, variables_of
+from specdiff.harness.environment.checkouts import has_rust_sources
+from specdiff.harness.environment.older_releases import is_older
 from specdiff.harness.faults import Fake, Refused
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter import releases
@@ -36,12 +37,11 @@ from specdiff.harness.sglang_adapter.loop.adapted import adapters_of
 from specdiff.harness.sglang_adapter.loop.canary import first_error_kept
 from specdiff.harness.sglang_adapter.loop.checkpoints import architectures, file_flags, scratch
 from specdiff.harness.sglang_adapter.loop.grammar import ToyGrammars
+from specdiff.harness.sglang_adapter.loop.kept_flags import require_kept
 from specdiff.harness.sglang_adapter.loop.models import ToyModel, Toys
 from specdiff.harness.sglang_adapter.loop.other_rank import rank_of
 from specdiff.harness.sglang_adapter.recurrent import TRITON_KERNELS
-
-# Only the radix tree in Python lets its checkpoints be listed with their prefixes.
-_WITH_STATE = {"SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND": "python"}
+from specdiff.harness.sglang_adapter.variables import overriding
 
 
 class Registry(Fake):
@@ -94,6 +94,7 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
         "decode_attention_backend": decode.name,
         **({"speculative_draft_attention_backend": "fa3"} if backend.lends_its_draft(case) else {}),
         "page_size": case.page_size,
+        "disable_radix_cache": False,
         "kv_cache_dtype": case.kv_dtype,
         "flashinfer_mla_disable_ragged": True,  # The toy's MLA is always absorbed.
         "disable_hybrid_swa_memory": not case.swa_pool,
@@ -145,7 +146,10 @@ def _environment(case: Case) -> dict[str, str]:
         own["SGLANG_DISABLE_DFLASH2_FUSED_SELECT"] = "1"
     if case.index_topk:  # The toy's MLA is always absorbed.
         own["SGLANG_DSA_PREFILL_DENSE_ATTN_KV_LEN_THRESHOLD"] = "0"
-    return own | _WITH_STATE if case.recurrent else own
+    # Only the radix tree in Python lets its checkpoints be listed with their prefixes.
+    if case.recurrent or has_rust_sources(releases.inventory().root):
+        own["SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND"] = "python"
+    return own
 
 
 def _prefill_graph_flags(case: Case) -> dict[str, object]:
@@ -209,7 +213,7 @@ def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
                 model_config, "is_local_attention_model", lambda names: bool(chunked.get(names[0]))
             ),
             mock.patch.dict(base_grammar_backend.GRAMMAR_BACKEND_REGISTRY, none=ToyGrammars),
-            mock.patch.dict(os.environ, _environment(toys.case)),
+            overriding(_environment(toys.case)),
             envs.SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE.override(
                 f"file://{scratch() / uuid.uuid4().hex}"
             ),
@@ -229,10 +233,12 @@ def serving(kind: type, toys: Toys, lane: Lane) -> Iterator[Any]:
         spawn_ranks = getattr(runtime_context, "SpawnRanks", None)
         ranks = spawn_ranks and spawn_ranks(world_rank=rank_of(toys.case), dp_rank=None, gpu_id=0)
         with _refusals():
-            server_args = ServerArgs(**_server_flags(toys, lane))
+            server_args = ServerArgs(**(flags := _server_flags(toys, lane)))
             releases.call(
                 runtime_context.publish, server_args=server_args, role="scheduler", ranks=ranks
             )
+            if not is_older(releases.inventory().root):
+                require_kept(server_args, flags, toys.case)
             server = releases.call(
                 kind,
                 server_args=server_args,
