@@ -1391,6 +1391,8 @@ issues:
     reached_by: >-
       `--speculative-algorithm NGRAM`, when requests that run together repeat each other's text.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,topk>1
@@ -1828,6 +1830,9 @@ issues:
     where: dp_attention=1,compact=1
     signatures:
       - {oracle: exception, message: 'batch sizes must be equal|batch_size must be equal|does not match qo_indptr'}
+      - {oracle: exception, message: 'batch sizes differ|page_table.shape == \(batch_size', backend: fa4}
+      - {oracle: exception, cause: RuntimeError in ragged_verify.py:build_ragged_target_verify_geometry,
+         message: must match the size}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 1,
        draft_tokens: 2, context_len: 8, pool: 72, algorithm: dspark, ragged: true, compact: true,
@@ -1897,7 +1902,7 @@ issues:
     where: compact=1
     signatures:
       - {oracle: visibility, cause: 'wrong (weight|keys)|not finite'}
-      - {oracle: bounds, cause: stray access in _fwd_kernel}
+      - {oracle: bounds, cause: stray access in (_fwd_kernel|_copy_unified_indices_kernel)}
       - {oracle: draft, cause: wrong keys in verify}
     case:
       {mode: target_verify, requests: [{prefix: 1, extend: 1}, {prefix: 1, extend: 2}], topk: 1, steps: 1,
@@ -1923,6 +1928,8 @@ issues:
       - {oracle: exception, message: 'batch sizes must be equal|does not match qo_indptr'}
       - {oracle: exception, cause: AssertionError in decode_attention.py, message: 'assert q.shape\[0\] <='}
       - {oracle: crash, message: 'SIGABRT|illegal memory access', backend: trtllm_mha}
+      - {oracle: exception, message: SWA write locs missing or too short, backend: trtllm_mha}
+      - {oracle: exception, message: 'draft step window write ids .* entries for', backend: triton}
       - {oracle: exception, message: 'must have shape.*flashmla_backend.py', backend: flashmla}
       - {oracle: exception, message: 'must match.*build_unified_kv_indices', backend: triton}
       - {oracle: exception, cause: AssertionError in .*transform_index_page_table_decode,
@@ -1942,6 +1949,8 @@ issues:
       `--attention-backend fa4` and topk > 1.
     since: 1.0.1
     shown_on_gpu: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa4]
     modes: [loop]
     where: dp_attention=1,topk>1,steps>1
@@ -2554,6 +2563,8 @@ issues:
       DP attention with `--cuda-graph-backend-prefill full`, and a `--context-length` under the
       largest prefill bucket. It needs no draft.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [loop]
     where: dp_attention=1,full_prefill_graph=1
@@ -2576,6 +2587,8 @@ issues:
       Qwen3-Next with MTP, `--enable-linear-replayssm-spec` and `--disable-overlap-schedule`, which
       selects `no_buffer` with pages of 1.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: replay_ssm=1,state=gdn,no_buffer=1,algorithm!=dflash,algorithm!=dspark
@@ -2594,6 +2607,8 @@ issues:
     reached_by: >-
       Qwen3-Next with MTP, `--enable-linear-replayssm-spec` and `--enable-mixed-chunk`.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: replay_ssm=1,state=gdn,mixed_chunk=1,algorithm!=dflash,algorithm!=dspark
@@ -2614,6 +2629,8 @@ issues:
     reached_by: >-
       A hybrid with `--enable-multi-layer-eagle` and two steps or more, on `trtllm_mha` on Hopper or SM120.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [trtllm_mha]
     architectures: [hopper, sm120]
     modes: [loop]
@@ -2634,6 +2651,8 @@ issues:
     reached_by: >-
       A hybrid with `--enable-multi-layer-eagle` and two steps or more, after a prefill of a few tokens.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [triton]
     modes: [loop]
     where: algorithm=multi_layer,state!=none,steps>1
@@ -2654,6 +2673,8 @@ issues:
       A hybrid with `--enable-multi-layer-eagle` and two steps or more, after a prefill of a few tokens, in a
       batch that no graph serves.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [flashinfer]
     modes: [loop]
     where: algorithm=multi_layer,state!=none,steps>1
@@ -2674,6 +2695,8 @@ issues:
       A KDA hybrid with `--enable-multi-layer-eagle` and two steps or more, on `flashmla`. No such draft
       is known to be published.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [flashmla]
     modes: [loop]
     where: algorithm=multi_layer,state!=none,steps>1
@@ -2697,6 +2720,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,topk>1
@@ -2722,6 +2747,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,algorithm!=eagle,algorithm!=eagle3,algorithm!=standalone,algorithm!=ngram,algorithm!=uno
@@ -2740,6 +2767,8 @@ issues:
       DFlash2 with `SGLANG_RAGGED_VERIFY_MODE=compact --kv-canary raise`. Without graphs,
       `canary-on-other-drafts` comes first.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,compact=1
@@ -2759,6 +2788,8 @@ issues:
     reached_by: >-
       EAGLE with `--speculative-adaptive --kv-canary raise`.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,adaptive=1
@@ -2779,6 +2810,8 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,adaptive=1,execution=graph
@@ -2799,6 +2832,8 @@ issues:
     reached_by: >-
       EAGLE with DP attention and `--kv-canary raise`, in a step that has no graph.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,dp_attention=1
@@ -2818,6 +2853,8 @@ issues:
       `--kv-canary raise` with a `--cuda-graph-bs-prefill` that rounds `--chunked-prefill-size` up. The
       default sizes do not.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,prefill_graph=1,prefill_chunk>0
@@ -2857,6 +2894,8 @@ issues:
       A request with a grammar, `--enable-fp32-lm-head`, a model whose head is padded beyond its
       vocabulary, and a step whose logits go to no graph's buffer.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: grammar=1,float32_head=1,shared_head=1

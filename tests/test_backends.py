@@ -49,7 +49,7 @@ def test_a_hybrid_has_the_refusals_of_both():
 
 def test_a_hybrids_history_has_the_known_issues_of_both():
     history = Case(Mode.LOOP, (Request(30),), topk=1, steps=3, draft_tokens=4, context_len=34)
-    overflow = Outcome("fail", "bounds", message="has 35 keys, but its page table holds 34")
+    overflow = Outcome("fail", "bounds", "length beyond the page table", "it has 35 keys")
     engine = Engine(Target(sglang="0.5.17", device="cpu"))
     for hybrid, verdict in (("torch_native+fa3", "known"), ("torch_native+aiter", "fail")):
         assert engine.judge(Job(hybrid, history), overflow).verdict == verdict

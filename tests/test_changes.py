@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,9 +17,10 @@ from specdiff.ci.changes import changed_paths
 from specdiff.ci.registry import BUILT_IN
 from specdiff.harness.environment.patching.sources import patched_sources
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sglang
-from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.engine import Engine, Trial
 from specdiff.harness.studies.changes.lines import lines_to_run
 from specdiff.harness.studies.changes.reach import LineReach
+from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.reports.options import Target
 
 MODULE = '''\
@@ -229,6 +231,18 @@ def test_each_changed_function_must_run_and_an_inner_one_by_itself(tmp_path):
     assert gap == "no changed line of A.f.g in python/sglang/srt/speculative/a.py ran"
     reach.hits[lines[1]] = []
     assert reach.summary().tested
+
+
+def test_a_backend_that_only_imports_a_changed_file_is_not_affected(module):
+    edit(module, "count += 1", "count += 2")
+    reach = LineReach(lines_to_run(module.parent, "HEAD", changed_paths(module.parent, "HEAD")))
+    case = Case(Mode.DECODE, (Request(1),))
+    for backend, line in (("fa3", 6), ("fa4", 9)):
+        result = SimpleNamespace(verdict="pass", backend=backend, case=case)
+        reach.add(Trial(result, Outcome("pass", arcs={str(module): [(-1, line)]}), {}))
+    assert reach.entering == [Job("fa4", case)]
+    apart = [name for name in ("fa3", "fa4", "triton") if reach.belongs_to_others(Job(name, case))]
+    assert apart == ["fa3"]
 
 
 def test_an_unrelated_change_passes_at_once(cli):

@@ -187,7 +187,7 @@ def test_a_diff_picks_its_groups_and_backends(cli):
     git("commit", "--allow-empty", "-m", "base")
     managers = cli.folder / "python/sglang/srt/managers"
     managers.mkdir(parents=True)
-    (managers / "scheduler.py").touch()
+    (managers / "scheduler.py").write_text("def run():\n    return 1\n")
     listed = cli("suite", "--changed", "HEAD", "--dry-run").stdout.splitlines()[1:]
     assert [line.split()[0] for line in listed] == [
         "known/test_known_issues.py",

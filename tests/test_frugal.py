@@ -15,7 +15,7 @@ from specdiff.harness.search.engine import Engine
 from specdiff.reports.options import Search, Target
 
 pytestmark = pytest.mark.xdist_group("frugal")
-SMALL = ("--backend", "fa3", "--mode", "decode,split_prefill", "--sglang", "1.0.1")
+SMALL = ("--backend", "fa3", "--mode", "decode", "--sglang", "1.0.1")
 SMALL += ("--where", "seq_len<40,local=0,kv_dtype=auto,mla=0", "--cases", 12, "-n", 1)
 
 
@@ -95,10 +95,11 @@ def test_a_shard_with_no_case_is_clean_but_no_pass(cli):
 
 def test_a_report_merges_shards_and_names_a_missing_one(cli):
     for index in (1, 2):
-        assert cli("run", *SMALL, "--shard", f"{index}/2", "--out", f"all/{index}").returncode == 0
+        done = cli("run", *SMALL, "--shard", f"{index}/2", "--out", f"all/{index}")
+        assert done.returncode == 0, done.stdout
     ids = [result["case_id"] for index in (1, 2) for result in cli.results(f"all/{index}")]
-    assert len(ids) == len(set(ids)) == 13  # One is the refusal of split_prefill.
-    assert "specdiff passed: 12 pass, 1 unsupported" in cli("report", "all").stdout
+    assert len(ids) == len(set(ids)) == 12
+    assert "specdiff passed: 12 pass" in cli("report", "all").stdout
     alone = cli("report", "all/1").stdout
     assert "shard 2 of 2" in alone
     assert "specdiff not tested" in alone

@@ -41,4 +41,5 @@ def test_the_known_bug_hides_no_other(sampler, known):
     with pytest.raises(Violation, match="has a target probability of 0") as failure:
         check_sampling(TRIALS, list(map(sampler, TRIALS.trials)))
     issues = load_known_issues()
-    assert any(i.explains("fa3", CASE, "tokens", str(failure.value)) for i in issues) == known
+    told = ("tokens", str(failure.value), failure.value.cause)
+    assert any(issue.explains("fa3", CASE, *told) for issue in issues) == known

@@ -28,3 +28,9 @@ patches:
     edits:
       - match: 'if self.verify_epilogue is not None:'
         replacement: 'if self.verify_epilogue is not None and bs <= self.verify_epilogue.max_bs:'
+  - target: sglang.srt.layers.attention.triton_backend.TritonAttnBackend._forward_extend_unified
+    edits:
+      - match: 'if forward_batch.extend_start_loc is None:'
+        prepend: |
+          if forward_batch.ragged_verify_layout is not None:
+              extend_seq_lens = self.forward_metadata.qo_indptr[: bs + 1].diff()

@@ -9,7 +9,7 @@ import tokenize
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from types import CodeType
 
@@ -222,6 +222,11 @@ def _span(node: ast.stmt) -> range:
 def _bodies(scope: ast.AST) -> frozenset[int]:
     functions = (node for node in ast.walk(scope) if isinstance(node, Function))
     return frozenset(n for function in functions for node in function.body for n in _span(node))
+
+
+@cache
+def lines_in_functions(file: str) -> frozenset[int]:
+    return _bodies(ast.parse(Path(file).read_bytes()))
 
 
 def _bytecode_lines(code: CodeType) -> Iterator[int]:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from specdiff.harness.search.engine import Trial
-from specdiff.harness.studies.changes.lines import ChangedLine
+from specdiff.harness.studies.changes.lines import ChangedLine, lines_in_functions
 from specdiff.harness.workers.messages import Job
 from specdiff.reports.records import Changes
 from specdiff.reports.tally import JUDGED
@@ -22,6 +22,8 @@ class LineReach:
         # For a line in a function: the cases that got furthest towards it, and to which line.
         self.near: dict[ChangedLine, tuple[int, list[Job]]] = {}
         self.entering: list[Job] = []  # cases that ran any function of a changed file
+        self._surveyed: set[tuple[str, bool]] = set()  # backends, in passes or in histories
+        self._entered_by: dict[str, set[str]] = defaultdict(set)  # the backends, by file
 
     def add(self, trial: Trial) -> None:
         result = trial.result
@@ -34,7 +36,12 @@ class LineReach:
                 on_disk = _numbers_on_disk(file, text)
                 numbers = {on_disk[number] for number in numbers if number in on_disk}
             ran[file] = numbers
-        if any(ran.values()):
+        # A backend may import a file, and never call it.
+        entered = [file for file in ran if not ran[file].isdisjoint(lines_in_functions(file))]
+        self._surveyed.add((job.backend, job.case.is_history))
+        for file in entered:
+            self._entered_by[file].add(job.backend)
+        if entered:
             self.entering.append(job)
         for line in self.lines:
             if not (numbers := ran.get(line.file, set())):
@@ -47,6 +54,12 @@ class LineReach:
                     self.near[line] = (max(above), [job])
                 elif max(above) == furthest:
                     jobs.append(job)
+
+    def belongs_to_others(self, job: Job) -> bool:
+        """Whether other backends have run each changed file, and this one, though tried, none."""
+        users = (self._entered_by[line.file] if line.function else set() for line in self.lines)
+        tried = (job.backend, job.case.is_history) in self._surveyed
+        return tried and all(names and job.backend not in names for names in users)
 
     def leads(self, line: ChangedLine) -> list[Job]:
         return self.hits.get(line) or self.near.get(line, (0, []))[1]

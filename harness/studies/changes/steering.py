@@ -90,8 +90,10 @@ class SteeredSearch:
                 yield msgspec.structs.replace(job, traced=self._reach.files)
 
     def _next(self, family: "_Family", label: str) -> Job:
-        if family.opening:
-            return family.opening.pop(0)
+        while family.opening:
+            first = family.opening.pop(0)
+            if first not in family.past or not self._reach.belongs_to_others(first):
+                return first
         if self._random.random() < STEERED_SHARE and (job := self._steered(family, label)):
             return job
         entering = {job.backend for job in self._reach.entering if job in family}
@@ -150,7 +152,8 @@ class _Family:
             *(Job(revert.backend, revert.case) for revert in map(load_revert, revert_names())),
         ]
         wanted = (job for job in past if job in self and where.matches(job.case))
-        self.opening += [job for job in wanted if not engine.refuse(job)]
+        self.past = dict.fromkeys(job for job in wanted if not engine.refuse(job))
+        self.opening += self.past
 
     def __contains__(self, job: Job) -> bool:
         return job.case.mode in self._modes and job.backend in self.plans
