@@ -2575,6 +2575,27 @@ issues:
        execution: graph, pool: 128, algorithm: dflash, prefill_graph: true, dp_attention: true,
        switches: [full_prefill_graph]}
 
+  - id: checkpoint-overwritten-by-next-step
+    title: Under overlap, a hybrid caches a wrong state if two steps in a row each pass a checkpoint.
+    topic: Recurrent state
+    cause: >-
+      The slot for the next checkpoint changes only when a step's result is processed. The step after
+      it has been launched by then, and writes the same slot. SGLang requires the interval to hold one
+      step's draft tokens, and it must hold two.
+    reached_by: >-
+      An unusual setup: a `--mamba-track-interval` of less than twice the draft tokens. The default is 256.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no dflash draft', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: state=mamba2,overlap=1,no_buffer=0,draft_tokens>8,page_size<=16
+    signatures:
+      - {oracle: state, cause: (surplus|missing) token, message: the checkpoint of}
+    case:
+      {mode: loop, requests: [{prefix: 5, limit: 40}], topk: 1, steps: 11, draft_tokens: 12, context_len: 89,
+       overlap: true, pool: 432, seed: 991, algorithm: dflash, long_runs: true, state: mamba2}
+
   - id: replay-ssm-caches-stale-state
     title: With GDN's ReplaySSM and no extra buffer, a cached state lacks the request's last tokens.
     topic: Recurrent state
