@@ -36,6 +36,12 @@ def adapt():
 """
 
 
+def linked_release(root):
+    release = find_sglang(DEFAULT_RELEASE).root / "sglang"
+    shutil.copytree(release, root / "sglang", copy_function=os.symlink)
+    return root
+
+
 def rename(root, old, new, folder):
     for file in (root / "sglang/srt" / folder).rglob("*.py"):
         text, count = re.subn(rf"\b{old}\b", new, file.read_text())
@@ -46,9 +52,7 @@ def rename(root, old, new, folder):
 
 @pytest.fixture(scope="module")
 def branch(tmp_path_factory):
-    root = tmp_path_factory.mktemp("branch")
-    release = find_sglang(DEFAULT_RELEASE).root / "sglang"
-    shutil.copytree(release, root / "sglang", copy_function=os.symlink)
+    root = linked_release(tmp_path_factory.mktemp("branch"))
     rename(root, "_add_request_to_queue", "_enqueue", "managers")
     rename(root, "_graphs", "_captured", "model_executor/runner_backend")
     rename(root, "SenderWrapper", "Sender", "managers")
@@ -139,9 +143,7 @@ def test_an_older_release_is_known_by_what_it_has(release, older, tmp_path):
 
 @pytest.fixture(scope="module")
 def other_branch(tmp_path_factory):
-    root = tmp_path_factory.mktemp("other branch")
-    release = find_sglang(DEFAULT_RELEASE).root / "sglang"
-    shutil.copytree(release, root / "sglang", copy_function=os.symlink)
+    root = linked_release(tmp_path_factory.mktemp("other branch"))
     rename(root, "VerifyStep", "VerifyStage", "")
     rename(root, "SGLANG_ENABLE_ASYNC_ASSERT", "SGLANG_ASYNC_ASSERT", "")
     return root
