@@ -11,12 +11,15 @@ from pathlib import Path
 import pytest
 
 from specdiff.cases.known import load_known_issues
-from specdiff.ci.register import register_cpu_ci, run_file
+from specdiff.ci.gpu_classes import Architecture
+from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 from specdiff.harness.environment.patching.fixes import apply_fixes, needed_by
 from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.workers.messages import Job, Outcome
 
 register_cpu_ci(est_time=120, suite="base-a-test-cpu")
+register_cuda_ci(est_time=300, stage="nightly", runner_config="1-gpu-large")
+register_cuda_ci(est_time=60, stage="nightly", runner_config="4-gpu-b200")
 
 pytestmark = pytest.mark.xdist_group("second faults")
 
@@ -63,21 +66,31 @@ def patches_for(path, module, crashes):
             yield {"target": target, "edits": [{"match": old, "replacement": textwrap.dedent(new)}]}
 
 
+def issues_for(lane):
+    """Emulated Hopper takes all that it can show. Any other lane takes only what that leaves."""
+    usual = (Architecture.HOPPER, "emulated")
+    here = [i for i in load_known_issues() if i.can_show_on(lane.architecture, lane.kernels)]
+    if (lane.architecture, lane.kernels) == usual:
+        return here
+    return [issue for issue in here if not issue.can_show_on(*usual)]
+
+
 @pytest.fixture(scope="module")
 def results(specdiff, tmp_path_factory):
     """By issue: its case's result, and what the signatures alone make of that failure."""
     folder, root = tmp_path_factory.mktemp("crashes"), specdiff.engine.sglang.root
-    size, backends = folder / "size", sorted({issue.backends[0] for issue in load_known_issues()})
-    if specdiff.engine.lane.real or specdiff.engine.sources or specdiff.engine.sglang.commit:
-        not_applicable("it plants its crashes in a plain, emulated release")
+    size, wanted = folder / "size", issues_for(specdiff.engine.lane)
+    if specdiff.engine.sources or specdiff.engine.sglang.commit or not wanted:
+        not_applicable("it plants its crashes in a plain release")
+    backends = sorted({issue.backends[0] for issue in wanted})
     with specdiff.engine_with(backends, no_known=False) as plain:
-        live = [issue for issue in plain.known_issues if issue.id not in plain.unfixed]
-    live = [issue for issue in live if not plain.refuse(Job(issue.backends[0], issue.case))]
+        fixed = [issue for issue in plain.known_issues if issue.id not in plain.unfixed]
+    live = [i for i in fixed if i in wanted and not plain.refuse(Job(i.backends[0], i.case))]
     crashes = defaultdict(list)
     for issue in live:
         due = f"__import__('runpy').run_path({CONDITION!r})['is_due']"
         crash = f"assert not {due}({issue.case.id!r}, {str(size)!r}, {{curable}}), 'planted'"
-        for path, number in lines_of(issue, live, root):
+        for path, number in lines_of(issue, fixed, root):
             crashes[path].append((number, crash))
     files = []  # Together they would be over the limit for one file.
     for path, own in crashes.items():
