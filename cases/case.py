@@ -47,11 +47,13 @@ class Request(Record, frozen=True):
 Batch = tuple[Request, ...]
 
 
-class Case(Record, frozen=True):
-    """One forward pass, or one history, on one deployment. docs/formats.md describes each field."""
-
+class _Positional(Record, frozen=True):
     mode: Mode
     requests: Batch
+
+
+class Case(_Positional, frozen=True, kw_only=True):
+    """One forward pass, or one history, on one deployment. docs/formats.md describes each field."""
 
     q_heads: int = 1
     kv_heads: int = 1
@@ -69,14 +71,36 @@ class Case(Record, frozen=True):
     swa_target: bool = False
     sinks: bool = False
     softcap: int = 0
+    temperature_len: int = 0
     bidirectional: bool = False
+    bidirectional_decoder: bool = False
 
+    state: StateKind = "none"
+    no_buffer: bool = False
+    lazy_buffer: bool = False
+    index_topk: int = 0
+    own_chain: bool = False
+    index_share: bool = False
+
+    algorithm: str = "eagle"
     topk: int = 0
     steps: int = 0
     draft_tokens: int = 0
     host_lens: bool = False
     late_tree: bool = False
     rejection: bool = False
+    adaptive: bool = False
+    token_map: bool = False
+    chained: bool = False
+    local_draft: bool = False
+    causal_block: bool = False
+    from_anchor: bool = False
+    selector: bool = False
+    ragged: bool = False
+    compact: bool = False
+    draft_window: int = 0
+    trie_depth: int = 0
+    by_frequency: bool = False
 
     page_size: int = 1
     context_len: int = 256
@@ -85,44 +109,21 @@ class Case(Record, frozen=True):
     padding: int = 0
     spare: int = 0
     earlier: tuple[Batch, ...] = ()
+    prefill_graph: bool = False
+    small_graphs: bool = False
 
     overlap: bool = False
     prefill_chunk: int = 0
+    mixed_chunk: bool = False
+    dp_attention: bool = False
     pool: int = 0
     max_running: int = 0
     retractions: tuple[int, ...] = ()
-
-    seed: int = 0
-
-    # New fields go last, since callers may pass the others by position.
-    bidirectional_decoder: bool = False
-    algorithm: str = "eagle"
-    temperature_len: int = 0
-    adaptive: bool = False
-    token_map: bool = False
-    chained: bool = False
-    causal_block: bool = False
-    from_anchor: bool = False
-    draft_window: int = 0
-    trie_depth: int = 0
-    by_frequency: bool = False
-    local_draft: bool = False
-    prefill_graph: bool = False
-    ragged: bool = False
-    compact: bool = False
-    dp_attention: bool = False
-    long_runs: bool = False
-    small_graphs: bool = False
-    mixed_chunk: bool = False
-    state: StateKind = "none"
-    no_buffer: bool = False
-    lazy_buffer: bool = False
-    index_topk: int = 0
-    own_chain: bool = False
-    index_share: bool = False
-    few_marks: bool = False
     switches: tuple[str, ...] = ()
-    selector: bool = False
+
+    long_runs: bool = False
+    few_marks: bool = False
+    seed: int = 0
 
     def __post_init__(self) -> None:
         require_types(self)
@@ -150,6 +151,14 @@ class Case(Record, frozen=True):
     @property
     def max_batch_size(self) -> int:
         return len(self.requests) + self.padding + self.spare
+
+    @property
+    def most_running(self) -> int:
+        return self.max_running or len(self.requests)
+
+    @property
+    def ranks(self) -> int:
+        return 2 if self.dp_attention else 1
 
     @property
     def judged_mode(self) -> Mode:
@@ -201,7 +210,7 @@ class Case(Record, frozen=True):
     @property
     def most_steps(self) -> int:
         """The depth of its deepest draft. Adaptive speculation may go deeper than it starts."""
-        return self.steps + 2 * self.adaptive
+        return self.steps + 2 if self.adaptive else self.steps
 
     @property
     def most_draft_tokens(self) -> int:

@@ -5,21 +5,21 @@ import itertools
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.deployments import RARE_HEAD_DIMS
+from specdiff.cases.features import FEATURES, SWITCHES
+from specdiff.cases.features.asks import ASKS
 from specdiff.cases.layers import LAYER_KINDS
-from specdiff.cases.switches import SWITCHES
-from specdiff.cases.traits import ASKS, TRAITS
 from specdiff.cases.where import Clause, Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
-PAIRED = tuple(trait.condition for trait in TRAITS if trait.paired)
+PAIRED = tuple(feature.condition for feature in FEATURES if feature.paired)
 EXECUTIONS = ("execution=graph", "execution=eager")
 TREES = ("topk>1", "topk=1")
 PAGES = ("page_size>1", "page_size=1")
-_PLAIN = Where(tuple(Clause(t.name, "=", t.off) for t in TRAITS if not t.in_plain_cases))
+_PLAIN = Where(tuple(Clause(t.name, "=", t.off) for t in FEATURES if not t.in_plain_cases))
 _OF_EAGLE = Where.parse("algorithm=eagle")
 # Speculative tokens that cross several page boundaries: too rare to leave to chance.
 ACROSS_PAGES = "page_size=2,steps>=5"
-# So is a pass over several attention chunks that no other trait disturbs.
+# So is a pass over several attention chunks that no other feature disturbs.
 ACROSS_CHUNKS = "chunk=4,page_size=1,topk=0,seq_len>16,batch_size>1"
 # A graph's buffers are sized once. Each of these needs the last entry of some.
 FULL_GRAPH = "execution=graph,full_batch=1,batch_size>1"
@@ -27,7 +27,7 @@ ALONE_ON_LAST_PAGE = "execution=graph,page_size=16,context_len=33,seq_len=29,dra
 CHUNK_PAST_CONTEXT = "execution=graph,page_size=1,topk=0,chunk=64,context_len<64"
 # A tree on window layers has tables of its own, which the SWA pool's map must reach.
 TREE_IN_SWA_POOL = "window>0,swa_pool=1,topk>1,page_size=1"
-# Too costly to compile for every pair of traits, so each is met once in the three main modes.
+# Too costly to compile for every pair of features, so each is met once in the three main modes.
 RARE = (*(f"head_dim={size},dtype=bfloat16" for size in RARE_HEAD_DIMS), "kv_dtype=fp8_e5m2")
 # Kernels split long rows, and SGLang's metadata kernels loop over blocks of up to 8,192 keys.
 # The ends of the range are whole diffusion blocks.
@@ -37,7 +37,7 @@ _CONDITIONS = {text: Where.parse(text) for text in (*PAIRED, *EXECUTIONS, *TREES
 HISTORY_FEATURES = (
     *(f"algorithm={name}" for name in ALGORITHMS),
     *(*LAYER_KINDS, *EXECUTIONS, *TREES, *PAGES, "overlap=0"),
-    *(trait.condition for trait in TRAITS if trait.stage == "history"),
+    *(feature.condition for feature in FEATURES if feature.stage == "history"),
     *(f"{name}=1" for name in (*ASKS, *SWITCHES)),
 )
 _OF_HISTORIES = {text: Where.parse(text) for text in HISTORY_FEATURES}
@@ -95,12 +95,12 @@ def lighter(case: Case) -> Case:
 
 
 def plain(cell: Where) -> Where:
-    """Adds conditions that turn off every trait which the cell does not name."""
+    """Adds conditions that turn off every feature which the cell does not name."""
     return cell & (_PLAIN & _OF_EAGLE).without(cell.fields)
 
 
 def all_pairs(modes: list[Mode]) -> list[Pair]:
-    """Each trait with each mode, execution, tree, page size and other trait."""
+    """Each feature with each mode, execution, tree, page size and other feature."""
     others = (*(mode.value for mode in modes), *EXECUTIONS, *TREES, *PAGES)
     return [*itertools.product(PAIRED, others), *itertools.combinations(PAIRED, 2)]
 

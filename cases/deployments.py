@@ -3,9 +3,9 @@
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case, KVDtype
 from specdiff.cases.choices import Chooser
-from specdiff.cases.states import STATES
+from specdiff.cases.features import FEATURES
+from specdiff.cases.features.states import STATES
 from specdiff.cases.steering import Steering
-from specdiff.cases.traits import TRAITS
 from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM, WIDE_HEAD_DIM
 from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
@@ -23,7 +23,7 @@ TOPKS = (1, 1, 1, 1, 1, 2, 2, 2, 3, 4, 4, 5, 8, 8, 10, 16)
 INDEX_TOPKS = (*[128] * 12, 256, 256, 256, 2048)
 STEPS = (1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 7, 9)
 _NOT_IN_MLA = (
-    *(trait.name for trait in TRAITS if trait.stage in ("reach", "layer")),
+    *(feature.name for feature in FEATURES if feature.stage in ("reach", "layer")),
     *("unequal_heads", "bidirectional", "bidirectional_decoder"),
 )
 
@@ -54,10 +54,10 @@ def draw_deployment(chooser: Chooser, where: Where) -> Case:
     percent = 100 if steer.demands("kv_capacity") else 0 if plain else 50 if only_mla else 6
     if steer.demands_sparse:
         case = steer.with_indexer(case, INDEX_TOPKS)
-    if case.mla or steer.trait("mla", percent=percent):
+    if case.mla or steer.maybe("mla", percent=percent):
         case = case.replace(mla=True, head_dim=MLA_HEAD_DIM, v_head_dim=MLA_VALUE_DIM)
         return case.replace(q_heads=steer.pick("q_heads", (8, 16)))
-    return steer.with_traits(steer.with_traits(_with_heads(case, steer), "reach"), "layer")
+    return steer.with_features(steer.with_features(_with_heads(case, steer), "reach"), "layer")
 
 
 def _with_state(case: Case, steer: Steering) -> Case:
@@ -77,7 +77,7 @@ def _with_state(case: Case, steer: Steering) -> Case:
 
 def _with_heads(case: Case, steer: Steering) -> Case:
     q_heads, kv_heads = steer.chooser.pick(HEADS)
-    if steer.trait("unequal_heads", percent=6):
+    if steer.maybe("unequal_heads", percent=6):
         head_dim, v_head_dim = steer.chooser.pick(UNEQUAL_HEAD_DIMS)
     else:
         head_dim = v_head_dim = steer.pick("head_dim", HEAD_DIMS)

@@ -8,9 +8,10 @@ from specdiff.cases import coverage, generate, histories, sampling, simplify, va
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case, Rules
 from specdiff.cases.choices import Chooser, DeadEnd
+from specdiff.cases.features import FEATURES, SWITCHES
+from specdiff.cases.features.asks import ASKS
+from specdiff.cases.features.states import STATE_MODES
 from specdiff.cases.steering import Steering, with_switches
-from specdiff.cases.switches import SWITCHES
-from specdiff.cases.traits import ASKS, STATE_MODES, TRAITS
 from specdiff.cases.where import Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, FamilyName, Mode
 
@@ -102,8 +103,12 @@ def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) 
     case = family_of(mode).draw_settings(deployment, mode, steer)
     if (rule := settings_problem(case)) or not where.of_settings.matches(case):
         raise DeadEnd(rule)
-    for trait in TRAITS:
-        if trait.of_batches and steer.demands(trait.name) and (rule := trait.broken_rule(case)):
+    for feature in FEATURES:
+        if (
+            feature.of_batches
+            and steer.demands(feature.name)
+            and (rule := feature.broken_rule(case))
+        ):
             raise DeadEnd(rule)
     return case
 

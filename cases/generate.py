@@ -6,7 +6,7 @@ from specdiff.cases.algorithms.blocks import DSPARK
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import CONTEXT_MARGIN, Batch, Case, Request
 from specdiff.cases.choices import Chooser, DeadEnd
-from specdiff.cases.states import MOST_NEW_TOKENS
+from specdiff.cases.features.states import MOST_NEW_TOKENS
 from specdiff.cases.steering import Steering
 from specdiff.cases.validity import MAX_BATCH_SIZE
 from specdiff.cases.where import Where
@@ -28,7 +28,7 @@ def draw_pass(deployment: Case, mode: Mode, steer: Steering) -> Case:
         mode == Mode.EXTEND
         and not case.recurrent
         and (
-            steer.demands("bidirectional_decoder") or bool(steer.trait("bidirectional", percent=12))
+            steer.demands("bidirectional_decoder") or bool(steer.maybe("bidirectional", percent=12))
         )
     )
     optional = record.speculation == "optional" and not encoder
@@ -41,7 +41,7 @@ def draw_pass(deployment: Case, mode: Mode, steer: Steering) -> Case:
     )
     if mode == Mode.TARGET_VERIFY and not case.recurrent:
         case = _with_algorithm(case, steer)
-    return steer.with_traits(case.replace(few_marks=steer.demands("few_marks")), "pass")
+    return steer.with_features(case.replace(few_marks=steer.demands("few_marks")), "pass")
 
 
 def _with_algorithm(case: Case, steer: Steering) -> Case:
@@ -53,9 +53,9 @@ def _with_algorithm(case: Case, steer: Steering) -> Case:
         return case
     topk = min(case.topk, algorithm.most_topk)
     case = case.replace(algorithm=algorithm.name, topk=topk, draft_tokens=case.steps + 1)
-    if algorithm is DSPARK and case.execution == "eager" and steer.trait("compact", percent=60):
+    if algorithm is DSPARK and case.execution == "eager" and steer.maybe("compact", percent=60):
         return case.replace(ragged=True, compact=True)
-    drafting = algorithm.drafts_blocks and steer.trait("bidirectional", percent=50)
+    drafting = algorithm.drafts_blocks and steer.maybe("bidirectional", percent=50)
     return case.replace(bidirectional=bool(drafting))
 
 
@@ -92,7 +92,7 @@ def draw_batches(case: Case, steer: Steering) -> Case:
         total = sum(map(case.seq_len, case.requests))
         sizes = (total, total - 1, *(size * -(-longest // chunks) for chunks in (2, 3, 8)))
         capacities = [max(size, capacity) for capacity in sizes]
-        case = case.replace(kv_capacity=steer.trait("kv_capacity", capacities, percent=70))
+        case = case.replace(kv_capacity=steer.maybe("kv_capacity", capacities, percent=70))
     if graph:
         ceiling = min(case.context_len - CONTEXT_MARGIN, longest + 300) // block * block
         earlier = [

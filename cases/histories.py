@@ -9,12 +9,20 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Ask, Case, Request, Rules
 from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.coverage import EXECUTIONS, PAGES, TREES
+from specdiff.cases.features import SWITCHES
+from specdiff.cases.features.asks import ASKS
+from specdiff.cases.features.blocks import draft_layer_window
+from specdiff.cases.features.sparse import SPARSE_FIELDS
+from specdiff.cases.features.states import (
+    MOST_REGISTERS,
+    STATE_FIELDS,
+    STATES,
+    checkpoint_spacing,
+    positions_used,
+)
 from specdiff.cases.layers import LAYER_KINDS
 from specdiff.cases.simplify import FIELD_GROUPS, below, fewer_requests, less_speculation, reset
-from specdiff.cases.states import MOST_REGISTERS, STATES, checkpoint_spacing, positions_used
 from specdiff.cases.steering import Steering
-from specdiff.cases.switches import SWITCHES, draft_layer_window
-from specdiff.cases.traits import ASKS, SPARSE_FIELDS, STATE_FIELDS
 from specdiff.cases.validity import HISTORY_FIELDS, fields_besides
 from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
@@ -94,29 +102,29 @@ def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
         server = server.replace(state=state, mla=state == "kda")
     elif steer.chooser.chance(LAYERED) or not steer.where.of(LAYERS).matches(server):
         server = _with_layers(server, steer)
-    server = steer.with_traits(server, "history")
-    deep = server.most_steps >= DEEP and steer.trait("long_runs", percent=75)
+    server = steer.with_features(server, "history")
+    deep = server.most_steps >= DEEP and steer.maybe("long_runs", percent=75)
     return server.replace(long_runs=True) if deep else server
 
 
 def _with_layers(case: Case, steer: Steering) -> Case:
     case = case.replace(kv_dtype=steer.pick("kv_dtype", (*["auto"] * 8, "fp8_e4m3", "fp8_e4m3")))
     local = steer.demands("local", "swa_pool", "full_layers", "local_draft")
-    if steer.trait("mla", percent=0 if local else 15):
+    if steer.maybe("mla", percent=0 if local else 15):
         return case.replace(mla=True)
     chunks = [size for size in CHUNKS if size >= case.page_size]
     windows = (*WINDOWS, *[min(2 * case.page_size, 16) - 1] * 3)
-    chunk = steer.trait("chunk", chunks or [case.page_size], percent=10)
-    window = 0 if chunk else steer.trait("window", windows, percent=100 if local else 75)
-    pooled = bool(window or chunk) and bool(steer.trait("swa_pool", percent=60))
-    mixed = pooled or (bool(window or chunk) and bool(steer.trait("full_layers", percent=50)))
+    chunk = steer.maybe("chunk", chunks or [case.page_size], percent=10)
+    window = 0 if chunk else steer.maybe("window", windows, percent=100 if local else 75)
+    pooled = bool(window or chunk) and bool(steer.maybe("swa_pool", percent=60))
+    mixed = pooled or (bool(window or chunk) and bool(steer.maybe("full_layers", percent=50)))
     return case.replace(
         window=window,
         chunk=chunk,
         swa_pool=pooled,
         full_layers=mixed,
-        sinks=bool(steer.trait("sinks", percent=15)),
-        softcap=steer.trait("softcap", (30,), percent=5),
+        sinks=bool(steer.maybe("sinks", percent=15)),
+        softcap=steer.maybe("softcap", (30,), percent=5),
     )
 
 
@@ -143,7 +151,7 @@ def draw_history(server: Case, steer: Steering) -> Case:
     requests = list(case.requests)
     odds = dict.fromkeys(ASKS, percent)
     odds |= dict.fromkeys(ALGORITHMS[case.algorithm].rejected_asks, percent // 3)
-    for name in (name for name in ASKS if steer.trait(name, percent=odds[name])):
+    for name in (name for name in ASKS if steer.maybe(name, percent=odds[name])):
         # Some requests ask and others do not, since a batch's rows must not mix.
         certain = chooser.integer(0, len(requests) - 1)
         for at, request in enumerate(requests):
@@ -172,7 +180,7 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
         raise DeadEnd
     crowded = case.execution == "graph" and not case.mixed_chunk and where.allows("batch_size", 3)
     if crowded and chooser.chance(CROWDED):
-        return _thinning_crowd(case, steer)
+        return _batch_with_early_finisher(case, steer)
     requests: list[Request] = []
     for _ in range(steer.pick("batch_size", REQUESTS[case.mixed_chunk or case.small_graphs :])):
         requests.append(_request(case, chooser, requests))
@@ -189,7 +197,7 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
     return case.replace(requests=tuple(requests), pool=pool, max_running=running, retractions=ticks)
 
 
-def _thinning_crowd(case: Case, steer: Steering) -> Case:
+def _batch_with_early_finisher(case: Case, steer: Steering) -> Case:
     """Draws a full batch whose first request ends early, so that padding hits a live row."""
     chooser, count = steer.chooser, steer.pick("batch_size", (3, 3, 4))
     requests: list[Request] = []

@@ -14,8 +14,8 @@ from packaging.version import InvalidVersion, Version
 
 from specdiff.cases.case import Case, Record
 from specdiff.cases.errors import UsageError
+from specdiff.cases.features.graphs import may_run_eagerly
 from specdiff.cases.files import read_yaml, require_reachable
-from specdiff.cases.graphs import may_run_eagerly
 from specdiff.cases.histories import passes_in
 from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode

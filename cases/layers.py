@@ -1,7 +1,7 @@
 """The kinds of layer, each of which a run that plans it must judge."""
 
 from specdiff.cases.case import Case
-from specdiff.cases.states import STATES
+from specdiff.cases.features.states import STATES
 from specdiff.cases.where import Where
 
 LAYER_KINDS = (

@@ -19,7 +19,7 @@ Config = dict[str, Any]
 class ModelClass:
     name: str
     model_type: str  # in `transformers`
-    traits: str  # the cases whose layers it can have
+    features: str  # the cases whose layers it can have
     settings: Callable[[Case], Config] = lambda case: {}
     sinks: bool = False  # it has them whether the case does or not
 
@@ -120,4 +120,4 @@ MODEL_CLASSES = (
 
 
 def class_for(case: Case) -> ModelClass | None:
-    return next((c for c in MODEL_CLASSES if Where.parse(c.traits).matches(case)), None)
+    return next((c for c in MODEL_CLASSES if Where.parse(c.features).matches(case)), None)

@@ -16,7 +16,7 @@ def grid(mode: Mode) -> list[Where]:
 
 
 def draw_sampler(deployment: Case, mode: Mode, steer: Steering) -> Case:
-    rejection = deployment.topk == 1 and bool(steer.trait("rejection", percent=70))
+    rejection = deployment.topk == 1 and bool(steer.maybe("rejection", percent=70))
     return Case(mode, (), rejection=rejection, **{n: getattr(deployment, n) for n in _SHAPE})
 
 

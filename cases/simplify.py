@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import CONTEXT_MARGIN, Batch, Case, Request
-from specdiff.cases.traits import STORED_TRAITS
+from specdiff.cases.features import STORED_FEATURES
 from specdiff.cases.trees import tree_rules
 from specdiff.cases.validity import first_broken
 from specdiff.reference.modes import Mode
@@ -16,11 +16,17 @@ FIELD_GROUPS = (
     *((name,) for name in ("earlier", "padding", "spare")),
     ("head_dim", "v_head_dim"),
     ("q_heads", "kv_heads"),
-    *((trait.name, *trait.shrinks_with) for trait in STORED_TRAITS),
+    *((feature.name, *feature.shrinks_with) for feature in STORED_FEATURES),
     *((name,) for name in ("algorithm", "dtype", "max_running", "retractions", "seed")),
     ("execution", "padding", "earlier", "prefill_graph", "small_graphs"),
 )
-_SIZES = ("padding", "spare", "q_heads", "kv_heads", *(t.name for t in STORED_TRAITS if t.most > 1))
+_SIZES = (
+    "padding",
+    "spare",
+    "q_heads",
+    "kv_heads",
+    *(t.name for t in STORED_FEATURES if t.most > 1),
+)
 
 
 def complexity(case: Case) -> tuple[int, ...]:

@@ -5,11 +5,13 @@ from typing import cast, get_args
 
 from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser, DeadEnd, SeededChooser
-from specdiff.cases.switches import SWITCHES
-from specdiff.cases.traits import SPARSE_FIELDS, STATE_FIELDS, TRAITS, Stage
+from specdiff.cases.features import FEATURES, SWITCHES
+from specdiff.cases.features.record import Stage
+from specdiff.cases.features.sparse import SPARSE_FIELDS
+from specdiff.cases.features.states import STATE_FIELDS
 from specdiff.cases.where import V, Where
 
-_BY_STAGE = {stage: [t for t in TRAITS if t.stage == stage] for stage in get_args(Stage)}
+_BY_STAGE = {stage: [t for t in FEATURES if t.stage == stage] for stage in get_args(Stage)}
 
 
 class Steering:
@@ -25,7 +27,7 @@ class Steering:
             raise DeadEnd
         return self.chooser.pick(allowed)
 
-    def trait(self, field: str, on: Sequence[int] = (1,), *, percent: int) -> int:
+    def maybe(self, field: str, on: Sequence[int] = (1,), *, percent: int) -> int:
         """Draws one of `on` in `percent` of the draws, or always if 0 is ruled out; else 0."""
         wanted = self.chooser.chance(percent) and any(self.where.allows(field, v) for v in on)
         return self.pick(field, on) if wanted or not self.where.allows(field, 0) else 0
@@ -43,24 +45,20 @@ class Steering:
 
     def with_indexer(self, case: Case, sizes: Sequence[int]) -> Case:
         index_topk = self.pick("index_topk", sizes)
-        own_chain = self.trait("own_chain", percent=0 if self.demands("index_share") else 40)
+        own_chain = self.maybe("own_chain", percent=0 if self.demands("index_share") else 40)
         return case.replace(mla=True, index_topk=index_topk, own_chain=bool(own_chain))
 
-    def with_traits(self, case: Case, stage: Stage) -> Case:
-        """Draws each trait of the stage that the case can have."""
-        for trait in _BY_STAGE[stage]:
-            if getattr(case, trait.name) or trait.broken_rule(case):
+    def with_features(self, case: Case, stage: Stage) -> Case:
+        """Draws each feature of the stage that the case can have."""
+        for feature in _BY_STAGE[stage]:
+            if getattr(case, feature.name) or feature.broken_rule(case):
                 continue
-            values = trait.values(case)
-            if trait.served_by and not (
-                self.where.among(trait.name, values) or self.demands(trait.name)
-            ):
-                continue  # With no draw spent on it, the other backends keep their cases.
-            percent = 100 if self.demands(*trait.needed_by) else trait.percent
-            percent = 0 if self.demands(*trait.yields_to) else percent
-            if value := self.trait(trait.name, values, percent=percent):
-                on = {trait.name: value if trait.most > 1 else True}
-                case = case.replace(**on, **dict.fromkeys(trait.implies, True))
+            values = feature.values(case)
+            percent = 100 if self.demands(*feature.needed_by) else feature.percent
+            percent = 0 if self.demands(*feature.yields_to) else percent
+            if value := self.maybe(feature.name, values, percent=percent):
+                on = {feature.name: value if feature.most > 1 else True}
+                case = case.replace(**on, **dict.fromkeys(feature.implies, True))
         return case
 
 
@@ -69,7 +67,8 @@ def with_switches(case: Case, where: Where) -> Case:
     on = [name for name in SWITCHES if name in where.excludes_zero]
     for name, switch in SWITCHES.items():
         so_far = case.replace(switches=tuple(on)) if on else case
-        if name not in on and switch.fits(so_far) and where.allows(name, 1):
+        idle = not set(on).isdisjoint(switch.yields_to)
+        if name not in on and switch.fits(so_far) and where.allows(name, 1) and not idle:
             most = where.allows("switches", len(on)) and not where.allows("switches", len(on) + 1)
             if not most and SeededChooser(case.seed, name).chance(switch.percent):
                 on.append(name)

@@ -7,9 +7,8 @@ import msgspec
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import CONTEXT_MARGIN, Batch, Case, Request, Rules
-from specdiff.cases.states import MOST_NEW_TOKENS
-from specdiff.cases.switches import SWITCHES
-from specdiff.cases.traits import STORED_TRAITS
+from specdiff.cases.features import STORED_FEATURES, SWITCHES
+from specdiff.cases.features.states import MOST_NEW_TOKENS
 from specdiff.cases.trees import tree_rules
 from specdiff.reference.modes import Layout, Mode
 
@@ -20,8 +19,8 @@ MAX_TOKENS = 1 << 19
 MAX_KEY_NUMBERS = 160 << 20  # in one layer, with few_marks
 MAX_BATCH_SIZE = 512
 MAX_EARLIER_BATCHES = 16
-_HISTORY_TRAITS = [trait.name for trait in STORED_TRAITS if trait.stage == "history"]
-HISTORY_FIELDS = {"pool", "max_running", "retractions", *_HISTORY_TRAITS}
+_HISTORY_FEATURES = [feature.name for feature in STORED_FEATURES if feature.stage == "history"]
+HISTORY_FIELDS = {"pool", "max_running", "retractions", *_HISTORY_FEATURES}
 ONLY_IN_HISTORIES = HISTORY_FIELDS - {"ragged", "compact"}
 RANGES = {
     "q_heads": (1, 256),
@@ -37,7 +36,7 @@ RANGES = {
     "spare": (0, MAX_BATCH_SIZE),
     "pool": (0, 1 << 16),
     "max_running": (0, MAX_BATCH_SIZE),
-    **{trait.name: (0, trait.most) for trait in STORED_TRAITS if trait.most > 1},
+    **{feature.name: (0, feature.most) for feature in STORED_FEATURES if feature.most > 1},
     "seed": (0, (1 << 63) - 1),
 }
 
@@ -60,10 +59,10 @@ def range_rules(case: Case) -> Rules:
 
 
 def server_rules(case: Case) -> Rules:
-    for trait in STORED_TRAITS:
-        if getattr(case, trait.name) != trait.off:
-            yield not (broken := trait.broken_rule(case)), str(broken)
-            yield from ((getattr(case, n), f"{trait.name} needs {n}") for n in trait.implies)
+    for feature in STORED_FEATURES:
+        if getattr(case, feature.name) != feature.off:
+            yield not (broken := feature.broken_rule(case)), str(broken)
+            yield from ((getattr(case, n), f"{feature.name} needs {n}") for n in feature.implies)
     yield from _switch_rules(case)
     yield from _speculation_rules(case)
     yield from _execution_rules(case)
@@ -72,7 +71,7 @@ def server_rules(case: Case) -> Rules:
 def _switch_rules(case: Case) -> Rules:
     for name in case.switches:
         yield name in SWITCHES, f"a switch is one of {', '.join(SWITCHES)}, and not {name!r}"
-        yield SWITCHES[name].fits(case), f"{name} needs {SWITCHES[name].needs}"
+        yield not (broken := SWITCHES[name].broken_rule(case)), str(broken)
     yield len(set(case.switches)) == len(case.switches), "each switch is named once"
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError, unknown
 from specdiff.cases.features import BATCH_FIELDS, FIELDS, WORDS, feature
-from specdiff.cases.traits import Value
+from specdiff.cases.features.record import Value
 
 V = TypeVar("V", bound=Value)
 

@@ -7,8 +7,9 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import FrameType
+from types import FrameType, SimpleNamespace
 
+from specdiff.harness.trace.events import Overran
 from specdiff.reports.records import SeenKeys
 
 REFUSAL = "refusal"  # the name of an oracle
@@ -46,6 +47,16 @@ class Refused(Violation):
 
 class Fake:
     """Base of the objects that stand in for SGLang's: what they lack is specdiff's fault."""
+
+
+class Stub(SimpleNamespace, Fake):
+    """A Fake that has only the attributes that it is given."""
+
+
+def overrun_violation(overrun: Overran) -> Violation:
+    side = "past the end" if overrun.after else "before the start"
+    message = f"something wrote {side} of the {list(overrun.shape)} buffer made in {overrun.site}"
+    return Violation("bounds", f"write outside a buffer of {overrun.site}", message)
 
 
 def is_device_fault(error: BaseException) -> bool:
@@ -96,24 +107,6 @@ def raised_by_specdiff(error: BaseException) -> bool:
     names = (scope.get("__name__", ""), scope.get("__package__", ""))
     return names[0].startswith("specdiff.") and not any(
         getattr(sys.modules.get(name), "ACTS_FOR_CODE_UNDER_TEST", False) for name in names
-    )
-
-
-def missing_name(error: BaseException, needed_for: str) -> str | None:
-    """One line, if specdiff's own code asked SGLang for a module or attribute that it lacks."""
-    if isinstance(error, HarnessFault) and error.__cause__:
-        error = error.__cause__
-    if not (isinstance(error, ImportError | AttributeError) and raised_by_specdiff(error)):
-        return None
-    owner = getattr(error, "obj", None)
-    classes = (owner if isinstance(owner, type) else type(owner)).__mro__
-    about = " ".join([str(error), *(f"'{kind.__module__}" for kind in classes)])
-    if not re.search(r"['<]sglang\b", about):
-        return None
-    what = re.sub(r" \(/.*\)| from '/.*?'", "", str(error))  # Without the module's path.
-    return (
-        f"this SGLang lacks a name that specdiff needs for {needed_for}: {what}; put it back"
-        " with adapt() in specdiff_adapter.py or --adapter FILE (docs/adapting.md)"
     )
 
 

@@ -75,7 +75,7 @@ class Sequence:
 
 
 def _fields_of(case: Case, record: type) -> dict[str, Any]:
-    """The case's values for the fields of `record`. This is how a trait reaches the reference."""
+    """The case's values for the fields of `record`. This is how a feature reaches the reference."""
     return {f.name: getattr(case, f.name) for f in fields(record) if hasattr(case, f.name)}
 
 

@@ -8,21 +8,11 @@ from torch import Tensor
 
 from specdiff.reference.choosing import PLAIN, Choosing
 from specdiff.reference.masks import Reach
+from specdiff.reference.rows import NO_HIDDEN, Row
 from specdiff.reference.speculation import Path, Tree, accept_greedily
 from specdiff.reference.toy_index import Selection
 from specdiff.reference.toy_models import PRIME, ToyModels, digest, key_in_layer
 from specdiff.reference.toy_state import DELAYS, Delay
-
-NO_HIDDEN = (0, 0)
-
-
-class Row(NamedTuple):
-    """One token's passage through a model."""
-
-    token: int
-    position: int
-    hidden: tuple[int, int]  # its input; NO_HIDDEN in the target
-    seen: int  # the digest of the keys that it attends to, in all layers
 
 
 class Keys(NamedTuple):

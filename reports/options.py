@@ -11,8 +11,8 @@ from typing import Annotated, Any, TypeVar, get_origin, get_type_hints
 import msgspec
 
 from specdiff.cases.errors import UsageError, require_utf8, unknown
+from specdiff.cases.features.sparse import SPARSE_FIELDS
 from specdiff.cases.serving.parts import Part, narrowed
-from specdiff.cases.traits import SPARSE_FIELDS
 from specdiff.cases.where import Where
 from specdiff.ci.registry import read_shard
 from specdiff.reference.modes import Mode

@@ -10,8 +10,9 @@ from specdiff.cases.features import Features
 from specdiff.cases.files import FORMAT
 
 Verdict = Literal["pass", "fail", "crash", "known", "unsupported", "error", "inherited"]
-# The cause of an `unsupported` history that passed every oracle, and had no batch for a graph.
-NEEDS_NO_GRAPH = "needs no graph"
+# The stored cause of an `unsupported` case that passed every oracle, and had no batch for one of
+# its graphs or features.
+NO_OCCASION = "needs no graph"
 
 
 class SeenKeys(msgspec.Struct, frozen=True):

@@ -12,7 +12,7 @@ from specdiff.cases import Case, Mode, Request, UsageError
 from specdiff.cases.histories import smallest_pool
 from specdiff.harness import sglang_adapter
 from specdiff.harness.environment.adapter_file import load_adapter_file
-from specdiff.harness.environment.older_releases import is_older
+from specdiff.harness.environment.releases import is_older
 from specdiff.harness.environment.sglang_names import ENTRIES, Inventory
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, find_sglang
 from specdiff.harness.search.engine import Engine

@@ -1,7 +1,7 @@
 import time
 
 from specdiff.cases.families import problem
-from specdiff.harness.device.sightings import witnessed
+from specdiff.harness.device.launches import recorded
 from specdiff.harness.studies.benchmark import SHAPES
 from specdiff.harness.workers.profiler import SGLANG, sampling
 
@@ -21,7 +21,7 @@ def test_a_librarys_time_goes_to_its_caller():
 
 
 def test_a_kernels_time_goes_to_sglang_through_its_wrappers():
-    kernel = witnessed("FA3", time.sleep)
+    kernel = recorded("FA3", time.sleep)
     with sampling() as seconds:
         eval("kernel(0.1)", {"__name__": "sglang.srt.layers", "kernel": kernel})
     assert seconds[SGLANG] > 0.9 * sum(seconds.values())

@@ -7,10 +7,9 @@ from hypothesis import given
 from specdiff.cases import Case, Mode, Request
 from specdiff.cases.coverage import PAIRED, pairs_in
 from specdiff.cases.families import problem, simpler
-from specdiff.cases.features import features
+from specdiff.cases.features import FEATURES, features
 from specdiff.cases.simplify import complexity
 from specdiff.cases.strategies import cases
-from specdiff.cases.traits import TRAITS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import FA3, TRTLLM_MHA
@@ -84,7 +83,7 @@ def test_a_default_run_crosses_each_trait_with_speculation(default_plan):
     covered = set().union(*map(pairs_in, default_plan.covering))
     others = (*SPECULATIVE_MODES, "execution=graph", "topk>1", "page_size>1")
     causal_traits = set(PAIRED) - {"bidirectional=1", "late_tree=1", "kv_capacity>0"}
-    causal_traits -= {trait.condition for trait in TRAITS if trait.served_by}  # not by FA3
+    causal_traits -= {trait.condition for trait in FEATURES if trait.served_by}  # not by FA3
     only_drafts = {("swa_target=1", Mode.TARGET_VERIFY)}
     assert covered >= set(itertools.product(causal_traits, others)) - only_drafts
 

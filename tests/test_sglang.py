@@ -12,8 +12,8 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request, traits
 from specdiff.cases.families import problem
+from specdiff.cases.features import SWITCHES
 from specdiff.cases.histories import smallest_pool
-from specdiff.cases.switches import SWITCHES
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import BUILT_IN
 from specdiff.harness.backends.fitting import OWN_LIMITS, fitted

@@ -4,7 +4,7 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.cases.families import problem, simpler
-from specdiff.cases.switches import SWITCHES, variables_of
+from specdiff.cases.features import SWITCHES, variables_of
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import FA3, FLASHINFER

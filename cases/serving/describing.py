@@ -31,7 +31,7 @@ def describe_model(role: str, model: Model) -> Iterator[str]:
 
 def _layer(layer: Layer, model: Model) -> str:
     size = "/".join(map(str, dict.fromkeys((layer.head_dim, layer.v_head_dim))))
-    traits = {
+    features = {
         f"{layer.q_heads} query and {layer.kv_heads} KV heads of {size} on each rank": True,
         "MLA": model.mla,
         f"sparse, top {model.index_topk}": model.index_topk,
@@ -43,4 +43,4 @@ def _layer(layer: Layer, model: Model) -> str:
         f"temperature from {layer.temperature_len}": layer.temperature_len,
         "bidirectional": layer.bidirectional,
     }
-    return ", ".join(text for text, has in traits.items() if has)
+    return ", ".join(text for text, has in features.items() if has)

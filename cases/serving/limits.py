@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from specdiff.cases.features import WORDS
+from specdiff.cases.features import SWITCHES, WORDS
 from specdiff.cases.serving.parts import LONGEST_CONTEXT, algorithm_of, switches_of
 from specdiff.cases.serving.records import Launch, Model, Served
-from specdiff.cases.switches import SWITCHES
 
 # A flag counts as not tested unless one of two lists has it, so a new one is never passed over.
 # These reach neither attention, its caches nor speculation.

@@ -7,10 +7,9 @@ import msgspec
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.record import Algorithm
 from specdiff.cases.case import CONTEXT_MARGIN, Case
-from specdiff.cases.features import WORDS
+from specdiff.cases.features import SWITCHES, WORDS
 from specdiff.cases.generate import LONG_LENGTHS
 from specdiff.cases.serving.records import Layer, Model, Served
-from specdiff.cases.switches import SWITCHES
 from specdiff.cases.validity import MLA_HEAD_DIM, RANGES
 from specdiff.cases.where import Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
@@ -253,7 +252,7 @@ def switches_of(served: Served) -> list[str]:
         switch.name
         for switch in SWITCHES.values()
         if switch.flags and all(flags.get(name) == value for name, value in switch.flags.items())
-        if switch.fits(server) and backends <= {*(switch.backends or backends)}
+        if switch.fits(server) and backends <= {*(switch.served_by or backends)}
     ]
 
 

@@ -342,7 +342,9 @@ TRTLLM_MLA = Backend(
 )
 
 _OF_FLASHMLAS_USERS = (
-    When(unless=markers.ONE_SAMPLING_PIPELINE).refuse("specdiff drives it from SGLang 1.0.1 on"),
+    When(unless=markers.FLASH_MLA_INTERFACE).refuse(
+        "specdiff cannot drive it on an SGLang this old"
+    ),
     _NO_DLLM,
     _NO_UNO,
     When("block_draft=1,bidirectional=1").refuse("a block draft has no MLA"),

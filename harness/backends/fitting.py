@@ -3,40 +3,17 @@
 from dataclasses import replace
 
 from specdiff.cases.algorithms.uno import UNO
-from specdiff.cases.switches import SWITCHES
-from specdiff.cases.traits import ASKS
 from specdiff.harness.backends import markers
-from specdiff.harness.backends.record import SGLANG_DRIVER, Backend, When
+from specdiff.harness.backends.record import SGLANG_DRIVER, Backend, Refusal, When
+from specdiff.harness.environment.releases import Release, release_of
 from specdiff.harness.environment.sglang_source import SGLangSource
 from specdiff.reference.modes import Mode
 
-_BEYOND_PLAIN_EAGLE = (
-    # With no mode, so that the generator steers past them.
-    *(
-        When(f"{name}=1")
-        for name in (*ASKS, "adaptive", "token_map", "prefill_graph", "dp_attention", "mixed_chunk")
-    ),
-    *(When(f"{name}=1") for name in SWITCHES),
-    When("algorithm!=eagle", (Mode.LOOP,)),
-    *(
-        When(setting, (Mode.LOOP,))
-        for setting in ("local=1", "mla=1", "sinks=1", "softcap>0", "kv_dtype!=auto", "rejection=1")
-    ),
-)
 OWN_LIMITS = (
-    When("state!=none", unless=markers.ONE_SAMPLING_PIPELINE).refuse(
-        "specdiff drives recurrent layers from SGLang 1.0.1 on"
-    ),
-    *(
-        replace(when, unless=markers.ONE_SAMPLING_PIPELINE).refuse(
-            "on an SGLang older than 1.0.1, specdiff plays only EAGLE, and only plain histories"
-        )
-        for when in _BEYOND_PLAIN_EAGLE
-    ),
     When("algorithm!=eagle", unless=markers.RAGGED_VERIFY).refuse(
         "on an SGLang this old, specdiff drives only EAGLE"
     ),
-    When("block_draft=1,bidirectional=1,window>0", unless=markers.ONE_SAMPLING_PIPELINE).refuse(
+    When("block_draft=1,bidirectional=1,window>0", unless=markers.DRAFT_WINDOWS_BOTH_WAYS).refuse(
         "before SGLang 1.0.1, a draft's window layers are causal"
         " (_get_dflash_layer_attention_params)"
     ),
@@ -80,6 +57,18 @@ _OF_EVERY_BACKEND = (
 )
 
 
+def untested_on(release: Release) -> list[Refusal]:
+    """Those without a mode also steer the generator."""
+    on = f"on SGLang {release.version} or older, specdiff"
+    return [
+        *(When(where).refuse(f"{on} tests no case with {where}") for where in release.untested),
+        *(
+            When(where, _LOOP).refuse(f"{on} plays no history with {where}")
+            for where in release.untested_histories
+        ),
+    ]
+
+
 def fitted(backend: Backend, sglang: SGLangSource | None) -> Backend:
     """The record with this SGLang's absent modes set, and the refusals that hold in it."""
     if sglang is None or backend.driver != SGLANG_DRIVER:
@@ -89,6 +78,6 @@ def fitted(backend: Backend, sglang: SGLangSource | None) -> Backend:
         prefill, decode = backend.phases
         phases = fitted(prefill, sglang), fitted(decode, sglang)
         return replace(backend, phases=phases)
-    refusals = (*backend.refusals, *_OF_EVERY_BACKEND)
-    holding = (r for r in refusals if not (r.unless and r.unless.holds_in(sglang.root)))
+    refusals = (*backend.refusals, *untested_on(release_of(sglang.root)), *_OF_EVERY_BACKEND)
+    holding = (r for r in refusals if not (r.unless and r.unless.found_in(sglang.root)))
     return replace(backend, refusals=tuple(holding))

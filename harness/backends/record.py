@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
+from specdiff.cases.features import FEATURES
 from specdiff.cases.histories import passes_in
-from specdiff.cases.switches import SWITCHES
-from specdiff.cases.traits import TRAITS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.compiled import Kernel, helpers
-from specdiff.harness.backends.markers import SourceMarker
+from specdiff.harness.backends.markers import Marker
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Layout, Mode
 
 SGLANG_DRIVER = "specdiff.harness.sglang_adapter.passes.driver:run"
@@ -29,8 +28,8 @@ class Refusal:
     where: str = ""
     modes: tuple[Mode, ...] = ()
     architectures: tuple[Architecture, ...] = ()
-    # It does not hold for an SGLang that shows this sign.
-    unless: SourceMarker | None = None
+    # It does not hold for an SGLang that has this marker.
+    unless: Marker | None = None
     falls_back: bool = False  # a server runs the pass another way, so its histories are taken
     only_alone: bool = False  # it does not hold for the histories of a hybrid
 
@@ -49,7 +48,7 @@ class When:
     where: str = ""
     modes: tuple[Mode, ...] = ()
     on: tuple[Architecture, ...] = ()
-    unless: SourceMarker | None = None
+    unless: Marker | None = None
 
     def refuse(self, reason: str) -> Refusal:
         return Refusal(reason, self.where, self.modes, self.on, self.unless)
@@ -103,23 +102,18 @@ class Backend:
     drafts_blocks_on_fa3: bool = False
 
     def __post_init__(self) -> None:
-        unserved = (
-            Refusal(f"only {' and '.join(t.served_by)} can take {t.name}", t.condition)
-            for t in TRAITS
-            if t.served_by and self.name not in t.served_by and not self.phases
-        )
         unplayed = (
-            Refusal(f"specdiff plays {s.name} only on {', '.join(s.backends)}", f"{s.name}=1")
-            for s in SWITCHES.values()
-            if s.backends and self.name not in s.backends and not self.phases
+            Refusal(f"specdiff plays {f.name} only on {', '.join(f.served_by)}", f.condition)
+            for f in FEATURES
+            if f.served_by and self.name not in f.served_by and not self.phases
         )
-        refusals = dict.fromkeys((*self.refusals, *unserved, *unplayed))
+        refusals = dict.fromkeys((*self.refusals, *unplayed))
         object.__setattr__(self, "refusals", tuple(refusals))
 
     def kernels_for(self, case: Case) -> set[str]:
         return {self.kernel, *(k for d in self.detours if d.covers(case) for k in d.kernels)}
 
-    def lends_its_draft(self, case: Case) -> bool:
+    def draft_runs_on_fa3(self, case: Case) -> bool:
         """Whether FA3 serves the draft of this history."""
         return self.drafts_blocks_on_fa3 and ALGORITHMS[case.algorithm].drafts_blocks
 

@@ -8,8 +8,9 @@ from specdiff.harness.commands.options import LANE, taking
 from specdiff.harness.environment import machine
 from specdiff.harness.environment.adapter_file import load_adapter_file
 from specdiff.harness.environment.mismatches import mismatches
-from specdiff.harness.environment.sglang_names import Inventory
+from specdiff.harness.environment.releases import is_older, release_of
 from specdiff.harness.environment.sglang_source import locate_sglang
+from specdiff.harness.search.asking import survey_of
 from specdiff.harness.search.plan import Plan
 from specdiff.reference.modes import Mode
 from specdiff.reports.options import Target
@@ -27,13 +28,14 @@ def _check_names(target: Target) -> tuple[str, list[str]]:
     """The verdict, and a line for each name that is missing."""
     if not (root := locate_sglang(target.sglang).root).exists():
         return "SGLang's names: not checked until it is fetched", []
-    file = load_adapter_file(target.adapter, root)
-    inventory = Inventory(root, renamed=file.renamed if file else {})
-    expected, missing = len(inventory.expected()), inventory.missing()
+    file, survey = load_adapter_file(target.adapter, root), survey_of(root, target)
+    expected, missing = len(survey.used), survey.misfits
     state = f"{len(missing)} of the {expected}" if missing else f"all {expected}"
     verdict = (
         f"SGLang's names: {state} that specdiff needs are {'missing' if missing else 'present'}"
     )
+    if is_older(root) and not missing:
+        verdict = f"SGLang's names: the hooks fit this release, {release_of(root).version} or older"
     return verdict + (f", using the adapter file {file.path}" if file else ""), missing
 
 

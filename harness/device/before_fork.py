@@ -7,9 +7,10 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import torch
+
+from specdiff.harness.hooks import patch_library
 
 _NOT_INITIALIZED = 3
 
@@ -25,7 +26,7 @@ def answering_for_cuda() -> Iterator[None]:
 
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
         seen, cuda = child.submit(_properties), torch.cuda
-        with mock.patch.multiple(
+        with patch_library(
             cuda,
             current_device=answering(cuda.current_device, lambda: 0),
             get_device_properties=answering(cuda.get_device_properties, seen.result),

@@ -10,7 +10,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
-from specdiff.harness.device.sightings import note_replay, watching
+from specdiff.harness.device.launches import note_replay, watching
 
 P = ParamSpec("P")
 T = TypeVar("T")

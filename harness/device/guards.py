@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from specdiff.harness.device import cpu_torch
-from specdiff.harness.faults import Violation
+from specdiff.harness.faults import overrun_violation
 from specdiff.harness.placement import STALE_PAGE
+from specdiff.harness.trace.events import Overran
 
 BAND = 4096
 # Read as an index it is harmless, so an overrun is reported and does not crash the device.
@@ -65,14 +66,16 @@ class GuardBands(TorchFunctionMode):
         return [_damaged(here).any() for here in self._by_device()]
 
     def check(self) -> None:
+        if overrun := self.first_overrun():
+            raise overrun_violation(overrun)
+
+    def first_overrun(self) -> Overran | None:
         for here in self._by_device():
             damaged = _damaged(here).any(1).nonzero()
             if len(damaged):
                 index, after = divmod(int(damaged[0]), 2)
-                guarded, side = here[index], "past the end" if after else "before the start"
-                buffer = f"the {list(guarded.shape)} buffer made in {guarded.site}"
-                cause = f"write outside a buffer of {guarded.site}"
-                raise Violation("bounds", cause, f"something wrote {side} of {buffer}")
+                return Overran(here[index].site, here[index].shape, bool(after))
+        return None
 
     def _by_device(self) -> list[list[_Guarded]]:
         devices = {guarded.bands.device for guarded in self._guarded}

@@ -9,7 +9,7 @@ import msgspec
 from specdiff.cases.errors import UsageError, unknown
 from specdiff.cases.files import read_text
 from specdiff.harness.environment.checkouts import own_files
-from specdiff.harness.environment.sglang_names import ENTRIES, last_name
+from specdiff.harness.environment.used_names import mentioned_words
 from specdiff.harness.faults import describe
 
 
@@ -43,7 +43,7 @@ def load_adapter_file(given: str | None, root: Path) -> AdapterFile | None:
         raise UsageError(f"{path}:{error.lineno} is not Python: {error.msg}; mend it") from error
     except (ValueError, TypeError, msgspec.ValidationError) as error:
         raise UsageError(f'{path}: write RENAMED as a literal, {{"old": "new"}}') from error
-    known = {last_name(place) for entry in ENTRIES.values() for place in entry.places}
+    known = mentioned_words() if renamed else set()
     if strangers := sorted(renamed.keys() - known):
         raise UsageError(f"{path}: {unknown('key of RENAMED', strangers[0], sorted(known))}")
     return AdapterFile(str(path), text, renamed)

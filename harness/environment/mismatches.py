@@ -42,7 +42,7 @@ class Mismatch:
 def mismatches(sglang_root: Path) -> list[Mismatch]:
     """The installed kernel packages whose version this SGLang does not accept."""
     found = []
-    for requirement in map(Requirement, _requirements(sglang_root)):
+    for requirement in requirements(sglang_root):
         package = canonicalize_name(requirement.name)
         if package not in KERNEL_PACKAGES:
             continue
@@ -63,14 +63,14 @@ def mismatch_behind(error: BaseException) -> Mismatch | None:
     return next((m for m in candidates if KERNEL_PACKAGES[m.package] in blamed), None)
 
 
-def _requirements(root: Path) -> list[str]:
+def requirements(root: Path) -> list[Requirement]:
     """SGLang's requirements: from a checkout's pyproject.toml, else from installed metadata."""
     if (file := root / "pyproject.toml").exists():
         project = tomllib.loads(file.read_text(encoding="utf-8")).get("project", {})
         if project.get("name") == "sglang":
-            return list(project.get("dependencies", ()))
+            return list(map(Requirement, project.get("dependencies", ())))
     installs = importlib.metadata.distributions(name="sglang", path=[str(root)])
-    return next((install.requires or [] for install in installs), [])
+    return list(map(Requirement, next((one.requires or [] for one in installs), [])))
 
 
 def _blamed_modules(error: BaseException) -> set[str]:

@@ -20,15 +20,13 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from specdiff.cases.errors import UsageError
-from specdiff.harness.environment.older_releases import is_older
+from specdiff.harness.environment.releases import LAST_RELEASE_WITH, NEWEST, is_older
 from specdiff.reference.modes import Mode
 from specdiff.reports.options import Target
 
-DEFAULT_RELEASE = "1.0.1"
+DEFAULT_RELEASE = NEWEST.version
 # Every group and fix also works on this one.
 OLDER_RELEASE = "0.5.17"
-# For each mode that the default release lacks, the newest release that has it.
-LAST_RELEASE_WITH = {Mode.SPLIT_PREFILL: "0.5.23", Mode.DRAFT_EXTEND: "0.5.13.post1"}
 OLDEST_RELEASE = "0.5.12.post1"
 _CODE = (".py", ".cu", ".cuh", ".cc", ".cpp", ".h", ".hpp", ".so")
 _RELEASE = re.compile(r"v?(\d+(\.\d+)+(rc\d+|\.post\d+)?)")

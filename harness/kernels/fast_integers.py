@@ -13,6 +13,8 @@ import numpy as np
 import triton.language as tl
 from triton.runtime import interpreter
 
+from specdiff.harness.hooks import patch_library
+
 Formula = Callable[..., Any]
 
 _TENSOR, _HANDLE = tl.core.tensor, interpreter.TensorHandle
@@ -43,9 +45,9 @@ _EVERY = np.ones(1, bool)
 
 def install() -> None:
     """Installs the short cuts. Call it after the interpreter has patched `triton.language`."""
-    _TENSOR.__init__ = _remembering(_TENSOR.__init__)
-    tl.core.block_type.__init__ = _remembering_blocks(tl.core.block_type.__init__)
-    interpreter.interpreter_semantic.to_tensor = _to_tensor
+    patch_library(_TENSOR, __init__=_remembering(_TENSOR.__init__))
+    patch_library(tl.core.block_type, __init__=_remembering_blocks(tl.core.block_type.__init__))
+    patch_library(interpreter.interpreter_semantic, to_tensor=_to_tensor)
     for name, formula in _BINARY.items():
         _shorten(_TENSOR, f"__{name}__", _binary, formula)
     for name, formula in _ARITHMETIC.items():
@@ -64,7 +66,7 @@ def _shorten(owner: object, name: str, short_cut: Callable[..., Any], *details: 
     long_way = getattr(owner, name)
     shortened = short_cut(long_way, *details)
     shortened.__wrapped__ = long_way
-    setattr(owner, name, shortened)
+    patch_library(owner, **{name: shortened})
 
 
 def _swapped(formula: Formula, right: Any, left: Any) -> Any:

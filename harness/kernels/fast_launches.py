@@ -11,16 +11,21 @@ import torch
 import triton.language as tl
 from triton.runtime import interpreter
 
+from specdiff.harness.hooks import patch_library
+
 _parameters = cache(inspect.getfullargspec)
 
 
 def install() -> None:
     # Every tensor is on the host already.
-    interpreter.GridExecutor._init_args_hst = lambda self, args, kwargs: (args, kwargs)
-    interpreter.GridExecutor._restore_args_dev = lambda self, *args: None
+    patch_library(
+        interpreter.GridExecutor,
+        _init_args_hst=lambda self, args, kwargs: (args, kwargs),
+        _restore_args_dev=lambda self, *args: None,
+    )
     quicker = {"getfullargspec": _parameters, "getcallargs": _bound}
-    interpreter.inspect = SimpleNamespace(**vars(inspect) | quicker)
-    interpreter._implicit_cvt = _remembering_types(interpreter._implicit_cvt)
+    patch_library(interpreter, inspect=SimpleNamespace(**vars(inspect) | quicker))
+    patch_library(interpreter, _implicit_cvt=_remembering_types(interpreter._implicit_cvt))
 
 
 def _bound(kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[str, Any]:

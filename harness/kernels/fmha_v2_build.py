@@ -8,7 +8,8 @@ import importlib
 from collections.abc import Callable
 from functools import cache, partial, wraps
 from typing import Any
-from unittest import mock
+
+from specdiff.harness.hooks import patch_library
 
 _LIBRARY = "flashinfer.jit.attention.fmha_v2.fmha_library"
 _BUILDER = "flashinfer.jit.attention.modules"
@@ -25,7 +26,7 @@ def compiling_on_demand(prefill: Callable[..., Any]) -> Callable[..., Any]:
         capped = bool(arguments.get("logits_soft_cap_scale"))
         one_kernel = partial(_module, qkv[0].shape[-1], capped)
         owner = importlib.import_module("flashinfer.prefill")
-        with mock.patch.object(owner, "get_trtllm_fmha_v2_module", one_kernel):
+        with patch_library(owner, get_trtllm_fmha_v2_module=one_kernel):
             return prefill(qkv, **arguments)
 
     return call
@@ -50,8 +51,9 @@ def build_plan(head_size: int, capped: bool, layout: str, *dtypes: object) -> An
         return generate(name, layout, *others, **options)
 
     with (
-        mock.patch.object(library, "is_kernel_spec_valid", is_wanted),
-        mock.patch.object(builder, "generate_jit_sources", generate_for_layout),
+        patch_library(library, is_kernel_spec_valid=is_wanted),
+        patch_library(builder, generate_jit_sources=generate_for_layout),
     ):
         # The module takes its name from this argument.
-        return builder.gen_fmha_v2_module(f"{layout}_{head_size}{'_capped' * capped}", *dtypes)
+        name = f"{layout}_{head_size}_capped" if capped else f"{layout}_{head_size}"
+        return builder.gen_fmha_v2_module(name, *dtypes)

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable
 from types import FunctionType, SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from triton.language.extra import libdevice
 from triton.runtime import interpreter
 
 from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.hooks import patch_library
 from specdiff.harness.kernels import fast_integers, fast_launches, stray_access
 from specdiff.harness.kernels.tuning import skip_tuning
 
@@ -27,18 +27,18 @@ _LOOPS = (tl.range, tl.static_range)  # the compiler's, which are classes
 
 def prepare_interpreter() -> None:
     stray_access.install()
-    interpreter.GridExecutor.__call__ = as_kernel(interpreter.GridExecutor.__call__)
+    patch_library(interpreter.GridExecutor, __call__=as_kernel(interpreter.GridExecutor.__call__))
     # Its overflow checks assert only in debug mode, but are always computed.
     builder = interpreter.interpreter_builder
-    builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
-    interpreter._get_np_dtype = _by_name(interpreter._get_np_dtype)
+    patch_library(builder, options=dataclasses.replace(builder.options, sanitize_overflow=False))
+    patch_library(interpreter, _get_np_dtype=_by_name(interpreter._get_np_dtype))
     _swap_language_once()
     fast_launches.install()
     _compute_narrow_floats()
     _assert_in_debug_kernels()
     skip_tuning()
     # The interpreter has no libdevice.
-    libdevice.log1p, libdevice.exp = lambda x: tl.log(1 + x), lambda x: tl.exp(x)
+    patch_library(libdevice, log1p=lambda x: tl.log(1 + x), exp=lambda x: tl.exp(x))
 
 
 def _assert_in_debug_kernels() -> None:
@@ -48,7 +48,7 @@ def _assert_in_debug_kernels() -> None:
 
     @as_kernel
     def asserting(kernel: Any, *args: object, **kwargs: object) -> object:
-        with mock.patch.object(builder, "options", debugging):
+        with patch_library(builder, options=debugging):
             return run(kernel, *args, **kwargs)
 
     def launched(kernel: Any, *args: object, **kwargs: object) -> object:
@@ -58,8 +58,8 @@ def _assert_in_debug_kernels() -> None:
         if not condition.data.all():
             raise AssertionError(message)
 
-    interpreter.InterpretedFunction.run = launched
-    interpreter.InterpreterBuilder.create_assert = check
+    patch_library(interpreter.InterpretedFunction, run=launched)
+    patch_library(interpreter.InterpreterBuilder, create_assert=check)
 
 
 def _by_name(numpy_dtype: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -84,12 +84,12 @@ def _swap_language_once() -> None:
             patch_language(function)
             _follow_aliases(function.__globals__)
             # Triton 3.6 calls int() on an array of one element, which NumPy 2.4 refuses.
-            tl.core.tensor.__index__ = lambda self: int(self.handle.data.item())
+            patch_library(tl.core.tensor, __index__=lambda self: int(self.handle.data.item()))
             if len(patched) == 1:
                 fast_integers.install()
         return SimpleNamespace(restore=lambda: None)
 
-    interpreter._patch_lang = patch_language_once
+    patch_library(interpreter, _patch_lang=patch_language_once)
 
 
 def _follow_aliases(names: dict[str, Any]) -> None:
@@ -139,6 +139,7 @@ def _compute_narrow_floats() -> None:
         result = total(self, tl.core.tensor(_widened(tensor.handle), tl.float32))
         return self.to_tensor(_rounded(result.handle.data, tensor.dtype).data, tensor.dtype)
 
-    builder.get_bf16 = lambda self, value: _rounded(np.array([value]), tl.bfloat16)
-    builder.cast_impl = builder.create_fp_to_fp = cast
-    builder.binary_op, builder.create_dot, reductions.sum = narrow_binary_op, narrow_dot, narrow_sum
+    patch_library(builder, get_bf16=lambda self, value: _rounded(np.array([value]), tl.bfloat16))
+    patch_library(builder, cast_impl=cast, create_fp_to_fp=cast)
+    patch_library(builder, binary_op=narrow_binary_op, create_dot=narrow_dot)
+    patch_library(reductions, sum=narrow_sum)

@@ -13,6 +13,7 @@ import torch
 from triton.runtime import interpreter
 
 from specdiff.harness.faults import Violation
+from specdiff.harness.hooks import patch_library
 
 
 class _Launched:
@@ -68,9 +69,10 @@ def install() -> None:
             _running[0].check("writes", int(addresses.min()), int(addresses.max()))
         store(pointers, values, mask)
 
-    executor.__call__, memory.load, memory.store = noted, checked_load, checked_store
-    builder.create_int_to_ptr = _trusting(builder.create_int_to_ptr)
-    builder.create_bitcast = _trusting(builder.create_bitcast)
+    patch_library(executor, __call__=noted)
+    patch_library(memory, load=checked_load, store=checked_store)
+    patch_library(builder, create_int_to_ptr=_trusting(builder.create_int_to_ptr))
+    patch_library(builder, create_bitcast=_trusting(builder.create_bitcast))
 
 
 def _trusting(convert: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from specdiff.harness.count_code import MARKS_PER_CHANNEL
 from specdiff.harness.device.graphs import as_kernel
-from specdiff.harness.device.sightings import watching
+from specdiff.harness.device.launches import watching
 from specdiff.harness.faults import HarnessFault, describe
 from specdiff.harness.kernels.bounds import check_bounds, check_mask
 from specdiff.harness.kernels.launch import TANH_ERROR, Launch

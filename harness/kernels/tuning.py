@@ -6,6 +6,8 @@ from typing import Any
 from triton.runtime import autotuner
 from triton.runtime.errors import OutOfResources
 
+from specdiff.harness.hooks import patch_library
+
 
 @cache
 def skip_tuning() -> None:
@@ -13,7 +15,7 @@ def skip_tuning() -> None:
     run = autotuner.Autotuner.run
 
     def run_first(tuner: Any, *args: object, **kwargs: object) -> object:
-        configs = vars(tuner).setdefault("untried_configs", list(tuner.configs))
+        configs = tuner.untried_configs = getattr(tuner, "untried_configs", list(tuner.configs))
         while True:
             tuner.configs = configs[:1]
             try:
@@ -23,4 +25,4 @@ def skip_tuning() -> None:
                     raise
                 del configs[0]
 
-    autotuner.Autotuner.run = run_first
+    patch_library(autotuner.Autotuner, run=run_first)

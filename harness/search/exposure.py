@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from specdiff.cases.features import feature
+from specdiff.cases.features import SWITCHES, feature
 from specdiff.cases.known import KnownIssue
-from specdiff.cases.switches import SWITCHES
 from specdiff.cases.where import Where
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.waivers.review import covering

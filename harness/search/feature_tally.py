@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from specdiff.cases.case import Case
 from specdiff.cases.layers import algorithm_and_layers
 from specdiff.harness.workers.messages import Job
-from specdiff.reports.records import NEEDS_NO_GRAPH, Result
+from specdiff.reports.records import NO_OCCASION, Result
 from specdiff.reports.tally import Kind
 
 
@@ -21,7 +21,7 @@ class FeatureTally:
         judged = Kind.of(result).tested
         if judged:
             self._backends_and_modes |= {result.backend, result.mode}
-        if judged or result.cause == NEEDS_NO_GRAPH:
+        if judged or result.cause == NO_OCCASION:
             features = algorithm_and_layers(result.case)
             self._judged[_place(result.backend, result.case)].update(features)
 

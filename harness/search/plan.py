@@ -17,7 +17,7 @@ from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.search.history_pairs import HistoryPairs
-from specdiff.harness.search.thrift import Thrift
+from specdiff.harness.search.compile_budget import CompileBudget
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 ATTEMPTS = 200
@@ -54,7 +54,7 @@ class Plan:
     ) -> None:
         """A `frugal` plan covers the same conditions with few compiled kernels."""
         self._histories = histories
-        self._thrift = Thrift(backend, architecture, seed) if frugal else None
+        self._budget = CompileBudget(backend, architecture, seed) if frugal else None
         self.backend, self._architecture = backend, architecture
         self._where, self._seed = where, seed
         self._in_histories = Where()
@@ -75,7 +75,7 @@ class Plan:
 
     @property
     def covering(self) -> list[Case]:
-        """A plain case for each cell of each mode's grid, long ones, and all pairs of traits."""
+        """A plain case for each cell of each mode's grid, long ones, and all pairs of features."""
         return list(copy.copy(self._covering))
 
     def _cover(self) -> Iterator[Case]:
@@ -95,13 +95,13 @@ class Plan:
                     short.setdefault(coverage.long_cell(case), case)
                 yield case
         yield from filter(None, map(self._lengthened, short.values()))
-        with_traits: list[Mode] = [mode for mode in self.modes if mode in SINGLE_FORWARD_MODES]
-        pairs = coverage.all_pairs(with_traits) if with_traits else []
-        if self._thrift and self._thrift.has_attention_kernels:
-            # A kernel for two traits then serves each of them in every mode.
+        with_features: list[Mode] = [mode for mode in self.modes if mode in SINGLE_FORWARD_MODES]
+        pairs = coverage.all_pairs(with_features) if with_features else []
+        if self._budget and self._budget.has_attention_kernels:
+            # A kernel for two features then serves each of them in every mode.
             pairs.sort(key=lambda pair: pair[1] not in coverage.PAIRED)
         for pair in pairs:
-            modes, where = coverage.demands(pair, with_traits)
+            modes, where = coverage.demands(pair, with_features)
             if pair in covered or not all(self._can_meet(str(c)) for c in where.clauses):
                 continue
             if case := self._cover_one(modes, where, ",".join(pair)):
@@ -128,18 +128,18 @@ class Plan:
                 for _ in range(ATTEMPTS):
                     with contextlib.suppress(DeadEnd):
                         # A frugal plan keeps the shape that the short case has compiled.
-                        shaped = case if self._thrift else start
+                        shaped = case if self._budget else start
                         return self._admitted(draw_requests(shaped, chooser, where))
         return None
 
     def _admitted(self, case: Case) -> Case:
-        if self._thrift:
-            self._thrift.admit(case)
+        if self._budget:
+            self._budget.admit(case)
         return case
 
     def _cover_one(self, modes: list[Mode], extra: Where, label: str) -> Case | None:
-        draws = self._draws(modes, extra, label, thrift=self._thrift)
-        case = _cheapest(draws, self._thrift) if self._thrift else next(draws, None)
+        draws = self._draws(modes, extra, label, budget=self._budget)
+        case = _cheapest(draws, self._budget) if self._budget else next(draws, None)
         return case and self._admitted(case)
 
     def _can_meet(self, clause: str) -> bool:
@@ -167,18 +167,18 @@ class Plan:
             for _ in range(SPECULATIVE_WEIGHT if mode.speculative else 1)
         ]
         reuse = self.backend.cases_per_deployment
-        thrift, allowance = self._thrift and self._thrift.fork(), -COMPILING * FREE_RANDOM_CASES
+        budget, allowance = self._budget and self._budget.fork(), -COMPILING * FREE_RANDOM_CASES
         for index in itertools.count() if self.modes else ():
             lap, position = divmod(index, INTERLEAVED_DEPLOYMENTS)
             mode = SeededChooser(self._seed, "mode", index).pick(weighted)
             allowance += COMPILING
-            held = thrift if allowance <= 0 else None
+            held = budget if allowance <= 0 else None
             deployment = (lap // reuse, position)
-            draws = self._draws([mode], Where(), index, deployment=deployment, thrift=held)
+            draws = self._draws([mode], Where(), index, deployment=deployment, budget=held)
             if case := _cheapest(draws, held) if held else next(draws, None):
-                if thrift:
-                    allowance -= thrift.cost(case)
-                    thrift.admit(case)
+                if budget:
+                    allowance -= budget.cost(case)
+                    budget.admit(case)
                 yield case
 
     def draw(self, mode: Mode, where: Where, label: str) -> Case | None:
@@ -197,7 +197,7 @@ class Plan:
         deployment: object = None,
         attempts: int = ATTEMPTS,
         refusable: bool = False,
-        thrift: Thrift | None = None,
+        budget: CompileBudget | None = None,
     ) -> Iterator[Case]:
         where = self._where & extra
         if not refusable and Mode.SAMPLING not in modes:
@@ -211,8 +211,8 @@ class Plan:
                 deployed = draw_deployment(deployments, where)
                 case = draw_settings(deployed, chooser.pick(modes), chooser, where)
                 if refusable or not self.backend.refusal(case, self._architecture):
-                    if thrift and case.mode in SINGLE_FORWARD_MODES:
-                        case = thrift.cheapened(case, where.of_settings)
+                    if budget and case.mode in SINGLE_FORWARD_MODES:
+                        case = budget.reuse_compiled_shapes(case, where.of_settings)
                     case = _with_batches(case, chooser, where)
                     # Some refusals go by what a request asks for, or by a switch.
                     if refusable or not self.backend.refusal(case, self._architecture):
@@ -228,14 +228,14 @@ def _cheap_histories(backend: Backend) -> Where:
     return few & Where.parse("sampling=0,algorithm!=uno,state=none")
 
 
-def _cheapest(draws: Iterator[Case], thrift: Thrift) -> Case | None:
+def _cheapest(draws: Iterator[Case], budget: CompileBudget) -> Case | None:
     """The first draw that needs no new kernel, or else the cheapest of a few."""
     tried = []
     for case in itertools.islice(draws, FRUGAL_DRAWS):
-        if not thrift.cost(case):
+        if not budget.cost(case):
             return case
         tried.append(case)
-    return min(tried, key=thrift.cost, default=None)
+    return min(tried, key=budget.cost, default=None)
 
 
 def _with_batches(case: Case, chooser: Chooser, where: Where) -> Case:

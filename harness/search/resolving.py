@@ -1,24 +1,14 @@
 """Asks the SGLang under test what a launch command would serve."""
 
-import os
 import re
-import subprocess
-import sys
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
-
-import msgspec
 
 from specdiff.cases.errors import UsageError
-from specdiff.cases.patches import load_patches
 from specdiff.cases.serving.records import Answer, Question, Rejected, Served
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.environment.adapter_file import load_adapter_file
-from specdiff.harness.environment.patching.sources import patched_sources
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, find_sglang
 from specdiff.harness.lane import Lane
-from specdiff.harness.workers.messages import Setup
+from specdiff.harness.search.asking import ask
 from specdiff.reports.options import Target
 
 # With these, SGLang would import or fetch whatever the pasted text names.
@@ -38,22 +28,8 @@ def resolve_all(
             f"SGLang {sglang.version} is too old to be asked about a deployment or a model;"
             f" try --sglang {OLDER_RELEASE}, or state the layers with --where"
         )
-    patches = [patch for path in target.patches for patch in load_patches(Path(path))]
-    sources = patched_sources(patches, sglang.root)
-    adapter_file = load_adapter_file(target.adapter, sglang.root)
-    setup = Setup(Lane("emulated", architecture), (), str(sglang.root), adapter_file=adapter_file)
-    with tempfile.TemporaryDirectory() as scratch:
-        reply = Path(scratch) / "answers.json"
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", "specdiff.harness.workers.resolver", str(reply)],
-            input=msgspec.json.encode((setup, sources, questions)),
-            capture_output=True,
-            env={**os.environ, "TMPDIR": scratch},
-        )
-        if not reply.exists():
-            last = "".join(done.stderr.decode(errors="replace").splitlines()[-1:])
-            raise UsageError(f"SGLang {sglang.version} cannot resolve a deployment here: {last}")
-        answers = msgspec.json.decode(reply.read_bytes(), type=list[Answer])
+    lane = Lane("emulated", architecture)
+    answers = ask("resolver", sglang.root, target, lane, list[Answer], questions)
     return [_with_a_way_out(answer, sglang.version) for answer in answers]
 
 

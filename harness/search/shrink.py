@@ -32,7 +32,7 @@ class Finding:
 
 
 def findings(engine: Engine, failures: list[Result], *, shrink: bool = True) -> Iterator[Finding]:
-    """Shrinks a failure of each kind, and groups with it those that fail alike with its traits."""
+    """Shrinks a failure of each kind, and groups those that fail alike with its features."""
     left, count = sorted(failures, key=lambda result: (result.fixed, complexity(result.case))), 0
     while left:
         first, shrinking = left[0], shrink and count < MAX_SHRUNK

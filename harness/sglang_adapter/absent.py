@@ -1,15 +1,21 @@
-"""Empty modules in place of packages that SGLang imports but never uses on the paths under test."""
+"""Empty modules in place of packages that SGLang imports, and never calls on the tested paths."""
 
+import ast
 import importlib.abc
 import importlib.util
+import linecache
+import re
 import sys
+import traceback
 from collections.abc import Collection
+from functools import cache
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, NoReturn
-from unittest import mock
+from unittest.mock import MagicMock
 
-from specdiff.harness.faults import HarnessFault
+from specdiff.harness.faults import Fake, HarnessFault
+from specdiff.harness.hooks import patch_library, replace_module
 
 # Replaced only where they are not installed.
 OPTIONAL_PACKAGES = (
@@ -17,11 +23,9 @@ OPTIONAL_PACKAGES = (
     *("partial_json_parser", "sentencepiece", "setproctitle", "starlette", "torchvision"),
     *("uvicorn", "xgrammar", "blake3", "jsonschema", "referencing"),
 )
-# Always replaced when emulating. SGLang has fallbacks for sgl_kernel's other submodules, which
-# an empty module would defeat.
+# Replaced even where they are installed, since stand-ins are put into them.
 KERNEL_MODULES = (
-    *("sgl_fa3", "sgl_kernel", "sgl_kernel.flash_attn", "sgl_kernel.flash_mla"),
-    *("sgl_kernel.kvcacheio", "sgl_kernel.utils", "sgl_kernel.sparse_flash_attn"),
+    *("sgl_fa3", "sgl_kernel", "sgl_kernel.flash_attn", "sgl_kernel.flash_mla", "sgl_kernel.utils"),
     "sglang.jit_kernel.dsa.cutedsl_paged_mqa_logits",
 )
 # The scheduler imports these. They need a web framework, and the transformers that SGLang pins.
@@ -35,10 +39,10 @@ class _InertType(type):
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return _InertType(name, (Inert,), {})
+        return _inert_class(name)
 
 
-class Inert(metaclass=_InertType):
+class Inert(Fake, metaclass=_InertType):
     """Can be subclassed, built and named in annotations. An instance can do nothing."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
@@ -52,7 +56,15 @@ class Inert(metaclass=_InertType):
         return {"type": "any"}
 
 
+def _inert_class(name: str) -> type:
+    return _InertType(name, (Inert,), {})
+
+
 class _EmptyModule(ModuleType):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.made: dict[str, object] = {}
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
@@ -60,14 +72,12 @@ class _EmptyModule(ModuleType):
         def missing(*args: object, **kwargs: object) -> NoReturn:
             raise HarnessFault(f"SGLang called {self.__name__}.{name}, which has no stand-in")
 
-        value = _InertType(name, (Inert,), {}) if name[0].isupper() else missing
-        setattr(self, name, value)
-        return value
+        return self.made.setdefault(name, _inert_class(name) if name[0].isupper() else missing)
 
 
 class _MockModule(_EmptyModule):
     def __getattr__(self, name: str) -> Any:
-        return super().__getattr__(name) if name.startswith("__") else mock.MagicMock(name=name)
+        return super().__getattr__(name) if name.startswith("__") else MagicMock(name=name)
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -91,24 +101,57 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         pass
 
 
-def tolerate_newer_transformers() -> None:
-    """Lets SGLang register model types that a newer transformers already has."""
-    config = importlib.import_module("transformers").AutoConfig
-    register = config.register
-    config.register = lambda name, cls, exist_ok=True: register(name, cls, exist_ok=True)
+class _LastResort(_Finder):
+    """Takes what no other finder has, if SGLang imports it with no fallback for its absence."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        stack = traceback.walk_stack(sys._getframe())
+        frames = [(f, line) for f, line in stack if not _module_of(f).startswith("importlib._")]
+        # The first is this method's. A probe with `find_spec` would come next.
+        if name.startswith("sglang.") or not _module_of(frames[1][0]).startswith("sglang."):
+            return None
+        own = ((f.f_code.co_filename, n) for f, n in frames if _module_of(f).startswith("sglang."))
+        expected = any(line in _guarded_lines(file) for file, line in own)
+        return None if expected else ModuleSpec(name, self, is_package=True)
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+@cache
+def _guarded_lines(file: str) -> set[int]:
+    """The lines at which an ImportError would be caught."""
+    lines = set[int]()
+    for node in ast.walk(ast.parse("".join(linecache.getlines(file)))):
+        if isinstance(node, ast.Try):
+            caught = [ast.unparse(one.type) if one.type else "Exception" for one in node.handlers]
+        elif isinstance(node, ast.With):
+            caught = [text for text in map(ast.unparse, node.items) if "suppress(" in text]
+        else:
+            continue
+        if re.search(r"\b(Import|ModuleNotFound)Error|Exception\b", " ".join(caught)):
+            lines.update(range(node.lineno, (node.body[-1].end_lineno or 0) + 1))
+    return lines
 
 
 def replace_absent_packages() -> None:
     absent = [name for name in OPTIONAL_PACKAGES if importlib.util.find_spec(name) is None]
     if importlib.util.find_spec("meteorjson") is None:  # It has orjson's interface.
-        sys.modules["meteorjson"] = importlib.import_module("orjson")
+        replace_module("meteorjson", importlib.import_module("orjson"))
     if "torchvision" in absent:
         # transformers must find torchvision missing, not empty. SGLang's configs then still
         # register image processors with it when they are imported.
         importlib.import_module("transformers.processing_utils")
         importlib.import_module("transformers.modeling_utils")
-        vars(sys.modules["transformers"])["AutoImageProcessor"] = _InertType("Absent", (Inert,), {})
+        patch_library(sys.modules["transformers"], AutoImageProcessor=_inert_class("Absent"))
+    # SGLang registers model types that a newer transformers already has.
+    config = importlib.import_module("transformers").AutoConfig
+    register = config.register
+    patch_library(config, register=lambda name, cls, exist_ok=True: register(name, cls, True))
     sys.meta_path.insert(0, _Finder(KERNEL_MODULES, absent))
+    sys.meta_path.append(_LastResort(()))
+    replace_serving_modules()
 
 
 def replace_serving_modules() -> None:
@@ -118,5 +161,5 @@ def replace_serving_modules() -> None:
 def replace_with_mocks(packages: Collection[str]) -> None:
     """For a process that only builds objects: these packages then take any call, and do nothing."""
     for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
-        del sys.modules[name]
+        replace_module(name, None)
     sys.meta_path.insert(0, _Finder((), packages, _MockModule))

@@ -1,26 +1,29 @@
 """Publishes a deployment's flags, which SGLang keeps process-wide."""
 
-import importlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import msgspec
 from sglang.srt import server_args as arguments
 from sglang.srt.dllm.config import DllmConfig
-from sglang.srt.environ import envs
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case
-from specdiff.cases.switches import flags_of, variables_of
+from specdiff.cases.features import flags_of, variables_of
 from specdiff.harness.backends.markers import SourceMarker
 from specdiff.harness.backends.record import Backend
+from specdiff.harness.environment.releases import is_older
+from specdiff.harness.faults import Stub
+from specdiff.harness.hooks import decorate, patch_library, setting
+from specdiff.harness.lane import Lane
+from specdiff.harness.names import Name, keywords
 from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.features import features_hooked
+from specdiff.harness.sglang_adapter.features.sparse import DENSE_BELOW
 from specdiff.harness.sglang_adapter.passes.decode_ring import FLUSH_INTERVAL
 from specdiff.harness.sglang_adapter.variables import overriding
 from specdiff.reference.modes import Mode
@@ -33,44 +36,59 @@ _BLOCK_FROM_FLAGS = SourceMarker(
 )
 
 
+_CONTEXT, _EXECUTOR = "sglang.srt.runtime_context", "sglang.srt.model_executor"
+_GET_CONTEXT = Name(f"{_CONTEXT}:get_context")
+_OVERRIDE = Name(f"{_CONTEXT}:RuntimeContext.override_server_args")
+_GRAPH_CONFIG, _PHASE_CONFIG, _GRAPH_KINDS = (
+    Name(f"{_EXECUTOR}.cuda_graph_config:{name}")
+    for name in ("CudaGraphConfig", "PhaseConfig", "Backend")
+)
+_CHUNK_CAPACITY = Name(f"{_EXECUTOR}.forward_batch_info:ForwardBatch.get_max_chunk_capacity")
+_DIFFUSION_CONFIG = Name("sglang.srt.dllm.config:DllmConfig.from_server_args")
+
+
 @contextmanager
-def server_args_for(backend: Backend, case: Case, device: str) -> Iterator[Any]:
+def server_args_for(backend: Backend, case: Case, lane: Lane) -> Iterator[Any]:
     _spare_repeated_work()
     with ExitStack() as stack:
-        flags = _flags(backend, case, device) | flags_of(case)
-        stack.enter_context(overriding(variables_of(case)))
-        if releases.lookup("override_server_args"):
-            context = importlib.import_module("sglang.srt.runtime_context").get_context()
-            server_args = stack.enter_context(context.override_server_args(**flags))
+        flags = _flags(backend, case, lane.device) | flags_of(case)
+        # As SGLang's hook for sparse models does.
+        dense = {DENSE_BELOW: case.index_topk} if case.index_topk else {}
+        stack.enter_context(overriding(variables_of(case) | dense))
+        stack.enter_context(features_hooked(case, lane))
+        if _OVERRIDE.is_excused:
+            server_args = _published_as_of_old(flags, stack)
         else:
-            server_args = arguments.ServerArgs(model_path="dummy")
-            vars(server_args).update(flags)
-            arguments.set_global_server_args_for_scheduler(server_args)
-        if "checked_slots" in case.switches:  # SGLang has read its variable at import.
-            checking = releases.holder("_validate_mamba_replay_state_indices")
-            stack.enter_context(mock.patch.object(*checking, True))
+            flags = flags if is_older(releases.root()) else keywords(arguments.ServerArgs, flags)
+            server_args = stack.enter_context(_OVERRIDE(_GET_CONTEXT(), **flags))
         _on_one_gpu(stack)
-        if case.compact:
-            stack.enter_context(envs.SGLANG_RAGGED_VERIFY_MODE.override("compact"))
-        if case.index_topk:  # As SGLang's hook for these models does.
-            threshold = envs.SGLANG_DSA_PREFILL_DENSE_ATTN_KV_LEN_THRESHOLD
-            stack.enter_context(threshold.override(case.index_topk))
         if case.kv_capacity:
-            _take_prefixes_in_chunks(stack, case.kv_capacity)
+            stack.enter_context(setting(_CHUNK_CAPACITY, lambda batch: case.kv_capacity))
         if case.mode == Mode.DLLM_EXTEND:  # SGLang would load a model's config to learn its block.
             config = DllmConfig("", {}, case.requests[0].extend, 0, case.max_batch_size)
-            loading = mock.patch.object(DllmConfig, "from_server_args", return_value=config)
-            stack.enter_context(loading)
+            stack.enter_context(setting(_DIFFUSION_CONFIG, lambda *args: config))
         yield server_args
+
+
+def _published_as_of_old(flags: dict[str, object], stack: ExitStack) -> Any:
+    server_args = arguments.ServerArgs(model_path="dummy")
+    for flag, value in flags.items():
+        setting(Name(f"sglang.srt.server_args:ServerArgs.{flag}"), value, on=server_args)
+    arguments.set_global_server_args_for_scheduler(server_args)
+    for group in ("_TP", "_ATTN_TP", "_ATTN_CP", "_MOE_EP"):
+        alone = Stub(world_size=1, rank_in_group=0)
+        stack.enter_context(setting(Name(f"sglang.srt.distributed.parallel_state:{group}"), alone))
+    return server_args
 
 
 @cache
 def _spare_repeated_work() -> None:
     """Remembers two answers that SGLang works out anew for each set of its hundreds of flags."""
     fields = cache(msgspec.structs.fields)
-    vars(msgspec.structs)["fields"] = lambda of: fields(of if isinstance(of, type) else type(of))
-    if validate := releases.lookup("validate_env_values"):
-        releases.replace("validate_env_values", _once_per_environment(validate))
+    patch_library(
+        msgspec.structs, fields=lambda of: fields(of if isinstance(of, type) else type(of))
+    )
+    decorate("sglang.srt.arg_groups.pipeline:validate_env_values", _once_per_environment).apply()
 
 
 def _once_per_environment(check: Callable[[], None]) -> Callable[[], None]:
@@ -102,25 +120,18 @@ def _flags(backend: Backend, case: Case, device: str) -> dict[str, object]:
         flags |= {"dsa_prefill_backend": "flashmla_sparse", "dsa_decode_backend": "fa3"}
     if "decode_ring" in case.switches:
         flags["mamba_track_interval"] = FLUSH_INTERVAL
-    if case.rejection:
-        flags["speculative_use_rejection_sampling"] = True
-    if not (config := releases.lookup("CudaGraphConfig")):
+    if _GRAPH_CONFIG.is_excused:
         eager = case.execution == "eager"
         return flags | {"disable_cuda_graph": eager, "disable_piecewise_cuda_graph": True}
-    graphs = importlib.import_module(config.__module__)
-    off, full = graphs.Backend.DISABLED, graphs.Backend.FULL
-    decoding = graphs.PhaseConfig(backend=full if case.execution == "graph" else off)
-    prefilling = graphs.PhaseConfig(backend=off)
-    return flags | {"cuda_graph_config": config(decode=decoding, prefill=prefilling)}
+    off, full = _GRAPH_KINDS.get().DISABLED, _GRAPH_KINDS.get().FULL
+    decoding = _PHASE_CONFIG(backend=full if case.execution == "graph" else off)
+    graphs = _GRAPH_CONFIG(decode=decoding, prefill=_PHASE_CONFIG(backend=off))
+    return flags | {"cuda_graph_config": graphs}
 
 
 def _on_one_gpu(stack: ExitStack) -> None:
     """Tells SGLang that it is the only rank, since a single pass has no process groups."""
-    if not releases.lookup("override_server_args"):
-        alone = SimpleNamespace(world_size=1, rank_in_group=0)
-        for name in ("_TP", "_ATTN_TP", "_ATTN_CP", "_MOE_EP"):
-            stack.enter_context(mock.patch.object(*releases.holder(name), alone))
-    if get_parallel := releases.lookup("get_parallel"):
+    if get_parallel := releases.PARALLEL.find():
         sizes = ("attn_tp_size", "attn_cp_size", "attn_dcp_size", "dcp_size", "moe_ep_size")
         ranks = ("attn_dcp_rank", "dcp_rank", "tp_rank", "attn_tp_rank")
         alone_in = dict.fromkeys((*sizes, "tp_size", "pp_size"), 1) | dict.fromkeys(ranks, 0)
@@ -128,9 +139,3 @@ def _on_one_gpu(stack: ExitStack) -> None:
         parallel = get_parallel()
         known = {name: value for name, value in alone_in.items() if hasattr(type(parallel), name)}
         stack.enter_context(parallel.override(**known))
-
-
-def _take_prefixes_in_chunks(stack: ExitStack, capacity: int) -> None:
-    batch = importlib.import_module("sglang.srt.model_executor.forward_batch_info").ForwardBatch
-    stack.enter_context(mock.patch.object(batch, "get_max_chunk_capacity", return_value=capacity))
-    stack.enter_context(envs.SGLANG_CHUNKED_PREFIX_CACHE_THRESHOLD.override(0))

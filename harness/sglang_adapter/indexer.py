@@ -1,7 +1,5 @@
 """SGLang's indexer of sparse attention, with projections that pass given inputs through."""
 
-import importlib
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -9,11 +7,17 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from specdiff.cases.case import Case
+from specdiff.harness.faults import Stub
+from specdiff.harness.hooks import setting
 from specdiff.harness.kernels.indexer import FP8
+from specdiff.harness.names import Name, call
 from specdiff.reference.toy_index import DIGITS, INDEX_DIM, PLACES
 
 # SGLang goes by a sparse model's name, so a toy takes a real one's.
 SPARSE_MODEL, SPARSE_DRAFT = "DeepseekV32ForCausalLM", "DeepseekV3ForCausalLMNextN"
+_INDEXER = Name("sglang.srt.layers.attention.dsa.dsa_indexer:Indexer")
+_QUANTIZE = Name(f"{_INDEXER.place}._quantize_query")
+_GATES = Name(f"{_INDEXER.place}._project_head_gates")
 HEADS = 32  # the fewest that DeepGEMM takes
 
 
@@ -32,8 +36,8 @@ class Selector:
     """It is no module, whose parameters a loader would fill with noise."""
 
     def __init__(self, case: Case, layer_id: int, device: torch.device) -> None:
-        indexers = importlib.import_module("sglang.srt.layers.attention.dsa.dsa_indexer")
-        indexer = self.indexer = indexers.Indexer(
+        indexer = self.indexer = call(
+            _INDEXER.get(),
             hidden_size=INDEX_DIM,
             index_n_heads=HEADS,
             index_head_dim=INDEX_DIM,
@@ -44,15 +48,15 @@ class Selector:
             rope_theta=0,
             layer_id=layer_id,
             scale_fmt="ue8m0",
-            config=SimpleNamespace(index_apply_hadamard=False),
+            config=Stub(index_apply_hadamard=False),
         )
         unused = HEADS - DIGITS
         gates = torch.tensor([*PLACES, *[0] * unused], dtype=torch.float32, device=device)
         indexer.wq_b.forward = lambda q: (pad(q, (0, unused * INDEX_DIM)), None)
         indexer.wk.forward = lambda k: (k, None)
         indexer.k_norm.forward = lambda k: k
-        indexer._quantize_query = lambda q, _: (q.to(FP8), gates.new_ones(len(q), HEADS, 1))
-        indexer._project_head_gates = lambda k: gates.repeat(len(k), 1)
+        setting(_QUANTIZE, lambda q, _: (q.to(FP8), gates.new_ones(len(q), HEADS, 1)), on=indexer)
+        setting(_GATES, lambda k: gates.repeat(len(k), 1), on=indexer)
 
     def __call__(self, q: Tensor, k: Tensor, batch: Any, *, selects: bool = True) -> Tensor:
         """Stores the keys, and gives each query's selection as the backend wants it."""

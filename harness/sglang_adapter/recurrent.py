@@ -1,14 +1,14 @@
 """SGLang's GDN, KDA and Mamba2 layers, with given weights and no projections."""
 
-import importlib
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.faults import Stub
+from specdiff.harness.hooks import setting
+from specdiff.harness.names import Name
 from specdiff.reference.recurrences import Inputs, RecurrentLayer, Shape
 from specdiff.reference.toy_state import CONV_WIDTH
 
@@ -19,7 +19,15 @@ HYBRIDS = {
     "kda": "KimiLinearForCausalLM",
 }
 MAMBA2_CHUNK = 16
-_BREAKABLE_GRAPHS = "sglang.srt.model_executor.runner_backend_utils.breakable_cuda_graph.context"
+NEMOTRON, _EXECUTOR = "sglang.srt.models.nemotron_h", "sglang.srt.model_executor"
+_IN_A_PREFILL_GRAPH = Name(
+    f"{_EXECUTOR}.runner_backend_utils.breakable_cuda_graph.context:is_in_breakable_cuda_graph"
+)
+_MIX = Name(f"{NEMOTRON}:NemotronHMambaDecoderLayer._forward_mamba")
+_MIX_OUTSIDE_THE_GRAPH = Name(f"{NEMOTRON}:breakable_nemotron_mamba2_with_output")
+_LAYER = Name("sglang.srt.layers.radix_linear_attention:RadixLinearAttention")
+_MIXER = Name("sglang.srt.layers.attention.mamba.mamba:MambaMixer2")
+ATTENTION_BACKEND = Name(f"{_EXECUTOR}.forward_context:get_attn_backend")
 # On Hopper, SGLang would give some shapes to FlashInfer.
 TRITON_KERNELS = {f"linear_attn_{phase}_backend": "triton" for phase in ("prefill", "decode")}
 
@@ -87,12 +95,10 @@ class Recurrent:
             self._mixer.conv1d.weight.data = taps[:, None].to(dtype)
             self._mixer.A.data, self._mixer.dt_bias.data = -log_rate.exp(), dt_bias
             self._mixer.D.data = torch.zeros_like(dt_bias, dtype=dtype)
-            mixing = {releases.spelling("_forward_mamba"): self._mix}
-            self.attn = SimpleNamespace(layer_id=layer_id, **mixing)
+            self.attn = Stub(layer_id=layer_id)
             return
         kind, key_heads, heads, size = self._shape
-        layers = importlib.import_module("sglang.srt.layers.radix_linear_attention")
-        self.attn = layers.RadixLinearAttention(
+        self.attn = _LAYER(
             *(layer_id, key_heads, key_heads, heads, size, size, size),
             conv_weights=taps.T.contiguous().to(torch.float32 if kind == "kda" else dtype),
             A_log=log_rate.view(1, 1, -1, 1) if kind == "kda" else log_rate,
@@ -111,17 +117,15 @@ class Recurrent:
     def _mamba2(self, inputs: Inputs, batch: Any) -> Tensor:
         gate = inputs.qkv.new_zeros(len(inputs.qkv), self._shape.widths[2])
         rows = torch.cat([gate, _as_mamba2(self._shape, inputs.qkv), inputs.a], 1)
-        graphs = importlib.import_module(_BREAKABLE_GRAPHS)
-        if not graphs.is_in_breakable_cuda_graph():
+        if not _IN_A_PREFILL_GRAPH():
             return self._mix(rows, batch)
         # As in Nemotron-H, the graph breaks around the mixer.
-        model, output = importlib.import_module("sglang.srt.models.nemotron_h"), gate.clone()
-        model.breakable_nemotron_mamba2_with_output(rows, output, self._layer_id)
+        setting(_MIX, self._mix, on=self.attn)
+        _MIX_OUTSIDE_THE_GRAPH(rows, output := gate.clone(), self._layer_id)
         return output
 
     def _mix(self, rows: Tensor, batch: Any) -> Tensor:
-        context = importlib.import_module("sglang.srt.model_executor.forward_context")
-        output: Tensor = context.get_attn_backend().linear_attn_backend.forward(
+        output: Tensor = ATTENTION_BACKEND().linear_attn_backend.forward(
             mixer=self._mixer,
             layer_id=self._layer_id,
             hidden_states=rows,
@@ -134,8 +138,7 @@ class Recurrent:
 
 def _bare_mixer(config: Any, shape: Shape) -> Any:
     """SGLang's own mixer, without its projections and its norm."""
-    mixers = importlib.import_module("sglang.srt.layers.attention.mamba.mamba")
-    mixer = mixers.MambaMixer2(config.mamba2_cache_params, 1, False, False, shape.key_heads)
+    mixer = _MIXER(config.mamba2_cache_params, 1, False, False, shape.key_heads)
     mixer.in_proj.forward = mixer.out_proj.forward = lambda rows: (rows, None)
     mixer.norm.forward = lambda rows, gate: rows
     return mixer

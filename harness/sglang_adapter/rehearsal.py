@@ -7,11 +7,11 @@ each is compiled by a rehearsal of its own, on another core.
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
-from unittest import mock
 
 from specdiff.harness.backends import compiled
+from specdiff.harness.hooks import setting
 from specdiff.harness.kernels import small
-from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.names import MissingName, Name
 
 _KERNELS = "sglang.kernels.ops"
 # Where each is looked up when it is called, and what a rehearsal of another kernel gets instead.
@@ -32,9 +32,9 @@ def rehearse(kind: str, run: Callable[[], object]) -> None:
     with ExitStack() as stack:
         stack.enter_context(suppress(_Compiled))
         for name, (home, stand_in) in _HELPERS.items():
-            if real := getattr(module := releases.module(home), name, None):
-                replacement = _then_stop(real) if name == kind else stand_in
-                stack.enter_context(mock.patch.object(module, name, replacement))
+            with suppress(MissingName):  # A worker then compiles it as it runs the case.
+                real = (helper := Name(f"{home}:{name}")).get()
+                stack.enter_context(setting(helper, _then_stop(real) if name == kind else stand_in))
         run()
         if kind in _HELPERS:
             raise LookupError(f"the case never called {kind}")

@@ -1,158 +1,107 @@
-"""Hides the differences between SGLang's releases and branches, telling them by feature."""
+"""Does what older releases do in another way. The newest is never asked what it has."""
 
-import importlib
 import importlib.util
-import inspect
-import pkgutil
 from array import array
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
-from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
-from specdiff.cases.case import Case
-from specdiff.harness.backends.markers import SourceMarker
-from specdiff.harness.backends.record import Backend
-from specdiff.harness.environment.sglang_names import ENTRIES, Inventory, last_name
-from specdiff.harness.faults import HarnessFault
-from specdiff.harness.lane import Lane
+from specdiff.harness.backends.markers import Marker
+from specdiff.harness.environment.releases import is_older
+from specdiff.harness.names import Name, call, parameters
 
-T = TypeVar("T")
+_SIZING, _CONTEXT = "sglang.srt.mem_cache.allocation_sizing", "sglang.srt.runtime_context"
+_FORWARD = "sglang.srt.model_executor.forward_context"
+RUNNER_IDS = Name("sglang.srt.mem_cache.kv.alloc.runner_ids:RunnerIds")
+SPAWN_RANKS, PARALLEL = Name(f"{_CONTEXT}:SpawnRanks"), Name(f"{_CONTEXT}:get_parallel")
+_PUBLISH = Name(f"{_CONTEXT}:publish")
+_ROW_WIDTH = Name(f"{_SIZING}:get_req_to_token_row_width")
+_TWO_STEPS_OF_SLOTS = Name(f"{_SIZING}:get_decode_ahead")
+_NEEDS_HOST_LENGTHS = Name("sglang.srt.managers.overlap_utils:decide_needs_cpu_seq_lens")
+_ENTER, _FORWARD_CONTEXT = Name(f"{_FORWARD}:forward_context"), Name(f"{_FORWARD}:ForwardContext")
+_REQ = Name("sglang.srt.managers.schedule_batch:Req")
+_ROW_OUTPUT_IDS = Name("sglang.srt.managers.io_struct:row_output_ids")
 
 
 @cache
-def inventory() -> Inventory:
-    """The names of this process's SGLang. Does not import it, since a worker may have to fork."""
+def root() -> Path:
+    """The folder that holds this process's SGLang. Does not import it: a worker may yet fork."""
     spec = importlib.util.find_spec("sglang")
     assert spec
-    return Inventory(Path(spec.origin or "").parents[1])
+    return Path(spec.origin or "").parents[1]
 
 
-def missing_for(backend: Backend, case: Case, lane: Lane) -> list[str]:
-    """A line for each name that the case needs and this SGLang lacks."""
-    backends = {part.name for part in backend.phases or (backend,)}
-    words = {lane.kernels, case.mode.record.family, case.execution, case.layout.name.lower()}
-    words |= {case.algorithm, *case.switches, *["recurrent"] * case.recurrent}
-    if "fa3" in backends and not case.mla and case.head_dim > 256:  # It hands these to FA4.
-        words.add("fa4")
-    return inventory().missing({*words, *backends, *["expanded_mla"] * case.expands_mla})
+def shows(marker: Marker) -> bool:
+    return marker.found_in(root())
 
 
-def module(*names: str) -> ModuleType | None:
-    """Imports the first of these modules that this SGLang has."""
-    for name in names:
-        try:
-            found = importlib.util.find_spec(name)
-        except ModuleNotFoundError:
-            continue
-        if found:
-            return importlib.import_module(name)
-    return None
+def older(place: str) -> Any:
+    """The value of a name that only older releases have, or None."""
+    return Name(place).find() if is_older(root()) else None
 
 
-def spelling(key: str) -> str:
-    """What this SGLang calls an entry of the inventory."""
-    return last_name(inventory().find(key) or inventory().places(key)[0])
+def lacks(owner: object, name: str) -> bool:
+    """Whether this is an older release, whose object lacks the attribute."""
+    return is_older(root()) and not hasattr(owner, name)
 
 
-def holder(key: str) -> tuple[Any, str]:
-    """The module or class that holds an entry, or None if it is absent; and its name there."""
-    place, name = inventory().find(key), spelling(key)
-    return place and pkgutil.resolve_name(place.removesuffix(name).rstrip(".")), name
+def newer(owner: object, name: str) -> Any:
+    """An attribute that is None only where an older release lacks it."""
+    return None if lacks(owner, name) else getattr(owner, name)
 
 
-@cache
-def lookup(key: str) -> Any:
-    """An entry's value, or None if it is absent."""
-    return getattr(*holder(key), None)
-
-
-def replace(key: str, value: object) -> None:
-    """Sets an entry. If it is absent, `missing_for` stops the cases that need it."""
-    owner, name = holder(key)
-    if owner:
-        setattr(owner, name, value)
-
-
-def following_renames(subclass: type[T]) -> type[T]:
-    """Lets a subclass override, and call through `super()`, methods that have been renamed."""
-    for key in vars(subclass).keys() & ENTRIES.keys():
-        if (name := spelling(key)) != key:
-            setattr(subclass, name, vars(subclass)[key])
-            setattr(subclass.__bases__[0], key, lookup(key))
-    return subclass
-
-
-def call(function: Callable[..., Any], /, **available: object) -> Any:
-    """Passes, by name, those of the available arguments that the function takes."""
-    parameters = _parameters(function)
-    needed = [name for name, p in parameters.items() if p.default is p.empty]
-    if missing := [name for name in needed if name not in (*available, "args", "kwargs")]:
-        raise HarnessFault(f"this SGLang's {function.__qualname__} also needs {', '.join(missing)}")
-    return function(**{name: available[name] for name in parameters if name in available})
-
-
-def takes(function: Callable[..., Any], name: str) -> bool:
-    return name in _parameters(function)
-
-
-@lru_cache(maxsize=64)
-def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    return dict(inspect.signature(function).parameters)
+def publish_as_rank(server_args: Any, rank: int) -> None:
+    spawned = SPAWN_RANKS.find()
+    ranks = spawned and call(spawned, world_rank=rank, dp_rank=None, gpu_id=0)
+    call(_PUBLISH.get(), server_args=server_args, role="scheduler", ranks=ranks)
 
 
 def row_width(server_args: Any, context_len: int) -> int:
-    if width := lookup("row_width"):
-        return int(width(context_len))
-    if extra := lookup("row_extra"):
+    if not _ROW_WIDTH.is_excused:
+        return int(_ROW_WIDTH(context_len))
+    if extra := older(f"{_SIZING}:get_req_to_token_extra_context_len"):
         return context_len + int(call(extra, server_args=server_args))
     return context_len + 4 + int(server_args.speculative_num_draft_tokens or 0)
 
 
 def draft_slots(server_args: Any) -> int | None:
     """How many slots one speculative step takes, if SGLang has a function that says so."""
-    if two_steps := lookup("two_steps_of_slots"):
-        return int(two_steps()) // 2
-    one_step = lookup("one_step_of_slots")
+    if not _TWO_STEPS_OF_SLOTS.is_excused:
+        return int(_TWO_STEPS_OF_SLOTS()) // 2
+    one_step = older(f"{_SIZING}:get_alloc_len_per_decode")
     return one_step and int(call(one_step, server_args=server_args))
 
 
 def needs_host_lengths(server_args: Any, attention: Any) -> bool:
-    decide = lookup("decide_needs_cpu_seq_lens")
-    return not decide or call(decide, server_args=server_args, attn_backends=[attention])
+    decide = _NEEDS_HOST_LENGTHS.find()
+    return not decide or call(decide, {"server_args": server_args}, attn_backends=[attention])
 
 
 def kv_record(req: Any, field: str) -> Any:
     """The object that holds this KV field: `req.kv` in newer releases, else the request."""
-    return req.kv if hasattr(getattr(req, "kv", None), field) else req
-
-
-def share_ids(runner: Any, attention: Any) -> None:
-    if lookup("RunnerIds") and not hasattr(attention, "attn_backends"):
-        runner.runner_ids.bind_and_verify_backends([attention])
+    return req if lacks(newer(req, "kv"), field) else req.kv
 
 
 def bind_for_capture(runner: Any, batch: Any) -> None:
     """Tells a hand-made ForwardBatch where its pools are."""
-    if hasattr(lookup("RunnerIds"), "bind_runner_slots"):
+    if not lacks(RUNNER_IDS.find(), "bind_runner_slots"):
         runner.runner_ids.bind_runner_slots(batch)
-    elif not lookup("forward_context"):
+    elif _ENTER.is_excused:
         batch.req_to_token_pool = runner.req_to_token_pool
         batch.token_to_kv_pool = runner.token_to_kv_pool
 
 
 def attending(attention: Any, batch: Any) -> AbstractContextManager[object]:
     """A context in which attention layers call this backend."""
-    if not (enter := lookup("forward_context")):
+    if not (enter := _ENTER.find()):
         batch.attn_backend = attention
         return nullcontext()
+    given = {"forward_batch": batch} if "forward_batch" in parameters(enter) else {}
     context: AbstractContextManager[object] = enter(
-        lookup("ForwardContext")(attn_backend=attention),
-        **{"forward_batch": batch} if takes(enter, "forward_batch") else {},
+        call(_FORWARD_CONTEXT.get(), attn_backend=attention), **given
     )
     return context
 
@@ -163,7 +112,7 @@ def for_the_worker(batch: Any) -> Any:
 
 def mask_buffer(attention: Any) -> tuple[Any, bool]:
     """The backend's own buffer for the tree mask, if any; and whether it covers the prefix."""
-    if not hasattr(attention, "verify_mask"):
+    if lacks(attention, "verify_mask"):
         return attention.get_verify_buffers_to_fill_after_draft()[0], True
     owned = attention.verify_mask
     return (None, True) if owned is None else (owned.buffer, owned.mode.name == "FULL_MASK")
@@ -171,27 +120,22 @@ def mask_buffer(attention: Any) -> tuple[Any, bool]:
 
 def token_ids(tokens: list[int]) -> Any:
     """Converts tokens to the type that this SGLang's requests hold."""
-    init = importlib.import_module("sglang.srt.managers.schedule_batch").Req.__init__
-    as_list = str(_parameters(init)["origin_input_ids"].annotation).startswith("List")
-    return tokens if as_list else array("q", tokens)
+    kind = is_older(root()) and parameters(_REQ.get().__init__)["origin_input_ids"].annotation
+    return tokens if str(kind).startswith("List") else array("q", tokens)
 
 
 def sent_tokens(output: Any, row: int) -> list[int]:
-    reader = lookup("row_output_ids")
+    reader = _ROW_OUTPUT_IDS.find()
     return list(reader(output, row) if reader else output.output_ids[row])
 
 
 def free_pages(allocator: Any) -> Any:
-    if hasattr(allocator, "get_all_free_pages"):
-        return allocator.get_all_free_pages()
-    return torch.cat([allocator.free_pages, allocator.release_pages])
-
-
-def shows(marker: SourceMarker) -> bool:
-    return marker.holds_in(inventory().root)
+    if lacks(allocator, "get_all_free_pages"):
+        return torch.cat([allocator.free_pages, allocator.release_pages])
+    return allocator.get_all_free_pages()
 
 
 def fa4_loads_small_tiles() -> bool:
     """Whether SGLang's FA4 can load small key tiles. Reads its text: importing it needs a GPU."""
-    loader = inventory().root / "sglang/kernels/ops/attention/flash_attn/cute/paged_kv.py"
+    loader = root() / "sglang/kernels/ops/attention/flash_attn/cute/paged_kv.py"
     return loader.exists() and "= n_block_size // num_threads\n" not in loader.read_text()

@@ -1,22 +1,25 @@
 """Takes trials through SGLang's `eagle_sample`, with their own coins."""
 
 from contextlib import AbstractContextManager
-from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import torch
 from sglang.srt.model_executor.forward_batch_info import ForwardMode
-from sglang.srt.speculative import eagle_utils
+from sglang.srt.speculative.eagle_utils import eagle_sample
 
 from specdiff.harness.backends.record import Backend
-from specdiff.harness.faults import Fake, HarnessFault, under_test
+from specdiff.harness.faults import Fake, HarnessFault, Stub, under_test
+from specdiff.harness.hooks import setting
 from specdiff.harness.lane import Lane
+from specdiff.harness.names import Name, call
 from specdiff.harness.oracles.sampling.trials import Trials
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.flags import server_args_for
 from specdiff.harness.sglang_adapter.passes.batches import verify_input
 from specdiff.reference.speculation import Tree
+
+_COINS = Name("sglang.srt.speculative.eagle_utils:_verify_coins")
+_TP_GROUP = Name("sglang.srt.runtime_context:ParallelContext.tp_group")
 
 
 class SamplingInfo(Fake):
@@ -25,7 +28,7 @@ class SamplingInfo(Fake):
     is_all_greedy = need_top_k_sampling = need_top_p_sampling = need_min_p_sampling = False
     acc_additive_penalties = acc_scaling_penalties = logit_bias = sampling_seed = None
 
-    facts = SimpleNamespace(all_greedy=False, need_top_k=False, need_top_p=False, need_min_p=False)
+    facts = Stub(all_greedy=False, need_top_k=False, need_top_p=False, need_min_p=False)
 
     def __init__(self, size: int) -> None:
         self.temperatures = torch.ones(size, 1)
@@ -34,7 +37,7 @@ class SamplingInfo(Fake):
 def run(backend: Backend, trials: Trials, lane: Lane) -> list[list[int]]:
     """Each trial's accepted tokens and bonus."""
     case, trees = trials.case, [trial.tree for trial in trials.trials]
-    with server_args_for(backend, case, lane.device), torch.device(lane.device):
+    with server_args_for(backend, case, lane), torch.device(lane.device):
         tokens = torch.tensor([node[-1] if node else 0 for tree in trees for node in tree.nodes])
         drafted = verify_input(case, draft_token=tokens, custom_mask=None, positions=None)
         drafted.retrieve_index = torch.arange(len(tokens)).view(len(trees), -1)
@@ -46,25 +49,28 @@ def run(backend: Backend, trials: Trials, lane: Lane) -> list[list[int]]:
         logits = torch.tensor([trials.target(node) for tree in trees for node in tree.nodes]).log()
         coins = torch.tensor([trial.coins for trial in trials.trials])
         last = torch.tensor([trial.last_coin for trial in trials.trials])
-        batch = SimpleNamespace(
+        batch = Stub(
             device=lane.device,
             forward_mode=ForwardMode.TARGET_VERIFY,
             seq_lens=torch.ones(len(trees), dtype=torch.int64),
             sampling_info=SamplingInfo(len(trees)),
         )
-        output = SimpleNamespace(next_token_logits=logits, next_token_logits_layout=None)
-        toss = mock.patch.object(*releases.holder("_verify_coins"), return_value=(coins, last))
-        with toss as tossed, _alone(), under_test():
-            predicted, counts, places = releases.call(
-                eagle_utils.eagle_sample,
+        output = Stub(next_token_logits=logits, next_token_logits_layout=None)
+        tossed: list[object] = []
+
+        def toss(*args: object, **kwargs: object) -> object:
+            tossed.append(args)
+            return coins, last
+
+        with setting(_COINS, toss), _alone(), under_test():
+            predicted, counts, places = call(
+                eagle_sample,
+                {"logits_output": output, "logits": logits, "watermark": False}
+                | {"sampling_info": batch.sampling_info},
                 verify_input=drafted,
                 batch=batch,
-                logits_output=output,
-                logits=logits,
-                sampling_info=batch.sampling_info,
-                watermark=False,
             )
-    if not tossed.called:
+    if not tossed:
         raise HarnessFault("eagle_sample took its greedy branch, so the sampler did not run")
     rows = zip(predicted[places].tolist(), counts.tolist(), strict=True)
     return [row[:count] for row, count in rows]
@@ -72,10 +78,10 @@ def run(backend: Backend, trials: Trials, lane: Lane) -> list[list[int]]:
 
 def _alone() -> AbstractContextManager[object]:
     """Gives the sampler a group of one rank, so that it broadcasts nothing."""
-    group = SimpleNamespace(world_size=1, rank_in_group=0)
-    if releases.lookup("RunnerIds"):
-        return mock.patch.object(type(releases.lookup("get_parallel")()), "tp_group", group)
-    return mock.patch("sglang.srt.distributed.get_tp_group", return_value=group)
+    group = Stub(world_size=1, rank_in_group=0)
+    if releases.RUNNER_IDS.is_excused:
+        return setting(Name("sglang.srt.distributed:get_tp_group"), lambda: group)
+    return setting(_TP_GROUP, group)
 
 
 def _links(tree: Tree) -> list[list[int]]:

@@ -3,16 +3,22 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
-from sglang.srt.environ import envs
+from specdiff.cases.features import FEATURES
+from specdiff.harness.names import Name
 
-from specdiff.harness.environment.older_releases import is_older
-from specdiff.harness.sglang_adapter import releases
+
+def variable(name: str) -> Name:
+    return Name(f"sglang.srt.environ:envs.{name}")
+
+
+# Declared, so that `doctor` checks them.
+_OF_FEATURES = [variable(name) for feature in FEATURES for name in feature.variables]
 
 
 @contextmanager
-def overriding(variables: Mapping[str, str]) -> Iterator[None]:
+def overriding(variables: Mapping[str, object]) -> Iterator[None]:
     with ExitStack() as stack:
         for name, value in variables.items():
-            if hasattr(envs, name) or not is_older(releases.inventory().root):
-                stack.enter_context(getattr(envs, name).override(value))
+            if (field := variable(name).find()) is not None:
+                stack.enter_context(field.override(value))
         yield

@@ -15,7 +15,14 @@ from specdiff.reference.modes import Mode
 WARM_UP_CASES = 3
 LISTED_OWNERS = 8
 
-_DECODE = Case(Mode.DECODE, (Request(14), Request(15), Request(32)), 4, 2, 64, context_len=64)
+_DECODE = Case(
+    Mode.DECODE,
+    (Request(14), Request(15), Request(32)),
+    q_heads=4,
+    kv_heads=2,
+    head_dim=64,
+    context_len=64,
+)
 _CHAIN = _DECODE.replace(topk=1, steps=3, draft_tokens=4)
 _GRAPH = {"execution": "graph", "padding": 1}
 # Shapes that the kit takes too: it has no paged trees, and its eager tree verify fails.

@@ -9,7 +9,7 @@ import torch
 
 from specdiff.cases.case import Case
 from specdiff.cases.families import family_of
-from specdiff.harness.backends.record import Backend
+from specdiff.harness.backends.record import SGLANG_DRIVER, Backend
 from specdiff.harness.environment.mismatches import mismatch_behind
 from specdiff.harness.faults import (
     HarnessFault,
@@ -17,19 +17,24 @@ from specdiff.harness.faults import (
     describe,
     innermost_place,
     is_device_fault,
-    missing_name,
 )
+from specdiff.harness.hooks import require_installed
 from specdiff.harness.kernels.taps import AGREEMENT_STEPS, Logged, logging_launches
 from specdiff.harness.lane import Lane
+from specdiff.harness.names import missing_name, renamed, respelled
+from specdiff.harness.trace.log import Trace
 from specdiff.harness.workers.messages import MISSING_NAME, Outcome
 
 
-def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
+def execute(backend: Backend, case: Case, lane: Lane, trace: Trace) -> Outcome:
     judge, events = pkgutil.resolve_name(family_of(case.mode).judge), Counter[str]()
     try:
         with torch.no_grad(), logging_launches() as launches:
             try:
-                outcome: Outcome = judge(backend, case, lane, events)
+                if backend.driver == SGLANG_DRIVER:
+                    parts = [part.name for part in backend.phases or (backend,)]
+                    require_installed([*parts, "mla"] if case.expands_mla else parts)
+                outcome: Outcome = judge(backend, case, lane, events, trace)
             except Violation as violation:
                 failure = _failure(violation, backend.serving(case), lane, launches)
                 outcome = _wrong_install(violation) or failure
@@ -37,7 +42,7 @@ def execute(backend: Backend, case: Case, lane: Lane) -> Outcome:
     except Exception as error:
         if is_device_fault(error):
             return Outcome("crash", "crash", "device fault", str(error).strip().splitlines()[0])
-        if line := missing_name(error, f"{case.mode} cases"):
+        if backend.has_record and (line := missing_name(error)):
             return Outcome("error", None, MISSING_NAME, line)
         return _wrong_install(error) or _error(error)
 
@@ -67,7 +72,9 @@ def _failure(violation: Violation, backend: Backend, lane: Lane, launches: list[
         return Outcome("error", None, violation.cause, message)
     if violation.oracle in ("numeric", "visibility") and launches:
         message += _blame(violation, launches)
-    return Outcome("fail", violation.oracle, violation.cause, message, keys=violation.keys)
+    # Known issues name SGLang's functions as its releases do.
+    cause = respelled(violation.cause, {new or "": old for old, new in renamed.items()})
+    return Outcome("fail", violation.oracle, cause, message, keys=violation.keys)
 
 
 def _blame(violation: Violation, launches: list[Logged]) -> str:

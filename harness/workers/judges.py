@@ -7,7 +7,7 @@ import torch
 
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
-from specdiff.harness.device.sightings import Sighting, watching
+from specdiff.harness.device.launches import watching
 from specdiff.harness.faults import Violation
 from specdiff.harness.lane import Lane
 from specdiff.harness.observation import Observation
@@ -20,12 +20,16 @@ from specdiff.harness.oracles.attention.writes import (
     check_index_keys,
     check_writes,
 )
+from specdiff.harness.oracles.evidence import feature_without_occasion
 from specdiff.harness.oracles.history.judge import Judge
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.sampling.judge import check_sampling
 from specdiff.harness.oracles.sampling.trials import Trials
+from specdiff.harness.sglang_adapter.current import current
+from specdiff.harness.trace.events import Ended, Ran
+from specdiff.harness.trace.log import Trace
 from specdiff.harness.transfers import to_host
-from specdiff.harness.workers.labels import false_of_history, false_of_pass, false_of_switches
+from specdiff.harness.workers.labels import label_mismatch, label_mismatch_in_pass
 from specdiff.harness.workers.limits import (
     beyond_emulation,
     beyond_memory,
@@ -34,7 +38,7 @@ from specdiff.harness.workers.limits import (
 )
 from specdiff.harness.workers.messages import Outcome
 from specdiff.harness.workload import Workload
-from specdiff.reports.records import NEEDS_NO_GRAPH
+from specdiff.reports.records import NO_OCCASION
 
 LOOP_DRIVER = "specdiff.harness.sglang_adapter.loop.driver:run"
 SAMPLING_DRIVER = "specdiff.harness.sglang_adapter.sampling:run"
@@ -44,18 +48,26 @@ NO_SMALL_BATCH = "no batch of this history had the size of one of its graphs"
 NO_PREFILL_GRAPH = "no prefill of this history was sure to fit one of its graphs"
 
 
-def judge_pass(backend: Backend, case: Case, lane: Lane, events: Counter[str]) -> Outcome:
+def judge_pass(
+    backend: Backend, case: Case, lane: Lane, events: Counter[str], trace: Trace
+) -> Outcome:
     slow = None if lane.real else beyond_emulation(backend.serving(case).name, case)
     if reason := slow or beyond_rounding(case) or beyond_memory(case, lane):
         return Outcome("unsupported", message=reason)
     workload = Workload(case, torch.device(lane.device))
+    current.begin(case, trace)
     with watching() as seen:
         observation = pkgutil.resolve_name(backend.driver)(backend, workload, lane)
     headroom = apply_oracles(workload, observation)
-    untrue = false_of_pass(backend, case, seen, graphed=case.execution == "graph")
-    if untrue := untrue or false_of_switches(case, seen):
-        return Outcome("error", None, untrue, untrue)
-    return Outcome("pass", headroom=headroom)
+    if mismatch := label_mismatch_in_pass(backend, case, seen, graphed=case.execution == "graph"):
+        return Outcome("error", None, mismatch, mismatch)
+    return _without_occasion(case, trace) or Outcome("pass", headroom=headroom)
+
+
+def _without_occasion(case: Case, trace: Trace) -> Outcome | None:
+    name = feature_without_occasion(case, trace.events)
+    reason = NO_PREFILL_GRAPH if name == "prefill_graph" else f"the case had no occasion for {name}"
+    return Outcome("unsupported", None, NO_OCCASION, reason) if name else None
 
 
 def apply_oracles(workload: Workload, observation: Observation) -> float:
@@ -78,25 +90,30 @@ def apply_oracles(workload: Workload, observation: Observation) -> float:
     return headroom
 
 
-def judge_history(backend: Backend, case: Case, lane: Lane, events: Counter[str]) -> Outcome:
+def judge_history(
+    backend: Backend, case: Case, lane: Lane, events: Counter[str], trace: Trace
+) -> Outcome:
     if not lane.real and (reason := without_a_compiler(case)):
         return Outcome("unsupported", message=reason)
     script = Script(case)
-    judge = Judge(script, events)
-    with watching() as seen:
-        pkgutil.resolve_name(LOOP_DRIVER)(backend, script, lane, judge)
-    if untrue := false_of_history(backend, case, seen, judge.batches):
-        return Outcome("error", None, untrue, untrue)
-    if case.execution == "graph" and all(sighting.mode == "EXTEND" for sighting in seen):
-        return Outcome("unsupported", None, NEEDS_NO_GRAPH, NO_STEP)
+    trace.listen(Judge(script, events))
+    current.begin(case, trace)
+    pkgutil.resolve_name(LOOP_DRIVER)(backend, script, lane)
+    seen = next(event.launches for event in trace.events if isinstance(event, Ended))
+    batches = [event for event in trace.events if isinstance(event, Ran)]
+    if mismatch := label_mismatch(backend, case, seen, batches):
+        return Outcome("error", None, mismatch, mismatch)
+    unexercised = _without_occasion(case, trace)
+    if case.execution == "graph" and all(launch.mode == "EXTEND" for launch in seen):
+        return Outcome("unsupported", None, NO_OCCASION, NO_STEP)
     if case.may_lack_graphs and not any(s.replayed and s.mode != "EXTEND" for s in seen):
-        return Outcome("unsupported", None, NEEDS_NO_GRAPH, NO_SMALL_BATCH)
-    if case.prefill_graph and Sighting("EXTEND", replayed=True) not in seen:
-        return Outcome("unsupported", None, NEEDS_NO_GRAPH, NO_PREFILL_GRAPH)
-    return Outcome("pass")
+        return Outcome("unsupported", None, NO_OCCASION, NO_SMALL_BATCH)
+    return unexercised or Outcome("pass")
 
 
-def judge_sampling(backend: Backend, case: Case, lane: Lane, events: Counter[str]) -> Outcome:
+def judge_sampling(
+    backend: Backend, case: Case, lane: Lane, events: Counter[str], trace: Trace
+) -> Outcome:
     if not (lane.real or case.rejection):
         return Outcome("unsupported", message="the tree sampler is a CUDA binary, with no stand-in")
     trials = Trials(case, REAL_TRIALS if lane.real else EMULATED_TRIALS)

@@ -12,13 +12,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from specdiff.cases.errors import UsageError
+from specdiff.harness import names
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import all_backends, find_backend
 from specdiff.harness.environment.kernel_cache import cache_variables
 from specdiff.harness.environment.mismatches import mismatch_behind
 from specdiff.harness.environment.patching.hook import install_sources
+from specdiff.harness.environment.releases import OLDER_PLACES, is_older
 from specdiff.harness.environment.sglang_source import cache_dir
-from specdiff.harness.faults import describe, missing_name
+from specdiff.harness.faults import describe
+from specdiff.harness.hooks import follow_renames
 from specdiff.harness.kernels import shared_bindings
 from specdiff.harness.workers.messages import Setup, Unusable
 
@@ -30,7 +33,11 @@ def load_libraries(setup: Setup, sources: dict[str, str]) -> None:
     _set_environment(setup, sources)
     if setup.sglang_root:
         _import_sglang_from(setup.sglang_root)
-    patch(setup, sources)
+        names.older_places.update(OLDER_PLACES if is_older(Path(setup.sglang_root)) else {})
+    if setup.adapter_file and setup.adapter_file.renamed:
+        names.renamed.update(setup.adapter_file.renamed)
+        follow_renames()
+    install_sources(sources)
     with ThreadPoolExecutor(1) as beside:
         importlib.import_module("torch")
         if setup.lane.real:
@@ -40,29 +47,20 @@ def load_libraries(setup: Setup, sources: dict[str, str]) -> None:
             importlib.import_module(module)
 
 
-def patch(setup: Setup, sources: dict[str, str]) -> None:
-    install_sources(sources)
-    if setup.sglang_root:
-        from specdiff.harness.sglang_adapter.releases import inventory
-
-        file = setup.adapter_file
-        inventory().sources, inventory().renamed = sources, file.renamed if file else {}
-
-
 def load_backends(setup: Setup) -> None:
     backends = [find_backend(name) for name in setup.backends]
     if any(backend.driver == SGLANG_DRIVER for backend in backends):
-        from specdiff.harness.sglang_adapter import seams, witnesses
+        from specdiff.harness.sglang_adapter import launch_recorders, real_kernels, stand_ins
 
         if setup.lane.real:
-            names = {part.name for b in backends for part in b.phases or (b,)}
-            seams.tap_real_kernels(names)
+            served = {part.name for b in backends for part in b.phases or (b,)}
+            real_kernels.tap_real_kernels(served)
         else:
-            names = set(all_backends())  # An emulating worker serves any of them.
-            seams.install_stand_ins(setup.lane.architecture)
+            served = set(all_backends())  # An emulating worker serves any of them.
+            stand_ins.install_stand_ins(setup.lane.architecture)
         if setup.adapter_file:
             setup.adapter_file.run()
-        witnesses.place_witnesses(names, setup.lane.architecture)
+        launch_recorders.install_launch_recorders(served, setup.lane.architecture)
     for module in {backend.driver.partition(":")[0] for backend in backends}:
         importlib.import_module(module)
     importlib.import_module("specdiff.harness.workers.tasks")
@@ -70,7 +68,7 @@ def load_backends(setup: Setup) -> None:
 
 
 def why_unusable(error: Exception) -> Unusable:
-    if line := str(error) if isinstance(error, UsageError) else missing_name(error, "every case"):
+    if line := str(error) if isinstance(error, UsageError) else names.missing_name(error):
         return Unusable(line, has_way_out=True)
     reason, mismatch = describe(error), mismatch_behind(error)
     return Unusable(f"{mismatch}: {reason}" if mismatch else reason)

@@ -7,9 +7,9 @@ import msgspec
 from specdiff.cases.case import Case
 from specdiff.harness.environment.adapter_file import AdapterFile
 from specdiff.harness.lane import Lane
-from specdiff.reports.records import NEEDS_NO_GRAPH, SeenKeys
+from specdiff.reports.records import NO_OCCASION, SeenKeys
 
-Task = Literal["check", "profile", "kit", "compile", "script"]
+Task = Literal["check", "record", "profile", "kit", "compile", "script"]
 # The cause of an `error` that ends the run: SGLang lacks a name that the case needs.
 MISSING_NAME = "missing name"
 
@@ -58,6 +58,7 @@ class Outcome(msgspec.Struct, frozen=True, tag=True):
     seconds: float = 0.0
     arcs: dict[str, list[tuple[int, int]]] = {}
     profile: dict[str, float] = {}
+    trace: str = ""  # of a `record` task
 
     @property
     def failed(self) -> bool:
@@ -65,7 +66,13 @@ class Outcome(msgspec.Struct, frozen=True, tag=True):
 
     @property
     def passed_the_oracles(self) -> bool:
-        return self.verdict == "pass" or self.cause == NEEDS_NO_GRAPH
+        return self.verdict == "pass" or self.cause == NO_OCCASION
+
+
+class Survey(msgspec.Struct, frozen=True):
+    used: list[str]  # the places in SGLang that were looked up
+    misfits: list[str]
+    offered: dict[str, list[str]]  # SGLang's algorithms, backends and speculative flags
 
 
 class Died(msgspec.Struct, frozen=True, tag=True):

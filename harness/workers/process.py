@@ -50,7 +50,6 @@ class WorkerProcess:
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - closed in close()
         self.job: Job | None = None
         self._partial: bytes
-        self._has_played: bool
         self._spawn()
 
     @property
@@ -62,14 +61,7 @@ class WorkerProcess:
 
     def submit(self, job: Job) -> None:
         self.job, self.deadline = job, time.monotonic() + self._timeout
-        # Emulating a history changes SGLang for good, so no other kind of case may follow one.
-        plays = job.case.is_history and not self._setup.lane.real
-        self._held_back = self._has_played and not plays
-        if self._held_back:
-            self.renew()
-        else:
-            self._has_played = plays
-            self._write(job)
+        self._write(job)
 
     def receive(self) -> Outcome | None:
         """Reads what the worker has sent. Call when it is readable."""
@@ -105,7 +97,7 @@ class WorkerProcess:
         os.close(jobs)
         os.close(replies)
         self._partial = b""
-        self._started = self._expect_death = self._has_played = self._held_back = False
+        self._started = self._expect_death = False
         self._await_child()
         self._write(self._setup)
 
@@ -135,10 +127,8 @@ class WorkerProcess:
             case Unusable(reason, has_way_out):
                 raise CannotLoad(reason) if has_way_out else self._unusable(reason)
             case Ready(pid, worker):
-                self._child, self._worker, self._has_played = pid, worker, False
+                self._child, self._worker = pid, worker
                 self.deadline = time.monotonic() + self._timeout if self.job else float("inf")
-                if self.job and self._held_back:
-                    self.submit(self.job)
             case Started():
                 self._started = True
             case Outcome():

@@ -11,6 +11,7 @@ import msgspec
 from specdiff.cases.errors import UsageError
 from specdiff.cases.serving.records import Answer, Question, Rejected
 from specdiff.harness.faults import describe
+from specdiff.harness.names import find_module
 from specdiff.harness.workers import loading
 from specdiff.harness.workers.messages import Setup
 
@@ -22,8 +23,9 @@ def answer_all(setup: Setup, sources: dict[str, str], questions: list[Question])
     from specdiff.harness.sglang_adapter.resolving.pretended_gpu import pretend
 
     pretend(setup.lane.architecture)
-    import specdiff.harness.sglang_adapter.resolving.server  # noqa: F401
-
+    # Slow, so once for all questions.
+    find_module("specdiff.harness.sglang_adapter.resolving.server")
+    find_module("sglang.srt.models.registry")
     return [_in_a_fork(question) for question in questions]
 
 

@@ -4,9 +4,9 @@ import pkgutil
 from contextlib import ExitStack
 from functools import partial
 
-import msgspec
 import torch
 from filelock import FileLock
+from msgspec.structs import replace
 
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
@@ -14,12 +14,12 @@ from specdiff.harness.environment.kernel_cache import lock_file
 from specdiff.harness.faults import describe, is_device_fault
 from specdiff.harness.kernels.taps import logging_launches, untapped
 from specdiff.harness.lane import Lane
+from specdiff.harness.sglang_adapter.features.sparse import prepare_sparse_kernels
 from specdiff.harness.sglang_adapter.rehearsal import rehearse
-from specdiff.harness.sglang_adapter.releases import missing_for
-from specdiff.harness.sglang_adapter.sparse_seams import prepare_sparse_kernels
+from specdiff.harness.trace.log import Trace, encode
 from specdiff.harness.workers.execute import execute
 from specdiff.harness.workers.memory import release_spare_memory
-from specdiff.harness.workers.messages import MISSING_NAME, Job, Outcome
+from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.harness.workers.profiler import sampling
 from specdiff.harness.workers.scripts import run_script
 from specdiff.harness.workload import Workload
@@ -29,18 +29,17 @@ KIT_DRIVER = "specdiff.harness.sglang_adapter.passes.kit:run"
 
 def perform(job: Job, lane: Lane) -> Outcome:
     backend = find_backend(job.backend)
-    if backend.driver == SGLANG_DRIVER and (lacks := missing_for(backend, job.case, lane)):
-        return Outcome("error", None, MISSING_NAME, lacks[0])
+    trace = Trace()
     if job.traced:
         from specdiff.harness.workers.tracing import tracing
 
         with tracing(job.traced) as arcs:
-            outcome = execute(backend, job.case, lane)
-        return msgspec.structs.replace(outcome, arcs=arcs)
+            outcome = execute(backend, job.case, lane, trace)
+        return replace(outcome, arcs=arcs)
     if job.task == "profile":
         with sampling() as seconds:
-            outcome = execute(backend, job.case, lane)
-        return msgspec.structs.replace(outcome, profile=dict(seconds))
+            outcome = execute(backend, job.case, lane, trace)
+        return replace(outcome, profile=dict(seconds))
     if job.task == "compile":
         return _compile(job, lane)
     if job.task == "script":
@@ -53,10 +52,10 @@ def perform(job: Job, lane: Lane) -> Outcome:
         except Exception as error:
             return Outcome("crash" if is_device_fault(error) else "error", message=describe(error))
         return Outcome("pass")
-    outcome = execute(backend, job.case, lane)
+    outcome = execute(backend, job.case, lane, trace)
     if lane.real and outcome.verdict != "crash":
         release_spare_memory()
-    return outcome
+    return replace(outcome, trace=encode(trace.events)) if job.task == "record" else outcome
 
 
 def _compile(job: Job, lane: Lane) -> Outcome:

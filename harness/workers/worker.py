@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import msgspec
 
+from specdiff.harness.environment.patching.hook import install_sources
 from specdiff.harness.workers import loading
 from specdiff.harness.workers.messages import Died, Job, Message, Ready, Setup, Started, Unusable
 from specdiff.harness.workers.process import kill_worker
@@ -67,7 +68,7 @@ class Worker:
 
     def _load(self, setup: Setup) -> None:
         try:
-            loading.patch(setup, msgspec.json.decode(Path(setup.patches_file).read_bytes()))
+            install_sources(msgspec.json.decode(Path(setup.patches_file).read_bytes()))
             if not self._loaded:
                 loading.load_backends(setup)
         except Exception as error:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from specdiff.reference.generation import NO_HIDDEN, Generation, Keys, Row
+from specdiff.reference.generation import Generation, Keys
+from specdiff.reference.rows import NO_HIDDEN, Row
 from specdiff.reference.toy_models import MASK_TOKEN, N, ToyModels
 
 SELECTOR_CANDIDATES = 8

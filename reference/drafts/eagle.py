@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from specdiff.reference.generation import NO_HIDDEN, Generation, Keys, Row
+from specdiff.reference.generation import Generation, Keys
+from specdiff.reference.rows import NO_HIDDEN, Row
 from specdiff.reference.speculation import ROOT, Path, Tree, grow_tree
 from specdiff.reference.toy_models import VOCAB_SIZE
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from specdiff.reference.generation import Generation, Keys, Row
+from specdiff.reference.generation import Generation, Keys
+from specdiff.reference.rows import Row
 
 
 def rows_run_again(steps: int, conv_width: int) -> tuple[int, int]:

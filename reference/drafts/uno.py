@@ -3,7 +3,8 @@
 import heapq
 from collections.abc import Sequence
 
-from specdiff.reference.generation import Generation, Row
+from specdiff.reference.generation import Generation
+from specdiff.reference.rows import Row
 from specdiff.reference.speculation import ROOT, Path, Tree
 
 ADAPTED = (1, 0)  # What a row that goes through the adapter has for a hidden state.

@@ -11,7 +11,7 @@ from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, OLDER_RE
 from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.search.narrate import describe_good_news, describe_result
 from specdiff.harness.workers.messages import Job
-from specdiff.reports.records import NEEDS_NO_GRAPH
+from specdiff.reports.records import NO_OCCASION
 
 register_cpu_ci(est_time=45, suite="base-a-test-cpu")
 register_cuda_ci(est_time=400, stage="nightly", runner_config="1-gpu-small")
@@ -61,7 +61,7 @@ def test_its_case_passes_or_is_known(specdiff, engine, results, issue):
     if result is None:
         not_applicable("it is retired, or its case cannot run on this release, GPU class or lane")
     specdiff.skip_if_inherited(engine, result)
-    if result.cause == NEEDS_NO_GRAPH:
+    if result.cause == NO_OCCASION:
         return  # Its bug is in the capture, which has passed.
     if result.verdict == "unsupported":
         pytest.skip(result.message)

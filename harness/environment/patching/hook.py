@@ -9,6 +9,7 @@ from pathlib import Path
 from types import CodeType
 
 from specdiff.harness.environment.patching.swap import swap_code
+from specdiff.harness.hooks import patch_library
 
 ACTS_FOR_CODE_UNDER_TEST = True
 _from_disk = SourceFileLoader.get_code
@@ -31,7 +32,7 @@ def install_sources(sources: dict[str, str]) -> None:
     _installed.clear()
     _installed.update(sources)
     if sources:
-        SourceFileLoader.get_code = _get_code  # type: ignore[assignment]
+        patch_library(SourceFileLoader, get_code=_get_code)
 
 
 def _loaded_files() -> dict[str, str]:

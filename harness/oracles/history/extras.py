@@ -3,8 +3,8 @@
 from collections import Counter
 
 from specdiff.harness.faults import Violation
-from specdiff.harness.oracles.history.events import Sent
 from specdiff.harness.oracles.history.script import TOP_LOGPROBS, Script
+from specdiff.harness.trace.events import Sent
 
 # SGLang works in float32, from logits that are exact. Those of two rows differ by far more.
 LOGPROB_TOLERANCE = 1e-4

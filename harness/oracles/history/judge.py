@@ -6,15 +6,27 @@ from collections import Counter
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import DraftOracle
-from specdiff.harness.oracles.history.events import Ended, Event, Idled, Planned, Ran, Sent, Settled
 from specdiff.harness.oracles.history.ownership import OwnershipOracle
 from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.oracles.history.single_events import check_alone
 from specdiff.harness.oracles.history.states import StateOracle
 from specdiff.harness.oracles.history.tokens import TokensOracle
+from specdiff.harness.trace.events import (
+    Ended,
+    Event,
+    Forgot,
+    Idled,
+    LookedUp,
+    Planned,
+    Ran,
+    Sent,
+    Settled,
+)
 
 
 class Judge:
     def __init__(self, script: Script, counts: Counter[str]) -> None:
+        self._case = script.case
         self._algorithm = ALGORITHMS[script.case.algorithm]
         draft_oracle = pkgutil.resolve_name(self._algorithm.draft_oracle)
         self._draft: DraftOracle = draft_oracle(script, counts)
@@ -24,9 +36,9 @@ class Judge:
         self._tick = -1
         self._deferred: Violation | None = None
         self._story: list[str] = []
-        self.batches: list[Ran] = []
 
     def __call__(self, event: Event) -> None:
+        check_alone(self._case, event)
         try:
             self._dispatch(event)
         except Violation as violation:
@@ -49,10 +61,11 @@ class Judge:
                 self._draft.memory = event
             case Ran():
                 event = self._draft.with_true_spans(event)
-                self.batches.append(event._replace(calls=[]))
                 self._ownership.ran(event)
                 self._draft.ran(event)
                 self._story.append(f"{self._tick}: {_told(event, self._algorithm.sure_tokens)}")
+            case LookedUp() | Forgot():
+                self._draft.consulted(event)
             case Idled():
                 self._draft.idled(event)
             case Settled():
@@ -66,7 +79,8 @@ class Judge:
                 self._tokens.ended(event)
 
     def _recent(self) -> str:
-        return "; ".join(["..."] * (len(self._story) > 6) + self._story[-6:]) or "nothing ran"
+        recent = "; ".join(self._story[-6:]) or "nothing ran"
+        return f"...; {recent}" if len(self._story) > 6 else recent
 
 
 def _told(batch: Ran, sure_tokens: int) -> str:

@@ -5,7 +5,8 @@ from collections import Counter, deque
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import DraftOracle
-from specdiff.harness.oracles.history.events import (
+from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.trace.events import (
     Buffer,
     Counters,
     Holding,
@@ -14,7 +15,6 @@ from specdiff.harness.oracles.history.events import (
     Settled,
     WindowPool,
 )
-from specdiff.harness.oracles.history.script import Script
 from specdiff.reference.ownership import misowned
 
 # The name that results and known issues store for this oracle.
@@ -98,10 +98,10 @@ class OwnershipOracle:
         self._cached = {request: holding.from_cache for request, holding in holdings.items()}
 
     def _check_contents(
-        self, request: int, holding: Holding, contents: dict[Buffer, list[int]]
+        self, request: int, holding: Holding, contents: list[tuple[Buffer, list[int]]]
     ) -> None:
         length = self.written.get(request, holding.from_cache)
-        for buffer, digests in contents.items():
+        for buffer, digests in contents:
             for position, key in self._draft.stored(request, buffer, length):
                 if digests[slot := holding.slots[position]] != key:
                     token = f"request {request}'s token {position}"

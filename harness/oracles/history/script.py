@@ -9,7 +9,7 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser, SeededChooser
-from specdiff.cases.switches import draft_layer_window
+from specdiff.cases.features.blocks import draft_layer_window
 from specdiff.reference.choosing import Choosing
 from specdiff.reference.generation import Generation
 from specdiff.reference.masks import Reach

@@ -4,8 +4,8 @@ from collections import Counter
 from itertools import zip_longest
 
 from specdiff.harness.faults import Violation
-from specdiff.harness.oracles.history.events import QUARTERS, Buffer, Planned, State, StatePool
 from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.trace.events import QUARTERS, Buffer, Planned, State, StatePool
 from specdiff.reference.ownership import misowned
 from specdiff.reference.toy_models import PRIME, digest
 from specdiff.reference.toy_state import CONV_WIDTH, registers
@@ -29,7 +29,7 @@ class StateOracle:
             if request in lengths and not lags:
                 subject = f"request {request}'s state"
                 self._compare(subject, pool.states[slot], self._keys(request, lengths[request]))
-        cached = memory.contents[Buffer(0, 0, "V")]
+        cached = dict(memory.contents)[Buffer(0, 0, "V")]
         for slot, path in pool.checkpoints:
             request = self._request_with([cached[at] for at in path])
             subject = f"the checkpoint of request {request}'s first {len(path)} tokens"

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 
 from specdiff.harness.faults import Refused, Violation
-from specdiff.harness.oracles.history.events import Ended, Sent
 from specdiff.harness.oracles.history.extras import check_extras
 from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.trace.events import Ended, Sent
 
 # What a scheduler may keep back: the pool and the prompt are rounded to pages, and a page is spare.
 SPARE_PAGES, SPARE_TOKENS = 3, 2

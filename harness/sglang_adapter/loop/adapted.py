@@ -1,19 +1,16 @@
 """The toy target with the LoRA through which UNO drafts."""
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from specdiff.harness.device.graphs import as_kernel
-from specdiff.harness.device.sightings import note_model_call
-from specdiff.harness.faults import Fake
+from specdiff.harness.faults import Fake, Stub
+from specdiff.harness.sglang_adapter.features.uno import LORA_ID
 from specdiff.harness.sglang_adapter.loop.hidden import packed
 from specdiff.harness.sglang_adapter.loop.models import TargetToy, Toys
-
-ADAPTER = "toy adapter"
 
 
 class Adapters(Fake):
@@ -23,14 +20,14 @@ class Adapters(Fake):
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self.lora_backend = SimpleNamespace(batch_info=None, skip_inactive_dense_lora=False)
+        self.lora_backend = Stub(batch_info=None, skip_inactive_dense_lora=False)
 
     def prepare_lora_token_segments(
         self, *, lora_ids: Sequence[str | None], segment_lens: Sequence[int]
     ) -> None:
         segments = zip(lora_ids, segment_lens, strict=True)
-        rows = [name == ADAPTER for name, length in segments for _ in range(length)]
-        self.lora_backend.batch_info = SimpleNamespace(rows=torch.tensor(rows, device=self._device))
+        rows = [name == LORA_ID for name, length in segments for _ in range(length)]
+        self.lora_backend.batch_info = Stub(rows=torch.tensor(rows, device=self._device))
 
     def prepare_lora_batch(self, batch: Any) -> None:
         """A batch's requests have no adapters of their own."""
@@ -61,7 +58,7 @@ class AdaptedTarget(TargetToy):
     def _states(self, tokens: Tensor, positions: Tensor, batch: Any) -> list[Tensor]:
         if not (routing := self.adapters.lora_backend.batch_info):
             return super()._states(tokens, positions, batch)
-        note_model_call(batch.forward_mode.name)
+        self._note_the_call(batch)
         tokens, positions = tokens.long(), self._rotary(positions, batch)
         means = self.attention(self._keys(tokens, positions, routing.rows), batch)
         return [self._block_output(means, tokens, positions, routing.rows)]
@@ -83,8 +80,3 @@ class AdaptedTarget(TargetToy):
         drafts = self._models.draft_logits(guesses, positions, seen)
         logits = torch.where(adapted[:, None], drafts, self._models.target_logits(tokens, seen))
         return packed(logits, (seen, 0 * seen))
-
-
-def adapters_of(runner: Any) -> tuple[Adapters, str]:
-    """Stands in for `init_uno_lora_manager`."""
-    return runner.model.adapters, ADAPTER

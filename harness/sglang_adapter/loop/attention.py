@@ -1,6 +1,5 @@
 """A toy model's attention layers. They are SGLang's own, and count the keys that they see."""
 
-import importlib
 import math
 from typing import Any
 
@@ -12,6 +11,7 @@ from specdiff.cases.case import Case
 from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.indexer import Selector
 from specdiff.reference.masks import Reach
 from specdiff.reference.toy_index import ORDERS, Selection, index_keys, index_queries, rank_of
@@ -25,6 +25,7 @@ from specdiff.reference.toy_models import (
 )
 
 SINK = 2.0
+_SHARED_SELECTION = Name("sglang.srt.layers.attention.index_topk_share:IndexTopKShareState")
 
 
 def marks_of(keys: Tensor, dtype: torch.dtype) -> Tensor:
@@ -64,7 +65,7 @@ class CountingAttention(nn.Module):
                 1.0,
                 num_kv_heads=1,
                 layer_id=index + (case.recurrent and like_target),
-                logit_cap=float(case.softcap * like_target),
+                logit_cap=float(case.softcap if like_target else 0),
                 v_head_dim=MLA_VALUE_DIM if mla else CHANNELS,
                 sliding_window_size=reach.window or -1,
                 attn_type=AttentionType["ENCODER_ONLY" if reach.bidirectional else "DECODER"],
@@ -121,8 +122,7 @@ class CountingAttention(nn.Module):
 
     def _selection(self, selector: Selector, keys: Tensor, batch: Any) -> Tensor:
         """A draft keeps its selection from step to step, as DeepSeek's NextN model does."""
-        sharing = importlib.import_module("sglang.srt.layers.attention.index_topk_share")
-        carried = None if self._like_target else sharing.IndexTopKShareState.from_mtp_carry(batch)
+        carried = None if self._like_target else _SHARED_SELECTION.get().from_mtp_carry(batch)
         chosen: Tensor | None = carried and carried.topk_indices
         if chosen is None:
             chosen = selector(*_index_inputs(keys, batch.positions), batch)

@@ -1,7 +1,5 @@
 """The toy drafts that SGLang's DFLASH and DSPARK workers load."""
 
-import importlib
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -10,14 +8,23 @@ from torch import Tensor
 
 from specdiff.cases.validity import MAX_BATCH_SIZE
 from specdiff.harness.device.graphs import as_kernel
-from specdiff.harness.device.sightings import note_model_call
-from specdiff.harness.faults import Fake
-from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.device.launches import note_model_call
+from specdiff.harness.faults import Fake, Stub
+from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.loop.attention import marks_of
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE, packed, unpacked
 from specdiff.harness.sglang_adapter.loop.models import Hidden, ToyModel, Toys
 from specdiff.reference.drafts.blocks import SELECTOR_CANDIDATES, context_key
 from specdiff.reference.toy_models import CHANNELS, VOCAB_SIZE, ToyModels
+
+_DFLASH, _DSPARK = "sglang.srt.models.dflash", "sglang.srt.models.dspark"
+_SELECTOR, _WALK = Name(f"{_DFLASH}:CandidateSelector"), Name(f"{_DFLASH}:selector_walk_triton")
+_CONFIDENCE, _MARKOV = Name(f"{_DSPARK}:DSparkConfidenceHead"), Name(f"{_DSPARK}:VanillaMarkov")
+_WRITE_CONTEXT = Name(f"{_DSPARK}:DSparkDraftMixin.write_target_hidden_kv")
+_FUSED_WRITES = [
+    Name(f"{_DSPARK}:DSparkDraftMixin.{name}")
+    for name in ("_fused_kv_write_bundle", "_stacked_ctx_kv_params")
+]
 
 
 class ContextProjection(Fake):
@@ -45,20 +52,18 @@ class Selector(Fake):
     """SGLang's own, scoring as a Markov head does. It is no module, which a loader would fill."""
 
     def __init__(self, models: ToyModels) -> None:
-        dflash = importlib.import_module("sglang.srt.models.dflash")
-        own = dflash.CandidateSelector(
+        own = _SELECTOR(
             hidden_size=1, vocab_size=VOCAB_SIZE, state_rank=VOCAB_SIZE, top_k=SELECTOR_CANDIDATES
         )
         own.predecessor_codebook.data.copy_(models.markov_bias())
         own.successor_codebook.data.copy_(torch.eye(VOCAB_SIZE))
         own.hidden_projection.forward = lambda hidden: torch.ones_like(hidden[..., :VOCAB_SIZE])
         self.top_k, self.build_lattice = own.top_k, own.build_lattice
-        self._walk = dflash.selector_walk_triton  # What its own method calls on a GPU.
         self.greedy = torch.zeros(MAX_BATCH_SIZE, dtype=torch.bool)  # as it was last told
 
     def sample_path(self, *, greedy_mask: Tensor, **others: Tensor) -> Any:
         self.greedy[: len(greedy_mask)] = greedy_mask
-        return self._walk(greedy_mask=greedy_mask, **others)
+        return _WALK(greedy_mask=greedy_mask, **others)  # What its own method calls on a GPU.
 
 
 class DFlashToy(ToyModel):
@@ -70,7 +75,7 @@ class DFlashToy(ToyModel):
     def __init__(self, toys: Toys, config: Any, **_: object) -> None:
         super().__init__(toys, config, 1, like_target=False)
         case, projection = toys.case, ContextProjection(toys.models, self.attention.layers[0])
-        self.layers = [SimpleNamespace(self_attn=projection)]
+        self.layers = [Stub(self_attn=projection)]
         self.target_hidden_width = toys.models.captured * HIDDEN_SIZE
         self._width = case.draft_tokens - case.from_anchor
         # For each row of a block, where each anchor habitually leads just before that row's draft.
@@ -136,13 +141,10 @@ class DSparkToy(DFlashToy):
 
     def __init__(self, toys: Toys, config: Any, **_: object) -> None:
         super().__init__(toys, config)
-        dspark = importlib.import_module("sglang.srt.models.dspark")
         self.sample_from_anchor, self.gamma = toys.case.from_anchor, toys.case.steps
         confident = toys.case.ragged and "online_estimator" not in toys.case.switches
-        self.confidence_head = (
-            dspark.DSparkConfidenceHead(hidden_size=1, markov_rank=1) if confident else None
-        )
-        self.markov_head = dspark.VanillaMarkov(vocab_size=VOCAB_SIZE, markov_rank=VOCAB_SIZE)
+        self.confidence_head = _CONFIDENCE(hidden_size=1, markov_rank=1) if confident else None
+        self.markov_head = _MARKOV(vocab_size=VOCAB_SIZE, markov_rank=VOCAB_SIZE)
 
     def attach_shared_modules(self, *, embed_tokens: Any, lm_head: Any) -> None:
         """Also sets the head's weights, which the loader has filled with noise by now."""
@@ -166,10 +168,9 @@ class DSparkToy(DFlashToy):
         return confidence, confidence.logit()
 
     def write_target_hidden_kv(self, **arguments: object) -> None:
-        unfused = SimpleNamespace(
+        unfused = Stub(
             layers=self.layers,
             project_target_hidden=self.project_target_hidden,
-            **{releases.spelling("_fused_kv_write_bundle"): lambda pool: None},
-            **{releases.spelling("_stacked_ctx_kv_params"): lambda: None},
+            **{fused.attribute: lambda *pool: None for fused in _FUSED_WRITES},
         )
-        releases.lookup("write_target_hidden_kv")(unfused, **arguments)
+        _WRITE_CONTEXT(unfused, **arguments)

@@ -1,13 +1,11 @@
 """Records each row that passes through a toy model."""
 
-from collections import Counter
-
 import torch
 from torch import Tensor
 
 from specdiff.harness.faults import HarnessFault
-from specdiff.harness.oracles.history.events import Call
-from specdiff.reference.generation import Row
+from specdiff.harness.trace.events import Call
+from specdiff.reference.rows import Row
 
 LOG_ROWS, MOST_MODELS = 1 << 14, 64
 
@@ -31,9 +29,9 @@ class CallLog:
         self._count.zero_()
         self._entries.zero_()
 
-    def entries(self) -> Counter[int]:
+    def entries(self) -> dict[int, int]:
         """How often each model has been called, with rows or without."""
-        return +Counter(dict(enumerate(self._entries.tolist())))
+        return {model: calls for model, calls in enumerate(self._entries.tolist()) if calls}
 
     def calls(self) -> list[Call]:
         if (count := int(self._count)) > LOG_ROWS:

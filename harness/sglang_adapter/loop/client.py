@@ -3,12 +3,13 @@
 from array import array
 from typing import Any
 
-from sglang.srt.managers import io_struct
+from sglang.srt.managers.io_struct import AbortReq, TokenizedGenerateReqInput
 from sglang.srt.sampling.sampling_params import SamplingParams
 
+from specdiff.harness.names import call
 from specdiff.harness.oracles.history.script import TOP_LOGPROBS, Script
-from specdiff.harness.sglang_adapter.loop import books
-from specdiff.harness.sglang_adapter.loop.checkpoints import text_of
+from specdiff.harness.sglang_adapter.loop.model_files import text_of
+from specdiff.harness.sglang_adapter.loop.request_ids import request_id
 
 # Ticks without a batch, after the last scripted event, that mean the scheduler has stopped.
 IDLE_TICKS = 3
@@ -19,19 +20,18 @@ TOP_P = 0.01
 class Client:
     def __init__(self, script: Script) -> None:
         self._script = script
-        self.tick, self._idle = -1, 0
+        self._idle = 0
         self.reqs: dict[int, Any] = {}
         requests = script.case.requests
         self._last_event = max(max(request.arrives, request.abort) for request in requests)
         # A tick that runs a batch advances a token or more, or follows a retraction.
         self._last_tick = self._last_event + 4 * len(requests) * script.case.context_len
 
-    def messages(self, tokenizer: Any) -> list[Any]:
-        self.tick += 1
+    def messages(self, tick: int, tokenizer: Any) -> list[Any]:
         numbered = list(enumerate(self._script.case.requests))
-        arriving = [self._generate(i, tokenizer) for i, r in numbered if r.arrives == self.tick]
-        aborted = [i for i, request in numbered if request.abort and request.abort == self.tick]
-        return arriving + [io_struct.AbortReq(rid=books.request_id(i)) for i in aborted]
+        arriving = [self._generate(i, tokenizer) for i, r in numbered if r.arrives == tick]
+        aborted = [i for i, request in numbered if request.abort and request.abort == tick]
+        return arriving + [call(AbortReq, rid=request_id(i)) for i in aborted]
 
     @property
     def is_waiting(self) -> bool:
@@ -41,22 +41,23 @@ class Client:
             req.to_finish is None and not req.finished() for req in self.reqs.values()
         )
 
-    def is_done(self, *, busy: bool) -> bool:
-        self._idle = 0 if busy or self.tick < self._last_event else self._idle + 1
-        return self._idle >= IDLE_TICKS or self.tick >= self._last_tick
+    def is_done(self, tick: int, *, busy: bool) -> bool:
+        self._idle = 0 if busy or tick < self._last_event else self._idle + 1
+        return self._idle >= IDLE_TICKS or tick >= self._last_tick
 
     def _generate(self, index: int, tokenizer: Any) -> Any:
         asks, sampling = self._script.case.requests[index].asks, self._sampling(index)
         sampling.normalize(tokenizer)
         unused = ("input_text", "input_embeds", "mm_inputs", "token_type_ids", "token_ids_logprob")
-        return io_struct.TokenizedGenerateReqInput(
-            **dict.fromkeys(unused),
-            rid=books.request_id(index),
+        return call(
+            TokenizedGenerateReqInput,
+            dict.fromkeys(unused),
+            rid=request_id(index),
             input_ids=array("q", self._script.prompts[index]),
             sampling_params=sampling,
             return_logprob="logprobs" in asks,
             logprob_start_len=0 if self._script.asks_prompt_logprobs(index) else -1,
-            top_logprobs_num=TOP_LOGPROBS * ("logprobs" in asks),
+            top_logprobs_num=TOP_LOGPROBS if "logprobs" in asks else 0,
             return_hidden_states="hidden_states" in asks,
             stream=True,
         )
@@ -65,7 +66,8 @@ class Client:
         request, stop = self._script.case.requests[index], self._script.stops[index]
         choosing = self._script.generations[index].choosing
         by_text = "stop_text" in request.asks
-        return SamplingParams(
+        return call(
+            SamplingParams,
             **{"top_p": TOP_P} if "sampling" in request.asks else {"temperature": 0},
             max_new_tokens=request.limit or None,
             min_new_tokens=choosing.min_tokens,

@@ -1,13 +1,15 @@
 """The toy drafts that SGLang's EAGLE workers, and those built on them, load."""
 
-import importlib
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE, packed
 from specdiff.harness.sglang_adapter.loop.models import Body, Hidden, ToyModel, Toys
+
+_FROZEN_CONTEXT = Name("sglang.srt.speculative.frozen_kv_mtp_info:FrozenKVMTPContext")
 
 
 class EagleToy(ToyModel):
@@ -66,9 +68,8 @@ class FrozenToy(EagleToy):
     backbone_hidden_size = HIDDEN_SIZE
 
     def build_frozen_kv_mtp_context(self, target_model: Any, target_token_to_kv_pool: Any) -> Any:
-        frozen = importlib.import_module("sglang.srt.speculative.frozen_kv_mtp_info")
         same_layers = {index: index for index in range(len(self.attention.layers))}
-        return frozen.FrozenKVMTPContext(target_token_to_kv_pool, same_layers)
+        return _FROZEN_CONTEXT(target_token_to_kv_pool, same_layers)
 
     def bind_frozen_kv_context(self, context: Any) -> None:
         pass

@@ -1,187 +1,185 @@
-"""Plays a history to SGLang's event loop, and reports what the scheduler does."""
+"""Plays a history to SGLang's event loop, and writes what the scheduler does to the trace."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Iterable
 from typing import Any
-from unittest import mock
 
-from sglang.srt.managers import scheduler
-from sglang.srt.managers.scheduler_components.output_sender import SenderWrapper
+import torch
 
-from specdiff.cases.algorithms.ngram import prompt_window
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.graph_pool import GraphPool
 from specdiff.harness.device.guards import GuardBands
-from specdiff.harness.device.sightings import forget_sightings
+from specdiff.harness.device.launches import forget_launches, note_replay, watching
 from specdiff.harness.faults import under_test
-from specdiff.harness.kernels.taps import logging_launches
+from specdiff.harness.hooks import Function, installed, replace, setting, wrap
+from specdiff.harness.kernels.taps import Logged, check_launches, logging_launches
 from specdiff.harness.lane import Lane
-from specdiff.harness.oracles.history.events import Ended, Event, Idled, Ran, Settled
+from specdiff.harness.names import Name
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.sglang_adapter import releases
-from specdiff.harness.sglang_adapter.emulated_states import (
-    emulate_mamba2_prefill_graphs,
-    emulate_states,
-)
-from specdiff.harness.sglang_adapter.loop import books
-from specdiff.harness.sglang_adapter.loop.block_sampling import (
-    check_greedy_rows,
-    checking_estimates,
-)
+from specdiff.harness.sglang_adapter.current import current
+from specdiff.harness.sglang_adapter.features import features_hooked
+from specdiff.harness.sglang_adapter.features.graphs import FULL_GRAPHS
+from specdiff.harness.sglang_adapter.features.record import SCHEDULER, target_of
+from specdiff.harness.sglang_adapter.features.sparse import prepare_sparse_kernels
+from specdiff.harness.sglang_adapter.loop import scheduler_state
 from specdiff.harness.sglang_adapter.loop.call_log import CallLog
 from specdiff.harness.sglang_adapter.loop.client import Client
-from specdiff.harness.sglang_adapter.loop.emulated_algorithms import (
-    emulate_algorithm,
-    emulate_rejection,
-)
-from specdiff.harness.sglang_adapter.loop.emulated_switches import emulate_switch
-from specdiff.harness.sglang_adapter.loop.emulation import (
-    capturing_on_the_cpu,
-    checking_replays,
-    emulate_loop,
-    recording_graphs,
-)
-from specdiff.harness.sglang_adapter.loop.late_copies import LateCopies
+from specdiff.harness.sglang_adapter.loop.emulation import emulation
 from specdiff.harness.sglang_adapter.loop.models import Toys
-from specdiff.harness.sglang_adapter.loop.ngram_lookups import Lookups
-from specdiff.harness.sglang_adapter.loop.other_rank import drafts_alone, other_rank
-from specdiff.harness.sglang_adapter.loop.prefill_graphs import prefill_graphs
-from specdiff.harness.sglang_adapter.loop.proposals import checking_proposals
+from specdiff.harness.sglang_adapter.loop.request_ids import index_of
 from specdiff.harness.sglang_adapter.loop.server import serving
-from specdiff.harness.sglang_adapter.sparse_seams import prepare_sparse_kernels
+from specdiff.harness.trace.events import Copied, Ended, Idled, Launched, Ran, Rejected, Settled
 from specdiff.harness.transfers import wait_for
 
+_MANAGERS = "sglang.srt.managers"
+_RETRACT = Name(f"{_MANAGERS}.scheduler:TEST_RETRACT")
+_EXIT = Name(f"{SCHEDULER}.gracefully_exit")
+_MULTIMODAL = Name("sglang.srt.configs.model_config:ModelConfig.is_multimodal")
 
-def run(backend: Backend, script: Script, lane: Lane, report: Callable[[Event], None]) -> None:
-    if not lane.real:
-        emulate_loop(lane.architecture)
-        emulate_algorithm(script.case.algorithm)
-        if script.case.rejection:
-            emulate_rejection()
-        if script.case.recurrent:
-            emulate_states()
-        if script.case.state == "mamba2" and script.case.prefill_graph:
-            emulate_mamba2_prefill_graphs()
-        for switch in script.case.switches:
-            emulate_switch(switch)
+
+class History:
+    """What the hooks of one history share."""
+
+    def __init__(self, backend: Backend, script: Script, lane: Lane) -> None:
+        self.script, self.device, self.client = script, lane.device, Client(script)
+        self.toys = Toys(script.case, backend, script.models, CallLog(lane.device))
+        self.guards, self.graph_pool = GuardBands("sglang."), GraphPool()
+        self.captured: dict[tuple[int, object], tuple[list[Logged], set[Launched]]] = {}
+        self.copied: dict[int, dict[str, torch.Tensor]] = {}  # by result: its fields on the device
+        self.synced_ticks: set[int] = set()  # those in which the ranks have agreed on prefills
+
+    def indices(self, reqs: Iterable[Any]) -> list[int]:
+        return [index_of(req.rid) for req in reqs]
+
+
+def run(backend: Backend, script: Script, lane: Lane) -> None:
+    case, history = script.case, History(backend, script, lane)
+    current.play(history)
     prepare_sparse_kernels(backend, lane)
-    log, guards, copies = CallLog(lane.device), GuardBands("sglang."), LateCopies()
-    lookups, pool = Lookups(prompt_window(script.case)), GraphPool()
-
-    @releases.following_renames
-    class Observed(scheduler.Scheduler):  # type: ignore[misc]
-        """A scheduler that takes scripted requests, and reports each turn (tick) of its loop."""
-
-        def init_memory_pools(self) -> None:
-            with guards:
-                super().init_memory_pools()
-            if ring := getattr(self.draft_worker, "draft_kv_ring", None):
-                self.draft_worker.draft_model.ring = ring
-            if script.case.chained:  # SGLang goes by a list of architectures.
-                setattr(
-                    self.draft_worker.draft_worker,
-                    releases.spelling("chain_mtp_hidden_states"),
-                    True,
-                )
-
-        def init_all_cuda_graphs(self) -> None:
-            recording = script.case.execution == "graph" and not lane.real
-            config = self.tp_worker.model_runner.model_config
-            with (
-                capturing_on_the_cpu(self, script.case) if recording else nullcontext(),
-                # A real model with M-RoPE is. Elsewhere that would need a processor of images.
-                mock.patch.object(config, "is_multimodal", "mrope" in script.case.switches),
-            ):
-                super().init_all_cuda_graphs()
-            if script.case.algorithm == "dflash":
-                # It would sample once, only to measure memory. That takes minutes to compile.
-                self.draft_worker.prewarm_sampling = self.tp_worker.model_runner.prewarm_sampling
-
-        def process_input_requests(self, received: list[Any]) -> None:
-            super().process_input_requests(client.messages(self.tokenizer))
-
-        def _add_request_to_queue(self, req: Any, *args: Any, **kwargs: Any) -> None:
-            books.raise_if_refused(req)
-            client.reqs[books.index_of(req.rid)] = req
-            super()._add_request_to_queue(req, *args, **kwargs)
-
-        def get_next_batch_to_run(self, *args: Any, **kwargs: Any) -> Any:
-            retract = client.tick in script.case.retractions
-            with mock.patch.multiple(scheduler, TEST_RETRACT=retract, TEST_RETRACT_INTERVAL=1):
-                plan = super().get_next_batch_to_run(*args, **kwargs)
-            report(books.memory_of(self, client.reqs, script))
-            self.gracefully_exit = client.is_done(busy=bool(plan.batch_to_run))
-            return plan
-
-        def run_batch(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
-            requests, spans = [books.index_of(req.rid) for req in batch.reqs], _spans(batch)
-            unfinished = batch.chunked_req and books.index_of(batch.chunked_req.rid)
-            decoding = [books.index_of(req.rid) for req in batch.decoding_reqs or ()]
-            log.clear()
-            wait_for(lane.device)
-            with logging_launches():
-                result = super().run_batch(batch, *args, **kwargs)
-            wait_for(lane.device)
-            width = result.speculative_num_draft_tokens or 0
-            emitted = _emitted(result, len(requests))
-            caps = getattr(result, "cap_lens", None)
-            widths = [width] * len(requests) if caps is None else caps.tolist()
-            whole = getattr(result, "block_accept_lens", None)
-            ran = Ran(requests, spans, log.calls(), emitted, width, widths, unfinished, decoding)
-            ran = ran._replace(lookups=lookups.take(), remembered=frozenset(lookups.remembered))
-            report(ran._replace(uncut=() if whole is None else whole.tolist()))
-            if not requests:
-                report(
-                    Idled(log.entries(), batch.is_extend_in_batch, drafts_alone(self.draft_worker))
-                )
-            elif script.case.selector and not spans:
-                check_greedy_rows(self.draft_worker, batch)
-            guards.check()
-            return result
-
-        def process_batch_result(self, batch: Any, result: Any) -> None:
-            copies.check(result)
-            before = list(map(books.counters_of, batch.reqs))
-            super().process_batch_result(batch, result)
-            report(Settled(before, list(map(books.counters_of, batch.reqs))))
-
-    def send(sender: object, output: Any, recv_obj: object = None) -> None:
-        for message in books.messages_in(output):
-            report(message)
-
-    client, toys = Client(script), Toys(script.case, backend, script.models, log)
+    emulated = () if lane.real else emulation(lane.architecture, case.execution)
     with (
+        installed((*emulated, *_WATCHING)),
+        features_hooked(case, lane),
+        watching() as launches,
         under_test(),
-        nullcontext() if lane.real else recording_graphs(pool),
-        checking_replays(),
-        # SGLang says that DSPARK's results lie in a graph's buffers, and has them copied at once.
-        nullcontext() if script.case.algorithm == "dspark" else copies.watching(),
-        checking_proposals() if script.case.rejection else nullcontext(),
-        checking_estimates() if script.case.ragged else nullcontext(),
-        lookups.watching() if script.case.algorithm == "ngram" else nullcontext(),
-        other_rank(script.case, client) if script.case.dp_attention else nullcontext(),
-        prefill_graphs(lane, pool) if script.case.prefill_graph else nullcontext(),
-        mock.patch.object(SenderWrapper, "send_output", send),
-        serving(Observed, toys, lane) as server,
+        serving(history.toys, lane) as server,
     ):
-        if script.case.ragged:  # Otherwise its budget comes from a table of measured speeds.
-            server.draft_worker.set_dspark_forced_budget_frac((0.3, 0.5, 0.8)[script.case.seed % 3])
-        forget_sightings()  # Those of warm-up passes, which nobody judges.
+        forget_launches()  # Those of warm-up passes, which nobody judges.
         server.run_event_loop()
-    limits = {index: req.sampling_params.max_new_tokens for index, req in client.reqs.items()}
-    report(Ended(limits))
+    limits = {i: req.sampling_params.max_new_tokens for i, req in history.client.reqs.items()}
+    current.write(Ended(limits, sorted(launches)))
 
 
-def _spans(batch: Any) -> list[range] | None:
-    if not batch.forward_mode.is_extend():
-        return None
-    pairs = zip(batch.prefix_lens, batch.extend_lens, strict=True)
-    return [range(prefix, prefix + extend) for prefix, extend in pairs]
+@wrap(f"{SCHEDULER}.init_memory_pools", must_run=True)
+def _guarded(make_pools: Function, scheduler: Any) -> None:
+    with current.history.guards:
+        make_pools(scheduler)
 
 
-def _emitted(result: Any, requests: int) -> list[list[int]]:
+@wrap(f"{SCHEDULER}.init_all_cuda_graphs", must_run=True)
+def _capturing(capture: Function, scheduler: Any) -> None:
+    # A real model with M-RoPE is multimodal. Elsewhere that would need a processor of images.
+    config = target_of(scheduler).model_config
+    with setting(_MULTIMODAL, "mrope" in current.case.switches, on=config):
+        capture(scheduler)
+
+
+@wrap(f"{SCHEDULER}.process_input_requests", must_run=True)
+def _receiving(process: Function, scheduler: Any, received: list[Any]) -> None:
+    current.trace.next_tick()
+    process(scheduler, current.history.client.messages(current.trace.tick, scheduler.tokenizer))
+
+
+@wrap(f"{SCHEDULER}._add_request_to_queue", must_run=True)
+def _queueing(add: Function, scheduler: Any, req: Any, *args: Any, **kwargs: Any) -> None:
+    if "not support" in (reason := getattr(req.to_finish or req.finished_reason, "message", "")):
+        current.write(Rejected(index_of(req.rid), reason))
+    current.history.client.reqs[index_of(req.rid)] = req
+    add(scheduler, req, *args, **kwargs)
+
+
+@wrap(f"{SCHEDULER}.get_next_batch_to_run", must_run=True)
+def _planning(get_plan: Function, scheduler: Any, *args: Any, **kwargs: Any) -> Any:
+    history, tick = current.history, current.trace.tick
+    with setting(_RETRACT, tick in current.case.retractions):
+        plan = get_plan(scheduler, *args, **kwargs)
+    current.write(scheduler_state.memory_of(scheduler, history.client.reqs, history.script))
+    setting(_EXIT, history.client.is_done(tick, busy=bool(plan.batch_to_run)), on=scheduler)
+    return plan
+
+
+@wrap(f"{SCHEDULER}.run_batch")
+def _running(run_batch: Function, scheduler: Any, batch: Any, *args: Any, **kwargs: Any) -> Any:
+    history, log = current.history, current.history.toys.log
+    requests, spans = history.indices(batch.reqs), scheduler_state.spans_of(batch)
+    unfinished = batch.chunked_req and index_of(batch.chunked_req.rid)
+    decoding = history.indices(batch.decoding_reqs or ())
+    log.clear()
+    wait_for(history.device)
+    with logging_launches():
+        result = run_batch(scheduler, batch, *args, **kwargs)
+    wait_for(history.device)
+    width = result.speculative_num_draft_tokens or 0
+    emitted = scheduler_state.emitted_in(result, len(requests))
+    caps, whole = releases.newer(result, "cap_lens"), releases.newer(result, "block_accept_lens")
+    if caps is not None:
+        current.saw("ragged")
+    caps = [width] * len(requests) if caps is None else caps.tolist()
+    uncut = () if whole is None else whole.tolist()
+    ran = Ran(requests, spans, log.calls(), emitted, width, caps, unfinished, decoding, uncut)
+    current.write(ran)
     if not requests:
-        return []
-    tokens = result.next_token_ids.view(requests, -1).tolist()
-    counts = [1] * requests if result.accept_lens is None else result.accept_lens.tolist()
-    return [row[:count] for row, count in zip(tokens, counts, strict=True)]
+        alone = scheduler_state.drafts_alone(scheduler, current.case)
+        current.write(Idled(log.entries(), batch.is_extend_in_batch, alone))
+    if overrun := history.guards.first_overrun():
+        current.write(overrun)
+    return result
+
+
+@wrap(f"{_MANAGERS}.utils:GenerationBatchResult.copy_to_cpu")
+def _copying(copy: Function, result: Any, *args: object, **kwargs: object) -> None:
+    fields = {"tokens": result.next_token_ids, "accept lengths": result.accept_lens}
+    current.history.copied[id(result)] = {k: v for k, v in fields.items() if torch.is_tensor(v)}
+    copy(result, *args, **kwargs)
+
+
+@wrap(f"{SCHEDULER}.process_batch_result")
+def _settling(process: Function, scheduler: Any, batch: Any, result: Any) -> None:
+    for field, source in current.history.copied.pop(id(result), {}).items():
+        copy = result.next_token_ids if field == "tokens" else result.accept_lens
+        current.write(Copied(field, source.flatten().tolist(), copy.flatten().tolist()))
+    before = list(map(scheduler_state.counters_of, batch.reqs))
+    process(scheduler, batch, result)
+    current.write(Settled(before, list(map(scheduler_state.counters_of, batch.reqs))))
+
+
+def _send(sender: object, output: Any, recv_obj: object = None) -> None:
+    for message in scheduler_state.messages_in(output):
+        current.write(message)
+
+
+@wrap(f"{FULL_GRAPHS}.capture_one")
+def _logging(capture: Function, graphs: Any, key: object, forward: Function, **hooks: Any) -> None:
+    def logged() -> object:
+        with logging_launches() as launches, watching() as seen:
+            current.history.captured[id(graphs), key] = launches, seen
+            return forward()
+
+    capture(graphs, key, logged, **hooks)
+
+
+@wrap(f"{FULL_GRAPHS}.replay")
+def _replaying(replay: Function, graphs: Any, key: object, *args: Any, **kwargs: Any) -> object:
+    """A replay runs no Python, so the captured launches are checked again after it."""
+    outputs = replay(graphs, key, *args, **kwargs)
+    launches, seen = current.history.captured[id(graphs), key]
+    check_launches(launches)
+    note_replay(seen)
+    return outputs
+
+
+_WATCHING = (
+    *(_guarded, _capturing, _receiving, _queueing, _planning, _running, _copying, _settling),
+    *(_logging, _replaying, replace(f"{_MANAGERS}.scheduler:TEST_RETRACT_INTERVAL", 1)),
+    replace(f"{_MANAGERS}.scheduler_components.output_sender:SenderWrapper.send_output", _send),
+)

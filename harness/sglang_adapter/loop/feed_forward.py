@@ -8,6 +8,7 @@ from sglang.srt.layers import dp_attention
 from torch import Tensor
 
 from specdiff.cases.case import Case
+from specdiff.harness.sglang_adapter.current import current
 
 
 class SharedMLP:
@@ -25,6 +26,7 @@ class SharedMLP:
             dp_attention.dp_gather_replicate(everyones, rows, batch)
             dp_attention.dp_scatter(rows := torch.empty_like(rows), everyones, batch)
         if self._routes and (count := batch.moe_num_token_non_padded()) is not None:
+            current.saw("experts")
             # A router sends the rows past its count to no expert.
             return rows * (torch.arange(len(rows), device=rows.device) < count)[:, None]  # type: ignore[no-any-return]
         return rows

@@ -1,9 +1,7 @@
 """The toy target as an SGLang model: its attention, KV cache and logits processor are real."""
 
-import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -14,19 +12,24 @@ from torch import Tensor, nn
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.graphs import as_kernel
-from specdiff.harness.device.sightings import TARGETS_VERIFY, note_model_call
-from specdiff.harness.faults import Fake, Violation
-from specdiff.harness.oracles.history.events import model_name
+from specdiff.harness.device.launches import TARGETS_VERIFY, note_model_call
+from specdiff.harness.faults import Fake, Stub
+from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.loop.attention import CountingAttention
-from specdiff.harness.sglang_adapter.loop.batch_rows import check_batch_rows
 from specdiff.harness.sglang_adapter.loop.call_log import CallLog
-from specdiff.harness.sglang_adapter.loop.checkpoints import has_mla, has_mrope
 from specdiff.harness.sglang_adapter.loop.feed_forward import SharedMLP
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE, packed, unpacked
+from specdiff.harness.sglang_adapter.loop.model_files import has_mla, has_mrope
 from specdiff.harness.sglang_adapter.loop.recurrent import ToyState
+from specdiff.harness.sglang_adapter.recurrent import ATTENTION_BACKEND
+from specdiff.harness.trace.events import Given
 from specdiff.reference.toy_models import PRIME, VOCAB_SIZE, ToyModels
 
 Hidden = tuple[Tensor, Tensor]
+_FOR_EACH_REQUEST = (
+    *("req_pool_indices", "seq_lens", "seq_lens_cpu"),
+    *("extend_seq_lens", "extend_seq_lens_cpu", "extend_prefix_lens"),
+)
 
 
 @dataclass(frozen=True)
@@ -68,10 +71,10 @@ class Body(nn.Module, Fake):
     ) -> None:
         super().__init__()
         self.embed_tokens = Embedding(dtype)
-        self.layers = [SimpleNamespace(attn=layer) for layer in attention.layers]
+        self.layers = [Stub(attn=layer) for layer in attention.layers]
         if attention.selector:
-            sparse = SimpleNamespace(attn=attention.layers[0], indexer=attention.selector.indexer)
-            self.layers = [SimpleNamespace(self_attn=sparse)]
+            sparse = Stub(attn=attention.layers[0], indexer=attention.selector.indexer)
+            self.layers = [Stub(self_attn=sparse)]
         self._run = run
 
     def forward(
@@ -113,13 +116,20 @@ class ToyModel(nn.Module, Fake):
     def get_input_embeddings(self) -> Embedding:
         return self.model.embed_tokens
 
+    def _note_the_call(self, batch: Any) -> None:
+        note_model_call(batch.forward_mode.name)
+        fields = {name: getattr(batch, name) for name in _FOR_EACH_REQUEST}
+        rows = {name: len(field) for name, field in fields.items() if field is not None}
+        lacks_mrope = self.is_mrope_enabled and batch.mrope_positions is None
+        mode = batch.forward_mode.name
+        current.write(Given(self._number, mode, batch.batch_size, rows, lacks_mrope))
+
     def _rotary(self, positions: Tensor, batch: Any) -> Tensor:
         """Text has one position on all three of M-RoPE's axes, so a wrong axis shows in this."""
         if not self.is_mrope_enabled:
             return positions
-        if batch.mrope_positions is None:
-            message = f"{model_name(self._number)} was given no mrope_positions"
-            raise Violation("draft", "no positions", f"{message} in {batch.forward_mode.name}")
+        if batch.mrope_positions is None:  # The oracles have been told.
+            return positions
         time, height, width = batch.mrope_positions
         return time + height - width  # type: ignore[no-any-return]
 
@@ -131,9 +141,7 @@ class ToyModel(nn.Module, Fake):
         batch: Any,
         stores: bool = True,
     ) -> Tensor:
-        note_model_call(batch.forward_mode.name)
-        if not self._toys.case.dp_attention:  # Its padding adds requests to only some fields.
-            check_batch_rows(batch, model_name(self._number))
+        self._note_the_call(batch)
         positions = self._rotary(positions, batch)
         keys, *inputs = self._before_attention(tokens, positions, given)
         remembered = self.recurrent(keys, positions, batch) if self.recurrent else None
@@ -178,7 +186,7 @@ class TargetToy(ToyModel):
         self._captured = 0
         self.model = Body(self.attention, toys.models.dtype, self._states)
         if self.recurrent:
-            self.model.layers.insert(0, SimpleNamespace(attn=self.recurrent.layer.attn))
+            self.model.layers.insert(0, Stub(attn=self.recurrent.layer.attn))
 
     def get_embed_and_head(self) -> tuple[Tensor, Tensor]:
         return self.model.embed_tokens.weight, self.lm_head.weight
@@ -198,8 +206,7 @@ class TargetToy(ToyModel):
         """SGLang runs a compact verify eagerly, unless the backend says that it can replay one."""
         if not self._toys.case.compact:
             return True
-        context = importlib.import_module("sglang.srt.model_executor.forward_context")
-        return bool(context.get_attn_backend().supports_ragged_verify_graph)
+        return bool(ATTENTION_BACKEND().supports_ragged_verify_graph)
 
     def _states(self, tokens: Tensor, positions: Tensor, batch: Any) -> list[Tensor]:
         """The last hidden state, and then the inner ones: the same, each with its number."""

@@ -5,17 +5,16 @@ import os
 import sys
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import tvm_ffi.cpp
 
 from specdiff.harness.environment.sglang_source import cache_dir
-from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.names import find_module
 
 
 def build(name: str, *, cpp_files: list[str], **_: object) -> Any:
     """Stands in for SGLang's `load_jit`, which links every module with CUDA."""
-    jit = releases.module("sglang.kernels.jit", "sglang.jit_kernel")
+    jit = find_module("sglang.kernels.jit") or find_module("sglang.jit_kernel")
     assert jit
     root = Path(next(iter(jit.__path__)))
     sources = [root / "csrc" / file for file in cpp_files]
@@ -25,14 +24,13 @@ def build(name: str, *, cpp_files: list[str], **_: object) -> Any:
     )
     if (library := folder / f"{name}.so").exists() and (folder / "built").exists():
         return tvm_ffi.load_module(str(library))
-    with_ninja = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    with mock.patch.dict(os.environ, PATH=with_ninja):
-        module = tvm_ffi.cpp.load(
-            name,
-            cpp_files=list(map(str, sources)),
-            extra_cflags=["-std=c++20", "-O0"],
-            extra_include_paths=[str(root / "include")],
-            build_directory=str(folder),
-        )
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    module = tvm_ffi.cpp.load(
+        name,
+        cpp_files=list(map(str, sources)),
+        extra_cflags=["-std=c++20", "-O0"],
+        extra_include_paths=[str(root / "include")],
+        build_directory=str(folder),
+    )
     (folder / "built").touch()
     return module

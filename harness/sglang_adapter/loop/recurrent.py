@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from specdiff.cases.case import Case
-from specdiff.cases.states import state_size
+from specdiff.cases.features.states import state_size
 from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.sglang_adapter.current import current
+from specdiff.harness.sglang_adapter.features.states import split_mamba2_on_a_cpu
 from specdiff.harness.sglang_adapter.loop.attention import marks_of
 from specdiff.harness.sglang_adapter.recurrent import Recurrent
 from specdiff.reference import toy_state
@@ -24,6 +26,8 @@ def toy_shape(case: Case) -> Shape:
 class ToyState:
     def __init__(self, case: Case, config: Any) -> None:
         self._dtype, self._shape = getattr(torch, case.dtype), toy_shape(case)
+        if case.state == "mamba2" and case.prefill_graph and current.history.device == "cpu":
+            split_mamba2_on_a_cpu()
         weights = toy_state.exact_layer(self._shape, delays=True)
         self.layer = Recurrent(weights, LAYER_ID, config, self._dtype, str(weights.taps.device))
 

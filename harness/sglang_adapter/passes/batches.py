@@ -1,7 +1,6 @@
 """Builds each mode's ForwardBatch through the functions that a server uses."""
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -12,12 +11,17 @@ from sglang.srt.model_executor.forward_batch_info import (
     ForwardMode,
 )
 from sglang.srt.sampling.sampling_params import SamplingParams
-from sglang.srt.speculative import eagle_info
+from sglang.srt.speculative.eagle_info import (
+    EagleDraftExtendInput,
+    EagleDraftInput,
+    EagleVerifyInput,
+)
 from torch import Tensor
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
-from specdiff.harness.faults import Violation
+from specdiff.harness.faults import Stub, Violation
+from specdiff.harness.names import Name, call
 from specdiff.harness.placement import PlacedBatch
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.passes import legacy
@@ -27,15 +31,20 @@ from specdiff.harness.transfers import to_device
 from specdiff.reference.modes import Layout, Mode
 from specdiff.reference.tokens import tokens_of
 
+_COMMON = "sglang.srt.speculative.eagle_worker_common"
+_PREPARE_DRAFT = Name(f"{_COMMON}:prepare_for_draft")
+_PREPARE_EXTEND = Name(f"{_COMMON}:prepare_for_draft_extend")
+_PREPARE_VERIFY = Name("sglang.srt.speculative.eagle_utils:eagle_prepare_for_verify")
 # Tells SGLang's preparation that a graph runner will do the planning.
-_PLANS_ELSEWHERE = SimpleNamespace(can_run_graph=lambda batch: True, can_run=lambda batch: True)
+_PLANS_ELSEWHERE = Stub(can_run_graph=lambda batch: True, can_run=lambda batch: True)
 
 
 def verify_input(case: Case, **tensors: Tensor | None) -> Any:
     unused = ("retrieve_index", "retrieve_next_token", "retrieve_next_sibling", "retrieve_cum_len")
-    return releases.call(
-        eagle_info.EagleVerifyInput,
-        **dict.fromkeys((*unused, "capture_hidden_mode", "seq_lens_sum", "seq_lens_cpu")) | tensors,
+    return call(
+        EagleVerifyInput,
+        dict.fromkeys((*unused, "capture_hidden_mode", "seq_lens_sum", "seq_lens_cpu")),
+        **tensors,
         spec_steps=case.steps,
         topk=case.topk,
         draft_token_num=case.draft_tokens,
@@ -45,7 +54,8 @@ def verify_input(case: Case, **tensors: Tensor | None) -> Any:
 def draft_extend_input(case: Case, size: int, device: str) -> Any:
     # Attention covers the whole width, however many tokens were accepted.
     accepted = torch.arange(size, dtype=torch.int32, device=device) % (case.steps + 1) + 1
-    return eagle_info.EagleDraftExtendInput(
+    return call(
+        EagleDraftExtendInput,
         num_correct_drafts=accepted - 1,
         num_accept_tokens=accepted,
         num_tokens_per_req=case.draft_tokens,
@@ -61,7 +71,7 @@ class _Received(Req):  # type: ignore[misc]
     def cover(self, start: int, end: int) -> None:
         self.prefix_len, self.fill_ids = start, self.origin_input_ids
         self.extend_len = self.extend_input_len = end - start
-        self.extend_range = SimpleNamespace(start=start, end=end, length=end - start)
+        self.extend_range = Stub(start=start, end=end, length=end - start)
         self.extend_end = end
 
     def get_fill_ids(self) -> Any:
@@ -89,28 +99,27 @@ class Batches:
         runner, tokens = self._runner, self._zeros(len(prefixes) * case.draft_tokens)
         batch.input_ids = tokens[: len(prefixes)]
         if case.grows_branches:
-            name, batch.spec_info = "prepare_for_draft", eagle_info.EagleDraftInput()
+            prepare, batch.spec_info = _PREPARE_DRAFT, EagleDraftInput()
         elif case.mode == Mode.DRAFT_EXTEND_V2:
-            name, batch.out_cache_loc = "prepare_for_draft_extend", self._new_slots(placed)
+            prepare, batch.out_cache_loc = _PREPARE_EXTEND, self._new_slots(placed)
             batch.spec_info = draft_extend_input(case, len(prefixes), runner.device)
         else:
-            name = "prepare_for_verify"
+            prepare = _PREPARE_VERIFY
             batch.spec_info = verify_input(case, draft_token=tokens, **self._tree(placed))
         spec_info_names = ("self", "draft_input", "draft_extend_input", "verify_input")
-        prepared = releases.call(
-            releases.lookup(name),
-            **dict.fromkeys(spec_info_names, batch.spec_info),
-            batch=releases.for_the_worker(batch),
-            req_to_token_pool=runner.req_to_token_pool,
-            draft_model_runner=runner,
-            target_worker=SimpleNamespace(model_runner=runner),
-            cuda_graph_runner=_PLANS_ELSEWHERE,
-            predict=tokens,
-            topk=case.topk,
-            num_steps=case.steps,
-            num_draft_tokens=case.draft_tokens,
-            return_hidden_states_before_norm=False,
-        )
+        # Each of the three takes only some of these.
+        inputs = dict.fromkeys(spec_info_names, batch.spec_info) | {
+            "req_to_token_pool": runner.req_to_token_pool,
+            "draft_model_runner": runner,
+            "target_worker": Stub(model_runner=runner),
+            "cuda_graph_runner": _PLANS_ELSEWHERE,
+            "predict": tokens,
+            "topk": case.topk,
+            "num_steps": case.steps,
+            "num_draft_tokens": case.draft_tokens,
+            "return_hidden_states_before_norm": False,
+        }
+        prepared = call(prepare.get(), inputs, batch=releases.for_the_worker(batch))
         prepared = prepared[0] if isinstance(prepared, tuple) else prepared
         if copies_prefix_tails(case) and not releases.draft_slots(runner.server_args):
             pool = runner.token_to_kv_pool
@@ -123,7 +132,7 @@ class Batches:
         batch = self._schedule(ForwardMode.IDLE, rows, lengths, self._host_lens)
         batch.input_ids, batch.out_cache_loc = self._zeros(padded_rows), self._zeros(padded_rows)
         if case.topk:
-            batch.spec_info = eagle_info.EagleVerifyInput.create_idle_input(
+            batch.spec_info = EagleVerifyInput.create_idle_input(
                 case.topk, case.steps, case.draft_tokens, self._runner.device
             )
         return self._forward_batch(batch)
@@ -138,7 +147,8 @@ class Batches:
 
     def _schedule(self, mode: Any, rows: list[int], lengths: list[int], host_lens: bool) -> Any:
         runner = self._runner
-        return ScheduleBatch(
+        return call(
+            ScheduleBatch,
             reqs=[],
             forward_mode=mode,
             device=runner.device,
@@ -153,7 +163,7 @@ class Batches:
         )
 
     def _forward_batch(self, batch: Any) -> Any:
-        return releases.call(
+        return call(
             ForwardBatch.init_new,
             batch=releases.for_the_worker(batch),
             model_runner=self._runner,
@@ -173,7 +183,7 @@ class Batches:
         if self._case.mode == Mode.DRAFT_EXTEND:
             device = self._runner.device
             accepted = torch.tensor(batch.extend_lens, dtype=torch.int32, device=device)
-            batch.spec_info = eagle_info.EagleDraftExtendInput(
+            batch.spec_info = EagleDraftExtendInput(
                 num_correct_drafts=accepted - 1,
                 num_accept_tokens=accepted,
                 num_accept_tokens_cpu=batch.extend_lens,

@@ -15,17 +15,17 @@ from specdiff.harness.device.snapshot import Snapshot
 from specdiff.harness.faults import Violation, under_test
 from specdiff.harness.kernels.taps import outputs_unread
 from specdiff.harness.lane import Lane
+from specdiff.harness.names import call
 from specdiff.harness.observation import Cache, Observation
 from specdiff.harness.placement import PlacedBatch, Placement, slots_by_token
 from specdiff.harness.sglang_adapter import releases
-from specdiff.harness.sglang_adapter.emulated_states import emulate_states
+from specdiff.harness.sglang_adapter.features.sparse import prepare_sparse_kernels
 from specdiff.harness.sglang_adapter.flags import server_args_for
 from specdiff.harness.sglang_adapter.passes import legacy
 from specdiff.harness.sglang_adapter.passes.batches import Batches
 from specdiff.harness.sglang_adapter.passes.graph_runner import GraphRunner, Outputs, request_width
 from specdiff.harness.sglang_adapter.passes.model import Model
 from specdiff.harness.sglang_adapter.passes.runner import Runner, copies_prefix_tails
-from specdiff.harness.sglang_adapter.sparse_seams import prepare_sparse_kernels
 from specdiff.harness.transfers import any_set, to_device, wait_for
 from specdiff.harness.workload import Workload
 from specdiff.reference.modes import Mode
@@ -38,9 +38,7 @@ _BATCH_INPUTS = (
 
 def run(backend: Backend, workload: Workload, lane: Lane) -> Observation:
     prepare_sparse_kernels(backend, lane)
-    if workload.states and not lane.real:
-        emulate_states()
-    with server_args_for(backend, workload.case, lane.device) as server_args:
+    with server_args_for(backend, workload.case, lane) as server_args:
         return _Server(backend, workload, server_args).observe()
 
 
@@ -64,7 +62,8 @@ class _Server:
                 if recurrent := self._model.recurrent:
                     self._attention = recurrent.hybrid_backend(self._attention)
             runner.attn_backend = self._attention
-            releases.share_ids(runner, self._attention)
+            if not (releases.RUNNER_IDS.is_excused or case.grows_branches):
+                runner.runner_ids.bind_and_verify_backends([self._attention])
             self._graphs = (
                 GraphRunner(case, runner, self._attention, self._model, self._guards)
                 if graphed
@@ -133,9 +132,9 @@ class _Server:
             return HybridAttnBackend(
                 runner, *(ATTENTION_BACKENDS[b.name](runner) for b in backend.phases)
             )
-        factory = releases.call(
+        factory = call(
             DraftBackendFactory,
-            server_args=self._server_args,
+            {"server_args": self._server_args},
             draft_model_runner=runner,
             topk=case.topk,
             speculative_num_steps=case.steps,

@@ -4,7 +4,7 @@ They differ in what they hand to the backend at replay, and those differences ar
 """
 
 import copy
-from types import SimpleNamespace
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +18,7 @@ from specdiff.cases.case import Case
 from specdiff.harness.device.graphs import Graph
 from specdiff.harness.device.guards import GuardBands
 from specdiff.harness.device.snapshot import Snapshot
+from specdiff.harness.faults import Stub
 from specdiff.harness.kernels.taps import (
     Logged,
     check_launches,
@@ -25,6 +26,7 @@ from specdiff.harness.kernels.taps import (
     report_launches,
     with_lasting_metadata,
 )
+from specdiff.harness.names import Name, call
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.passes import legacy
 from specdiff.harness.sglang_adapter.passes.batches import draft_extend_input, verify_input
@@ -34,6 +36,9 @@ from specdiff.harness.sglang_adapter.passes.runner import Runner
 from specdiff.reference.modes import Mode
 
 Outputs = list[list[Tensor]]
+_REPLAY_VIEW = Name(
+    "sglang.srt.model_executor.runner.decode_cuda_graph_runner:build_replay_fb_view"
+)
 
 
 def request_width(case: Case) -> int:
@@ -45,7 +50,7 @@ class GraphRunner:
     def __init__(
         self, case: Case, runner: Runner, attention: Any, model: Model, guards: GuardBands
     ) -> None:
-        if not hasattr(attention, "init_forward_metadata_out_graph"):
+        if releases.lacks(attention, "init_forward_metadata_out_graph"):
             attention = legacy.PositionalGraphCalls(attention)
         self._case, self._runner, self._attention, self._model = case, runner, attention, model
         self._drafting = case.grows_branches
@@ -93,11 +98,11 @@ class GraphRunner:
         mask.copy_(tree)
         self._attention.update_verify_buffers_to_fill_after_draft(view.spec_info, size)
 
-    def _allocate(self, size: int) -> SimpleNamespace:
+    def _allocate(self, size: int) -> Stub:
         tokens = size * self._width
         on: dict[str, Any] = {"device": self._runner.device}
         mask_size = (size * self._fill + tokens) * self._width
-        return SimpleNamespace(
+        return Stub(
             input_ids=torch.zeros(tokens, dtype=torch.int64, **on),
             positions=torch.zeros(tokens, dtype=torch.int64, **on),
             out_cache_loc=torch.zeros(size * self._slots_per_request, dtype=torch.int64, **on),
@@ -112,7 +117,8 @@ class GraphRunner:
     def _capture(self, size: int) -> tuple[Graph[Outputs], list[Logged], list[Logged]]:
         """The graph, its launches, and those of them that can be checked before a replay."""
         case, buffers, tokens = self._case, self._buffers, size * self._width
-        batch = ForwardBatch(
+        batch = call(
+            ForwardBatch,
             forward_mode=self._mode,
             batch_size=size,
             input_ids=buffers.input_ids[:tokens],
@@ -166,8 +172,8 @@ class GraphRunner:
         buffers, real, tokens = self._buffers, batch.batch_size, size * self._width
         if batch.forward_mode.is_idle() and batch.spec_info is not None:
             batch.spec_info.custom_mask = buffers.custom_mask
-        view = releases.call(
-            releases.lookup("build_replay_fb_view") or legacy.replay_view,
+        view = call(
+            _REPLAY_VIEW.find() or legacy.replay_view,
             forward_batch=batch,
             buffers=buffers,
             bs=size,
@@ -181,10 +187,12 @@ class GraphRunner:
         if self._drafting:
             # The draft runner pads the batch itself, all but its out_cache_loc.
             padded, view.positions = copy.copy(batch), buffers.positions[:tokens]
-            names = ["seq_lens", "req_pool_indices", "positions", "seq_lens_sum", "batch_size"]
-            for name in ["seq_lens_cpu", *(names if size != real else [])]:
-                setattr(padded, name, getattr(view, name))
-            if releases.lookup("RunnerIds"):  # From then on it pads that too.
+            padded.seq_lens_cpu = view.seq_lens_cpu
+            if size != real:
+                padded.seq_lens, padded.seq_lens_sum = view.seq_lens, view.seq_lens_sum
+                padded.req_pool_indices, padded.positions = view.req_pool_indices, view.positions
+                padded.batch_size = view.batch_size
+            if not releases.RUNNER_IDS.is_excused:  # From then on it pads that too.
                 padded.out_cache_loc = buffers.out_cache_loc[: size * self._slots_per_request]
                 padded.num_padding = size - real
             return padded
@@ -193,10 +201,11 @@ class GraphRunner:
             view.req_pool_indices, view.seq_lens = buffers.req_pool_indices, buffers.seq_lens
             view.seq_lens_cpu = None if batch.seq_lens_cpu is None else buffers.seq_lens_cpu
             view.out_cache_loc = buffers.out_cache_loc[: real * self._width]
-            vars(view).pop("num_padding", None)
-            for name in ("num_correct_drafts", "num_accept_tokens"):
-                counts = getattr(batch.spec_info, name)
-                setattr(batch.spec_info, name, pad(counts, (0, size - real), value=self._width))
+            if hasattr(view, "num_padding"):
+                del view.num_padding
+            info, extended = batch.spec_info, partial(pad, pad=(0, size - real), value=self._width)
+            info.num_correct_drafts = extended(info.num_correct_drafts)
+            info.num_accept_tokens = extended(info.num_accept_tokens)
             batch.spec_info.extend_seq_lens_cpu = [self._width] * size
             batch.spec_info.extend_seq_lens_tensor = buffers.extend_seq_lens[:size]
         return view

@@ -1,12 +1,12 @@
 """What the oldest releases do in another way: graph calls by position, and paged tree drafts."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from specdiff.cases.case import Case
+from specdiff.harness.faults import Stub
 from specdiff.harness.placement import PlacedBatch
 
 
@@ -44,7 +44,7 @@ def replay_view(
     capture_forward_mode: Any,
 ) -> Any:
     batch = forward_batch
-    return SimpleNamespace(
+    return Stub(
         batch_size=bs,
         forward_mode=capture_forward_mode,
         spec_info=batch.spec_info,

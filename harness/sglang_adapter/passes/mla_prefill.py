@@ -15,9 +15,14 @@ from torch import Tensor
 from specdiff.cases.case import Case
 from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM
 from specdiff.harness.faults import Fake
-from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.hooks import setting
+from specdiff.harness.names import Name
 from specdiff.harness.workload import EXPANDED_DIM, scoring_parts
 
+_STORE = Name(
+    "sglang.srt.models.deepseek_common.attention_forward_methods.forward_mha"
+    ":DeepseekMHAForwardMixin._set_mla_kv_buffer"
+)
 _METHODS = {
     "MHA": "forward_normal",
     "MHA_ONE_SHOT": "forward_normal_one_shot",
@@ -25,7 +30,6 @@ _METHODS = {
 }
 
 
-@releases.following_renames
 class ExpandedMLA(DeepseekMHAForwardMixin, Fake):  # type: ignore[misc]
     q_lora_rank = rotary_emb = None
     dcp_size = 1
@@ -43,6 +47,7 @@ class ExpandedMLA(DeepseekMHAForwardMixin, Fake):  # type: ignore[misc]
             v_head_dim=self.v_head_dim,
         )
         self._value_part = 0
+        setting(_STORE, self._store_once, on=self)
 
     def method(self, batch: Any) -> str | None:
         """How SGLang expands this batch, or None if it gives it to absorbed attention."""
@@ -58,9 +63,9 @@ class ExpandedMLA(DeepseekMHAForwardMixin, Fake):  # type: ignore[misc]
             parts.append(output.unflatten(1, (self.num_local_heads, -1)))
         return torch.cat(parts, -1).flatten(1)
 
-    def _set_mla_kv_buffer(self, *arguments: Any) -> None:
+    def _store_once(self, *arguments: Any) -> None:
         if not self._value_part:  # The later quarters have nothing new to store.
-            super()._set_mla_kv_buffer(*arguments)
+            _STORE(self, *arguments)
 
     def q_proj(self, hidden: tuple[Tensor, Tensor]) -> tuple[Tensor]:
         q = hidden[0].unflatten(1, (self.num_local_heads, -1))

@@ -1,7 +1,5 @@
 """The verify passes of NGRAM, DFLASH and DSPARK, whose inputs are not EAGLE's."""
 
-import importlib
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -10,13 +8,20 @@ from torch import Tensor
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Batch, Case
+from specdiff.harness.faults import Stub
+from specdiff.harness.hooks import setting
+from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.passes.runner import Runner
 from specdiff.harness.transfers import to_device
 from specdiff.reference.tokens import Tokens, tokens_of
 
-
-def _speculative(module: str) -> Any:
-    return importlib.import_module(f"sglang.srt.speculative.{module}")
+_SPECULATIVE = "sglang.srt.speculative"
+_NGRAM_INPUT = Name(f"{_SPECULATIVE}.ngram_info:NgramVerifyInput")
+_BLOCK_INPUT = Name(f"{_SPECULATIVE}.dflash_info:DFlashVerifyInput")
+_RAGGED_LAYOUT = Name(f"{_SPECULATIVE}.ragged_verify:RaggedVerifyLayout.from_verify_lens")
+_GRAPH_RUNNER = "sglang.srt.model_executor.runner.decode_cuda_graph_runner:DecodeCudaGraphRunner"
+_CAPTURED_INPUT = Name(f"{_GRAPH_RUNNER}.get_spec_info")
+_CAPTURED_LAYOUT = Name(f"{_GRAPH_RUNNER}._capture_ragged_verify_layout")
 
 
 def fill_verify(case: Case, runner: Runner, requests: Batch, batch: Any) -> None:
@@ -28,11 +33,10 @@ def fill_verify(case: Case, runner: Runner, requests: Batch, batch: Any) -> None
     batch.forward_mode, batch.input_ids = ForwardMode.TARGET_VERIFY, 0 * positions
     if not ALGORITHMS[case.algorithm].drafts_blocks:
         mask = to_device(torch.cat(list(map(_full_mask, verified))), runner.device)
-        inputs = _speculative("ngram_info").NgramVerifyInput
-        batch.spec_info = inputs(draft_token=batch.input_ids, custom_mask=mask, **common)
+        batch.spec_info = _NGRAM_INPUT(draft_token=batch.input_ids, custom_mask=mask, **common)
         return
     widths = [tokens.new for tokens in verified]
-    batch.spec_info = _speculative("dflash_info").DFlashVerifyInput(
+    batch.spec_info = _BLOCK_INPUT(
         draft_token=batch.input_ids,
         ragged_verify_layout=_packed(widths, runner.device) if case.compact else None,
         **common,
@@ -44,14 +48,9 @@ def fill_verify(case: Case, runner: Runner, requests: Batch, batch: Any) -> None
 
 def captured_input(case: Case, runner: Runner, buffers: Any, tokens: int) -> Any:
     """The `spec_info` with which SGLang's graph runner captures the pass."""
-    graphs = importlib.import_module("sglang.srt.model_executor.runner.decode_cuda_graph_runner")
-    own = SimpleNamespace(
-        model_runner=runner,
-        buffers=buffers,
-        captured_req_width=case.draft_tokens,
-        _capture_ragged_verify_layout=lambda tokens: None,  # Only histories have compact graphs.
-    )
-    return graphs.DecodeCudaGraphRunner.get_spec_info(own, tokens)
+    own = Stub(model_runner=runner, buffers=buffers, captured_req_width=case.draft_tokens)
+    setting(_CAPTURED_LAYOUT, lambda tokens: None, on=own)  # Only histories have compact graphs.
+    return _CAPTURED_INPUT(own, tokens)
 
 
 def _full_mask(tokens: Tokens) -> Tensor:
@@ -61,5 +60,4 @@ def _full_mask(tokens: Tokens) -> Tensor:
 
 
 def _packed(widths: list[int], device: str) -> Any:
-    layout = _speculative("ragged_verify").RaggedVerifyLayout
-    return layout.from_verify_lens(verify_lens_cpu=widths, device=device, grid=[sum(widths)])
+    return _RAGGED_LAYOUT(verify_lens_cpu=widths, device=device, grid=[sum(widths)])

@@ -13,6 +13,7 @@ from transformers import PretrainedConfig
 
 from specdiff.cases.case import Case
 from specdiff.harness.faults import Fake
+from specdiff.harness.names import Name, call, parameters
 from specdiff.harness.placement import RESERVED_PAGES, Placement, slots_of
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.indexer import sparse_config
@@ -24,6 +25,8 @@ from specdiff.reference.modes import Mode
 from specdiff.reference.toy_index import INDEX_DIM
 
 VOCAB_SIZE = 16
+_FLAGS_VIEW = Name("sglang.srt.arg_groups.model_override_base:resolving_view")
+_SPARSE_POOL = Name("sglang.srt.mem_cache.memory_pool:DSATokenToKVPool")
 
 
 class ModelConfig(Fake):
@@ -104,7 +107,7 @@ class Runner(Fake):
     ) -> None:
         case = workload.case
         self.server_args = server_args
-        flags = view(server_args) if (view := releases.lookup("resolving_view")) else server_args
+        flags = view(server_args) if (view := _FLAGS_VIEW.find()) else server_args
         self.ps = self  # Newer releases look there for the parallel sizes.
         self.device = workload.device.type
         self.dtype, self.kv_cache_dtype = workload.dtype, workload.kv_dtype
@@ -136,9 +139,9 @@ class Runner(Fake):
     def use_pool(self, pool: Any, targets_pool: Any = None) -> None:
         self.token_to_kv_pool = pool
         self.token_to_kv_pool_allocator = Allocator(self.page_size, targets_pool or pool)
-        if runner_ids := releases.lookup("RunnerIds"):
+        if runner_ids := releases.RUNNER_IDS.find():
             table = self.req_to_token_pool.req_to_token
-            self.runner_ids = releases.call(runner_ids, req_to_token=table, **vars(self))
+            self.runner_ids = call(runner_ids, {"req_to_token": table, **vars(self)})
             self.kv_index_translator = self.runner_ids
 
     def attn_tp_sequence_sharded(self, *_: object) -> bool:
@@ -192,7 +195,7 @@ def _kv_pool(workload: Workload, placement: Placement, windowed: list[bool]) -> 
         common |= {"kv_lora_rank": case.value_dim, "qk_rope_head_dim": rope_dim}
         if not case.index_topk:
             return MLATokenToKVPool(**common, layer_num=len(layers))
-        return releases.lookup("DSATokenToKVPool")(
+        return _SPARSE_POOL(
             **common,
             layer_num=len(layers),
             index_head_dim=INDEX_DIM,
@@ -207,7 +210,7 @@ def _kv_pool(workload: Workload, placement: Placement, windowed: list[bool]) -> 
     }
     if not any(windowed):
         return MHATokenToKVPool(**common, layer_num=len(layers))
-    if releases.takes(SWAKVPool, "enable_kvcache_transpose"):
+    if "enable_kvcache_transpose" in parameters(SWAKVPool):
         common["enable_kvcache_transpose"] = False
     pool = SWAKVPool(
         **common,

@@ -1,18 +1,16 @@
 """A single pass's recurrent layers: their pool, their backend, and the commit after a verify."""
 
-import importlib
-from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import torch
 from sglang.srt.mem_cache import memory_pool
 from torch import Tensor
 
-from specdiff.harness.device.sightings import FUSED_KDA_VERIFY, note_model_call
+from specdiff.harness.faults import Stub
+from specdiff.harness.hooks import replace, setting
+from specdiff.harness.names import Name, call
 from specdiff.harness.observation import STATE_POISON, States
 from specdiff.harness.placement import PlacedBatch
-from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.passes import decode_ring
 from specdiff.harness.sglang_adapter.recurrent import (
     Recurrent,
@@ -23,20 +21,39 @@ from specdiff.harness.sglang_adapter.recurrent import (
 from specdiff.harness.state_workload import StateWorkload
 from specdiff.reference.recurrences import Inputs, Shape
 
-_LINEAR = "sglang.srt.layers.attention"
+_LINEAR = "sglang.srt.layers.attention.linear"
+_HYBRID = "sglang.srt.layers.attention.hybrid_linear_attn_backend"
 _BACKENDS = {
-    "gdn": ("linear.gdn_backend", "GDNAttnBackend"),
-    "mamba2": ("hybrid_linear_attn_backend", "Mamba2AttnBackend"),
-    "kda": ("linear.kda_backend", "KDAAttnBackend"),
+    "gdn": Name(f"{_LINEAR}.gdn_backend:GDNAttnBackend"),
+    "mamba2": Name(f"{_HYBRID}:Mamba2AttnBackend"),
+    "kda": Name(f"{_LINEAR}.kda_backend:KDAAttnBackend"),
 }
-_CONFIGS = {"gdn": "Qwen3NextConfig", "mamba2": "NemotronHConfig", "kda": "KimiLinearConfig"}
+_CONFIGS = {
+    "gdn": Name("sglang.srt.configs.qwen3_next:Qwen3NextConfig"),
+    "mamba2": Name("sglang.srt.configs.nemotron_h:NemotronHConfig"),
+    "kda": Name("sglang.srt.configs.kimi_linear:KimiLinearConfig"),
+}
+_BOTH = Name(f"{_HYBRID}:HybridLinearAttnBackend")
+_KERNELS, _KERNEL = (Name(f"{_LINEAR}.utils:LinearAttn{n}") for n in ("Backends", "KernelBackend"))
+_ON_TRITON = replace(
+    f"{_LINEAR}.utils:bound_linear_attn_backends",
+    lambda: _KERNELS(*[_KERNEL.get().TRITON] * 3),
+    everywhere=True,
+)
+_PACKED = {
+    kind: Name(f"{_LINEAR}.{kind}_backend:{kind.upper()}KernelDispatcher.supports_packed_decode")
+    for kind in ("gdn", "kda")
+}
+_START_MAMBA2 = Name(
+    "sglang.kernels.ops.mamba.triton_ops.ssu_dispatch"
+    ":initialize_mamba_selective_state_update_backend"
+)
+_COMMIT = Name("sglang.srt.speculative.spec_utils:commit_mamba_states_after_verify")
 _FREE_SLOTS = 2
 
 
 def config_of(shape: Shape) -> Any:
-    settings = hybrid_config(shape)
-    module = importlib.import_module(f"sglang.srt.configs.{settings['model_type']}")
-    return getattr(module, _CONFIGS[shape.kind])(**settings)
+    return _CONFIGS[shape.kind](**hybrid_config(shape))
 
 
 class RecurrentLayers:
@@ -93,33 +110,15 @@ class RecurrentLayers:
         runner.use_pool(pool)
 
     def hybrid_backend(self, full: Any) -> Any:
-        module, name = _BACKENDS[self._workload.shape.kind]
-        backends = importlib.import_module(f"{_LINEAR}.{module}")
-        kernels = importlib.import_module(f"{_LINEAR}.linear.utils")
-        triton = kernels.LinearAttnBackends(*[kernels.LinearAttnKernelBackend.TRITON] * 3)
-        with mock.patch.dict(vars(backends), bound_linear_attn_backends=lambda: triton):
-            self._backend = getattr(backends, name)(self._runner)
+        kind = self._workload.shape.kind
+        backend = _BACKENDS[kind].get()
+        with _ON_TRITON.apply():
+            self._backend = backend(self._runner)
         if "unpacked_decode" in self._workload.case.switches:
-            self._backend.kernel_dispatcher.supports_packed_decode = False
-        if "fused_kda_verify" in self._workload.case.switches:
-            self._watch_the_fused_verify()
-        if self._workload.shape.kind == "mamba2":  # A scheduler does this as it starts.
-            releases.call(
-                releases.lookup("initialize_mamba_selective_state_update_backend"),
-                server_args=self._runner.server_args,
-            )
-        hybrids = importlib.import_module(f"{_LINEAR}.hybrid_linear_attn_backend")
-        return hybrids.HybridLinearAttnBackend(full, self._backend, list(range(self._ids[0])))
-
-    def _watch_the_fused_verify(self) -> None:
-        name = releases.spelling("_fused_chain_verify_fn")
-        kernel = getattr(self._backend, name)
-
-        def noted(**arguments: object) -> object:
-            note_model_call(FUSED_KDA_VERIFY)
-            return kernel(**arguments)
-
-        setattr(self._backend, name, kernel and noted)
+            setting(_PACKED[kind], False, on=self._backend.kernel_dispatcher)
+        if kind == "mamba2":  # A scheduler does this as it starts.
+            call(_START_MAMBA2.get(), {"server_args": self._runner.server_args})
+        return _BOTH(full, self._backend, list(range(self._ids[0])))
 
     def load(self, placed: PlacedBatch) -> None:
         """Sets the inputs, and the pool as it is before the pass."""
@@ -151,10 +150,9 @@ class RecurrentLayers:
         for request, path in enumerate(paths):
             accepted[request, : len(path)] = torch.tensor(path) + request * case.draft_tokens
         accepted = accepted.to(self._runner.device)
-        worker = SimpleNamespace(model_runner=self._runner)
+        worker = Stub(model_runner=self._runner)
         counts = (accepted >= 0).sum(1, dtype=torch.int32)
-        commit = releases.lookup("commit_mamba_states_after_verify")
-        commit(worker, batch, counts, accepted, case.draft_tokens)
+        _COMMIT(worker, batch, counts, accepted, case.draft_tokens)
 
     def _with_rings(self, cache: Any) -> Tensor:
         case, cursors = self._workload.case, self._cursors.clone()

@@ -7,7 +7,6 @@ import json
 import tempfile
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import yaml
 from sglang.srt import server_args
@@ -18,8 +17,11 @@ from specdiff.cases.files import parse_json, read_yaml
 from specdiff.cases.serving import configs
 from specdiff.cases.serving.limits import is_harmless
 from specdiff.cases.serving.records import Launch, Question
+from specdiff.harness.hooks import replace
+from specdiff.harness.sglang_adapter import releases
 
 USUAL_PRESET = "llama3"
+_ONLY_PARSING = replace("sglang.srt.server_args:ServerArgs.from_cli_args", lambda parsed: parsed)
 # The hooks would open or create these, which are on the server's machine.
 _FILES_THERE = (
     *("ssl_keyfile", "ssl_certfile", "ssl_ca_certs", "ssl_keyfile_password", "enable_ssl_refresh"),
@@ -57,14 +59,15 @@ class Arguments:
         parse_json("--json-model-override-args", self.server.json_model_override_args)
         moved = (f for f, value in vars(self.server).items() if value != getattr(usual, f, None))
         self.given = [name for name in moved if not name.startswith("_")]
-        vars(self.server).update({f: v for f, v in vars(usual).items() if f in _FILES_THERE})
+        defaults = {flag: value for flag, value in vars(usual).items() if flag in _FILES_THERE}
+        self.server = argparse.Namespace(**vars(self.server) | defaults)
         self.server.trust_remote_code = question.trust_remote_code
         self._place_models()
 
     def resolved(self) -> Any:
         """The ServerArgs after its hooks, which older releases run as they build it."""
         server = server_args.ServerArgs.from_cli_args(self.server)
-        if hasattr(server, "resolve_once"):
+        if not releases.lacks(server, "resolve_once"):
             server.resolve_once()
         server.check_server_args()
         return server
@@ -189,7 +192,7 @@ def _parsed(words: list[str]) -> Any:
         with (
             contextlib.redirect_stderr(printed),
             contextlib.redirect_stdout(io.StringIO()),
-            mock.patch.object(server_args.ServerArgs, "from_cli_args", lambda parsed: parsed),
+            _ONLY_PARSING.apply(),
         ):
             return server_args.prepare_server_args(words)
     except (SystemExit, argparse.ArgumentError) as error:

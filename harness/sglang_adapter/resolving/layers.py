@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -15,10 +14,14 @@ from sglang.srt.runtime_context import get_model, get_spec
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
 from specdiff.cases.serving.records import Layer, Model
+from specdiff.harness.faults import Stub
+from specdiff.harness.names import Name, call
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.resolving.pretended_gpu import OnMeta
 
-_kda_config = getattr(hybrid_arch, "hybrid_kda_config", hybrid_arch.kimi_linear_config)
+_kda_config = releases.newer(hybrid_arch, "hybrid_kda_config") or hybrid_arch.kimi_linear_config
+_BUILD = Name("sglang.srt.model_loader.loader:_initialize_model")
+_QUANTIZATION = Name("sglang.srt.model_loader.loader:_get_quantization_config")
 
 
 def describe_model(config: Any, backend: str) -> Model:
@@ -27,7 +30,7 @@ def describe_model(config: Any, backend: str) -> Model:
     loading.draft_model_idx = 0 if config.is_draft_model and config.is_multi_layer_eagle else None
     # Its weights' quantisation does not change a model's attention.
     with set_default_torch_dtype(config.dtype), torch.device("meta"), OnMeta():
-        model = releases.lookup("_initialize_model")(config, loading)
+        model = _BUILD(config, loading)
     mla = config.attention_arch == model_config.AttentionArch.MLA
     found = list(_attention_layers(model, mla))
     layers = {_layer(layer, owner, config) for layer, owner in found}
@@ -105,15 +108,15 @@ def _state(model: Any, config: Any) -> str:
 
 def _kv_dtype(config: Any, backend: str, loading: Any) -> str:
     """A checkpoint's quantisation may ask for an FP8 cache, though no flag does."""
-    spec, read_quantization = get_spec(), releases.lookup("_get_quantization_config")
+    spec = get_spec()
     described = getattr(config.hf_config, "quantization_config", None) or any(
         Path(config.model_path).glob("*quant*config.json")
     )
     may_ask = described and str(config.quantization).startswith("modelopt")
-    quantization = read_quantization(config, loading) if may_ask else None
-    name, dtype = releases.call(
+    quantization = _QUANTIZATION(config, loading) if may_ask else None
+    name, dtype = call(
         configure_kv_cache_dtype,
-        model=SimpleNamespace(quant_config=quantization),
+        {"model": Stub(quant_config=quantization)},
         server_args_kv_cache_dtype=get_model().kv_cache_dtype,
         quant_config=quantization,
         model_dtype=config.dtype,

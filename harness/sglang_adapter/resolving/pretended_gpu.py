@@ -10,7 +10,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.sglang_adapter import absent, releases
+from specdiff.harness.hooks import patch_library, returning
+from specdiff.harness.sglang_adapter import absent
 
 # A name, and the MiB that nvidia-smi shows.
 _CARDS = {
@@ -28,15 +29,14 @@ def pretend(architecture: Architecture) -> None:
     """Call it before SGLang is imported: its modules look at the device as they load."""
     importlib.import_module("tvm_ffi")  # It would build bindings for a torch that has CUDA.
     absent.replace_absent_packages()
-    absent.tolerate_newer_transformers()
-    absent.replace_serving_modules()
     absent.replace_with_mocks(_GPU_PACKAGES)
     # Older releases' vision towers import a class that transformers has since dropped.
     vision = importlib.import_module("transformers.models.qwen2_5_vl.modeling_qwen2_5_vl")
-    vars(vision).setdefault("Qwen2_5_VisionRotaryEmbedding", absent.Inert)
+    if not hasattr(vision, "Qwen2_5_VisionRotaryEmbedding"):
+        patch_library(vision, Qwen2_5_VisionRotaryEmbedding=absent.Inert)
     (name, memory), (major, minor) = _CARDS[architecture], architecture.capability
     card = SimpleNamespace(name=name, major=major, minor=minor, total_memory=memory << 20)
-    vars(card).update(multi_processor_count=132, is_integrated=False)
+    card.multi_processor_count, card.is_integrated = 132, False
     answers = {
         "is_available": True,
         "is_initialized": True,
@@ -50,14 +50,11 @@ def pretend(architecture: Architecture) -> None:
         **dict.fromkeys(("set_device", "synchronize", "empty_cache")),
         "current_stream": torch.cpu.Stream(),
     }
-    for question, answer in answers.items():
-        setattr(torch.cuda, question, _to_sglang(answer, getattr(torch.cuda, question)))
-    vars(torch.cuda).update(Stream=_Inert, Event=_Inert)
-    torch.version.cuda = "13.0"
-    probes = releases.module("sglang.srt.utils.device", "sglang.srt.utils.common")
-    vars(probes).update(get_nvgpu_memory_capacity=lambda: memory)
-    if fabric := releases.module("sglang.srt.utils.cuda_vmm_utils"):
-        vars(fabric).update(is_gpu_fabric_ready=lambda device: False)
+    asked = {name: _to_sglang(one, getattr(torch.cuda, name)) for name, one in answers.items()}
+    patch_library(torch.cuda, **asked, Stream=_Inert, Event=_Inert)
+    patch_library(torch.version, cuda="13.0")
+    returning("sglang.srt.utils.device:get_nvgpu_memory_capacity", memory).apply()
+    returning("sglang.srt.utils.cuda_vmm_utils:is_gpu_fabric_ready", False).apply()
 
 
 class _Inert(absent.Inert):

@@ -6,35 +6,48 @@ import traceback
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn
-from unittest import mock
+from unittest.mock import Mock
 
 import sglang
-import torch
 from sglang.srt import runtime_context
 from sglang.srt.configs.model_config import ModelConfig
-from sglang.srt.distributed import bootstrap, parallel_state
+from sglang.srt.distributed import bootstrap
 from sglang.srt.environ import envs
 from sglang.srt.layers.moe import initialize_moe_config
-from sglang.srt.models import registry  # noqa: F401  (Slow, so once for all questions.)
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.serving.records import Model, Question, Served
 from specdiff.harness.faults import describe
+from specdiff.harness.hooks import Function, replace, returning, wrap
+from specdiff.harness.names import Name, call
 from specdiff.harness.sglang_adapter import releases
-from specdiff.harness.sglang_adapter.loop.process_groups import groups_that_send_nothing
+from specdiff.harness.sglang_adapter.loop.process_groups import GROUPS_THAT_SEND_NOTHING
 from specdiff.harness.sglang_adapter.resolving.arguments import Arguments
 from specdiff.harness.sglang_adapter.resolving.layers import describe_model
 from specdiff.harness.sglang_adapter.resolving.pretended_gpu import OnMeta
 from specdiff.harness.sglang_adapter.resolving.variables import read_under_test
 
 _ROOT = Path(sglang.__file__).parent
+_JOIN_GROUPS = Name("sglang.srt.distributed.bootstrap:_init_parallel_groups")
+_DRAFT_BACKEND = Name(
+    "sglang.srt.speculative.draft_worker_common:resolve_draft_worker_attention_backend"
+)
+# The experts' dispatchers would open buffers on other GPUs.
+_NO_DISPATCHER = returning(
+    "sglang.srt.layers.moe.fused_moe_triton.layer:create_moe_dispatcher", Mock(expert_mask_gpu=None)
+)
+
+
+@wrap("sglang.srt.distributed.parallel_state:GroupCoordinator.__init__")
+def _without_communicators(start: Function, group: Any, **given: Any) -> None:
+    start(group, **{k: False if k.startswith("use_") else v for k, v in given.items()})
 
 
 def resolve(question: Question) -> Served:
     """Leaves the process configured as that server, so it answers only one question."""
     if not question.trust_remote_code:  # Whatever a flag or one of SGLang's hooks says.
-        mock.patch("transformers.dynamic_module_utils.get_class_in_module", _untrusted).start()
+        replace("transformers.dynamic_module_utils:get_class_in_module", _untrusted).apply()
     _refuse_the_guide(question.launch.arguments)
     arguments = Arguments(question)
     try:
@@ -78,7 +91,7 @@ def _cause(error: Exception) -> str:
 
 def _flags_of(server: Any) -> dict[str, Any]:
     """As JSON, and by their names in the newest release."""
-    resolved = server.resolved_dict() if hasattr(server, "resolved_dict") else asdict(server)
+    resolved = asdict(server) if releases.lacks(server, "resolved_dict") else server.resolved_dict()
     flags: dict[str, Any] = json.loads(json.dumps(resolved, default=str))
     if "attn_dp_size" not in flags:
         flags["attn_dp_size"] = flags["dp_size"] if flags["enable_dp_attention"] else 1
@@ -111,34 +124,21 @@ def _refuse_the_guide(words: tuple[str, ...]) -> None:
 
 def _as_first_rank(server: Any, flags: dict[str, Any]) -> Any:
     """Joins process groups that have no other members. Returns the target's ModelConfig."""
-    spawn_ranks = getattr(runtime_context, "SpawnRanks", None)
-    ranks = spawn_ranks and spawn_ranks(world_rank=0, dp_rank=None, gpu_id=0)
-    releases.call(runtime_context.publish, server_args=server, role="scheduler", ranks=ranks)
+    releases.publish_as_rank(server, 0)
     config = ModelConfig.from_server_args(server)
-    vars(torch.distributed).update(groups_that_send_nothing())
-    coordinator = parallel_state.GroupCoordinator.__init__
-
-    def without_communicators(group: Any, **given: Any) -> None:
-        coordinator(group, **{k: False if k.startswith("use_") else v for k, v in given.items()})
-
-    with (
-        mock.patch.object(parallel_state.GroupCoordinator, "__init__", without_communicators),
-        OnMeta(),
-    ):
-        releases.call(
-            releases.lookup("_init_parallel_groups"),
-            **flags | {"moe_ep_size": flags["ep_size"], "tp_rank": 0, "pp_rank": 0, "gpu_id": 0},
+    for hook in (*GROUPS_THAT_SEND_NOTHING, _without_communicators, _NO_DISPATCHER):
+        hook.apply()
+    with OnMeta():
+        first = {"moe_ep_size": flags["ep_size"], "tp_rank": 0, "pp_rank": 0, "gpu_id": 0}
+        call(
+            _JOIN_GROUPS.get(),
+            flags | first | {"server_args": server, "model_config": config},
             backend="gloo",
             dist_init_method=f"file://{tempfile.mkdtemp()}/store",
-            server_args=server,
-            model_config=config,
         )
-    if spawn_ranks:  # Older releases do this with the groups.
+    if not releases.SPAWN_RANKS.is_excused:  # Older releases do this with the groups.
         bootstrap.init_dp_gathered_buffer(config)
-    releases.call(initialize_moe_config, server_args=server)
-    # The experts' dispatchers would open buffers on other GPUs.
-    dispatcher = "sglang.srt.layers.moe.fused_moe_triton.layer.create_moe_dispatcher"
-    mock.patch(dispatcher, return_value=mock.Mock(expert_mask_gpu=None)).start()
+    call(initialize_moe_config, {"server_args": server})
     return config
 
 
@@ -154,10 +154,8 @@ def _draft(server: Any, algorithm: Any, backend: str, target: Any) -> Model | No
         context_length=target.context_len,
     )
     if algorithm.is_dflash_family():
-        choose = releases.lookup("resolve_draft_worker_attention_backend")
-        backend = releases.call(
-            choose, algo_label=algorithm.name, draft_server_args=server, server_args=server
-        )
+        arguments = dict.fromkeys(("draft_server_args", "server_args"), server)
+        backend = call(_DRAFT_BACKEND.get(), arguments, algo_label=algorithm.name)
     return _built(config, spec.speculative_draft_attention_backend or backend)
 
 

@@ -10,9 +10,9 @@ import msgspec
 
 from specdiff.cases import coverage
 from specdiff.cases.case import Case
+from specdiff.cases.features import SWITCHES
+from specdiff.cases.features.states import STATES
 from specdiff.cases.patches import load_revert, revert_names
-from specdiff.cases.states import STATES
-from specdiff.cases.switches import SWITCHES
 from specdiff.cases.where import Where
 from specdiff.harness.search.engine import Engine, Trial
 from specdiff.harness.search.plan import Plan

@@ -6,9 +6,7 @@ from functools import cache
 
 from specdiff.cases.choices import SeededChooser
 from specdiff.cases.families import problem
-from specdiff.cases.features import feature
-from specdiff.cases.switches import SWITCHES
-from specdiff.cases.traits import TRAITS
+from specdiff.cases.features import SWITCHES, feature, features_on
 from specdiff.cases.where import Where
 from specdiff.harness.workers.messages import Job
 
@@ -21,7 +19,7 @@ NEIGHBOURS = 400  # that are drawn; most may be refused
 
 
 def varied(jobs: list[Job], count: int, branches: Mapping[Job, set[Arc]]) -> list[Job]:
-    """`count` of the jobs: each adds the most `branches`, and then the most pairs of traits."""
+    """`count` of the jobs: each adds the most `branches`, and then the most pairs of features."""
     chosen, rest = jobs[:AS_GIVEN], jobs[AS_GIVEN:]
     taken = set[Arc]().union(*(branches[job] for job in chosen))
     seen = set[tuple[str, str]]().union(*map(_pairs, chosen))
@@ -49,7 +47,7 @@ def neighbours(jobs: list[Job], backends: list[str], where: Where) -> Iterator[J
 def _pairs(job: Job) -> frozenset[tuple[str, str]]:
     case = job.case
     marks = [job.backend, case.mode.value, case.algorithm, case.execution, case.state]
-    marks += (trait.name for trait in TRAITS if feature(case, trait.name) != trait.off)
+    marks += (one.name for one in features_on(case))
     marks += ("grows" for batch in case.earlier if len(batch) < len(case.requests))
     marks += (f"{name}={min(int(feature(case, name)), 3)}" for name in _SIZES)
     return frozenset(itertools.combinations(marks, 2))

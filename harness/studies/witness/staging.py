@@ -8,10 +8,10 @@ from pathlib import Path
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
+from specdiff.cases.features.asks import ASKS
 from specdiff.cases.known import Answer
 from specdiff.cases.model_classes import LLAMA, VOCAB_SIZE, Config, ModelClass, class_for
 from specdiff.cases.simplify import reset
-from specdiff.cases.traits import ASKS
 from specdiff.cases.where import Where
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend

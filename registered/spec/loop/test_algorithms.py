@@ -5,8 +5,10 @@ import sys
 import pytest
 
 from specdiff.cases.algorithms import ALGORITHMS
-from specdiff.cases.switches import SWITCHES
-from specdiff.cases.traits import ASKS, SPARSE_FIELDS, STATE_FIELDS
+from specdiff.cases.features import SWITCHES
+from specdiff.cases.features.asks import ASKS
+from specdiff.cases.features.sparse import SPARSE_FIELDS
+from specdiff.cases.features.states import STATE_FIELDS
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 
 register_cpu_ci(est_time=80, suite="base-a-test-cpu")

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from specdiff.cases.states import STATES
+from specdiff.cases.features.states import STATES
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 
 register_cpu_ci(est_time=45, suite="base-a-test-cpu")

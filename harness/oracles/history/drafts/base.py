@@ -5,11 +5,14 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
-from specdiff.harness.oracles.history.events import Buffer, Idled, Planned, Ran, model_name
 from specdiff.harness.oracles.history.script import Script
-from specdiff.reference.generation import Keys, Row
+from specdiff.harness.trace.events import Buffer, Forgot, Idled, LookedUp, Planned, Ran, model_name
+from specdiff.reference.generation import Keys
+from specdiff.reference.rows import Row
 from specdiff.reference.speculation import Tree
 
 TARGET, DRAFT = 0, 1
@@ -70,7 +73,7 @@ class DraftOracle(ABC):
             range(starts[request], starts[request] + 1) if request in starts else span
             for request, span in zip(batch.requests, batch.spans, strict=True)
         ]
-        return batch._replace(spans=spans)
+        return replace(batch, spans=spans)
 
     def ran(self, batch: Ran) -> None:
         if not batch.requests:  # It must only leave the memory as it is.
@@ -80,13 +83,14 @@ class DraftOracle(ABC):
         else:
             self._stepped(batch)
 
+    def consulted(self, event: LookedUp | Forgot) -> None:  # noqa: B027
+        """Follows the corpus, if the algorithm has one."""
+
     def idled(self, batch: Idled) -> None:
         """A model's collectives wait for every rank, so an idle one must call it as often."""
         step = [model for model, _ in self._calls(self._case.draft_tokens)]
         wanted = Counter(range(1 + self.prefilled_drafts) if batch.prefilling else step)
-        if batch.entries != wanted and not (
-            batch.drafts_alone and batch.entries == Counter([TARGET])
-        ):
+        if batch.entries != wanted and not (batch.drafts_alone and batch.entries == {TARGET: 1}):
             told = [{model_name(m): n for m, n in side.items()} for side in (batch.entries, wanted)]
             message = "an idle rank made the calls {}, and the others {}".format(*told)
             raise Violation("draft", "idle model calls", message)

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from specdiff.harness.oracles.history.drafts.base import DRAFT, TARGET, DraftOracle, Verify, compare
-from specdiff.harness.oracles.history.events import Buffer
 from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.trace.events import Buffer
 from specdiff.reference.drafts.blocks import SELECTOR_CANDIDATES, BlockDraft
-from specdiff.reference.generation import Keys, Row
+from specdiff.reference.generation import Keys
+from specdiff.reference.rows import Row
 from specdiff.reference.speculation import Tree
 from specdiff.reference.toy_models import PRIME, digest
 
@@ -44,7 +45,7 @@ class DFlashOracle(DraftOracle):
         # A window may reach back to the start of its first page.
         start = max(0, step.length - (self._case.draft_window or step.length))
         starts: tuple[int, ...] = (start, start - start % self._case.page_size)
-        if Buffer(DRAFT, 0, "K") not in self.memory.contents:
+        if Buffer(DRAFT, 0, "K") not in dict(self.memory.contents):
             starts = (self._cache_hits[step.request],)  # A ring never had a cached prefix's keys.
         allowed = [self._drafts[step.request].rows(step.length, start) for start in starts]
         compare(step.request, "draft block", block, block if block in allowed else allowed[0])

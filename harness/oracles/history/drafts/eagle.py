@@ -6,7 +6,8 @@ from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import DRAFT, TARGET, DraftOracle, Verify, compare
 from specdiff.harness.oracles.history.script import Script
 from specdiff.reference.drafts.eagle import EagleDraft, FrozenDraft, StandaloneDraft
-from specdiff.reference.generation import Keys, Row
+from specdiff.reference.generation import Keys
+from specdiff.reference.rows import Row
 
 # Scores this close may rank either way in float32.
 NEAR_TIE = 1e-4

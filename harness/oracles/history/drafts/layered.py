@@ -3,11 +3,12 @@
 from collections import Counter
 
 from specdiff.harness.oracles.history.drafts.base import DRAFT, TARGET, DraftOracle, Verify, compare
-from specdiff.harness.oracles.history.events import Buffer, Ran, model_name
 from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.trace.events import Buffer, Ran, model_name
 from specdiff.reference.drafts.eagle import EagleDraft
 from specdiff.reference.drafts.layered import LayeredDraft, rows_run_again
-from specdiff.reference.generation import Keys, Row
+from specdiff.reference.generation import Keys
+from specdiff.reference.rows import Row
 from specdiff.reference.speculation import Tree
 from specdiff.reference.toy_state import CONV_WIDTH
 
@@ -86,7 +87,7 @@ class LayeredOracle(DraftOracle):
         draft, slots = self._drafts[request], self.memory.holdings[request].slots[: span.start]
         draft.keys[0] = self._first[request].keys(span.start)
         for step in range(1, self._case.steps):
-            found = self.memory.contents[Buffer(DRAFT + step, 0, "V")]
+            found = dict(self.memory.contents)[Buffer(DRAFT + step, 0, "V")]
             draft.keys[step] = draft.keys[0]._replace(digests=tuple((found[s],) for s in slots))
         for step, (rows, right) in enumerate(zip(calls, draft.extend(span, known), strict=False)):
             compare(request, f"{model_name(DRAFT + step)} {stage}", rows[: len(span)], right)

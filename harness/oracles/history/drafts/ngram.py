@@ -5,10 +5,10 @@ from collections import Counter
 from specdiff.cases.algorithms.ngram import prompt_window, trie_depth
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import TARGET, DraftOracle, Verify
-from specdiff.harness.oracles.history.events import Ran
 from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.trace.events import Forgot, LookedUp, Ran
 from specdiff.reference.drafts.ngrams import Ngrams
-from specdiff.reference.generation import Row
+from specdiff.reference.rows import Row
 from specdiff.reference.speculation import ROOT, Path, Tree
 
 PADDING = 0  # What fills a tree for which too little was found.
@@ -23,6 +23,15 @@ class NgramOracle(DraftOracle):
         self._depth = trie_depth(script.case)
         self._may_hold, self._must_hold = Ngrams(self._depth), Ngrams(self._depth)
         self._last_step: list[int] = []
+        self._lookups: list[LookedUp] = []  # since the last batch
+        self._remembered: set[int] = set()  # the requests whose last match the corpus keeps
+
+    def consulted(self, event: LookedUp | Forgot) -> None:
+        if isinstance(event, Forgot):
+            self._remembered.difference_update(event.requests)
+        else:
+            self._lookups.append(event)
+            self._remembered.add(event.request)
 
     def _calls(self, width: int) -> list[tuple[int, int]]:
         return [(TARGET, width)]
@@ -30,6 +39,7 @@ class NgramOracle(DraftOracle):
     def ran(self, batch: Ran) -> None:
         if batch.requests and not batch.spans:
             self._check_lookups(batch)
+        self._lookups.clear()
         super().ran(batch)
         for request, emitted in zip(batch.requests, batch.emitted, strict=True):
             text = self._script.generations[request].tokens(self._lengths[request] + 1)
@@ -41,17 +51,17 @@ class NgramOracle(DraftOracle):
                 self._must_hold.add(text[:-1][-prompt_window(self._case) :])
 
     def _check_lookups(self, batch: Ran) -> None:
-        if skipped := set(batch.requests) - {lookup.request for lookup in batch.lookups}:
+        if skipped := set(batch.requests) - {lookup.request for lookup in self._lookups}:
             message = f"request {min(skipped)}'s drafts were not looked up in the corpus"
             raise Violation("draft", "wrong lookup", message)
-        for request, tail, length in batch.lookups:
+        for request, tail, length in ((one.request, one.tail, one.length) for one in self._lookups):
             text = self._script.generations[request].tokens(self._lengths[request] + 1)
             # A match as long as the trie is deep has nothing after it.
             right = text[-max(len(tail), self._depth - 1) :]
             if (tail, length) != (right, len(text)):
                 detail = f"{tail} as the end of {length} tokens, not {right} of {len(text)}"
                 raise Violation("draft", "wrong lookup", f"request {request} looks up {detail}")
-        if gone := batch.remembered.difference(batch.requests, self._last_step):
+        if gone := self._remembered.difference(batch.requests, self._last_step):
             message = f"the corpus keeps a match for request {min(gone)}, which left two steps ago"
             raise Violation("draft", "leaked match", message)
         self._last_step = batch.requests

@@ -1,0 +1,41 @@
+"""What the requests of a history may ask for besides greedy tokens."""
+
+from typing import get_args
+
+from specdiff.cases.case import Ask, Penalty
+from specdiff.cases.features.record import Feature, minor, switch
+
+# By the field that says whether any request does.
+ASKS: dict[str, tuple[str, tuple[Ask, ...]]] = {
+    "penalties": ("a penalty, or a least number of tokens", get_args(Penalty)),
+    "bias": ("a logit bias", ("bias",)),
+    "grammar": ("a grammar", ("grammar",)),
+    "sampling": ("sampling, with a `top_p` that leaves one token", ("sampling",)),
+    "stop_text": ("a stop string", ("stop_text",)),
+    "logprobs": ("logprobs", ("logprobs",)),
+    "hidden_states": ("hidden states", ("hidden_states",)),
+}
+
+
+def _asking(name: str) -> Feature:
+    what, asks = ASKS[name]
+    return minor(
+        name,
+        f"In a history: some request asks for {what}",
+        lambda case: not case.asks.isdisjoint(asks),
+        of_batches=True,
+        evidence="oracles",
+    )
+
+
+FEATURES = (
+    *map(_asking, ASKS),
+    switch(
+        "prompt_logprobs",
+        "the requests that ask for logprobs ask for their prompts' too",
+        "a history with logprobs",
+        lambda case: case.is_history and ("logprobs" in case.asks or not case.requests),
+        percent=50,
+        evidence="oracles",
+    ),
+)

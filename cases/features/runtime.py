@@ -1,0 +1,45 @@
+"""Options of the whole server: determinism, its own checks, and its fastest paths."""
+
+from specdiff.cases.features.record import switch
+
+# Parts of mega_runtime that would outlast their case.
+_KEPT_FOR_THE_PROCESS = (
+    "SGLANG_OPT_FREEZE_ENV_READS",
+    "SGLANG_OPT_SMALL_FIELD_COPY_VECTORIZED",
+    "SGLANG_OPT_SPEC_COMPACT_VERIFY_SAMPLING",
+    "SGLANG_OPT_SPEC_PACKED_VERIFY_BCAST",
+    "SGLANG_OPT_SPEC_POST_VERIFY_ONE_LAUNCH_LOAD",
+    "SGLANG_OPT_SPEC_VERIFY_REUSE_STAGED_INPUTS",
+)
+FEATURES = (
+    switch(
+        "deterministic",
+        "`--enable-deterministic-inference`",
+        "a history without mixed_chunk or uno",
+        lambda case: case.is_history and not case.mixed_chunk and case.algorithm != "uno",
+        flags={"enable_deterministic_inference": True},
+        served_by=("fa3", "fa4", "triton"),
+    ),
+    switch(
+        "async_asserts",
+        "`SGLANG_ENABLE_ASYNC_ASSERT`: SGLang's own checks for NaN and for indices out of range",
+        variables={"SGLANG_ENABLE_ASYNC_ASSERT": "1"},
+        percent=15,
+        evidence="step",
+    ),
+    switch(
+        "kv_canary",
+        "`--kv-canary raise`: SGLang's own check of what each slot holds",
+        "a history with no state or mla, whose pools `attach_canary_buffers` refuses",
+        lambda case: case.is_history and not (case.recurrent or case.mla),
+        flags={"kv_canary": "raise"},
+    ),
+    switch(
+        "mega_runtime",
+        "`SGLANG_ENABLE_NV_MEGA_RUNTIME_OPTIMIZATION`: graphs after the verify, and fewer copies",
+        variables={
+            "SGLANG_ENABLE_NV_MEGA_RUNTIME_OPTIMIZATION": "1",
+            **dict.fromkeys(_KEPT_FOR_THE_PROCESS, "0"),
+        },
+    ),
+)

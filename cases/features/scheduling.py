@@ -1,0 +1,54 @@
+"""How a history's scheduler forms its batches, and what it caches."""
+
+from specdiff.cases.case import Case
+from specdiff.cases.features.record import minor, setting, switch
+
+
+def _prefill_chunks(case: Case) -> list[int]:
+    """A recurrent model's prompts are longer, so as to reach its checkpoints."""
+    sizes = (16, 32, 48, 64, 80) if case.recurrent else (n * case.page_size for n in (1, 2, 3, 5))
+    return [size for size in sizes if size >= 3 and size % case.page_size == 0] or [case.page_size]
+
+
+FEATURES = (
+    minor(
+        "overlap",
+        "In a history: results arrive one step late",
+        stage="history",
+        percent=60,
+        flags={"disable_overlap_schedule": False},
+    ),
+    minor(
+        "prefill_chunk",
+        "In a history: the size of a prefill chunk",
+        stage="history",
+        values=_prefill_chunks,
+        percent=40,
+        most=1 << 20,
+        rules={"prefill_chunk must be whole pages": lambda c: c.prefill_chunk % c.page_size == 0},
+        flags={"chunked_prefill_size": lambda case: case.ranks * case.prefill_chunk},
+    ),
+    setting(
+        "mixed_chunk",
+        "running requests decode one token inside a prefill",
+        *("eagle", "eagle3", "multi_layer", "dflash", "dspark"),
+        percent=40,
+        rules={"mixed_chunk needs a prefill_chunk": lambda case: case.prefill_chunk},
+        flags={"enable_mixed_chunk": True},
+    ),
+    minor(
+        "long_runs",
+        "In a history: the text seldom forks and the draft seldom errs, so deep drafts pass",
+        stage="history",
+        percent=8,
+        evidence="oracles",
+    ),
+    switch(
+        "no_radix_cache",
+        "`--disable-radix-cache`",
+        "a history without state",
+        lambda case: case.is_history and not case.recurrent,
+        flags={"disable_radix_cache": True},
+        percent=3,
+    ),
+)

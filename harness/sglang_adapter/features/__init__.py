@@ -1,0 +1,43 @@
+"""Each feature's adapter, in the module that is named as the one with its record."""
+
+from contextlib import AbstractContextManager
+from functools import cache
+
+from specdiff.cases.case import Case
+from specdiff.cases.features import features_on
+from specdiff.harness.hooks import installed
+from specdiff.harness.lane import Lane
+from specdiff.harness.sglang_adapter.features import (
+    blocks,
+    eagle,
+    graphs,
+    layers,
+    ngram,
+    ranks,
+    runtime,
+    sparse,
+    states,
+    uno,
+)
+from specdiff.harness.sglang_adapter.features.record import Adapter
+
+_MODULES = (blocks, eagle, graphs, layers, ngram, ranks, runtime, sparse, states, uno)
+ADAPTERS: dict[str, Adapter] = {k: v for module in _MODULES for k, v in module.ADAPTERS.items()}
+
+
+def adapters_of(case: Case) -> list[Adapter]:
+    names = (case.algorithm, *(feature.name for feature in features_on(case)))
+    own = (ADAPTERS[name] for name in names if name in ADAPTERS)
+    return [adapter for adapter in own if case.is_history or adapter.in_passes]
+
+
+def features_hooked(case: Case, lane: Lane) -> AbstractContextManager[None]:
+    adapters = adapters_of(case)
+    emulated = () if lane.real else [hook for one in adapters for hook in _prepared(one).emulated]
+    return installed((*emulated, *(hook for adapter in adapters for hook in adapter.hooks)))
+
+
+@cache
+def _prepared(adapter: Adapter) -> Adapter:
+    adapter.prepare()
+    return adapter

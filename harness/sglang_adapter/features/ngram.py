@@ -1,0 +1,64 @@
+"""NGRAM, whose corpus is watched, and its options."""
+
+from typing import Any
+
+from specdiff.cases.algorithms.ngram import prompt_window
+from specdiff.harness.hooks import Function, decorate, replace, wrap
+from specdiff.harness.names import Name
+from specdiff.harness.sglang_adapter.current import current
+from specdiff.harness.sglang_adapter.features.record import (
+    SPECULATIVE,
+    Adapter,
+    seen_as_worker,
+    seen_in,
+)
+from specdiff.harness.sglang_adapter.loop.request_ids import index_of
+from specdiff.harness.trace.events import Forgot, LookedUp
+
+_KERNELS = "sglang.kernels.ops.speculative"
+_CORPUS = f"{SPECULATIVE}.cpp_ngram.ngram_corpus:NgramCorpus"
+_LINKS = f"{_KERNELS}.reconstruct_tree:reconstruct_indices_from_tree_mask"
+
+
+@wrap(f"{_CORPUS}.batch_get")
+def _looked_up(
+    get: Function, corpus: object, req_ids: list[str], batch_tokens: Any, total_lens: list[int]
+) -> Any:
+    for rid, tail, length in zip(req_ids, batch_tokens, total_lens, strict=False):
+        current.write(LookedUp(index_of(rid), list(tail), length))
+    return get(corpus, req_ids, batch_tokens, total_lens)
+
+
+@wrap(f"{_CORPUS}.erase_match_state")
+def _forgot(erase: Function, corpus: object, req_ids: list[str]) -> None:
+    current.write(Forgot(list(map(index_of, req_ids))))
+    erase(corpus, req_ids)
+
+
+def _build_for_the_host(*args: Any, **kwargs: Any) -> Any:
+    from specdiff.harness.sglang_adapter.loop.ngram_corpus import build
+
+    return build(*args, **kwargs)
+
+
+def _by_frequency(*args: object, match_type: str = "", **kwargs: object) -> bool:
+    return match_type == "PROB"
+
+
+ADAPTERS = {
+    "ngram": Adapter(
+        hooks=[
+            *(seen_as_worker("ngram", "ngram_worker:NGRAMWorker"), _looked_up, _forgot),
+            # No history reaches SGLang's 1,024 tokens.
+            decorate(
+                f"{SPECULATIVE}.ngram_worker:NGRAM_EXTEND_PROMPT_WINDOW",
+                lambda usual: prompt_window(current.case),
+            ),
+        ],
+        emulated=[
+            replace(f"{_KERNELS}.ngram_corpus:load_jit", _build_for_the_host),
+            replace(_LINKS, Name(f"{_LINKS}_triton"), everywhere=True),
+        ],
+    ),
+    "by_frequency": Adapter(hooks=[seen_in("by_frequency", f"{_CORPUS}.__init__", _by_frequency)]),
+}

@@ -1,0 +1,104 @@
+"""Deterministic inference, SGLang's own checks, and its fastest paths."""
+
+import sys
+from typing import Any
+
+import torch
+import triton
+
+from specdiff.harness.device.cpu_torch import CPUTorch
+from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.faults import Stub
+from specdiff.harness.hooks import (
+    Function,
+    decorate,
+    patch_library,
+    replace,
+    replace_module,
+    returning,
+    setting,
+    wrap,
+)
+from specdiff.harness.names import Name
+from specdiff.harness.sglang_adapter.current import current
+from specdiff.harness.sglang_adapter.features.graphs import NO_STREAM
+from specdiff.harness.sglang_adapter.features.record import SPECULATIVE, Adapter, seen_if, seen_in
+from specdiff.harness.sglang_adapter.variables import variable
+
+_KERNELS, _CANARY = "sglang.kernels.ops", "sglang.srt.kv_canary"
+_INVARIANT = "sglang.srt.batch_invariant_ops:enable_batch_invariant_mode"
+_HASH = Name(f"{_KERNELS}.sampling.murmur_hash:murmur_hash32_kernel")
+_AFTER_VERIFY = f"{SPECULATIVE}.eagle_post_verify_graphs"
+_GRAPH_CAPTURE = Name("sglang.srt.distributed.parallel_state:graph_capture")
+_HAS_GRAPHS_AFTER_VERIFY = variable("SGLANG_ENABLE_EAGLE_POST_VERIFY_CUDA_GRAPH")
+_CANARY_KERNELS = (
+    "plan_ref:launch_canary_plan_kernels_torch_reference",
+    "verify_ref:launch_canary_verify_kernel_torch_reference",
+    "write_ref:launch_canary_write_kernel_torch_reference",
+)
+
+
+def _hashed(seeds: torch.Tensor, positions: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
+    """SGLang's Triton kernel stands in for the compiled one that it has for a CPU."""
+    hashes = torch.empty(len(seeds), len(columns), dtype=torch.uint32)
+    block = triton.next_power_of_2(len(columns))
+    _HASH.get()[len(seeds), 1](seeds, positions, columns, hashes, *hashes.shape, BLOCK_SIZE=block)
+    return hashes
+
+
+def _prepare_determinism() -> None:
+    # Only FA4's compiler reads this flag, and its package cannot be imported without CuTe.
+    flag = Stub(set_batch_invariant=lambda enabled: None)
+    replace_module(f"{_KERNELS}.attention.flash_attn.cute.batch_invariance", flag)
+    patch_library(torch.ops.sgl_kernel, murmur_hash32_cpu=Stub(default=_hashed))
+
+
+@wrap(f"{_CANARY}.single_forward_manager.manager:SingleForwardManager.post_ops_outside_graph")
+def _unless_failing(check: Function, manager: object) -> None:
+    """The canary checks in a `finally` that the pass has ended, so every error would be its own."""
+    if sys.exception() is None:
+        current.saw("kv_canary")
+        check(manager)
+
+
+@wrap(f"{_AFTER_VERIFY}:_PostVerifyGraphs._capture")
+def _captured(capture: Function, graphs: object, slot: Any) -> None:
+    with setting(_GRAPH_CAPTURE, lambda *args, **kwargs: NO_STREAM):
+        capture(graphs, slot)
+    # A recording has done its work, which a GPU's capture leaves to the replay that follows.
+    for graph in (slot.graph, slot.commit_graph):
+        graph.skip_a_replay()
+
+
+def _has_mega_runtime(scheduler: Any) -> Any:
+    case = current.case
+    if case.algorithm in ("eagle", "eagle3") and case.topk == 1 and not case.dp_attention:
+        return scheduler.draft_worker._post_verify_graphs
+    return _HAS_GRAPHS_AFTER_VERIFY.get().get()
+
+
+ADAPTERS = {
+    "deterministic": Adapter(
+        hooks=[seen_in("deterministic", _INVARIANT)],
+        # It replaces torch's products and norms on a GPU, and a toy model has none that round.
+        emulated=[returning(_INVARIANT)],
+        prepare=_prepare_determinism,
+    ),
+    "async_asserts": Adapter(hooks=[seen_in("async_asserts", "torch:_assert_async")]),
+    "kv_canary": Adapter(
+        hooks=[_unless_failing],
+        # SGLang has torch code for the canary's kernels. It lacks streams and pinned memory.
+        emulated=[
+            returning(f"{_CANARY}.runner.canary_manager:create_device_stream", torch.cpu.Stream()),
+            replace(f"{_CANARY}.runner.future_tensor:torch", CPUTorch()),
+            replace(f"{_CANARY}.req_to_expected_token_ids_manager:torch", CPUTorch()),
+            # That code reads tensors on the host, which a graph can replay only as one operation.
+            *(decorate(f"{_KERNELS}.kv_canary.{kernel}", as_kernel) for kernel in _CANARY_KERNELS),
+            returning(f"{_CANARY}.api:torch_reference_conflicts_with_decode_graph", False),
+        ],
+    ),
+    "mega_runtime": Adapter(
+        hooks=[seen_if("mega_runtime", _has_mega_runtime)],
+        emulated=[replace(f"{_AFTER_VERIFY}:torch", CPUTorch()), _captured],
+    ),
+}

@@ -1,0 +1,177 @@
+"""Reads a scheduler's requests, memory and messages."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from sglang.srt.managers.io_struct import AbortReq, BatchTokenIDOutput
+from torch import Tensor
+
+from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.algorithms.blocks import DFLASH
+from specdiff.cases.algorithms.eagle import MULTI_LAYER
+from specdiff.cases.case import Case
+from specdiff.harness.kernels.flash_mla import unpacked_latents
+from specdiff.harness.kernels.indexer import unpacked_keys
+from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.placement import slots_of
+from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.loop.hidden import unpacked
+from specdiff.harness.sglang_adapter.loop.request_ids import index_of
+from specdiff.harness.sglang_adapter.loop.state_pool import state_pool_of
+from specdiff.harness.trace.events import (
+    Buffer,
+    Counters,
+    Holding,
+    Planned,
+    Sent,
+    WindowPool,
+)
+from specdiff.reference.toy_index import Selection
+from specdiff.reference.toy_models import CHANNELS, digest_of_counts
+
+
+def _field(req: Any, name: str) -> Any:
+    return getattr(releases.kv_record(req, name), name)
+
+
+def counters_of(req: Any) -> Counters:
+    return Counters(
+        committed=_field(req, "kv_committed_len"),
+        outputs=len(req.output_ids),
+        verifies=req.spec_verify_ct,
+        correct_drafts=req.spec_num_correct_drafts,
+        histogram=tuple(req.spec_correct_drafts_histogram),
+        retractions=req.retraction_count,
+        finished=req.finished(),
+    )
+
+
+def memory_of(scheduler: Any, reqs: dict[int, Any], script: Script) -> Planned:
+    allocator, page_size = scheduler.token_to_kv_pool_allocator, scheduler.page_size
+    table, cache = scheduler.req_to_token_pool.req_to_token.tolist(), scheduler.tree_cache
+    window_pool = None
+    if script.case.swa_pool:
+        own, mapping = allocator.swa_attn_allocator, allocator.full_to_swa_index_mapping
+        allocator = allocator.full_attn_allocator
+        of_slot = mapping[: page_size + allocator.size].tolist()
+        window_pool = WindowPool(*_slots_and_free(own, page_size), of_slot)
+    slots, free = _slots_and_free(allocator, page_size)
+    return Planned(
+        slots=slots,
+        free=free,
+        cached=cache.all_values_flatten().tolist() if cache.total_size() else [],
+        holdings={
+            index: Holding(
+                _field(req, "kv_allocated_len"),
+                _field(req, "cache_protected_len"),
+                table[_field(req, "req_pool_idx")],
+            )
+            for index, req in reqs.items()
+            if _field(req, "req_pool_idx") is not None
+        },
+        contents=_contents(scheduler, script, window_pool),
+        counters={index: counters_of(req) for index, req in reqs.items()},
+        window_pool=window_pool,
+        state_pool=state_pool_of(scheduler, reqs, script.case) if script.case.recurrent else None,
+    )
+
+
+def _slots_and_free(allocator: Any, page_size: int) -> tuple[range, list[int]]:
+    free = slots_of(releases.free_pages(allocator).cpu(), page_size).tolist()
+    return range(page_size, page_size + allocator.size), free
+
+
+def _draft_runners(scheduler: Any, script: Script) -> list[Any]:
+    """Those that have a cache of their own."""
+    algorithm, worker = ALGORITHMS[script.case.algorithm], scheduler.draft_worker
+    if algorithm.shares_layers or not algorithm.toy_draft:
+        return []
+    if algorithm.drafts_blocks:  # A ring has no slots, and is checked by what the draft sees.
+        in_a_ring = algorithm is DFLASH and releases.newer(worker, "draft_kv_ring")
+        return [] if in_a_ring else [worker.draft_model_runner]
+    draft = worker.draft_worker
+    return draft.draft_runner_list if algorithm is MULTI_LAYER else [draft.draft_runner]
+
+
+def _contents(
+    scheduler: Any, script: Script, pool: WindowPool | None
+) -> list[tuple[Buffer, list[int]]]:
+    marks: dict[Buffer, Tensor] = {}
+    runners = [scheduler.tp_worker.model_runner, *_draft_runners(scheduler, script)]
+    for model, runner in enumerate(runners):
+        for layer, reach in enumerate(
+            script.models.draft_layers if model else script.models.target_layers
+        ):
+            layer_id = layer + (script.case.recurrent and not model)
+            kv_pool = runner.token_to_kv_pool
+            k, v = (buffer.flatten(1) for buffer in kv_pool.get_kv_buffer(layer_id))
+            if isinstance(reach, Selection):
+                k = v = unpacked_latents(k) if script.case.fp8 else k
+                index = unpacked_keys(kv_pool.get_index_k_with_scale_buffer(layer_id))
+                marks[Buffer(model, layer, "index key")] = index[:, -CHANNELS:].round()
+            mapped = reach.local and (not model or script.case.local_draft)
+            through = pool.of_slot if pool and mapped else slice(None)
+            marks[Buffer(model, layer, "K")] = k[:, -CHANNELS:].float()[through]
+            marks[Buffer(model, layer, "V")] = v[:, :CHANNELS].float()[through]
+    digests = digest_of_counts(torch.cat(list(marks.values()))).cpu()
+    parts = digests.split(list(map(len, marks.values())))
+    return [(buffer, part.tolist()) for buffer, part in zip(marks, parts, strict=True)]
+
+
+def spans_of(batch: Any) -> list[range] | None:
+    if not batch.forward_mode.is_extend():
+        return None
+    pairs = zip(batch.prefix_lens, batch.extend_lens, strict=True)
+    return [range(prefix, prefix + extend) for prefix, extend in pairs]
+
+
+def emitted_in(result: Any, requests: int) -> list[list[int]]:
+    if not requests:
+        return []
+    tokens = result.next_token_ids.view(requests, -1).tolist()
+    counts = [1] * requests if result.accept_lens is None else result.accept_lens.tolist()
+    return [row[:count] for row, count in zip(tokens, counts, strict=True)]
+
+
+def drafts_alone(scheduler: Any, case: Case) -> bool:
+    """Whether SGLang gives each rank the whole of the draft."""
+    worker, blocks = scheduler.draft_worker, ALGORITHMS[case.algorithm].drafts_blocks
+    layout = worker.draft_parallel_layout if blocks else worker.draft_worker.parallel_layout
+    return bool(layout.local_dp)
+
+
+def messages_in(output: Any) -> Iterator[Sent]:
+    if isinstance(output, AbortReq):
+        reason = (output.finished_reason or {}).get("message") or ""
+        yield Sent(index_of(output.rid), [], "abort", reason)
+    if not isinstance(output, BatchTokenIDOutput):
+        return
+    for row, (rid, finish) in enumerate(zip(output.rids, output.finished_reasons, strict=True)):
+        tokens, ending = releases.sent_tokens(output, row), finish or {}
+        why = ending.get("type"), ending.get("message") or ""
+        extras = (read(output, row) for read in (_logprobs, _hidden_states, _prompt_logprobs))
+        yield Sent(index_of(rid), tokens, *why, *extras)  # type: ignore[arg-type]
+
+
+def _prompt_logprobs(output: Any, row: int) -> list[float]:
+    sent = output.input_token_logprobs_val
+    return list((sent and sent[row]) or ())[1:]
+
+
+def _logprobs(output: Any, row: int) -> list[list[tuple[float, int]]]:
+    if not output.output_token_logprobs_val:
+        return []
+    chosen = output.output_token_logprobs_val[row], output.output_token_logprobs_idx[row]
+    likeliest = output.output_top_logprobs_val[row], output.output_top_logprobs_idx[row]
+    return [
+        [(logprob, token), *zip(logprobs, tokens, strict=False)]
+        for logprob, token, logprobs, tokens in zip(*chosen, *likeliest, strict=False)
+    ]
+
+
+def _hidden_states(output: Any, row: int) -> list[tuple[int, ...]]:
+    """A prefill's entry has a state for each of its tokens, of which the last gave an output."""
+    entries = (output.output_hidden_states and output.output_hidden_states[row]) or ()
+    states = (torch.atleast_2d(torch.as_tensor(entry))[-1:] for entry in entries)
+    return [tuple(map(int, unpacked(state))) if state.numel() else () for state in states]

@@ -1,0 +1,66 @@
+"""Resolves every name and hook that the adapter declares, and lists what SGLang offers."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from functools import partial
+
+from specdiff.harness import names, sglang_adapter
+from specdiff.harness.environment.used_names import imported_places
+from specdiff.harness.faults import describe
+from specdiff.harness.hooks import HOOKS
+from specdiff.harness.names import Name
+
+_ALGORITHMS = Name("sglang.srt.speculative.spec_info:SpeculativeAlgorithm")
+_BACKENDS = Name("sglang.srt.layers.attention.attention_registry:ATTENTION_BACKENDS")
+_FLAGS = Name("sglang.srt.server_args:ServerArgs")
+
+
+def misfits(load: Callable[[], None]) -> list[str]:
+    """A line for each thing that does not resolve. `load` readies the process as a worker."""
+    lines: dict[str, None] = {}
+
+    def attempt(action: Callable[[], object]) -> None:
+        try:
+            action()
+        except Exception as error:
+            line = names.missing_name(error)
+            lines[line or f"specdiff cannot load this SGLang: {describe(error)}"] = None
+
+    attempt(load)
+    package = f"{sglang_adapter.__name__}."
+    for module in pkgutil.walk_packages(sglang_adapter.__path__, package, onerror=print):
+        # An older release lacks some of what they import, and those cases are refused.
+        if not names.older_places:
+            attempt(partial(importlib.import_module, module.name))
+    attempt(_prepare_features)
+    for place in imported_places():
+        if not names.has_module(place.replace(":", ".")):
+            Name(place)
+    for name in list(names.USED.values()):
+        attempt(partial(_locate, name))
+    for hook in HOOKS:
+        attempt(lambda hook=hook: hook.target.is_excused or hook.resolve())  # type: ignore[misc]
+    return list(lines)
+
+
+def _prepare_features() -> None:
+    from specdiff.harness.sglang_adapter.features import ADAPTERS, sparse
+
+    sparse.provide_deep_gemm()
+    for adapter in () if names.older_places else ADAPTERS.values():
+        adapter.prepare()
+
+
+def _locate(name: Name) -> None:
+    if not name.is_excused:
+        name.locate()
+
+
+def offered() -> dict[str, list[str]]:
+    flags = names.parameters(_FLAGS.get())
+    return {
+        "algorithm": list(_ALGORITHMS.get().__members__),
+        "backend": list(_BACKENDS.get()),
+        "flag": [flag for flag in flags if "spec" in flag or "draft" in flag],
+    }

@@ -1,0 +1,246 @@
+"""What a scheduler is seen to do. Requests are named by their index in the case."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Union
+
+import msgspec
+
+from specdiff.reference.rows import Row
+
+# A register is read in quarters of a mark, since the delta rule blends what is written twice.
+QUARTERS = 4
+
+
+class Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag=True, tag_field="event"):
+    """A history is played by nodes, each of one or more ranks, whose work goes on streams."""
+
+    tick: int = -1  # the turn of the scheduler's loop; -1 while it starts
+    node: int = 0
+    rank: int = 0
+    stream: str = ""
+
+
+class Counters(NamedTuple):
+    """What the scheduler has counted for a request."""
+
+    committed: int
+    outputs: int
+    verifies: int
+    correct_drafts: int
+    histogram: tuple[int, ...]  # verifies by their number of correct drafts
+    retractions: int
+    finished: bool
+
+
+class Holding(NamedTuple):
+    """A request's row of the request table."""
+
+    allocated: int
+    from_cache: int  # leading slots that belong to the radix cache
+    slots: list[int]  # the whole row
+
+
+class Buffer(NamedTuple):
+    """One layer's K or V in a model's cache."""
+
+    model: int  # 0 is the target; the drafts follow
+    layer: int
+    kind: str
+
+    def __str__(self) -> str:
+        name = f"{model_name(self.model)} {self.kind}"
+        return f"{name} of layer {self.layer}" if self.layer else name
+
+
+def model_name(model: int) -> str:
+    return ("target", "draft", f"draft {model}")[min(model, 2)]
+
+
+class WindowPool(NamedTuple):
+    """The separate pool of the window layers."""
+
+    slots: range
+    free: list[int]
+    of_slot: list[int]  # for each slot of the full pool, its slot here; 0 if it has none
+
+
+class State(NamedTuple):
+    """The digests in one recurrent state."""
+
+    registers: list[int]  # by position, with each mark counted QUARTERS times
+    window: list[int]  # the convolution's inputs, oldest first
+
+
+class CachedState(NamedTuple):
+    """What SGLang calls a state's checkpoint."""
+
+    slot: int
+    path: list[int]  # the KV slots of the prefix under which the radix cache keeps it
+
+
+class StatePool(NamedTuple):
+    slots: range
+    free: list[int]
+    live: dict[int, int]  # each request's slot
+    spare: dict[int, list[int]]  # the slots in which it collects checkpoints
+    checkpoints: list[CachedState]
+    states: dict[int, State]  # in the live slots and the checkpoints'
+
+
+class Planned(Event):
+    """The memory, once a tick's batch has been chosen and its slots allocated."""
+
+    slots: range
+    free: list[int]
+    cached: list[int]
+    holdings: dict[int, Holding]
+    contents: list[tuple[Buffer, list[int]]]  # the digest that is found through each slot
+    counters: dict[int, Counters]
+    window_pool: WindowPool | None = None
+    state_pool: StatePool | None = None
+
+
+class Call(NamedTuple):
+    """One forward pass of a model. A graph's padding follows the real rows."""
+
+    model: int
+    rows: list[Row]
+
+
+class LookedUp(Event):
+    """What NGRAM's corpus is asked to continue."""
+
+    request: int
+    tail: list[int]
+    length: int  # of the whole text; it tells the corpus how far to advance its last match
+
+
+class Forgot(Event):
+    """NGRAM's corpus is told to drop the last match of these requests."""
+
+    requests: list[int]
+
+
+class Ran(Event):
+    """A batch: a prefill of each request's `spans`, or else a speculative step."""
+
+    requests: list[int]
+    spans: list[range] | None
+    calls: list[Call]
+    emitted: list[list[int]]  # each request's new tokens
+    width: int  # the draft tokens that the result says were verified
+    caps: list[int]  # how many of them each request may accept, if the verify is ragged
+    unfinished: int | None  # the request whose prefill goes on in a later chunk
+    decoding: Sequence[int] = ()  # running requests, which take one token in a mixed prefill
+    uncut: Sequence[int] = ()  # DSPARK's statistic: what each would have emitted without its cap
+
+
+class Idled(Event):
+    """A rank with no requests has taken part in the other ranks' batch."""
+
+    entries: dict[int, int]  # how often it called each model
+    prefilling: bool
+    drafts_alone: bool  # each rank has the whole draft model, so that its calls wait for no other
+
+
+class Settled(Event):
+    """The oldest batch's result was processed."""
+
+    before: list[Counters]
+    after: list[Counters]
+
+
+class Sent(Event):
+    """A message to the client."""
+
+    request: int
+    tokens: list[int]
+    finish: str | None  # "length", "stop" or "abort"
+    reason: str = ""
+    # For each of `tokens`: its logprob and token, and then those of the likeliest few.
+    logprobs: Sequence[Sequence[tuple[float, int]]] = ()
+    # For each output so far, the digests in the hidden state that gave it.
+    hidden_states: Sequence[tuple[int, ...]] = ()
+    # For each token of the prompt but the first, once.
+    prompt_logprobs: Sequence[float] = ()
+
+
+class Started(Event):
+    """SGLang has checked the server's flags."""
+
+    flags: dict[str, tuple[str, str]]  # as each was given, and as it came out
+
+
+class Seen(Event):
+    """The code of this feature has run."""
+
+    feature: str
+
+
+class Rejected(Event):
+    request: int
+    reason: str
+
+
+class Given(Event):
+    """The fields of a model's batch that real models read, and a toy has no use for."""
+
+    model: int
+    mode: str
+    requests: int
+    rows: dict[str, int]  # in each field that has one for each request
+    lacks_mrope: bool
+
+
+class Proposed(Event):
+    """Rejection sampling is given each row's drafts, with the draft model's probabilities."""
+
+    drafts: list[list[int]]
+    chances: list[list[float]]
+
+
+class Selected(Event):
+    """For each request, whether DFlash2's selector was told that it is greedy."""
+
+    greedy: dict[int, bool]
+
+
+class Estimated(Event):
+    """The estimator of acceptance learns from tensors of these lengths."""
+
+    rows: list[int]
+
+
+class Copied(Event):
+    """A field of a result as the scheduler reads it: on the device, and in the host's copy."""
+
+    field: str
+    source: list[int]
+    copy: list[int]
+
+
+class Overran(Event):
+    """Something wrote into the guard band of a buffer."""
+
+    site: str
+    shape: tuple[int, ...]
+    after: bool
+
+
+class Launched(NamedTuple):
+    """A kernel's launch or, with no kernel, a call of a model."""
+
+    mode: str  # the name of SGLang's ForwardMode
+    kernel: str = ""
+    classes: tuple[str, ...] = ()  # the launching backend's class, and then its bases
+    replayed: bool = False
+
+
+class Ended(Event):
+    """The scheduler went idle, or ran out of ticks."""
+
+    limits: dict[int, int]  # max_new_tokens, as the scheduler capped it
+    launches: list[Launched]
+
+
+AnyEvent = Union[*Event.__subclasses__()]  # type: ignore[valid-type]

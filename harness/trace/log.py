@@ -1,0 +1,38 @@
+"""A trace as it is written, and as it is stored: one line of JSON for each event."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+
+import msgspec
+
+from specdiff.harness.trace.events import AnyEvent, Event
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self.tick = -1
+        self._listener: Callable[[Event], None] = lambda event: None
+
+    def listen(self, listener: Callable[[Event], None]) -> None:
+        """It gets each event at once, so that a fault stops the history where it shows."""
+        self._listener = listener
+
+    def next_tick(self) -> None:
+        self.tick += 1
+
+    def write(self, event: Event) -> None:
+        event.tick = self.tick
+        self.events.append(event)
+        self._listener(event)
+
+
+def encode(events: Iterable[Event]) -> str:
+    plain = msgspec.to_builtins(list(events), enc_hook=lambda span: [span.start, span.stop])
+    # msgspec's own JSON would store a NaN as null.
+    return "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in plain)
+
+
+def decode(text: str) -> Iterator[Event]:
+    for line in map(json.loads, text.splitlines()):
+        yield msgspec.convert(line, AnyEvent, str_keys=True, dec_hook=lambda _, ends: range(*ends))
