@@ -52,7 +52,7 @@ issues:
     shown_on_gpu: 0.5.17
     fix_held_on_gpu: true
     upstream: https://github.com/sgl-project/sglang/pull/32269
-    fixed_in: 0.5.22
+    fixed_in: 0.5.21
     architectures: [hopper, sm120]
     backends: [trtllm_mha]
     modes: [target_verify, draft_extend_v2]
@@ -196,7 +196,7 @@ issues:
       step's slots. It occurs only with a draft model with its own SWA pool. trtllm_mha and
       flashinfer have the same fault, hidden behind `draft-with-local-layers`.
     shown_on_gpu: 0.5.17
-    fixed_in: 1.0.1
+    fixed_in: 0.5.21
     backends: [fa3, fa4, triton]
     modes: [draft_decode]
     where: swa_pool=1
@@ -204,6 +204,7 @@ issues:
       - {oracle: exception, message: '(must match the size of tensor|the broadcast shape) .*_apply_cuda_graph_metadata'}
       - {oracle: exception, message: 'swa_memory_pool.py:set_kv_buffer|_set_kv_buffer_impl|store_cache'}
       - {oracle: writes, cause: 'missing write|wrong value|stray write'}
+      - {oracle: exception, message: 'broadcast shape .*_init_full_cg_decode_metadata'}
     case:
       {mode: draft_decode, requests: [{prefix: 1}], window: 8, full_layers: true, swa_pool: true,
        topk: 1, steps: 2, draft_tokens: 3, execution: graph}
@@ -221,7 +222,7 @@ issues:
     reached_by: >-
       An unusual setup: gpt-oss-20b drafting for gpt-oss-120b on Hopper, with
       `--speculative-algorithm STANDALONE` and `--speculative-eagle-topk 2`.
-    since: 1.0.1
+    since: 0.5.21
     fix_needs: [tree-draft-window]
     witness:
       {answer: not seen, detail: the fixed tree has wrong tokens too; its setting also meets tree-sink-counted-twice,
@@ -248,7 +249,7 @@ issues:
     reached_by: >-
       An unusual setup: gpt-oss-20b drafting for gpt-oss-120b on Hopper, with
       `--speculative-algorithm STANDALONE` and `--speculative-eagle-topk 2`.
-    since: 1.0.1
+    since: 0.5.21
     fix_needs: [tree-draft-swa-pages]
     witness:
       {answer: seen, detail: 'AssertionError: layer 0 writes window sub-pool <IdSpaceKind.SLIDING_WINDOW:
@@ -259,6 +260,7 @@ issues:
     where: swa_pool=1,topk>1,execution=graph
     signatures:
       - {oracle: exception, message: 'but the attention backend bundled write ids for \[\]'}
+      - {oracle: exception, message: assert swa_loc is not None}
     case:
       {mode: draft_decode, requests: [{prefix: 1}], window: 8, full_layers: true, swa_pool: true,
        topk: 2, steps: 2, draft_tokens: 3, execution: graph}
@@ -424,7 +426,7 @@ issues:
       the page size. It occurs in Llama 4 with `--page-size` above 1.
     shown_on_gpu: 0.5.17
     fix_held_on_gpu: true
-    fixed_in: 1.0.1
+    fixed_in: 0.5.20
     backends: [fa3]
     modes: [extend, decode, target_verify, draft_decode]
     where: chunk>0,page_size>1,execution=eager
@@ -459,7 +461,7 @@ issues:
       occurs in Llama 4 with `--page-size` above 1, and without `--disable-hybrid-swa-memory`.
     shown_on_gpu: 0.5.17
     fix_held_on_gpu: true
-    fixed_in: 1.0.1
+    fixed_in: 0.5.22
     backends: [fa3]
     modes: [decode]
     where: chunk>0,swa_pool=1,page_size>1,execution=graph
@@ -530,7 +532,7 @@ issues:
       down to pages. That request then sees only its last page.
     shown_on_gpu: 0.5.17
     fix_held_on_gpu: true
-    fixed_in: 1.0.1
+    fixed_in: 0.5.20
     backends: [fa3]
     modes: [decode]
     where: chunk>0,page_size>1,execution=graph
@@ -738,7 +740,7 @@ issues:
     fix_held_on_gpu: true
     fix_needs: [xqa-without-draft-mask]
     architectures: [hopper, sm120]
-    fixed_in: 1.0.1
+    fixed_in: 0.5.22
     backends: [trtllm_mha]
     modes: [draft_extend_v2]
     where: kv_dtype=fp8_e4m3
@@ -822,7 +824,7 @@ issues:
     fix_held_on_gpu: true
     reached_by: >-
       EmbeddingGemma with `--attention-backend trtllm_mha`.
-    since: 1.0.1
+    since: 0.5.19
     witness:
       {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
           no block draft', sglang: 1.0.1}
@@ -883,7 +885,7 @@ issues:
       `TritonMultiStepDraftBackend` fills only the full `kv_indices`. It occurs only with a draft
       model with window layers.
     shown_on_gpu: 0.5.17
-    fixed_in: 1.0.1
+    fixed_in: 0.5.23
     backends: [triton]
     modes: [draft_decode]
     where: window>0
@@ -1008,7 +1010,7 @@ issues:
     reached_by: >-
       Gemma 3 with `--attention-backend flashinfer` and a smaller Gemma 3 as its
       `--speculative-algorithm STANDALONE` draft, once a request is longer than the window.
-    since: 1.0.1
+    since: 0.5.18
     backends: [flashinfer]
     modes: [target_verify]
     where: window>0,execution=graph
@@ -1100,7 +1102,7 @@ issues:
       the new tokens and they are stored only afterwards.
     shown_on_gpu: 0.5.17
     fix_held_on_gpu: true
-    fixed_in: 1.0.1
+    fixed_in: 0.5.21
     backends: [flashinfer]
     modes: [extend, mixed, split_prefill, draft_extend_v2]
     where: window>0,full_layers=1,prefix_len>0,execution=eager
@@ -1136,7 +1138,7 @@ issues:
       `v_scale`.
     shown_on_gpu: 0.5.17
     fix_held_on_gpu: true
-    fixed_in: 1.0.1
+    fixed_in: 0.5.18
     backends: [flashinfer]
     modes: [extend, mixed, split_prefill, dllm_extend, draft_extend_v2]
     where: kv_dtype!=auto,mla=0,prefix_len>0
@@ -1204,7 +1206,7 @@ issues:
     modes: [target_verify, idle]
     where: mla=1,execution=graph,overshoot>0
     signatures:
-      - {oracle: exception, message: 'must match the size of tensor b .*call_begin_forward'}
+      - {oracle: exception, message: 'must match the size of tensor b .*(call_begin_forward|fast_mla_prefill_plan)'}
     case:
       {mode: target_verify, requests: [{prefix: 2}], head_dim: 576, v_head_dim: 512, mla: true,
        topk: 1, steps: 2, draft_tokens: 3, context_len: 4, execution: graph}
@@ -1302,7 +1304,7 @@ issues:
       window layers.
     shown_on_gpu: 0.5.17
     fix_held_on_gpu: true
-    fixed_in: 1.0.1
+    fixed_in: 0.5.23
     backends: [triton]
     modes: [draft_extend_v2]
     where: window>0,execution=graph
@@ -1320,7 +1322,7 @@ issues:
       The extend kernel tests only how far back a key is.
     shown_on_gpu: 0.5.17
     fix_held_on_gpu: true
-    fixed_in: 1.0.1
+    fixed_in: 0.5.22
     backends: [triton]
     modes: [extend]
     where: window>0,bidirectional=1
@@ -1340,7 +1342,7 @@ issues:
     fix_held_on_gpu: true
     reached_by: >-
       EmbeddingGemma with `--attention-backend triton`, on an input longer than the window.
-    since: 1.0.1
+    since: 0.5.18
     witness:
       {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
           no block draft', sglang: 1.0.1}
@@ -1364,7 +1366,7 @@ issues:
     reached_by: >-
       `--speculative-algorithm NGRAM --speculative-ngram-max-bfs-breadth 1`, the only breadth that
       SGLang allows with pages on these backends.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -1459,7 +1461,7 @@ issues:
     by_default: true
     reached_by: >-
       `--speculative-algorithm STANDALONE`, with any two prompts that start alike.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -1510,7 +1512,7 @@ issues:
     reached_by: >-
       MiMo-V2 or Step 3.5 with `--enable-multi-layer-eagle`, on a prompt longer than
       `--chunked-prefill-size`.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -1533,7 +1535,7 @@ issues:
       the front.
     reached_by: >-
       `--enable-multi-layer-eagle --speculative-eagle-topk 2`, with one draft token more than steps.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -1555,7 +1557,7 @@ issues:
       does not take.
     reached_by: >-
       Gemma 4 with its assistant draft and `--disable-overlap-schedule`.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -1623,7 +1625,7 @@ issues:
       apart, the draft attends to other tokens' keys. It costs acceptance only.
     reached_by: >-
       Gemma 4 with its assistant draft and `--attention-backend fa3`.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -1647,7 +1649,7 @@ issues:
     by_default: true
     reached_by: >-
       Gemma 4 with its assistant draft, on a request longer than a window of whole pages.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -1698,7 +1700,7 @@ issues:
       prefix's length, so the keys are rotated too far. It costs acceptance only.
     reached_by: >-
       DSPARK with `SGLANG_RAGGED_VERIFY_MODE=compact` and `--disable-overlap-schedule`.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -1710,7 +1712,8 @@ issues:
       - {oracle: ledger, cause: wrong committed draft K}
     case:
       {mode: loop, requests: [{prefix: 1}], topk: 1, steps: 1, draft_tokens: 2, context_len: 8,
-       execution: graph, pool: 16, algorithm: dspark, ragged: true, compact: true}
+       execution: graph, pool: 16, algorithm: dspark, ragged: true, compact: true,
+       from_anchor: true}
 
   - id: dp-idle-tree-draft-paged
     title: An idle rank crashes in a tree draft on pages.
@@ -1870,7 +1873,7 @@ issues:
       miss earlier ones. It costs acceptance only.
     reached_by: >-
       DSPARK with a causal draft on `trtllm_mha`, on Hopper or SM120, in a batch of two or more.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -1993,7 +1996,7 @@ issues:
       It can cost only acceptance.
     reached_by: >-
       DFLASH with `--speculative-draft-window-size` and `--attention-backend flashinfer`.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -2038,7 +2041,7 @@ issues:
       The scheduler then passes `pp_proxy_tensors`, which the worker does not take.
     reached_by: >-
       `--speculative-algorithm UNO --disable-overlap-schedule`.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -2060,7 +2063,7 @@ issues:
     reached_by: >-
       None is known to: it needs a DFLASH draft whose sliding layers are not causal, and whose
       window is narrower than its block.
-    since: 1.0.1
+    since: 0.5.18
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -2083,7 +2086,7 @@ issues:
       a cast.
     reached_by: >-
       Kimi Linear with `--dtype float16`, and a prompt of 64 tokens or more.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -2106,7 +2109,7 @@ issues:
       and Mamba2 does not.
     reached_by: >-
       Nemotron-H with DSPARK and `SGLANG_RAGGED_VERIFY_MODE=compact`.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -2118,7 +2121,8 @@ issues:
       - {oracle: exception, cause: AssertionError in mamba.py:forward, message: assert num_actual_tokens}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 4}], topk: 1, steps: 2, draft_tokens: 3, context_len: 8,
-       pool: 32, algorithm: dspark, ragged: true, compact: true, state: mamba2}
+       pool: 32, algorithm: dspark, ragged: true, compact: true, state: mamba2,
+       from_anchor: true}
 
   - id: dsa-draft-omits-its-chain
     title: A sparse draft's steps attend to the prefix alone, without their own or earlier drafts.
@@ -2130,7 +2134,7 @@ issues:
     by_default: true
     reached_by: >-
       DeepSeek-V3.2 with MTP and `--speculative-num-steps` of 2 or more.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -2152,7 +2156,7 @@ issues:
       The backend never reads `ragged_verify_layout`, and nothing refuses the pair.
     reached_by: >-
       GLM-5 with DSPARK and `SGLANG_RAGGED_VERIFY_MODE=compact`.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -2164,6 +2168,7 @@ issues:
     signatures:
       - {oracle: exception, cause: .* in dsa_indexer.py:_paged_mqa_logits, message: batch.size}
       - {oracle: exception, message: 'Capture cuda graph failed.*batch.size', where: execution=graph, mode: loop}
+      - {oracle: exception, message: 'batch sizes differ .*_chunked_fp8_paged_mqa_logits'}
     case:
       {mode: target_verify, requests: [{prefix: 1, extend: 1}], q_heads: 8, head_dim: 576, v_head_dim: 512,
        dtype: bfloat16, mla: true, topk: 1, steps: 1, draft_tokens: 2, page_size: 64, algorithm: dspark,
@@ -2177,7 +2182,7 @@ issues:
       the rows do not divide, and elsewhere lets queries see later or unwritten keys.
     reached_by: >-
       An MLA model with DSPARK, `SGLANG_RAGGED_VERIFY_MODE=compact` and `--attention-backend flashmla`.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -2205,7 +2210,7 @@ issues:
     by_default: true
     reached_by: >-
       Qwen3-Next with MTP, and two prompts whose common start ends at a checkpoint.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -2219,7 +2224,8 @@ issues:
       - {oracle: draft, cause: wrong keys in draft prefill}
     case:
       {mode: loop, requests: [{prefix: 17, limit: 1}, {prefix: 17, shared: 16, arrives: 2, limit: 2}], topk: 1,
-       steps: 1, draft_tokens: 2, context_len: 26, pool: 64, state: mamba2}
+       steps: 1, draft_tokens: 2, context_len: 26, pool: 64, state: mamba2,
+       dtype: bfloat16}
 
   - id: dp-state-tree-links-unpadded
     title: A padded verify of trees on a hybrid reads and writes past its links.
@@ -2254,7 +2260,7 @@ issues:
     reached_by: >-
       A model with `index_share_for_mtp_iteration`, MTP, and two prompts with a common start in one
       prefill batch.
-    since: 1.0.1
+    since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
@@ -2584,7 +2590,7 @@ issues:
       step's draft tokens, and it must hold two.
     reached_by: >-
       An unusual setup: a `--mamba-track-interval` of less than twice the draft tokens. The default is 256.
-    since: 1.0.1
+    since: 0.5.23
     witness:
       {answer: not seen, detail: 'no server was started: specdiff writes no dflash draft', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
@@ -2649,7 +2655,7 @@ issues:
       the draft extend also runs some committed tokens again, so its rows are wider.
     reached_by: >-
       A hybrid with `--enable-multi-layer-eagle` and two steps or more, on `trtllm_mha` on Hopper or SM120.
-    since: 1.0.1
+    since: 0.5.23
     witness:
       {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [trtllm_mha]
@@ -2671,7 +2677,7 @@ issues:
       rows from its input, not from the cache. It costs acceptance only.
     reached_by: >-
       A hybrid with `--enable-multi-layer-eagle` and two steps or more, after a prefill of a few tokens.
-    since: 1.0.1
+    since: 0.5.23
     witness:
       {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [triton]
@@ -2693,7 +2699,7 @@ issues:
     reached_by: >-
       A hybrid with `--enable-multi-layer-eagle` and two steps or more, after a prefill of a few tokens, in a
       batch that no graph serves.
-    since: 1.0.1
+    since: 0.5.23
     witness:
       {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [flashinfer]
@@ -2715,7 +2721,7 @@ issues:
     reached_by: >-
       A KDA hybrid with `--enable-multi-layer-eagle` and two steps or more, on `flashmla`. No such draft
       is known to be published.
-    since: 1.0.1
+    since: 0.5.23
     witness:
       {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [flashmla]
@@ -2926,3 +2932,87 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 2, limit: 2, asks: [grammar]}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 11, pool: 40, dp_attention: true, switches: [float32_head, shared_head]}
+
+  - id: dspark-block-one-short
+    title: FlashAttention plans DSPARK's draft block without the anchor's row.
+    topic: Other algorithms
+    cause: >-
+      It takes the block to have `gamma` rows. A draft with `sample_from_anchor` off has one more.
+    since: 0.5.23
+    fixed_in: 1.0.1
+    backends: [fa3, fa4, flashmla, dsa]
+    modes: [loop]
+    where: algorithm=dspark,from_anchor=0
+    signatures:
+      - {oracle: draft, cause: wrong keys in draft block}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 8, pool: 16, algorithm: dspark}
+
+  - id: hybrid-float16-checkpoint
+    title: A float16 GDN or Mamba2 model crashes at its first checkpoint.
+    topic: Recurrent state
+    cause: >-
+      The convolution's pool is bfloat16 by default, and the prefill stores its window there without
+      a cast.
+    since: 0.5.23
+    fixed_in: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: state!=none,state!=kda,dtype=float16,no_buffer=0
+    signatures:
+      - {oracle: exception, message: 'Index put requires the source and destination dtypes match'}
+    case:
+      {mode: loop, requests: [{prefix: 16, limit: 1}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 25, pool: 32, state: mamba2}
+
+  - id: flashmla-draft-steps-stand-still
+    title: On flashmla, a draft's steps see neither their own token nor those of earlier steps.
+    topic: FlashInfer and MLA
+    cause: >-
+      `FlashMLAMultiStepDraftBackend` plans every step with the lengths of the first. It costs
+      acceptance only.
+    since: 0.5.23
+    fixed_in: 1.0.1
+    backends: [flashmla]
+    modes: [draft_decode, loop]
+    where: steps>1
+    signatures:
+      - {oracle: visibility, cause: wrong keys, mode: draft_decode}
+    case:
+      {mode: draft_decode, requests: [{prefix: 1}], head_dim: 576, v_head_dim: 512, mla: true,
+       topk: 1, steps: 2, draft_tokens: 3, page_size: 64}
+
+  - id: ngram-repeats-first-token
+    title: Under overlap, NGRAM looks up a request's first token twice if another prefill came between.
+    topic: Other algorithms
+    cause: >-
+      `_prepare_draft_tokens` appends the last result's tokens to `output_ids`, which by then has
+      them. It costs acceptance only.
+    since: 0.5.23
+    fixed_in: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, flashmla, dsa]
+    modes: [loop]
+    where: algorithm=ngram,overlap=1,batch_size>1
+    signatures:
+      - {oracle: draft, cause: wrong lookup}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 3}, {prefix: 1, limit: 1, arrives: 1}], topk: 1,
+       steps: 1, draft_tokens: 2, context_len: 9, overlap: true, pool: 32, algorithm: ngram}
+
+  - id: selector-staged-for-largest-graph
+    title: DFlash2 crashes at a batch that is larger than its largest graph.
+    topic: Other algorithms
+    cause: >-
+      `stage_sampling_params` copies the batch into buffers that are sized for the graphs.
+    since: 0.5.23
+    fixed_in: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, flashmla, dsa]
+    modes: [loop]
+    where: selector=1,small_graphs=1
+    signatures:
+      - {oracle: exception, cause: RuntimeError in dflash_worker_v2.py:stage_sampling_params}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 3}, {prefix: 1, limit: 3}, {prefix: 1, limit: 3}],
+       topk: 1, steps: 1, draft_tokens: 2, context_len: 9, execution: graph, pool: 48,
+       algorithm: dflash, selector: true, small_graphs: true}

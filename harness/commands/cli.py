@@ -15,6 +15,7 @@ from specdiff.harness.commands import (
     ci,
     compiling,
     doctor,
+    drifting,
     measuring,
     proving,
     releases,
@@ -34,7 +35,7 @@ app = typer.Typer(
 for command in (
     *(searching.run, searching.replay, releases.bisect, releases.reverts, ci.suite, ci.rerun),
     *(reporting.report, reporting.compare, measuring.mutate, measuring.benchmark, doctor.doctor),
-    *(compiling.compile, proving.witness, proving.export),
+    *(compiling.compile, proving.witness, proving.export, drifting.drift),
 ):
     app.command()(command)
 

@@ -33,7 +33,8 @@ _BEFORE_1_0 = Release(
         "model_executor/forward_batch_info.py": "SPLIT_PREFILL = ",
         "sampling/penaltylib/orchestrator.py": "class BatchedPenalizerOrchestrator",
     },
-    untested=tuple(f"{name}=1" for name in (*_OPTIONS, "mixed_chunk")),
+    untested_histories=("algorithm=dflash,ragged=1",),
+    untested=tuple(f"{name}=1" for name in (*_OPTIONS, "mixed_chunk", "own_chain")),
 )
 _LAYERS = ("local=1", "mla=1", "sinks=1", "softcap>0", "kv_dtype!=auto")
 _BEFORE_0_5_23 = Release(

@@ -58,14 +58,14 @@ def install() -> None:
             _running.clear()
 
     def checked_load(pointers: Any, mask: Any, other: Any, dtype: Any) -> Any:
-        if _running and pointers.size == 1 and np.dtype(dtype).kind == "i" and mask.item():
+        if _running and pointers.size == 1 and np.dtype(dtype).kind == "i" and np.all(mask):
             _running[0].check("reads", pointers.item(), pointers.item())
-        elif _running and pointers.size and pointers.item(0) < _NEAR_NULL and mask.any():
+        elif _running and pointers.size and pointers.item(0) < _NEAR_NULL and np.any(mask):
             _running[0].check("reads", pointers.item(0), pointers.item(0))  # of an empty tensor
         return load(pointers, mask, other, dtype)
 
     def checked_store(pointers: Any, values: Any, mask: Any) -> None:
-        if _running and (addresses := pointers[mask.astype(bool)]).size:
+        if _running and (addresses := pointers[np.asarray(mask, bool)]).size:
             _running[0].check("writes", int(addresses.min()), int(addresses.max()))
         store(pointers, values, mask)
 

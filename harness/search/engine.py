@@ -75,10 +75,13 @@ class Engine:
         self.ledger = read_ledgers(target, root, self.notices)
         if adapter_file := load_adapter_file(target.adapter, root) if root else None:
             self.notices.append(f"using the adapter file {adapter_file.path}")
+        self.renamed = adapter_file.renamed if adapter_file else {}
         if root and has_rust_sources(root):
             self.notices.append("histories use the radix tree in Python; rust/ is not built")
         if target.revert:
-            bug, reverting = revert_patches(target.revert, self.sglang, target.keep_guards)
+            bug, reverting = revert_patches(
+                target.revert, self.sglang, target.keep_guards, self.renamed
+            )
             self.notices.append(f"the bug that comes back: {bug}")
             patches = reverting + patches
         launcher = sanitizer_command(self.lane) if target.sanitize else ()
@@ -96,7 +99,7 @@ class Engine:
             adapter_file=adapter_file,
         )
         self._pools = Pools(self._setup, workers, target.timeout, self.cache, shared_by)
-        self._own = Tree("own", root, self.sources)
+        self.own = Tree("own", root, self.sources)
         base = fork_point(root, target.base) if root and target.base else None
         # Free of the environment, and of branch names that move.
         self._resolved = msgspec.structs.replace(target, revert_pr=target.revert or "0", base=base)
@@ -107,7 +110,9 @@ class Engine:
         self.liveness = Liveness(
             self.ledger, self.sglang, self.lane, parts, self.refuse, has_named_base=bool(base)
         )
-        self._waivers = Waivers(self.liveness, self.lane, self._own, functools.cache(self.base))
+        self._waivers = Waivers(
+            self.liveness, self.lane, self.own, functools.cache(self.base), self.renamed
+        )
         self._borrows = self._fixed_aside = False
 
     def __enter__(self) -> "Engine":
@@ -284,7 +289,7 @@ class Engine:
         if self.target.fixed:
             tree, issues = self._waivers.fixed_tree(), self._waivers.unfixed_for(job)
         else:
-            tree, issues = self._own, self.liveness.possible
+            tree, issues = self.own, self.liveness.possible
         return Ruling(job, outcome, tree, explaining(job, outcome, issues))
 
     def replay_command(self, case_file: Path, *, fixed: bool = False) -> str:
@@ -304,14 +309,14 @@ class Engine:
 
     def base(self) -> Tree | None:
         """The code before the change under test, if there is one."""
-        root = self._own.root
+        root = self.own.root
         if root and self._base_commit:
             return Tree("base", export_base(root, self._base_commit), {})
         return Tree("base", root, {}) if self.sources else None
 
     def _tree(self) -> Tree:
         if not self.target.fixed:
-            return self._own
+            return self.own
         if self._fixed_aside:
             self._waivers.settle(self._pools, self._waivers.of_single_passes)
             return self._waivers.fixed_tree()

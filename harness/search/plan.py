@@ -16,8 +16,8 @@ from specdiff.cases.histories import LAYER_FIELDS, SERVER_FIELDS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import Backend
-from specdiff.harness.search.history_pairs import HistoryPairs
 from specdiff.harness.search.compile_budget import CompileBudget
+from specdiff.harness.search.history_pairs import HistoryPairs
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 ATTEMPTS = 200

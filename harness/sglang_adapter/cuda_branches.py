@@ -23,7 +23,8 @@ ON_CUDA = (
     *("sglang.srt.sampling", "sglang.kernels.ops.speculative", "sglang.kernels.ops.kvcache"),
     *("sglang.kernels.ops.attention", "sglang.kernels.ops.memory", "sglang.kernels.ops.mamba"),
 )
-_HOOKS = "sglang.srt.arg_groups.overrides"  # They choose a sparse model's kernels.
+# They choose a sparse model's kernels.
+_HOOKS = ("sglang.srt.arg_groups.overrides", "sglang.srt.arg_groups.model_hook")
 _PLATFORM = Name("sglang.srt.platforms:current_platform")
 _CAPABILITIES = Name(f"{_PLATFORM.place}.capabilities")
 _MULTIPROCESSORS = {Architecture.HOPPER: 132, Architecture.BLACKWELL: 148, Architecture.SM120: 170}
@@ -36,7 +37,7 @@ def take_cuda_branches(architecture: Architecture) -> None:
     properties = Stub(major=major, minor=minor, multi_processor_count=count)
     patch_library(
         torch.cuda,
-        get_device_capability=_answering(capability, torch.cuda.get_device_capability, _HOOKS),
+        get_device_capability=_answering(capability, torch.cuda.get_device_capability, *_HOOKS),
         get_device_properties=_answering(properties, torch.cuda.get_device_properties),
     )
     is_cuda = property(_answering(True, lambda tensor: False))

@@ -57,6 +57,9 @@ class Selector:
         indexer.k_norm.forward = lambda k: k
         setting(_QUANTIZE, lambda q, _: (q.to(FP8), gates.new_ones(len(q), HEADS, 1)), on=indexer)
         setting(_GATES, lambda k: gates.repeat(len(k), 1), on=indexer)
+        if _GATES.is_excused:
+            indexer.use_dsa_indexer_fusion = False
+            indexer._get_logits_head_gate = lambda k, q_scale: gates[:, None] * q_scale
 
     def __call__(self, q: Tensor, k: Tensor, batch: Any, *, selects: bool = True) -> Tensor:
         """Stores the keys, and gives each query's selection as the backend wants it."""

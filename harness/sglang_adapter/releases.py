@@ -135,6 +135,18 @@ def free_pages(allocator: Any) -> Any:
     return allocator.get_all_free_pages()
 
 
+def state_slots(scheduler: Any) -> Any:
+    if lacks(allocator := scheduler.token_to_kv_pool_allocator, "state_slots"):
+        return scheduler.req_to_token_pool.mamba_allocator
+    return allocator.state_slots
+
+
+def state_cache(backend: Any, layer_id: int) -> Any:
+    if lacks(backend, "state_layer_cache"):
+        return backend.req_to_token_pool.mamba2_layer_cache(layer_id)
+    return backend.state_layer_cache(layer_id)
+
+
 def fa4_loads_small_tiles() -> bool:
     """Whether SGLang's FA4 can load small key tiles. Reads its text: importing it needs a GPU."""
     loader = root() / "sglang/kernels/ops/attention/flash_attn/cute/paged_kv.py"

@@ -121,6 +121,10 @@ class Forgot(Event):
     requests: list[int]
 
 
+class PromptsLeftOut(Event):
+    """This is an older release, which by design puts no prompt into NGRAM's corpus."""
+
+
 class Ran(Event):
     """A batch: a prefill of each request's `spans`, or else a speculative step."""
 
@@ -243,4 +247,5 @@ class Ended(Event):
     launches: list[Launched]
 
 
+OfTheCorpus = LookedUp | Forgot | PromptsLeftOut
 AnyEvent = Union[*Event.__subclasses__()]  # type: ignore[valid-type]

@@ -16,14 +16,17 @@ class FixedTree:
 
 
 def apply_fixes(
-    issues: Sequence[KnownIssue], sglang_root: Path | None, earlier: Mapping[str, str]
+    issues: Sequence[KnownIssue],
+    sglang_root: Path | None,
+    earlier: Mapping[str, str],
+    renamed: Mapping[str, str | None] = {},
 ) -> FixedTree:
     """Applies the first fitting variant of each fix, in the ledger's order, on top of `earlier`."""
     sources, unfixed = dict(earlier), {}
     for issue in _after_their_needs(issues):
         try:
             variants = map(load_patches, issue.fix_variants())
-            _, sources = first_that_applies(variants, sglang_root, sources)
+            _, sources = first_that_applies(variants, sglang_root, sources, renamed)
         except NoVariantApplies as error:
             unfixed[issue.id] = error.args[0] if error.args else "it has no proposed fix"
     return FixedTree(sources, unfixed)

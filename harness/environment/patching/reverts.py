@@ -1,5 +1,7 @@
 """Picks the patches that undo a fix in the SGLang under test."""
 
+from collections.abc import Mapping
+
 import msgspec
 import yaml
 
@@ -10,7 +12,10 @@ from specdiff.harness.environment.sglang_source import SGLangSource
 
 
 def revert_patches(
-    name: str, sglang: SGLangSource | None, keep_guards: bool
+    name: str,
+    sglang: SGLangSource | None,
+    keep_guards: bool,
+    renamed: Mapping[str, str | None] = {},
 ) -> tuple[str, list[Patch]]:
     """A revert's bug and its patches: from the catalogue, else from SGLang's own toggle."""
     if sglang is None:
@@ -24,7 +29,7 @@ def revert_patches(
     revert = load_revert(name)
     variants = ([*v.patches, *(() if keep_guards else v.guards)] for v in revert.variants)
     try:
-        return revert.bug, list(first_that_applies(variants, sglang.root, {})[0])
+        return revert.bug, list(first_that_applies(variants, sglang.root, {}, renamed)[0])
     except NoVariantApplies as error:
         # A near miss says more than a function that has gone.
         nearest = max(error.args, key=lambda text: "nearest is" in text)

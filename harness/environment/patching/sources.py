@@ -5,9 +5,12 @@ import importlib.util
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import astuple
+
 from specdiff.cases.errors import UsageError
-from specdiff.cases.patches import Patch
+from specdiff.cases.patches import Edit, Patch
 from specdiff.harness.environment.patching.edit import Function, parsed, patch_function
+from specdiff.harness.names import respelled
 
 Found = tuple[Path, Function]
 # Ends the search through modules that import a name from each other.
@@ -39,16 +42,26 @@ def patched_sources(
 
 
 def first_that_applies(
-    variants: Iterable[Sequence[Patch]], sglang_root: Path | None, earlier: Mapping[str, str]
+    variants: Iterable[Sequence[Patch]],
+    sglang_root: Path | None,
+    earlier: Mapping[str, str],
+    renamed: Mapping[str, str | None] = {},
 ) -> tuple[Sequence[Patch], dict[str, str]]:
     """The first variant that applies, and the patched sources. Raises NoVariantApplies."""
-    reasons = []
-    for patches in variants:
+    reasons, own = [], list(variants)
+    # An adapter file's new names are tried first: the lines that a patch adds may use them too.
+    adapted = ([_respelled(patch, renamed) for patch in patches] for patches in own)
+    for patches in (*adapted, *own) if renamed else own:
         try:
             return patches, patched_sources(patches, sglang_root, earlier)
         except UsageError as error:
             reasons.append(str(error))
     raise NoVariantApplies(*reasons)
+
+
+def _respelled(patch: Patch, renamed: Mapping[str, str | None]) -> Patch:
+    edits = (Edit(*(respelled(text, renamed) for text in astuple(edit))) for edit in patch.edits)
+    return Patch(respelled(patch.target, renamed), tuple(edits), respelled(patch.preamble, renamed))
 
 
 class _SourceTree:

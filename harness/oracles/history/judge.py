@@ -14,9 +14,8 @@ from specdiff.harness.oracles.history.tokens import TokensOracle
 from specdiff.harness.trace.events import (
     Ended,
     Event,
-    Forgot,
     Idled,
-    LookedUp,
+    OfTheCorpus,
     Planned,
     Ran,
     Sent,
@@ -64,7 +63,7 @@ class Judge:
                 self._ownership.ran(event)
                 self._draft.ran(event)
                 self._story.append(f"{self._tick}: {_told(event, self._algorithm.sure_tokens)}")
-            case LookedUp() | Forgot():
+            case _ if isinstance(event, OfTheCorpus):
                 self._draft.consulted(event)
             case Idled():
                 self._draft.idled(event)

@@ -1,6 +1,6 @@
 """Proves that a failure is a known issue, by running its case with the proposed fixes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -33,9 +33,15 @@ class Ruling:
 
 class Waivers:
     def __init__(
-        self, liveness: Liveness, lane: Lane, own: Tree, base: Callable[[], Tree | None]
+        self,
+        liveness: Liveness,
+        lane: Lane,
+        own: Tree,
+        base: Callable[[], Tree | None],
+        renamed: Mapping[str, str | None],
     ) -> None:
         self.liveness, self._lane, self._own, self.base = liveness, lane, own, base
+        self._renamed = renamed
         self._fixed: dict[tuple[str, ...], FixedTree] = {}
 
     @cached_property
@@ -57,7 +63,7 @@ class Waivers:
         chosen += [issue for issue in elsewhere if issue.id in needed and issue not in chosen]
         if (key := tuple(issue.id for issue in chosen)) not in self._fixed:
             usable = [i for i in chosen if i.fix_works_on in ("", lane.kernels, lane.architecture)]
-            fixed = apply_fixes(usable, self._own.root, self._own.sources)
+            fixed = apply_fixes(usable, self._own.root, self._own.sources, self._renamed)
             left_out = (issue for issue in chosen if issue not in usable)
             unusable = {i.id: f"its fix works only on: {i.fix_works_on}" for i in left_out}
             self._fixed[key] = FixedTree(fixed.sources, fixed.unfixed | unusable)

@@ -9,14 +9,16 @@ from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features.record import (
     SPECULATIVE,
     Adapter,
+    after,
     seen_as_worker,
     seen_in,
 )
 from specdiff.harness.sglang_adapter.loop.request_ids import index_of
-from specdiff.harness.trace.events import Forgot, LookedUp
+from specdiff.harness.trace.events import Forgot, LookedUp, PromptsLeftOut
 
 _KERNELS = "sglang.kernels.ops.speculative"
 _CORPUS = f"{SPECULATIVE}.cpp_ngram.ngram_corpus:NgramCorpus"
+_PROMPT_WINDOW = Name(f"{SPECULATIVE}.ngram_worker:NGRAM_EXTEND_PROMPT_WINDOW")
 _LINKS = f"{_KERNELS}.reconstruct_tree:reconstruct_indices_from_tree_mask"
 
 
@@ -45,15 +47,18 @@ def _by_frequency(*args: object, match_type: str = "", **kwargs: object) -> bool
     return match_type == "PROB"
 
 
+def _note_the_release(scheduler: Any) -> None:
+    if _PROMPT_WINDOW.is_excused:
+        current.write(PromptsLeftOut())
+
+
 ADAPTERS = {
     "ngram": Adapter(
         hooks=[
             *(seen_as_worker("ngram", "ngram_worker:NGRAMWorker"), _looked_up, _forgot),
             # No history reaches SGLang's 1,024 tokens.
-            decorate(
-                f"{SPECULATIVE}.ngram_worker:NGRAM_EXTEND_PROMPT_WINDOW",
-                lambda usual: prompt_window(current.case),
-            ),
+            decorate(_PROMPT_WINDOW.place, lambda usual: prompt_window(current.case)),
+            after("__init__", _note_the_release),
         ],
         emulated=[
             replace(f"{_KERNELS}.ngram_corpus:load_jit", _build_for_the_host),

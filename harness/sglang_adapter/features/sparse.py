@@ -10,13 +10,15 @@ from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.cpu_torch import CPUTorch
 from specdiff.harness.device.launches import recorded
+from specdiff.harness.environment.releases import is_older
 from specdiff.harness.faults import Stub
-from specdiff.harness.hooks import Function, replace_in, replace_module, returning, wrap
+from specdiff.harness.hooks import Function, replace, replace_in, replace_module, returning, wrap
 from specdiff.harness.kernels import flash_mla, indexer
 from specdiff.harness.kernels.launch import refuse_unless
 from specdiff.harness.kernels.taps import tapped
 from specdiff.harness.lane import Lane
 from specdiff.harness.names import Name, has_module
+from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features.record import Adapter
 
@@ -57,6 +59,10 @@ def _flash_mla(real: bool) -> None:
     replace_module(_FLASH_MLA, Stub(**vars(kernels) | watched))
     for hook in () if real else _FLASH_MLA_ON_A_CPU:
         hook.apply()
+    if is_older(releases.root()):  # Its backend has imported them already.
+        planning = {"get_mla_metadata": kernels.get_mla_metadata}
+        for hook in replace_in(f"{_ATTENTION}.flashmla_backend", **planning, **watched):
+            hook.apply()
 
 
 def provide_deep_gemm() -> None:
@@ -79,13 +85,27 @@ def _indexer(real: bool) -> None:
         split = _SPLIT.get().__wrapped__
         torch.library.impl(f"sglang::{split.__name__}", "CPU", split)
     _at_any_topk.apply()
+    if is_older(releases.root()):  # Its indexer cannot be built without either rotation.
+        indexers = f"{_ATTENTION}.dsa.dsa_indexer"
+        returning(f"{indexers}:get_rope_wrapper", lambda positions, q, k: (q, k)).apply()
+        replace(f"{indexers}:rotate_activation", lambda x: x).apply()
 
 
 @wrap("sgl_kernel:fast_topk_transform_fused")
-def _at_any_topk(kernel: Function, *, topk: int, **arguments: object) -> Any:
-    """A prefill whose keys are all selected lists them with a kernel that has only real models'
-    top-k. A toy with a smaller one gets the first columns of that."""
-    return kernel(**arguments, topk=indexer.REAL_TOPK)[:, :topk].contiguous()
+def _at_any_topk(kernel: Function, *, topk: int, **given: Any) -> Any:
+    """This kernel has only real models' top-k, and so lists all of a toy's keys in order.
+
+    The newest release calls it for a toy only if all are selected, and older ones in any prefill.
+    """
+    every = kernel(**given, topk=indexer.REAL_TOPK)
+    starts, choosing = (
+        given.get("row_starts"),
+        topk < indexer.REAL_TOPK and is_older(releases.root()),
+    )
+    for row in (given["lengths"] > topk).nonzero()[:, 0].tolist() if choosing else ():
+        scores = given["score"][row, 0 if starts is None else starts[row] :]
+        every[row, :topk] = every[row, scores[: given["lengths"][row]].topk(topk).indices]
+    return every[:, :topk].contiguous()
 
 
 class _OnDevice0(torch.Tensor):
@@ -96,10 +116,12 @@ class _OnDevice0(torch.Tensor):
 
 
 @wrap(f"{_ATTENTION}.dsa.dsa_indexer:Indexer._get_topk_ragged")
-def _on_device_0(
-    select: Function, own: Any, batch: Any, layer: int, q: Any, *a: Any, **k: Any
-) -> Any:
-    return select(own, batch, layer, q.as_subclass(_OnDevice0), *a, **k)
+def _on_device_0(select: Function, *args: Any, **kwargs: Any) -> Any:
+    fp8 = (getattr(arg, "dtype", None) == indexer.FP8 for arg in args)  # Only the queries are.
+    disguised = (
+        a.as_subclass(_OnDevice0) if is_q else a for a, is_q in zip(args, fp8, strict=True)
+    )
+    return select(*disguised, **kwargs)
 
 
 @wrap(f"{_ATTENTION}.dsa.dsa_topk_backend:DSATopKBackend.should_use_topk_v2")

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from specdiff.cases.case import Case
 from specdiff.harness.names import Name
+from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.loop.recurrent import LAYER_ID, toy_shape
 from specdiff.harness.sglang_adapter.recurrent import windows_in
 from specdiff.harness.trace.events import QUARTERS, CachedState, State, StatePool
@@ -19,14 +20,14 @@ _KV_PART, _STATE_PART = Name(f"{_TREE}:BASE_COMPONENT_TYPE"), Name(f"{_TREE}:TRE
 
 
 def state_pool_of(scheduler: Any, reqs: dict[int, Any], case: Case) -> StatePool:
-    slots = scheduler.token_to_kv_pool_allocator.state_slots
+    slots = releases.state_slots(scheduler)
     held = {index: req.kv for index, req in reqs.items() if req.kv.req_pool_idx is not None}
     live = {index: int(kv.mamba_pool_idx) for index, kv in held.items()}
     tracks = {index: kv.mamba_ping_pong_track_buffer for index, kv in held.items()}
     spare = {i: [s for s in own.tolist() if s > 0] for i, own in tracks.items() if own is not None}
     checkpoints = list(_checkpoints(scheduler.tree_cache))
     backend = scheduler.tp_worker.model_runner.attn_backend.linear_attn_backend
-    cache = backend.state_layer_cache(LAYER_ID)
+    cache = releases.state_cache(backend, LAYER_ID)
     windows = windows_in(toy_shape(case), cache)
     read = [*live.values(), *(checkpoint.slot for checkpoint in checkpoints)]
     return StatePool(
@@ -42,12 +43,13 @@ def state_pool_of(scheduler: Any, reqs: dict[int, Any], case: Case) -> StatePool
 
 
 def _checkpoints(cache: Any) -> Iterator[CachedState]:
-    tree = cache.tree_core
+    tree, kv = cache.tree_core, _KV_PART.get()
+    state = type(kv).MAMBA if _STATE_PART.is_excused else tree.slot_id(_STATE_PART.get())
     waiting: list[tuple[Any, list[int]]] = [(node, []) for node in tree.root_node.children.values()]
     while waiting:
         node, above = waiting.pop()
-        path = above + node.component_data[_KV_PART.get()].value.tolist()
-        if (slot := node.component_data[tree.slot_id(_STATE_PART.get())].value) is not None:
+        path = above + node.component_data[kv].value.tolist()
+        if (slot := node.component_data[state].value) is not None:
             yield CachedState(int(slot), path)
         waiting += [(child, path) for child in node.children.values()]
 

@@ -62,7 +62,8 @@ class _Server:
                 if recurrent := self._model.recurrent:
                     self._attention = recurrent.hybrid_backend(self._attention)
             runner.attn_backend = self._attention
-            if not (releases.RUNNER_IDS.is_excused or case.grows_branches):
+            shares = not releases.lacks(releases.RUNNER_IDS.find(), "bind_and_verify_backends")
+            if shares and not case.grows_branches:
                 runner.runner_ids.bind_and_verify_backends([self._attention])
             self._graphs = (
                 GraphRunner(case, runner, self._attention, self._model, self._guards)

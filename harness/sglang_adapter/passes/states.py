@@ -11,6 +11,7 @@ from specdiff.harness.hooks import replace, setting
 from specdiff.harness.names import Name, call
 from specdiff.harness.observation import STATE_POISON, States
 from specdiff.harness.placement import PlacedBatch
+from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.passes import decode_ring
 from specdiff.harness.sglang_adapter.recurrent import (
     Recurrent,
@@ -35,11 +36,13 @@ _CONFIGS = {
 }
 _BOTH = Name(f"{_HYBRID}:HybridLinearAttnBackend")
 _KERNELS, _KERNEL = (Name(f"{_LINEAR}.utils:LinearAttn{n}") for n in ("Backends", "KernelBackend"))
-_ON_TRITON = replace(
-    f"{_LINEAR}.utils:bound_linear_attn_backends",
-    lambda: _KERNELS(*[_KERNEL.get().TRITON] * 3),
-    everywhere=True,
-)
+
+
+def _on_triton() -> Any:
+    return _KERNELS(*[_KERNEL.get().TRITON] * 3)
+
+
+_ON_TRITON = replace(f"{_LINEAR}.utils:bound_linear_attn_backends", _on_triton, everywhere=True)
 _PACKED = {
     kind: Name(f"{_LINEAR}.{kind}_backend:{kind.upper()}KernelDispatcher.supports_packed_decode")
     for kind in ("gdn", "kda")
@@ -81,11 +84,14 @@ class RecurrentLayers:
 
     def _make_pools(self) -> None:
         case, runner = self._workload.case, self._runner
-        rows = runner.req_to_token_pool = memory_pool.HybridReqToTokenPool(
+        width = runner.req_to_token_pool.req_to_token.shape[1]
+        rows = runner.req_to_token_pool = call(
+            memory_pool.HybridReqToTokenPool,
+            {"max_context_len": width},
             size=case.max_batch_size,
             mamba_size=case.max_batch_size + _FREE_SLOTS,
             mamba_spec_state_size=case.max_batch_size,
-            row_width=runner.req_to_token_pool.req_to_token.shape[1],
+            row_width=width,
             device=runner.device,
             enable_memory_saver=False,
             cache_params=runner.model_config.hf_config.mamba2_cache_params,
@@ -106,12 +112,14 @@ class RecurrentLayers:
             mamba_pool=rows.mamba_pool,
             full_kv_pool=full,
         )
-        rows.state.bind_routes(pool.layer_router)
+        if not releases.lacks(rows, "state"):
+            rows.state.bind_routes(pool.layer_router)
         runner.use_pool(pool)
 
     def hybrid_backend(self, full: Any) -> Any:
         kind = self._workload.shape.kind
         backend = _BACKENDS[kind].get()
+        self._runner.linear_attn_backends = _on_triton()  # Older releases look there.
         with _ON_TRITON.apply():
             self._backend = backend(self._runner)
         if "unpacked_decode" in self._workload.case.switches:
@@ -127,7 +135,7 @@ class RecurrentLayers:
         for layer_id, layer, buffers in zip(self._ids, workload.layers, self._inputs, strict=True):
             for buffer, part in zip(buffers, layer.inputs, strict=True):
                 buffer[: len(part)] = part.to(buffer)
-            cache = self._backend.state_layer_cache(layer_id)
+            cache = releases.state_cache(self._backend, layer_id)
             cache.conv[0].fill_(STATE_POISON)
             cache.temporal.fill_(STATE_POISON)
             store_windows(workload.shape, cache, slots, layer.windows)
@@ -164,7 +172,7 @@ class RecurrentLayers:
     def observed(self, outputs: list[Tensor]) -> list[States]:
         shape, tokens, layers = self._workload.shape, self._workload.starts[-1], []
         for layer_id, output in zip(self._ids, outputs, strict=True):
-            cache = self._backend.state_layer_cache(layer_id)
+            cache = releases.state_cache(self._backend, layer_id)
             real = output.reshape(-1, shape.heads, shape.size)[:tokens]
             states = self._with_rings(cache) if self._has_ring else cache.temporal
             layers.append(States(real, windows_in(shape, cache), states, self._slots))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.trace.events import Buffer, Forgot, Idled, LookedUp, Planned, Ran, model_name
+from specdiff.harness.trace.events import Buffer, Idled, OfTheCorpus, Planned, Ran, model_name
 from specdiff.reference.generation import Keys
 from specdiff.reference.rows import Row
 from specdiff.reference.speculation import Tree
@@ -83,7 +83,7 @@ class DraftOracle(ABC):
         else:
             self._stepped(batch)
 
-    def consulted(self, event: LookedUp | Forgot) -> None:  # noqa: B027
+    def consulted(self, event: OfTheCorpus) -> None:  # noqa: B027
         """Follows the corpus, if the algorithm has one."""
 
     def idled(self, batch: Idled) -> None:

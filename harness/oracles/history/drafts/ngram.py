@@ -6,7 +6,7 @@ from specdiff.cases.algorithms.ngram import prompt_window, trie_depth
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import TARGET, DraftOracle, Verify
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.trace.events import Forgot, LookedUp, Ran
+from specdiff.harness.trace.events import Forgot, LookedUp, OfTheCorpus, PromptsLeftOut, Ran
 from specdiff.reference.drafts.ngrams import Ngrams
 from specdiff.reference.rows import Row
 from specdiff.reference.speculation import ROOT, Path, Tree
@@ -22,12 +22,14 @@ class NgramOracle(DraftOracle):
         super().__init__(script, counts)
         self._depth = trie_depth(script.case)
         self._may_hold, self._must_hold = Ngrams(self._depth), Ngrams(self._depth)
-        self._last_step: list[int] = []
+        self._holds_prompts, self._last_step = True, list[int]()
         self._lookups: list[LookedUp] = []  # since the last batch
         self._remembered: set[int] = set()  # the requests whose last match the corpus keeps
 
-    def consulted(self, event: LookedUp | Forgot) -> None:
-        if isinstance(event, Forgot):
+    def consulted(self, event: OfTheCorpus) -> None:
+        if isinstance(event, PromptsLeftOut):
+            self._holds_prompts = False
+        elif isinstance(event, Forgot):
             self._remembered.difference_update(event.requests)
         else:
             self._lookups.append(event)
@@ -46,7 +48,7 @@ class NgramOracle(DraftOracle):
             if not batch.spans:
                 self._may_hold.add(text[-len(emitted) - self._depth :])
                 self._must_hold.add(text[: -len(emitted)][-self._depth :])
-            elif request != batch.unfinished:
+            elif request != batch.unfinished and self._holds_prompts:
                 self._may_hold.add(text[-prompt_window(self._case) - 1 :])
                 self._must_hold.add(text[:-1][-prompt_window(self._case) :])
 
