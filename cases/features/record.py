@@ -94,6 +94,7 @@ def switch(
 
     `fits` is also asked before the requests are drawn.
     """
+    given: dict[str, Any] = {"percent": 8, "only_in_histories": True, **more}
     return Feature(
         name,
         f"A switch for {needs}: {help}",
@@ -102,7 +103,7 @@ def switch(
         rules={f"{name} needs {needs}": fits},
         paired=False,
         is_switch=True,
-        **{"percent": 8, "only_in_histories": True} | more,
+        **given,
     )
 
 

@@ -11,7 +11,10 @@ patches:
           call_fn(i, step)
   - target: sglang.srt.layers.attention.flashmla_backend.FlashMLAMultiStepDraftBackend.init_forward_metadata_out_graph
     edits:
-      - match: "def call_fn(i, _forward_batch):"
-        append: |2
-              inner_fb.seq_lens = _forward_batch.seq_lens
-              inner_fb.seq_lens_cpu = _forward_batch.seq_lens_cpu
+      - match: |
+          self.attn_backends[i].init_forward_metadata_out_graph(
+              inner_fb, in_capture=in_capture
+          )
+        prepend: |
+          inner_fb.seq_lens = _forward_batch.seq_lens
+          inner_fb.seq_lens_cpu = _forward_batch.seq_lens_cpu
