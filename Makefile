@@ -17,6 +17,7 @@ docs: setup
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python .ci/no_patching.py cases ci harness reference reports
 	@# mypy cannot follow setuptools' package-dir, so it gets a tree of links.
 	mkdir -p build/typing/specdiff
 	for package in cases ci harness reference reports; do \

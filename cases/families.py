@@ -71,8 +71,8 @@ def family_of(mode: Mode) -> Family:
 
 def groups_of(case: Case) -> tuple[str, ...]:
     """The folders of registered/ that search cases like this one."""
-    own = ["spec/states"] * case.recurrent + ["spec/sparse"] * (case.mla and case.page_size == 64)
-    return (*family_of(case.mode).groups, *own)
+    own = {"spec/states": case.recurrent, "spec/sparse": case.mla and case.page_size == 64}
+    return (*family_of(case.mode).groups, *filter(own.get, own))
 
 
 def default_modes(where: Where) -> tuple[Mode, ...]:

@@ -93,12 +93,11 @@ def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
         draft_tokens=steer.pick("draft_tokens", sizes or [0]),
         execution=steer.pick("execution", ("eager", "graph")),
     )
+    states = (*STATES,) if steer.demands_state else (*["none"] * 27, *STATES)
     if steer.demands_sparse:
         kv_dtype = steer.pick("kv_dtype", ("auto", "auto", "fp8_e4m3"))
         server = steer.with_indexer(server.replace(kv_dtype=kv_dtype), (INDEX_TOPK,))
-    elif (
-        state := steer.pick("state", (*["none"] * 27 * (not steer.demands_state), *STATES))
-    ) != "none":
+    elif (state := steer.pick("state", states)) != "none":
         server = server.replace(state=state, mla=state == "kda")
     elif steer.chooser.chance(LAYERED) or not steer.where.of(LAYERS).matches(server):
         server = _with_layers(server, steer)
@@ -188,7 +187,7 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
     # With pages as large as a context, what the scheduler keeps back would leave no output. It
     # keeps back more of an SWA pool, and a prompt that never fits there waits for ever.
     least = smallest_pool(case)
-    least += case.page_size * (case.page_size > max(PAGE_SIZES) or case.swa_pool)
+    least += case.page_size if case.page_size > max(PAGE_SIZES) or case.swa_pool else 0
     scarce = least + case.page_size * chooser.integer(0, least // case.page_size // 2)
     pool = scarce if chooser.chance(50) else least * len(requests)
     running = chooser.integer(1, len(requests)) if chooser.chance(20) else 0
@@ -205,7 +204,7 @@ def _batch_with_early_finisher(case: Case, steer: Steering) -> Case:
         request = _request(case, chooser, requests, longest=4)
         room = case.context_len - _reserved(case) - request.prefix
         limit = min(room, chooser.integer(12, 20) if index else chooser.integer(3, 6))
-        limit = min(room, limit + _extra_output(case) * bool(index))
+        limit = min(room, limit + _extra_output(case) if index else limit)
         requests.append(Request(request.prefix, shared=request.shared, limit=limit))
     return case.replace(requests=tuple(requests), pool=smallest_pool(case) * count)
 
@@ -322,7 +321,8 @@ def _smaller(case: Case) -> Iterator[Case]:
         yield case.replace(retractions=case.retractions[:at] + case.retractions[at + 1 :])
     for field in _SCRIPTED:
         for at, request in enumerate(case.requests):
-            for value in below(getattr(request, field) or (field == "limit") * case.context_len):
+            unset = case.context_len if field == "limit" else 0
+            for value in below(getattr(request, field) or unset):
                 yield _with_request(case, at, replace(request, **{field: value}))
     for context_len in below(case.context_len):
         yield case.replace(context_len=context_len)

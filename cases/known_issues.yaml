@@ -802,8 +802,7 @@ issues:
     title: trtllm_mha prefills bidirectional layers with a causal mask.
     topic: TRT-LLM
     cause: >-
-      The context call leaves `causal` at its default.
-    architectures: [blackwell]
+      The context call leaves `causal` at its default, and FMHAv2 is given `mask_mode="causal"`.
     fixed_in: 1.0.1
     backends: [trtllm_mha]
     modes: [extend]

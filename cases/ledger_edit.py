@@ -57,5 +57,9 @@ def _with_witness(text: str, index: int, witnessed: Witnessed) -> str:
         end: int = len(text[: last.end_mark.index].rstrip())
         return text[: place.index] + stored + text[end:]
     return (
-        text[: place.index] + stored + "," * bool(entry.flow_style) + indent + text[place.index :]
+        text[: place.index]
+        + stored
+        + ("," if entry.flow_style else "")
+        + indent
+        + text[place.index :]
     )

@@ -97,7 +97,7 @@ def write_record(path: Path, record: Record) -> None:
     class Dumper(yaml.SafeDumper):
         def represent_str(self, data: str) -> yaml.ScalarNode:
             return self.represent_scalar(
-                "tag:yaml.org,2002:str", data, "|" * ("\n" in data) or None
+                "tag:yaml.org,2002:str", data, "|" if "\n" in data else None
             )
 
     Dumper.add_representer(str, Dumper.represent_str)

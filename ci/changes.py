@@ -112,7 +112,7 @@ def fork_point(checkout: Path, base: str) -> str:
     return _git(checkout, base, "merge-base", "--end-of-options", base, "HEAD").strip()
 
 
-def top_of(checkout: Path, base: str) -> Path:
+def git_top(checkout: Path, base: str) -> Path:
     return Path(_git(checkout, base, "rev-parse", "--show-toplevel").removesuffix("\n"))
 
 

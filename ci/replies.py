@@ -27,7 +27,9 @@ def block(
     mark = {PASSED: "✅", FAILED: "❌"}.get(summed_up(seen), "⚠️") if seen else "📋"
     if gpu_class.gpus and gpu_class.architecture not in TRIED_ON_HARDWARE and "real" not in note:
         note += "; specdiff has not been run on this hardware"
-    heading = f"{mark} `{gpu_class.label}` ({len(jobs)} test{'s' * (len(jobs) != 1)}): {note}"
+    heading = (
+        f"{mark} `{gpu_class.label}` ({len(jobs)} test{'' if len(jobs) == 1 else 's'}): {note}"
+    )
     lines = [_line(job, outcomes[job] if outcomes else "") for job in jobs]
     return "\n".join([heading, "```", *lines, "```"])
 

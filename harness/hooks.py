@@ -136,6 +136,14 @@ def setting(name: Name, value: object, on: object = None) -> ExitStack:
     return _patched(owner if on is None else on, {attribute: value})
 
 
+def replace_on(instance: object, **methods: Function) -> None:
+    """Replaces methods of one object that specdiff has built."""
+    for name, method in methods.items():
+        if not hasattr(instance, name):
+            raise MissingName(f"{type(instance).__module__}:{type(instance).__name__}.{name}")
+        setattr(instance, name, method)
+
+
 def patch_library(owner: Any, **values: object) -> ExitStack:
     """Sets attributes in torch, Triton or another library. Closing the result undoes it."""
     home = owner.__name__ if isinstance(owner, ModuleType) else getattr(owner, "__module__", "")

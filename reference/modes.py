@@ -75,5 +75,4 @@ _RECORDS = {
 }
 
 SINGLE_FORWARD_MODES = tuple(mode for mode in Mode if mode.record.family == "pass")
-SPECULATIVE_MODES = tuple(mode for mode in Mode if mode.speculative)
 PREFILL_MODES = tuple(mode for mode in Mode if mode.record.prefills)

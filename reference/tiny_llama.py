@@ -1,4 +1,4 @@
-"""A seeded Llama and its EAGLE draft, as checkpoints that a real server loads.
+"""A seeded Llama and its EAGLE draft, as files that a real server loads.
 
 The next token depends mostly on the last one, and in part on attention. The draft knows only the
 first part, so some of its tokens are accepted and some are not.

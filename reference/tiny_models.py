@@ -1,4 +1,4 @@
-"""Seeded checkpoints of real model classes, and what `transformers` makes of a server's output."""
+"""Seeded models of real classes, and what `transformers` makes of a server's output."""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ _SINK = 1.5  # about the weight of all keys of a short request
 
 
 def write(folder: Path, config: Mapping[str, Any], noise: float = 0.0) -> None:
-    """Writes the checkpoint. `noise` makes a draft: the same weights, each off by that share."""
+    """Writes the model. `noise` makes a draft: the same weights, each off by that share."""
     model = _seeded(config, noise).to(getattr(torch, config["dtype"]))
     model.save_pretrained(folder)
     if whole := config.get("part_of"):

@@ -40,7 +40,7 @@ class Comparison:
             ("fixes, as they failed in A", self.fixes),
         ):
             lines += [f"{title}: {len(entries) or 'none'}", *(f"  {e}" for e in entries[:LISTED])]
-            lines += [f"  and {len(entries) - LISTED} more"] * (len(entries) > LISTED)
+            lines += [f"  and {len(entries) - LISTED} more"] if len(entries) > LISTED else []
         clean = "no regression" if self.exercised else "nothing to compare: a run has no results"
         clean = "no regression, but B is not fully tested" if self.untested else clean
         return printable("\n".join([*lines, "regression" if self.regressed else clean]))

@@ -24,7 +24,7 @@ from specdiff.reports.options import replay_command
 from specdiff.reports.records import Result, Row, Run
 from specdiff.reports.store import RunFolder
 from specdiff.reports.summary import NOT_RUN, VERDICTS, Cells, cell_texts
-from specdiff.reports.tally import NOT_TESTED, Gap, Kind, Tally
+from specdiff.reports.tally import NOT_TESTED, Gap, Kind, Tally, counted
 
 PROBLEMS = ("fail", "crash", "error")
 EXERCISED = ("pass", "known", "fail", "crash")
@@ -154,11 +154,12 @@ class Report:
 
     @property
     def headline(self) -> str:
-        proved = f" ({sum(self.confirmed.values()):,} confirmed)"
-        counts = [f"{n:,} {v}{proved * (v == 'known')}" for v, n in self.totals.items()]
-        counts += [f"failed tests: {len(self.failed_tests)}"] * bool(self.failed_tests)
-        held = sum(check.verdict == "pass" for check in self.reverts)
-        counts = counts or [f"{held} of {len(self.reverts)} reverts pass"] * bool(self.reverts)
+        counts = counted(self.totals.items(), sum(self.confirmed.values()))
+        if self.failed_tests:
+            counts.append(f"failed tests: {len(self.failed_tests)}")
+        if self.reverts and not counts:
+            held = sum(check.verdict == "pass" for check in self.reverts)
+            counts = [f"{held} of {len(self.reverts)} reverts pass"]
         if self.status == "nothing ran":
             return f"specdiff: nothing ran{''.join(f', {count}' for count in counts)}"
         return f"specdiff {self.status}: {', '.join(counts) or 'no cases'}"
@@ -229,8 +230,8 @@ class Report:
 
     @property
     def omission(self) -> str:
-        more = len(self.failures) == MAX_FAILURES
-        return f"Only the first {MAX_FAILURES} failures are shown; the CSV has them all." * more
+        note = f"Only the first {MAX_FAILURES} failures are shown; the CSV has them all."
+        return note if len(self.failures) == MAX_FAILURES else ""
 
     def _all_failures(self) -> Iterator[Failure]:
         """The shrunk cases, and an example of each cause that has none."""

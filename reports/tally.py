@@ -74,9 +74,13 @@ class Tally:
         ]
 
     def __str__(self) -> str:
-        proved = f" ({self.known(confirmed=True).total():,} confirmed)"
-        counts = self.verdicts.most_common()
-        return ", ".join(f"{n:,} {v}{proved * (v == 'known')}" for v, n in counts) or "no cases"
+        confirmed = self.known(confirmed=True).total()
+        return ", ".join(counted(self.verdicts.most_common(), confirmed)) or "no cases"
+
+
+def counted(verdicts: Iterable[tuple[str, int]], confirmed: int) -> list[str]:
+    proved = f" ({confirmed:,} confirmed)"
+    return [f"{n:,} {verdict}{proved if verdict == 'known' else ''}" for verdict, n in verdicts]
 
 
 def _why_untested(kinds: Counter[Kind], *, asked: bool) -> str | None:

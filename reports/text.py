@@ -40,7 +40,7 @@ def _grids(report: Report) -> Iterator[Grid]:
     ):
         if entries:
             rows = [[shorten(cell, MAX_CELL) for cell in entry] for entry in entries[:MAX_ROWS]]
-            rows += [[f"and {len(entries) - MAX_ROWS} more", ""]] * (len(entries) > MAX_ROWS)
+            rows += [[f"and {len(entries) - MAX_ROWS} more", ""]] if entries[MAX_ROWS:] else []
             yield Grid(title, header, rows)
     for lane, table in report.coverage.items():
         rows = [list(row) for row in table.itertuples()]
@@ -60,7 +60,7 @@ def _grids(report: Report) -> Iterator[Grid]:
 
 
 def _problem(f: Failure, count: int) -> str:
-    alike = f"\n{count} cases failed in this way" * (count > 1)
+    alike = f"\n{count} cases failed in this way" if count > 1 else ""
     return printable(f"{f.heading}     {f.result.case}\n{f.message}{alike}\nreplay: {f.replay}")
 
 
@@ -147,7 +147,7 @@ def _cause_of(message: str) -> str:
 def _also(names: Iterable[str]) -> str:
     if not (unique := list(dict.fromkeys(names))):
         return ""
-    more = f"\n  and {len(unique) - MAX_ALSO} more" * (len(unique) > MAX_ALSO)
+    more = f"\n  and {len(unique) - MAX_ALSO} more" if len(unique) > MAX_ALSO else ""
     listed = "".join(f"\n  {shorten(name, MAX_CELL)}" for name in unique[:MAX_ALSO])
     return printable(f"\nalso:{listed}{more}")
 

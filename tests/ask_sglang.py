@@ -26,7 +26,7 @@ class Config(SimpleNamespace):
 def pretend(architecture, stack):
     from sglang.srt import runtime_context
 
-    from specdiff.harness.sglang_adapter.seams import pretend_hardware
+    from specdiff.harness.sglang_adapter.stand_ins import hardware_answers
 
     major, minor = architecture.capability
     if hasattr(runtime_context, "override_platform"):
@@ -37,7 +37,8 @@ def pretend(architecture, stack):
             )
         )
     for module in ("sglang.srt.server_args", f"{HOOKS}.overrides"):
-        pretend_hardware(module, architecture)
+        for hook in hardware_answers(module, architecture):
+            hook.apply()
         importlib.import_module(module).is_blackwell_supported = lambda: major >= 10
 
 
@@ -87,7 +88,7 @@ def objection(architecture, model, flags):
 
 def main():
     from specdiff.ci.gpu_classes import Architecture
-    from specdiff.harness.sglang_adapter.seams import install_stand_ins
+    from specdiff.harness.sglang_adapter.stand_ins import install_stand_ins
 
     install_stand_ins(Architecture.HOPPER)
     from sglang.srt.model_executor.forward_batch_info import ForwardMode

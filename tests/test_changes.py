@@ -64,9 +64,9 @@ def module(tmp_path):
     return file
 
 
-def witnesses(folder):
+def shown_by(folder):
     lines = lines_to_run(folder, "HEAD", changed_paths(folder, "HEAD"))
-    return {line.number: set(line.witnesses) for line in lines}
+    return {line.number: set(line.shown_by) for line in lines}
 
 
 @pytest.mark.parametrize(
@@ -88,13 +88,13 @@ def witnesses(folder):
 )
 def test_lines_to_run(module, old, new, expected):
     edit(module, old, new)
-    assert witnesses(module.parent) == expected
+    assert shown_by(module.parent) == expected
 
 
 @pytest.mark.parametrize("deleted", [True, False], ids=["deleted", "emptied"])
 def test_a_file_that_is_gone_is_a_line_that_nothing_ran(module, deleted):
     module.unlink() if deleted else module.write_text("")
-    assert witnesses(module.parents[3]) == {1: set()}
+    assert shown_by(module.parents[3]) == {1: set()}
 
 
 def test_a_constant_that_only_other_files_name_is_never_taken_as_run(module):
@@ -102,7 +102,7 @@ def test_a_constant_that_only_other_files_name_is_never_taken_as_run(module):
     commit_all(module.parents[3])
     edit(module, "BLOCK = 64", "BLOCK = 64\nLIMIT = 1")
     edit(module, "count += 1", "count += 2")
-    assert witnesses(module.parent) == {4: set(), 12: {12}}
+    assert shown_by(module.parent) == {4: set(), 12: {12}}
 
 
 def test_a_matrix_has_a_job_for_the_search(cli, module):
@@ -113,25 +113,25 @@ def test_a_matrix_has_a_job_for_the_search(cli, module):
 
 def test_other_line_endings_change_nothing(module):
     module.write_bytes(b"\xef\xbb\xbf" + MODULE.replace("\n", "\r\n").encode())
-    assert witnesses(module.parent) == {}
+    assert shown_by(module.parent) == {}
 
 
 def test_a_compiled_kernel_has_lines_that_nothing_can_show_to_have_run(module):
     module.with_name("attention.cu").write_text("int x;")
     module.with_name("notes.md").write_text("x")
-    assert witnesses(module.parent) == {1: set()}
+    assert shown_by(module.parent) == {1: set()}
 
 
 def test_a_change_to_the_radix_tree_in_rust_has_a_line_that_nothing_ran(module):
     (file := module.parents[3] / "rust/sglang-radix-tree/src/lib.rs").parent.mkdir(parents=True)
     file.write_text("fn evict() {}")
-    assert witnesses(module.parent) == {1: set()}
+    assert shown_by(module.parent) == {1: set()}
 
 
 def test_a_file_that_does_not_parse_is_named(module):
     edit(module, "count += 1", "count +=")
     with pytest.raises(UsageError, match=r"a draft\.py is not Python"):
-        witnesses(module.parent)
+        shown_by(module.parent)
 
 
 def changed_function(top, path, before, after, user=""):

@@ -17,7 +17,9 @@ from specdiff.harness.backends.fitting import fitted
 from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sglang
 from specdiff.harness.search.plan import Plan
-from specdiff.reference.modes import SINGLE_FORWARD_MODES, SPECULATIVE_MODES
+from specdiff.reference.modes import SINGLE_FORWARD_MODES
+
+SPECULATIVE_MODES = tuple(mode for mode in Mode if mode.speculative)
 
 
 def plan(where="", modes=Mode, seed=0, backend=FA3):

@@ -10,15 +10,16 @@ from pathlib import Path
 
 import pytest
 
-from specdiff.cases import Case, Mode, Request, traits
+from specdiff.cases import Case, Mode, Request
 from specdiff.cases.families import problem
-from specdiff.cases.features import SWITCHES
+from specdiff.cases.features import FEATURES
 from specdiff.cases.histories import smallest_pool
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.builtin import BUILT_IN
-from specdiff.harness.backends.fitting import OWN_LIMITS, fitted
+from specdiff.harness.backends.fitting import OWN_LIMITS, fitted, untested_on
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
+from specdiff.harness.environment.releases import release_of
 from specdiff.harness.environment.sglang_source import (
     DEFAULT_RELEASE,
     OLDER_RELEASE,
@@ -44,7 +45,7 @@ PASSES = (
     Case(Mode.EXTEND, (Request(0, 3),)),
     Case(Mode.TARGET_VERIFY, (Request(3),), **CHAIN),
 )
-TRAITS = (
+CHANGES = (
     *({}, {"sinks": True}, {"chunk": 128}, {"q_heads": 1}, {"dtype": "float16"}),
     *({"page_size": size} for size in (1, 8, 16, 32, 128, 256)),
     *({"kv_dtype": dtype} for dtype in ("fp8_e4m3", "fp8_e5m2")),
@@ -117,7 +118,7 @@ def probes(name, architecture):
     if name in ("flashmla", "dsa"):
         usual |= MLA | {"index_topk": 128 * (name == "dsa")}
     plain = {"mla": False, "head_dim": 64, "v_head_dim": 0, "index_topk": 0}
-    changes = [*itertools.product(PASSES, (*TRAITS, plain))]
+    changes = [*itertools.product(PASSES, (*CHANGES, plain))]
     changes += itertools.product(ODD_PASSES, ({}, plain, MLA))
     changes += [(PASSES[0], {"dtype": "float16", "kv_dtype": "fp8_e4m3"})] * (name == "flashmla")
     cases = [case.replace(**usual | change) for case, change in changes]
@@ -127,7 +128,7 @@ def probes(name, architecture):
 
 
 def model_of(case):
-    """One that has the case's traits."""
+    """One that has the case's features."""
     models = {
         "DeepseekV3ForCausalLM": case.mla,
         "GptOssForCausalLM": case.sinks,
@@ -237,11 +238,11 @@ def test_every_refusal_is_put_to_the_test(name):
     block = PASSES[2].replace(algorithm="dflash", bidirectional=True)
     probed += itertools.product((*REFUSED_HISTORIES[name], block, *ON_EVERY_BACKEND), Architecture)
     # A layer attribute that a backend ignores starts a server; test_layer_attributes checks those.
-    ignored = [trait.condition for trait in traits.TRAITS if trait.served_by]
     # Where a switch is played is specdiff's own limit, which test_switches checks.
-    ignored += (f"{switch.name}=1" for switch in SWITCHES.values() if switch.backends)
+    ignored = [one.condition for one in FEATURES if one.served_by]
+    own_limits = (*OWN_LIMITS, *untested_on(release_of(find_sglang(OLDER_RELEASE).root)))
     refusals = [r for r in record(name, OLDER_RELEASE).refusals if r.where not in ignored]
-    refusals = [r for r in refusals if r not in OWN_LIMITS]
+    refusals = [r for r in refusals if r not in own_limits]
     assert [r for r in refusals if not any(r.covers(*probe) for probe in probed)] == []
 
 

@@ -42,7 +42,7 @@ def test_a_backend_is_not_given_a_switch_that_it_cannot_play():
     assert {"deterministic", "full_prefill_graph"} <= {s for c in drawn("", 90) for s in c.switches}
     others = {name for case in drawn("", 90, FLASHINFER) for name in case.switches}
     assert others
-    assert not any(SWITCHES[name].backends for name in others)
+    assert not any(SWITCHES[name].served_by for name in others)
 
 
 def test_a_switch_is_drawn_only_where_it_has_an_effect():

@@ -1,5 +1,6 @@
 """What the requests of a history may ask for besides greedy tokens."""
 
+from collections.abc import Collection
 from typing import get_args
 
 from specdiff.cases.case import Ask, Penalty
@@ -15,6 +16,11 @@ ASKS: dict[str, tuple[str, tuple[Ask, ...]]] = {
     "logprobs": ("logprobs", ("logprobs",)),
     "hidden_states": ("hidden states", ("hidden_states",)),
 }
+
+
+def likeliest_token(asks: Collection[Ask]) -> dict[str, float]:
+    """The sampling parameters that leave no choice: that token always has more than this top_p."""
+    return {"top_p": 0.01} if "sampling" in asks else {"temperature": 0}
 
 
 def _asking(name: str) -> Feature:

@@ -1,18 +1,13 @@
 # Gives XQA a bit-packed causal mask, and a contiguous query.
 patches:
-  - target: sglang.srt.layers.attention.trtllm_mha_backend.TRTLLMHAAttnBackend.forward_extend
+  - target: sglang.srt.layers.attention.trtllm_mha_backend.TRTLLMHAAttnBackend._run_fixed_q_len_decode
     edits:
       - match: |
-          page_table = self._get_layer_page_table(layer, forward_batch)
+          kwargs["q_len_per_req"] = q_len_per_req
         append: |
-          draft_mask = None
           if self.is_xqa_impl:
-              q, width = q.contiguous(), self.forward_metadata.max_seq_len_q
-              seen = torch.arange(1, width + 1, device=q.device)[:, None]
-              bits = (seen - torch.arange(0, width, 32, device=q.device)).clamp(0, 32)
-              words = ((1 << bits) - 1).to(torch.int32).repeat(len(page_table), 1, 1)
-              draft_mask = words.view(torch.uint16)
-      - match: |
-          q_len_per_req=self.forward_metadata.max_seq_len_q,
-        append: |
-          mask=draft_mask,
+              group_query, device = group_query.contiguous(), group_query.device
+              seen = torch.arange(1, q_len_per_req + 1, device=device)[:, None]
+              bits = (seen - torch.arange(0, q_len_per_req, 32, device=device)).clamp(0, 32)
+              words = ((1 << bits) - 1).to(torch.int32).repeat(len(group_seq_lens), 1, 1)
+              kwargs["mask"] = words.view(torch.uint16)

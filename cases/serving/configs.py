@@ -12,7 +12,7 @@ from specdiff.cases.errors import UsageError, unknown
 from specdiff.cases.files import read_json, read_yaml
 
 PRESETS_FILE = Path(__file__).parent / "presets.yaml"
-# With these, SGLang learns how a checkpoint and its KV cache are quantised.
+# With these, SGLang learns how a model and its KV cache are quantised.
 _BESIDE_THE_CONFIG = ("hf_quant_config.json",)
 
 Config = dict[str, Any]

@@ -79,7 +79,7 @@ def _unmodelled(served: Served, launch: Launch) -> Iterator[str]:
     if served.decode_graphs not in ("full", "disabled"):
         yield f"{served.decode_graphs} decode graphs"
     switches = switches_of(served)
-    played = ("breakable", "disabled", *["full"] * ("full_prefill_graph" in switches))
+    played = ("breakable", "disabled", *(["full"] if "full_prefill_graph" in switches else []))
     if served.worker and served.prefill_graphs not in played:
         yield f"{served.prefill_graphs} prefill graphs"
     if served.target.index_topk:

@@ -50,22 +50,17 @@ def speculation_of(served: Served) -> dict[str, int]:
 
 def model_parts(model: Model) -> list[Part]:
     """For a model alone, with everything of its server left open."""
-    return [
-        Part(
-            name,
-            _where(layers | {"dtype": model.dtype, "switches": 0}),
-            "dsa" * bool(model.index_topk),
-        )
-        for name, layers in _kinds("model", model)
-    ] + [Part("recurrent layers", f"state={model.state},switches=0", "fa3")] * (
-        model.state != "none"
-    )
+    backend, common = "dsa" if model.index_topk else "", {"dtype": model.dtype, "switches": 0}
+    parts = [Part(name, _where(own | common), backend) for name, own in _kinds("model", model)]
+    if model.state != "none":
+        parts.append(Part("recurrent layers", f"state={model.state},switches=0", "fa3"))
+    return parts
 
 
 def parts_of(served: Served) -> list[Part]:
     algorithm = algorithm_of(served)
     passes = algorithm.passes if algorithm else (Mode.EXTEND, Mode.DECODE)
-    passes += (Mode.MIXED,) * served.flags["enable_mixed_chunk"]
+    passes += (Mode.MIXED,) if served.flags["enable_mixed_chunk"] else ()
     if speculation_of(served).get("steps", 0) < 2:  # The first step's drafts come from an extend.
         passes = tuple(mode for mode in passes if mode != Mode.DRAFT_DECODE)
     # A frozen draft decodes through the target's layers, which only a history shows.
@@ -73,7 +68,7 @@ def parts_of(served: Served) -> list[Part]:
     parts = list(_passes(served, "target", served.target, own))
     if algorithm and served.draft:
         drafting = [mode for mode in passes if mode.record.on_draft]
-        drafting += [Mode.TARGET_VERIFY] * algorithm.drafts_blocks
+        drafting += [Mode.TARGET_VERIFY] if algorithm.drafts_blocks else []
         parts += _passes(served, "draft", served.draft, drafting)
     return [*parts, _histories(served, algorithm)] if algorithm else parts
 
@@ -220,7 +215,7 @@ def _switch_settings(served: Served) -> dict[str, int]:
     flagged, layers = switches_of(served), served.draft.layers if served.draft else ()
     # These are not the server's to choose.
     possible = {*flagged, "prompt_logprobs", "second_rank", "every_graph"}
-    possible |= {"long_prompts", "online_estimator"}  # The second goes by the draft's checkpoint.
+    possible |= {"long_prompts", "online_estimator"}  # The second goes by the draft's files.
     possible |= {"mrope"} if served.target.mrope else set()
     possible |= {"sliding_draft"} if any(layer.window for layer in layers) else set()
     absent = (s.name for s in SWITCHES.values() if s.name not in possible)

@@ -44,7 +44,7 @@ def _shape(case: Case) -> dict[str, object]:
 
 def _windows(case: Case) -> list[bool]:
     """For each kind of layer, whether it has a window."""
-    return [True, *[False] * case.full_layers] if case.window else [False]
+    return [True, False] if case.window and case.full_layers else [bool(case.window)]
 
 
 def helpers(case: Case, architecture: Architecture) -> Iterator[Kernel]:

@@ -65,13 +65,8 @@ def add_revert(
         origin=fix.origin,
     )
     write_record(entry := own_reverts_dir() / f"{name}.yaml", revert)
-    check = [
-        "specdiff",
-        "reverts",
-        name,
-        "--check",
-        *["--sglang", target.sglang or ""] * bool(target.sglang),
-    ]
+    check = ["specdiff", "reverts", name, "--check"]
+    check += ["--sglang", target.sglang] if target.sglang else []
     print(describe_result(found), f"stored: {entry}", f"check: {shlex.join(check)}", sep="\n")
     return Exit.CLEAN
 

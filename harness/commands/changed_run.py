@@ -117,12 +117,13 @@ class Change:
         if by_path or not self.line_report:
             return guessed
         # Lines that no trace can show: compiled, deleted, or constants for other files.
-        untraced = {line.name for line in self._reach.lines if not line.witnesses}
+        untraced = {line.name for line in self._reach.lines if not line.shown_by}
         affected = affected_by(p for p in self._paths if p in untraced or not p.endswith(".py"))
         for job in self._reach.entering:
             affected |= Affected(groups_of(job.case), (job.backend,))
         # These compare stand-ins with kernels, which no case does.
-        return affected | Affected(("kernels",) * ("kernels" in guessed.groups), guessed.backends)
+        kernels = ("kernels",) if "kernels" in guessed.groups else ()
+        return affected | Affected(kernels, guessed.backends)
 
     def files_among(self, files: list[Path], root: Path, *, by_path: bool = False) -> list[Path]:
         affected = self.affected(by_path=by_path)

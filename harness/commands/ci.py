@@ -103,7 +103,7 @@ def suite(
         Engine(target, backends)  # It checks the options, in one line where pytest takes three.
     elif to_check and not changed:
         Engine(replace(target, device="cpu"), backends)
-    count = f"{len(chosen)} file{'s' * (len(chosen) != 1)}"
+    count = f"{len(chosen)} file{'' if len(chosen) == 1 else 's'}"
     print(f"{local.label}: {count}, about {registry.total_seconds(chosen):.0f} s")
     if not registry.select(files, local, stage) and (others := registry.in_stage(files, stage)):
         label = others[0].gpu_class.label
@@ -160,7 +160,7 @@ def rerun(
         blocks = {c: jobs for c, jobs in blocks.items() if class_named(gpu_class).can_run(c)}
     if matrix:
         print(replies.matrix((c, "1/1") for c in blocks))
-        print(*errors, sep="\n", end="\n" * bool(errors), file=sys.stderr)
+        sys.stderr.writelines(f"{error}\n" for error in errors)
         return Exit.USAGE if errors else Exit.CLEAN
     local = None if dry_run else local_class(target.device, gpu_class)
     outcomes: dict[Job, str] = {}
@@ -184,7 +184,7 @@ def rerun(
         else:
             note = "planned" if dry_run else "not run on this machine"
             texts.append(replies.block(c, jobs, note))
-    texts += [replies.footer(tested, map(str, gaps))] * bool(tested)
+    texts += [replies.footer(tested, map(str, gaps))] if tested else []
     print("\n\n".join([*texts, *errors]) or "There is nothing to rerun.")
     if replies.FAILED in outcomes.values():
         return Exit.FAILED

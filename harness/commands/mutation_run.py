@@ -15,6 +15,7 @@ from specdiff.cases.errors import UsageError, unknown
 from specdiff.ci.changes import changed_lines, changed_paths
 from specdiff.harness.commands.exits import Exit
 from specdiff.harness.commands.search_run import announce
+from specdiff.harness.environment.patching.edit import span_of
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_mutation, describe_result, describe_survivor
 from specdiff.harness.studies.changes.lines import lines_to_run
@@ -131,7 +132,7 @@ def _mutants(file: Path, source: str, choice: Choice) -> list[Mutant]:
     return [
         mutant
         for name, function in functions_in(source)
-        if touched is None or touched & {*range(function.lineno, (function.end_lineno or 0) + 1)}
+        if touched is None or touched.intersection(span_of(function))
         for mutant in mutants_of(name, function)
         if not choice.places
         or {name, *name.split("."), str(mutant.node.lineno)}.intersection(choice.places)

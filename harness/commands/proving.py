@@ -36,7 +36,7 @@ def witness(
     workers: int | None = option(
         "-n/--workers N", "Servers at once. Default: one a core, up to 8."
     ),
-    out: Path | None = option("--out DIR", "Folder for the checkpoints, replies and logs."),
+    out: Path | None = option("--out DIR", "Folder for the models, replies and logs."),
 ) -> Exit:
     """Show a failure on a real server, beside the fixed tree and the nearest right setting."""
     folder, at_once = (out or default_out()).absolute(), worker_count(workers)

@@ -90,7 +90,7 @@ class _Attention(_Wrapper):
             out_dtype=q.dtype,
             left=window_left if self._has_window and window_left >= 0 else None,
             right=0 if causal and mask is None else None,
-            softcap=(logits_soft_cap or 0) * self._has_cap,
+            softcap=(logits_soft_cap or 0) if self._has_cap else 0,
             out_scale=v_scale or 1,
             mask=mask,
         )

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from specdiff.harness.plugin.skips import UNTESTED, note_if_untested
+from specdiff.harness.plugin.skips import LANE, UNTESTED, note_if_untested
 
 if TYPE_CHECKING:
     from specdiff.harness.plugin.suite import Suite
     from specdiff.harness.plugin.summary import Summary
 
-_LANE = "specdiff lane"
 _OPTIONS = (
     *("backends", "modes", "where", "seed", "cases", "seconds", "out", "stage", "groups", "shard"),
     *("sglang", "device", "gpu_class", "revert_pr", "keep_guards", "patches", "fixed", "base"),
@@ -116,7 +115,7 @@ def _summary(reporter: Any) -> "Summary | None":
     outcomes = ("passed", "failed", "skipped", "xfailed")
     reports = [report for outcome in outcomes for report in stats.get(outcome, ())]
     noted = {name for report in reports for name, _ in getattr(report, "user_properties", ())}
-    if noted.isdisjoint((_LANE, UNTESTED)):
+    if noted.isdisjoint((LANE, UNTESTED)):
         return None
     from specdiff.harness.plugin.summary import Summary
 

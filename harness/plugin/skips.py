@@ -7,7 +7,7 @@ from typing import NoReturn
 import pytest
 
 NOT_APPLICABLE = "not applicable: "
-UNTESTED = "specdiff untested"
+LANE, UNTESTED = "specdiff lane", "specdiff untested"
 _REGISTERS = re.compile(rb"specdiff\.ci\b")
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from specdiff.harness.plugin.skips import UNTESTED
+from specdiff.harness.plugin.skips import LANE, UNTESTED
 from specdiff.reports.records import TestOutcome
 from specdiff.reports.store import RunFolder
 from specdiff.reports.tally import NOT_TESTED, Kind, Tally
@@ -16,7 +16,7 @@ from specdiff.reports.tally import NOT_TESTED, Kind, Tally
 if TYPE_CHECKING:
     from specdiff.harness.plugin.suite import Suite
 
-LANE, SUBJECT, COUNTS = "specdiff lane", "specdiff subject", "specdiff counts"
+SUBJECT, COUNTS = "specdiff subject", "specdiff counts"
 NEWS = "specdiff news"
 
 

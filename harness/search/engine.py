@@ -158,7 +158,9 @@ class Engine:
         target = self.target
         revert = f", {target.revert} reverted" if target.revert else ""
         patches = "".join(f", patched with {path}" for path in target.patches)
-        return self.subject + revert + patches + ", with the proposed fixes" * target.fixed
+        return (
+            self.subject + revert + patches + (", with the proposed fixes" if target.fixed else "")
+        )
 
     def start(self, replaced: dict[str, str] | None = None) -> Pool:
         """Starts the workers. `replaced` holds other texts for some files, until the next call."""

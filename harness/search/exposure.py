@@ -87,7 +87,7 @@ def _way_out(engine: Engine, issue: KnownIssue, reached: list[Job], jobs: Sequen
             return f"avoided by {flag}"
     for name in sorted(where.excludes_zero & SWITCHES.keys()):
         for flag, value in SWITCHES[name].flags.items():
-            return f"avoided by {'dropping ' * bool(value)}--{flag.replace('_', '-')}"
+            return f"avoided by {'dropping ' if value else ''}--{flag.replace('_', '-')}"
     passes = [job.case for job in jobs if not job.case.is_history]
     for backend in map(engine.backend, _OTHER_BACKENDS):
         refuses = any(backend.refusal(case, architecture) for case in passes)

@@ -83,9 +83,9 @@ def describe_run(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         seed=search.seed,
         patches=[
-            *[f"revert {target.revert}{guards}"] * bool(target.revert),
+            *([f"revert {target.revert}{guards}"] if target.revert else []),
             *target.patches,
-            *["the proposed fixes"] * target.fixed,
+            *(["the proposed fixes"] if target.fixed else []),
         ],
         device=lane.device_name,
         kernels=lane.kernels,

@@ -12,7 +12,7 @@ from specdiff.cases.families import simpler
 from specdiff.cases.simplify import complexity
 from specdiff.cases.where import Where
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.harness.workers.messages import Job, Outcome, with_note
 from specdiff.reports.records import Result
 
 SHRINK_SECONDS = 60.0
@@ -53,10 +53,6 @@ def _alike(one: Result, other: Result) -> bool:
     return all(getattr(one, field) == getattr(other, field) for field in fields)
 
 
-def _with_note(result: Result, note: str) -> Result:
-    return msgspec.structs.replace(result, message=f"{result.message}\n{note}")
-
-
 def _shrink(engine: Engine, failure: Result) -> Result:
     if failure.verdict == "inherited":
         return _shrink_inherited(engine, failure)
@@ -70,7 +66,7 @@ def _shrink(engine: Engine, failure: Result) -> Result:
         return msgspec.structs.replace(smallest, fixed=plain.fixed or not _alike(plain, smallest))
     shrunk = _by_emulation(engine, failure) if _slow_on_a_gpu(engine, failure) else None
     if not (shrunk or _alike(engine.check(failure.backend, failure.case), failure)):
-        return _with_note(failure, "it did not fail in this way when it was run again")
+        return with_note(failure, "it did not fail in this way when it was run again")
     smallest = shrunk or _descend(engine, failure)
     wrong_answer = smallest.oracle in ("numeric", "visibility")
     if engine.lane.real and wrong_answer and " is at fault: " not in smallest.message:
@@ -129,9 +125,9 @@ def _with_blame(engine: Engine, failure: Result) -> Result:
     except UsageError:
         return failure
     if emulated.verdict == "pass":
-        return _with_note(failure, "the kernel is at fault: the case passes when emulated")
+        return with_note(failure, "the kernel is at fault: the case passes when emulated")
     if emulated.oracle in ("numeric", "visibility", "bounds"):
-        return _with_note(failure, "SGLang's code is at fault: the case fails when emulated too")
+        return with_note(failure, "SGLang's code is at fault: the case fails when emulated too")
     return failure
 
 
@@ -149,7 +145,7 @@ def _by_emulation(engine: Engine, failure: Result) -> Result | None:
         return None
     if failure.verdict != "crash":
         return confirmed
-    return _with_note(confirmed, f"the metadata is at fault: emulated, it gives {emulated.message}")
+    return with_note(confirmed, f"the metadata is at fault: emulated, it gives {emulated.message}")
 
 
 def _slow_on_a_gpu(engine: Engine, failure: Result) -> bool:

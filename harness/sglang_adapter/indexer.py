@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 
 from specdiff.cases.case import Case
 from specdiff.harness.faults import Stub
-from specdiff.harness.hooks import setting
+from specdiff.harness.hooks import replace_on, setting
 from specdiff.harness.kernels.indexer import FP8
 from specdiff.harness.names import Name, call
 from specdiff.reference.toy_index import DIGITS, INDEX_DIM, PLACES
@@ -52,14 +52,14 @@ class Selector:
         )
         unused = HEADS - DIGITS
         gates = torch.tensor([*PLACES, *[0] * unused], dtype=torch.float32, device=device)
-        indexer.wq_b.forward = lambda q: (pad(q, (0, unused * INDEX_DIM)), None)
-        indexer.wk.forward = lambda k: (k, None)
-        indexer.k_norm.forward = lambda k: k
+        replace_on(indexer.wq_b, forward=lambda q: (pad(q, (0, unused * INDEX_DIM)), None))
+        replace_on(indexer.wk, forward=lambda k: (k, None))
+        replace_on(indexer.k_norm, forward=lambda k: k)
         setting(_QUANTIZE, lambda q, _: (q.to(FP8), gates.new_ones(len(q), HEADS, 1)), on=indexer)
         setting(_GATES, lambda k: gates.repeat(len(k), 1), on=indexer)
         if _GATES.is_excused:
             indexer.use_dsa_indexer_fusion = False
-            indexer._get_logits_head_gate = lambda k, q_scale: gates[:, None] * q_scale
+            replace_on(indexer, _get_logits_head_gate=lambda k, q_scale: gates[:, None] * q_scale)
 
     def __call__(self, q: Tensor, k: Tensor, batch: Any, *, selects: bool = True) -> Tensor:
         """Stores the keys, and gives each query's selection as the backend wants it."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from specdiff.harness.faults import Stub
-from specdiff.harness.hooks import setting
+from specdiff.harness.hooks import replace_on, setting
 from specdiff.harness.names import Name
 from specdiff.reference.recurrences import Inputs, RecurrentLayer, Shape
 from specdiff.reference.toy_state import CONV_WIDTH
@@ -139,6 +139,7 @@ class Recurrent:
 def _bare_mixer(config: Any, shape: Shape) -> Any:
     """SGLang's own mixer, without its projections and its norm."""
     mixer = _MIXER(config.mamba2_cache_params, 1, False, False, shape.key_heads)
-    mixer.in_proj.forward = mixer.out_proj.forward = lambda rows: (rows, None)
-    mixer.norm.forward = lambda rows, gate: rows
+    for projection in (mixer.in_proj, mixer.out_proj):
+        replace_on(projection, forward=lambda rows: (rows, None))
+    replace_on(mixer.norm, forward=lambda rows, gate: rows)
     return mixer

@@ -30,8 +30,8 @@ def aimed(search: Search, paths: Sequence[str]) -> Search:
         where = f"algorithm={named[-1]}"
     return replace(
         search,
-        backends=search.backends or affected.backends or ("fa3",) * (not search.where),
-        modes=search.modes or (Mode.LOOP,) * (not of_passes and not search.where),
+        backends=search.backends or affected.backends or (() if search.where else ("fa3",)),
+        modes=search.modes or (() if of_passes or search.where else (Mode.LOOP,)),
         where=search.where or where,
         seconds=search.seconds or SEARCH_SECONDS,
         exit_first=True,

@@ -62,13 +62,12 @@ def find_subject(engine: Engine, word: str, backend: str | None) -> Subject:
 
 def trees_of(engine: Engine, subject: Subject) -> tuple[Tree, Tree | None]:
     """The tree under test, and one without the bug if there is any."""
-    assert engine.sglang
     if subject.fixed or engine.target.fixed:
         raise UsageError(
             f"{subject.name} is a failure of the tree with all proposed fixes; put those that it"
             " needs into a checkout with `export ISSUE --as diff`, and search that"
         )
-    own, issue = Tree("own", engine.sglang.root, engine.sources), subject.issue
+    own, issue = engine.own, subject.issue
     return own, with_fix(engine, issue) if issue and issue.fix_variants() else engine.base()
 
 
@@ -83,7 +82,7 @@ def with_fix(engine: Engine, issue: KnownIssue) -> Tree:
     for one in (*fixes_under(engine, issue), issue):
         fixed = apply_fixes([one], root, sources)
         has_it = not engine.sglang.unchanged and _adds_nothing_new(fixed.sources, sources)
-        reason = fixed.unfixed.get(one.id) or "the tree has its lines already" * has_it
+        reason = fixed.unfixed.get(one.id) or ("the tree has its lines already" if has_it else "")
         if reason and one is issue:
             raise UsageError(f"{issue.id} has no fix for this tree: {reason}")
         sources = sources if reason else fixed.sources

@@ -1,13 +1,13 @@
 """What the supervisor and a worker tell each other, as lines of JSON."""
 
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
 
 from specdiff.cases.case import Case
 from specdiff.harness.environment.adapter_file import AdapterFile
 from specdiff.harness.lane import Lane
-from specdiff.reports.records import NO_OCCASION, SeenKeys
+from specdiff.reports.records import NO_OCCASION, Result, SeenKeys
 
 Task = Literal["check", "record", "profile", "kit", "compile", "script"]
 # The cause of an `error` that ends the run: SGLang lacks a name that the case needs.
@@ -85,3 +85,8 @@ class Unusable(msgspec.Struct, frozen=True, tag=True):
 
 
 Message = Ready | Started | Outcome | Died | Unusable
+Judged = TypeVar("Judged", Outcome, Result)
+
+
+def with_note(judged: Judged, note: str) -> Judged:
+    return msgspec.structs.replace(judged, message=f"{judged.message}\n{note}")

@@ -10,7 +10,7 @@ from types import FrameType
 INTERVAL_SECONDS = 0.0007
 SGLANG, STAND_INS = "SGLang", "stand-in kernels"
 # The wrappers that stand between SGLang and a kernel.
-_WRAPPERS = ("tapped.<locals>.call", "witnessed.<locals>.launch")
+_WRAPPERS = ("tapped.<locals>.call", "recorded.<locals>.launch")
 
 
 @contextmanager

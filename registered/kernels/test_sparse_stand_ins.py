@@ -30,7 +30,7 @@ def real(specdiff):
 
 @pytest.fixture
 def mla(real):
-    return real("specdiff.harness.sglang_adapter.sparse_seams").real_flash_mla()
+    return real("specdiff.harness.sglang_adapter.features.sparse").real_flash_mla()
 
 
 def on_gpu(values):

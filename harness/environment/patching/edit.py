@@ -10,10 +10,15 @@ from specdiff.cases.patches import Edit, Patch
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
+def span_of(node: ast.stmt) -> range:
+    """Its line numbers, with those of its decorators."""
+    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    return range(first, (node.end_lineno or node.lineno) + 1)
+
+
 def patch_function(source: str, function: Function, patch: Patch) -> str:
     lines = source.split("\n")
-    start = min(node.lineno for node in (function, *function.decorator_list)) - 1
-    end = function.end_lineno
+    start, end = span_of(function)[0] - 1, function.end_lineno
     own = lines[start:end]
     for edit in patch.edits:
         own = _apply(own, edit, patch.target, start + 1)

@@ -89,7 +89,7 @@ def undoing(fix: Fix, root: Path) -> tuple[list[Patch], list[str], list[str]]:
                 found = _between(dotted, read_text(present), read_text(copy))
                 kept += kept_members(dotted, read_text(present), read_text(copy))
                 patches += found
-                edited += [path] * bool(found)
+                edited += [path] if found else []
     if not patches:
         named = shorten(", ".join(map(repr, paths)), 200)
         raise UsageError(f"{fix.origin} changes no Python function of SGLang; it names {named}")
@@ -106,7 +106,7 @@ def _between(module: str, present: str, wanted: str) -> list[Patch]:
 def _reverse(fix: Fix, folder: Path, path: str) -> None:
     before = set(folder.glob("[!.]*/**/*.py"))
     words = ("apply", "-R", "--reject", "--whitespace=nowarn", f"--include={path}")
-    bare = ["--unidiff-zero"] * (not re.search(r"^@@.*\n(?:[-+].*\n)* ", fix.diff, re.M))
+    bare = [] if re.search(r"^@@.*\n(?:[-+].*\n)* ", fix.diff, re.M) else ["--unidiff-zero"]
     undone = _git(folder, *words, *bare, given=fix.diff)
     if (rejects := folder / f"{path}.rej").exists():
         numbers = re.findall(r"Rejected hunk #(\d+)", undone.stderr)

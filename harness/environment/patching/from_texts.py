@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.patches import Edit, Patch
-from specdiff.harness.environment.patching.edit import Function, parsed, patch_function
+from specdiff.harness.environment.patching.edit import Function, parsed, patch_function, span_of
 
 
 def patches_between(module: str, present: str, wanted: str) -> list[Patch]:
@@ -137,8 +137,7 @@ def _beyond_a_patch(module: str, node: ast.stmt) -> UsageError:
 
 
 def _lines(text: str, function: ast.stmt) -> list[str]:
-    first = min(node.lineno for node in (function, *getattr(function, "decorator_list", ())))
-    return text.split("\n")[first - 1 : function.end_lineno]
+    return text.split("\n")[span_of(function)[0] - 1 : function.end_lineno]
 
 
 def _edits(old: list[str], new: list[str]) -> Iterator[Edit]:

@@ -40,7 +40,7 @@ def check_states(workload: StateWorkload, observed: list[States]) -> float:
     gain = 1 / 2 if workload.shape.kind == "mamba2" else 1 / workload.shape.size
     for request, found, right in _requests(workload, workload.numeric, numeric):
         for what, got, wanted in zip(_Request._fields, found, right, strict=True):
-            scale = wanted.norm().clamp_min(gain * right.state.norm() * (what == "output"))
+            scale = wanted.norm().clamp_min(gain * right.state.norm() if what == "output" else 0)
             used = float((got - wanted).norm() / scale / NUMERIC_TOLERANCE)
             if not used <= 1:
                 message = f"the error in request {request}'s recurrent {what} is {used:.3g} times"

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import msgspec
-
 from specdiff.cases.known import KnownIssue
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
@@ -13,7 +11,7 @@ from specdiff.harness.environment.patching.fixes import FixedTree, apply_fixes
 from specdiff.harness.lane import Lane
 from specdiff.harness.search.waivers.baseline import Baseline, fail_alike
 from specdiff.harness.search.waivers.liveness import Liveness
-from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.harness.workers.messages import Job, Outcome, with_note
 from specdiff.harness.workers.trees import Pools, Tree
 from specdiff.reference.modes import SINGLE_FORWARD_MODES
 
@@ -176,16 +174,12 @@ class Waivers:
             if not remaining or (issue and not is_new):
                 return Ruling(job, after, self.fixed_tree(), remaining)
         if issue and is_new:
-            return Ruling(job, _with_note(before, DIFFERS.format(issue.id)), self._own)
+            return Ruling(job, with_note(before, DIFFERS.format(issue.id)), self._own)
         if not (after and after.passed_the_oracles):
             return Ruling(job, before, self._own, issue)
         if not issue:
-            return Ruling(job, _with_note(before, CURED), self._own)
+            return Ruling(job, with_note(before, CURED), self._own)
         return Ruling(job, before, self.fixed_tree(), issue, proof=after)
-
-
-def _with_note(outcome: Outcome, note: str) -> Outcome:
-    return msgspec.structs.replace(outcome, message=f"{outcome.message}\n{note}")
 
 
 def covering(job: Job, issues: Iterable[KnownIssue]) -> list[KnownIssue]:

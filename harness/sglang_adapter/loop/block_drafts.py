@@ -10,6 +10,7 @@ from specdiff.cases.validity import MAX_BATCH_SIZE
 from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.device.launches import note_model_call
 from specdiff.harness.faults import Fake, Stub
+from specdiff.harness.hooks import replace_on
 from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.loop.attention import marks_of
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE, packed, unpacked
@@ -57,7 +58,9 @@ class Selector(Fake):
         )
         own.predecessor_codebook.data.copy_(models.markov_bias())
         own.successor_codebook.data.copy_(torch.eye(VOCAB_SIZE))
-        own.hidden_projection.forward = lambda hidden: torch.ones_like(hidden[..., :VOCAB_SIZE])
+        replace_on(
+            own.hidden_projection, forward=lambda hidden: torch.ones_like(hidden[..., :VOCAB_SIZE])
+        )
         self.top_k, self.build_lattice = own.top_k, own.build_lattice
         self.greedy = torch.zeros(MAX_BATCH_SIZE, dtype=torch.bool)  # as it was last told
 

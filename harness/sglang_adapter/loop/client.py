@@ -6,6 +6,7 @@ from typing import Any
 from sglang.srt.managers.io_struct import AbortReq, TokenizedGenerateReqInput
 from sglang.srt.sampling.sampling_params import SamplingParams
 
+from specdiff.cases.features.asks import likeliest_token
 from specdiff.harness.names import call
 from specdiff.harness.oracles.history.script import TOP_LOGPROBS, Script
 from specdiff.harness.sglang_adapter.loop.model_files import text_of
@@ -13,8 +14,6 @@ from specdiff.harness.sglang_adapter.loop.request_ids import request_id
 
 # Ticks without a batch, after the last scripted event, that mean the scheduler has stopped.
 IDLE_TICKS = 3
-# The likeliest token always has more than this, so a sampler has no choice.
-TOP_P = 0.01
 
 
 class Client:
@@ -68,7 +67,7 @@ class Client:
         by_text = "stop_text" in request.asks
         return call(
             SamplingParams,
-            **{"top_p": TOP_P} if "sampling" in request.asks else {"temperature": 0},
+            **likeliest_token(request.asks),
             max_new_tokens=request.limit or None,
             min_new_tokens=choosing.min_tokens,
             stop=text_of(stop) if by_text else None,

@@ -172,7 +172,7 @@ def _attention_layer(workload: Workload, layer: Layer, index: int) -> Any:
         use_irope=bool(reach.chunk),
     )
     attention.xai_temperature_len = case.temperature_len or -1
-    if workload.k_scale != 1:  # As a checkpoint with KV scales leaves them.
+    if workload.k_scale != 1:  # As a model with KV scales leaves them.
         attention.k_scale_float, attention.v_scale_float = workload.k_scale, workload.v_scale
         attention.k_scale = torch.full((), workload.k_scale, device=workload.device)
         attention.v_scale = torch.full((), workload.v_scale, device=workload.device)

@@ -107,7 +107,7 @@ def _state(model: Any, config: Any) -> str:
 
 
 def _kv_dtype(config: Any, backend: str, loading: Any) -> str:
-    """A checkpoint's quantisation may ask for an FP8 cache, though no flag does."""
+    """A model's quantisation may ask for an FP8 cache, though no flag does."""
     spec = get_spec()
     described = getattr(config.hf_config, "quantization_config", None) or any(
         Path(config.model_path).glob("*quant*config.json")

@@ -14,8 +14,8 @@ from pathlib import Path
 from types import CodeType
 
 from specdiff.cases.errors import UsageError
-from specdiff.ci.changes import changed_lines, files_naming, is_code, text_at_fork, top_of
-from specdiff.harness.environment.patching.edit import Function
+from specdiff.ci.changes import changed_lines, files_naming, git_top, is_code, text_at_fork
+from specdiff.harness.environment.patching.edit import Function, span_of
 from specdiff.harness.studies.changes.concerns import concerns, may_be_run
 
 _LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE, tokenize.INDENT, tokenize.DEDENT)
@@ -27,7 +27,7 @@ class ChangedLine:
     name: str  # of the file, within the checkout
     file: str  # its resolved path
     number: int
-    witnesses: frozenset[int]  # it has run if one of these lines has; none if nothing can show it
+    shown_by: frozenset[int]  # it has run if one of these lines has; none if nothing can show it
     function: range = range(0)  # the lines of the function that it is in
     inert: bool = False  # it runs on import, and defines nothing that any code names
     owner: str = ""  # its innermost function, as in `Class.method`
@@ -40,7 +40,7 @@ def lines_to_run(checkout: Path, base: str, paths: list[str]) -> list[ChangedLin
 
     A deletion within a definition counts as a line beside it.
     """
-    top, lines = top_of(checkout, base), list[ChangedLine]()
+    top, lines = git_top(checkout, base), list[ChangedLine]()
     for name in filter(is_code, paths):
         file = (top / name).resolve()
         if file.suffix != ".py":
@@ -74,7 +74,7 @@ class _Module:
         self._naming: dict[str, set[int]] = defaultdict(set)  # lines within functions
         for node in ast.walk(self._tree):
             if isinstance(node, ast.stmt):
-                for number in _span(node):
+                for number in span_of(node):
                     self._around[number].append(node)
             elif isinstance(node, ast.Name | ast.Attribute) and node.lineno in _bodies(self._tree):
                 self._naming[node.id if isinstance(node, ast.Name) else node.attr].add(node.lineno)
@@ -91,7 +91,7 @@ class _Module:
             words = (word for _, tokens in old_code.values() for word in tokens)
             return [replace(line, required=True)] if concerns(self._name, words) else []
         gone = dict(_deleted_definitions(old_tree, self._tree))
-        apart = {number for node in gone.values() for number in _span(node)}
+        apart = {number for node in gone.values() for number in span_of(node)}
         old = [line for number, line in old_code.items() if number not in apart]
         numbers, new = list(code), list(code.values())
         changed: dict[int, list[str]] = {}  # with the tokens of the old and the new text
@@ -151,9 +151,9 @@ class _Module:
         around, place = self._around[number], (self._name, self._file, number)
         statement = around[-1]
         if function := next((node for node in around if isinstance(node, Function)), None):
-            own = {number} if number in self._with_bytecode else _span(statement)
-            witnesses = _bodies(function) if statement is function else frozenset(own)
-            return ChangedLine(*place, witnesses, _span(function))
+            own = {number} if number in self._with_bytecode else span_of(statement)
+            shown_by = _bodies(function) if statement is function else frozenset(own)
+            return ChangedLine(*place, shown_by, span_of(function))
         defined = _names_defined(statement)
         uses = frozenset(line for name in defined for line in self._naming[name])
         if isinstance(statement, ast.ClassDef):
@@ -213,15 +213,10 @@ def _code(data: bytes) -> dict[int, tuple[int, tuple[str, ...]]]:
     return code
 
 
-def _span(node: ast.stmt) -> range:
-    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-    return range(first, (node.end_lineno or node.lineno) + 1)
-
-
 @lru_cache(maxsize=64)
 def _bodies(scope: ast.AST) -> frozenset[int]:
     functions = (node for node in ast.walk(scope) if isinstance(node, Function))
-    return frozenset(n for function in functions for node in function.body for n in _span(node))
+    return frozenset(n for function in functions for node in function.body for n in span_of(node))
 
 
 @cache

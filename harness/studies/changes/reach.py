@@ -17,7 +17,7 @@ from specdiff.reports.tally import JUDGED
 class LineReach:
     def __init__(self, lines: Sequence[ChangedLine]) -> None:
         self.lines = lines
-        self.files = tuple(sorted({line.file for line in lines if line.function or line.witnesses}))
+        self.files = tuple(sorted({line.file for line in lines if line.function or line.shown_by}))
         self.hits: dict[ChangedLine, list[Job]] = defaultdict(list)
         # For a line in a function: the cases that got furthest towards it, and to which line.
         self.near: dict[ChangedLine, tuple[int, list[Job]]] = {}
@@ -46,7 +46,7 @@ class LineReach:
         for line in self.lines:
             if not (numbers := ran.get(line.file, set())):
                 continue
-            if not line.witnesses.isdisjoint(numbers):
+            if not line.shown_by.isdisjoint(numbers):
                 self.hits[line].append(job)
             elif above := numbers.intersection(range(line.function.start + 1, line.number)):
                 furthest, jobs = self.near.get(line, (0, []))
@@ -82,7 +82,7 @@ class LineReach:
         ran = {(line.name, line.owner) for line in required if line in self.hits}
         ran |= {(name, "") for name, _ in ran}
         # A line that only defines a name for other files cannot be seen to run.
-        visible = [r for r in required if r.owner or r.witnesses or not r.name.endswith(".py")]
+        visible = [r for r in required if r.owner or r.shown_by or not r.name.endswith(".py")]
         wanted = visible or ([] if ran else required)
         places = dict.fromkeys((line.name, line.owner) for line in wanted)
         return [

@@ -114,7 +114,8 @@ class SteeredSearch:
         shared = [c for c in _CONDITIONS if all(c.matches(job.case) for job in (lead, *others))]
         # What the leads share may be what the line needs, or may be what hides its bug.
         kept = [condition for condition in shared if chance() < 0.8]
-        kept += [self._random.choice(_CONDITIONS)] * (line not in reach.hits)
+        condition = self._random.choice(_CONDITIONS)
+        kept += [condition] if line not in reach.hits else []
         if chance() > LARGE_SHARE:
             kept.append(family.quick[lead.backend])
         where = Where(tuple(clause for condition in kept for clause in condition.clauses))

@@ -30,4 +30,4 @@ def write_diff(engine: Engine, subject: Subject) -> str:
 def _lines(text: str) -> list[str]:
     """Unlike `splitlines`, breaks only where git does."""
     *whole, rest = text.split("\n")
-    return [f"{line}\n" for line in whole] + [rest] * bool(rest)
+    return [f"{line}\n" for line in whole] + ([rest] if rest else [])

@@ -7,7 +7,7 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case, Request
 from specdiff.cases.errors import UsageError
 from specdiff.cases.markdown import one_line
-from specdiff.ci.gpu_classes import Architecture
+from specdiff.ci.gpu_classes import Architecture, class_with
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE
@@ -26,7 +26,6 @@ _MODES = (
 # Some times the error of a right kernel, on values of about 1.
 _TOLERANCES = {"float16": 0.01, "bfloat16": 0.05, "fp8_e4m3": 0.25, "fp8_e5m2": 0.5}
 _RUNNER = "model_executor/model_runner.py"
-_CI_RUNNERS = {"hopper": "1-gpu-large", "blackwell": "4-gpu-b200", "sm120": "1-gpu-small"}
 
 
 def why_no_test(subject: Subject) -> str | None:
@@ -65,7 +64,7 @@ def write_test(subject: Subject, architecture: Architecture) -> str:
         ),
         requests=[f"({r.prefix}, {_parents(case, r)})" for r in case.requests],
         algorithm=flags["speculative_algorithm"] if case.topk else "NONE",
-        runner_config=_CI_RUNNERS[architecture],
+        runner_config=class_with(architecture, 1).runner_config,
         sink_dtype=backend.sink_dtype,
         splits_rope=backend.splits_rope,
         tolerance=_TOLERANCES[case.kv_dtype if case.fp8 else case.dtype],
@@ -73,6 +72,7 @@ def write_test(subject: Subject, architecture: Architecture) -> str:
 
 
 def _parents(case: Case, request: Request) -> str:
+    """As `tokens_of` gives them, which needs torch."""
     new, stride = case.new_tokens(request), case.topk if case.layout == Layout.BRANCHES else 1
     if request.tree:
         return str([-1, *request.tree])

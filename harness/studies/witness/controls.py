@@ -27,7 +27,7 @@ def _without_speculation(case: Case) -> Case:
     return case.replace(**off, adaptive=False, rejection=False, algorithm="eagle")
 
 
-# The smallest changes come first. None needs another checkpoint.
+# The smallest changes come first. None needs another model.
 _CHANGES: dict[str, Callable[[Case], Case]] = {
     "no CUDA graphs": lambda case: case.replace(execution="eager", padding=0, earlier=()),
     "no SWA pool": lambda case: case.replace(swa_pool=False),
@@ -86,8 +86,8 @@ def _candidates(own: str) -> Iterator[tuple[str, str, Sequence[Callable[[Case], 
 
 def _parts(setting: Case) -> list[Case]:
     """The history and the kinds of pass that a server with this setting runs."""
-    passes = [Mode.EXTEND, *[Mode.MIXED] * setting.mixed_chunk, *[Mode.DECODE] * (not setting.topk)]
-    parts = [setting.replace(mode=mode) for mode in passes]
+    runs = {Mode.EXTEND: True, Mode.MIXED: setting.mixed_chunk, Mode.DECODE: not setting.topk}
+    parts = [setting.replace(mode=mode) for mode in runs if runs[mode]]
     if not setting.topk:
         return parts
     history = setting.replace(mode=Mode.LOOP, local_draft=bool(setting.window or setting.chunk))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
-from specdiff.cases.features.asks import ASKS
+from specdiff.cases.features.asks import ASKS, likeliest_token
 from specdiff.cases.known import Answer
 from specdiff.cases.model_classes import LLAMA, VOCAB_SIZE, Config, ModelClass, class_for
 from specdiff.cases.simplify import reset
@@ -19,8 +19,6 @@ from specdiff.reference.modes import Mode
 
 REQUESTS, NEW_TOKENS, RUNNING = 96, 48, 8
 LONGEST_PROMPT = 2048  # Each is scored by a dense model on the CPU.
-# The likeliest token always has more than this, so a sampler has no choice.
-TOP_P = 0.01
 _MODES = (
     *(Mode.EXTEND, Mode.DECODE, Mode.MIXED, Mode.LOOP),
     *(Mode.DRAFT_DECODE, Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2),
@@ -76,7 +74,7 @@ class Staging:
         return LLAMA.config(reset(self.setting, "q_heads", "kv_heads", "head_dim"))
 
     def arguments(self, folder: Path) -> list[str]:
-        """The server's command line, for checkpoints in `folder`."""
+        """The server's command line, for models in `folder`."""
         case, backend = self.setting, find_backend(self.backend)
         prefill, decode = backend.phases or (backend, None)
         room = max(case.context_len, 2 * case.page_size)
@@ -117,7 +115,7 @@ class Staging:
     def requests(self) -> list[dict[str, object]]:
         """Every third starts as an earlier one does. They end at different steps."""
         draw, asks = random.Random(0), self.setting.asks
-        choosing = {"top_p": TOP_P} if "sampling" in asks else {"temperature": 0}
+        choosing = likeliest_token(asks)
         prompts: list[list[int]] = []
         for index in range(REQUESTS):
             start = prompts[index - 2 * RUNNING] if index > 2 * RUNNING and index % 3 == 0 else []

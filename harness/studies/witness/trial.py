@@ -1,4 +1,4 @@
-"""Writes a subject's checkpoints, serves them beside the controls, and scores what came back."""
+"""Writes a subject's models, serves them beside the controls, and scores what came back."""
 
 import multiprocessing
 import pkgutil
@@ -61,13 +61,13 @@ def plan_trial(engine: Engine, subject: Subject, folder: Path) -> Trial:
 
 
 def run_trials(engine: Engine, trials: Sequence[Trial], at_once: int) -> Iterator[Trial]:
-    """Yields each trial as it ends, in order. With no GPU, only writes the checkpoints."""
+    """Yields each trial as it ends, in order. With no GPU, only writes the models."""
     with ExitStack() as stack:
         scorers = ProcessPoolExecutor(
             min(at_once, MOST_SCORERS), multiprocessing.get_context("spawn")
         )
         stack.callback(scorers.shutdown, cancel_futures=True)
-        written = [_write_checkpoints(scorers, trial) for trial in trials]
+        written = [_write_models(scorers, trial) for trial in trials]
         measuring: list[dict[str, Future[Measured]]] = [{} for _ in trials]
         if engine.cache:
             engine.cache.open()
@@ -105,7 +105,7 @@ def _judged(engine: Engine, trial: Trial) -> Witnessed:
     )
 
 
-def _write_checkpoints(scorers: ProcessPoolExecutor, trial: Trial) -> list[Future[Any]]:
+def _write_models(scorers: ProcessPoolExecutor, trial: Trial) -> list[Future[Any]]:
     if not (staging := trial.staging):
         return []
     trial.folder.mkdir(parents=True)

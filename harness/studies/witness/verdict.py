@@ -29,7 +29,8 @@ class Measured:
     @property
     def failure(self) -> str:
         """Why it gave no answer, if it gave none."""
-        return f"crashed: {self.crash}" if self.crash else "ran past --timeout" * self.late
+        late = "ran past --timeout" if self.late else ""
+        return f"crashed: {self.crash}" if self.crash else late
 
     def __str__(self) -> str:
         if self.failure:
