@@ -10,7 +10,9 @@ ALLOWED = Path("harness/hooks.py")
 # The process's own settings, which belong to no code under test.
 _SETTINGS = re.compile(r"os\.environ|sys\.(?!modules)|tempfile\.|torch\.backends|linecache\.")
 _LOOKED_UP = re.compile(r"(import_module|find_module|resolve_name|\btype)\(|\.__(class|dict)__\b")
-_PATCHES = re.compile(r"((unittest\.)?mock\.)?patch[.(]|(setattr|delattr)\((?!self\b)")
+_PATCHES = re.compile(
+    r"((unittest\.)?mock\.)?patch(\.(object|dict|multiple))?\(|(setattr|delattr)\((?!self\b)"
+)
 _NAMESPACE = re.compile(r"(sys\.modules|vars\(.*\)|.*\.__dict__)\.(update|pop|setdefault)$")
 
 

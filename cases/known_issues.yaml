@@ -52,7 +52,7 @@ issues:
     shown_on_gpu: 0.5.17
     fix_held_on_gpu: true
     upstream: https://github.com/sgl-project/sglang/pull/32269
-    fixed_in: 0.5.21
+    fixed_in: 0.5.22
     architectures: [hopper, sm120]
     backends: [trtllm_mha]
     modes: [target_verify, draft_extend_v2]
@@ -60,7 +60,7 @@ issues:
     signatures:
       - {oracle: exception, message: Mask is required for speculative decoding}
     case:
-      {mode: target_verify, requests: [{prefix: 1}], topk: 1, steps: 1, draft_tokens: 2,
+      {mode: draft_extend_v2, requests: [{prefix: 1}], topk: 1, steps: 1, draft_tokens: 2,
        page_size: 16}
 
   - id: fa4-small-key-tile

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import accumulate
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -45,7 +46,7 @@ class Name:
     def locate(self) -> tuple[Any, str]:
         """The module or class that holds it, and its name there."""
         if not (found := _locate(self.place)):
-            raise MissingName(self.place)
+            raise MissingName(_first_missing(self.place))
         return found
 
     @property
@@ -81,6 +82,18 @@ def _locate(place: str) -> tuple[Any, str] | None:
         if owner is not None and (hasattr(owner, name) or binds(owner, name)):
             return owner, name
     return None
+
+
+def _first_missing(place: str) -> str:
+    """The place, cut after the module or class that is not there."""
+    module, _, path = place.partition(":")
+    if not has_module(module):
+        return next(above for above in _prefixes(module) if not has_module(above))
+    return next(one for part in _prefixes(path) if not _locate(one := f"{module}:{part}"))
+
+
+def _prefixes(dotted: str) -> Iterator[str]:
+    return accumulate(dotted.split("."), "{}.{}".format)
 
 
 def _candidates(place: str) -> Iterator[str]:

@@ -56,6 +56,18 @@ jobs:
           path: out
           overwrite: true
 
+  drill:
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    env:
+      SEED: ${{ github.run_number }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: python tests/drill.py --seed "$SEED"
+
   report:
     needs: search
     if: ${{ !cancelled() }}

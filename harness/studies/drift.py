@@ -80,7 +80,7 @@ def _unrevertible(name: str, root: Path, renamed: Mapping[str, str | None]) -> s
 
 
 def _lost(engine: Engine, own: Tree, base: Tree, where: Where, named: list[str]) -> Iterator[str]:
-    probes = dict(_probes(engine, where))
+    probes = dict(probes_of(engine, where))
     ran = engine.pool_on(own).run(sorted(probes, key=lambda job: job.case.is_history))
     failing = {job: outcome for job, outcome in ran if not outcome.passed_the_oracles}
     by_cause: dict[str, list[Job]] = defaultdict(list)
@@ -101,7 +101,7 @@ def _cause(outcome: Outcome) -> str:
     return outcome.message if outcome.cause == MISSING_NAME else outcome.cause
 
 
-def _probes(engine: Engine, where: Where) -> Iterator[tuple[Job, str]]:
+def probes_of(engine: Engine, where: Where) -> Iterator[tuple[Job, str]]:
     """A small case of each backend's each mode, and of each feature, with its condition."""
 
     def drawn(backend: str, modes: list[Mode], condition: str) -> Iterator[tuple[Job, str]]:

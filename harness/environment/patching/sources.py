@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -61,7 +62,11 @@ def first_that_applies(
 
 def _respelled(patch: Patch, renamed: Mapping[str, str | None]) -> Patch:
     edits = (Edit(*(respelled(text, renamed) for text in astuple(edit))) for edit in patch.edits)
-    return Patch(respelled(patch.target, renamed), tuple(edits), respelled(patch.preamble, renamed))
+    target = respelled(patch.target, renamed)
+    for old, new in renamed.items():
+        if new and not new.isidentifier():  # A module, class or function has moved.
+            target = re.sub(rf"^.*\.{old}\b", new.replace(":", "."), target)
+    return Patch(target, tuple(edits), respelled(patch.preamble, renamed))
 
 
 class _SourceTree:
