@@ -1,19 +1,15 @@
-"""A branch of SGLang that renames what the adapter uses: the inventory, and the adapter file."""
+"""A branch of SGLang that renames what specdiff uses: doctor, drift and the adapter file."""
 
-import ast
-import os
 import re
-import shutil
+import runpy
 from pathlib import Path
 
 import pytest
 
 from specdiff.cases import Case, Mode, Request, UsageError
 from specdiff.cases.histories import smallest_pool
-from specdiff.harness import sglang_adapter
 from specdiff.harness.environment.adapter_file import load_adapter_file
 from specdiff.harness.environment.releases import is_older
-from specdiff.harness.environment.sglang_names import ENTRIES, Inventory
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, find_sglang
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.waivers.probes import _cache_file
@@ -28,35 +24,17 @@ DECODE = Case(Mode.DECODE, (Request(3),))
 HISTORY = Case(Mode.LOOP, (Request(3, limit=4),), execution="graph", context_len=32, **CHAIN)
 HISTORY = HISTORY.replace(pool=smallest_pool(HISTORY))
 RENAMED = {"_add_request_to_queue": "_enqueue", "_graphs": "_captured"}
-ADAPT = """
-from sglang.srt.managers.scheduler_components import output_sender
-
-def adapt():
-    output_sender.SenderWrapper = output_sender.Sender
-"""
-
-
-def linked_release(root):
-    release = find_sglang(DEFAULT_RELEASE).root / "sglang"
-    shutil.copytree(release, root / "sglang", copy_function=os.symlink)
-    return root
-
-
-def rename(root, old, new, folder):
-    for file in (root / "sglang/srt" / folder).rglob("*.py"):
-        text, count = re.subn(rf"\b{old}\b", new, file.read_text())
-        if count:
-            file.unlink()  # It is a link into the cache.
-            file.write_text(text)
+RELEASED_FILE = Path(__file__).parent / "released/1df16cc/specdiff_adapter.py"
+Branch = runpy.run_path(str(Path(__file__).with_name("drill.py")))["Branch"]
 
 
 @pytest.fixture(scope="module")
 def branch(tmp_path_factory):
-    root = linked_release(tmp_path_factory.mktemp("branch"))
-    rename(root, "_add_request_to_queue", "_enqueue", "managers")
-    rename(root, "_graphs", "_captured", "model_executor/runner_backend")
-    rename(root, "SenderWrapper", "Sender", "managers")
-    return root
+    branch = Branch(tmp_path_factory.mktemp("branch"))
+    branch.rename("_add_request_to_queue", "_enqueue", "srt/managers")
+    branch.rename("_graphs", "_captured", "srt/model_executor/runner_backend")
+    branch.rename("SenderWrapper", "Sender", "srt/managers")
+    return branch.root
 
 
 def engine_on(branch, adapter=None):
@@ -64,73 +42,41 @@ def engine_on(branch, adapter=None):
     return Engine(target, ["fa3"])
 
 
-def test_every_private_name_in_the_adapter_is_in_the_inventory():
-    """Private names that are not specdiff's own: in strings, as keywords, or of other objects."""
-    used = set()
-    for file in Path(sglang_adapter.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            match node:
-                case ast.Attribute(value=ast.Name("self" | "sys")):
-                    pass
-                case ast.Attribute(attr=name) | ast.keyword(arg=str(name)) | ast.alias(name=name):
-                    used.add(name)
-                case ast.Constant(value=str(name)):
-                    used.add(name)
-                case ast.ClassDef(bases=[_, *_]):
-                    used |= {n.name for n in node.body if isinstance(n, ast.FunctionDef)}
-    # Methods of the toy models, and parts of the names of modules and flags.
-    own = {"_before_attention", "_after_attention", "_hidden_states", "_states", "_key", "_output"}
-    own |= {"_drafted", "_block_output", "_latent", "_marks", "_mla", "_backend"}
-    own |= {"_unembedded", "_selection", "_keys", "_nothing_to_do", "_lazy", "_attention_backend"}
-    own |= {"_rotary", "_verifies_in_graphs", "_size"}
-    own |= {"_C", "_disabled_torch_function_impl", "_replace"}  # torch's and Python's
-    private = {name for name in used if re.fullmatch(r"_[A-Za-z]\w*", name)} - own
-    assert private == {key for key in ENTRIES if key.startswith("_")}
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("release", [DEFAULT_RELEASE, OLDER_RELEASE])
-def test_a_release_has_every_name(release):
-    assert Inventory(find_sglang(release).root).missing() == []
+def test_every_hook_fits_a_release(cli, release):
+    done = cli("doctor", "--sglang", release)
+    assert done.returncode == 0, done.stdout
+    assert re.match(r"SGLang's names: (all \d{3} that|the hooks fit)", done.stdout)
 
 
-def test_the_patched_text_counts_and_comments_do_not():
-    root = find_sglang(DEFAULT_RELEASE).root
-    file = (root / "sglang/srt/speculative/eagle_utils.py").resolve()
-    text = file.read_text().replace("_verify_coins", "_toss") + "# _verify_coins\n"
-    patched = Inventory(root, {str(file): text})
-    assert ["_verify_coins" in line for line in patched.missing({"sampling"})] == [True]
-    assert patched.missing({"pass", "tree"}) == []
-    for new in ("_toss", "sglang.srt.speculative.eagle_utils:_toss", None):
-        assert Inventory(root, patched.sources, {"_verify_coins": new}).missing() == []
-    assert Inventory(root, {}, {"_verify_coins": "_toss"}).missing() == []  # a change's base
-
-
+@pytest.mark.slow
 def test_doctor_names_what_is_missing(cli, branch):
     done = cli("doctor", "--sglang", branch)
-    named = re.findall(r"this SGLang has no \S+\.(\w+), which specdiff needs", done.stdout)
-    assert (done.returncode, named) == (2, list(RENAMED))
-    assert done.stdout.startswith("SGLang's names: 2 of the")
-    (cli.folder / "hook.py").write_text(f"RENAMED = {RENAMED}")
-    done = cli("doctor", "--sglang", branch, "--adapter", "hook.py")
+    named = set(re.findall(r'RENAMED = {"(\w+)"', done.stdout))
+    assert (done.returncode, named) == (2, {*RENAMED, "SenderWrapper"})
+    assert done.stdout.startswith("SGLang's names: 3 of the")
+    done = cli("doctor", "--sglang", branch, "--adapter", RELEASED_FILE)
     assert (done.returncode, "that specdiff needs are present" in done.stdout) == (0, True)
 
 
-def test_a_missing_private_name_stops_only_the_cases_that_need_it(branch):
-    with engine_on(branch) as engine:
-        with pytest.raises(UsageError, match=r"^.*_add_request_to_queue.*history.*RENAMED.*$"):
-            engine.check("fa3", HISTORY)
-        assert engine.check("fa3", DECODE).verdict == "pass"
+@pytest.mark.slow
+def test_a_missing_name_stops_only_the_cases_that_need_it(cli, branch):
+    run = ("run", "--sglang", branch, "--backend", "fa3", "--no-known", "--cases", 1, "-n", 1)
+    done = cli(*run, "--mode", "loop")
+    assert done.returncode == 2
+    assert re.fullmatch(r"specdiff: this SGLang has no .*RENAMED.*\n", done.stderr)
+    assert cli(*run, "--mode", "decode", "--where", "execution=eager,local=0").returncode == 0
 
 
-def test_an_adapter_file_lets_a_history_pass(branch, tmp_path):
-    hook = tmp_path / "hook.py"
-    hook.write_text(f"RENAMED = {RENAMED}")
+@pytest.mark.slow
+def test_a_released_adapter_file_lets_a_history_pass(branch, tmp_path):
+    (hook := tmp_path / "hook.py").write_text(f"RENAMED = {RENAMED}")
     with engine_on(branch, str(hook)) as engine:
-        with pytest.raises(UsageError, match=r"^.*loop cases.*'SenderWrapper'.*adapt\(\).*$"):
+        with pytest.raises(UsageError, match=r'^.*RENAMED = {"SenderWrapper".*$'):
             engine.check("fa3", HISTORY)
         assert f"--adapter {hook}" in engine.replay_command(Path("case.json"))
-    hook.write_text(f"RENAMED = {RENAMED}{ADAPT}")
-    with engine_on(branch, str(hook)) as engine:
+    with engine_on(branch, str(RELEASED_FILE)) as engine:
         result = engine.check("fa3", HISTORY)
     assert result.verdict == "pass", result.message
 
@@ -143,10 +89,15 @@ def test_an_older_release_is_known_by_what_it_has(release, older, tmp_path):
 
 @pytest.fixture(scope="module")
 def other_branch(tmp_path_factory):
-    root = linked_release(tmp_path_factory.mktemp("other branch"))
-    rename(root, "VerifyStep", "VerifyStage", "")
-    rename(root, "SGLANG_ENABLE_ASYNC_ASSERT", "SGLANG_ASYNC_ASSERT", "")
-    return root
+    branch = Branch(tmp_path_factory.mktemp("other branch"))
+    branch.rename("VerifyStep", "VerifyStage", "srt")
+    branch.rename("SGLANG_ENABLE_ASYNC_ASSERT", "SGLANG_ASYNC_ASSERT", "srt")
+    # Two kernel packages that are not installed. One has a fallback, which must be taken.
+    imports = "import new_kernels.fast\ntry:\n import optional_kernels\nexcept ImportError:\n pass"
+    branch.substitute(
+        "(?m)^class Scheduler\\(", f"{imports}\nelse:\n 1 / 0\n\\g<0>", "srt/managers"
+    )
+    return branch.root
 
 
 def test_a_missing_name_never_makes_a_tree_an_older_release(other_branch):
@@ -154,21 +105,40 @@ def test_a_missing_name_never_makes_a_tree_an_older_release(other_branch):
     for name in ("fa3", "fa4", "trtllm_mha", "dsa"):
         assert own.backend(name).refusals == plain.backend(name).refusals
         assert own.backend(name).absent_modes == plain.backend(name).absent_modes
-    assert Inventory(other_branch).expected() == Inventory(plain.sglang.root).expected()
 
 
+@pytest.mark.slow
 def test_a_renamed_variable_is_named_and_one_line_mends_it(other_branch, tmp_path):
     case = HISTORY.replace(switches=("async_asserts",))
-    with engine_on(other_branch) as engine, pytest.raises(UsageError, match="ENABLE_ASYNC_ASSERT"):
-        engine.check("fa3", case)
-    (hook := tmp_path / "hook.py").write_text(
-        "from sglang.srt.environ import Envs\n"
-        "Envs.SGLANG_ENABLE_ASYNC_ASSERT = Envs.SGLANG_ASYNC_ASSERT\n"
-    )
+    with engine_on(other_branch) as engine:
+        assert engine.check("fa3", HISTORY).verdict == "pass"
+        with pytest.raises(UsageError, match="ENABLE_ASYNC_ASSERT"):
+            engine.check("fa3", case)
+    hook = tmp_path / "hook.py"
+    hook.write_text("RENAMED = {'SGLANG_ENABLE_ASYNC_ASSERT': 'SGLANG_ASYNC_ASSERT'}")
     with engine_on(other_branch, str(hook)) as engine:
         assert engine.check("fa3", case).verdict == "pass"
 
 
+@pytest.mark.slow
+def test_drift_says_what_was_lost_and_what_is_new(cli, tmp_path):
+    branch = Branch(tmp_path / "branch")
+    branch.rename("NgramCorpus", "NgramStore", "srt")
+    branch.substitute(r"    NGRAM = auto\(\)\n", r"\g<0>    HYDRA = auto()\n", "srt/speculative")
+    branch.rename("ENCODER_ONLY", "ENCODER", "srt/layers/attention")
+    where = "algorithm=ngram,switches=0,by_frequency=0,trie_depth=0"
+    done = cli("drift", "--sglang", branch.root, "--backend", "fa3", "--where", where, "-n", 1)
+    assert done.returncode == 5, done.stderr
+    for line in (
+        r'hook: this SGLang has no \S+:NgramCorpus, .*RENAMED = {"NgramCorpus"',
+        "new: the algorithm HYDRA is not tested; give it an Algorithm",
+        "stale: the fix of trtllm-bidirectional-decoder-is-causal: .*; mend cases/fixes/",
+        "lost: .*algorithm=ngram.*: by that hook",
+    ):
+        assert re.search(f"^{line}", done.stdout, re.M), done.stdout
+
+
+@pytest.mark.slow
 def test_an_adapter_file_that_raises_gives_one_line(branch, tmp_path):
     (hook := tmp_path / "hook.py").write_text("def adapt():\n    1 / 0\n")
     line = r"^\S+hook.py raised ZeroDivisionError: division by zero; mend it$"

@@ -1,10 +1,13 @@
-"""What release 89a0c11 offered still works, and the files that it wrote still open."""
+"""What each release offered still works, and the files that it wrote still open."""
 
 import csv
 import io
 import json
+import re
 import runpy
 import shutil
+import subprocess
+import sys
 from operator import attrgetter
 from pathlib import Path
 from xml.etree import ElementTree
@@ -18,6 +21,7 @@ from specdiff.cases.files import load_case, read_json
 from specdiff.cases.known import load_known_issues
 from specdiff.cases.patches import load_patches
 from specdiff.cases.where import Where
+from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.observation import Cache, Observation
 from specdiff.harness.placement import Placement, slots_by_token
 from specdiff.harness.workload import Workload
@@ -25,7 +29,8 @@ from specdiff.reports.records import Mutation
 from specdiff.reports.store import RunFolder
 
 STORED = Path(__file__).parent / "released" / "89a0c11"
-RELEASED = json.loads((STORED / "interface.json").read_text())
+LATEST = STORED.with_name("1df16cc")
+INTERFACES = {d.name: json.loads((d / "interface.json").read_text()) for d in (STORED, LATEST)}
 RUNS = ("run", "unfinished", "pytest")
 SHRUNK = "ccc88cafc3ad"
 
@@ -58,9 +63,14 @@ def assert_kept(stored, read):
         assert read == stored
 
 
-@pytest.mark.parametrize("name", RELEASED["names"])
-def test_a_public_name_takes_the_calls_that_it_took(name, today):
-    old, new = RELEASED["names"][name], today["names"][name]
+def each_released(part):
+    pairs = [(release, name) for release, own in INTERFACES.items() for name in own[part]]
+    return pytest.mark.parametrize(("release", "name"), pairs)
+
+
+@each_released("names")
+def test_a_public_name_takes_the_calls_that_it_took(release, name, today):
+    old, new = INTERFACES[release]["names"][name], today["names"][name]
 
     def having(parameters, *kinds):
         return [name for name, kind, _ in parameters if kind in kinds]
@@ -73,9 +83,9 @@ def test_a_public_name_takes_the_calls_that_it_took(name, today):
     assert {p[0] for p in new if p[2]} <= {p[0] for p in old if p[2]}, "newly required"
 
 
-@pytest.mark.parametrize("command", RELEASED["flags"])
-def test_a_command_keeps_its_flags(command, today):
-    assert RELEASED["flags"][command].items() <= today["flags"][command].items()
+@each_released("flags")
+def test_a_command_keeps_its_flags(release, name, today):
+    assert INTERFACES[release]["flags"][name].items() <= today["flags"][name].items()
 
 
 def test_a_driver_finds_the_attributes_that_were_documented():
@@ -99,7 +109,7 @@ def test_a_driver_finds_the_attributes_that_were_documented():
     assert torch.equal(Observation([layer.q], [cache]).caches[0].k[slots[1:]], layer.k[1:])
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", [*RUNS, "../1df16cc/histories", "../1df16cc/reverted"])
 def test_a_run_is_read_whole_and_its_cases_keep_their_ids(name):
     folder = RunFolder(STORED / name)
     assert_kept(json.loads((folder.path / "run.json").read_text()), folder.run())
@@ -126,8 +136,9 @@ def test_the_other_stored_files_are_read_whole():
     assert_kept(json.loads(mutants.read_text()), read_json(mutants, Mutation))
 
 
-def test_a_users_ledger_and_patch_are_read_whole():
-    ledger, patch = STORED / "ledger.yaml", STORED / "patch.yaml"
+@pytest.mark.parametrize("folder", [STORED, LATEST], ids=INTERFACES)
+def test_a_users_ledger_and_patch_are_read_whole(folder):
+    ledger, patch = folder / "ledger.yaml", folder / "patch.yaml"
     assert_kept(yaml.safe_load(ledger.read_text())["issues"], load_known_issues([ledger])[-1:])
     assert_kept(yaml.safe_load(patch.read_text())["patches"], load_patches(patch))
 
@@ -167,3 +178,32 @@ def test_a_stopped_run_is_resumed(cli):
     assert after[: len(before)] == before
     # A seed's cases may differ between versions, so the stored ones need not be among the 30.
     assert 30 <= len({result["case_id"] for result in after}) == len(after) <= 30 + len(before)
+
+
+@pytest.mark.slow
+def test_a_stored_history_fails_as_it_did(cli):
+    path, failure = next(iter(RunFolder(LATEST / "reverted").failures().items()))
+    assert_kept(json.loads(path.read_text()), failure)
+    assert (failure.case.is_history, load_case(path).case.id) == (True, path.stem)
+    done = cli("replay", path, "--revert-pr", "26972")
+    assert (done.returncode, failure.message.splitlines()[0] in done.stdout) == (1, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [LATEST / "pytest.md", STORED.parents[2] / "docs/pytest.md"])
+def test_the_manuals_tests_pass(page, tmp_path):
+    (tmp_path / "test_example.py").write_text(examples_in(page)[0])
+    command = [sys.executable, "-m", "pytest", "-q", "--device=cpu", "--cases=3"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "2 passed" in done.stdout) == (0, True), done.stdout
+
+
+@pytest.mark.parametrize("page", [LATEST / "backends.md", STORED.parents[2] / "docs/backends.md"])
+def test_the_manuals_backend_refuses_a_tree(page):
+    exec(examples_in(page)[0], scope := {})
+    tree = Case(Mode.DRAFT_DECODE, (Request(3),), topk=2, steps=2, draft_tokens=3)
+    assert scope["BACKEND"].refusal(tree, Architecture.HOPPER) == "it has no tree mask"
+
+
+def examples_in(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)

@@ -54,7 +54,7 @@ def test_a_switch_whose_kernel_does_not_run_is_no_pass(specdiff):
     assert specdiff.check("fa3", case).verdict == "pass"
     with planting(engine, FAULTS, [fault]) as planted:
         result = planted.check(fault, "fa3", case)
-    assert (result.verdict, "unfused kernels" in result.message) == ("error", True)
+    assert (result.verdict, "needs fused_kda_verify" in result.message) == ("fail", True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,41 @@
+"""A case is no pass if SGLang has switched one of its features off without a word."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from specdiff.cases import Case, Mode, Request
+from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.harness.plugin.planted import planting
+
+register_cpu_ci(est_time=30, suite="base-a-test-cpu")
+register_cuda_ci(est_time=120, stage="nightly", runner_config="1-gpu-large")
+
+FAULTS = Path(__file__).with_name("silent_features.yaml")
+REQUESTS = (Request(6, limit=12), Request(7, shared=5, arrives=3, limit=4))
+HISTORY = Case(Mode.LOOP, REQUESTS, topk=1, steps=2, draft_tokens=3, context_len=24, pool=96)
+FEATURES = {
+    "overlap": {"overlap": True},
+    "prefill_chunk": {"prefill_chunk": 4},
+    "the radix cache": {},
+    "adaptive": {"adaptive": True},
+    "token_map": {"token_map": True},
+    "deterministic": {"switches": ("deterministic",)},
+    "mega_runtime": {"switches": ("mega_runtime",), "execution": "graph", "overlap": True},
+}
+
+
+@pytest.mark.parametrize("feature", FEATURES)
+def test_it_is_noticed(specdiff, feature):
+    case, engine = HISTORY.replace(**FEATURES[feature]), specdiff.select("fa3", "loop")
+    with planting(engine, FAULTS, [feature]) as planted:
+        result = planted.check(feature, "fa3", case)
+    assert result.verdict == "fail", result.message
+    # A draft without its token map also drafts other tokens.
+    assert f"needs {feature}" in result.message or feature == "token_map", result.message
+    assert specdiff.check("fa3", case).verdict == "pass"
+
+
+if __name__ == "__main__":
+    sys.exit(run_file(__file__))
