@@ -229,7 +229,7 @@ def _add_old_names(module: ModuleType) -> None:
     scope = vars(module)
     classes = [c for c in scope.values() if isinstance(c, type) and c.__module__ == module.__name__]
     for old, new in names.renamed.items():
-        for kind in classes if new else ():
+        for kind in classes if new and new.isidentifier() else ():
             if not hasattr(kind, old) and (new in vars(kind) or names.binds(kind, str(new))):
                 setattr(kind, old, _WritableAlias(str(new)))
     own = scope.get("__getattr__")

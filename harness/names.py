@@ -124,9 +124,10 @@ def binds(owner: object, name: str) -> bool:
     """Whether a module binds the name on some other device, or a class's instances have it."""
     if isinstance(owner, ModuleType):
         return name in names_bound_in(vars(owner).get("__file__"))
-    scopes = [vars(kind) for kind in getattr(owner, "__mro__", ())]
-    methods = (inspect.unwrap(m) for own in scopes for m in own.values() if inspect.isfunction(m))
-    declared = any(name in own.get("__annotations__", ()) for own in scopes)
+    kinds = getattr(owner, "__mro__", ())
+    members = (member for kind in kinds for member in vars(kind).values())
+    methods = filter(inspect.isfunction, map(inspect.unwrap, filter(inspect.isfunction, members)))
+    declared = any(name in inspect.get_annotations(kind) for kind in kinds)
     return declared or any(name in method.__code__.co_names for method in methods)
 
 

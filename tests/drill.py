@@ -37,26 +37,26 @@ class Branch:
         compiled = shutil.ignore_patterns("__pycache__")
         shutil.copytree(release, root / "sglang", copy_function=os.symlink, ignore=compiled)
 
-    def substitute(self, pattern, new, folder=""):
+    def substitute(self, pattern, new, folder="", near=""):
+        """Only files that have the text `near` are searched, which is much faster."""
         for file in (self.root / "sglang" / folder).rglob("*.py"):
-            text, count = re.subn(pattern, new, file.read_text("utf-8"))
-            if count:
+            if near in (text := file.read_text("utf-8")) and re.search(pattern, text):
                 file.unlink()  # It may be a link into the cache.
-                file.write_text(text, "utf-8")
+                file.write_text(re.sub(pattern, new, text), "utf-8")
 
     def rename(self, old, new, folder=""):
-        self.substitute(rf"\b{old}\b", new, folder)
+        self.substitute(rf"\b{old}\b", new, folder, near=old)
 
     def move(self, module):
         """Moves a module into a new package beside it. Returns its new name."""
         package, _, last = module.rpartition(".")
         new, file = f"{package}.moved.{last}_here", file_of(self.root, module)
-        self.substitute(rf"\b{re.escape(module)}\b", new)
+        self.substitute(rf"\b{re.escape(module)}\b", new, near=module)
         for parent in (re.escape(package), r"\.+"):
             own = "" if parent != r"\.+" else file.parent.relative_to(self.root / "sglang")
             # The import of the module is split from those of its neighbours.
             importing = rf"(?m)^( *)from ({parent}) import (\(\s*)?((?:\w+,\s*)*){last}\b( as \w+)?"
-            self.substitute(importing, lambda found: _import_anew(found, new, last), own)
+            self.substitute(importing, lambda found: _import_anew(found, new, last), own, last)
         self.substitute(rf"from \.{last} import", f"from {new} import", own)
         (folder := file.parent / "moved").mkdir()
         text = re.sub(r"from \.(?=\w)", f"from {package}.", file.read_text("utf-8"))
@@ -77,7 +77,7 @@ def file_of(root, module):
 
 def changes(root):
     """Each as (old name, its module if it is one). A plain word would rename other things too."""
-    found = set()
+    found, modules = set(), {file.stem for file in (root / "sglang").rglob("*.py")}
     for place in survey_of(root, TARGET).used:
         module, _, path = place.partition(":")
         if not (file := file_of(root, module)).exists():
@@ -86,8 +86,7 @@ def changes(root):
         found.add((module.rpartition(".")[2], module))
         for name in path.split("."):
             is_its_own = re.search(rf"(def|class) {name}\b|(self\.|\n *){name}(:.*)? = ", text)
-            is_a_module = any((root / "sglang").rglob(f"{name}.py"))
-            if re.search("^_[a-z]|[a-z][_A-Z][a-z]", name) and is_its_own and not is_a_module:
+            if re.search("^_[a-z]|[a-z][_A-Z][a-z]", name) and is_its_own and name not in modules:
                 found.add((name, ""))
     return sorted(one for one in found if not one[0].startswith("__"))
 

@@ -35,8 +35,7 @@ def misfits(load: Callable[[], None]) -> list[str]:
             attempt(partial(importlib.import_module, module.name))
     attempt(_prepare_features)
     for place in imported_places():
-        if not names.has_module(place.replace(":", ".")):
-            Name(place)
+        attempt(partial(_declare, place))
     for name in list(names.USED.values()):
         attempt(partial(_locate, name))
     for hook in HOOKS:
@@ -50,6 +49,11 @@ def _prepare_features() -> None:
     sparse.provide_deep_gemm()
     for adapter in () if names.older_places else ADAPTERS.values():
         adapter.prepare()
+
+
+def _declare(imported: str) -> None:
+    if not names.has_module(imported.replace(":", ".")):
+        Name(imported)
 
 
 def _locate(name: Name) -> None:
