@@ -65,5 +65,6 @@ FEATURES = (
         variables={"SGLANG_OPT_USE_FUSED_DRAFT_SAMPLE": "1"},
         percent=30,
         yields_to=("deterministic",),
+        optional_if=lambda case, gpu: gpu not in ("", "blackwell"),  # The kernel is for SM100.
     ),
 )

@@ -95,5 +95,6 @@ FEATURES = (
         flags={"cuda_graph_backend_prefill": "full"},
         served_by=("fa3", "fa4"),
         percent=20,
+        optional_if=lambda case, gpu: case.recurrent,  # No recurrent backend plans such a graph.
     ),
 )

@@ -54,6 +54,8 @@ class Feature(Field):
     # It must be seen to run in every case, or in any that has a speculative step. With "oracles",
     # outputs would differ without it.
     evidence: Literal["always", "step", "oracles"] = "always"
+    # Where SGLang may leave it off, given the case and the real GPU's architecture, if any.
+    optional_if: Callable[[Case, str], object] = lambda case, gpu: False
 
     @property
     def off(self) -> Value:

@@ -33,6 +33,7 @@ FEATURES = (
         "a history with no state or mla, whose pools `attach_canary_buffers` refuses",
         lambda case: case.is_history and not (case.recurrent or case.mla),
         flags={"kv_canary": "raise"},
+        optional_if=lambda case, gpu: case.topk > 1,  # It cannot follow a tree.
     ),
     switch(
         "mega_runtime",

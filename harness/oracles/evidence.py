@@ -15,12 +15,15 @@ Events = Sequence[Event]
 Finding = bool | None
 
 
-def feature_without_occasion(case: Case, events: Events) -> str | None:
+def feature_without_occasion(case: Case, events: Events, gpu: str = "") -> str | None:
     """Raises Refused for a feature that should have run, and did not."""
     seen = {event.feature for event in events if isinstance(event, Seen)}
     # A single pass sets up its layers itself, so only its switches need evidence.
-    wanted = (one for one in features_on(case) if case.is_history or one.is_switch)
+    wanted = [one for one in features_on(case) if case.is_history or one.is_switch]
     found = {one.name: _evidence_of(one, case, events, seen) for one in wanted}
+    for one in wanted:
+        if one.optional_if(case, gpu):
+            found[one.name] = found[one.name] or None
     if case.is_history:
         found[case.algorithm] = case.algorithm in seen
         found["page_size"] = _plans(events)[0].slots.start == case.page_size

@@ -130,7 +130,9 @@ def _guarded_lines(file: str) -> set[int]:
             caught = [text for text in map(ast.unparse, node.items) if "suppress(" in text]
         else:
             continue
-        if re.search(r"\b(Import|ModuleNotFound)Error|Exception\b", " ".join(caught)):
+        # A registry that skips the modules which it cannot import has no fallback for them.
+        lists_modules = re.search(r"import_module\(\w+\)", ast.unparse(node.body[0]))
+        if re.search("(Import|NotFound)Error|Exception", " ".join(caught)) and not lists_modules:
             lines.update(range(node.lineno, (node.body[-1].end_lineno or 0) + 1))
     return lines
 

@@ -61,11 +61,11 @@ def judge_pass(
     headroom = apply_oracles(workload, observation)
     if mismatch := label_mismatch_in_pass(backend, case, seen, graphed=case.execution == "graph"):
         return Outcome("error", None, mismatch, mismatch)
-    return _without_occasion(case, trace) or Outcome("pass", headroom=headroom)
+    return _without_occasion(case, trace, lane) or Outcome("pass", headroom=headroom)
 
 
-def _without_occasion(case: Case, trace: Trace) -> Outcome | None:
-    name = feature_without_occasion(case, trace.events)
+def _without_occasion(case: Case, trace: Trace, lane: Lane) -> Outcome | None:
+    name = feature_without_occasion(case, trace.events, lane.architecture if lane.real else "")
     reason = NO_PREFILL_GRAPH if name == "prefill_graph" else f"the case had no occasion for {name}"
     return Outcome("unsupported", None, NO_OCCASION, reason) if name else None
 
@@ -103,7 +103,7 @@ def judge_history(
     batches = [event for event in trace.events if isinstance(event, Ran)]
     if mismatch := label_mismatch(backend, case, seen, batches):
         return Outcome("error", None, mismatch, mismatch)
-    unexercised = _without_occasion(case, trace)
+    unexercised = _without_occasion(case, trace, lane)
     if case.execution == "graph" and all(launch.mode == "EXTEND" for launch in seen):
         return Outcome("unsupported", None, NO_OCCASION, NO_STEP)
     if case.may_lack_graphs and not any(s.replayed and s.mode != "EXTEND" for s in seen):
