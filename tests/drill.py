@@ -12,9 +12,11 @@ import shutil
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 from specdiff.cases import UsageError
+from specdiff.cases.features import features_on
 from specdiff.cases.where import Where
 from specdiff.harness.commands.changed_run import backends_to_survey
 from specdiff.harness.environment.machine import choose_lane
@@ -27,6 +29,7 @@ from specdiff.harness.workers.messages import MISSING_NAME
 from specdiff.reports.options import Target
 
 TARGET = Target(device="cpu")
+BACKENDS = backends_to_survey(choose_lane("cpu", None)[0])
 
 
 class Branch:
@@ -34,8 +37,7 @@ class Branch:
 
     def __init__(self, root):
         self.root, release = root, find_sglang(DEFAULT_RELEASE).root / "sglang"
-        compiled = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(release, root / "sglang", copy_function=os.symlink, ignore=compiled)
+        shutil.copytree(release, root / "sglang", copy_function=os.symlink)
 
     def substitute(self, pattern, new, folder="", near=""):
         """Only files that have the text `near` are searched, which is much faster."""
@@ -91,49 +93,65 @@ def changes(root):
     return sorted(one for one in found if not one[0].startswith("__"))
 
 
+@cache
+def probes():
+    """The cases of `specdiff drift`, less each history that adds no feature on its backend."""
+    with Engine(TARGET, BACKENDS) as engine:
+        jobs, kept, seen = dict(probes_of(engine, Where())), [], set()
+    for job in sorted(jobs, key=lambda job: (job.case.is_history, -len(features_on(job.case)))):
+        own = {job.backend, job.case.algorithm, *(one.name for one in features_on(job.case))}
+        if job.case.is_history:
+            own.add(job.case.state)
+            kept += [] if own <= seen else [job]
+            seen |= own
+        else:
+            kept.append(job)
+    return kept
+
+
 def outcomes(root, workers, adapter=None):
-    """How each probe ends, and the fixes that do not apply."""
-    target = Target(device="cpu", sglang=str(root), adapter=adapter)
-    with Engine(target, backends_to_survey(choose_lane("cpu", None)[0]), workers) as engine:
-        jobs = sorted(dict(probes_of(engine, Where())), key=lambda job: job.case.is_history)
+    """How each probe ends, up to a missing name as in a run, and the fixes that do not apply."""
+    target, found = Target(device="cpu", sglang=str(root), adapter=adapter), {}
+    with Engine(target, BACKENDS, workers) as engine:
         live = [issue for issue in engine.ledger if issue.is_in_release(DEFAULT_RELEASE)]
         unfixed = apply_fixes(live, root, {}, engine.renamed).unfixed
-        return dict(engine.pool_on(engine.own).run(jobs)), set(unfixed)
+        for job, found[job] in engine.pool_on(engine.own).run(probes()):
+            if found[job].cause == MISSING_NAME:
+                break
+    return found, set(unfixed)
 
 
-def differences(before, root, workers, adapter=None):
+def differences(before, root, adapter=None):
     """The probes that stopped for a missing name, those that ended otherwise, and stale fixes."""
     try:
-        after, unfixed = outcomes(root, workers, adapter)
+        after, unfixed = outcomes(root, 1, adapter)
     except UsageError as error:
         return [str(error)], [], set()
     named, other = [], []
-    for job, was in before[0].items():
-        now = after.get(job)
-        if now and now.cause == MISSING_NAME:
+    for job, now in after.items():
+        was = before[0][job]
+        if now.cause == MISSING_NAME:
             named.append(now.message)
-        elif not now or (now.verdict, now.oracle) != (was.verdict, was.oracle):
-            other.append(f"{job.backend} {job.case}: {now and (now.verdict, now.message[-400:])}")
+        elif (now.verdict, now.oracle) != (was.verdict, was.oracle):
+            other.append(f"{job.backend} {job.case}: {now.verdict}: {now.message[-400:]}")
     return named, other, unfixed - before[1]
 
 
-def drill(old, module, before, workers):
+def drill(old, module, before):
     """Whether it went as it must, and what happened."""
     with tempfile.TemporaryDirectory() as folder:
         branch = Branch(Path(folder))
         new = branch.move(module) if module else old + ("Two" if old[0].isupper() else "_two")
         if not module:
             branch.rename(old, new)
-        named, other, stale = differences(before, branch.root, workers)
+        named, other, stale = differences(before, branch.root)
         if wrong := other + [line for line in named if not re.search(rf"\b{old}\b", line)]:
             return False, f"not named: {wrong[0]}"
         if not (named or stale):
             return True, "nothing lost"
         (adapter := branch.root / "adapter.py").write_text(f"RENAMED = { ({old: new}) }")
         if left := [
-            line
-            for some in differences(before, branch.root, workers, str(adapter))
-            for line in some
+            line for some in differences(before, branch.root, str(adapter)) for line in some
         ]:
             return False, f"not mended: {left[0]}"
         return True, "named, and mended by one line"
@@ -144,18 +162,19 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=30)
     parser.add_argument("--at-once", type=int, default=os.cpu_count())
-    parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("names", nargs="*", help="instead of a seeded choice")
     options = parser.parse_args()
     root = find_sglang(DEFAULT_RELEASE).root
-    possible = changes(root)
+    with ThreadPoolExecutor(1) as beside:
+        listing = beside.submit(changes, root)
+        before = outcomes(root, min(options.at_once, 4))
+    possible = listing.result()
     chosen = [one for one in possible if one[0] in options.names]
     chosen = chosen or random.Random(options.seed).sample(possible, options.count)
-    before = outcomes(root, options.at_once * options.workers)
     print(f"{len(chosen)} of {len(possible)} names, {len(before[0])} cases each", flush=True)
 
     def reported(change):
-        held, what = drill(*change, before, options.workers)
+        held, what = drill(*change, before)
         print(f"{change[1] or change[0]}: {what}", flush=True)
         return held
 

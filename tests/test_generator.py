@@ -81,13 +81,13 @@ def test_a_default_run_puts_chunked_layers_and_trees_in_an_swa_pool(default_plan
     assert trees == {"eager", "graph"}
 
 
-def test_a_default_run_crosses_each_trait_with_speculation(default_plan):
+def test_a_default_run_crosses_each_feature_with_speculation(default_plan):
     covered = set().union(*map(pairs_in, default_plan.covering))
     others = (*SPECULATIVE_MODES, "execution=graph", "topk>1", "page_size>1")
-    causal_traits = set(PAIRED) - {"bidirectional=1", "late_tree=1", "kv_capacity>0"}
-    causal_traits -= {trait.condition for trait in FEATURES if trait.served_by}  # not by FA3
+    causal = set(PAIRED) - {"bidirectional=1", "late_tree=1", "kv_capacity>0"}
+    causal -= {one.condition for one in FEATURES if one.served_by}  # not by FA3
     only_drafts = {("swa_target=1", Mode.TARGET_VERIFY)}
-    assert covered >= set(itertools.product(causal_traits, others)) - only_drafts
+    assert covered >= set(itertools.product(causal, others)) - only_drafts
 
 
 @pytest.mark.parametrize("mode", sorted(SPECULATIVE_MODES))

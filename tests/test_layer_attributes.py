@@ -1,4 +1,4 @@
-"""Whatever a backend can learn from a layer is a trait or a stated limit in docs/backends.md."""
+"""Whatever a backend can learn from a layer is a feature or a stated limit in docs/backends.md."""
 
 import ast
 import re
@@ -49,13 +49,13 @@ def undocumented(text):
 
 
 @pytest.mark.parametrize("release", [DEFAULT_RELEASE, OLDER_RELEASE])
-def test_each_type_and_attribute_is_a_trait_or_a_limit(release):
+def test_each_type_and_attribute_is_a_feature_or_a_limit(release):
     assert undocumented(find_sglang(release).text) == set()
 
 
 @pytest.mark.parametrize("release", [DEFAULT_RELEASE, OLDER_RELEASE])
 def test_only_triton_reads_the_temperature(release):
-    """So the other backends refuse the trait."""
+    """So the other backends refuse the feature."""
     text = find_sglang(release).text
     read = {name: read_from_layers(text(f"layers/attention/{name}.py")) for name in READERS}
     assert [name for name in READERS if "xai_temperature_len" in read[name]] == ["triton_backend"]
@@ -70,7 +70,7 @@ def test_a_new_type_or_attribute_is_noticed():
     assert undocumented(grown) == {"SIDEWAYS", "tilt"}
 
 
-def test_a_row_names_its_traits_or_states_a_limit():
+def test_a_row_names_its_features_or_states_a_limit():
     for name, said in rows().items():
-        traits = set(re.findall(r"`(\w+)", said)) & set(FIELDS)
-        assert traits or said.strip().startswith(("Not tested", "In every case")), name
+        features = set(re.findall(r"`(\w+)", said)) & set(FIELDS)
+        assert features or said.strip().startswith(("Not tested", "In every case")), name
