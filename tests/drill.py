@@ -11,8 +11,8 @@ import re
 import shutil
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
 from specdiff.cases import UsageError
@@ -157,6 +157,12 @@ def drill(old, module, before):
         return True, "named, and mended by one line"
 
 
+def reported(before, change):
+    held, what = drill(*change, before)
+    print(f"{change[1] or change[0]}: {what}", flush=True)
+    return held
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
@@ -172,14 +178,8 @@ def main():
     chosen = [one for one in possible if one[0] in options.names]
     chosen = chosen or random.Random(options.seed).sample(possible, options.count)
     print(f"{len(chosen)} of {len(possible)} names, {len(before[0])} cases each", flush=True)
-
-    def reported(change):
-        held, what = drill(*change, before)
-        print(f"{change[1] or change[0]}: {what}", flush=True)
-        return held
-
-    with ThreadPoolExecutor(options.at_once) as pool:
-        return 0 if all(list(pool.map(reported, chosen))) else 1
+    with ProcessPoolExecutor(options.at_once) as pool:
+        return 0 if all(list(pool.map(partial(reported, before), chosen))) else 1
 
 
 if __name__ == "__main__":
