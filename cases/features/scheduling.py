@@ -51,4 +51,11 @@ FEATURES = (
         flags={"disable_radix_cache": True},
         percent=3,
     ),
+    switch(
+        "prefill_read_first",
+        "`SGLANG_DISABLE_OVERLAP_AFTER_PREFILL`: a prefill's result is read before the next batch",
+        "a history with overlap",
+        lambda case: case.is_history and case.overlap,
+        variables={"SGLANG_DISABLE_OVERLAP_AFTER_PREFILL": "1"},
+    ),
 )

@@ -46,3 +46,10 @@ faults:
         - target: sglang.srt.speculative.eagle_worker_v2.EAGLEWorkerV2._init_post_verify_graphs
           preamble: return
           edits: []
+
+  prefill_read_first:
+    - patches:
+        - target: sglang.srt.managers.scheduler.Scheduler.should_process_last_batch_early
+          edits:
+            - match: "if envs.SGLANG_DISABLE_OVERLAP_AFTER_PREFILL.get():"
+              replacement: "if False:"

@@ -23,6 +23,7 @@ FEATURES = {
     "token_map": {"token_map": True},
     "deterministic": {"switches": ("deterministic",)},
     "mega_runtime": {"switches": ("mega_runtime",), "execution": "graph", "overlap": True},
+    "prefill_read_first": {"switches": ("prefill_read_first",), "overlap": True},
 }
 
 

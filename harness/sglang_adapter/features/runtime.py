@@ -27,6 +27,7 @@ from specdiff.harness.sglang_adapter.variables import variable
 
 _KERNELS, _CANARY = "sglang.kernels.ops", "sglang.srt.kv_canary"
 _INVARIANT = "sglang.srt.batch_invariant_ops:enable_batch_invariant_mode"
+_NEXT_BATCH = "sglang.srt.managers.scheduler:Scheduler.get_next_batch_to_run"
 _HASH = Name(f"{_KERNELS}.sampling.murmur_hash:murmur_hash32_kernel")
 _AFTER_VERIFY = f"{SPECULATIVE}.eagle_post_verify_graphs"
 _GRAPH_CAPTURE = Name("sglang.srt.distributed.parallel_state:graph_capture")
@@ -77,6 +78,13 @@ def _has_mega_runtime(scheduler: Any) -> Any:
     return _HAS_GRAPHS_AFTER_VERIFY.get().get()
 
 
+def _has_read_prefill(scheduler: Any, running_batch: object, last_batch: Any) -> bool:
+    """With plain overlap, the last batch is still in flight while the next one is formed."""
+    if last_batch is None or scheduler.inflight_steps:
+        return False
+    return last_batch.forward_mode.is_extend()
+
+
 ADAPTERS = {
     "deterministic": Adapter(
         hooks=[seen_in("deterministic", _INVARIANT)],
@@ -100,5 +108,8 @@ ADAPTERS = {
     "mega_runtime": Adapter(
         hooks=[seen_if("mega_runtime", _has_mega_runtime)],
         emulated=[replace(f"{_AFTER_VERIFY}:torch", CPUTorch()), _captured],
+    ),
+    "prefill_read_first": Adapter(
+        hooks=[seen_in("prefill_read_first", _NEXT_BATCH, _has_read_prefill)]
     ),
 }
