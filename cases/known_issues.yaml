@@ -3015,3 +3015,25 @@ issues:
       {mode: loop, requests: [{prefix: 1, limit: 3}, {prefix: 1, limit: 3}, {prefix: 1, limit: 3}],
        topk: 1, steps: 1, draft_tokens: 2, context_len: 9, execution: graph, pool: 48,
        algorithm: dflash, selector: true, small_graphs: true}
+
+  - id: chunked-prefill-starves-decode
+    title: The last running request is aborted for lack of memory that a half-done prefill holds.
+    topic: The speculative loop
+    cause: >-
+      `retract_decode` takes the last request of the batch to be too large for the pool. A request
+      between two chunks is not in that batch, and keeps its slots. Retracting lets both finish.
+    note: Older releases have the same lines, and specdiff plays no mixed chunks on them.
+    reached_by: >-
+      A nearly full pool, with one running request and a long prompt in chunks.
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s pool is never full', sglang: 1.0.1}
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, flashmla, dsa]
+    modes: [loop]
+    where: mixed_chunk=1,batch_size>1
+    signatures:
+      - {oracle: refusal, cause: aborted, message: Out of memory even after retracting}
+    case:
+      {mode: loop, requests: [{prefix: 14}, {prefix: 18, limit: 1}], algorithm: dflash, topk: 1,
+       steps: 1, draft_tokens: 2, page_size: 2, context_len: 25, prefill_chunk: 10,
+       mixed_chunk: true, pool: 40}

@@ -35,7 +35,7 @@ class Hook:
     target: Name
     kind: Literal["replace", "wrap", "decorate"]
     replacement: Any
-    must_run: bool = False  # in each case that passes
+    must_run: bool = False  # in each case that passes; not for `decorate`, which counts no calls
     everywhere: bool = False  # also in each loaded module of SGLang that has imported it
 
     def __post_init__(self) -> None:
@@ -47,11 +47,16 @@ class Hook:
             return None
         owner, name = self.target.locate()
         original, own = getattr(owner, name, None), self.replacement
+        if self.kind != "replace" and isinstance(owner, type) and not hasattr(owner, name):
+            raise MissingName(self.target.place)  # Its methods only mention the name.
         comparable = self.kind != "decorate" and all(map(inspect.isfunction, (original, own)))
         if comparable and not _takes_calls_of(inspect.unwrap(original), own, self.kind == "wrap"):  # type: ignore[arg-type]
-            now = ", ".join(names.parameters(original))
-            raise MissingName(self.target.place, f"has {{}}({now}), which specdiff's hook misfits")
+            raise self._misfit(original)
         return owner, name
+
+    def _misfit(self, original: Any) -> MissingName:
+        now = ", ".join(names.parameters(original))
+        return MissingName(self.target.place, f"has {{}}({now}), which specdiff's hook misfits")
 
     def apply(self) -> ExitStack:
         """Makes the change. Closing the result undoes it."""
@@ -75,7 +80,12 @@ class Hook:
         @wraps(original, updated=())
         def counted(*args: object, **kwargs: object) -> object:
             calls[self.target.place] += 1
-            return run(*args, **kwargs)
+            try:
+                return run(*args, **kwargs)
+            except TypeError as error:
+                if error.__traceback__ and error.__traceback__.tb_next:
+                    raise
+                raise self._misfit(original) from None  # It was never entered.
 
         return counted
 

@@ -150,7 +150,7 @@ def test_an_adapter_file_that_raises_gives_one_line(branch, tmp_path):
     ("text", "complaint"),
     [
         ("def adapt(:", r"specdiff_adapter.py:1 is not Python"),
-        ("RENAMED = {'_graph': 'x'}", r"unknown key of RENAMED '_graph' \(did you mean _graphs"),
+        ("RENAMED = {'_grpahs': 'x'}", r"unknown key of RENAMED '_grpahs' \(did you mean _graphs"),
         ("RENAMED = dict(_graphs='x')", "as a literal"),
         ("RENAMED: dict = {'_graphs': 1}", "as a literal"),
     ],

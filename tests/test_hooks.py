@@ -18,6 +18,7 @@ SOURCE = """
 def double(value): return 2 * value
 class Worker:
     def step(self, batch, *, verify=False): return batch
+    def play(self, graph): graph.replay()
 """
 
 
@@ -58,6 +59,21 @@ def test_a_hook_with_other_parameters_is_refused(module):
     hook = wrap(f"{module.__name__}:Worker.step")(lambda step, worker, batch, logits: batch)
     with pytest.raises(MissingName, match=r"step\(self, batch, verify\), which specdiff's hook"):
         hook.apply()
+
+
+def test_an_argument_that_a_hook_does_not_take_is_not_sglangs_fault(module):
+    with installed(
+        [wrap(f"{module.__name__}:Worker.step")(lambda step, worker, batch: len(batch))]
+    ):
+        with pytest.raises(MissingName, match="misfits"):
+            module.Worker().step([], verify=True)
+        with pytest.raises(TypeError, match="has no len"):
+            module.Worker().step(1)
+
+
+def test_a_method_that_is_only_mentioned_is_missing(module):
+    with pytest.raises(MissingName, match=r"Worker\.replay"):
+        wrap(f"{module.__name__}:Worker.replay")(lambda *args: None).apply()
 
 
 def test_a_hook_that_must_run_and_does_not_is_named(module):

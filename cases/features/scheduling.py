@@ -17,6 +17,7 @@ FEATURES = (
         stage="history",
         percent=60,
         flags={"disable_overlap_schedule": False},
+        optional_if=lambda case, gpu: "prefill_read_first" in case.switches,  # None may be late.
     ),
     minor(
         "prefill_chunk",
@@ -53,7 +54,7 @@ FEATURES = (
     ),
     switch(
         "prefill_read_first",
-        "`SGLANG_DISABLE_OVERLAP_AFTER_PREFILL`: a prefill's result is read before the next batch",
+        "`SGLANG_DISABLE_OVERLAP_AFTER_PREFILL`, which reads a prefill's result at once",
         "a history with overlap",
         lambda case: case.is_history and case.overlap,
         variables={"SGLANG_DISABLE_OVERLAP_AFTER_PREFILL": "1"},

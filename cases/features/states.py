@@ -138,6 +138,9 @@ FEATURES = (
         },
         only_in_histories=False,
         percent=50,
+        evidence="step",
+        # Beside ReplaySSM it fuses only a batch of one, and adaptive steps may stay too few.
+        optional_if=lambda case, gpu: "replay_ssm" in case.switches or case.adaptive,
     ),
 )
 STATE_FIELDS = {feature.name for feature in FEATURES} - {"state"}

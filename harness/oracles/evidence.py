@@ -39,7 +39,8 @@ def _evidence_of(one: Feature, case: Case, events: Events, seen: set[str]) -> Fi
     if one.evidence == "oracles" or one.name in seen:
         return True
     idle = any(feature(case, other) for other in one.yields_to)
-    return None if idle or (one.evidence == "step" and not _steps(events)) else False
+    lacks_step = one.evidence == "step" and case.is_history and not _steps(events)
+    return None if idle or lacks_step else False
 
 
 def _plans(events: Events) -> list[Planned]:

@@ -104,7 +104,12 @@ class Plan:
             modes, where = coverage.demands(pair, with_features)
             if pair in covered or not all(self._can_meet(str(c)) for c in where.clauses):
                 continue
-            if case := self._cover_one(modes, where, ",".join(pair)):
+            case = self._cover_one(modes, where, label := ",".join(pair))
+            # A feature of few modes is seldom met in a draw from all of them.
+            own = [mode for mode in modes if (pair[0], mode) in covered]
+            if not case and 0 < 2 * len(own) < len(modes):
+                case = self._cover_one(own, where, label)
+            if case:
                 covered |= coverage.pairs_in(case)
                 yield case
         if Mode.LOOP in self.modes:

@@ -110,6 +110,8 @@ class _LastResort(_Finder):
         # The first is this method's. A probe with `find_spec` would come next.
         if name.startswith("sglang.") or not _module_of(frames[1][0]).startswith("sglang."):
             return None
+        if "__file__" in vars(sys.modules.get(name.partition(".")[0], _EmptyModule(name))):
+            return None  # The package is installed, and lacks this part.
         own = ((f.f_code.co_filename, n) for f, n in frames if _module_of(f).startswith("sglang."))
         expected = any(line in _guarded_lines(file) for file, line in own)
         return None if expected else ModuleSpec(name, self, is_package=True)

@@ -1,7 +1,6 @@
 """Takes trials through SGLang's `eagle_sample`, with their own coins."""
 
 from contextlib import AbstractContextManager
-from typing import Any
 
 import torch
 from sglang.srt.model_executor.forward_batch_info import ForwardMode
@@ -15,8 +14,7 @@ from specdiff.harness.names import Name, call
 from specdiff.harness.oracles.sampling.trials import Trials
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.flags import server_args_for
-from specdiff.harness.sglang_adapter.passes.batches import verify_input
-from specdiff.reference.speculation import Tree
+from specdiff.harness.sglang_adapter.passes.batches import links_of, verify_input
 
 _COINS = Name("sglang.srt.speculative.eagle_utils:_verify_coins")
 _TP_GROUP = Name("sglang.srt.runtime_context:ParallelContext.tp_group")
@@ -41,7 +39,8 @@ def run(backend: Backend, trials: Trials, lane: Lane) -> list[list[int]]:
         tokens = torch.tensor([node[-1] if node else 0 for tree in trees for node in tree.nodes])
         drafted = verify_input(case, draft_token=tokens, custom_mask=None, positions=None)
         drafted.retrieve_index = torch.arange(len(tokens)).view(len(trees), -1)
-        links = torch.tensor(list(map(_links, trees))).transpose(0, 1).contiguous()
+        parents = ([tree.nodes.index(node[:-1]) for node in tree.nodes[1:]] for tree in trees)
+        links = torch.tensor(list(map(links_of, parents))).transpose(0, 1).contiguous()
         drafted.retrieve_next_token, drafted.retrieve_next_sibling = links
         if case.rejection:
             chances = [list(map(trials.draft, tree.nodes[:-1])) for tree in trees]
@@ -82,18 +81,3 @@ def _alone() -> AbstractContextManager[object]:
     if releases.RUNNER_IDS.is_excused:
         return setting(Name("sglang.srt.distributed:get_tp_group"), lambda: group)
     return setting(_TP_GROUP, group)
-
-
-def _links(tree: Tree) -> list[list[int]]:
-    """Each node's first child and next sibling, or -1."""
-
-    def first(nodes: list[Any]) -> int:
-        return tree.nodes.index(nodes[0]) if nodes else -1
-
-    def later_siblings(at: int) -> list[Any]:
-        return [n for n in tree.nodes[at + 1 :] if at and n[:-1] == tree.nodes[at][:-1]]
-
-    return [
-        [first(tree.children(node)) for node in tree.nodes],
-        [first(later_siblings(at)) for at in range(len(tree.nodes))],
-    ]

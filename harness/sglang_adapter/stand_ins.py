@@ -94,10 +94,8 @@ def _fa4(architecture: Architecture) -> list[Hook]:
     hooks = [replace(FA4_KERNEL, kernel), returning(dedicated, on_blackwell)]
     if architecture == Architecture.SM120:
         # Its launcher needs CuTe. With no launch ever cached, each call reaches the stand-in.
-        dispatch, host = (
-            f"{_KERNELS}.attention.fa4_sm120.dispatch",
-            Stub(try_paged=lambda **_: None),
-        )
+        dispatch = f"{_KERNELS}.attention.fa4_sm120.dispatch"
+        host = Stub(try_paged=lambda **_: None)
         hooks.append(returning(f"{dispatch}:get_forward_host", host))
         hooks.append(returning(f"{dispatch}:get_forward_arch", 120))
     return hooks

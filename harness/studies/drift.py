@@ -52,9 +52,9 @@ def drift(engine: Engine, own: Tree, base: Tree, where: Where) -> Iterator[str]:
 
 
 def _new_without_a_record(now: Survey, before: Survey) -> Iterator[str]:
-    words = mentioned_words()
+    ours = {"algorithm": map(str.upper, ALGORITHMS), "backend": all_backends()}
     for kind, names in now.offered.items():
-        known = {*before.offered.get(kind, ()), *(all_backends() if kind == "backend" else words)}
+        known = {*before.offered.get(kind, ()), *ours.get(kind, mentioned_words())}
         for name in (name for name in names if name not in known):
             yield f"new: the {kind} {name} is not tested; give it {_RECORD_FOR[kind]}"
 
@@ -82,10 +82,10 @@ def _unrevertible(name: str, root: Path, renamed: Mapping[str, str | None]) -> s
 def _lost(engine: Engine, own: Tree, base: Tree, where: Where, named: list[str]) -> Iterator[str]:
     probes = dict(probes_of(engine, where))
     ran = engine.pool_on(own).run(sorted(probes, key=lambda job: job.case.is_history))
-    failing = {job: outcome for job, outcome in ran if not outcome.passed_the_oracles}
+    failing = {job: outcome for job, outcome in ran if outcome.verdict != "pass"}
     by_cause: dict[str, list[Job]] = defaultdict(list)
     for job, before in engine.pool_on(base).run(list(failing)) if failing else ():
-        if before.passed_the_oracles or before.failed > failing[job].failed:
+        if _reach(before) > _reach(failing[job]):
             by_cause[_cause(failing[job])].append(job)
     for jobs in by_cause.values():
         first, outcome = jobs[0], failing[jobs[0]]
@@ -95,6 +95,11 @@ def _lost(engine: Engine, own: Tree, base: Tree, where: Where, named: list[str])
         mend = "" if outcome.cause == MISSING_NAME else f"; {see}, and docs/adapting.md"
         lost = sorted({probes[job] or f"{job.backend} {job.case.mode}" for job in jobs})
         yield f"lost: {', '.join(lost)}: {'by that hook' if why in named else why + mend}"
+
+
+def _reach(outcome: Outcome) -> tuple[bool, ...]:
+    """Greater for an outcome that says more of its case."""
+    return outcome.verdict == "pass", outcome.passed_the_oracles, outcome.failed
 
 
 def _cause(outcome: Outcome) -> str:

@@ -14,7 +14,6 @@ from specdiff.harness.environment.kernel_cache import lock_file
 from specdiff.harness.faults import describe, is_device_fault
 from specdiff.harness.kernels.taps import logging_launches, untapped
 from specdiff.harness.lane import Lane
-from specdiff.harness.sglang_adapter.features.sparse import prepare_sparse_kernels
 from specdiff.harness.sglang_adapter.rehearsal import rehearse
 from specdiff.harness.trace.log import Trace, encode
 from specdiff.harness.workers.execute import execute
@@ -43,6 +42,9 @@ def perform(job: Job, lane: Lane) -> Outcome:
     if job.task == "compile":
         return _compile(job, lane)
     if job.task == "script":
+        # Another package's backend runs without SGLang, which this import needs.
+        from specdiff.harness.sglang_adapter.features.sparse import prepare_sparse_kernels
+
         prepare_sparse_kernels(backend, lane)
         return run_script(job.script, lane.device)
     if job.task == "kit":

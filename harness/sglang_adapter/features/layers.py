@@ -24,14 +24,10 @@ def _with_mla(derive: Function, config: Any) -> None:
     derive(config)
     own = config.hf_text_config
     if getattr(own, "use_mla", False) and not hasattr(config, "kv_lora_rank"):
-        config.attention_arch, config.kv_lora_rank = (
-            type(config.attention_arch).MLA,
-            own.kv_lora_rank,
-        )
-        config.qk_nope_head_dim, config.qk_rope_head_dim = (
-            own.qk_nope_head_dim,
-            own.qk_rope_head_dim,
-        )
+        config.attention_arch = type(config.attention_arch).MLA
+        config.kv_lora_rank = own.kv_lora_rank
+        config.qk_nope_head_dim = own.qk_nope_head_dim
+        config.qk_rope_head_dim = own.qk_rope_head_dim
         config.scaling = 1.0
 
 

@@ -82,7 +82,7 @@ def _has_read_prefill(scheduler: Any, running_batch: object, last_batch: Any) ->
     """With plain overlap, the last batch is still in flight while the next one is formed."""
     if last_batch is None or scheduler.inflight_steps:
         return False
-    return last_batch.forward_mode.is_extend()
+    return bool(last_batch.forward_mode.is_extend())
 
 
 ADAPTERS = {

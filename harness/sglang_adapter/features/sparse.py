@@ -98,10 +98,8 @@ def _at_any_topk(kernel: Function, *, topk: int, **given: Any) -> Any:
     The newest release calls it for a toy only if all are selected, and older ones in any prefill.
     """
     every = kernel(**given, topk=indexer.REAL_TOPK)
-    starts, choosing = (
-        given.get("row_starts"),
-        topk < indexer.REAL_TOPK and is_older(releases.root()),
-    )
+    starts = given.get("row_starts")
+    choosing = topk < indexer.REAL_TOPK and is_older(releases.root())
     for row in (given["lengths"] > topk).nonzero()[:, 0].tolist() if choosing else ():
         scores = given["score"][row, 0 if starts is None else starts[row] :]
         every[row, :topk] = every[row, scores[: given["lengths"][row]].topk(topk).indices]

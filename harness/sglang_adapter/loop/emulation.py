@@ -31,18 +31,14 @@ from specdiff.harness.sglang_adapter.stand_ins import hardware_answers
 
 _MANAGERS, _KERNELS = "sglang.srt.managers", "sglang.kernels.ops.speculative"
 _SETUP = f"{EXECUTOR}.model_runner_components.cuda_graph_setup"
-_RUNNER, _MODE = (
-    f"{EXECUTOR}.model_runner:ModelRunner",
-    f"{EXECUTOR}.forward_batch_info:ForwardMode",
-)
+_RUNNER = f"{EXECUTOR}.model_runner:ModelRunner"
+_MODE = f"{EXECUTOR}.forward_batch_info:ForwardMode"
 _GRAPH_RUNNER_CLASS = Name(f"{_RUNNER}._decode_cuda_graph_runner_cls")
 _IS_CUDA_GRAPH = Name(f"{_MODE}.is_cuda_graph")
 _VERIFY_TREE = Name(f"{_KERNELS}.spec_tree:verify_tree_greedy_triton")
 _GRAPHS, _OUTPUTS = Name(f"{FULL_GRAPHS}._graphs"), Name(f"{FULL_GRAPHS}._outputs")
-_WORKER_DEVICE, _FLAGS = (
-    Name(f"{_MANAGERS}.tp_worker:TpModelWorker.device"),
-    Name(f"{_SETUP}:get_flags"),
-)
+_WORKER_DEVICE = Name(f"{_MANAGERS}.tp_worker:TpModelWorker.device")
+_FLAGS = Name(f"{_SETUP}:get_flags")
 _SAMPLERS = ("top_p_renorm_prob", "top_k_renorm_prob", "tree_speculative_sampling_target_only")
 
 

@@ -244,7 +244,7 @@ class Batches:
         mask[: len(bits)] = to_device(bits, device)
         tree_inputs = {"custom_mask": mask, "positions": to_device(torch.cat(positions), device)}
         if case.recurrent:
-            links = torch.tensor([_links(r.tree or range(width - 1)) for r in placed.requests])
+            links = torch.tensor([links_of(r.tree or range(width - 1)) for r in placed.requests])
             names = ("retrieve_next_token", "retrieve_next_sibling")
             tree_inputs |= zip(
                 names, to_device(links.transpose(0, 1).contiguous(), device), strict=True
@@ -252,7 +252,7 @@ class Batches:
         return tree_inputs
 
 
-def _links(parents: Sequence[int]) -> tuple[list[int], list[int]]:
+def links_of(parents: Sequence[int]) -> tuple[list[int], list[int]]:
     """Each node's first child and its next sibling, or -1. `parents` starts at node 1."""
     children, siblings = [-1] * (len(parents) + 1), [-1] * (len(parents) + 1)
     for node, parent in reversed(list(enumerate(parents, 1))):
