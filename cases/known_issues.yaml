@@ -2926,6 +2926,7 @@ issues:
     modes: [loop]
     where: grammar=1,float32_head=1,shared_head=1
     signatures:
+      - {oracle: tokens, cause: wrong logprobs, where: logprobs=1}
       - {oracle: tokens, cause: wrong acceptance}
       - {oracle: draft, cause: wrong token in draft prefill}
     case:

@@ -14,6 +14,7 @@ from specdiff.harness.commands.doctor import diagnose
 from specdiff.harness.environment.mismatches import mismatches
 from specdiff.harness.faults import under_test
 from specdiff.harness.lane import Lane
+from specdiff.harness.trace.log import Trace
 from specdiff.harness.workers.execute import execute
 from specdiff.reports.options import Target
 
@@ -74,7 +75,9 @@ def outcome_of(use, package=None):
             use(package)
 
     with mock.patch("pkgutil.resolve_name", return_value=driver):
-        return execute(Backend("fa3"), Case(Mode.DECODE, (Request(1),)), Lane("emulated", "hopper"))
+        return execute(
+            Backend("fa3"), Case(Mode.DECODE, (Request(1),)), Lane("emulated", "hopper"), Trace()
+        )
 
 
 @pytest.mark.parametrize("use", LACKS.values(), ids=LACKS)

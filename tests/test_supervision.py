@@ -112,7 +112,7 @@ def test_a_stopped_run_resumes(cli, how):
     assert "specdiff passed" in cli("report", "out").stdout
 
 
-def test_nothing_follows_a_history_in_its_process(tmp_path):
+def test_a_history_leaves_its_process_fit_for_a_pass(tmp_path):
     (patch := tmp_path / "pids.yaml").write_text(f"""\
 patches:
   - target: {BACKEND}.__init__
@@ -128,7 +128,7 @@ patches:
         for case in (decode, history, history, decode, decode):
             assert engine.check("fa3", case).verdict == "pass"
             pids.append((tmp_path / "pids").read_text())
-    assert pids[0] == pids[1] == pids[2] != pids[3] == pids[4]
+    assert len(set(pids)) == 1
 
 
 @pytest.fixture
