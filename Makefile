@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup run test lint docs
+.PHONY: setup run test test-slow lint docs
 
 setup: .venv/.installed
 
@@ -9,7 +9,10 @@ run: setup
 	$(BIN)/specdiff run $(ARGS)
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow' $(ARGS)
+
+test-slow: setup
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow $(ARGS)
 
 docs: setup
 	$(BIN)/python docs/generate.py

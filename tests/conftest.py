@@ -18,6 +18,13 @@ settings.register_profile(
 settings.load_profile("ci")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.is_relative_to(config.rootpath / "registered"):
+            item.add_marker("slow")
+
+
 class CommandLine:
     """Runs `specdiff` in a scratch folder, as a user would."""
 

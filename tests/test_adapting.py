@@ -125,9 +125,8 @@ def test_drift_says_what_was_lost_and_what_is_new(cli, tmp_path):
     branch = Branch(tmp_path / "branch")
     branch.rename("NgramCorpus", "NgramStore", "srt")
     branch.substitute(r"    NGRAM = auto\(\)\n", r"\g<0>    HYDRA = auto()\n", "srt/speculative")
-    branch.rename("ENCODER_ONLY", "ENCODER", "srt/layers/attention")
-    where = "algorithm=ngram,switches=0,by_frequency=0,trie_depth=0"
-    done = cli("drift", "--sglang", branch.root, "--backend", "fa3", "--where", where, "-n", 1)
+    branch.substitute("ENCODER_ONLY", "ENCODER", "srt/layers/attention", near="class TRTLLMHAAttn")
+    done = cli("drift", "--sglang", branch.root, "--backend", "fa3", "-n", 1)
     assert done.returncode == 5, done.stderr
     for line in (
         r'hook: this SGLang has no \S+:NgramCorpus, .*RENAMED = {"NgramCorpus"',

@@ -147,6 +147,7 @@ def test_the_search_is_aimed_by_the_paths():
     assert aimed(Search(backends=("fa4",)), [FA]).backends == ("fa4",)
 
 
+@pytest.mark.slow
 def test_a_commit_becomes_an_entry_that_the_variable_brings_back(cli, tmp_path):
     checkout, own = tmp_path / "checkout", {"SPECDIFF_REVERTS": str(tmp_path / "own")}
     shutil.copytree(find_sglang(DEFAULT_RELEASE).root / "sglang", checkout / "python" / "sglang")

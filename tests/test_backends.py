@@ -78,6 +78,7 @@ TREE = Case(Mode.TARGET_VERIFY, (Request(3, tree=(0, 0)),), topk=2, steps=1, dra
         ("fa3+trtllm_mha", Case(Mode.EXTEND, (Request(0, 9),), softcap=2, page_size=16), None),
     ],
 )
+@pytest.mark.slow
 def test_other_backends_run(engine, backend, case, known_issue):
     result = engine.check(backend, case)
     assert result.verdict == ("known" if known_issue else "pass"), result.message

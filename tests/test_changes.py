@@ -287,6 +287,7 @@ UNUSED = (
 
 
 @pytest.mark.xdist_group("checkout")
+@pytest.mark.slow
 class TestInACheckout:
     def test_with_no_version_it_has_the_issues_of_its_release(self, checkout):
         (checkout / "specdiff-known.yaml").write_text("format: 1\nretired: [fp8-output-dtype]")

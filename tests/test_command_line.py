@@ -47,6 +47,7 @@ patches:
         ("replay mismatch.yaml", "mismatch.yaml is not valid JSON"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_gets_one_line_and_exit_2(cli, arguments, message):
     (cli.folder / "mismatch.yaml").write_text(MISMATCH)
     done = cli(*arguments.split())
@@ -56,6 +57,7 @@ def test_bad_input_gets_one_line_and_exit_2(cli, arguments, message):
     assert [path.name for path in cli.folder.iterdir()] == ["mismatch.yaml"]
 
 
+@pytest.mark.slow
 def test_doctor_says_what_cannot_run_and_why(cli):
     done = cli("doctor")
     assert done.returncode == 0
@@ -69,6 +71,7 @@ def test_nothing_exercised_is_not_a_pass(cli):
     assert {result["verdict"] for result in cli.results()} == {"unsupported"}
 
 
+@pytest.mark.slow
 def test_a_run_stores_the_same_results_with_any_number_of_workers(cli):
     options = ["--backend", "fa3,trtllm_mha", "--cases", 12, "--seed", 3, "--where", "seq_len<99"]
     one, two = (cli("run", *options, "-n", n, "--out", f"out{n}") for n in (1, 2))
@@ -92,6 +95,7 @@ def test_a_run_stores_the_same_results_with_any_number_of_workers(cli):
     assert (again.returncode, len(cli.results("out1"))) == (2, 24)
 
 
+@pytest.mark.slow
 def test_no_known_reports_a_known_issue_as_one_failure(cli):
     options = ["--backend", "fa3", "--mode", "target_verify", "--cases", 2, "-n", 1]
     options += ["--where", "topk>1,sinks=1,seq_len<60,local=0,kv_dtype=auto"]
@@ -108,6 +112,7 @@ def test_a_mode_that_the_default_release_lacks_runs_on_the_last_that_has_it(cli)
     assert [result["verdict"] for result in cli.results()] == ["pass", "pass"]
 
 
+@pytest.mark.slow
 def test_the_search_finds_27360_and_hands_over_a_tiny_case(cli):
     done = cli(
         "run", "-x", "-n", 2, "--seconds", 30, "--out", "a b", SGLANG_DEBUG_REVERT_PR="27360"
@@ -123,6 +128,7 @@ def test_the_search_finds_27360_and_hands_over_a_tiny_case(cli):
     assert cli("replay", saved).returncode == 0
 
 
+@pytest.mark.slow
 def test_pytest_takes_the_same_options_under_xdist(cli):
     command = [sys.executable, "-m", "pytest", REGISTERED / "spec" / "draft", "-n", "2"]
     command += [

@@ -154,6 +154,7 @@ def cases_of(deployment, **options):
 @pytest.mark.parametrize(
     ("name", "page"), [("config", 4), ("config from Windows", 4), ("docker", 1)]
 )
+@pytest.mark.slow
 def test_speculation_is_found_wherever_its_flags_are(served, name, page):
     jobs = list(campaign_of(served[name]).jobs())
     assert {job.backend for job in jobs} == {"fa3"}
@@ -180,6 +181,7 @@ def test_a_stand_in_is_named(served):
     assert served["mounted"].notes == ()
 
 
+@pytest.mark.slow
 def test_the_servers_own_choices_are_followed(served):
     assert {case.execution for case in cases_of(served["eager"])} == {"eager"}
     sparse = list(campaign_of(served["sparse"]).jobs())
@@ -235,6 +237,7 @@ def test_what_no_case_has_is_listed(served):
     assert all("flashinfer" in gap and "sinks" in gap for gap in refused)
 
 
+@pytest.mark.slow
 def test_histories_have_the_servers_switches_and_no_others(served):
     def drawn(where=""):
         cases = cases_of(served["switches"], modes=(Mode.LOOP,), where=where, cases=40)
@@ -309,6 +312,7 @@ def test_a_hub_id_is_read_through_huggingface_hub(tmp_path):
 
 
 @pytest.mark.parametrize("name", configs.presets())
+@pytest.mark.slow
 def test_every_preset_yields_cases_and_stands_in_for_its_model(served, name):
     assert configs.preset_for(configs.presets()[name].model) == name
     search = Search(modes=(Mode.TARGET_VERIFY,), cases=2)
@@ -337,6 +341,7 @@ def test_explicit_options_take_precedence(served):
     assert {job.case.mode for job in jobs} == {Mode.TARGET_VERIFY, Mode.IDLE}
 
 
+@pytest.mark.slow
 def test_each_issue_it_is_exposed_to_has_a_way_out(served):
     def exposure(name, untested=(), **options):
         search = Search(**options).around(parts_of(served[name]), [])
@@ -354,6 +359,7 @@ def test_each_issue_it_is_exposed_to_has_a_way_out(served):
         assert ("fa4-single-descale-stride" in exposure(name)) == (name == "fp8 on fa4")
 
 
+@pytest.mark.slow
 def test_the_context_limit_is_reached_and_judged(served, tmp_path):
     at_limit = [case for case in cases_of(served["hybrid"]) if case.few_marks]
     assert {case.requests[0].prefix for case in at_limit} == {262_144 - 2}
@@ -375,6 +381,7 @@ def test_a_trees_default_backend_is_emulated_at_its_limit(served):
     assert not any(beyond_emulation(job.backend, job.case) for job in at_limit)
 
 
+@pytest.mark.slow
 def test_a_run_says_what_it_did_not_test(cli):
     command = f"sglang serve {LLAMA} --tp 8 --enable-hierarchical-cache"
     done = cli("run", "--server-args", command, "--cases", 4, "--out", "out", HF_HUB_OFFLINE="1")

@@ -35,6 +35,7 @@ def engine():
 
 
 @pytest.mark.parametrize("subject", TESTABLE, ids=lambda subject: subject.name)
+@pytest.mark.slow
 def test_a_test_fails_on_the_bug_and_passes_with_the_fix(engine, subject):
     text = write_test(subject, engine.lane.architecture)
     nodes = [n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Import | ast.ImportFrom)]
@@ -47,6 +48,7 @@ def test_a_test_fails_on_the_bug_and_passes_with_the_fix(engine, subject):
         assert try_test(engine, subject, text).endswith("and passes with the fix")
 
 
+@pytest.mark.slow
 def test_every_live_issues_diff_applies_and_gives_the_fixed_tree(engine, tmp_path):
     root = engine.sglang.root.resolve()
     for subject in SUBJECTS:
@@ -91,6 +93,7 @@ def test_a_title_stays_text(title):
     assert ast.get_docstring(tree) == " ".join(title.split()).replace("\x1b", "\\x1b")
 
 
+@pytest.mark.slow
 def test_a_report_has_the_templates_sections_and_a_case_that_replays(cli, tmp_path):
     done = cli("export", "tree-sink-counted-twice", "--as", "issue")
     assert done.returncode == 0, done.stderr
@@ -107,6 +110,7 @@ def test_a_report_has_the_templates_sections_and_a_case_that_replays(cli, tmp_pa
     assert cli("export", "case.json", "--as", "diff").stdout.strip() == blocks["diff"].strip()
 
 
+@pytest.mark.slow
 def test_a_reverted_bugs_failure_becomes_a_test(cli, tmp_path):
     case = {"mode": "draft_decode", "requests": [{"prefix": 1}], "topk": 2, "steps": 4}
     case |= {"draft_tokens": 5, "page_size": 2, "execution": "graph"}

@@ -10,6 +10,7 @@ ISSUES = load_known_issues()
 
 
 @pytest.mark.parametrize("release", [DEFAULT_RELEASE, OLDER_RELEASE])
+@pytest.mark.slow
 def test_the_fixes_of_a_release_apply_together(release):
     """With those of every lane and GPU class, which no single run applies."""
     issues = [issue for issue in ISSUES if issue.is_in_release(release)]

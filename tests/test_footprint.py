@@ -2,11 +2,14 @@
 
 import json
 
+import pytest
+
 from specdiff.cases import Case, Mode, Request
 from specdiff.harness.lane import Lane
 from specdiff.harness.workers.limits import beyond_memory
 
 
+@pytest.mark.slow
 def test_a_case_too_large_for_memory_is_unsupported_and_no_crash(cli):
     case = {"mode": "decode", "requests": [{"prefix": 400_000}], "context_len": 1 << 19}
     (cli.folder / "big.json").write_text(json.dumps({"format": 1, "backend": "fa3", "case": case}))

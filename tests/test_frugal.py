@@ -14,7 +14,7 @@ from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
 from specdiff.reports.options import Search, Target
 
-pytestmark = pytest.mark.xdist_group("frugal")
+pytestmark = [pytest.mark.xdist_group("frugal"), pytest.mark.slow]
 SMALL = ("--backend", "fa3", "--mode", "decode", "--sglang", "1.0.1")
 SMALL += ("--where", "seq_len<40,local=0,kv_dtype=auto,mla=0", "--cases", 12, "-n", 1)
 

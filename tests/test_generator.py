@@ -66,6 +66,7 @@ def test_one_seed_gives_the_same_cases_everywhere():
     assert not set(ids(7)) & set(ids(8))
 
 
+@pytest.mark.slow
 def test_a_default_run_first_covers_the_grid(default_plan):
     cells = {(c.mode, c.execution, c.topk > 1, c.page_size > 1) for c in default_plan.covering}
     both = (False, True)
@@ -113,6 +114,7 @@ def test_a_default_run_fills_a_graph_to_the_context_limit(default_plan, mode):
         ("trtllm_mla", "blackwell", (True,)),
     ],
 )
+@pytest.mark.slow
 def test_a_default_run_gives_every_kind_of_pass_a_long_context(name, architecture, pagings):
     backend = fitted(find_backend(name), find_sglang(DEFAULT_RELEASE))
     planned = Plan(backend, Architecture(architecture), list(SINGLE_FORWARD_MODES), Where(), 0)
@@ -138,6 +140,7 @@ def test_a_default_run_meets_the_rare_heads_and_caches():
     assert "fp8_e5m2" in {case.kv_dtype for case in covering}
 
 
+@pytest.mark.slow
 def test_the_search_spans_the_stated_ranges(default_plan):
     drawn = list(itertools.islice(default_plan, 3000))
     seen = {field: {features(c)[field] for c in drawn[:1500]} for field in features(drawn[0])}

@@ -64,6 +64,7 @@ def write_patch(path, preamble):
     ],
     ids=lambda command: command[0],
 )
+@pytest.mark.slow
 def test_a_full_disk_is_one_line(cli, command, unbuffered):
     with open("/dev/full", "w") as full:
         done = raw(cli, *command, stdout=full, PYTHONUNBUFFERED=unbuffered)

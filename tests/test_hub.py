@@ -73,6 +73,7 @@ def test_only_a_missing_file_is_passed_over(hub):
     assert dict(zip(expected, done.stdout.split(), strict=True)) == expected
 
 
+@pytest.mark.slow
 def test_a_preset_does_not_pass_for_a_config_that_is_denied(cli, hub):
     command = "sglang serve 403/Llama-3.1-8B-Instruct"
     done = cli("run", "--server-args", command, "--cases", 1, "-n", 1, **hub)

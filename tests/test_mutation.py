@@ -76,6 +76,7 @@ def test_bad_input(cli, arguments, message):
     assert message in done.stderr
 
 
+@pytest.mark.slow
 def test_a_weak_search_leaves_survivors_and_names_them(cli):
     narrow = ["--mode", "draft_decode", "--cases", 3, "-n", 1, "--out", "out"]
     narrow += ["--where", "topk=1,execution=eager,local=0,kv_dtype=auto,seq_len<50,overshoot=0"]

@@ -50,6 +50,7 @@ def test_each_class_is_picked_for_its_layers():
 
 
 @pytest.mark.parametrize("name", OF_EACH_CLASS)
+@pytest.mark.slow
 def test_only_the_greedy_tokens_have_no_gap(name):
     config, prompt, tokens = staged(name).target, [5, 9, 33], []
     for _ in range(2):
@@ -67,6 +68,7 @@ def test_only_the_greedy_tokens_have_no_gap(name):
         ("chunk-in-trees", {"attention_chunk_size": 256}),
     ],
 )
+@pytest.mark.slow
 def test_the_weights_make_the_fault_matter(name, fault, tmp_path):
     config, tokens = staged(name).target, random.Random(0).choices(range(64), k=40)
     tiny_models.write(tmp_path, config | {"part_of": None})
@@ -221,6 +223,7 @@ def test_a_server_ends_when_its_caller_is_killed(serve, tmp_path):
     wait_until(lambda: all_ended(tmp_path))
 
 
+@pytest.mark.slow
 def test_with_no_gpu_it_prints_a_command_that_sglang_takes(cli, tmp_path):
     done = cli("witness", "tree-sink-counted-twice", "--out", "a b", "--sglang", DEFAULT_RELEASE)
     assert (done.returncode, "needs a GPU" in done.stdout) == (5, True), done.stderr

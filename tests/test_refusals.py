@@ -43,6 +43,7 @@ def patched(engine, folder, target, line):
 
 
 @pytest.mark.parametrize("cause", FAULTS)
+@pytest.mark.slow
 def test_a_new_refusal_is_a_failure(engine, tmp_path, cause):
     case, target, line = FAULTS[cause]
     result = patched(engine, tmp_path, target, line).check("fa3", case)
@@ -59,6 +60,7 @@ def test_a_new_refusal_is_a_failure(engine, tmp_path, cause):
         ({"switches": ("float32_head",)}, "enable_fp32_lm_head", False),
     ],
 )
+@pytest.mark.slow
 def test_a_flag_that_sglang_replaces_is_a_failure(engine, tmp_path, settings, flag, value):
     hook = "arg_groups.speculative_hook.handle_speculative_decoding"
     line = f"declare_resolution(server_args, 'planted', {flag}={value})"
@@ -82,6 +84,7 @@ def test_deterministic_rejection_sampling_is_not_refused_for_the_cpu(engine):
 
 
 @pytest.mark.parametrize("name", ["fa3", "dsa"])
+@pytest.mark.slow
 def test_histories_cover_the_pairs_that_chance_reaches_and_none_is_refused(engine, name):
     backend = engine.backend(name)
     plan = Plan(backend, Architecture.HOPPER, [Mode.LOOP], Where(), seed=3)

@@ -170,6 +170,7 @@ def test_rerun_takes_them(cli):
     assert "test_tree_decode" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_stopped_run_is_resumed(cli):
     before = cli.results("unfinished")
     done = cli("run", "--resume", "--out", "unfinished", "-n", "1")

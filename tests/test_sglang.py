@@ -31,7 +31,7 @@ from specdiff.harness.workers.messages import Job
 from specdiff.reference.modes import PREFILL_MODES
 from specdiff.reports.options import Target
 
-pytestmark = pytest.mark.xdist_group("sglang")
+pytestmark = [pytest.mark.xdist_group("sglang"), pytest.mark.slow]
 each_release = pytest.mark.parametrize("release", [DEFAULT_RELEASE, OLDER_RELEASE])
 each_architecture = pytest.mark.parametrize("architecture", list(Architecture))
 

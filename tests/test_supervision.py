@@ -46,6 +46,7 @@ def sabotage(tmp_path):
     return str(tmp_path / "sabotage.yaml")
 
 
+@pytest.mark.slow
 def test_deaths_and_hangs_become_crashes_of_that_case(sabotage):
     with Engine(Target(device="cpu", patches=(sabotage,), timeout=4), ["fa3"]) as engine:
         outcomes = [
@@ -62,6 +63,7 @@ def test_deaths_and_hangs_become_crashes_of_that_case(sabotage):
     ]
 
 
+@pytest.mark.slow
 def test_a_segfault_is_survived_and_shrunk(cli, sabotage):
     done = cli(*SEARCH, *PLAIN, "--cases", 25, "--patch", sabotage)
     verdicts = [result["verdict"] for result in cli.results()]
@@ -89,6 +91,7 @@ def interruptible():
 
 @pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill -9"])
+@pytest.mark.slow
 def test_a_stopped_run_resumes(cli, how):
     with cli.start(*SEARCH, *PLAIN, "--cases", 60) as process:
         while len(cli.results()) < 3:
@@ -144,6 +147,7 @@ def test_a_run_loads_sglang_once_whatever_its_workers(cli, counting_loads):
     assert (done.returncode, counting_loads.read_text()) == (0, ".")
 
 
+@pytest.mark.slow
 def test_pytests_workers_share_one_load(tmp_path, counting_loads):
     (tmp_path / "test_two.py").write_text("""
 import pytest

@@ -33,11 +33,13 @@ def test_a_wrong_switch_is_named(switches, rule):
     assert problem(HISTORY.replace(switches=switches)).startswith(rule)
 
 
+@pytest.mark.slow
 def test_conditions_choose_the_switches():
     assert {case.switches for case in drawn("switches=0")} == {()}
     assert {case.switches for case in drawn("experts=1,switches=1")} == {("experts",)}
 
 
+@pytest.mark.slow
 def test_a_backend_is_not_given_a_switch_that_it_cannot_play():
     assert {"deterministic", "full_prefill_graph"} <= {s for c in drawn("", 90) for s in c.switches}
     others = {name for case in drawn("", 90, FLASHINFER) for name in case.switches}

@@ -141,6 +141,7 @@ def test_a_reply_has_no_tick_if_one_job_was_not_tested():
     assert replies.summed_up([replies.PASSED, replies.SKIPPED]) == replies.PASSED
 
 
+@pytest.mark.slow
 def test_a_run_that_is_out_of_time_names_what_it_never_ran(cli):
     done = cli("run", "--backend", "fa3", "--seconds", 0.001, "-n", 1, "--out", "out")
     assert done.returncode == 5
@@ -162,6 +163,7 @@ def test_a_single_pass_does_not_stand_for_another_layer_or_for_a_history():
     ]
 
 
+@pytest.mark.slow
 def test_a_short_run_names_the_algorithms_that_it_never_played(cli):
     options = ["--backend", "fa3", "--mode", "loop", "--where", "topk=1,state=none,switches=0"]
     done = cli("run", *options, "--seconds", 0.5, "-n", 1, "--out", "out")
@@ -172,6 +174,7 @@ def test_a_short_run_names_the_algorithms_that_it_never_played(cli):
     assert "algorithm=dspark" in cli("report", "out", "--format", "markdown").stdout
 
 
+@pytest.mark.slow
 def test_a_named_backend_or_mode_that_nothing_serves_is_not_tested(cli):
     names = ["--backend", "fa3,trtllm_mla", "--mode", "decode,dllm_extend"]
     done = cli("run", *names, "--where", "seq_len<300", "--cases", 1, "-n", 1)

@@ -49,6 +49,7 @@ def engine():
         yield engine
 
 
+@pytest.mark.slow
 def test_a_known_case_is_confirmed(engine):
     result = engine.check("fa3", SINKS.case)
     assert (result.verdict, result.known_issue, result.confirmed) == ("known", SINKS.id, True)
@@ -113,6 +114,7 @@ def test_a_fix_that_hides_a_new_bug_does_not_waive_it(engine, tmp_path):
     assert changed.with_fixes().check("fa3", case).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_second_fault_is_shrunk_on_the_fixed_tree(cli):
     line = "q = q * 8 if forward_batch.forward_mode.is_target_verify() else q"
     bug = patch_file(cli.folder / "bug.yaml", "forward_extend", line)
@@ -137,6 +139,7 @@ def edit_file(path, method, match, **edit):
     ("given", "why"),
     [("sinks.missing()", "AttributeError"), ("sinks + 0.25", "in another way on the base")],
 )
+@pytest.mark.slow
 def test_another_failure_in_the_lines_that_a_fix_goes_around(engine, tmp_path, given, why):
     line = f'kwargs["sinks"] = {given} if use_cascade_attn else sinks'
     match = 'kwargs["sinks"] = sinks'
@@ -185,6 +188,7 @@ def without_its_fix(tmp_path):
     return [f"--known={tmp_path / 'known.yaml'}", f"--where={where}", "--backend=fa3", "--cases=2"]
 
 
+@pytest.mark.slow
 def test_a_waiver_without_proof_is_not_tested(cli, without_its_fix):
     done = cli("run", *without_its_fix, "--mode", "target_verify", "-n", 1, "--out", "out")
     assert done.returncode == 5
@@ -193,6 +197,7 @@ def test_a_waiver_without_proof_is_not_tested(cli, without_its_fix):
     assert "not tested: fa3 target_verify: 2 known, none confirmed" in done.stdout
 
 
+@pytest.mark.slow
 def test_pytest_exits_5_for_it_though_other_tests_pass(cli, without_its_fix):
     (cli.folder / "test_theirs.py").write_text(
         "def test_search(specdiff): specdiff.search('fa3', 'target_verify')\n"

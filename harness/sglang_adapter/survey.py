@@ -2,14 +2,16 @@
 
 import importlib
 import pkgutil
+import re
 from collections.abc import Callable
 from functools import partial
 
 from specdiff.harness import names, sglang_adapter
 from specdiff.harness.environment.used_names import imported_places
 from specdiff.harness.faults import describe
-from specdiff.harness.hooks import HOOKS
+from specdiff.harness.hooks import HOOKS, add_global
 from specdiff.harness.names import Name
+from specdiff.harness.sglang_adapter.absent import Inert
 
 _ALGORITHMS = Name("sglang.srt.speculative.spec_info:SpeculativeAlgorithm")
 _BACKENDS = Name("sglang.srt.layers.attention.attention_registry:ATTENTION_BACKENDS")
@@ -32,7 +34,7 @@ def misfits(load: Callable[[], None]) -> list[str]:
     for module in pkgutil.walk_packages(sglang_adapter.__path__, package, onerror=print):
         # An older release lacks some of what they import, and those cases are refused.
         if not names.older_places:
-            attempt(partial(importlib.import_module, module.name))
+            attempt(partial(_import, module.name, lines))
     attempt(_prepare_features)
     for place in imported_places():
         attempt(partial(_declare, place))
@@ -41,6 +43,19 @@ def misfits(load: Callable[[], None]) -> list[str]:
     for hook in HOOKS:
         attempt(lambda hook=hook: hook.target.is_excused or hook.resolve())  # type: ignore[misc]
     return list(lines)
+
+
+def _import(module: str, lines: dict[str, None]) -> None:
+    """Goes past each name that the module cannot import, so that its hooks are declared too."""
+    try:
+        importlib.import_module(module)
+    except ImportError as error:
+        name, line = re.match(r"cannot import name '(\w+)'", str(error)), names.missing_name(error)
+        if not (name and line) or line in lines:
+            raise
+        lines[line] = None
+        add_global(Name(f"{error.name}:__name__"), name[1], Inert)
+        _import(module, lines)
 
 
 def _prepare_features() -> None:
