@@ -88,8 +88,12 @@ def objection(architecture, model, flags):
 
 def main():
     from specdiff.ci.gpu_classes import Architecture
+    from specdiff.harness import names
+    from specdiff.harness.environment.releases import OLDER_PLACES, is_older
+    from specdiff.harness.sglang_adapter import releases
     from specdiff.harness.sglang_adapter.stand_ins import install_stand_ins
 
+    names.older_places.update(OLDER_PLACES if is_older(releases.root()) else {})
     install_stand_ins(Architecture.HOPPER)
     from sglang.srt.model_executor.forward_batch_info import ForwardMode
 

@@ -222,7 +222,9 @@ def test_any_other_case_is_refused_only_if_it_cannot_run(release, architecture):
         if release == OLDER_RELEASE:  # specdiff does not drive these there.
             jobs = [job for job in jobs if job.backend not in ("flashmla", "dsa")]
         wrong = []
-        for result in engine.run(job for job in jobs if not refused_as_decode_is(engine, job)):
+        # Past the engine, which would stop where a refused case asks a toy for what it lacks.
+        ran = engine.pool_on(engine.own).run(j for j in jobs if not refused_as_decode_is(engine, j))
+        for result in itertools.starmap(engine.judge, ran):
             refusal = engine.refuse(Job(result.backend, result.case))
             runs = result.verdict == "pass"
             if runs if refusal else not (runs or result.known_issue):
