@@ -85,6 +85,8 @@ def test_a_released_adapter_file_lets_a_history_pass(branch, tmp_path):
 def test_an_older_release_is_known_by_what_it_has(release, older, tmp_path):
     assert is_older(find_sglang(release).root) == older
     assert not is_older(tmp_path)
+    notices = "".join(Engine(Target(sglang=release, device="cpu"), ["fa3"]).notices)
+    assert ("tests no history with algorithm!=eagle" in notices) == older
 
 
 @pytest.fixture(scope="module")

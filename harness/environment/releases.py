@@ -21,6 +21,12 @@ class Release:
     untested_histories: tuple[str, ...] = ()
     untested: tuple[str, ...] = ()
 
+    @property
+    def limits(self) -> str:
+        histories, cases = " or ".join(self.untested_histories), " or ".join(self.untested)
+        on = f"on SGLang {self.version} or older"
+        return f"{on}, specdiff tests no history with {histories}, and no case with {cases}"
+
 
 NEWEST = Release("1.0.1")
 # For each mode that the newest release lacks, the last that has it.

@@ -30,6 +30,7 @@ from specdiff.harness.environment.machine import (
 )
 from specdiff.harness.environment.patching.reverts import revert_patches
 from specdiff.harness.environment.patching.sources import patched_sources
+from specdiff.harness.environment.releases import is_older, release_of
 from specdiff.harness.environment.sglang_source import content_of, find_sglang
 from specdiff.harness.faults import REFUSAL
 from specdiff.harness.search.compiler import Compiler
@@ -76,6 +77,8 @@ class Engine:
         if adapter_file := load_adapter_file(target.adapter, root) if root else None:
             self.notices.append(f"using the adapter file {adapter_file.path}")
         self.renamed = adapter_file.renamed if adapter_file else {}
+        if root and is_older(root):
+            self.notices.append(release_of(root).limits)
         if root and has_rust_sources(root):
             self.notices.append("histories use the radix tree in Python; rust/ is not built")
         if target.revert:
