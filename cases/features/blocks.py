@@ -57,6 +57,8 @@ FEATURES = (
         rules=_HAS_CONFIDENCE,
         shrinks_with=("compact",),
         evidence="step",
+        # Under overlap the budget comes from earlier steps, and DFLASH has no layout until then.
+        optional_if=lambda case, gpu: case.overlap and case.algorithm == "dflash",
         variables={"SGLANG_RAGGED_VERIFY_MODE": _verify_mode},
     ),
     setting(
