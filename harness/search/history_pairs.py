@@ -32,12 +32,18 @@ class HistoryPairs:
         self._needs = {algorithm: self._features_with(algorithm) for algorithm in _ALGORITHMS}
         wanted = (itertools.combinations(sorted(own), 2) for own in self._needs.values())
         missing = set(itertools.chain(*wanted)) - covered
+        left = set(missing)
         for pair in self._chooser.shuffled(sorted(missing)):
-            if pair in missing and (case := self._with_pair(pair)):
+            if pair in missing and (case := self._with_pair(pair, ATTEMPTS_FOR_A_PAIR)):
                 case = self._enriched(case, set(pair), missing)
                 missing -= pairs_in(case)
+                left -= pairs_in(case)
                 yield case
             missing.discard(pair)
+        for pair in sorted(left):  # Most are impossible, but some are only rare.
+            if pair in left and (case := self._with_pair(pair, 3 * ATTEMPTS_FOR_A_PAIR)):
+                left -= pairs_in(case)
+                yield case
 
     def _features_with(self, algorithm: str) -> dict[str, set[str]]:
         if not self._draw({algorithm}, ATTEMPTS_FOR_EXAMPLES):
@@ -50,13 +56,13 @@ class HistoryPairs:
                 needs[feature] = set.intersection(*map(features_of_history, examples))
         return needs
 
-    def _with_pair(self, pair: Pair) -> Case | None:
+    def _with_pair(self, pair: Pair, attempts: int) -> Case | None:
         fitting = [own for own in self._needs.values() if own.keys() >= {*pair}]
         for own in self._chooser.shuffled(fitting)[:2]:
             # What the examples share may be chance, so the pair is also tried without it.
             likely = own[pair[0]] | own[pair[1]]
             for features in (likely, {*pair, *likely.intersection(_ALGORITHMS)}):
-                if case := self._draw(features, ATTEMPTS_FOR_A_PAIR):
+                if case := self._draw(features, attempts):
                     return case
         return None
 
