@@ -63,10 +63,12 @@ def _overlaps(case: Case, events: Events) -> Finding:
     """A result is read after the next batch is planned. With a grammar, it is read just before."""
     order = [event for event in events if isinstance(event, Planned | Settled)]
     results = [(a, b) for a, b in pairwise(order) if isinstance(b, Settled)]
+    batches = _batches(events)
+    only_grammars = all(_asks(case, batch, "grammar") for batch in batches)
     return any(
-        (result if _asks(case, batch, "grammar") else before).tick > batch.tick
-        for batch, (before, result) in zip(_batches(events), results, strict=False)
-        if _asks(case, batch, "grammar") == all(_asks(case, b, "grammar") for b in _batches(events))
+        (result if only_grammars else before).tick > batch.tick
+        for batch, (before, result) in zip(batches, results, strict=False)
+        if _asks(case, batch, "grammar") == only_grammars
     )
 
 
@@ -83,9 +85,9 @@ def _mixes(case: Case, events: Events) -> Finding:
     retracted = any(counted.retractions for counted in plans[-1].counters.values())
     if retracted or "logprobs" in case.asks or case.swa_pool:
         return None
+    prefills = [batch for batch in _batches(events) if batch.spans]
     for step in _steps(events):
         # The prefills between a request's own and its step have left it out.
-        prefills = [batch for batch in _batches(events) if batch.spans]
         own = max(batch.tick for batch in prefills if step.requests[0] in batch.requests)
         between = (batch for batch in prefills if own < batch.tick < step.tick)
         if any(len(plans[batch.tick].free) >= room for batch in between):

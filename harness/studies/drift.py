@@ -53,8 +53,9 @@ def drift(engine: Engine, own: Tree, base: Tree, where: Where) -> Iterator[str]:
 
 def _new_without_a_record(now: Survey, before: Survey) -> Iterator[str]:
     ours = {"algorithm": map(str.upper, ALGORITHMS), "backend": all_backends()}
+    words = mentioned_words()
     for kind, names in now.offered.items():
-        known = {*before.offered.get(kind, ()), *ours.get(kind, mentioned_words())}
+        known = {*before.offered.get(kind, ()), *ours.get(kind, words)}
         for name in (name for name in names if name not in known):
             yield f"new: the {kind} {name} is not tested; give it {_RECORD_FOR[kind]}"
 
