@@ -1,10 +1,12 @@
 """What was asked for and not tested is named, and is no pass."""
 
 import io
+import itertools
 import json
 import re
 import subprocess
 import sys
+from unittest import mock
 
 import msgspec
 import pytest
@@ -13,11 +15,14 @@ from specdiff.cases import Case, Mode, Request
 from specdiff.cases.features import features
 from specdiff.ci import replies
 from specdiff.harness.commands.exits import exit_after
+from specdiff.harness.search.campaign import Campaign
+from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.feature_tally import FeatureTally
-from specdiff.harness.workers.messages import Job
+from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.reports import exports, page, text
 from specdiff.reports.comparison import compare_runs
-from specdiff.reports.records import Changes, Result, Run
+from specdiff.reports.options import Search, Target
+from specdiff.reports.records import NO_OCCASION, Changes, Result, Run
 from specdiff.reports.report import Report
 from specdiff.reports.store import RunFolder
 from specdiff.reports.tally import Tally
@@ -205,3 +210,15 @@ def test_a_pass_does_not_make_up_for_a_skipped_test(tmp_path, text, code):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == code
     assert bool(re.search("not tested: it was skipped: .*why", done.stdout)) == bool(code)
+
+
+@pytest.mark.parametrize(("idle", "played"), [(0, 1), (2, 3), (99, 6)])
+def test_a_case_without_an_occasion_is_made_up_for(monkeypatch, idle, played):
+    no_occasion = Outcome("unsupported", None, NO_OCCASION)
+    outcomes = itertools.chain([no_occasion] * idle, itertools.repeat(Outcome("pass")))
+    with Engine(Target(device="cpu"), ["fa3"]) as engine:
+        monkeypatch.setattr(engine, "start", mock.Mock())
+        monkeypatch.setattr(engine, "run", lambda js: (engine.judge(j, next(outcomes)) for j in js))
+        results = list(Campaign(engine, Search(modes=(Mode.LOOP,), cases=1)).results())
+    assert len({result.case_id for result in results}) == played
+    assert bool(Tally(results).gaps({"fa3": ["loop"]})) == (idle == 99)

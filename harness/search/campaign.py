@@ -27,10 +27,11 @@ from specdiff.harness.search.shares import Shares
 from specdiff.harness.workers.messages import Job
 from specdiff.reference.modes import Mode
 from specdiff.reports.options import Search
-from specdiff.reports.records import Result
+from specdiff.reports.records import NO_OCCASION, Result
 
 DEFAULT_RANDOM_CASES = 50
 RUN = 100
+MOST_EXTRA_CASES = 5
 _PLAINEST = Case(Mode.DECODE, (Request(1),))
 
 
@@ -199,11 +200,27 @@ class Campaign:
         def within_budget(job: Job | None) -> bool:
             return not stopped and (seconds is None or elapsed() < seconds)
 
-        for result in engine.run(itertools.takewhile(within_budget, backlog)):
+        results = engine.run(itertools.takewhile(within_budget, backlog))
+        counted = self._search.cases and not self._search.share
+        for result in self._made_up_for(results) if counted else results:
             stopped |= self._search.exit_first and (result.failed or result.verdict == "error")
             yield msgspec.structs.replace(result, at=round(elapsed(), 3))
             if stopped and engine.lane.real:  # Reviewing the other failures may take minutes.
                 return
+
+    def _made_up_for(self, results: Iterable[Result]) -> Iterator[Result]:
+        """Adds cases for each mode in which no case had an occasion for all of its features."""
+        idle: dict[tuple[str, str], bool] = {}
+        for result in results:
+            cell = result.backend, result.mode
+            idle[cell] = idle.get(cell, True) and result.cause == NO_OCCASION
+            yield result
+        for plan, mode in ((p, m) for p in self.plans for m in p.modes):
+            for number in range(MOST_EXTRA_CASES) if idle.get((plan.backend.name, mode)) else ():
+                if case := plan.draw(mode, Where(), f"extra {number}"):
+                    yield (extra := self._engine.check(plan.backend.name, case))
+                    if extra.cause != NO_OCCASION:
+                        break
 
     def _prepare_to_shrink(self) -> None:
         """Where a patch makes a failure likely, loads what shrinking it on a GPU will need."""

@@ -11,6 +11,7 @@ from specdiff.cases.serving.parts import Part
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.search.plan import Plan
+from specdiff.reference.modes import Mode
 
 
 class JointPlan:
@@ -50,6 +51,9 @@ class JointPlan:
             for mode, execution in itertools.product(plan.modes, EXECUTIONS)
         )
         return list(dict.fromkeys((*_in_turns(usual), *filter(None, costly))))
+
+    def draw(self, mode: Mode, where: Where, label: str) -> Case | None:
+        return next((p.draw(mode, where, label) for _, p in self._plans if mode in p.modes), None)
 
     def opening(self) -> Iterator[Case]:
         return iter(self.covering)

@@ -22,12 +22,18 @@ from specdiff.harness.hooks import (
 from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features.graphs import NO_STREAM
-from specdiff.harness.sglang_adapter.features.record import SPECULATIVE, Adapter, seen_if, seen_in
+from specdiff.harness.sglang_adapter.features.record import (
+    SCHEDULER,
+    SPECULATIVE,
+    Adapter,
+    seen_if,
+    seen_in,
+)
 from specdiff.harness.sglang_adapter.variables import variable
 
 _KERNELS, _CANARY = "sglang.kernels.ops", "sglang.srt.kv_canary"
 _INVARIANT = "sglang.srt.batch_invariant_ops:enable_batch_invariant_mode"
-_NEXT_BATCH = "sglang.srt.managers.scheduler:Scheduler.get_next_batch_to_run"
+_NEXT_BATCH = f"{SCHEDULER}.get_next_batch_to_run"
 _HASH = Name(f"{_KERNELS}.sampling.murmur_hash:murmur_hash32_kernel")
 _AFTER_VERIFY = f"{SPECULATIVE}.eagle_post_verify_graphs"
 _GRAPH_CAPTURE = Name("sglang.srt.distributed.parallel_state:graph_capture")
