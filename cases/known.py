@@ -81,7 +81,8 @@ def _found(pattern: str, text: str) -> bool:
 
 Answer = Literal["seen", "not seen", "no model reaches it"]
 # The worst come first.
-Effect = Literal["wrong tokens", "crash", "wrong hidden states", "lost acceptance"]
+Effect = Literal["wrong output", "crash", "lost acceptance", "none known"]
+Symptom = Literal["wrong tokens", "crash", "wrong hidden states", "lost acceptance"]
 
 
 class Witnessed(Record, frozen=True):
@@ -89,7 +90,7 @@ class Witnessed(Record, frozen=True):
 
     answer: Answer
     detail: str
-    effect: Effect | None = None
+    effect: Symptom | None = None
     model: str = ""  # the class that was served, if any was
     sglang: str = ""
 
@@ -122,6 +123,15 @@ class KnownIssue(Record, frozen=True):
     fix_held_on_gpu: bool = False
     witness: Witnessed | None = None
     by_default: bool = False  # a real model reaches it with no flag but those that turn a draft on
+    effect: Effect | None = None  # the worst that it can do to a server's users
+    fix_is: Literal["ready", "proof"] = "proof"  # for a pull request, or only of the cause
+    reports: tuple[str, ...] = ()  # links to public reports of it, beside `upstream`
+
+    @property
+    def refusal(self) -> Path | None:
+        """A patch that refuses the setting. It is the remedy, and the fix only proves the cause."""
+        path = FIXES_DIR / "refusals" / f"{self.id}.yaml"
+        return path if path.exists() and not self.fix else None
 
     def fix_variants(self) -> list[Path]:
         """The issue's own fix: for the newest release that has the bug, then for older ones."""
