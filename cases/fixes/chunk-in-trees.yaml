@@ -1,5 +1,5 @@
-# On a chunked layer, gives each node or branch one row, of its prefix and its own tokens.
-# The fix for chunk-ignored-in-speculative-graphs then cuts each row to its chunk.
+# On a chunked layer, gives each node or branch one row, of its prefix and its own tokens, and
+# cuts each row to its chunk.
 patches:
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_extend
     edits:
@@ -10,14 +10,34 @@ patches:
               and not is_swa_layer
           )
         append: |
-          if use_cascade_attn and self.has_local_attention and layer.use_irope:
+          chunked_tree = use_cascade_attn and self.has_local_attention and layer.use_irope
+          if chunked_tree:
               metadata, use_cascade_attn = metadata.swa_spec_metadata, False
+      - &cut_to_chunks
+        match: |
+          kwargs = {}
+        prepend: |
+          if chunked_tree:
+              chunk, table = self.attention_chunk_size, metadata.page_table
+              ends = metadata.cache_seqlens_int32.clamp(min=1)
+              starts = (ends - 1) // chunk * chunk
+              pages = torch.arange(min(chunk // self.page_size, table.shape[1]), device=q.device)
+              columns = ((starts // self.page_size)[:, None] + pages).clamp(max=table.shape[1] - 1)
+              local_attn_metadata = metadata.local_attn_metadata = LocalAttentionMetadata(
+                  local_query_start_loc=metadata.cu_seqlens_q,
+                  local_seqused_k=(ends - starts).int(),
+                  local_block_table=table.gather(1, columns),
+                  local_max_query_len=1,
+                  local_max_seq_len=chunk,
+              )
+              use_local_attn = True
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_decode
     edits:
       - match: |
           use_cascade_attn = forward_batch.spec_info is not None and self.topk > 1
         append: |
-          if use_cascade_attn and self.has_local_attention and layer.use_irope:
+          chunked_tree = use_cascade_attn and self.has_local_attention and layer.use_irope
+          if chunked_tree:
               prefix, suffix = self.forward_metadata, self.forward_metadata_spec_decode_expand
               front = prefix.cache_seqlens_int32.repeat_interleave(self.topk)
               own = suffix.page_table.shape[1]
@@ -33,6 +53,7 @@ patches:
                   cu_seqlens_q=suffix.cu_seqlens_q,
               )
               use_cascade_attn = False
+      - *cut_to_chunks
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.init_forward_metadata
     edits:
       - match: |
