@@ -1,4 +1,5 @@
-# Copies the earlier steps' keys and values from each branch's new parent.
+# Copies the earlier steps' keys and values from each branch's new parent. `move_kv_cache` copies in
+# chunks and cannot permute in place, so they go through the slots that this step is about to write.
 patches:
   - target: sglang.srt.speculative.eagle_worker_v2.EagleDraftWorker.draft_forward
     edits:
@@ -7,6 +8,7 @@ patches:
         prepend: |
           if i > 0 and self.topk > 1:
               parents = (tree_info[2] - self.topk - self.topk**2 * (i - 1)) // self.topk
-              slots = out_cache_loc[:i].contiguous().view(i, -1, self.topk)
-              theirs = slots.gather(2, parents.expand(i, -1, -1))
-              self.draft_runner.token_to_kv_pool.move_kv_cache(slots.flatten(), theirs.flatten())
+              pool, spare = self.draft_runner.token_to_kv_pool, out_cache_loc[i].contiguous()
+              for slots in out_cache_loc[:i].contiguous():
+                  pool.move_kv_cache(spare, slots.view(-1, self.topk).gather(1, parents).flatten())
+                  pool.move_kv_cache(slots, spare)
