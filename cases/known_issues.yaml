@@ -4,6 +4,7 @@ issues:
   - id: page-table-ends-at-context-len
     title: Page tables are sized by context_len, though speculation reaches past it.
     topic: FlashAttention and the KV pool
+    effect: wrong output
     cause: >-
       The constructors take `max_context_len` from `context_len`, and size page tables and index
       buffers by it. A request may be `context_len - 2` long, and its draft tokens come on top. The
@@ -26,6 +27,7 @@ issues:
   - id: request-row-too-short
     title: At page size 1, a req_to_token row has no room for a tree's draft slots near the limit.
     topic: FlashAttention and the KV pool
+    effect: wrong output
     cause: >-
       `get_req_to_token_extra_context_len` adds the decode reserve only when `page_size > 1`. A tree
       takes `topk × steps` slots, which run into the next request's row.
@@ -46,6 +48,7 @@ issues:
   - id: xqa-without-draft-mask
     title: Verify and draft extend call XQA without the mask that it requires.
     topic: TRT-LLM
+    effect: crash
     cause: >-
       `forward_extend` passes `q_len_per_req > 1` and no `mask`. A server gets there with
       `--decode-attention-backend trtllm_mha --speculative-attention-mode decode`.
@@ -66,6 +69,7 @@ issues:
   - id: fa4-small-key-tile
     title: FA4's page loader does not compile on Hopper when the key tile is under 128.
     topic: FlashAttention and the KV pool
+    effect: crash
     cause: >-
       `PagedKVManager.create` rounds the page entries per thread down to 0. It affects head size
       256, and 192 with a window.
@@ -86,6 +90,7 @@ issues:
   - id: tree-verify-v-head-size
     title: Tree verify views the V cache with K's head size.
     topic: FlashAttention and the KV pool
+    effect: crash
     cause: >-
       The second pass in `forward_extend` views V with `layer.head_dim`.
     shown_on_gpu: 0.5.17
@@ -106,6 +111,7 @@ issues:
   - id: fp8-output-dtype
     title: With an FP8 cache, a float16 model gets bfloat16 back from attention.
     topic: FlashAttention and the KV pool
+    effect: crash
     cause: >-
       The FP8 kernels always return bfloat16, and the backend passes that on to a float16 model.
       A prefill graph hands FA3 a float16 buffer for its output, which it refuses.
@@ -127,6 +133,7 @@ issues:
   - id: tree-fp8-descale-shape
     title: A tree's second pass has a row per token, but gets FP8 scales with a row per request.
     topic: FlashAttention and the KV pool
+    effect: crash
     cause: >-
       The scales are expanded to `(batch_size, heads)` once, and used for both passes. It occurs
       only with a checkpoint with KV scales.
@@ -144,6 +151,8 @@ issues:
   - id: tree-sink-counted-twice
     title: Both passes of a tree add the attention sink, so it weighs double.
     topic: FlashAttention and the KV pool
+    effect: wrong output
+    fix_is: ready
     cause: >-
       Both passes get `sinks`, and `merge_state_v2` adds their divisors. Every output is too small,
       with no error. gpt-oss with `topk > 1` takes this path.
@@ -168,6 +177,7 @@ issues:
   - id: tree-draft-window
     title: Tree drafting applies the sliding window to each of its two passes separately.
     topic: FlashAttention and the KV pool
+    effect: lost acceptance
     cause: >-
       `forward_decode` gives `window_size` to both passes. The first treats a request's branches as
       consecutive positions, so each sees another part of the prefix. It occurs only with a draft
@@ -191,6 +201,7 @@ issues:
   - id: draft-swa-pool-slots
     title: Every draft step gets the SWA-pool slots of all steps, or none, instead of its own.
     topic: FlashAttention and the KV pool
+    effect: crash
     cause: >-
       `swa_out_cache_loc` is translated once from the whole `out_cache_loc`, which holds every
       step's slots. It occurs only with a draft model with its own SWA pool. trtllm_mha and
@@ -212,6 +223,7 @@ issues:
   - id: tree-draft-swa-pages
     title: A draft tree's second pass reads the SWA pool at the full pool's page numbers.
     topic: FlashAttention and the KV pool
+    effect: lost acceptance
     cause: >-
       `_forward_suffix_attention` hands the branch's table to the kernel untranslated on a window
       layer. It occurs only with a draft model with its own SWA pool.
@@ -239,6 +251,7 @@ issues:
   - id: tree-draft-graph-lacks-swa-slots
     title: A captured draft tree is given no SWA-pool slots to write to.
     topic: FlashAttention and the KV pool
+    effect: crash
     cause: >-
       `_bind_metadata_buffers` sets `swa_out_cache_loc` for a chain only, so the capture raises. It
       occurs only with a draft model with its own SWA pool.
@@ -268,6 +281,8 @@ issues:
   - id: draft-swa-slots-strided
     title: An eager draft step's SWA-pool slots are a strided view, which the KV write refuses.
     topic: FlashAttention and the KV pool
+    effect: crash
+    fix_is: ready
     cause: >-
       `IterationIds._cols` slices every `steps`-th slot and does not copy. It occurs only with a
       draft model with its own SWA pool, and more than one branch or request.
@@ -297,6 +312,8 @@ issues:
   - id: mla-tree-verify-pages
     title: MLA tree verify hands token slots to the kernel as page numbers.
     topic: FlashAttention and the KV pool
+    effect: wrong output
+    fix_is: ready
     cause: >-
       The second pass has a table of slots. Without MLA the cache is viewed as one-token pages for
       it; the MLA branch passes the paged view.
@@ -321,6 +338,8 @@ issues:
   - id: kv-copy-cuts-wider-v
     title: move_kv_cache copies only as many bytes of V as a row of K has.
     topic: FlashAttention and the KV pool
+    effect: none known
+    fix_is: ready
     cause: >-
       `_init_kv_copy_and_warmup` counts its tiles from the first buffer's row, which is K's. Draft
       branches then get part of the prefix tail's V. It occurs only with a V wider than K.
@@ -341,11 +360,15 @@ issues:
        draft_tokens: 3, page_size: 2}
 
   - id: fa3-fp8-wide-v
-    title: FA3 has no FP8 kernel for a V wider than K, and runs the one for K's size.
+    title: The FA3 of sglang-kernel 0.4.5 runs the FP8 kernel for K's size on a wider V.
     topic: FlashAttention and the KV pool
+    effect: none known
     cause: >-
       FA3 accepts the call and returns wrong values, where its stand-in gives the right ones. It
       occurs only with a V wider than K.
+    note: >-
+      SGLang 1.0.1 does not use that kernel: it takes FA3 from `sgl-fa3` 0.1.0.post1, on which the
+      case has not run. The GPU run put sglang-kernel 0.4.5 in its place.
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     reached_by: >-
@@ -367,6 +390,7 @@ issues:
   - id: fa4-wide-v-does-not-compile
     title: FA4 accepts a V much wider than K on Hopper, and then fails to compile.
     topic: FlashAttention and the KV pool
+    effect: none known
     cause: >-
       `_tile_size_fwd_sm90` picks the tile from K's head size alone. It occurs only with a V wider
       than K.
@@ -391,6 +415,7 @@ issues:
   - id: fa4-single-descale-stride
     title: FA4 cannot compile for one request and one KV head, whose FP8 scales have a stride of 0.
     topic: FlashAttention and the KV pool
+    effect: crash
     cause: >-
       The backend expands a scalar to `(batch_size, heads)`. FA4 calls `contiguous()` on it, which
       leaves a lone element as it is, and then asks for a stride of 1. It asks when it compiles, so
@@ -421,6 +446,7 @@ issues:
   - id: chunk-slots-as-pages
     title: Eager chunked attention builds its table before slots are turned into pages.
     topic: Chunked attention
+    effect: wrong output
     cause: >-
       `init_forward_metadata` calls `_maybe_init_local_attn_metadata` before it divides the table by
       the page size. It occurs in Llama 4 with `--page-size` above 1.
@@ -438,6 +464,7 @@ issues:
   - id: chunk-fp8-descale-shape
     title: Chunked attention has a row per chunk, but gets FP8 scales with a row per request.
     topic: Chunked attention
+    effect: crash
     cause: >-
       The scales are expanded before the batch is cut into chunks. It occurs in Llama 4 with KV
       scales, and new tokens that cross a chunk boundary.
@@ -456,6 +483,7 @@ issues:
   - id: chunk-graph-maps-pages-as-slots
     title: A captured chunked decode looks up page numbers in the SWA pool's map of slots.
     topic: Chunked attention
+    effect: wrong output
     cause: >-
       `_maybe_update_local_attn_metadata_for_replay` translates a table that is already in pages. It
       occurs in Llama 4 with `--page-size` above 1, and without `--disable-hybrid-swa-memory`.
@@ -475,6 +503,8 @@ issues:
   - id: chunk-falls-back-on-full-slots
     title: With no chunk metadata, a chunked layer reads the SWA pool at the full pool's slots.
     topic: Chunked attention
+    effect: wrong output
+    fix_is: ready
     cause: >-
       Llama 4's chunked layers live in that pool by default, but the backend takes its table only
       for a layer with a `sliding_window_size`, and these have none. So each pass that ignores
@@ -482,7 +512,6 @@ issues:
       within the first chunk, once the two pools' slots differ. `--disable-hybrid-swa-memory` avoids
       it.
     shown_on_gpu: 1.0.1
-    fix_held_on_gpu: true
     by_default: true
     reached_by: >-
       Llama 4 on Hopper with `--speculative-algorithm EAGLE3`.
@@ -505,9 +534,13 @@ issues:
   - id: triton-chunk-reads-full-slots
     title: Triton reads a chunked layer's SWA pool at the full pool's slots.
     topic: Chunked attention
+    effect: wrong output
+    fix_is: ready
     cause: >-
       As in `chunk-falls-back-on-full-slots`, the backend picks the table by `sliding_window_size`;
       here it does so in every pass that reads the cache.
+    note: >-
+      The remedy is to refuse the SWA pool, and to give Llama 4 a single pool on triton.
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     by_default: true
@@ -527,6 +560,7 @@ issues:
   - id: chunk-shrunk-to-pages
     title: A batch shorter than one chunk is cut into chunks at its last page boundary.
     topic: Chunked attention
+    effect: wrong output
     cause: >-
       `make_local_attention_virtual_batches` lowers the chunk size to the longest request, rounded
       down to pages. That request then sees only its last page.
@@ -543,6 +577,7 @@ issues:
   - id: chunk-ignored-in-extend-modes
     title: Of the extend modes, only EXTEND itself honours chunked attention.
     topic: Chunked attention
+    effect: lost acceptance
     cause: >-
       The chunk metadata is built only if the mode equals `EXTEND`. On one NVIDIA GPU, 1.0.1 runs a
       mixed batch as `EXTEND`, so `--enable-mixed-chunk` alone does not reach it.
@@ -563,12 +598,12 @@ issues:
   - id: chunk-in-trees
     title: Trees ignore chunked attention, and eager tree drafting drops the branch's own tokens.
     topic: Chunked attention
+    effect: wrong output
     cause: >-
       Tree verify builds no chunk metadata. Eager tree drafting builds it from the prefix alone, and
       skips the second pass; with more branches than prefix tokens, it can index out of bounds,
       which on a GPU is a device assert.
     shown_on_gpu: 1.0.1
-    fix_held_on_gpu: true
     reached_by: >-
       Llama 4 on Hopper with `--speculative-algorithm EAGLE3` and `--speculative-eagle-topk 2`; the
       drafting half takes Llama 4 itself as a `STANDALONE` draft.
@@ -598,11 +633,14 @@ issues:
   - id: chunk-ignored-in-speculative-graphs
     title: Captured verify and draft passes ignore chunked attention.
     topic: Chunked attention
+    effect: wrong output
+    fix_is: ready
     cause: >-
       Only plain decode has chunk metadata in a graph. Llama 4 with EAGLE attends across chunks once
       a request passes the first.
+    note: >-
+      The fix is for chains, which are Llama 4's default. Trees are `chunk-in-trees`.
     shown_on_gpu: 1.0.1
-    fix_held_on_gpu: true
     by_default: true
     reached_by: >-
       Llama 4 on Hopper with `--speculative-algorithm EAGLE3`, once a request passes its first
@@ -622,6 +660,7 @@ issues:
   - id: triton-deterministic-ignores-chunks
     title: Triton's deterministic kernel lets a chunked layer see earlier chunks.
     topic: Chunked attention
+    effect: wrong output
     cause: >-
       `_forward_extend_unified` reads neither `use_irope` nor the chunk's size.
     reached_by: >-
@@ -644,9 +683,15 @@ issues:
   - id: chunk-not-implemented
     title: SGLang accepts these backends for Llama 4, but they ignore its chunked attention.
     topic: Chunked attention
+    effect: wrong output
+    fix_is: ready
     cause: >-
       Neither backend reads `use_irope` or `attention_chunk_size`. Answers differ once a request
       passes the first chunk.
+    note: >-
+      The remedy is to refuse the model, and to give it FlashAttention by default. On Blackwell that
+      means fa4, which shares fa3's code for chunks, but on which no chunked layer has been run. An
+      FP8 cache there also needs the fix of `fa4-fp8-extend-query`.
     shown_on_gpu: 1.0.1
     by_default: true
     reached_by: >-
@@ -664,10 +709,14 @@ issues:
   - id: trtllm-softcap-ignored
     title: trtllm_mha ignores a layer's logit cap.
     topic: TRT-LLM
+    effect: wrong output
+    fix_is: ready
     cause: >-
       The backend never reads `layer.logit_cap`, and its constructor does not refuse such a model.
       The decode kernels have no cap, so the fix hands a capped layer to FA3, or to torch where FA3
       cannot run. A fault in the TRT-LLM call itself then shows only on layers without a cap.
+    note: >-
+      The remedy is to refuse the model, and to give it triton by default on SM100.
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     by_default: true
@@ -687,6 +736,7 @@ issues:
   - id: fmha-v2-float16-sums
     title: In a float16 model, trtllm_mha's prefill kernel keeps its sums in 16 bits.
     topic: TRT-LLM
+    effect: wrong output
     cause: >-
       FlashInfer builds FMHAv2 for float16 with `hgmma_fp16_traits`, and `fmha_v2_run` asks for
       float32 sums only in bfloat16 and FP8. So both the scores and the output are accumulated in
@@ -716,6 +766,7 @@ issues:
   - id: draft-with-local-layers
     title: The draft backend cannot be built for a draft model with window or chunked layers.
     topic: TRT-LLM
+    effect: crash
     cause: >-
       It inherits FlashInfer's constructor, which asserts one wrapper when it is given a shared
       buffer, and makes two when the model has a window.
@@ -734,6 +785,7 @@ issues:
   - id: xqa-fp8-draft-extend-query
     title: Draft extend casts the query to FP8, which XQA does not take.
     topic: TRT-LLM
+    effect: crash
     cause: >-
       `forward_extend` spares only verify from the cast.
     shown_on_gpu: 0.5.17
@@ -753,6 +805,7 @@ issues:
   - id: xqa-draft-sinks
     title: Past its first 32 rows, XQA gives a draft token's head the sink of another head.
     topic: TRT-LLM
+    effect: none known
     cause: >-
       A row is one head of one token, and rows come in blocks of 32. `addAttentionSinksSpecDec`, in
       FlashInfer's `xqa/mha.cu`, takes the head from the row's place in its block. It occurs only
@@ -779,6 +832,7 @@ issues:
   - id: xqa-draft-window
     title: XQA gives every draft token the window of the last one.
     topic: TRT-LLM
+    effect: none known
     cause: >-
       `xqa/mha.cu` skips `cacheSeqLen - slidingWinSize` keys for all rows. FlashInfer 0.6.16 has a
       window for each row, and every SGLang that passes the mask pins a later one. So the bug needs
@@ -801,6 +855,7 @@ issues:
   - id: trtllm-encoder-is-causal
     title: trtllm_mha prefills bidirectional layers with a causal mask.
     topic: TRT-LLM
+    effect: wrong output
     cause: >-
       The context call leaves `causal` at its default, and FMHAv2 is given `mask_mode="causal"`.
     fixed_in: 1.0.1
@@ -814,6 +869,7 @@ issues:
   - id: trtllm-bidirectional-decoder-is-causal
     title: trtllm_mha prefills a decoder's bidirectional layers with a causal mask.
     topic: TRT-LLM
+    effect: wrong output
     cause: >-
       `forward_extend` tests for `ENCODER_ONLY` alone, and not for `DECODER_BIDIRECTIONAL`. The
       embeddings are wrong, with no error.
@@ -839,6 +895,7 @@ issues:
   - id: fa4-fp8-extend-query
     title: With an FP8 cache, FA4's extend path neither casts the query nor passes the scales.
     topic: FlashAttention and the KV pool
+    effect: crash
     cause: >-
       `forward_extend` skips the FP8 branch for FA4, while `forward_decode` takes it.
     reached_by: >-
@@ -858,15 +915,19 @@ issues:
   - id: triton-decode-window-short
     title: Triton's decode sees one key fewer than its extend, and than every other backend.
     topic: Triton
+    effect: wrong output
+    fix_is: ready
     cause: >-
       `update_sliding_window_buffer` gathers `sliding_window_size` keys. That is right for extend's
       prefix, but in decode the query's own key is one of them. 1.0.1's draft steps are short in the
       same way.
+    note: >-
+      SGLang adds the missing key for Inkling 2 on ROCm alone, in `triton_backend_hip.py`.
     shown_on_gpu: 1.0.1
-    fix_held_on_gpu: true
+    by_default: true
     reached_by: >-
-      gpt-oss or Gemma 3 with `--attention-backend triton`, once a request is longer than the
-      window.
+      Gemma 4 with no flag on any NVIDIA GPU but SM100, or gpt-oss on any but Hopper and SM100, once
+      a request is longer than the window. Elsewhere it takes `--attention-backend triton`.
     witness:
       {answer: seen, detail: '2,580 of 3,459 lie up to 2.949 under the best logit, and the controls''
           up to 0.000', effect: wrong tokens, model: Gemma 3, sglang: 1.0.1}
@@ -880,6 +941,7 @@ issues:
   - id: triton-draft-window-missing
     title: Draft decode builds no window indices; none when eager, empty ones in a graph.
     topic: Triton
+    effect: crash
     cause: >-
       `TritonMultiStepDraftBackend` fills only the full `kv_indices`. It occurs only with a draft
       model with window layers.
@@ -896,6 +958,7 @@ issues:
   - id: triton-deterministic-window-by-index
     title: The deterministic kernel, too, measures a tree's window from a node's index.
     topic: Triton
+    effect: wrong output
     cause: >-
       `_fwd_kernel_unified` takes the positions of a query and its keys from their rows. Later nodes
       lose the oldest keys of their window.
@@ -918,6 +981,7 @@ issues:
   - id: triton-tree-window-by-index
     title: Tree verify measures the window from a node's index, not from its depth.
     topic: Triton
+    effect: wrong output
     cause: >-
       The extend kernel takes a query's position from its row. Later nodes lose the oldest keys of
       their window.
@@ -941,6 +1005,7 @@ issues:
   - id: triton-tree-temperature-by-index
     title: Tree verify takes Grok's attention temperature from a node's index, not from its depth.
     topic: Triton
+    effect: wrong output
     cause: >-
       The extend kernel takes a query's position from its row, so later nodes get a higher
       temperature than decoding gives them. At Grok 2's length of 1,024 the scores differ by about
@@ -965,6 +1030,7 @@ issues:
   - id: triton-mha-decode-precision
     title: Triton's decode kernel for ungrouped heads sums Q times K in 16 bits.
     topic: Triton
+    effect: wrong output
     cause: >-
       `_fwd_kernel_stage1` multiplies and sums in the inputs' dtype. The error is small, but above
       the numeric bound. 1.0.1 sums in float32.
@@ -984,6 +1050,7 @@ issues:
   - id: flashinfer-verify-window
     title: Window verify shortens the prefix, but gathers from its start and keeps the whole mask.
     topic: FlashInfer and MLA
+    effect: wrong output
     cause: >-
       `update_sliding_window` cuts the length to the window, so the layer sees the oldest keys under
       a mask laid out for all of them.
@@ -1000,6 +1067,7 @@ issues:
   - id: flashinfer-graph-masks-collide
     title: In a captured verify, the full layers' mask overwrites the window layers' mask.
     topic: FlashInfer and MLA
+    effect: wrong output
     cause: >-
       1.0.1 folds the window into the tree mask, but `_create_prefill_wrappers` gives both wrappers
       the same `cuda_graph_custom_mask`, and FlashInfer's `plan` copies each mask to its start. The
@@ -1022,6 +1090,7 @@ issues:
   - id: flashinfer-draft-extend-window
     title: Draft extend gathers a window layer's keys from the request's start, and plans no window.
     topic: FlashInfer and MLA
+    effect: lost acceptance
     cause: >-
       It occurs only with a draft model with window layers, and a captured draft extend.
     shown_on_gpu: 0.5.17
@@ -1039,6 +1108,7 @@ issues:
   - id: flashinfer-ragged-window
     title: Prefill applies no window among the new tokens.
     topic: FlashInfer and MLA
+    effect: wrong output
     cause: >-
       The ragged kernel is planned without a window, and FlashInfer then compiles none in. It shows
       once a chunk is longer than the window.
@@ -1056,6 +1126,7 @@ issues:
   - id: flashinfer-bidirectional-window
     title: On a bidirectional layer, flashinfer's window limits only the keys behind a query.
     topic: FlashInfer and MLA
+    effect: wrong output
     cause: >-
       `forward_extend` passes `window_left`, and FlashInfer's kernels have no right edge, so the fix
       computes such a layer in torch.
@@ -1075,6 +1146,7 @@ issues:
   - id: flashinfer-bidirectional-decoder-is-causal
     title: flashinfer prefills a decoder's bidirectional layers with a causal mask.
     topic: FlashInfer and MLA
+    effect: wrong output
     cause: >-
       Like trtllm_mha, it tests for `ENCODER_ONLY` alone.
     reached_by: >-
@@ -1096,6 +1168,7 @@ issues:
   - id: flashinfer-full-layer-prefix
     title: In a model with window layers, a full layer's prefix pass also reads the unwritten slots.
     topic: FlashInfer and MLA
+    effect: wrong output
     cause: >-
       `update_sliding_window` gives the paged pass the whole length, though the ragged pass covers
       the new tokens and they are stored only afterwards.
@@ -1112,6 +1185,8 @@ issues:
   - id: flashinfer-softcap-ignored
     title: flashinfer plans its kernels without the logit cap, so they ignore it.
     topic: FlashInfer and MLA
+    effect: wrong output
+    fix_is: ready
     cause: >-
       The cap is passed when a kernel runs, but FlashInfer decides whether to compile it in when it
       plans.
@@ -1132,6 +1207,7 @@ issues:
   - id: flashinfer-fp8-prefix-scales
     title: Prefill reads a cached FP8 prefix without its scales.
     topic: FlashInfer and MLA
+    effect: wrong output
     cause: >-
       In `forward_extend`, the paged pass that is merged with the ragged one gets no `k_scale` or
       `v_scale`.
@@ -1149,6 +1225,7 @@ issues:
   - id: mla-draft-misses-its-tokens
     title: MLA draft steps attend to the prefix alone, not to the tokens drafted so far.
     topic: FlashInfer and MLA
+    effect: lost acceptance
     cause: >-
       Every step's backend is planned with the same `seq_lens`. The output stays right, since the
       target verifies it; fewer drafts are accepted.
@@ -1166,10 +1243,15 @@ issues:
   - id: mla-chunks-merged-in-base-2
     title: MLA's chunked prefix merges FlashInfer's base-2 sums as if they were natural logarithms.
     topic: FlashInfer and MLA
+    effect: wrong output
+    fix_is: ready
     cause: >-
       `_chunked_prefix_attn_mha` hands them to `merge_state_v2` unconverted, so the chunks get the
       wrong weights. Beside a chunk of about 2,000 keys, the first new token's weight is so small
       that it counts as missed.
+    note: >-
+      By reading, `cutedsl_mla` has it too, since it prefills with trtllm_mla's code. The fix
+      converts the sums in the backends, and so covers it.
     shown_on_gpu: 0.5.17
     by_default: true
     reached_by: >-
@@ -1195,6 +1277,7 @@ issues:
   - id: mla-graph-indices-end-at-context-len
     title: FlashInfer MLA's graph buffer holds context_len keys a request, though verify has more.
     topic: FlashInfer and MLA
+    effect: crash
     cause: >-
       `init_cuda_graph_state` makes `max_bs × context_len` indices. Planning raises when a full
       batch is near the limit, so it needs a small `--cuda-graph-max-bs`.
@@ -1213,6 +1296,8 @@ issues:
   - id: flashinfer-dllm-graph-indices
     title: A diffusion block's indices are padded by 256, for which a small graph buffer has no room.
     topic: FlashInfer and MLA
+    effect: crash
+    fix_is: ready
     cause: >-
       It occurs only with a very short context, so it matters little.
     shown_on_gpu: 0.5.17
@@ -1234,12 +1319,12 @@ issues:
   - id: draft-branch-keeps-its-keys
     title: A draft branch that continues another branch's token still attends to its own earlier ones.
     topic: The speculative loop
+    effect: lost acceptance
     cause: >-
       `draft_forward` picks the best topk continuations over all branches, and leaves each branch's
       cached keys where they are. The output stays right; the draft ranks from the wrong history.
       The history goes on after this fault, so that it hides no other.
     shown_on_gpu: 1.0.1
-    fix_held_on_gpu: true
     by_default: true
     reached_by: >-
       Llama 3 with `--speculative-algorithm EAGLE`, whose defaults are 5 steps and a topk of 4.
@@ -1258,6 +1343,7 @@ issues:
   - id: limit-hides-stop-token
     title: An accepted run that reaches max_new_tokens is sent whole, past a stop token inside it.
     topic: The speculative loop
+    effect: wrong output
     cause: >-
       `Req.update_finish_state` checks the length before the stop tokens. The client gets tokens
       that decoding without speculation never gives, and the finish reason `length`.
@@ -1276,6 +1362,7 @@ issues:
   - id: sampler-accepts-impossible-draft
     title: With a coin of exactly 0, the tree sampler accepts a draft token of probability 0.
     topic: The speculative loop
+    effect: wrong output
     cause: >-
       `tree_speculative_sampling_target_only`, in sglang-kernel 0.4.5, accepts when the coin is at
       most the probability so far. A token that top-k, top-p or a grammar has ruled out is then
@@ -1297,6 +1384,7 @@ issues:
   - id: triton-draft-extend-window
     title: A captured draft extend builds no window indices for its window layers.
     topic: Triton
+    effect: crash
     cause: >-
       `_update_draft_extend_buffers` fills only the full `kv_indices`. On a GPU the kernel then
       fails to compile; emulated, those layers see no prefix. It occurs only with a draft model with
@@ -1317,6 +1405,7 @@ issues:
   - id: triton-bidirectional-window
     title: On a bidirectional layer, the window limits only the keys behind a query.
     topic: Triton
+    effect: wrong output
     cause: >-
       The extend kernel tests only how far back a key is.
     shown_on_gpu: 0.5.17
@@ -1332,6 +1421,7 @@ issues:
   - id: triton-bidirectional-decoder-drops-window
     title: Triton applies no window at all on a decoder's bidirectional layer.
     topic: Triton
+    effect: wrong output
     cause: >-
       `forward_extend` passes a window of -1 for every `DECODER_BIDIRECTIONAL` layer. FlashAttention
       gives such a layer its window on both sides.
@@ -1357,6 +1447,7 @@ issues:
   - id: ngram-tree-verified-as-chain
     title: With a breadth of 1, NGRAM still drafts trees, but they are verified as chains.
     topic: Other algorithms
+    effect: wrong output
     cause: >-
       Each matching suffix adds its own branch, and padding hangs from the root. SGLang sets
       `speculative_eagle_topk` to the breadth, and at 1 the backends ignore the tree
@@ -1382,6 +1473,7 @@ issues:
   - id: ngram-match-misses-later-text
     title: NGRAM misses a longer match if it entered the corpus after the request's last step.
     topic: Other algorithms
+    effect: lost acceptance
     cause: >-
       `Trie::advanceMatchState_` extends only the suffixes that matched at the last step. One that had
       no match then is never looked up again, though another request has since added it.
@@ -1406,6 +1498,8 @@ issues:
   - id: ngram-hidden-states-off-path
     title: NGRAM returns the hidden states of a tree's first nodes, not of its accepted path.
     topic: Other algorithms
+    effect: wrong output
+    fix_is: ready
     cause: >-
       The worker gathers the accepted tokens and moves their keys, but leaves
       `logits_output.hidden_states` in the order of the tree.
@@ -1430,10 +1524,13 @@ issues:
   - id: adaptive-graphs-share-lengths
     title: Adaptive speculation captures a narrow draft extend with a wider one's query lengths.
     topic: Other algorithms
+    effect: none known
     cause: >-
       Graph runners share buffers of one name and size. With one step there is no draft runner to
       fill `extend_seq_lens` with ones first, so it holds the starting width. While the tier of no
       steps is warmed up and captured, the query offsets then run past Q and the output.
+    note: >-
+      No harm from the stray access has been seen.
     reached_by: >-
       `--speculative-adaptive --speculative-num-steps 1` with CUDA graphs and the default tiers.
     since: 1.0.1
@@ -1453,6 +1550,8 @@ issues:
   - id: standalone-prefix-ends-in-foreign-token
     title: After a cache hit, a standalone draft has another request's token at the end of its prefix.
     topic: Other algorithms
+    effect: lost acceptance
+    fix_is: ready
     cause: >-
       The draft's input is shifted by one token, as EAGLE's is, but `build_kv_cache` keys the radix
       cache by pairs only for EAGLE. The last shared slot then holds the key of whatever came next
@@ -1479,6 +1578,7 @@ issues:
   - id: standalone-hidden-states
     title: With a standalone draft, a request that asks for hidden states gets none, or the wrong ones.
     topic: Other algorithms
+    effect: wrong output
     cause: >-
       The worker tells the target to capture nothing, whatever the batch asks for. Only a graph that
       was captured for `--enable-return-hidden-states` returns any, so the prefill's are missing and
@@ -1503,6 +1603,7 @@ issues:
   - id: multi-layer-chunk-ends-in-sample
     title: A multi-layer draft is given a sampled token at the end of each middle prefill chunk.
     topic: Other algorithms
+    effect: lost acceptance
     cause: >-
       `_draft_extend_for_prefill` shifts in what the target sampled, not the prompt's next token.
       The wrong key stays in the cache. Pull request 26329 fixed this for the single-layer worker,
@@ -1528,6 +1629,7 @@ issues:
   - id: multi-layer-takes-trees
     title: Multi-layer EAGLE starts with a topk over 1, which it does not implement.
     topic: Other algorithms
+    effect: wrong output
     cause: >-
       Each model's topk drafts are read as if there were one for each request, so a request gets its
       neighbour's, and the tree is built from the wrong scores. An accepted path is never moved to
@@ -1551,6 +1653,7 @@ issues:
   - id: frozen-kv-needs-overlap
     title: With overlap scheduling off, FROZEN_KV_MTP crashes on the first request.
     topic: Other algorithms
+    effect: crash
     cause: >-
       The scheduler then passes `pp_proxy_tensors`, which this worker's `forward_batch_generation`
       does not take.
@@ -1573,6 +1676,8 @@ issues:
   - id: frozen-kv-hidden-states-not-copied
     title: FROZEN_KV_MTP returns hidden states that the next step has overwritten.
     topic: Other algorithms
+    effect: wrong output
+    fix_is: ready
     cause: >-
       `draft` clears `batch.return_hidden_states`, so the scheduler does not copy them to the host
       with the result. Under overlap it reads them from the graph's output after the next replay.
@@ -1596,6 +1701,7 @@ issues:
   - id: block-hidden-states-dropped
     title: With overlap off, DFLASH and DSPARK take a request for hidden states and return none.
     topic: Other algorithms
+    effect: wrong output
     cause: >-
       `validate_dflash_request` refuses such a request only under overlap, but the workers always
       drop the target's hidden states.
@@ -1618,6 +1724,7 @@ issues:
   - id: frozen-kv-reads-full-slots
     title: FROZEN_KV_MTP's draft reads the SWA pool at the full pool's slots.
     topic: Other algorithms
+    effect: lost acceptance
     cause: >-
       `FlashAttentionBackend` decides at its start whether to translate slots, by the draft's own
       dummy pool. The target's pool is swapped in only later. Once the two pools' slots have drifted
@@ -1642,6 +1749,7 @@ issues:
   - id: frozen-kv-window-freed-early
     title: FROZEN_KV_MTP's draft reads a window key whose slot has been freed.
     topic: Other algorithms
+    effect: lost acceptance
     cause: >-
       The draft attends from the last cached position, so its window starts one key before that of
       the target's next token. The SWA pool keeps only the target's. It costs acceptance only.
@@ -1667,6 +1775,7 @@ issues:
   - id: retracted-chunk-ends-in-sample
     title: After a retraction, a prefill chunk that ends in the output gives the draft a new sample.
     topic: The speculative loop
+    effect: lost acceptance
     cause: >-
       `_compute_chunked_req_next_prompt_token` looks only in the prompt. Past it, the draft gets
       what the target samples anew, which differs from the output under a penalty, a grammar or
@@ -1693,6 +1802,7 @@ issues:
   - id: dspark-compact-positions
     title: With overlap off, DSPARK's compact verify writes the draft's keys at wrong positions.
     topic: Other algorithms
+    effect: lost acceptance
     cause: >-
       The accept runs inside the verify graph, and its buffer of new lengths becomes
       `batch.seq_lens`. The next replay overwrites that before `inject_ragged` reads it as the
@@ -1717,6 +1827,8 @@ issues:
   - id: dp-idle-tree-draft-paged
     title: An idle rank crashes in a tree draft on pages.
     topic: DP attention
+    effect: crash
+    fix_is: ready
     cause: >-
       `init_forward_metadata` lays out the branches for an idle batch too, but has made no metadata
       for them.
@@ -1741,6 +1853,7 @@ issues:
   - id: dp-multi-layer-logits-miscounted
     title: Without graphs, multi-layer EAGLE drafts from logits of zero once it has accepted a draft.
     topic: DP attention
+    effect: lost acceptance
     cause: >-
       Under DP attention each row of a draft extend gets logits, but `_draft_extend_for_decode` counts
       one for each request. The gather for the shared head takes only so many rows, and the rest stay
@@ -1764,6 +1877,7 @@ issues:
   - id: dp-multi-layer-rotates-padding
     title: Multi-layer EAGLE writes out of bounds in a padded draft extend.
     topic: DP attention
+    effect: crash
     cause: >-
       The first model's forward pads the batch, and leaves it half padded. `rotate_input_ids` then
       runs once for each of the padded `extend_seq_lens`, indexes the unpadded `select_index` with
@@ -1792,6 +1906,7 @@ issues:
   - id: dp-draft-swa-slots-unpadded
     title: A draft with an SWA pool crashes in a padded step.
     topic: DP attention
+    effect: crash
     cause: >-
       The draft's steps and its extend are planned before the batch is padded, so there are fewer SWA
       slots than rows to store. `KVWriteLoc` trims too many slots, and does not pad too few.
@@ -1816,6 +1931,7 @@ issues:
   - id: dp-compact-layout-unpadded
     title: DSPARK's compact verify crashes in a padded step.
     topic: DP attention
+    effect: crash
     cause: >-
       The page table has a row for each row of the padded batch, and the ragged layout one for each
       request.
@@ -1843,6 +1959,7 @@ issues:
   - id: dp-chained-prefill-cuts-hidden-states
     title: In a prefill, chained draft models get zeros for hidden states.
     topic: DP attention
+    effect: lost acceptance
     cause: >-
       `post_forward_mlp_sync_batch` cuts a draft's hidden states down to one row for each request,
       although there is one for each token. The next draft model gets the rest filled with zeros. It
@@ -1866,6 +1983,7 @@ issues:
   - id: trtllm-mask-for-wider-rows
     title: On XQA, every row of DSPARK's draft but the first gets a shifted causal mask.
     topic: Other algorithms
+    effect: lost acceptance
     cause: >-
       The mask is built for rows of `speculative_num_draft_tokens` queries, and a draft that starts
       at the anchor has one fewer. XQA reads the mask as flat memory, so queries see later ones and
@@ -1891,6 +2009,7 @@ issues:
   - id: triton-compact-layout-ignored
     title: triton takes a compact verify for one with full rows, and writes past its output.
     topic: Other algorithms
+    effect: wrong output
     cause: >-
       The backend never reads `ragged_verify_layout`, and nothing refuses the pair.
     reached_by: >-
@@ -1911,13 +2030,18 @@ issues:
        draft_tokens: 2, algorithm: dspark, ragged: true, compact: true}
 
   - id: dp-draft-planned-before-padding
-    title: A padded draft step crashes on every backend but FlashAttention and trtllm_mla.
+    title: A padded draft step crashes on triton, trtllm_mha, flashinfer and flashmla.
     topic: DP attention
+    effect: crash
     cause: >-
       EAGLE plans its draft steps and its draft extend before the batch is padded, and does not plan
       again. The kernels then get more queries than their metadata has rows.
+    note: >-
+      With its default fused top-k, `dsa` pads the selection itself and does not crash. It does with
+      `SGLANG_DSA_FUSE_TOPK=0`.
     reached_by: >-
-      DP attention, in a step that runs without a graph and is padded to another rank's size.
+      EAGLE with DP attention on one of those four backends, in a step that runs without a graph and
+      is padded to another rank's size.
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
@@ -1943,6 +2067,8 @@ issues:
   - id: dp-fa4-suffix-takes-padding
     title: A padded step of a tree draft crashes on FA4.
     topic: DP attention
+    effect: crash
+    fix_is: ready
     cause: >-
       `_forward_suffix_attention` gives FA4 one sequence for each query, padding included, but the
       branches' page table was planned before the batch was padded.
@@ -1965,6 +2091,8 @@ issues:
   - id: dp-triton-idle-verify
     title: An idle rank crashes in a verify on triton.
     topic: DP attention
+    effect: crash
+    fix_is: ready
     cause: >-
       The backend plans an idle batch as a decode, and reads `kv_indptr` of the verify's inputs,
       which have none.
@@ -1988,6 +2116,7 @@ issues:
   - id: dflash-window-plan-omits-block
     title: With a draft window, FlashInfer's schedule leaves out DFLASH's block.
     topic: Other algorithms
+    effect: lost acceptance
     cause: >-
       The host's lengths, from which a graph's replay is planned, are those of the window alone.
       Without a window the worker adds the block to them.
@@ -2012,6 +2141,7 @@ issues:
   - id: adaptive-rejection-without-drafts
     title: Adaptive speculation at 0 steps crashes under rejection sampling.
     topic: Other algorithms
+    effect: crash
     cause: >-
       The verify of the root alone has no `draft_probs`, and the sampler raises without them.
     reached_by: >-
@@ -2036,6 +2166,8 @@ issues:
   - id: uno-needs-overlap
     title: With overlap scheduling off, UNO crashes on the first request.
     topic: Other algorithms
+    effect: crash
+    fix_is: ready
     cause: >-
       The scheduler then passes `pp_proxy_tensors`, which the worker does not take.
     reached_by: >-
@@ -2057,6 +2189,7 @@ issues:
   - id: flashinfer-block-window
     title: In a draft's block, flashinfer's window limits only the keys behind a query.
     topic: Other algorithms
+    effect: none known
     cause: >-
       As in `flashinfer-bidirectional-window`, but on the paged path.
     reached_by: >-
@@ -2080,6 +2213,7 @@ issues:
   - id: kda-float16-checkpoint
     title: A float16 KDA model crashes at its first checkpoint.
     topic: Recurrent state
+    effect: crash
     cause: >-
       The convolution's pool is bfloat16 by default, and the prefill stores its window there without
       a cast.
@@ -2103,6 +2237,7 @@ issues:
   - id: mamba2-compact-layout-ignored
     title: Mamba2 crashes in DSPARK's compact verify.
     topic: Recurrent state
+    effect: crash
     cause: >-
       The mixer takes `draft_token_num` rows for each request. GDN refuses this pair at start-up,
       and Mamba2 does not.
@@ -2126,6 +2261,7 @@ issues:
   - id: dsa-draft-omits-its-chain
     title: A sparse draft's steps attend to the prefix alone, without their own or earlier drafts.
     topic: Sparse attention
+    effect: lost acceptance
     cause: >-
       Every step is planned with the request's length before drafting. The backend can add the
       chain, but only a config with `dsa_draft_attends_to_own_chain` makes it. The text stays right,
@@ -2151,6 +2287,7 @@ issues:
   - id: dsa-compact-layout-ignored
     title: dsa plans a compact verify as one with full rows, and its indexer crashes.
     topic: Sparse attention
+    effect: crash
     cause: >-
       The backend never reads `ragged_verify_layout`, and nothing refuses the pair.
     reached_by: >-
@@ -2176,6 +2313,7 @@ issues:
   - id: flashmla-compact-layout-ignored
     title: flashmla divides a compact verify's rows evenly among its requests.
     topic: Sparse attention
+    effect: wrong output
     cause: >-
       The backend never reads `ragged_verify_layout`, and nothing refuses the pair. It crashes where
       the rows do not divide, and elsewhere lets queries see later or unwritten keys.
@@ -2200,12 +2338,16 @@ issues:
        compact: true}
 
   - id: hybrid-prefix-ends-in-foreign-token
-    title: After a cache hit on a hybrid, the draft has another request's token at the end of its prefix.
+    title: By design, a hybrid's draft may get another request's token at the end of a cached prefix.
     topic: Recurrent state
+    effect: lost acceptance
     cause: >-
       The draft's input is shifted by one token, but a radix cache with states is never keyed by
       pairs. Where two texts part at a checkpoint, the last shared slot holds the key of whatever
       came next in the request that wrote it. It costs acceptance only.
+    note: >-
+      This is SGLang's choice, and no bug to report: `unified_tree_core.py` turns the pairs off
+      wherever the tree holds states. It is listed so that a run which meets it does not fail.
     by_default: true
     reached_by: >-
       Qwen3-Next with MTP, and two prompts whose common start ends at a checkpoint.
@@ -2229,6 +2371,7 @@ issues:
   - id: dp-state-tree-links-unpadded
     title: A padded verify of trees on a hybrid reads and writes past its links.
     topic: Recurrent state
+    effect: none known
     cause: >-
       The batch is padded to another rank's size, but `retrieve_next_token` is not. The padded rows
       have state slot 0, so the convolution does not skip them.
@@ -2251,6 +2394,7 @@ issues:
   - id: dsa-seed-names-freed-slots
     title: A sparse draft reuses a selection whose slots the radix cache has freed.
     topic: Sparse attention
+    effect: lost acceptance
     cause: >-
       The selection that a prefill leaves for the first draft holds slots. Where another request has
       cached the same pages meanwhile, the radix cache frees this request's copies, and the draft
@@ -2277,6 +2421,7 @@ issues:
   - id: conv-float16-tree-does-not-compile
     title: A float16 hybrid crashes in its first verify of a tree.
     topic: Recurrent state
+    effect: crash
     cause: >-
       The convolution's pool is bfloat16 by default. The tree's branch of the kernel puts an input
       and a cached column in one variable, which Triton refuses to compile.
@@ -2301,6 +2446,8 @@ issues:
   - id: adaptive-hidden-states-overwritten
     title: After adaptive speculation changes its depth, a request gets the draft's scratch for hidden states.
     topic: Other algorithms
+    effect: wrong output
+    fix_is: ready
     cause: >-
       All graphs share one pool of memory. `build_adaptive_runtime_state` captures a tier's draft
       before its target, so the target's output can lie where the draft extend keeps its
@@ -2326,6 +2473,8 @@ issues:
   - id: mixed-finish-state-ahead
     title: A hybrid's request that ends in a mixed batch leaves a cached state that is one token ahead.
     topic: Recurrent state
+    effect: wrong output
+    fix_is: ready
     cause: >-
       Under speculation, `process_batch_result_prefill` counts a running request's token only if the
       request goes on. With `no_buffer`, its live state is then cached under one token too few. A
@@ -2351,6 +2500,7 @@ issues:
   - id: dp-idle-hybrid-tree-mask
     title: An idle rank of a hybrid reads a tree mask that is empty.
     topic: Recurrent state
+    effect: crash
     cause: >-
       `prepare_mlp_sync_batch` turns a hybrid's idle batch into a verify with padded rows, but its
       input keeps the idle batch's mask. The kernel that lists each node's ancestors then follows a
@@ -2376,6 +2526,7 @@ issues:
   - id: uno-sure-draft-rejected
     title: UNO now and then rejects a draft of which both the draft and the target are sure.
     topic: Other algorithms
+    effect: lost acceptance
     cause: >-
       FlashInfer's top-p multiplies by an approximate reciprocal, so a lone token can come out just
       over 1. The chain sampler takes that for no probability, rejects the draft and samples it
@@ -2401,6 +2552,7 @@ issues:
   - id: uno-lone-token-does-not-compile
     title: Triton 3.6 cannot compile the chain sampler for a verify without drafts.
     topic: Other algorithms
+    effect: none known
     cause: >-
       With one slot, the kernel's loop over the drafts never runs, and a pass of the compiler fails.
       Triton 3.7.1 and 3.9.0 compile it.
@@ -2421,6 +2573,7 @@ issues:
   - id: dp-draft-prefill-logits-overrun
     title: Prompt logprobs make an MTP draft's prefill write past its logits.
     topic: DP attention
+    effect: none known
     cause: >-
       `_draft_extend_for_prefill` turns `return_logprob` off, so the draft has one row of logits for
       each request. But it keeps the target's `global_num_tokens_for_logprob`, which counts each token
@@ -2444,6 +2597,7 @@ issues:
   - id: eagle3-prefill-graph-lacks-mrope
     title: An EAGLE3 draft with M-RoPE has no positions when its prefill graph is captured.
     topic: Other algorithms
+    effect: crash
     cause: >-
       `PrefillCudaGraphRunner` keeps a buffer for `mrope_positions` only for a multimodal model, which a
       draft is not. `LlamaForCausalLMEagle3` reads them whenever its config has `mrope_section`.
@@ -2466,6 +2620,7 @@ issues:
   - id: uno-mrope-positions-missing
     title: UNO gives a model with M-RoPE no positions, and in a graph zeros.
     topic: Other algorithms
+    effect: wrong output
     cause: >-
       `_make_forward_batch` builds its batch by hand, without `mrope_positions`. A graph then keeps the
       zeros of its capture, so the tokens are silently wrong.
@@ -2488,6 +2643,7 @@ issues:
   - id: adaptive-full-prefill-graph-loses-backend
     title: After adaptive speculation changes its depth, the next full prefill graph crashes.
     topic: Other algorithms
+    effect: crash
     cause: >-
       `apply_runtime_state` gives the target the new tier's attention backend. The prefill graph then
       plans its replay there, and not on the backend whose buffers it has captured.
@@ -2511,6 +2667,7 @@ issues:
   - id: hybrid-full-prefill-graph-crashes
     title: A hybrid with a full prefill graph crashes as it starts.
     topic: Recurrent state
+    effect: crash
     cause: >-
       The recurrent backends plan graphs only for a decode and a verify. The capture of a prefill reads
       their buffers, which do not exist yet, and nothing refuses the pair.
@@ -2534,6 +2691,7 @@ issues:
   - id: relay-in-place-without-overlap
     title: A prefill's graph overwrites the hidden states from which running requests draft next.
     topic: The speculative loop
+    effect: lost acceptance
     cause: >-
       With `SGLANG_OPT_SPEC_RELAY_IN_PLACE`, the draft extend leaves its output in the graphs' shared
       memory, and counts on the overlap scheduler's relay to copy it out. Without overlap nothing does.
@@ -2559,6 +2717,7 @@ issues:
   - id: dp-idle-prefill-outgrows-context
     title: In a full prefill graph, an idle rank attends to more keys than its page table's row holds.
     topic: DP attention
+    effect: none known
     cause: >-
       `prepare_mlp_sync_batch` gives an idle rank one made-up request as long as the graph's bucket,
       which may exceed the context length. The kernel then reads on into the table's next rows.
@@ -2583,6 +2742,7 @@ issues:
   - id: checkpoint-overwritten-by-next-step
     title: Under overlap, a hybrid caches a wrong state if two steps in a row each pass a checkpoint.
     topic: Recurrent state
+    effect: wrong output
     cause: >-
       The slot for the next checkpoint changes only when a step's result is processed. The step after
       it has been launched by then, and writes the same slot. SGLang requires the interval to hold one
@@ -2604,6 +2764,7 @@ issues:
   - id: replay-ssm-caches-stale-state
     title: With GDN's ReplaySSM and no extra buffer, a cached state lacks the request's last tokens.
     topic: Recurrent state
+    effect: wrong output
     cause: >-
       With a float32 state, `commit_mamba_states_after_verify` leaves accepted tokens in the ring until
       it fills. With `no_buffer`, the radix cache takes the live slot as it is. A later prompt that
@@ -2627,6 +2788,7 @@ issues:
   - id: replay-ssm-mixed-batch-skips-ring
     title: With GDN's ReplaySSM, a running request in a mixed batch forgets its last tokens.
     topic: Recurrent state
+    effect: wrong output
     cause: >-
       A mixed batch runs the prefill's kernel, which starts from the slot and knows no ring. With a
       float32 state the newest accepted tokens are only in the ring, so the output is silently wrong.
@@ -2649,6 +2811,7 @@ issues:
   - id: trtllm-mask-for-narrower-rows
     title: On XQA, a hybrid's multi-layer draft reads past its causal mask.
     topic: Other algorithms
+    effect: lost acceptance
     cause: >-
       The mask is built for rows of `speculative_num_draft_tokens` queries. Beside a recurrent target,
       the draft extend also runs some committed tokens again, so its rows are wider.
@@ -2670,6 +2833,7 @@ issues:
   - id: triton-front-rows-replace-keys
     title: On triton, a hybrid's multi-layer draft attends to placeholders.
     topic: Other algorithms
+    effect: lost acceptance
     cause: >-
       Beside a recurrent target, the draft extend has rows in front for committed tokens. Those before
       the last prefill's start are placeholders, and are not stored. The kernel takes the keys of all
@@ -2691,6 +2855,7 @@ issues:
   - id: flashinfer-front-rows-replace-keys
     title: On flashinfer, a hybrid's eager multi-layer draft attends to placeholders, or crashes.
     topic: Other algorithms
+    effect: crash
     cause: >-
       The eager draft extend is planned as a prefill, whose queries are the tokens after the prefix.
       The prefix is cut off at 0, so the rows in front of a short text are not counted. It also takes
@@ -2714,6 +2879,7 @@ issues:
   - id: flashmla-front-rows-uncounted
     title: On flashmla, a hybrid's multi-layer draft crashes in its first draft extend.
     topic: Other algorithms
+    effect: crash
     cause: >-
       The backend takes each row of a draft extend to have `speculative_num_draft_tokens` queries, and
       asserts it. Beside a recurrent target, the rows also have some committed tokens in front.
@@ -2736,6 +2902,7 @@ issues:
   - id: canary-takes-trees
     title: With a tree, the KV canary crashes the draft, or reports a sound cache as corrupt.
     topic: The KV canary
+    effect: crash
     cause: >-
       The canary expects one token for each request in a draft step, and positions that rise by one in
       a verify. UNO also captures the graph of its tree draft after the canary is armed. SGLang refuses a
@@ -2765,6 +2932,7 @@ issues:
   - id: canary-on-other-drafts
     title: The KV canary crashes the first pass of any draft model that EAGLE's worker does not run.
     topic: The KV canary
+    effect: crash
     cause: >-
       `install_canary` wraps every draft model, but only EAGLE's worker tells the canary which pass is
       running. SGLang refuses other algorithms only if `SGLANG_KV_CANARY_ENABLE_INFO` is set too.
@@ -2787,6 +2955,7 @@ issues:
   - id: canary-compact-layout-ignored
     title: The KV canary takes a compact verify for one with full rows, and reads past its tokens.
     topic: The KV canary
+    effect: crash
     cause: >-
       Its plan gives every request `draft_token_num` tokens, and never reads `ragged_verify_layout`.
     reached_by: >-
@@ -2809,6 +2978,8 @@ issues:
   - id: canary-sized-for-first-depth
     title: The KV canary crashes when adaptive speculation drafts deeper than it did at first.
     topic: The KV canary
+    effect: crash
+    fix_is: ready
     cause: >-
       The canary keeps a record for each draft step, and counts the steps once, as the server starts.
     reached_by: >-
@@ -2828,6 +2999,7 @@ issues:
   - id: canary-armed-before-adaptive-graphs
     title: With adaptive speculation and graphs, the KV canary stops the server as it starts.
     topic: The KV canary
+    effect: crash
     cause: >-
       The canary's assertions are turned on after the first depth's graphs. The other depths' warm-up
       passes come later, and lack the calls that it expects around a pass.
@@ -2852,6 +3024,7 @@ issues:
   - id: canary-idle-rank-padded
     title: The KV canary crashes an idle rank that is padded to another's verify.
     topic: The KV canary
+    effect: crash
     cause: >-
       The canary takes an idle batch to have one position for each request. A padded one has as many
       as a verify.
@@ -2873,6 +3046,7 @@ issues:
   - id: canary-smaller-than-prefill-graph
     title: The KV canary crashes a prefill that a graph pads beyond the chunk size.
     topic: The KV canary
+    effect: crash
     cause: >-
       The canary has room for the tokens of one chunk or one verify, and not for a graph's padding.
     reached_by: >-
@@ -2893,6 +3067,7 @@ issues:
   - id: flashinfer-block-verify-window
     title: In a block's verify on flashinfer, later tokens see keys behind their window.
     topic: FlashInfer and MLA
+    effect: wrong output
     cause: >-
       `update_sliding_window` gathers the first token's window, and leaves the rest to a tree's mask.
       DFLASH and DSPARK pass no mask.
@@ -2913,6 +3088,8 @@ issues:
   - id: grammar-mask-ignores-stride
     title: With a float32 head and a padded vocabulary, a grammar's mask misses every row but the first.
     topic: The speculative loop
+    effect: wrong output
+    fix_is: ready
     cause: >-
       The logits are cut to the vocabulary, and float32 ones are not copied afterwards. The mask's
       kernel takes their width for the distance between rows.
@@ -2936,6 +3113,7 @@ issues:
   - id: dspark-block-one-short
     title: FlashAttention plans DSPARK's draft block without the anchor's row.
     topic: Other algorithms
+    effect: lost acceptance
     cause: >-
       It takes the block to have `gamma` rows. A draft with `sample_from_anchor` off has one more.
     since: 0.5.23
@@ -2952,6 +3130,7 @@ issues:
   - id: hybrid-float16-checkpoint
     title: A float16 GDN or Mamba2 model crashes at its first checkpoint.
     topic: Recurrent state
+    effect: crash
     cause: >-
       The convolution's pool is bfloat16 by default, and the prefill stores its window there without
       a cast.
@@ -2969,6 +3148,7 @@ issues:
   - id: flashmla-draft-steps-stand-still
     title: On flashmla, a draft's steps see neither their own token nor those of earlier steps.
     topic: FlashInfer and MLA
+    effect: lost acceptance
     cause: >-
       `FlashMLAMultiStepDraftBackend` plans every step with the lengths of the first. It costs
       acceptance only.
@@ -2986,6 +3166,7 @@ issues:
   - id: ngram-repeats-first-token
     title: Under overlap, NGRAM looks up a request's first token twice if another prefill came between.
     topic: Other algorithms
+    effect: lost acceptance
     cause: >-
       `_prepare_draft_tokens` appends the last result's tokens to `output_ids`, which by then has
       them. It costs acceptance only.
@@ -3003,6 +3184,7 @@ issues:
   - id: selector-staged-for-largest-graph
     title: DFlash2 crashes at a batch that is larger than its largest graph.
     topic: Other algorithms
+    effect: crash
     cause: >-
       `stage_sampling_params` copies the batch into buffers that are sized for the graphs.
     since: 0.5.23
@@ -3020,10 +3202,13 @@ issues:
   - id: chunked-prefill-starves-decode
     title: The last running request is aborted for lack of memory that a half-done prefill holds.
     topic: The speculative loop
+    effect: crash
     cause: >-
       `retract_decode` takes the last request of the batch to be too large for the pool. A request
       between two chunks is not in that batch, and keeps its slots. Retracting lets both finish.
-    note: Older releases have the same lines, and specdiff plays no mixed chunks on them.
+    note: >-
+      The request fails with an error, and the server goes on. Older releases have the same lines,
+      and specdiff plays no mixed chunks on them.
     reached_by: >-
       A nearly full pool, with one running request and a long prompt in chunks.
     witness:
