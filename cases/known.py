@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 import regex
@@ -128,6 +128,10 @@ class KnownIssue(Record, frozen=True):
     reports: tuple[str, ...] = ()  # links to public reports of it, beside `upstream`
 
     @property
+    def links(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (self.upstream, *self.reports))))
+
+    @property
     def refusal(self) -> Path | None:
         """A patch that refuses the setting. It is the remedy, and the fix only proves the cause."""
         path = FIXES_DIR / "refusals" / f"{self.id}.yaml"
@@ -184,6 +188,17 @@ class KnownIssue(Record, frozen=True):
         parts = [case, *passes, *eager]
         in_modes = (part for part in parts if {part.mode, part.judged_mode} & {*self.modes})
         return list(filter(Where.parse(self.where).matches, in_modes))
+
+
+def worst_first(issues: Iterable[KnownIssue]) -> list[KnownIssue]:
+    """By effect. Within one, what default flags reach comes first, then what a server showed."""
+    effects = [*get_args(Effect), None]
+
+    def rank(issue: KnownIssue) -> tuple[int, bool, bool]:
+        seen = issue.witness and issue.witness.effect
+        return effects.index(issue.effect), not issue.by_default, not seen
+
+    return sorted(issues, key=rank)
 
 
 def _is_installed(wanted: Requirement) -> bool:

@@ -4,12 +4,14 @@ import math
 import re
 import sys
 import traceback
+from bdb import BdbQuit
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType, SimpleNamespace
 
 from specdiff.harness.trace.events import Overran
+from specdiff.harness.trace.suspect import Suspect
 from specdiff.reports.records import SeenKeys
 
 REFUSAL = "refusal"  # the name of an oracle
@@ -29,9 +31,12 @@ class Violation(Exception):
         message: str,
         keys: SeenKeys | None = None,
         excess: float = math.inf,
+        *,
+        suspect: Suspect | None = None,
     ) -> None:
         super().__init__(message)
         self.oracle, self.cause, self.keys, self.excess = oracle, cause, keys, excess
+        self.suspect = suspect
 
 
 class HarnessFault(Exception):
@@ -78,7 +83,7 @@ def under_test() -> Iterator[None]:
     """Turns an exception from the code under test into a Violation, which fails the case."""
     try:
         yield
-    except (Violation, HarnessFault):
+    except (Violation, HarnessFault, BdbQuit):
         raise
     except Exception as error:
         if is_device_fault(error) or "OutOfMemory" in type(error).__name__:

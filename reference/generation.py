@@ -9,7 +9,7 @@ from torch import Tensor
 from specdiff.reference.choosing import PLAIN, Choosing
 from specdiff.reference.masks import Reach
 from specdiff.reference.rows import NO_HIDDEN, Row
-from specdiff.reference.speculation import Path, Tree, accept_greedily
+from specdiff.reference.speculation import ROOT, Path, Tree, accept_greedily
 from specdiff.reference.toy_index import Selection
 from specdiff.reference.toy_models import PRIME, ToyModels, digest, key_in_layer
 from specdiff.reference.toy_state import DELAYS, Delay
@@ -87,6 +87,16 @@ class Generation:
             keys = map(self.models.target_key, path, range(length, length + len(path)))
             rows.append(Row(path[-1], length + len(node), NO_HIDDEN, cached.then(*keys).seen()))
         return rows
+
+    def nodes_of(self, length: int, rows: Sequence[Row]) -> list[Path]:
+        """Reads a verify's tree from what each row saw. One that fits no parent goes by depth."""
+        nodes = [ROOT]
+        for row in rows[1:]:
+            above = [node for node in nodes if len(node) == row.position - length - 1]
+            paths = [(*node, row.token) for node in above or [ROOT]]
+            right = self.verify_rows(length, paths)
+            nodes.append(paths[right.index(row) if row in right else 0])
+        return nodes
 
     def accepted(self, length: int, tree: Tree) -> list[int]:
         """What a verify must give: the drafts that the text goes on with, and one token more."""

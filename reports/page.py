@@ -6,7 +6,8 @@ from typing import TextIO
 import jinja2
 
 from specdiff.cases.markdown import printable
-from specdiff.reports.picture import picture_of
+from specdiff.reports.diagnosis import grid_of
+from specdiff.reports.picture import picture_of, tree_of
 from specdiff.reports.report import MAX_FAILURES, Report
 from specdiff.reports.summary import worst_in
 from specdiff.reports.text import search_time
@@ -21,5 +22,6 @@ def write_page(report: Report, file: TextIO) -> None:
         lstrip_blocks=True,
     )
     environment.filters.update(picture=picture_of, worst=worst_in, search_time=search_time)
+    environment.filters.update(grid=grid_of, tree=tree_of)
     page = environment.get_template("page.html.jinja").render(report=report, limit=MAX_FAILURES)
     file.write(printable(page))

@@ -1,11 +1,12 @@
 """The geometry of a failure's picture: its tree, and its keys between page edges."""
 
 import itertools
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from specdiff.cases.case import Case
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Layout
-from specdiff.reports.records import Result
+from specdiff.reports.records import Mark, Result
 
 MAX_NODES = 64
 MAX_KEYS = 48
@@ -16,7 +17,7 @@ class Node(NamedTuple):
     depth: int
     row: int
     parent: "Node | None"
-    is_query: bool
+    is_marked: bool  # the query that failed, or a token that was accepted
 
 
 class Key(NamedTuple):
@@ -82,17 +83,29 @@ def _tree(case: Case, index: int, query: int | None) -> list[Node]:
         parents = [-1, *(request.tree or range(count - 1))][:count]
     else:
         return []
+    labels = [*(_label(case, node, 0) for node in range(count)), "prefix"]
+    return _laid_out(parents, labels, -1, () if query is None else (query,))
+
+
+def tree_of(verify: Mark) -> list[Node]:
+    """A verify's tokens, of which those that it accepted are marked."""
+    labels = list(map(str, verify.tokens))
+    return _laid_out(verify.parents[:MAX_NODES], labels, 0, verify.accepted) if labels else []
+
+
+def _laid_out(
+    parents: Sequence[int], labels: Sequence[str], root: int, marked: Collection[int]
+) -> list[Node]:
     nodes: list[Node] = []
 
     def place(node: int, parent: Node | None, row: int) -> int:
         """Draws a node on `row`, level with its first child. Returns the next free row."""
-        label = _label(case, node, 0) if parent else "prefix"
-        own = Node(label, parent.depth + 1 if parent else 0, row, parent, node == query)
+        own = Node(labels[node], parent.depth + 1 if parent else 0, row, parent, node in marked)
         nodes.append(own)
-        children = [child for child in range(count) if parents[child] == node]
+        children = [child for child, above in enumerate(parents) if above == node < child]
         for child in children:
             row = place(child, own, row)
         return row if children else row + 1
 
-    place(-1, None, 0)
+    place(root, None, 0)
     return nodes

@@ -27,6 +27,55 @@ class SeenKeys(msgspec.Struct, frozen=True):
     foreign: int  # keys of other requests that it saw
 
 
+class Frame(msgspec.Struct, frozen=True):
+    file: str  # from `sglang/` on
+    line: int
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line} in {self.function}"
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """A line of SGLang that had a part in a failure, and some of its callers."""
+
+    part: str  # as in "written"
+    frames: tuple[Frame, ...]  # the innermost first
+    tick: int = -1
+    # How often the line had been reached in that tick, by then. 0 if it raised.
+    hit: int = 0
+
+
+class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One thing that happened to a request."""
+
+    tick: int
+    request: int
+    kind: str
+    detail: str = ""
+    # Of a verify: each node's token and parent, and the nodes that it accepted.
+    tokens: list[int] = []
+    parents: list[int] = []
+    accepted: list[int] = []
+    node: int = 0
+    rank: int = 0
+    stream: str = ""
+
+
+class Timeline(msgspec.Struct, frozen=True):
+    marks: list[Mark]
+    last_tick: int
+    slot: int | None = None  # the one that the failure names
+    owners: dict[int, list[str]] = {}  # of that slot, by tick
+
+
+class Diagnosis(msgspec.Struct, frozen=True):
+    origins: list[Origin] = []
+    wrong_from: int | None = None  # the first tick at which something was wrong
+    hunk: str = ""  # of the change under test: the one that makes the case fail
+    timeline: Timeline | None = None
+
+
 class Row(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """The part of a Result that tables need. It reads several times faster."""
 
@@ -59,6 +108,7 @@ class Result(Row, frozen=True, kw_only=True):
     keys: SeenKeys | None = None
     at: float = 0.0
     fixed: bool = False  # whether this is its result with the proposed fixes
+    diagnosis: Diagnosis | None = None  # of a saved failure
 
 
 class Changes(msgspec.Struct, frozen=True, kw_only=True):

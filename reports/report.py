@@ -20,6 +20,7 @@ from specdiff.cases.known import load_known_issues
 from specdiff.ci.gpu_classes import TRIED_ON_HARDWARE
 from specdiff.ci.registry import read_shard
 from specdiff.reference.modes import Mode
+from specdiff.reports.diagnosis import describe_cause, describe_diagnosis
 from specdiff.reports.options import replay_command
 from specdiff.reports.records import Result, Row, Run
 from specdiff.reports.store import RunFolder
@@ -49,6 +50,17 @@ class Failure:
     def message(self) -> str:
         r = self.result
         return clipped(f"{r.oracle}: {r.message}" if r.oracle else r.message)
+
+    @property
+    def cause(self) -> str:
+        diagnosis = self.result.diagnosis
+        return clipped("\n".join(describe_cause(diagnosis))) if diagnosis else ""
+
+    @property
+    def story(self) -> str:
+        """Its message, cause and timeline."""
+        diagnosis = clipped("\n".join(describe_diagnosis(self.result.diagnosis)))
+        return "\n".join(filter(None, (self.message, diagnosis)))
 
 
 def clipped(message: str) -> str:

@@ -122,7 +122,8 @@ class RunFolder:
         """Deletes saved failures that only repeat a result in `searched`: (backend, case id)."""
         for path, failure in self.failures().items():
             if (failure.backend, failure.case_id) in searched:
-                path.unlink()
+                for suffix in (".json", ".log", ".trace"):
+                    path.with_suffix(suffix).unlink(missing_ok=True)
 
     def drop_unfinished_line(self) -> None:
         data = self._results.read_bytes()
@@ -144,7 +145,7 @@ class RunFolder:
     def save_mutation(self, mutation: Mutation) -> None:
         write_json(self.path / "mutants.json", mutation)
 
-    def save_failure(self, result: Result) -> Path:
+    def save_failure(self, result: Result, log: str = "", trace: str = "") -> Path:
         """Saves a failed result, which also serves as its case file, and returns the path."""
         path = self.path / "failures" / f"{result.case_id}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -154,6 +155,9 @@ class RunFolder:
             if _backend_in(path) != result.backend:
                 path = path.with_stem(f"{result.case_id}-{result.backend}")
         write_json(path, result)
+        path.with_suffix(".log").write_text(log, "utf-8")
+        if trace:
+            path.with_suffix(".trace").write_text(trace, "utf-8")
         return path
 
 

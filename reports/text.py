@@ -61,7 +61,7 @@ def _grids(report: Report) -> Iterator[Grid]:
 
 def _problem(f: Failure, count: int) -> str:
     alike = f"\n{count} cases failed in this way" if count > 1 else ""
-    return printable(f"{f.heading}     {f.result.case}\n{f.message}{alike}\nreplay: {f.replay}")
+    return printable(f"{f.heading}     {f.result.case}\n{f.story}{alike}\nreplay: {f.replay}")
 
 
 def _problems(report: Report) -> Iterator[str]:

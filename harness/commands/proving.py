@@ -16,7 +16,7 @@ from specdiff.harness.environment.checkouts import LEDGER_NAME, own_files
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.export.as_diff import write_diff
 from specdiff.harness.studies.export.as_issue import write_issue
-from specdiff.harness.studies.export.as_test import try_test, why_no_test, why_not_on, write_test
+from specdiff.harness.studies.export.as_test import export_test, failure_of
 from specdiff.harness.studies.subjects import find_subject
 from specdiff.harness.studies.witness.trial import Trial, plan_trial, run_trials
 from specdiff.reports.options import Target
@@ -101,6 +101,8 @@ def export(
             # `git apply` needs the files' own bytes.
             stream = sys.stdout if sys.stdout.isatty() else verbatim(sys.stdout)
             stream.write(write_diff(lookup, subject))
+            if subject.issue and subject.issue.fix_is == "proof":
+                print("this patch proves the cause; it is not ready to merge", file=sys.stderr)
             return Exit.CLEAN
     # A CPU takes the code paths that the issue needs.
     needed = subject.issue.architectures if subject.issue else ()
@@ -111,10 +113,8 @@ def export(
     ) as engine:
         if form == "issue":
             sys.stdout.write(write_issue(engine, subject))
-        elif reason := why_no_test(subject) or why_not_on(engine):
-            raise UsageError(f"{subject.name} makes no short test, since {reason}; use --as issue")
         else:
-            text = write_test(subject, engine.lane.architecture)
-            print(try_test(engine, subject, text), file=sys.stderr)
-            sys.stdout.write(text)
+            test = export_test(engine, subject, failure_of(engine, subject))
+            print(f"{test.tried}; it needs {test.needs}", file=sys.stderr)
+            sys.stdout.write(test.text)
     return Exit.CLEAN

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from specdiff.cases.coverage import Pair, pairs_in
+from specdiff.cases.known import worst_first
 from specdiff.cases.markdown import printable
 from specdiff.harness.commands.exits import Exit, exit_after
 from specdiff.harness.commands.resuming import require_same_code
@@ -35,7 +36,7 @@ from specdiff.reports.store import RunFolder
 from specdiff.reports.tally import NOT_TESTED, Tally
 from specdiff.reports.terminal import verbatim
 
-LISTED_PAIRS = 4
+LISTED_PAIRS, LISTED_ISSUES, LISTED_REFUSALS = 4, 5, 2
 
 
 def announce(engine: Engine) -> None:
@@ -47,10 +48,15 @@ def report_findings(
 ) -> Iterator[Finding]:
     """Groups failures into findings, and saves, prints and yields each finding."""
     for finding in findings(engine, failures, shrink=shrink):
-        saved = folder.save_failure(finding.smallest)
+        saved = folder.save_failure(finding.smallest, finding.log, finding.trace)
         command = engine.replay_command(saved, fixed=finding.smallest.fixed)
         print(f"\n{describe_finding(finding, command)}", flush=True)
         yield finding
+
+
+def _left_out(issues: int, refusals: int) -> str:
+    counts = {"known issues": issues, "reasons for `unsupported`": refusals}
+    return ", ".join(f"more {what}: {count}" for what, count in counts.items() if count)
 
 
 @dataclass
@@ -67,8 +73,11 @@ class _Status:
 
 
 class SearchRun:
-    def __init__(self, engine: Engine, search: Search, folder: RunFolder) -> None:
+    def __init__(
+        self, engine: Engine, search: Search, folder: RunFolder, *, verbose: bool = False
+    ) -> None:
         self._engine, self._search, self._folder = engine, search, folder
+        self._verbose = verbose
         self._campaign = Campaign(engine, search)
         self._tally = Tally()
         self._failures: list[Result] = []
@@ -175,13 +184,20 @@ class SearchRun:
             self._failures = [result for result in self._failures if id(result) not in reported]
 
     def _summarise(self) -> None:
-        for result in self._explained.values():
+        unsupported = [r for r in self._explained.values() if r.verdict == "unsupported"]
+        folded = [] if self._verbose else unsupported[LISTED_REFUSALS:]
+        for result in (result for result in self._explained.values() if result not in folded):
             print(f"\n{describe_result(result)}")
         print()
         Console(file=verbatim(sys.stdout)).print(self._table())
         engine = self._engine
-        for line in describe_waivers(self._tally, engine.ledger, engine.unfixed):
+        met = [issue for issue in engine.ledger if issue.id in self._tally.known()]
+        listed = met if self._verbose else worst_first(met)[:LISTED_ISSUES]
+        listed += [i for i in met if i.id in self._tally.known(confirmed=False) and i not in listed]
+        for line in describe_waivers(self._tally, listed, engine.unfixed):
             print(line)
+        if left_out := _left_out(len(met) - len(listed), len(folded)):
+            print(f"{left_out}; -v lists them, and `specdiff report` has each known issue")
         for plan in self._campaign.plans:
             name, opening = plan.backend.name, self._campaign.opening_of(plan)
             reachable = set().union(*map(pairs_in, opening))
@@ -194,7 +210,7 @@ class SearchRun:
             print(f"{compiler.count} kernels were not cached; cases waited {waited:.0f} s for them")
         if why := self._campaign.why_short_of_the_limit:
             print(f"not reached: the context limit; {why}")
-        for algorithm, events in sorted(self._events.items()):
+        for algorithm, events in sorted(self._events.items()) if self._verbose else ():
             print(describe_events(algorithm, events, self._deepest[algorithm]))
         for gap in (*self._tally.gaps(self._campaign.asked), *self._untested()):
             print(printable(f"{NOT_TESTED}: {gap}"))

@@ -14,6 +14,7 @@ from specdiff.harness.environment.sglang_source import (
     DEFAULT_RELEASE,
     with_release_for,
 )
+from specdiff.harness.search.diagnosis import debug, diagnose
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_result
 from specdiff.reports.options import SEARCH_OPTIONS, Search, Target, split_names
@@ -32,6 +33,7 @@ def run(
     trusted: bool = option("--trust-remote-code", "Let the model's repository run its own code."),
     workers: int | None = WORKERS,
     resume: bool = option("--resume", "Finish the run in --out, with its own options."),
+    verbose: bool = option("-v/--verbose", "List each known issue and event in the summary."),
     *,
     named: Collection[str],
 ) -> Exit:
@@ -52,7 +54,7 @@ def run(
     with Engine(target, search.backends, worker_count(workers)) as engine:
         if not resume and lacks_a_mode:
             engine.notices.append(f"SGLang {DEFAULT_RELEASE} lacks one of the modes asked for")
-        return SearchRun(engine, search, folder).run(resume=resume)
+        return SearchRun(engine, search, folder, verbose=verbose).run(resume=resume)
 
 
 @taking(*CODE, "base", "sanitize", "timeout")
@@ -60,12 +62,20 @@ def replay(
     target: Target,
     case_file: CasePath,
     backend: list[str] | None = option("--backend A,B", "Default: the file's."),
+    shown: bool = option("-s", "Show the worker's output, and stop at breakpoint()."),
+    pdb: bool = option("--pdb", "Open a debugger where the fault happens."),
 ) -> Exit:
     """Run one stored case, on the backend that its file names unless --backend is given."""
     stored = load_case(case_file)
     backends = split_names(backend) or split_names([stored.backend or ""])
     with Engine(with_release_for(target, [stored.case.mode]), backends) as engine:
         announce(engine)
-        results = [engine.check(name, stored.case) for name in engine.backends]
-    print(*map(describe_result, results), sep="\n")
+        engine.on_console, results = shown, []
+        for name in engine.backends:
+            results.append(result := engine.check(name, stored.case))
+            if stops := result.failed or (pdb and result.verdict == "known"):
+                result = diagnose(engine, result).result
+            print(describe_result(result), flush=True)
+            if pdb and stops:
+                debug(engine, result)
     return exit_after(Tally(results), {})

@@ -104,9 +104,25 @@ def specdiff(pytestconfig: pytest.Config) -> Iterator["Suite"]:
 
     with _as_usage_error(pytestconfig):
         run_id = getattr(pytestconfig, "workerinput", {}).get("testrunuid", "")
-        suite = Suite(_options(pytestconfig), run_id)
+        debugs = pytestconfig.getoption("usepdb", False)
+        suite = Suite(
+            _options(pytestconfig),
+            run_id,
+            on_console=pytestconfig.getoption("capture", None) == "no" and not run_id,
+            uncaptured=(lambda: _uncaptured(pytestconfig)) if debugs else None,
+        )
     with contextlib.closing(suite):
         yield suite
+
+
+@contextlib.contextmanager
+def _uncaptured(config: pytest.Config) -> Iterator[None]:
+    capture: Any = config.pluginmanager.get_plugin("capturemanager")
+    capture.suspend(in_=True)
+    try:
+        yield
+    finally:
+        capture.resume()
 
 
 def _summary(reporter: Any) -> "Summary | None":
@@ -136,11 +152,14 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
             terminalreporter.write_line(printable(line))
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(
-    item: pytest.Item,
+    item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
+    suite = (getattr(item, "funcargs", None) or {}).get("specdiff")
+    if suite and suite.take_debugged():
+        call.excinfo = None  # Otherwise pytest would open its own debugger, on the test.
     uses_fixture = "specdiff" in getattr(item, "fixturenames", ())
     note_if_untested(report, item.path, uses_fixture=uses_fixture)
     return report

@@ -1,6 +1,7 @@
 """What the `specdiff` fixture gives to a test."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +9,18 @@ import msgspec
 import pytest
 
 from specdiff.cases.case import Case
+from specdiff.cases.markdown import printable
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
 from specdiff.harness.environment.sglang_source import with_release_for
 from specdiff.harness.plugin.selection import require_real_kernels
 from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.search.campaign import Campaign, ImpossibleSearch
+from specdiff.harness.search.diagnosis import debug, diagnose
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_finding, describe_result
 from specdiff.harness.search.shrink import Finding, findings
 from specdiff.reports.options import Search, Target, parse_modes, read_record
-from specdiff.reports.records import Result
+from specdiff.reports.records import NO_OCCASION, Result
 from specdiff.reports.store import RunFolder, default_out
 from specdiff.reports.tally import NOT_TESTED, Tally
 
@@ -25,7 +28,15 @@ from specdiff.reports.tally import NOT_TESTED, Tally
 class Suite:
     """Runs a test's searches and cases. pytest's options narrow them, or change their budget."""
 
-    def __init__(self, options: dict[str, Any], run_id: str = "") -> None:
+    def __init__(
+        self,
+        options: dict[str, Any],
+        run_id: str = "",
+        *,
+        on_console: bool = False,
+        uncaptured: Callable[[], AbstractContextManager[object]] | None = None,
+    ) -> None:
+        """`on_console` is for -s. `uncaptured` is for --pdb, and lends a debugger the terminal."""
         self._search = read_record(Search, options)
         require_real_kernels(options)
         target = with_release_for(read_record(Target, options), self._search.modes)
@@ -34,6 +45,7 @@ class Suite:
         self._on_older_releases: dict[tuple[str, str | None], Engine] = {}
         # What the running test did. The plugin takes it after each one.
         self.tally, self.untested, self.news = Tally(), list[str](), list[str]()
+        self.engine.on_console, self._uncaptured, self._debugged = on_console, uncaptured, False
         self._inherited_causes: set[str] = set()
         self._folder = RunFolder(Path(options["out"])) if options["out"] else None
 
@@ -47,6 +59,11 @@ class Suite:
     def engine_with(self, backends: Iterable[str], **changes: object) -> Engine:
         """Another engine on the same SGLang and lane, for instance with other patches."""
         return self.engine.variant(backends, **changes)
+
+    def take_debugged(self) -> bool:
+        """Whether a debugger has been opened since the last call."""
+        debugged, self._debugged = self._debugged, False
+        return debugged
 
     def close(self) -> None:
         for engine in (*self._engines.values(), *self._on_older_releases.values()):
@@ -82,7 +99,32 @@ class Suite:
         engine = self.select(backend, case.mode)
         (result,) = self.record([engine.check(backend, case)])
         self.skip_if_inherited(engine, result)
+        if self._uncaptured and result.failed:
+            found = diagnose(engine, result).result
+            self._debug(engine, found, describe_result(found))
         return result
+
+    def assert_passes(
+        self, backend: str, case: Case, *, or_is_refused: bool = False, **options: object
+    ) -> None:
+        """Fails the test unless the case passes. No known issue excuses it.
+
+        With `or_is_refused`, SGLang may raise NotImplementedError. `options` are pytest's own, by
+        their names in Python, such as `gpu_class`.
+        """
+        __tracebackhide__ = True
+        with self.select(backend, case.mode).variant([backend], no_known=True, **options) as engine:
+            result = engine.check(backend, case)
+            if or_is_refused and result.cause.startswith("NotImplementedError"):
+                return
+            if result.cause == NO_OCCASION:  # It has passed every oracle.
+                result = msgspec.structs.replace(result, verdict="pass")
+            self.record([result])
+            if result.failed:
+                found, log, trace = diagnose(engine, result)
+                pytest.fail(self._saved(engine, Finding(found, [found], log, trace)), pytrace=False)
+            if result.verdict != "pass":
+                pytest.fail(describe_result(result), pytrace=False)
 
     def skip_if_inherited(self, engine: Engine, result: Result) -> None:
         """Under --only-new, skips the test if its case fails on the base too."""
@@ -171,5 +213,15 @@ class Suite:
 
     def _saved(self, engine: Engine, finding: Finding) -> str:
         """Saves the finding's smallest case, and describes it."""
-        saved = (self._folder or RunFolder(default_out())).save_failure(finding.smallest)
-        return describe_finding(finding, engine.replay_command(saved, fixed=finding.smallest.fixed))
+        folder, smallest = self._folder or RunFolder(default_out()), finding.smallest
+        saved = folder.save_failure(smallest, finding.log, finding.trace)
+        text = describe_finding(finding, engine.replay_command(saved, fixed=smallest.fixed))
+        self._debug(engine, smallest, text)
+        return text
+
+    def _debug(self, engine: Engine, result: Result, text: str) -> None:
+        if self._uncaptured and result.failed:
+            self._debugged = True
+            with self._uncaptured():
+                print(f"\n{printable(text)}", flush=True)
+                debug(engine, result)

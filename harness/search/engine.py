@@ -38,12 +38,13 @@ from specdiff.harness.search.preparation import describe_run, read_ledgers, usab
 from specdiff.harness.search.waivers.liveness import Liveness
 from specdiff.harness.search.waivers.review import Ruling, Waivers, covering, explaining
 from specdiff.harness.search.waivers.rounds import Rounds
-from specdiff.harness.workers.messages import MISSING_NAME, Job, Outcome, Setup
+from specdiff.harness.workers.messages import MISSING_NAME, QUIT, Job, Outcome, Setup
 from specdiff.harness.workers.pool import Pool
 from specdiff.harness.workers.trees import Pools, Tree
 from specdiff.reports.options import Search, Target, replay_command
 from specdiff.reports.records import Result, Run, name_sglang
 
+MOST_KEPT = 100
 _STORED = frozenset(Outcome.__struct_fields__).intersection(Result.__struct_fields__)
 
 
@@ -117,6 +118,8 @@ class Engine:
             self.liveness, self.lane, self.own, functools.cache(self.base), self.renamed
         )
         self._borrows = self._fixed_aside = False
+        self.on_console = False  # whether each case prints its output, and may stop in a debugger
+        self.first_outcomes: dict[Job, Outcome] = {}  # of failures, which may not come again
 
     def __enter__(self) -> "Engine":
         return self
@@ -174,6 +177,10 @@ class Engine:
         """Workers that run another version of the code, until the next call."""
         return self._pools.on(tree)
 
+    def new_pools(self) -> Pools:
+        """Workers that import their tree afresh. The caller closes them."""
+        return Pools(self._setup, 1, self.target.timeout, None, "")
+
     def start_proving(self) -> None:
         """On a GPU, starts the workers that a review needs, so that they load beside the rest."""
         likely = self._waivers.of_single_passes
@@ -200,6 +207,7 @@ class Engine:
         """An engine with other options. It borrows this one's warm workers if they can serve it."""
         target = msgspec.structs.replace(self.target, **changes)
         other = Engine(target, tuple(backends) or self.backends, self.workers)
+        other.on_console = self.on_console
         if self._pools.can_serve(other._setup, target.timeout):
             other._pools, other._borrows = self._pools, True
         return other
@@ -214,12 +222,16 @@ class Engine:
         """A copy of this engine for which a failure that the base has too is a failure."""
         return self._copy(only_new=False)
 
+    def quiet(self) -> "Engine":
+        """A copy of this engine whose cases print nothing; itself if they do not."""
+        return self._copy() if self.on_console else self
+
     def _copy(self, **changes: object) -> "Engine":
         other = copy.copy(self)
         vars(other).pop("emulated", None)
         other.target = msgspec.structs.replace(self.target, **changes)
         other._resolved = msgspec.structs.replace(self._resolved, **changes)
-        other._borrows = True
+        other._borrows, other.on_console = True, False
         return other
 
     def check(self, backend: str, case: Case) -> Result:
@@ -241,18 +253,27 @@ class Engine:
         rounds = Rounds(jobs)
         while not rounds.finished:
             tree = self._tree()
-            for job, outcome in self._pools.on(tree).run(rounds.next_jobs()):
-                if outcome.cause == MISSING_NAME:
+            for job, outcome in self._pools.on(tree).run(
+                rounds.next_jobs(), on_console=self.on_console
+            ):
+                if outcome.cause in (MISSING_NAME, QUIT):
                     raise UsageError(outcome.message)
                 result = self.judge(job, outcome)
                 if self._needs_review(job, outcome):
                     rounds.hold(job, outcome, explained=bool(result.known_issue))
                 else:
-                    yield Trial(result, outcome, tree.sources)
+                    yield self._kept(Trial(result, outcome, tree.sources))
             for ruling in self._rulings(rounds, tree):
                 outcome = ruling.proof or ruling.outcome
-                trial = Trial(self._ruled(ruling), outcome, ruling.tree.sources)
+                trial = self._kept(Trial(self._ruled(ruling), outcome, ruling.tree.sources))
                 yield from [trial] * rounds.release(ruling.job)
+
+    def _kept(self, trial: Trial) -> Trial:
+        if trial.result.failed and len(self.first_outcomes) < MOST_KEPT:
+            self.first_outcomes.setdefault(
+                Job(trial.result.backend, trial.result.case), trial.outcome
+            )
+        return trial
 
     def _needs_review(self, job: Job, outcome: Outcome) -> bool:
         if not (outcome.failed or outcome.verdict == "error"):

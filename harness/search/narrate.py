@@ -7,6 +7,7 @@ from textwrap import shorten
 from specdiff.cases.known import KnownIssue
 from specdiff.cases.patches import Revert
 from specdiff.harness.search.shrink import Finding
+from specdiff.reports.diagnosis import describe_diagnosis
 from specdiff.reports.records import MutantCheck, Mutation, Result, RevertCheck
 from specdiff.reports.tally import Tally
 
@@ -22,6 +23,7 @@ def describe_result(result: Result) -> str:
     lines = [f"{result.verdict.upper()} {heading}     {result.case}"]
     if result.message:
         lines.append(f"{result.oracle}: {result.message}" if result.oracle else result.message)
+    lines += describe_diagnosis(result.diagnosis)
     if result.verdict == "known":
         proof = "the case passes with the proposed fixes" if result.confirmed else UNCONFIRMED
         lines.append(f"known issue: {result.known_issue}; {proof}")

@@ -11,6 +11,7 @@ from specdiff.cases.errors import UsageError
 from specdiff.cases.families import simpler
 from specdiff.cases.simplify import complexity
 from specdiff.cases.where import Where
+from specdiff.harness.search.diagnosis import diagnose
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.workers.messages import Job, Outcome, with_note
 from specdiff.reports.records import Result
@@ -29,10 +30,13 @@ _DISTINCTIONS = [
 class Finding:
     smallest: Result
     members: list[Result]
+    log: str = ""
+    trace: str = ""
 
 
 def findings(engine: Engine, failures: list[Result], *, shrink: bool = True) -> Iterator[Finding]:
     """Shrinks a failure of each kind, and groups those that fail alike with its features."""
+    engine = engine.quiet()
     left, count = sorted(failures, key=lambda result: (result.fixed, complexity(result.case))), 0
     while left:
         first, shrinking = left[0], shrink and count < MAX_SHRUNK
@@ -45,7 +49,8 @@ def findings(engine: Engine, failures: list[Result], *, shrink: bool = True) -> 
             known_alike = first.known_issue and result.known_issue == first.known_issue
             (members if alike or known_alike or result is first else others).append(result)
         left, count = others, count + 1
-        yield Finding(smallest, members)
+        smallest, log, trace = diagnose(engine, smallest, rerun=shrinking and smallest.failed)
+        yield Finding(smallest, members, log, trace)
 
 
 def _alike(one: Result, other: Result) -> bool:

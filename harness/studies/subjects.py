@@ -12,7 +12,9 @@ from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import load_case, read_json, read_text
 from specdiff.cases.known import KnownIssue
+from specdiff.cases.patches import load_patches
 from specdiff.harness.environment.patching.fixes import apply_fixes, needed_by
+from specdiff.harness.environment.patching.sources import patched_sources
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.waivers.review import covering
 from specdiff.harness.workers.messages import Job
@@ -87,6 +89,16 @@ def with_fix(engine: Engine, issue: KnownIssue) -> Tree:
             raise UsageError(f"{issue.id} has no fix for this tree: {reason}")
         sources = sources if reason else fixed.sources
     return Tree("fixed", root, sources)
+
+
+def with_remedy(engine: Engine, issue: KnownIssue) -> Tree:
+    """The tree under test with what a pull request would bring: a refusal, or else the fix."""
+    tree = with_fix(engine, issue)
+    if not issue.refusal:
+        return tree
+    return Tree(
+        "fixed", tree.root, patched_sources(load_patches(issue.refusal), tree.root, engine.sources)
+    )
 
 
 def _adds_nothing_new(fixed: Mapping[str, str], patched: Mapping[str, str]) -> bool:

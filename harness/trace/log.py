@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from typing import TextIO
 
 import msgspec
 
@@ -9,7 +10,9 @@ from specdiff.harness.trace.events import AnyEvent, Event
 
 
 class Trace:
-    def __init__(self) -> None:
+    def __init__(self, file: TextIO | None = None) -> None:
+        """A `file` gets each event at once."""
+        self._file = file
         self.events: list[Event] = []
         self.tick = -1
         self._listener: Callable[[Event], None] = lambda event: None
@@ -24,6 +27,8 @@ class Trace:
     def write(self, event: Event) -> None:
         event.tick = self.tick
         self.events.append(event)
+        if self._file:
+            print(encode([event]), end="", file=self._file, flush=True)
         self._listener(event)
 
 

@@ -2,7 +2,9 @@
 
 import pkgutil
 import traceback
+from bdb import BdbQuit
 from collections import Counter
+from collections.abc import Callable
 
 import msgspec
 import torch
@@ -23,10 +25,18 @@ from specdiff.harness.kernels.taps import AGREEMENT_STEPS, Logged, logging_launc
 from specdiff.harness.lane import Lane
 from specdiff.harness.names import missing_name, renamed, respelled
 from specdiff.harness.trace.log import Trace
-from specdiff.harness.workers.messages import MISSING_NAME, Outcome
+from specdiff.harness.trace.suspect import Suspect
+from specdiff.harness.workers.locating.origins import origins_in
+from specdiff.harness.workers.messages import MISSING_NAME, QUIT, Outcome
 
 
-def execute(backend: Backend, case: Case, lane: Lane, trace: Trace) -> Outcome:
+def execute(
+    backend: Backend,
+    case: Case,
+    lane: Lane,
+    trace: Trace,
+    on_violation: Callable[[Violation], None] = lambda violation: None,
+) -> Outcome:
     judge, events = pkgutil.resolve_name(family_of(case.mode).judge), Counter[str]()
     try:
         with torch.no_grad(), logging_launches() as launches:
@@ -37,8 +47,11 @@ def execute(backend: Backend, case: Case, lane: Lane, trace: Trace) -> Outcome:
                 outcome: Outcome = judge(backend, case, lane, events, trace)
             except Violation as violation:
                 failure = _failure(violation, backend.serving(case), lane, launches)
-                outcome = _wrong_install(violation) or failure
+                outcome = _wrong_install(violation) or _with_leads(failure, violation, trace)
+                on_violation(violation)
         return msgspec.structs.replace(outcome, events=dict(+events))
+    except BdbQuit:
+        return Outcome("error", None, QUIT, "the debugger was quit, or had no input")
     except Exception as error:
         if is_device_fault(error):
             return Outcome("crash", "crash", "device fault", str(error).strip().splitlines()[0])
@@ -75,6 +88,16 @@ def _failure(violation: Violation, backend: Backend, lane: Lane, launches: list[
     # Known issues name SGLang's functions as its releases do.
     cause = respelled(violation.cause, {new or "": old for old, new in renamed.items()})
     return Outcome("fail", violation.oracle, cause, message, keys=violation.keys)
+
+
+def _with_leads(failure: Outcome, violation: Violation, trace: Trace) -> Outcome:
+    """Adds where SGLang raised, or else what a second run has to look for."""
+    if not violation.suspect and (
+        origins := origins_in(violation.__cause__ or violation, trace.tick)
+    ):
+        return msgspec.structs.replace(failure, origins=origins)
+    suspect = violation.suspect or Suspect("batch", tick=trace.tick)
+    return msgspec.structs.replace(failure, suspect=suspect)
 
 
 def _blame(violation: Violation, launches: list[Logged]) -> str:

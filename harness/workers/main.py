@@ -1,7 +1,7 @@
 """The fork server: imports the code under test once, and forks a worker for each connection.
 
-A connection hands over three files: the jobs, the replies and the log. The server ends once it has
-had no worker for a moment.
+A connection hands over four files: the jobs, the replies, the log and the standard input. The
+server ends once it has had no worker for a moment.
 """
 
 import gc
@@ -77,7 +77,7 @@ def _accept(listener: socket.socket) -> list[int]:
     with listener.accept()[0] as connection, suppress(OSError):
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         if struct.unpack("iII", credentials)[1] == os.geteuid():
-            return socket.recv_fds(connection, 1, 3)[1]
+            return socket.recv_fds(connection, 1, 4)[1]
     return []
 
 

@@ -7,11 +7,14 @@ import msgspec
 from specdiff.cases.case import Case
 from specdiff.harness.environment.adapter_file import AdapterFile
 from specdiff.harness.lane import Lane
-from specdiff.reports.records import NO_OCCASION, Result, SeenKeys
+from specdiff.harness.trace.suspect import Suspect
+from specdiff.reports.records import NO_OCCASION, Origin, Result, SeenKeys, Timeline
 
-Task = Literal["check", "record", "profile", "kit", "compile", "script"]
+Task = Literal["check", "profile", "kit", "compile", "script", "record", "locate", "draw", "debug"]
 # The cause of an `error` that ends the run: SGLang lacks a name that the case needs.
 MISSING_NAME = "missing name"
+# So does leaving a debugger.
+QUIT = "debugger quit"
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -33,7 +36,10 @@ class Job(msgspec.Struct, frozen=True):
     task: Task = "check"
     traced: tuple[str, ...] = ()  # files whose executed branches the outcome lists
     kernel: str = ""  # the kind of kernel that a `compile` task is for
-    script: str = ""  # the test that a `script` task runs
+    text: str = ""  # the test for `script`, the trace for `draw`, or its path for `record`
+    suspect: Suspect | None = None  # for `locate` and `draw`
+    stop_at: Origin | None = None  # for `debug`
+    on_console: bool = False  # the user reads its output, and may answer a debugger
 
 
 class Ready(msgspec.Struct, frozen=True, tag=True):
@@ -58,7 +64,12 @@ class Outcome(msgspec.Struct, frozen=True, tag=True):
     seconds: float = 0.0
     arcs: dict[str, list[tuple[int, int]]] = {}
     profile: dict[str, float] = {}
-    trace: str = ""  # of a `record` task
+    # Of a failure:
+    log: str = ""
+    trace: str = ""
+    suspect: Suspect | None = None
+    origins: list[Origin] = []
+    timeline: Timeline | None = None
 
     @property
     def failed(self) -> bool:
@@ -89,4 +100,4 @@ Judged = TypeVar("Judged", Outcome, Result)
 
 
 def with_note(judged: Judged, note: str) -> Judged:
-    return msgspec.structs.replace(judged, message=f"{judged.message}\n{note}")
+    return msgspec.structs.replace(judged, message=f"{judged.message}\n{note}".strip())

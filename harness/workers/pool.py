@@ -40,13 +40,20 @@ class Pool:
             self._poll(0 if meanwhile() else LONG_WAIT)
 
     def run(
-        self, jobs: Iterable[Job | None], until: Callable[[], bool] = bool
+        self,
+        jobs: Iterable[Job | None],
+        until: Callable[[], bool] = bool,
+        *,
+        on_console: bool = False,
     ) -> Iterator[tuple[Job, Outcome]]:
         """Outcomes as they arrive. A job is taken from `jobs` only when a worker is free for it.
 
         None in `jobs` means that none is ready yet. If the caller stops early, or `until` returns
-        true, the outcomes of jobs still running are dropped.
+        true, the outcomes of jobs still running are dropped. Jobs `on_console` print their output,
+        and may stop in a debugger.
         """
+        for worker in self._workers if on_console else ():
+            worker.attach_console()
         waiting, more = iter(jobs), True
         running: dict[WorkerProcess, Job] = {}
         while (more or running) and not until():
@@ -58,7 +65,8 @@ class Pool:
                         job, more = None, False
                     if not job:
                         break
-                    worker.submit(running.setdefault(worker, job))
+                    running[worker] = job
+                    worker.submit(msgspec.structs.replace(job, on_console=on_console))
             if more or running:
                 for worker, outcome in self._poll(SHORT_WAIT):
                     if worker in running:
@@ -83,6 +91,7 @@ class Pool:
         readable = select.select(self._workers, [], [], min(max(patience, 0), longest))[0]
         finished = []
         for worker in self._workers:
+            worker.show_output()
             if worker in readable:
                 outcome = worker.receive()
             else:

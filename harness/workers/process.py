@@ -1,16 +1,16 @@
 """The supervisor's handle on one worker."""
 
 import contextlib
+import math
 import os
-import re
 import signal
-import tempfile
 import time
 
 import msgspec
 import psutil
 
 from specdiff.cases.errors import UsageError
+from specdiff.harness.workers.log import Log, telling_lines
 from specdiff.harness.workers.messages import (
     Died,
     Job,
@@ -20,11 +20,11 @@ from specdiff.harness.workers.messages import (
     Setup,
     Started,
     Unusable,
+    with_note,
 )
 from specdiff.harness.workers.server import Server
 
 START_UP_SECONDS = 900
-_LOG_TAIL_BYTES = 1 << 16
 _decode = msgspec.json.Decoder(Message).decode
 
 
@@ -47,7 +47,8 @@ class WorkerProcess:
 
     def __init__(self, server: Server, setup: Setup, timeout: float) -> None:
         self._server, self._setup, self._timeout = server, setup, timeout
-        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - closed in close()
+        self._log = Log()
+        self._has_console = False
         self.job: Job | None = None
         self._partial: bytes
         self._spawn()
@@ -61,7 +62,20 @@ class WorkerProcess:
 
     def submit(self, job: Job) -> None:
         self.job, self.deadline = job, time.monotonic() + self._timeout
+        if job.on_console and os.isatty(0):  # Somebody may be at a debugger's prompt.
+            self.deadline = math.inf
         self._write(job)
+
+    def attach_console(self) -> None:
+        """Starts the worker anew with this process's standard input, unless it has that."""
+        if not self._has_console:
+            self._has_console = True
+            self._kill()
+            self._spawn()
+
+    def show_output(self) -> None:
+        if self.job and self.job.on_console:
+            self._log.show()
 
     def receive(self) -> Outcome | None:
         """Reads what the worker has sent. Call when it is readable."""
@@ -77,7 +91,8 @@ class WorkerProcess:
         if self._child is None:
             raise self._unusable(f"it was not ready after {START_UP_SECONDS} s")
         message = f"no answer after {self._timeout:g} s (see --timeout)"
-        return self._restart(Outcome("crash", "crash", "hang", message, seconds=self._timeout))
+        hang = Outcome("crash", "crash", "hang", message, seconds=self._timeout, log=self._output())
+        return self._restart(hang)
 
     def renew(self) -> None:
         """Replaces an idle worker's child with one that has run nothing."""
@@ -93,7 +108,9 @@ class WorkerProcess:
     def _spawn(self) -> None:
         (jobs, writing), (self._replies, replies) = os.pipe(), os.pipe()
         self._jobs, self._worker = os.fdopen(writing, "wb"), 0
-        self._server.fork_worker(jobs, replies, self._log.fileno())
+        with open(os.devnull) as nothing:
+            stdin = 0 if self._has_console else nothing.fileno()
+            self._server.fork_worker(jobs, replies, self._log.fileno(), stdin)
         os.close(jobs)
         os.close(replies)
         self._partial = b""
@@ -136,10 +153,10 @@ class WorkerProcess:
                 if message.verdict == "crash" or not self._setup.reuse:  # The child will leave.
                     self._expect_death = True
                     self._await_child()
+                log = self._output()
                 if message.verdict == "crash":
-                    return msgspec.structs.replace(message, message=self._with_log(message.message))
-                self._log.truncate(0)
-                return message
+                    message = with_note(message, telling_lines(log))
+                return msgspec.structs.replace(message, log=log if message.failed else "")
             case Died(exit_code):
                 outcome = None if self._expect_death else self._death(exit_code)
                 blamed, self._started, self._expect_death = self._started, False, False
@@ -149,20 +166,16 @@ class WorkerProcess:
 
     def _death(self, exit_code: int) -> Outcome:
         how = signal.Signals(-exit_code).name if exit_code < 0 else f"exit code {exit_code}"
+        log = self._output()
         if self._child is None and not self._expect_death:
-            raise self._unusable(self._with_log(f"it ended with {how}").replace("\n", ": "))
-        return Outcome("crash", "crash", how, self._with_log(f"the worker died with {how}"))
+            told = f"it ended with {how}\n{telling_lines(log)}"
+            raise self._unusable(told.strip().replace("\n", ": "))
+        death = Outcome("crash", "crash", how, f"the worker died with {how}", log=log)
+        return with_note(death, telling_lines(log))
 
-    def _with_log(self, message: str) -> str:
-        """Adds the most telling of what the worker printed: a sanitizer report, a device assert."""
-        self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - _LOG_TAIL_BYTES))
-        # The sanitizer writes at an offset of its own, which leaves zeros after a truncation.
-        lines = self._log.read().replace(b"\0", b"").decode(errors="replace").strip().splitlines()
-        self._log.truncate(0)
-        reports = [at for at, line in enumerate(lines) if line.startswith("========= Invalid")]
-        asserts = [line for line in lines if re.search(r"Assertion .* failed", line)]
-        telling = lines[reports[0] : reports[0] + 5] if reports else (asserts or lines)[-1:]
-        return "\n".join([message, *(line[:300] for line in telling)])
+    def _output(self) -> str:
+        self.show_output()
+        return self._log.take()
 
     def _unusable(self, reason: str) -> CannotLoad:
         return CannotLoad(

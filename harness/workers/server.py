@@ -29,12 +29,12 @@ class Server:
         self._address = f"\0specdiff-{digest_of(shared_by or uuid.uuid4().hex, *code)}"
         self._process: subprocess.Popen[bytes] | None = None
 
-    def fork_worker(self, jobs: int, replies: int, log: int) -> None:
+    def fork_worker(self, jobs: int, replies: int, log: int, stdin: int) -> None:
         """Returns at once. The worker answers on `replies` when the server has loaded."""
         while True:
             with socket.socket(socket.AF_UNIX) as connection:
                 if not connection.connect_ex(self._address):
-                    socket.send_fds(connection, [b"."], [jobs, replies, log])
+                    socket.send_fds(connection, [b"."], [jobs, replies, log, stdin])
                     return
             self._start(log)
 

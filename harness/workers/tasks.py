@@ -16,9 +16,11 @@ from specdiff.harness.kernels.taps import logging_launches, untapped
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter.rehearsal import rehearse
 from specdiff.harness.trace.log import Trace, encode
+from specdiff.harness.workers import diagnosing
+from specdiff.harness.workers.console import logging_all, passing_breakpoints
 from specdiff.harness.workers.execute import execute
 from specdiff.harness.workers.memory import release_spare_memory
-from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.harness.workers.messages import Job, Outcome, with_note
 from specdiff.harness.workers.profiler import sampling
 from specdiff.harness.workers.scripts import run_script
 from specdiff.harness.workload import Workload
@@ -27,17 +29,35 @@ KIT_DRIVER = "specdiff.harness.sglang_adapter.passes.kit:run"
 
 
 def perform(job: Job, lane: Lane) -> Outcome:
+    with ExitStack() as stack:
+        if job.on_console or job.task == "record":
+            stack.enter_context(logging_all())
+        notes = [] if job.on_console else stack.enter_context(passing_breakpoints())
+        outcome = _perform(job, lane)
+    return with_note(outcome, *notes) if notes else outcome
+
+
+def _perform(job: Job, lane: Lane) -> Outcome:
     backend = find_backend(job.backend)
-    trace = Trace()
+    trace, run = Trace(), partial(execute, backend, job.case, lane)
+    if job.task == "record":
+        with open(job.text, "w", encoding="utf-8") as file:
+            return run(Trace(file))
+    if job.task == "locate":
+        return diagnosing.locate(job, run)
+    if job.task == "debug":
+        return diagnosing.debug(job, run)
+    if job.task == "draw":
+        return diagnosing.draw(job)
     if job.traced:
         from specdiff.harness.workers.tracing import tracing
 
         with tracing(job.traced) as arcs:
-            outcome = execute(backend, job.case, lane, trace)
+            outcome = run(trace)
         return replace(outcome, arcs=arcs)
     if job.task == "profile":
         with sampling() as seconds:
-            outcome = execute(backend, job.case, lane, trace)
+            outcome = run(trace)
         return replace(outcome, profile=dict(seconds))
     if job.task == "compile":
         return _compile(job, lane)
@@ -46,7 +66,7 @@ def perform(job: Job, lane: Lane) -> Outcome:
         from specdiff.harness.sglang_adapter.features.sparse import prepare_sparse_kernels
 
         prepare_sparse_kernels(backend, lane)
-        return run_script(job.script, lane.device)
+        return run_script(job.text, lane.device)
     if job.task == "kit":
         try:
             with untapped():
@@ -54,10 +74,10 @@ def perform(job: Job, lane: Lane) -> Outcome:
         except Exception as error:
             return Outcome("crash" if is_device_fault(error) else "error", message=describe(error))
         return Outcome("pass")
-    outcome = execute(backend, job.case, lane, trace)
+    outcome = run(trace)
     if lane.real and outcome.verdict != "crash":
         release_spare_memory()
-    return replace(outcome, trace=encode(trace.events)) if job.task == "record" else outcome
+    return replace(outcome, trace=encode(trace.events)) if outcome.failed else outcome
 
 
 def _compile(job: Job, lane: Lane) -> Outcome:

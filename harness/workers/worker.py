@@ -3,6 +3,7 @@
 import gc
 import os
 import select
+import sys
 import tempfile
 import time
 import traceback
@@ -18,13 +19,16 @@ from specdiff.harness.workers.process import kill_worker
 
 
 class Worker:
-    def __init__(self, jobs: int, replies: int, log: int, *, loaded: bool) -> None:
+    def __init__(self, jobs: int, replies: int, log: int, stdin: int, *, loaded: bool) -> None:
         os.setsid()
         for channel in (jobs, replies):  # A compiler must not keep them open.
             os.set_inheritable(channel, False)
         # Whatever the code under test prints goes to the log.
         os.dup2(log, 1)
         os.dup2(log, 2)
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+        os.dup2(stdin, 0)
+        sys.stdin = open(0, closefd=False)  # noqa: SIM115
         self._jobs, self._replies = os.fdopen(jobs, "rb"), os.fdopen(replies, "wb")
         self._loaded = loaded
 
@@ -58,6 +62,7 @@ class Worker:
                 self._send(Started())
                 job, started = msgspec.json.decode(line, type=Job), time.perf_counter()
                 outcome = perform(job, setup.lane)
+                sys.stdout.flush()
                 self._send(msgspec.structs.replace(outcome, seconds=time.perf_counter() - started))
                 if outcome.verdict == "crash" or not setup.reuse:
                     break

@@ -8,9 +8,8 @@ from specdiff.harness.workers.messages import Job
 from specdiff.reports.options import Target
 
 if __name__ == "__main__":
-    files = sorted(Path(__file__).parent.glob("*.json"))
-    jobs = {Job("fa3", load_case(file).case, "record"): file for file in files}
     with Engine(Target(device="cpu"), ["fa3"]) as engine:
-        for job, outcome in engine.pool_on(engine.own).run(list(jobs)):
+        for file in sorted(Path(__file__).absolute().parent.glob("*.json")):
+            job = Job("fa3", load_case(file).case, "record", text=str(file.with_suffix(".jsonl")))
+            [(_, outcome)] = engine.start().run([job])
             assert outcome.verdict == "pass", outcome.message
-            jobs[job].with_suffix(".jsonl").write_text(outcome.trace)

@@ -5,9 +5,15 @@ from collections import Counter
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.script import TOP_LOGPROBS, Script
 from specdiff.harness.trace.events import Sent
+from specdiff.harness.trace.suspect import Suspect
 
 # SGLang works in float32, from logits that are exact. Those of two rows differ by far more.
 LOGPROB_TOLERANCE = 1e-4
+
+
+def wrong_output(request: int, cause: str, detail: str, field: str) -> Violation:
+    suspect = Suspect("output", request, field=field)
+    return Violation("tokens", cause, f"request {request}{detail}", suspect=suspect)
 
 
 def check_extras(script: Script, message: Sent, outputs: int, counts: Counter[str]) -> None:
@@ -29,7 +35,7 @@ def _check_logprobs(script: Script, message: Sent, outputs: int) -> None:
     request, count = message.request, len(message.tokens)
     if len(message.logprobs) != count:
         detail = f"was sent {len(message.logprobs)} logprobs with {count} tokens"
-        raise Violation("tokens", "missing logprobs", f"request {request} {detail}")
+        raise wrong_output(request, "missing logprobs", f" {detail}", "logprobs")
     for index, token, sent in zip(
         range(outputs - count, outputs), message.tokens, message.logprobs, strict=True
     ):
@@ -43,7 +49,7 @@ def _check_logprobs(script: Script, message: Sent, outputs: int) -> None:
         if [token for _, token in sent] != listed or not all(close):
             got, wanted = (", ".join(f"{t}: {p:.4f}" for p, t in side) for side in (sent, right))
             detail = f"output token {index} has the logprobs [{got}], not [{wanted}]"
-            raise Violation("tokens", "wrong logprobs", f"request {request}'s {detail}")
+            raise wrong_output(request, "wrong logprobs", f"'s {detail}", "logprobs")
 
 
 def _check_prompt_logprobs(script: Script, message: Sent) -> None:
@@ -51,13 +57,13 @@ def _check_prompt_logprobs(script: Script, message: Sent) -> None:
     prompt = script.prompts[request]
     if len(sent) != len(prompt) - 1:
         detail = f"was sent {len(sent)} logprobs for a prompt of {len(prompt)} tokens"
-        raise Violation("tokens", "missing logprobs", f"request {request} {detail}")
+        raise wrong_output(request, "missing logprobs", f" {detail}", "logprobs")
     rows = script.generations[request].target_rows(len(prompt) - 1)
     for row, logprob, token in zip(rows, sent, prompt[1:], strict=True):
         right = script.models.target_logits(row.token, row.seen).double().log_softmax(0)[token]
         if not abs(logprob - right) <= LOGPROB_TOLERANCE:
             detail = f"token {row.position + 1} has the logprob {logprob:.4f}, not {right:.4f}"
-            raise Violation("tokens", "wrong logprobs", f"request {request}'s prompt {detail}")
+            raise wrong_output(request, "wrong logprobs", f"'s prompt {detail}", "logprobs")
 
 
 def _check_hidden_states(script: Script, message: Sent, outputs: int) -> None:
@@ -66,8 +72,12 @@ def _check_hidden_states(script: Script, message: Sent, outputs: int) -> None:
     for index, (sent, row) in enumerate(zip(message.hidden_states, rows, strict=False)):
         # Where SGLang captures inner states, it documents that they take the last one's place.
         if sent not in ((row.seen, 0), script.models.fed(row.seen)):
+            every = script.generations[request].target_rows(prompt + outputs)
+            alike = (f"position {one.position}'s" for one in every if sent[:1] == (one.seen,))
+            found = next(alike, "that of no token in its text")
             detail = f"hidden state for output token {index} is not the one that gave it"
-            raise Violation("tokens", "wrong hidden state", f"request {request}'s {detail}")
+            detail += f"\nit is {found}, not position {row.position}'s"
+            raise wrong_output(request, "wrong hidden state", f"'s {detail}", "hidden states")
     if message.finish and len(message.hidden_states) != outputs:
         detail = f"was sent {len(message.hidden_states)} hidden states with {outputs} tokens"
-        raise Violation("tokens", "missing hidden states", f"request {request} {detail}")
+        raise wrong_output(request, "missing hidden states", f" {detail}", "hidden states")

@@ -3,9 +3,12 @@
 import pkgutil
 from collections import Counter
 
+from msgspec.structs import replace
+
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import DraftOracle
+from specdiff.harness.oracles.history.naming import Naming
 from specdiff.harness.oracles.history.ownership import OwnershipOracle
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.history.single_events import check_alone
@@ -21,20 +24,20 @@ from specdiff.harness.trace.events import (
     Sent,
     Settled,
 )
+from specdiff.harness.trace.suspect import Suspect
 
 
 class Judge:
     def __init__(self, script: Script, counts: Counter[str]) -> None:
         self._case = script.case
-        self._algorithm = ALGORITHMS[script.case.algorithm]
-        draft_oracle = pkgutil.resolve_name(self._algorithm.draft_oracle)
+        draft_oracle = pkgutil.resolve_name(ALGORITHMS[script.case.algorithm].draft_oracle)
         self._draft: DraftOracle = draft_oracle(script, counts)
         self._ownership = OwnershipOracle(script, counts, self._draft)
         self._states = StateOracle(script, counts)
         self._tokens = TokensOracle(script, counts)
         self._tick = -1
         self._deferred: Violation | None = None
-        self._story: list[str] = []
+        self._naming = Naming(script, self._draft)
 
     def __call__(self, event: Event) -> None:
         check_alone(self._case, event)
@@ -48,8 +51,11 @@ class Judge:
             raise self._deferred
 
     def _placed(self, violation: Violation) -> Violation:
-        message = f"at tick {self._tick}, {violation}\nso far: {self._recent()}"
-        return Violation(violation.oracle, violation.cause, message)
+        suspect = violation.suspect or Suspect("batch")
+        message = f"at tick {self._tick}, {violation}{self._naming.what_was_seen(suspect)}"
+        return Violation(
+            violation.oracle, violation.cause, message, suspect=replace(suspect, tick=self._tick)
+        )
 
     def _dispatch(self, event: Event) -> None:
         match event:
@@ -60,9 +66,9 @@ class Judge:
                 self._draft.memory = event
             case Ran():
                 event = self._draft.with_true_spans(event)
+                self._naming.ran(event)
                 self._ownership.ran(event)
                 self._draft.ran(event)
-                self._story.append(f"{self._tick}: {_told(event, self._algorithm.sure_tokens)}")
             case _ if isinstance(event, OfTheCorpus):
                 self._draft.consulted(event)
             case Idled():
@@ -71,22 +77,5 @@ class Judge:
                 self._ownership.settled(event)
             case Sent():
                 self._tokens.sent(event)
-                if event.finish:
-                    ending = f"request {event.request} ended ({event.finish})"
-                    self._story.append(f"{self._tick}: {ending}")
             case Ended():
                 self._tokens.ended(event)
-
-    def _recent(self) -> str:
-        recent = "; ".join(self._story[-6:]) or "nothing ran"
-        return f"...; {recent}" if len(self._story) > 6 else recent
-
-
-def _told(batch: Ran, sure_tokens: int) -> str:
-    if not batch.requests:
-        return "idle"
-    if batch.spans is None:
-        parts = [f"accepted {len(tokens) - sure_tokens} drafts" for tokens in batch.emitted]
-    else:
-        parts = [f"prefilled {span.start} to {span.stop}" for span in batch.spans]
-    return ", ".join(f"request {r} {part}" for r, part in zip(batch.requests, parts, strict=True))

@@ -15,6 +15,7 @@ from specdiff.harness.trace.events import (
     Settled,
     WindowPool,
 )
+from specdiff.harness.trace.suspect import Suspect
 from specdiff.reference.ownership import misowned
 
 # The name that results and known issues store for this oracle.
@@ -35,20 +36,14 @@ class OwnershipOracle:
                 self._retractions[request] = counters.retractions
                 self.written.pop(request, None)
                 self._counts["retractions"] += 1
-        claims = {"the free list": memory.free, "the radix cache": memory.cached}
         # First, since a row that spills damages the next request's.
         for request, holding in memory.holdings.items():
             _check_fits(request, holding)
         cached = set(memory.cached)
         for request, holding in memory.holdings.items():
             _check_cached(request, holding, cached)
-            claims[f"request {request}"] = self._owned(holding)
-        if found := misowned(memory.slots, claims):
-            slot, owners = found
-            if not owners:
-                raise Violation(ORACLE, "leak", f"slot {slot} has leaked: nobody owns it")
-            message = f"slot {slot} is claimed by {' and '.join(owners)}"
-            raise Violation(ORACLE, "two owners", message)
+        if found := misowned(memory.slots, claims_in(memory, self._script.case.page_size)):
+            raise misownership(ORACLE, "slot", *found, Suspect("owners", slot=found[0]))
         if memory.window_pool:
             _check_window_pool(memory.window_pool, self._script.case.page_size)
             self._check_cached_windows(memory.holdings, memory.window_pool)
@@ -73,18 +68,12 @@ class OwnershipOracle:
                 self._counts["late results"] += 1
                 state = "finished" if before.finished else "retracted"
                 subject = f"a late result for {state} request {request}"
-                _expect(subject, "late result", after, before)
+                _expect(request, subject, "late result", after, before)
             elif not batch.spans:
                 tokens = len(batch.emitted[index])
                 drafts = tokens - ALGORITHMS[self._script.case.algorithm].sure_tokens
                 right = _after_step(before, tokens, drafts, after.finished)
-                _expect(f"request {request}'s result", "counters", after, right)
-
-    def _owned(self, holding: Holding) -> list[int]:
-        """The slots that a request owns, with the unused ones of its last page."""
-        own = holding.slots[holding.from_cache : holding.allocated]
-        unused = range(1, 1 + -holding.allocated % self._script.case.page_size) if own else ()
-        return own + [own[-1] + offset for offset in unused]
+                _expect(request, f"request {request}'s result", "counters", after, right)
 
     def _check_cached_windows(self, holdings: dict[int, Holding], pool: WindowPool) -> None:
         """A prefix that has just been cached is of use only with the window at its end."""
@@ -94,7 +83,8 @@ class OwnershipOracle:
                 if freed := [at for at in window if not pool.of_slot[slots[at]]]:
                     detail = f"were cached without the SWA slot of token {freed[-1]}"
                     message = f"request {request}'s first {cached} tokens {detail}"
-                    raise Violation(ORACLE, "window not cached", message)
+                    suspect = Suspect("window", slot=slots[freed[-1]])
+                    raise Violation(ORACLE, "window not cached", message, suspect=suspect)
         self._cached = {request: holding.from_cache for request, holding in holdings.items()}
 
     def _check_contents(
@@ -106,7 +96,28 @@ class OwnershipOracle:
                 if digests[slot := holding.slots[position]] != key:
                     token = f"request {request}'s token {position}"
                     message = f"slot {slot} lacks the {buffer} of {token}"
-                    raise Violation(ORACLE, f"wrong committed {buffer}", message)
+                    suspect = Suspect(
+                        "contents", request, slot, buffer, position, wrong=digests[slot]
+                    )
+                    raise Violation(ORACLE, f"wrong committed {buffer}", message, suspect=suspect)
+
+
+def claims_in(memory: Planned, page_size: int) -> dict[str, list[int]]:
+    """Each owner's slots. A request owns the unused ones of its last page too."""
+    claims = {"the free list": memory.free, "the radix cache": memory.cached}
+    for request, holding in memory.holdings.items():
+        own = holding.slots[holding.from_cache : holding.allocated]
+        unused = range(1, 1 + -holding.allocated % page_size) if own else ()
+        claims[f"request {request}"] = own + [own[-1] + offset for offset in unused]
+    return claims
+
+
+def misownership(
+    oracle: str, kind: str, slot: int, owners: list[str], suspect: Suspect
+) -> Violation:
+    fate = f"is claimed by {' and '.join(owners)}" if owners else "has leaked: nobody owns it"
+    cause = "two owners" if owners else "leak"
+    return Violation(oracle, cause, f"{kind} {slot} {fate}", suspect=suspect)
 
 
 def _check_window_pool(pool: WindowPool, page_size: int) -> None:
@@ -116,22 +127,22 @@ def _check_window_pool(pool: WindowPool, page_size: int) -> None:
     claims["the free list"] = [slot // page_size for slot in pool.free[::page_size]]
     pages = range(pool.slots.start // page_size, pool.slots.stop // page_size)
     if found := misowned(pages, claims):
-        page, names = found
-        fate = f"is claimed by {' and '.join(names)}" if names else "has leaked: nobody owns it"
-        raise Violation(ORACLE, "two owners" if names else "leak", f"SWA page {page} {fate}")
+        raise misownership(ORACLE, "SWA page", *found, Suspect("window"))
 
 
 def _check_fits(request: int, holding: Holding) -> None:
     if holding.allocated > len(holding.slots):
         row = f"a row of req_to_token has {len(holding.slots)} columns"
         message = f"request {request} was given {holding.allocated} slots, but {row}"
-        raise Violation(ORACLE, "row spills", message)
+        raise Violation(ORACLE, "row spills", message, suspect=Suspect("holding", request))
 
 
 def _check_cached(request: int, holding: Holding, cached: set[int]) -> None:
     if evicted := set(holding.slots[: holding.from_cache]) - cached:
         message = f"request {request} uses slot {min(evicted)}, which has left the radix cache"
-        raise Violation(ORACLE, "evicted in use", message)
+        raise Violation(
+            ORACLE, "evicted in use", message, suspect=Suspect("owners", slot=min(evicted))
+        )
 
 
 def _after_step(before: Counters, tokens: int, drafts: int, finished: bool) -> Counters:
@@ -147,11 +158,8 @@ def _after_step(before: Counters, tokens: int, drafts: int, finished: bool) -> C
     )
 
 
-def _expect(subject: str, cause: str, got: Counters, right: Counters) -> None:
-    if got != right:
-        wrong = [
-            f"{name} at {value}, not {getattr(right, name)}"
-            for name, value in got._asdict().items()
-            if value != getattr(right, name)
-        ]
-        raise Violation(ORACLE, cause, f"{subject} left {'; '.join(wrong)}")
+def _expect(request: int, subject: str, cause: str, got: Counters, right: Counters) -> None:
+    if wrong := [name for name in got._fields if getattr(got, name) != getattr(right, name)]:
+        told = (f"{name} at {getattr(got, name)}, not {getattr(right, name)}" for name in wrong)
+        suspect = Suspect("counters", request, field=wrong[0])
+        raise Violation(ORACLE, cause, f"{subject} left {'; '.join(told)}", suspect=suspect)

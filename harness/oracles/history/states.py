@@ -4,8 +4,10 @@ from collections import Counter
 from itertools import zip_longest
 
 from specdiff.harness.faults import Violation
+from specdiff.harness.oracles.history.ownership import misownership
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.trace.events import QUARTERS, Buffer, Planned, State, StatePool
+from specdiff.harness.trace.events import QUARTERS, Buffer, Planned, StatePool
+from specdiff.harness.trace.suspect import Suspect
 from specdiff.reference.ownership import misowned
 from specdiff.reference.toy_models import PRIME, digest
 from specdiff.reference.toy_state import CONV_WIDTH, registers
@@ -28,12 +30,12 @@ class StateOracle:
         for request, slot in pool.live.items():
             if request in lengths and not lags:
                 subject = f"request {request}'s state"
-                self._compare(subject, pool.states[slot], self._keys(request, lengths[request]))
+                self._compare(subject, pool, slot, self._keys(request, lengths[request]))
         cached = dict(memory.contents)[Buffer(0, 0, "V")]
         for slot, path in pool.checkpoints:
             request = self._request_with([cached[at] for at in path])
             subject = f"the checkpoint of request {request}'s first {len(path)} tokens"
-            self._compare(subject, pool.states[slot], self._keys(request, len(path)))
+            self._compare(subject, pool, slot, self._keys(request, len(path)))
             self._counts["checkpoints"] += (request, len(path)) not in self._checked
             self._checked.add((request, len(path)))
 
@@ -49,7 +51,8 @@ class StateOracle:
         message = f"a checkpoint lies on {len(digests)} cached tokens with which no request begins"
         raise Violation(ORACLE, "checkpoint of no prefix", message)
 
-    def _compare(self, subject: str, state: State, keys: list[int]) -> None:
+    def _compare(self, subject: str, pool: StatePool, slot: int, keys: list[int]) -> None:
+        state, suspect = pool.states[slot], Suspect("state", slot=slot)
         wanted = zip_longest(state.registers, registers(keys), fillvalue=0)
         for position, (found, right) in enumerate(wanted):
             if found != QUARTERS * right % PRIME:
@@ -57,11 +60,11 @@ class StateOracle:
                 message = (
                     f"{subject} has a {cause} at position {position}, after {len(keys)} tokens"
                 )
-                raise Violation(ORACLE, cause, message)
+                raise Violation(ORACLE, cause, message, suspect=suspect)
         window = [*[0] * CONV_WIDTH, *map(digest, keys[-CONV_WIDTH:])][1 - CONV_WIDTH :]
         if state.window != window:
             message = f"{subject} has a convolution window that is not its last tokens'"
-            raise Violation(ORACLE, "wrong window", message)
+            raise Violation(ORACLE, "wrong window", message, suspect=suspect)
 
     def _fate(self, found: int, right: int, *, committed: bool) -> str:
         # Mamba2 adds a token again. The delta rule goes half of the remaining way.
@@ -78,6 +81,4 @@ def _check_owners(pool: StatePool) -> None:
     for request, slot in pool.live.items():
         claims[f"request {request}"] = [slot, *pool.spare.get(request, ())]
     if found := misowned(pool.slots, claims):
-        slot, owners = found
-        fate = f"is claimed by {' and '.join(owners)}" if owners else "has leaked: nobody owns it"
-        raise Violation(ORACLE, "two owners" if owners else "leak", f"state slot {slot} {fate}")
+        raise misownership(ORACLE, "state slot", *found, Suspect("batch"))

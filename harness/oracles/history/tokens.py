@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from specdiff.harness.faults import Refused, Violation
-from specdiff.harness.oracles.history.extras import check_extras
+from specdiff.harness.oracles.history.extras import check_extras, wrong_output
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.trace.events import Ended, Sent
 
@@ -26,11 +26,11 @@ class TokensOracle:
         if received != right:
             at = next(i for i, token in enumerate(received) if token != right[i])
             detail = f"output token {at} is {received[at]}, not {right[at]}"
-            raise Violation("tokens", "wrong output", f"request {request}'s {detail}")
+            raise wrong_output(request, "wrong output", f"'s {detail}", "tokens")
         extra = len(received) - (self._script.stopped_after(request, received) or len(received))
         if extra and message.finish != "abort":
             detail = f"{extra} tokens after its stop token, and ended by {message.finish}"
-            raise Violation("tokens", "past the stop token", f"request {request} was sent {detail}")
+            raise wrong_output(request, "past the stop token", f" was sent {detail}", "ending")
         if message.finish != "abort":
             check_extras(self._script, message, len(received), self._counts)
         if message.finish:
@@ -53,7 +53,7 @@ class TokensOracle:
             stopped = self._script.stopped_after(index, received)
             if len(received) > limit or (len(received) < limit and not stopped):
                 detail = f"ended by {ending.finish} after {len(received)} of {limit} tokens"
-                raise Violation("tokens", "wrong length", f"request {index} {detail}")
+                raise wrong_output(index, "wrong length", f" {detail}", "ending")
 
     def _check_limit(self, index: int, limit: int) -> None:
         """Checks that a request's limit was lowered only to fit the context or the pool."""

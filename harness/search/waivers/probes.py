@@ -56,4 +56,4 @@ def _load(file: Path) -> Outcome | None:
 def _store(file: Path, outcome: Outcome) -> None:
     with contextlib.suppress(OSError):  # The next run then asks again.
         file.parent.mkdir(parents=True, exist_ok=True)
-        write_json(file, outcome)
+        write_json(file, msgspec.structs.replace(outcome, log="", trace=""))

@@ -47,6 +47,8 @@ class History:
         self.captured: dict[tuple[int, object], tuple[list[Logged], set[Launched]]] = {}
         self.copied: dict[int, dict[str, torch.Tensor]] = {}  # by result: its fields on the device
         self.synced_ticks: set[int] = set()  # those in which the ranks have agreed on prefills
+        self.scheduler: Any = None
+        self.result: Any = None  # of the last batch
 
     def indices(self, reqs: Iterable[Any]) -> list[int]:
         return [index_of(req.rid) for req in reqs]
@@ -65,6 +67,7 @@ def run(backend: Backend, script: Script, lane: Lane) -> None:
         serving(history.toys, lane) as server,
     ):
         forget_launches()  # Those of warm-up passes, which nobody judges.
+        history.scheduler = server
         server.run_event_loop()
     limits = {i: req.sampling_params.max_new_tokens for i, req in history.client.reqs.items()}
     current.write(Ended(limits, sorted(launches)))
@@ -117,7 +120,7 @@ def _running(run_batch: Function, scheduler: Any, batch: Any, *args: Any, **kwar
     log.clear()
     wait_for(history.device)
     with logging_launches():
-        result = run_batch(scheduler, batch, *args, **kwargs)
+        result = history.result = run_batch(scheduler, batch, *args, **kwargs)
     wait_for(history.device)
     width = result.speculative_num_draft_tokens or 0
     emitted = scheduler_state.emitted_in(result, len(requests))

@@ -1,7 +1,8 @@
 """Reads a scheduler's requests, memory and messages."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from sglang.srt.managers.io_struct import AbortReq, BatchTokenIDOutput
@@ -31,13 +32,13 @@ from specdiff.reference.toy_index import Selection
 from specdiff.reference.toy_models import CHANNELS, digest_of_counts
 
 
-def _field(req: Any, name: str) -> Any:
+def field_of(req: Any, name: str) -> Any:
     return getattr(releases.kv_record(req, name), name)
 
 
 def counters_of(req: Any) -> Counters:
     return Counters(
-        committed=_field(req, "kv_committed_len"),
+        committed=field_of(req, "kv_committed_len"),
         outputs=len(req.output_ids),
         verifies=req.spec_verify_ct,
         correct_drafts=req.spec_num_correct_drafts,
@@ -63,12 +64,12 @@ def memory_of(scheduler: Any, reqs: dict[int, Any], script: Script) -> Planned:
         cached=cache.all_values_flatten().tolist() if cache.total_size() else [],
         holdings={
             index: Holding(
-                _field(req, "kv_allocated_len"),
-                _field(req, "cache_protected_len"),
-                table[_field(req, "req_pool_idx")],
+                field_of(req, "kv_allocated_len"),
+                field_of(req, "cache_protected_len"),
+                table[field_of(req, "req_pool_idx")],
             )
             for index, req in reqs.items()
-            if _field(req, "req_pool_idx") is not None
+            if field_of(req, "req_pool_idx") is not None
         },
         contents=_contents(scheduler, script, window_pool),
         counters={index: counters_of(req) for index, req in reqs.items()},
@@ -94,26 +95,39 @@ def _draft_runners(scheduler: Any, script: Script) -> list[Any]:
     return draft.draft_runner_list if algorithm is MULTI_LAYER else [draft.draft_runner]
 
 
+class CachedLayer(NamedTuple):
+    model: int
+    number: int  # among the model's attention layers
+    id: int
+    pool: Any
+    is_sparse: bool
+    in_window_pool: bool
+
+
+def cached_layers(scheduler: Any, script: Script) -> Iterator[CachedLayer]:
+    case, models = script.case, script.models
+    runners = [scheduler.tp_worker.model_runner, *_draft_runners(scheduler, script)]
+    for model, runner in enumerate(runners):
+        for index, reach in enumerate(models.draft_layers if model else models.target_layers):
+            layer_id, sparse = index + (case.recurrent and not model), isinstance(reach, Selection)
+            mapped = case.swa_pool and reach.local and (not model or case.local_draft)
+            yield CachedLayer(model, index, layer_id, runner.token_to_kv_pool, sparse, mapped)
+
+
 def _contents(
     scheduler: Any, script: Script, pool: WindowPool | None
 ) -> list[tuple[Buffer, list[int]]]:
     marks: dict[Buffer, Tensor] = {}
-    runners = [scheduler.tp_worker.model_runner, *_draft_runners(scheduler, script)]
-    for model, runner in enumerate(runners):
-        for layer, reach in enumerate(
-            script.models.draft_layers if model else script.models.target_layers
-        ):
-            layer_id = layer + (script.case.recurrent and not model)
-            kv_pool = runner.token_to_kv_pool
-            k, v = (buffer.flatten(1) for buffer in kv_pool.get_kv_buffer(layer_id))
-            if isinstance(reach, Selection):
-                k = v = unpacked_latents(k) if script.case.fp8 else k
-                index = unpacked_keys(kv_pool.get_index_k_with_scale_buffer(layer_id))
-                marks[Buffer(model, layer, "index key")] = index[:, -CHANNELS:].round()
-            mapped = reach.local and (not model or script.case.local_draft)
-            through = pool.of_slot if pool and mapped else slice(None)
-            marks[Buffer(model, layer, "K")] = k[:, -CHANNELS:].float()[through]
-            marks[Buffer(model, layer, "V")] = v[:, :CHANNELS].float()[through]
+    for layer in cached_layers(scheduler, script):
+        k, v = (buffer.flatten(1) for buffer in layer.pool.get_kv_buffer(layer.id))
+        named = partial(Buffer, layer.model, layer.number)
+        if layer.is_sparse:
+            k = v = unpacked_latents(k) if script.case.fp8 else k
+            index = unpacked_keys(layer.pool.get_index_k_with_scale_buffer(layer.id))
+            marks[named("index key")] = index[:, -CHANNELS:].round()
+        through = pool.of_slot if pool and layer.in_window_pool else slice(None)
+        marks[named("K")] = k[:, -CHANNELS:].float()[through]
+        marks[named("V")] = v[:, :CHANNELS].float()[through]
     digests = digest_of_counts(torch.cat(list(marks.values()))).cpu()
     parts = digests.split(list(map(len, marks.values())))
     return [(buffer, part.tolist()) for buffer, part in zip(marks, parts, strict=True)]

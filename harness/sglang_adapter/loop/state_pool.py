@@ -26,8 +26,7 @@ def state_pool_of(scheduler: Any, reqs: dict[int, Any], case: Case) -> StatePool
     tracks = {index: kv.mamba_ping_pong_track_buffer for index, kv in held.items()}
     spare = {i: [s for s in own.tolist() if s > 0] for i, own in tracks.items() if own is not None}
     checkpoints = list(_checkpoints(scheduler.tree_cache))
-    backend = scheduler.tp_worker.model_runner.attn_backend.linear_attn_backend
-    cache = releases.state_cache(backend, LAYER_ID)
+    cache = state_cache_of(scheduler)
     windows = windows_in(toy_shape(case), cache)
     read = [*live.values(), *(checkpoint.slot for checkpoint in checkpoints)]
     return StatePool(
@@ -40,6 +39,11 @@ def state_pool_of(scheduler: Any, reqs: dict[int, Any], case: Case) -> StatePool
             slot: _state(cache.temporal[slot], windows[slot], toy_shape(case)) for slot in read
         },
     )
+
+
+def state_cache_of(scheduler: Any) -> Any:
+    backend = scheduler.tp_worker.model_runner.attn_backend.linear_attn_backend
+    return releases.state_cache(backend, LAYER_ID)
 
 
 def _checkpoints(cache: Any) -> Iterator[CachedState]:

@@ -6,14 +6,14 @@ from pathlib import Path
 from specdiff.cases.errors import UsageError
 from specdiff.harness.environment.checkouts import top_of
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.studies.subjects import Subject, with_fix
+from specdiff.harness.studies.subjects import Subject, with_remedy
 
 
 def write_diff(engine: Engine, subject: Subject) -> str:
     """Its paths start at the top of the checkout, or at the folder that holds a release."""
     if not (subject.issue and subject.issue.fix_variants()):
         raise UsageError(f"{subject.name} has no proposed fix; only a ledger's entry can have one")
-    tree = with_fix(engine, subject.issue)
+    tree = with_remedy(engine, subject.issue)
     assert tree.root
     top, hunks = top_of(tree.root.resolve()), []
     for path, text in sorted(tree.sources.items()):

@@ -1,117 +1,70 @@
-"""Writes a single pass as a test that needs only SGLang and torch, and tries it."""
+"""Writes a finding as a test, in the form that needs least, and tries it."""
 
-import re
-import textwrap
+from contextlib import suppress
+from typing import NamedTuple
 
-from specdiff.cases.algorithms import ALGORITHMS
-from specdiff.cases.case import Case, Request
 from specdiff.cases.errors import UsageError
-from specdiff.cases.markdown import one_line
-from specdiff.ci.gpu_classes import Architecture, class_with
-from specdiff.harness.backends.record import SGLANG_DRIVER
-from specdiff.harness.backends.registry import find_backend
-from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.studies.export.templates import render
-from specdiff.harness.studies.subjects import Subject, trees_of
-from specdiff.harness.workers.messages import Job, Outcome
-from specdiff.harness.workers.trees import Tree
-from specdiff.reference.modes import Layout, Mode
-
-MOST_NEW_TOKENS = 512  # Its reference is dense.
-_MODES = (
-    *(Mode.EXTEND, Mode.MIXED, Mode.DECODE),
-    *(Mode.DRAFT_DECODE, Mode.TARGET_VERIFY, Mode.DRAFT_EXTEND_V2),
+from specdiff.harness.studies.export.fixture_test import write_fixture_test
+from specdiff.harness.studies.export.pass_test import (
+    fits_a_pass_test,
+    try_pass_test,
+    write_pass_test,
 )
-# Some times the error of a right kernel, on values of about 1.
-_TOLERANCES = {"float16": 0.01, "bfloat16": 0.05, "fp8_e4m3": 0.25, "fp8_e5m2": 0.5}
-_RUNNER = "model_executor/model_runner.py"
+from specdiff.harness.studies.export.titles import title_of
+from specdiff.harness.studies.subjects import Subject, with_remedy
+from specdiff.harness.workers.messages import Job
+from specdiff.reports.records import Result
 
 
-def why_no_test(subject: Subject) -> str | None:
-    case, backend = subject.case, find_backend(subject.backend)
-    if case.mode not in _MODES:
-        return "it is a history" if case.is_history else f"its mode is {case.mode}"
-    if backend.driver != SGLANG_DRIVER or backend.phases:
-        return f"{backend.name} is not one backend of SGLang's"
-    if case.recurrent or case.index_topk:
-        return "it has a recurrent or sparse layer"
-    if sum(map(case.new_tokens, case.requests)) > MOST_NEW_TOKENS:
-        return f"it is over the limit of {MOST_NEW_TOKENS} new tokens"
-    return None
+class Exported(NamedTuple):
+    text: str
+    needs: str
+    tried: str  # what it did here
 
 
-def why_not_on(engine: Engine) -> str | None:
-    if engine.sglang and "def init_runner_ids(" not in engine.sglang.text(_RUNNER):
-        return f"a test is written for SGLang {DEFAULT_RELEASE}'s runner, which this one lacks"
-    return None
-
-
-def write_test(subject: Subject, architecture: Architecture) -> str:
-    case, backend, issue = subject.case, find_backend(subject.backend), subject.issue
-    title = (
-        issue.title if issue else f"{backend.name} gives plain attention's answer in {case.mode}."
-    )
-    quoted = one_line(title).replace("\\", "\\\\").replace('"', '\\"')
-    flags = ALGORITHMS[case.algorithm].server_flags(case)
-    return render(
-        "test.py.jinja",
-        case=case,
-        backend=backend.name,
-        title=textwrap.fill(quoted, 94, break_long_words=False),
-        name=re.sub(
-            "[^A-Za-z0-9]", "", (issue.id if issue else f"{backend.name} {case.mode}").title()
-        ),
-        requests=[f"({r.prefix}, {_parents(case, r)})" for r in case.requests],
-        algorithm=flags["speculative_algorithm"] if case.topk else "NONE",
-        runner_config=class_with(architecture, 1).runner_config,
-        sink_dtype=backend.sink_dtype,
-        splits_rope=backend.splits_rope,
-        tolerance=_TOLERANCES[case.kv_dtype if case.fp8 else case.dtype],
-    )
-
-
-def _parents(case: Case, request: Request) -> str:
-    """As `tokens_of` gives them, which needs torch."""
-    new, stride = case.new_tokens(request), case.topk if case.layout == Layout.BRANCHES else 1
-    if request.tree:
-        return str([-1, *request.tree])
-    if stride == 1 and new > 8:
-        return f"range(-1, {new - 1})"
-    return str([max(token - stride, -1) for token in range(new)])
-
-
-def try_test(engine: Engine, subject: Subject, text: str) -> str:
-    """Says what the test did here. Refuses one that does not tell the bug from its fix."""
+def failure_of(engine: Engine, subject: Subject) -> Result | None:
+    """Runs the case, which must fail. None if this machine cannot show its bug."""
     issue, lane = subject.issue, engine.lane
     if issue and not issue.can_show_on(lane.architecture, lane.kernels):
-        return f"the test was not tried, since {lane.kernels} kernels cannot show this bug here"
-    way_out = "use `specdiff replay`, or export it --as issue"
-    own, fixed = trees_of(engine, subject)
-    # With no fix to try, only a wrong answer or the stored error shows that the test is sound.
-    fixed = (
-        fixed if not issue or issue.fix_works_on in ("", lane.kernels, lane.architecture) else None
+        return None
+    if not (result := engine.check(subject.backend, subject.case)).failed:
+        if issue and issue.intermittent and lane.real:
+            return None
+        raise UsageError(
+            f"{subject.name} is no failure on {engine.subject}: its case's verdict is"
+            f" {result.verdict}; give the options of its replay line"
+        )
+    return result
+
+
+def export_test(engine: Engine, subject: Subject, failure: Result | None) -> Exported:
+    architecture = engine.lane.architecture
+    title = title_of(subject, failure)
+    untried = (
+        f"the test was not tried, since {engine.lane.kernels} kernels do not show this bug here"
     )
-    before = _run(engine, subject, text, own)
-    if not before.failed:
-        raise UsageError(
-            f"on its own, this case's test would {before.verdict} on {engine.subject}: the bug is"
-            f" not there, or shows only to specdiff's oracles and graphs; {way_out}"
-        )
-    last_line = before.message.strip().splitlines()[0]
-    tried = f"on {lane.kernels} kernels, the test fails ({last_line})"
-    if not fixed:
-        if not before.cause.startswith("AssertionError") and before.cause not in subject.message:
-            raise UsageError(f"{tried}, but not as the case did; {way_out}")
+    if fits_a_pass_test(engine, subject):
+        text = write_pass_test(subject, architecture, title)
+        with suppress(UsageError):  # Only specdiff's oracles, graphs or guard bands show the bug.
+            tried = try_pass_test(engine, subject, text) if failure else untried
+            return Exported(text, "only SGLang and torch", tried)
+    tried = _tried_with_the_fix(engine, subject, failure) if failure else untried
+    return Exported(write_fixture_test(subject, architecture, title), "specdiff", tried)
+
+
+def _tried_with_the_fix(engine: Engine, subject: Subject, failure: Result) -> str:
+    issue, lane = subject.issue, engine.lane
+    tried = f"on {lane.kernels} kernels, the test's case fails ({failure.message.splitlines()[0]})"
+    tree = None if engine.target.fixed else engine.base()
+    if issue and issue.fix_variants():
+        works = issue.fix_works_on in ("", lane.kernels, lane.architecture)
+        tree = with_remedy(engine, issue) if works else None
+    if not tree:
         return f"{tried}; there is no fix to try it with"
-    if (after := _run(engine, subject, text, fixed)).verdict != "pass":
-        raise UsageError(
-            f"this case's test would fail with the fix too: {after.message}; {way_out}"
-        )
-    return f"{tried}, and passes with the fix"
-
-
-def _run(engine: Engine, subject: Subject, text: str, tree: Tree) -> Outcome:
-    job = Job(subject.backend, subject.case, "script", script=text)
-    [(_, outcome)] = engine.pool_on(tree).run([job])
-    return outcome
+    [(_, after)] = engine.pool_on(tree).run([Job(subject.backend, subject.case)])
+    if issue and issue.refusal and after.cause.startswith("NotImplementedError"):
+        return f"{tried}, and is refused with the fix"
+    if after.passed_the_oracles:
+        return f"{tried}, and passes with the fix"
+    return f"{tried}; without this bug it does not pass either ({after.message.splitlines()[0]})"

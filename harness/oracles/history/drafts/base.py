@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable
+from itertools import zip_longest
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.trace.events import Buffer, Idled, OfTheCorpus, Planned, Ran, model_name
+from specdiff.harness.trace.suspect import Suspect
 from specdiff.reference.generation import Keys
 from specdiff.reference.rows import Row
 from specdiff.reference.speculation import Tree
@@ -56,12 +58,19 @@ class DraftOracle(ABC):
 
     def stored(self, request: int, buffer: Buffer, length: int) -> Iterable[tuple[int, int]]:
         """The positions that later tokens will see in the buffer, each with its digest."""
-        if buffer.model == TARGET:
-            keys = self._script.generations[request].target_keys(length)
-        else:
-            keys = self._draft_keys(request, buffer.model, length)
+        keys = self._keys(request, buffer.model, length)
         start, _ = keys.layers[buffer.layer].span(length, length + 1)
         return enumerate((digests[buffer.layer] for digests in keys.digests[start:]), start)
+
+    def named_keys(self, request: int, buffer: Buffer) -> Iterable[tuple[int, str]]:
+        """The digests that the request's tokens so far may have left in the buffer, in words."""
+        keys = self._keys(request, buffer.model, self._lengths.get(request, 0))
+        return ((own[buffer.layer], f"token {at}") for at, own in enumerate(keys.digests))
+
+    def _keys(self, request: int, model: int, length: int) -> Keys:
+        if model == TARGET:
+            return self._script.generations[request].target_keys(length)
+        return self._draft_keys(request, model, length)
 
     def with_true_spans(self, batch: Ran) -> Ran:
         """Under overlap, only the device knows where a running request goes on in a prefill."""
@@ -126,19 +135,10 @@ class DraftOracle(ABC):
             if uncut < len(emitted) or uncut > len(emitted) < cap:
                 message = f"a block that gave {len(emitted)} tokens is counted as giving {uncut}"
                 raise Violation("draft", "wrong statistic", message)
-        calls = self._calls(batch.width)
-        _check_order(batch, [model for model, _ in calls])
-        sizes = [
-            batch.caps if self._case.compact and model == TARGET else [width] * len(batch.caps)
-            for model, width in calls
-        ]
+        steps = self.rows_by_request(batch)
         for index, (request, emitted) in enumerate(zip(batch.requests, batch.emitted, strict=True)):
-            rows = [
-                call.rows[sum(size[:index]) : sum(size[: index + 1])]
-                for call, size in zip(batch.calls, sizes, strict=True)
-            ]
             self._check_step(
-                Verify(request, self._lengths[request], rows, emitted, batch.caps[index])
+                Verify(request, self._lengths[request], steps[index], emitted, batch.caps[index])
             )
             self._counts["cut verifies"] += batch.caps[index] < batch.width
             self._lengths[request] += len(emitted)
@@ -146,9 +146,26 @@ class DraftOracle(ABC):
             accepted = len(emitted) - ALGORITHMS[self._case.algorithm].sure_tokens
             self._counts[f"accepted {accepted}"] += 1
             self._counts["all accepted"] += accepted >= min(self._case.most_steps, batch.width - 1)
-        used = zip(batch.calls, sizes, strict=True)
-        self._counts["padded replays"] += any(len(call.rows) > sum(size) for call, size in used)
+        used = (sum(len(step[at]) for step in steps) for at in range(len(batch.calls)))
+        padded = (len(call.rows) > real for call, real in zip(batch.calls, used, strict=True))
+        self._counts["padded replays"] += any(padded)
         self._counts[f"drafted {batch.width - 1} deep"] += self._case.adaptive
+
+    def rows_by_request(self, batch: Ran) -> list[list[list[Row]]]:
+        """For each request of a step, its rows in each call."""
+        calls = self._calls(batch.width)
+        _check_order(batch, [model for model, _ in calls])
+        sizes = [
+            batch.caps if self._case.compact and model == TARGET else [width] * len(batch.caps)
+            for model, width in calls
+        ]
+        return [
+            [
+                call.rows[sum(size[:index]) : sum(size[: index + 1])]
+                for call, size in zip(batch.calls, sizes, strict=True)
+            ]
+            for index in range(len(batch.requests))
+        ]
 
     def _check_verify(self, step: Verify, rows: list[Row], tree: Tree) -> None:
         """Checks that the target verified this tree, in any order, and accepted the right path."""
@@ -157,7 +174,9 @@ class DraftOracle(ABC):
         compare(step.request, "verify", sorted(rows), sorted(right_rows))
         if step.emitted != (right := generation.accepted(step.length, tree)):
             message = f"request {step.request}'s verify gave {step.emitted}, not {right}"
-            raise Violation("tokens", "wrong acceptance", message)
+            raise Violation(
+                "tokens", "wrong acceptance", message, suspect=_emitted(step.emitted, right)
+            )
         path = [tuple(right[:depth]) for depth in range(1, len(right))]
         self._counts["later branches"] += any(n != tree.children(n[:-1])[0] for n in path)
 
@@ -172,7 +191,14 @@ class DraftOracle(ABC):
         text = self._script.generations[request].tokens(self._lengths[request] + 1)
         if emitted != (right := text[-len(emitted) :]):
             message = f"request {request} got {emitted}, not {right}"
-            raise Violation("tokens", "wrong token", message)
+            raise Violation("tokens", "wrong token", message, suspect=_emitted(emitted, right))
+
+
+def _emitted(tokens: list[int], right: list[int]) -> Suspect:
+    """The first token that differs, or else the last."""
+    pairs = list(zip_longest(tokens, right, fillvalue=-1))[: len(tokens)] or [(-1, -1)]
+    wrong, due = next((pair for pair in pairs if pair[0] != pair[1]), pairs[-1])
+    return Suspect("emitted", wrong=wrong, right=due)
 
 
 def _check_order(batch: Ran, models: list[int]) -> None:
@@ -182,9 +208,9 @@ def _check_order(batch: Ran, models: list[int]) -> None:
 
 
 def compare(request: int, stage: str, rows: list[Row], right: list[Row]) -> None:
-    def violation(cause: str, detail: str) -> Violation:
-        kind = stage.rstrip(" 0123456789")
-        return Violation("draft", f"{cause} in {kind}", f"request {request}'s {stage} {detail}")
+    def violation(cause: str, detail: str, suspect: Suspect | None = None) -> Violation:
+        kind, message = stage.rstrip(" 0123456789"), f"request {request}'s {stage} {detail}"
+        return Violation("draft", f"{cause} in {kind}", message, suspect=suspect)
 
     if len(rows) != len(right):
         raise violation("wrong size", f"has {len(rows)} tokens, not {len(right)}")
@@ -193,10 +219,22 @@ def compare(request: int, stage: str, rows: list[Row], right: list[Row]) -> None
         if got != wanted and (field == "token" or sorted(got) != sorted(wanted)):
             first = next(at for at in range(len(got)) if got[at] != wanted[at])
             shown = slice(max(0, first - 3), first + 5)
-            raise violation(f"wrong {field}", f"has {field}s {got[shown]}, not {wanted[shown]}")
-    for row, wanted_row in zip(rows, right, strict=True):
+            detail = f"has {field}s {got[shown]}, not {wanted[shown]}"
+            if field == "token":
+                detail += f", at positions {[row.position for row in rows[shown]]}"
+            # Sorted rows are out of step after one that differs.
+            surplus, lacking = Counter(got) - Counter(wanted), Counter(wanted) - Counter(got)
+            at = next((n for n in range(first, len(got)) if got[n] in surplus), first)
+            due = wanted[at] if wanted[at] in lacking else next(iter(lacking), wanted[at])
+            suspect = Suspect(field, request, row=rows[at], wrong=got[at], right=due)
+            raise violation(f"wrong {field}", detail, suspect)
+    for row, due_row in zip(rows, right, strict=True):
         where = f"at position {row.position}"
-        if row.hidden != wanted_row.hidden:
-            raise violation("wrong hidden state", f"got a wrong hidden state {where}")
-        if row != wanted_row:
-            raise violation("wrong keys", f"attended to wrong keys {where}")
+        if row.hidden != due_row.hidden:
+            suspect = Suspect(
+                "hidden", request, row=row, wrong=row.hidden[0], right=due_row.hidden[0]
+            )
+            raise violation("wrong hidden state", f"got a wrong hidden state {where}", suspect)
+        if row != due_row:
+            suspect = Suspect("seen", request, row=row, wrong=row.seen, right=due_row.seen)
+            raise violation("wrong keys", f"attended to wrong keys {where}", suspect)

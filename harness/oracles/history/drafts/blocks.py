@@ -12,6 +12,8 @@ from specdiff.reference.rows import Row
 from specdiff.reference.speculation import Tree
 from specdiff.reference.toy_models import PRIME, digest
 
+NEAR_POSITIONS = 4  # How far off a position is looked for, to name a wrong key.
+
 
 class DFlashOracle(DraftOracle):
     def __init__(self, script: Script, counts: Counter[str]) -> None:
@@ -39,6 +41,16 @@ class DFlashOracle(DraftOracle):
         if buffer.model == TARGET or buffer.kind == "V":
             return stored
         return ((position, (key + digest(position)) % PRIME) for position, key in stored)
+
+    def named_keys(self, request: int, buffer: Buffer) -> Iterable[tuple[int, str]]:
+        named = list(super().named_keys(request, buffer))
+        if buffer.model == TARGET or buffer.kind == "V":
+            return named
+        return (
+            ((key + digest(position)) % PRIME, f"{name} at position {position}")
+            for at, (key, name) in enumerate(named)
+            for position in {0, *range(max(0, at - NEAR_POSITIONS), at + NEAR_POSITIONS + 1)}
+        )
 
     def _check_step(self, step: Verify) -> None:
         block, verified = step.calls

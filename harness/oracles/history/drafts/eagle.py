@@ -5,6 +5,7 @@ from collections import Counter
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import DRAFT, TARGET, DraftOracle, Verify, compare
 from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.trace.suspect import Suspect
 from specdiff.reference.drafts.eagle import EagleDraft, FrozenDraft, StandaloneDraft
 from specdiff.reference.generation import Keys
 from specdiff.reference.rows import Row
@@ -56,7 +57,7 @@ class EagleOracle(DraftOracle):
                 for b in wrong
             )
             if wrong and same_inputs and all(stale):
-                self.deferred = self.deferred or _stale_branch(step.request, number, wrong[0])
+                self.deferred = self.deferred or _stale_branch(step.request, number, wrong[0], rows)
                 self._check_accepted(step, verified)
                 return  # Its tree has then grown from other scores.
             compare(step.request, f"draft step {number}", sorted(rows), sorted(right))
@@ -86,10 +87,11 @@ class FrozenOracle(EagleOracle):
         self._check_tree(step, levels, verified)
 
 
-def _stale_branch(request: int, step: int, branch: int) -> Violation:
+def _stale_branch(request: int, step: int, branch: int, rows: list[Row]) -> Violation:
     return Violation(
         "draft",
         "branch keeps its keys",
         f"request {request}'s draft step {step} gave branch {branch} a parent from another branch,"
         " but it attended to its own earlier tokens",
+        suspect=Suspect("batch", row=rows[branch]),
     )

@@ -8,8 +8,7 @@ from specdiff.harness.oracles.history.drafts.base import TARGET, DraftOracle, Ve
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.trace.events import Forgot, LookedUp, OfTheCorpus, PromptsLeftOut, Ran
 from specdiff.reference.drafts.ngrams import Ngrams
-from specdiff.reference.rows import Row
-from specdiff.reference.speculation import ROOT, Path, Tree
+from specdiff.reference.speculation import ROOT, Tree
 
 PADDING = 0  # What fills a tree for which too little was found.
 
@@ -70,7 +69,7 @@ class NgramOracle(DraftOracle):
 
     def _check_step(self, step: Verify) -> None:
         (rows,) = step.calls
-        tree = Tree(self._nodes(step, rows), [])
+        tree = Tree(self._script.generations[step.request].nodes_of(step.length, rows), [])
         self._check_verify(step, rows, tree)
         text = self._script.generations[step.request].tokens(step.length + 1)
         for node in tree.nodes[1:]:
@@ -85,13 +84,3 @@ class NgramOracle(DraftOracle):
         ):
             detail = f"drafts nothing that has followed {text[-matched:]}"
             raise Violation("draft", "missed match", f"request {step.request} {detail}")
-
-    def _nodes(self, step: Verify, rows: list[Row]) -> list[Path]:
-        """Reads the tree from what each row saw. A row that fits no parent goes by its depth."""
-        generation, nodes = self._script.generations[step.request], [ROOT]
-        for row in rows[1:]:
-            above = [node for node in nodes if len(node) == row.position - step.length - 1]
-            paths = [(*node, row.token) for node in above or [ROOT]]
-            right = generation.verify_rows(step.length, paths)
-            nodes.append(paths[right.index(row) if row in right else 0])
-        return nodes

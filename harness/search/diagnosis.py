@@ -1,0 +1,86 @@
+"""Runs a failing case again for its log, its trace and its cause."""
+
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.hunks import failing_hunk
+from specdiff.harness.trace.suspect import Suspect
+from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.harness.workers.pool import Pool
+from specdiff.reports.records import Diagnosis, Origin, Result
+
+# These are read as a batch is planned, so it is the tick before that left them wrong.
+_READ_A_TICK_LATER = ("contents", "owners", "window", "state")
+
+
+class Diagnosed(NamedTuple):
+    result: Result
+    log: str = ""
+    trace: str = ""
+
+
+def diagnose(engine: Engine, result: Result, *, rerun: bool = True) -> Diagnosed:
+    """Without `rerun`, or if the case does not fail so again, it gives what the first run left."""
+    job = Job(result.backend, result.case)
+    first = engine.first_outcomes.get(job, Outcome("fail"))
+    if not rerun:
+        return Diagnosed(result, first.log, first.trace)
+    pool = _pool_for(engine, result)
+    again = first if result.cause == "hang" else _recorded(pool, job)
+    outcome = again if _alike(again, result) else first
+    origins = outcome.origins
+    if outcome is again and outcome.suspect and not origins:
+        located = _run(pool, replace(job, task="locate", suspect=outcome.suspect))
+        origins = located.origins if _alike(located, result) else []
+    diagnosis = Diagnosis(origins)
+    if result.case.is_history and outcome.trace:
+        drawing = replace(job, task="draw", suspect=outcome.suspect, text=outcome.trace)
+        if timeline := _run(pool, drawing).timeline:
+            wrong_from = _wrong_from(outcome.suspect, origins, timeline.last_tick)
+            diagnosis = Diagnosis(origins, wrong_from, timeline=timeline)
+    if result.failed and not result.fixed and result.cause != "hang":
+        diagnosis = replace(diagnosis, hunk=failing_hunk(engine, job, origins))
+    return Diagnosed(replace(result, diagnosis=diagnosis), outcome.log, outcome.trace)
+
+
+def debug(engine: Engine, result: Result) -> None:
+    """Opens pdb where a diagnosed failure happens."""
+    origins = result.diagnosis.origins if result.diagnosis else []
+    if result.verdict == "crash":
+        print("the worker dies, so pdb cannot stop there; its log has Python's stack", flush=True)
+        return
+    job = Job(result.backend, result.case, "debug", stop_at=next(iter(origins), None))
+    list(_pool_for(engine, result).run([job], on_console=True))
+
+
+def _pool_for(engine: Engine, result: Result) -> Pool:
+    return (engine.with_fixes() if result.fixed else engine).start()
+
+
+def _run(pool: Pool, job: Job) -> Outcome:
+    [(_, outcome)] = pool.run([job])
+    return outcome
+
+
+def _recorded(pool: Pool, job: Job) -> Outcome:
+    """The trace goes through a file, so that it outlives a worker that dies."""
+    with tempfile.NamedTemporaryFile() as file:
+        outcome = _run(pool, replace(job, task="record", text=file.name))
+        trace = Path(file.name).read_text("utf-8")
+    return replace(outcome, trace=trace[: trace.rfind("\n") + 1])
+
+
+def _alike(outcome: Outcome, result: Result) -> bool:
+    return outcome.failed and (outcome.oracle, outcome.cause) == (result.oracle, result.cause)
+
+
+def _wrong_from(suspect: Suspect | None, origins: list[Origin], last_tick: int) -> int:
+    if not suspect:
+        return last_tick
+    if origins and origins[0].tick >= suspect.tick - 1:
+        return origins[0].tick
+    return suspect.tick - (suspect.kind in _READ_A_TICK_LATER)

@@ -1,0 +1,50 @@
+"""Writes any case as a few lines on the `specdiff` fixture."""
+
+import json
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from specdiff.cases.case import Case, Request
+from specdiff.ci.gpu_classes import Architecture, class_with
+from specdiff.harness.studies.export.templates import render
+from specdiff.harness.studies.export.titles import as_docstring
+from specdiff.harness.studies.subjects import Subject
+
+
+def write_fixture_test(subject: Subject, architecture: Architecture, title: str) -> str:
+    options = {
+        "or_is_refused": bool(subject.issue and subject.issue.refusal),
+        "fixed": subject.fixed,
+        "gpu_class": architecture != Architecture.HOPPER and architecture.value,
+    }
+    return render(
+        "fixture_test.py.jinja",
+        title=as_docstring(title),
+        runner_config=class_with(architecture, 1).runner_config,
+        mode=subject.case.mode.name,
+        arguments=_arguments(subject.case),
+        name=re.sub("[^a-z0-9]", "_", (subject.name if subject.issue else "case").lower()),
+        backend=_literal(subject.backend),
+        options="".join(f", {name}={_literal(value)}" for name, value in options.items() if value),
+    )
+
+
+def _arguments(case: Case) -> Iterator[str]:
+    """Its fields that are not at their defaults, with a line for each request."""
+    for name in (name for name in msgspec.to_builtins(case) if name != "mode"):
+        value = getattr(case, name)
+        if name in ("requests", "earlier") and value[1:]:
+            yield from (f"{name}=(", *(f"    {_literal(one)}," for one in value), "),")
+        else:
+            yield f"{name}={_literal(value)},"
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, Request):
+        fields = (f"{name}={_literal(getattr(value, name))}" for name in msgspec.to_builtins(value))
+        return f"Request({', '.join(fields)})"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_literal, value))}{',' if len(value) == 1 else ''})"
+    return json.dumps(value) if isinstance(value, str) else repr(value)
