@@ -9,7 +9,7 @@ run: setup
 	$(BIN)/specdiff run $(ARGS)
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow' $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow and not nightly' $(ARGS)
 
 test-slow: setup
 	$(BIN)/pytest -n 2 --dist loadgroup -m slow $(ARGS)

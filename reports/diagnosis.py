@@ -84,7 +84,8 @@ def describe_timeline(timeline: Timeline) -> Iterator[str]:
         ]
         if tick.owners and tick.owners != owners:
             parts.insert(0, f"slot {timeline.slot} is with {(owners := tick.owners)}")
-        yield f"  tick {tick.number:<3} {' | '.join(parts) or 'the fault shows'}"
+        parts += ["the fault shows"] if tick.number == timeline.last_tick else []
+        yield f"  tick {tick.number:<3} {' | '.join(parts)}"
 
 
 def describe_diagnosis(diagnosis: Diagnosis | None) -> list[str]:

@@ -3,56 +3,96 @@
 import ast
 import json
 import os
+import runpy
 import shutil
 import subprocess
 
 import pytest
 from markdown_it import MarkdownIt
-from msgspec.structs import replace
 
-from specdiff.cases.errors import UsageError
 from specdiff.cases.known import load_known_issues
+from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sglang
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.export.as_diff import write_diff
-from specdiff.harness.studies.export.as_test import try_test, why_no_test, write_test
-from specdiff.harness.studies.subjects import Subject, find_subject, with_fix
+from specdiff.harness.studies.export.as_test import export_test, failure_of
+from specdiff.harness.studies.export.fixture_test import write_fixture_test
+from specdiff.harness.studies.export.pass_test import fits_a_pass_test, write_pass_test
+from specdiff.harness.studies.export.titles import title_of
+from specdiff.harness.studies.subjects import Subject, find_subject, with_remedy
+from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.reports.options import Target
 
 pytestmark = pytest.mark.xdist_group("export")
 
+HOPPER = Architecture.HOPPER
 LIVE = [issue for issue in load_known_issues() if issue.is_in_release(DEFAULT_RELEASE)]
 SUBJECTS = [Subject(issue.id, issue.backends[0], issue.case, issue) for issue in LIVE]
-TESTABLE = [s for s in SUBJECTS if not why_no_test(s) and s.issue.can_show_on("hopper", "emulated")]
+PASSES = [
+    s for s in SUBJECTS if not s.case.is_history and s.issue.can_show_on("hopper", "emulated")
+]
 # The test's MLA prefill is absorbed, and so takes no chunks.
 BEYOND = "mla-chunks-merged-in-base-2"
 
 
 @pytest.fixture(scope="module")
 def engine():
-    with Engine(Target(device="cpu", sglang=DEFAULT_RELEASE), ["fa3"]) as engine:
+    with Engine(Target(device="cpu", sglang=DEFAULT_RELEASE, no_known=True), ["fa3"]) as engine:
         yield engine
 
 
-@pytest.mark.parametrize("subject", TESTABLE, ids=lambda subject: subject.name)
+def exported(engine, subject):
+    with engine.variant([subject.backend]) as own:
+        return export_test(own, subject, failure_of(own, subject))
+
+
+@pytest.mark.parametrize("subject", PASSES, ids=lambda subject: subject.name)
 @pytest.mark.slow
 def test_a_test_fails_on_the_bug_and_passes_with_the_fix(engine, subject):
-    text = write_test(subject, engine.lane.architecture)
-    nodes = [n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Import | ast.ImportFrom)]
+    test = exported(engine, subject)
+    assert test.tried.endswith(
+        "is refused with the fix" if subject.issue.refusal else "passes with the fix"
+    )
+    nodes = [
+        n for n in ast.walk(ast.parse(test.text)) if isinstance(n, ast.Import | ast.ImportFrom)
+    ]
     imported = {getattr(n, "module", n.names[0].name).partition(".")[0] for n in nodes}
-    assert imported == {"unittest", "types", "torch", "sglang"}
-    if subject.name == BEYOND:
-        with pytest.raises(UsageError, match="would pass"):
-            try_test(engine, subject, text)
-    else:
-        assert try_test(engine, subject, text).endswith("and passes with the fix")
+    alone = fits_a_pass_test(engine, subject) and subject.name != BEYOND
+    assert imported == ({"unittest", "types", "torch", "sglang"} if alone else {"sys", "specdiff"})
+
+
+@pytest.mark.nightly
+@pytest.mark.parametrize(
+    "subject", [s for s in SUBJECTS if s.case.is_history], ids=lambda s: s.name
+)
+def test_a_history_fails_on_the_bug_and_passes_with_its_own_fix(engine, subject):
+    shows = subject.issue.can_show_on("hopper", "emulated")
+    ending = "with the fix" if shows else "do not show this bug here"
+    assert exported(engine, subject).tried.endswith(ending)
+
+
+def test_every_live_issues_case_comes_back_from_its_test(tmp_path):
+    for subject in SUBJECTS:
+        (path := tmp_path / "test_it.py").write_text(
+            write_fixture_test(subject, HOPPER, "A title.")
+        )
+        assert runpy.run_path(str(path))["CASE"] == subject.case
+        assert len(path.read_text().splitlines()) < 50
+
+
+def test_a_title_names_the_algorithm_and_the_symptom(engine):
+    case = next(s.case for s in SUBJECTS if s.case.is_history and s.case.algorithm == "dflash")
+    failure = engine.judge(Job("fa3", case), Outcome("fail", "ledger", "leak"))
+    assert title_of(Subject("x", "fa3", case), failure) == "DFLASH on fa3: a slot leaks"
+    for subject in (subject for subject in SUBJECTS if subject.case.is_history):
+        assert subject.case.algorithm in title_of(subject, None).lower()
 
 
 @pytest.mark.slow
 def test_every_live_issues_diff_applies_and_gives_the_fixed_tree(engine, tmp_path):
     root = engine.sglang.root.resolve()
     for subject in SUBJECTS:
-        fixed, folder = with_fix(engine, subject.issue).sources, tmp_path / subject.name
+        fixed, folder = with_remedy(engine, subject.issue).sources, tmp_path / subject.name
         copies = {path: folder / os.path.relpath(path, root) for path in fixed}
         for path, copy in copies.items():
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -78,7 +118,7 @@ def test_a_checkouts_diff_starts_at_its_top(cli, tmp_path):
 
 
 def test_sglangs_own_parser_takes_the_registration(engine, tmp_path):
-    (path := tmp_path / "test_it.py").write_text(write_test(TESTABLE[0], "hopper"))
+    (path := tmp_path / "test_it.py").write_text(write_pass_test(PASSES[0], HOPPER, "A title."))
     parser = engine.sglang.root / "sglang" / "test" / "ci" / "ci_register.py"
     exec(parser.read_text(), names := {"__name__": __name__})
     [registered] = names["collect_tests"]([str(path)])
@@ -86,10 +126,9 @@ def test_sglangs_own_parser_takes_the_registration(engine, tmp_path):
 
 
 @pytest.mark.parametrize("title", ['"""; import os #', "ends in \\", 'ends in "', "a\n\x1b[0m"])
-def test_a_title_stays_text(title):
-    subject = TESTABLE[0]
-    subject = Subject("x", subject.backend, subject.case, replace(subject.issue, title=title))
-    tree = ast.parse(write_test(subject, "hopper"))
+@pytest.mark.parametrize("write", [write_pass_test, write_fixture_test])
+def test_a_title_stays_text(title, write):
+    tree = ast.parse(write(PASSES[0], HOPPER, title))
     assert ast.get_docstring(tree) == " ".join(title.split()).replace("\x1b", "\\x1b")
 
 
@@ -121,7 +160,7 @@ def test_a_reverted_bugs_failure_becomes_a_test(cli, tmp_path):
     report = cli("export", "f.json", "--as", "issue", "--revert-pr", 27360, "--no-known").stdout
     assert "**Versions.** SGLang 1.0.1, 27360 reverted" in report
     clean = cli("export", "f.json", "--as", "test")
-    assert (clean.returncode, clean.stdout, "would pass" in clean.stderr) == (2, "", True)
+    assert (clean.returncode, clean.stdout, "is no failure" in clean.stderr) == (2, "", True)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +168,6 @@ def test_a_reverted_bugs_failure_becomes_a_test(cli, tmp_path):
     [
         (["tree-sink-counted-twice"], "add --as"),
         (["tree-sink-counted-twice", "--as", "patch"], "unknown --as"),
-        (["uno-needs-overlap", "--as", "test"], "it is a history"),
         (["tree-verify-v-head-size", "--as", "diff"], "does not have tree-verify-v-head-size"),
     ],
 )

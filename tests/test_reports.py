@@ -12,7 +12,17 @@ from specdiff.cases import Case, Mode, Request
 from specdiff.cases.features import features
 from specdiff.reports import exports, page, text
 from specdiff.reports.comparison import compare_runs
-from specdiff.reports.records import Result, RevertCheck, Run, SeenKeys
+from specdiff.reports.records import (
+    Diagnosis,
+    Frame,
+    Mark,
+    Origin,
+    Result,
+    RevertCheck,
+    Run,
+    SeenKeys,
+    Timeline,
+)
 from specdiff.reports.records import TestOutcome as Outcome
 from specdiff.reports.report import Report
 from specdiff.reports.store import RunFolder, find_runs
@@ -156,6 +166,36 @@ def test_the_page_in_a_browser(failed, tmp_path):
         assert tab.locator(".coverage .fail").inner_text() == "1 pass, 1 fail, 1 crash"
         assert "60%" in tab.locator("#headroom").inner_text()
         assert "27360" in tab.locator("#reverts").inner_text()
+
+
+def test_a_timeline_in_a_browser(tmp_path):
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("it needs Chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    marks = [Mark(0, request, "prefill chunk", "of token 0") for request in range(8)]
+    marks += [Mark(1, 0, "verify", "", [5, 6, 7], [-1, 0, 0], [0, 2], rank=1, stream=AWKWARD)]
+    origin = Origin("written", (Frame("sglang/a.py", 3, "<b>f</b>"),), 1)
+    timeline = Timeline(marks, 2, 9, {0: ["request 0"], 1: ["request 0"], 2: []})
+    case = Case(Mode.LOOP, (Request(2),))
+    failure = result(1, "fail", case, diagnosis=Diagnosis([origin], 1, timeline=timeline))
+    store(tmp_path / "run", failure).save_failure(failure)
+    report = Report(find_runs([tmp_path]))
+    assert "tick 2   slot 9 is with nobody" in rendered(text.write_terminal, report)
+    (file := tmp_path / "report.html").write_text(rendered(page.write_page, report))
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=chromium).new_page()
+        tab.set_viewport_size({"width": 400, "height": 800})
+        tab.goto(file.as_uri())
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 400
+        assert tab.locator("script").count() == 0
+        assert (
+            "a.py:3 in <b>f</b>\nall was right up to tick 0" in tab.locator(".cause").inner_text()
+        )
+        assert tab.locator(".timeline .taken").all_text_contents() == ["5", "7"]
+        assert tab.locator(".timeline .faulty th").all_text_contents() == ["1", "2"]
+        assert tab.locator(".owners").all_text_contents() == ["request 0", "request 0", "nobody"]
+        assert "request 0, rank 1" in tab.locator(".timeline thead th").last.inner_text()
 
 
 FAILS = {"verdict": "fail", "oracle": "numeric", "cause": "too far"}

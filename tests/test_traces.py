@@ -12,8 +12,11 @@ from specdiff.harness.faults import Refused, Violation
 from specdiff.harness.oracles.evidence import feature_without_occasion
 from specdiff.harness.oracles.history.judge import Judge
 from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.oracles.history.timeline import timeline_of
 from specdiff.harness.trace.events import Planned, Ran, Seen, Sent, Settled
 from specdiff.harness.trace.log import decode, encode
+from specdiff.reference.toy_models import PRIME
+from specdiff.reports.diagnosis import describe_timeline
 
 TRACES = Path(__file__).with_name("traces")
 each_trace = pytest.mark.parametrize("name", ["tree", "block", "hybrid"])
@@ -81,6 +84,54 @@ def test_a_spoiled_trace_fails(name, spoil, oracle):
     with pytest.raises(Violation) as raised:
         judge(case, events)
     assert raised.value.oracle == oracle
+
+
+def violation_in(case, events):
+    with pytest.raises(Violation) as raised:
+        judge(case, events)
+    return raised.value
+
+
+@each_trace
+@pytest.mark.parametrize(("other", "said"), [(1, "token 1"), (None, "nothing")])
+def test_a_wrong_slot_is_said_to_hold_what_it_does(name, other, said):
+    case, events = stored(name)
+    plan = first(events, Planned, lambda plan: plan.tick == 2)
+    slots, (_, digests) = plan.holdings[0].slots, plan.contents[0]
+    digests[slots[0]] = digests[slots[other]] if other else 0
+    violation = violation_in(case, events)
+    assert str(violation).endswith(f"of request 0's token 0\nit holds {said}")
+    timeline = timeline_of(Script(case), events, violation.suspect)
+    assert (timeline.slot, timeline.last_tick, max(timeline.owners)) == (slots[0], 2, 2)
+    assert list(describe_timeline(timeline))[-1].endswith("the fault shows")
+
+
+@pytest.mark.parametrize(
+    ("weights", "said"),
+    [
+        ((-1, 0), "it missed token 0"),
+        ((0, 1), "it also saw token 1"),
+        ((-1, 1), "it saw token 1 in place of token 0"),
+        ((-1, -1), "it missed tokens 0 to 1"),
+    ],
+)
+def test_wrong_keys_are_named(weights, said):
+    case, events = stored("block")
+    step = first(events, Ran, lambda ran: ran.requests[:1] == [0] and not ran.spans)
+    rows, keys = step.calls[-1].rows, Script(case).generations[0].target_keys(2).digests
+    gained = sum(weight * sum(key) for weight, key in zip(weights, keys, strict=True))
+    rows[0] = rows[0]._replace(seen=(rows[0].seen + gained) % PRIME)
+    assert str(violation_in(case, events)).endswith(said)
+
+
+@each_trace
+def test_a_timeline_accepts_the_tokens_that_were_emitted(name):
+    case, events = stored(name)
+    steps = [event for event in events if isinstance(event, Ran) and not event.spans]
+    verifies = [m for m in timeline_of(Script(case), events, None).marks if m.kind == "verify"]
+    drafts = [[mark.tokens[node] for node in mark.accepted[1:]] for mark in verifies]
+    assert drafts == [emitted[:-1] for step in steps for emitted in step.emitted]
+    assert any(drafts)
 
 
 def test_a_spoiled_state_fails():

@@ -67,6 +67,8 @@ jobs:
           persist-credentials: false
       - uses: ./.github/actions/setup
       - run: python tests/drill.py --seed "$SEED"
+      - if: ${{ !cancelled() }}
+        run: pytest tests -m nightly
 
   report:
     needs: search

@@ -32,7 +32,9 @@ def perform(job: Job, lane: Lane) -> Outcome:
     with ExitStack() as stack:
         if job.on_console or job.task == "record":
             stack.enter_context(logging_all())
-        notes = [] if job.on_console else stack.enter_context(passing_breakpoints())
+        # Another debugger would end the tracing that leads to the fault.
+        stops = job.on_console and job.task != "debug"
+        notes = [] if stops else stack.enter_context(passing_breakpoints())
         outcome = _perform(job, lane)
     return with_note(outcome, *notes) if notes else outcome
 

@@ -18,7 +18,7 @@ from specdiff.reports.records import Mark, Timeline
 
 
 def timeline_of(script: Script, events: Sequence[Event], suspect: Suspect | None) -> Timeline:
-    last = events[-1].tick if events else -1
+    last = suspect.tick if suspect else events[-1].tick
     marks = list(_Marks(script).of(events))
     for index, request in enumerate(script.case.requests):
         marks.append(Mark(request.arrives, index, "arrives", f"with a prompt of {request.prefix}"))
@@ -29,7 +29,7 @@ def timeline_of(script: Script, events: Sequence[Event], suspect: Suspect | None
     owners = {
         plan.tick: [o for o, own in claims_in(plan, script.case.page_size).items() if slot in own]
         for plan in events
-        if isinstance(plan, Planned) and slot is not None
+        if isinstance(plan, Planned) and slot is not None and plan.tick <= last
     }
     return Timeline([mark for mark in marks if mark.tick <= last], last, slot, owners)
 
