@@ -657,6 +657,28 @@ issues:
       {mode: target_verify, requests: [{prefix: 1}], chunk: 1, topk: 1, steps: 1, draft_tokens: 2,
        execution: graph}
 
+  - id: chunk-ignored-in-full-prefill-graph
+    title: A full prefill graph ignores chunked attention.
+    topic: Chunked attention
+    effect: wrong output
+    cause: >-
+      `_init_full_cg_prefill_metadata` builds no chunk metadata, so a prompt that is longer than a
+      chunk attends across chunks.
+    reached_by: >-
+      Llama 4 on Hopper with `--cuda-graph-backend-prefill full`.
+    since: 1.0.1
+    fix_needs: [chunk-ignored-in-speculative-graphs]
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+    backends: [fa3]
+    modes: [loop]
+    where: chunk>0,full_prefill_graph=1
+    signatures:
+      - {oracle: draft, cause: wrong keys in (draft )?prefill}
+    case:
+      {mode: loop, requests: [{prefix: 5, limit: 1}], chunk: 4, topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 14, execution: graph, prefill_graph: true, pool: 96, switches: [full_prefill_graph]}
+
   - id: triton-deterministic-ignores-chunks
     title: Triton's deterministic kernel lets a chunked layer see earlier chunks.
     topic: Chunked attention
@@ -843,6 +865,8 @@ issues:
     architectures: [hopper, sm120]
     since: 0.5.22
     installed: flashinfer-python<0.6.16
+    reports:
+      - https://github.com/flashinfer-ai/flashinfer/pull/4137
     backends: [trtllm_mha]
     modes: [target_verify, draft_extend_v2]
     where: past_window>0,draft_tokens>1
@@ -931,6 +955,8 @@ issues:
     witness:
       {answer: seen, detail: '2,580 of 3,459 lie up to 2.949 under the best logit, and the controls''
           up to 0.000', effect: wrong tokens, model: Gemma 3, sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/pull/32087
     backends: [triton]
     modes: [decode, draft_decode]
     where: window>0
@@ -993,6 +1019,8 @@ issues:
     witness:
       {answer: seen, detail: '172 of 3,422 lie up to 3.820 under the best logit, and the controls''
           up to 0.001', effect: wrong tokens, model: Gemma 3, sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/pull/39287
     backends: [triton]
     modes: [target_verify]
     where: window>0,topk>1
@@ -1136,6 +1164,9 @@ issues:
     witness:
       {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
           no block draft', sglang: 1.0.1}
+    reports:
+      - https://github.com/flashinfer-ai/flashinfer/issues/4893
+      - https://github.com/flashinfer-ai/flashinfer/pull/4873
     backends: [flashinfer]
     modes: [extend]
     where: window>0,bidirectional=1
@@ -1156,6 +1187,9 @@ issues:
     witness:
       {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
           no block draft', sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/issues/36663
+      - https://github.com/sgl-project/sglang/pull/36668
     backends: [flashinfer]
     modes: [extend]
     where: bidirectional_decoder=1
@@ -1196,6 +1230,10 @@ issues:
       Gemma 2 with `--attention-backend flashinfer`, which is its default on GPUs other than Hopper
       and SM100.
     upstream: https://github.com/sgl-project/sglang/issues/33915
+    reports:
+      - https://github.com/sgl-project/sglang/pull/34093
+      - https://github.com/sgl-project/sglang/pull/33987
+      - https://github.com/sgl-project/sglang/pull/38525
     backends: [flashinfer]
     modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
             draft_extend_v2]
@@ -1261,6 +1299,8 @@ issues:
     witness:
       {answer: not seen, detail: 'no server was started: a server cuts only far longer prefixes into
           chunks', sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/pull/35045
     backends: [flashinfer, trtllm_mla, flashmla]
     modes: [extend, mixed, split_prefill]
     where: mla=1,prefix_len>0
@@ -1331,6 +1371,8 @@ issues:
     upstream: https://github.com/sgl-project/sglang/issues/7523
     witness:
       {answer: not seen, detail: 'its 3,459 tokens are within the controls'' noise', model: Llama, sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/pull/8409
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: topk>1,steps>2,algorithm!=ngram
@@ -1486,6 +1528,8 @@ issues:
     since: 1.0.1
     witness:
       {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/issues/38129
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,topk>1
@@ -1664,6 +1708,10 @@ issues:
     fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: specdiff writes no frozen_kv_mtp draft', sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/issues/40155
+      - https://github.com/sgl-project/sglang/pull/40169
+      - https://github.com/sgl-project/sglang/pull/40355
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,overlap=0
@@ -1790,6 +1838,8 @@ issues:
     witness:
       {answer: not seen, detail: 'no server was started: a witness''s requests do not ask for penalties',
         sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/pull/28254
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: prefill_chunk>0,block_draft=0,algorithm!=ngram
@@ -2018,6 +2068,8 @@ issues:
     shown_on_gpu: 1.0.1
     witness:
       {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/issues/36481
     backends: [triton]
     modes: [loop, target_verify]
     where: compact=1
@@ -2047,6 +2099,13 @@ issues:
     fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/issues/38580
+      - https://github.com/sgl-project/sglang/pull/29262
+      - https://github.com/sgl-project/sglang/pull/18472
+      - https://github.com/sgl-project/sglang/issues/31384
+      - https://github.com/sgl-project/sglang/pull/24235
+      - https://github.com/sgl-project/sglang/issues/24233
     backends: [triton, trtllm_mha, flashinfer, flashmla, dsa]
     modes: [loop]
     where: dp_attention=1
@@ -2177,6 +2236,10 @@ issues:
     fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: specdiff writes no uno draft', sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/issues/40155
+      - https://github.com/sgl-project/sglang/pull/40169
+      - https://github.com/sgl-project/sglang/pull/40355
     backends: [fa3]
     modes: [loop]
     where: algorithm=uno,overlap=0
@@ -2297,6 +2360,10 @@ issues:
     fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/pull/31422
+      - https://github.com/sgl-project/sglang/pull/32010
+      - https://github.com/sgl-project/sglang/pull/30720
     backends: [dsa]
     modes: [target_verify, loop]
     where: compact=1
@@ -2678,6 +2745,8 @@ issues:
     fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/pull/36077
     backends: [fa3, fa4]
     modes: [loop]
     where: state!=none,full_prefill_graph=1

@@ -8,26 +8,20 @@ from typing import get_args
 import jinja2
 
 from specdiff.cases.features import FIELDS
-from specdiff.cases.known import Effect, KnownIssue, load_known_issues
+from specdiff.cases.known import Effect, KnownIssue, load_known_issues, worst_first
 from specdiff.cases.markdown import code, prose
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE
 
 DOCS = Path(__file__).parent
 
 
-def _urgency(issue: KnownIssue) -> tuple[bool, int]:
-    """What default flags reach comes first, and then the worst effect on a real server."""
-    effects = [*get_args(Effect), None]
-    return not issue.by_default, effects.index(issue.witness and issue.witness.effect)
-
-
 def pages(issues: Sequence[KnownIssue]) -> dict[Path, str]:
     """Each page with the text between `<!-- name -->` and `<!-- /name -->` from that macro."""
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters.update(code=code, prose=prose)
-    live = [i for i in issues if i.is_in_release(DEFAULT_RELEASE) and not i.installed]
-    live.sort(key=_urgency)
+    live = worst_first(i for i in issues if i.is_in_release(DEFAULT_RELEASE) and not i.installed)
     values = {"issues": issues, "live": live, "release": DEFAULT_RELEASE, "fields": FIELDS}
+    values["effects"] = get_args(Effect)
     values["seen"] = [issue for issue in live if issue.witness and issue.witness.effect]
     macros = environment.from_string((DOCS / "generated.md.jinja").read_text()).make_module(values)
     marked = re.compile(r"(<!-- (\w+) -->).*?(<!-- /\2 -->)", re.DOTALL)

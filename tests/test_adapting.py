@@ -151,7 +151,10 @@ def test_an_adapter_file_that_raises_gives_one_line(branch, tmp_path):
     ("text", "complaint"),
     [
         ("def adapt(:", r"specdiff_adapter.py:1 is not Python"),
-        ("RENAMED = {'_grpahs': 'x'}", r"unknown key of RENAMED '_grpahs' \(did you mean _graphs"),
+        (
+            "RENAMED = {'_grpahs': 'x'}",
+            r"unknown key of RENAMED '_grpahs' \(did you mean _graphs\?\); check its spelling$",
+        ),
         ("RENAMED = dict(_graphs='x')", "as a literal"),
         ("RENAMED: dict = {'_graphs': 1}", "as a literal"),
     ],
@@ -170,3 +173,9 @@ def test_cached_probes_depend_on_the_adapter_files_text(tmp_path):
         adapter = load_adapter_file(None, tmp_path)
         files.add(_cache_file(Job("fa3", DECODE), Tree("own", tmp_path, {}), engine.lane, adapter))
     assert len(files) == 2
+
+
+@pytest.mark.parametrize("name", ["LinearAttnBackends", "multi_layer_eagle_worker_v2"])
+def test_a_name_that_the_adapter_composes_can_be_renamed(tmp_path, name):
+    (path := tmp_path / "adapter.py").write_text(f"RENAMED = { ({name: 'other'}) }")
+    assert load_adapter_file(str(path), tmp_path).renamed == {name: "other"}

@@ -9,7 +9,7 @@ import msgspec
 from specdiff.cases.errors import UsageError, unknown
 from specdiff.cases.files import read_text
 from specdiff.harness.environment.checkouts import own_files
-from specdiff.harness.environment.used_names import mentioned_words
+from specdiff.harness.environment.used_names import may_be_composed, mentioned_words
 from specdiff.harness.faults import describe
 
 
@@ -44,6 +44,6 @@ def load_adapter_file(given: str | None, root: Path) -> AdapterFile | None:
     except (ValueError, TypeError, msgspec.ValidationError) as error:
         raise UsageError(f'{path}: write RENAMED as a literal, {{"old": "new"}}') from error
     known = mentioned_words() if renamed else set()
-    if strangers := sorted(renamed.keys() - known):
+    if strangers := sorted(key for key in renamed.keys() - known if not may_be_composed(key)):
         raise UsageError(f"{path}: {unknown('key of RENAMED', strangers[0], sorted(known))}")
     return AdapterFile(str(path), text, renamed)

@@ -20,6 +20,16 @@ def imported_places() -> Iterator[str]:
 
 def mentioned_words() -> set[str]:
     """Every word that could be one of those names, in the code or in the fixes that it applies."""
+    return {word for text in _texts() for word in re.findall(r"\w+", text)}
+
+
+def may_be_composed(name: str) -> bool:
+    """Whether one of the code's f-strings could spell the name."""
+    code = "".join(_texts())
+    starts, ends = re.findall(r"\b(\w{4,})\{", code), re.findall(r"\}(\w{4,})", code)
+    return name.startswith(tuple(starts)) or name.endswith(tuple(ends))
+
+
+def _texts() -> Iterator[str]:
     files = (*_HARNESS.rglob("*.py"), *Path(cases.__file__).parent.rglob("*.*"))
-    texts = (file.read_text("utf-8") for file in files if file.suffix in (".py", ".yaml"))
-    return {word for text in texts for word in re.findall(r"\w+", text)}
+    return (file.read_text("utf-8") for file in files if file.suffix in (".py", ".yaml"))
