@@ -38,7 +38,7 @@ def grid_of(timeline: Timeline, most: int = PAGE_TICKS) -> Grid:
     cells: dict[tuple[int, Column], list[Mark]] = defaultdict(list)
     for mark in timeline.marks:
         cells[mark.tick, Column(mark.node, mark.rank, mark.stream, mark.request)].append(mark)
-    owners = timeline.owners
+    owners = dict(enumerate(timeline.owners))
     changes = (tick for tick in owners if owners[tick] != owners.get(tick - 1))
     numbers = sorted({*(tick for tick, _ in cells), *changes, timeline.last_tick} - {-1})
     columns = sorted({column for tick, column in cells if tick in numbers[-most:]})

@@ -66,7 +66,7 @@ class Timeline(msgspec.Struct, frozen=True):
     marks: list[Mark]
     last_tick: int
     slot: int | None = None  # the one that the failure names
-    owners: dict[int, list[str]] = {}  # of that slot, by tick
+    owners: list[list[str]] = []  # of that slot, by tick
 
 
 class Diagnosis(msgspec.Struct, frozen=True):

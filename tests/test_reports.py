@@ -176,10 +176,11 @@ def test_a_timeline_in_a_browser(tmp_path):
     marks = [Mark(0, request, "prefill chunk", "of token 0") for request in range(8)]
     marks += [Mark(1, 0, "verify", "", [5, 6, 7], [-1, 0, 0], [0, 2], rank=1, stream=AWKWARD)]
     origin = Origin("written", (Frame("sglang/a.py", 3, "<b>f</b>"),), 1)
-    timeline = Timeline(marks, 2, 9, {0: ["request 0"], 1: ["request 0"], 2: []})
+    timeline = Timeline(marks, 2, 9, [["request 0"], ["request 0"], []])
     case = Case(Mode.LOOP, (Request(2),))
     failure = result(1, "fail", case, diagnosis=Diagnosis([origin], 1, timeline=timeline))
-    store(tmp_path / "run", failure).save_failure(failure)
+    (folder := store(tmp_path / "run", failure)).save_failure(failure)
+    assert list(folder.failures().values()) == [failure]
     report = Report(find_runs([tmp_path]))
     assert "tick 2   slot 9 is with nobody" in rendered(text.write_terminal, report)
     (file := tmp_path / "report.html").write_text(rendered(page.write_page, report))

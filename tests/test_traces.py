@@ -102,7 +102,7 @@ def test_a_wrong_slot_is_said_to_hold_what_it_does(name, other, said):
     violation = violation_in(case, events)
     assert str(violation).endswith(f"of request 0's token 0\nit holds {said}")
     timeline = timeline_of(Script(case), events, violation.suspect)
-    assert (timeline.slot, timeline.last_tick, max(timeline.owners)) == (slots[0], 2, 2)
+    assert (timeline.slot, timeline.last_tick, len(timeline.owners)) == (slots[0], 2, 3)
     assert list(describe_timeline(timeline))[-1].endswith("the fault shows")
 
 

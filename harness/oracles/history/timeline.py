@@ -26,11 +26,11 @@ def timeline_of(script: Script, events: Sequence[Event], suspect: Suspect | None
     marks.sort(key=lambda mark: (mark.tick, mark.kind not in ("arrives", "is aborted")))
     # A state's slot is no slot of the KV pool.
     slot = suspect.slot if suspect and suspect.kind != "state" and suspect.slot >= 0 else None
-    owners = {
-        plan.tick: [o for o, own in claims_in(plan, script.case.page_size).items() if slot in own]
+    owners = [
+        [o for o, own in claims_in(plan, script.case.page_size).items() if slot in own]
         for plan in events
         if isinstance(plan, Planned) and slot is not None and plan.tick <= last
-    }
+    ]
     return Timeline([mark for mark in marks if mark.tick <= last], last, slot, owners)
 
 
