@@ -6,6 +6,9 @@ import os
 import runpy
 import shutil
 import subprocess
+import sys
+import unittest
+from types import SimpleNamespace
 
 import pytest
 from markdown_it import MarkdownIt
@@ -16,6 +19,7 @@ from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sgl
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.export.as_diff import write_diff
 from specdiff.harness.studies.export.as_test import export_test, failure_of
+from specdiff.harness.studies.export.engine_test import staging_for, write_engine_test
 from specdiff.harness.studies.export.fixture_test import write_fixture_test
 from specdiff.harness.studies.export.pass_test import fits_a_pass_test, write_pass_test
 from specdiff.harness.studies.export.titles import title_of
@@ -78,6 +82,59 @@ def test_every_live_issues_case_comes_back_from_its_test(tmp_path):
         )
         assert runpy.run_path(str(path))["CASE"] == subject.case
         assert len(path.read_text().splitlines()) < 50
+
+
+class TransformersEngine:
+    """A mock of `sglang.Engine`: it decodes with the saved target, and may spoil its last reply."""
+
+    spoiled = ""
+
+    def __init__(self, server_args):
+        import transformers
+
+        folder = server_args[server_args.index("--model-path") + 1]
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(folder).float()
+        if "--speculative-draft-model-path" in server_args:
+            assert os.path.exists(f"{folder}/../draft/model.safetensors")
+
+    def generate(self, input_ids, sampling_params, return_hidden_states=False):
+        import torch
+
+        replies = []
+        for text in map(list, input_ids[:2]):
+            states = []
+            for _ in range(3):
+                with torch.no_grad():
+                    result = self.model(torch.tensor([text]), output_hidden_states=True)
+                states.append(result.hidden_states[-1][0, -1].tolist())
+                choose = torch.argmin if self.spoiled == "token" else torch.argmax
+                text.append(int(choose(result.logits[0, -1])))
+            states = states[::-1] if self.spoiled == "state" else states
+            replies.append({"output_ids": text[-3:], "meta_info": {"hidden_states": states}})
+        return replies
+
+    def shutdown(self):
+        pass
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["standalone-hidden-states", "adaptive-hidden-states-overwritten"])
+def test_a_test_on_an_engine_tells_right_replies_from_wrong(name, tmp_path, monkeypatch):
+    subject = next(subject for subject in SUBJECTS if subject.name == name)
+    text = write_engine_test(subject, staging_for(subject), HOPPER, "A title.")
+    assert "specdiff" not in text
+    (path := tmp_path / "test_it.py").write_text(text)
+    mock = SimpleNamespace(
+        Engine=TransformersEngine, prepare_server_args=list, register_cuda_ci=dict
+    )
+    for module in ("sglang", "sglang.srt.server_args", "sglang.test.ci.ci_register"):
+        monkeypatch.setitem(sys.modules, module, mock)
+    [case] = (value for key, value in runpy.run_path(str(path)).items() if key.startswith("Test"))
+    for spoiled, said in (("", ""), ("token", "not the likeliest"), ("state", "another token's")):
+        monkeypatch.setattr(TransformersEngine, "spoiled", spoiled)
+        result = unittest.defaultTestLoader.loadTestsFromTestCase(case).run(unittest.TestResult())
+        assert result.errors == []
+        assert [said in told for _, told in result.failures] == ([True] if spoiled else [])
 
 
 def test_a_title_names_the_algorithm_and_the_symptom(engine):

@@ -5,6 +5,11 @@ from typing import NamedTuple
 
 from specdiff.cases.errors import UsageError
 from specdiff.harness.search.engine import Engine
+from specdiff.harness.studies.export.engine_test import (
+    staging_for,
+    tells_bug_from_fix,
+    write_engine_test,
+)
 from specdiff.harness.studies.export.fixture_test import write_fixture_test
 from specdiff.harness.studies.export.pass_test import (
     fits_a_pass_test,
@@ -49,6 +54,11 @@ def export_test(engine: Engine, subject: Subject, failure: Result | None) -> Exp
         with suppress(UsageError):  # Only specdiff's oracles, graphs or guard bands show the bug.
             tried = try_pass_test(engine, subject, text) if failure else untried
             return Exported(text, "only SGLang and torch", tried)
+    if failure and engine.lane.real and (staging := staging_for(subject)):
+        text = write_engine_test(subject, staging, architecture, title)
+        if tells_bug_from_fix(engine, subject, text):
+            tried = "on real kernels, the test fails, and passes with the fix"
+            return Exported(text, "only SGLang, torch and transformers", tried)
     tried = _tried_with_the_fix(engine, subject, failure) if failure else untried
     return Exported(write_fixture_test(subject, architecture, title), "specdiff", tried)
 

@@ -1,14 +1,13 @@
 """Writes any case as a few lines on the `specdiff` fixture."""
 
-import json
 import re
 from collections.abc import Iterator
 
 import msgspec
 
-from specdiff.cases.case import Case, Request
+from specdiff.cases.case import Case
 from specdiff.ci.gpu_classes import Architecture, class_with
-from specdiff.harness.studies.export.templates import render
+from specdiff.harness.studies.export.templates import literal, render
 from specdiff.harness.studies.export.titles import as_docstring
 from specdiff.harness.studies.subjects import Subject
 
@@ -26,8 +25,8 @@ def write_fixture_test(subject: Subject, architecture: Architecture, title: str)
         mode=subject.case.mode.name,
         arguments=_arguments(subject.case),
         name=re.sub("[^a-z0-9]", "_", (subject.name if subject.issue else "case").lower()),
-        backend=_literal(subject.backend),
-        options="".join(f", {name}={_literal(value)}" for name, value in options.items() if value),
+        backend=literal(subject.backend),
+        options="".join(f", {name}={literal(value)}" for name, value in options.items() if value),
     )
 
 
@@ -36,15 +35,6 @@ def _arguments(case: Case) -> Iterator[str]:
     for name in (name for name in msgspec.to_builtins(case) if name != "mode"):
         value = getattr(case, name)
         if name in ("requests", "earlier") and value[1:]:
-            yield from (f"{name}=(", *(f"    {_literal(one)}," for one in value), "),")
+            yield from (f"{name}=(", *(f"    {literal(one)}," for one in value), "),")
         else:
-            yield f"{name}={_literal(value)},"
-
-
-def _literal(value: object) -> str:
-    if isinstance(value, Request):
-        fields = (f"{name}={_literal(getattr(value, name))}" for name in msgspec.to_builtins(value))
-        return f"Request({', '.join(fields)})"
-    if isinstance(value, tuple):
-        return f"({', '.join(map(_literal, value))}{',' if len(value) == 1 else ''})"
-    return json.dumps(value) if isinstance(value, str) else repr(value)
+            yield f"{name}={literal(value)},"

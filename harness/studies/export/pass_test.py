@@ -1,7 +1,5 @@
 """Writes a single pass as a test that needs only SGLang and torch, and tries it."""
 
-import re
-
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case, Request
 from specdiff.cases.errors import UsageError
@@ -10,7 +8,7 @@ from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.export.templates import render
-from specdiff.harness.studies.export.titles import as_docstring
+from specdiff.harness.studies.export.titles import as_docstring, class_name_of
 from specdiff.harness.studies.subjects import Subject, trees_of
 from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.harness.workers.trees import Tree
@@ -40,16 +38,14 @@ def fits_a_pass_test(engine: Engine, subject: Subject) -> bool:
 
 
 def write_pass_test(subject: Subject, architecture: Architecture, title: str) -> str:
-    case, backend, issue = subject.case, find_backend(subject.backend), subject.issue
+    case, backend = subject.case, find_backend(subject.backend)
     flags = ALGORITHMS[case.algorithm].server_flags(case)
     return render(
         "pass_test.py.jinja",
         case=case,
         backend=backend.name,
         title=as_docstring(title),
-        name=re.sub(
-            "[^A-Za-z0-9]", "", (issue.id if issue else f"{backend.name} {case.mode}").title()
-        ),
+        name=class_name_of(subject),
         requests=[f"({r.prefix}, {_parents(case, r)})" for r in case.requests],
         algorithm=flags["speculative_algorithm"] if case.topk else "NONE",
         runner_config=class_with(architecture, 1).runner_config,

@@ -1,5 +1,6 @@
 """Says in one line what a finding is."""
 
+import re
 import textwrap
 
 from specdiff.cases.markdown import one_line
@@ -32,6 +33,11 @@ def title_of(subject: Subject, failure: Result | None) -> str:
     symptom += " in the recurrent state" if failure.oracle == "state" else ""
     where = "" if case.is_history else f" in {case.mode}"
     return f"{f'{algorithm} on ' if algorithm else ''}{subject.backend}{where}: {symptom}"
+
+
+def class_name_of(subject: Subject) -> str:
+    words = subject.issue.id if subject.issue else f"{subject.backend} {subject.case.mode}"
+    return re.sub("[^A-Za-z0-9]", "", words.title())
 
 
 def as_docstring(title: str) -> str:

@@ -49,11 +49,20 @@ class Servers:
         """Leaves the server's order, replies and log in files whose names start with `stem`."""
         order, replies, log = (Path(f"{stem}{end}") for end in (".order.json", ".json", ".log"))
         order.write_text(json.dumps({"arguments": arguments, "requests": requests}))
+        if (code := self.run(tree, ["-m", PROGRAM, order, replies], log)) is None:
+            return Served(late=True)
+        if replies.exists():
+            return Served(json.loads(replies.read_text()))
+        error = _ERROR.search(log.read_text(errors="replace"))
+        return Served(crash=error[0][:300] if error else f"exit code {code}")
+
+    def run(self, tree: Tree, program: Sequence[str | Path], log: Path) -> int | None:
+        """The exit code of a Python program that starts an engine. None if it runs too long."""
         with tempfile.TemporaryDirectory() as scratch, log.open("w") as output:
             lay_out(tree, Path(scratch))
-            # A dying engine kills its process group. It also does so once its input closes.
+            # A dying engine kills its process group. PROGRAM also does so once its input closes.
             with subprocess.Popen(
-                [sys.executable, "-P", "-m", PROGRAM, order, replies],
+                [sys.executable, "-P", *program],
                 env=self._environment(tree, Path(scratch)),
                 stdin=subprocess.PIPE,
                 stdout=output,
@@ -62,16 +71,12 @@ class Servers:
             ) as engine:
                 self._running.add(engine.pid)
                 try:
-                    engine.wait(0 if self._closed else self._timeout)
+                    return engine.wait(0 if self._closed else self._timeout)
                 except subprocess.TimeoutExpired:
-                    return Served(late=True)
+                    return None
                 finally:
                     _kill(engine.pid)
                     self._running.discard(engine.pid)
-        if replies.exists():
-            return Served(json.loads(replies.read_text()))
-        error = _ERROR.search(log.read_text(errors="replace"))
-        return Served(crash=error[0][:300] if error else f"exit code {engine.returncode}")
 
     def _environment(self, tree: Tree, scratch: Path) -> Mapping[str, str]:
         path = filter(None, (str(scratch), os.environ.get("PYTHONPATH")))

@@ -119,8 +119,8 @@ class Staging:
         prompts: list[list[int]] = []
         for index in range(REQUESTS):
             start = prompts[index - 2 * RUNNING] if index > 2 * RUNNING and index % 3 == 0 else []
-            tokens = start + draw.choices(range(1, VOCAB_SIZE), k=_longest(self.setting))
-            prompts.append(tokens[: draw.randint(2, _longest(self.setting))])
+            tokens = start + draw.choices(range(1, VOCAB_SIZE), k=longest_prompt(self.setting))
+            prompts.append(tokens[: draw.randint(2, longest_prompt(self.setting))])
         return [
             {
                 "input_ids": prompt,
@@ -164,7 +164,7 @@ def stage(backend: str, case: Case) -> Staging:
         overlap=case.overlap or not case.is_history,
         mixed_chunk=mixed,
         prefill_chunk=case.prefill_chunk or max(16, case.page_size) * mixed,
-        context_len=max(256, 1 << (_longest(case) + 2 * NEW_TOKENS).bit_length()),
+        context_len=max(256, 1 << (longest_prompt(case) + 2 * NEW_TOKENS).bit_length()),
     )
     return Staging(backend, setting, model)
 
@@ -176,13 +176,13 @@ def _beyond_a_witness(backend: str, case: Case) -> str | None:
         return f"a witness's requests lead to no {case.mode} pass"
     if case.mla and case.mode.record.on_draft:
         return "specdiff writes no draft with MLA"
-    if _longest(case) > LONGEST_PROMPT:
+    if longest_prompt(case) > LONGEST_PROMPT:
         return f"its prompts would be over the limit of {LONGEST_PROMPT} tokens"
     reasons = (reason for where, reason in _BEYOND.items() if Where.parse(where).matches(case))
     return next(reasons, None)
 
 
-def _longest(case: Case) -> int:
+def longest_prompt(case: Case) -> int:
     """Well past the case's own requests, its window and its chunk."""
     reach = max(case.window, case.chunk, *(r.prefix + r.extend for r in case.requests))
     return reach + max(24, case.page_size)
