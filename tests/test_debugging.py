@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -22,6 +23,7 @@ from specdiff.harness.search.shrink import findings
 from specdiff.harness.trace.events import Ran
 from specdiff.harness.trace.log import decode
 from specdiff.harness.workers.console import PASSED_OVER
+from specdiff.harness.workers.process import CannotLoad
 from specdiff.reports.options import Target
 from specdiff.reports.store import RunFolder
 
@@ -98,7 +100,17 @@ def test_a_failure_that_does_not_come_again_keeps_its_first_log(engine, tmp_path
     patched = engine.variant(patches=(patch_file(tmp_path, {"forward_batch_generation": once}),))
     [finding] = findings(patched, [patched.check("fa3", CASE)])
     assert "did not fail in this way" in finding.smallest.message
+    assert finding.smallest.diagnosis.hunk == ""
     assert (finding.log.count("FIRST"), bool(finding.trace)) == (1, True)
+
+
+@pytest.mark.slow
+def test_a_base_that_cannot_be_run_costs_only_the_hunk(engine, tmp_path, monkeypatch):
+    patched = engine.variant(patches=(patch_file(tmp_path, OFF_BY_ONE),))
+    result = patched.check("fa3", CASE)
+    monkeypatch.setattr(patched, "pool_on", mock.Mock(side_effect=CannotLoad("no such SGLang")))
+    found = diagnosis.diagnose(patched, result).result.diagnosis
+    assert (found.hunk, bool(found.origins)) == ("", True)
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from specdiff.cases.files import load_case
@@ -13,7 +14,7 @@ from specdiff.harness.oracles.evidence import feature_without_occasion
 from specdiff.harness.oracles.history.judge import Judge
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.history.timeline import timeline_of
-from specdiff.harness.trace.events import Planned, Ran, Seen, Sent, Settled
+from specdiff.harness.trace.events import Ended, Planned, Ran, Seen, Sent, Settled
 from specdiff.harness.trace.log import decode, encode
 from specdiff.reference.toy_models import PRIME
 from specdiff.reports.diagnosis import describe_timeline
@@ -132,6 +133,16 @@ def test_a_timeline_accepts_the_tokens_that_were_emitted(name):
     drafts = [[mark.tokens[node] for node in mark.accepted[1:]] for mark in verifies]
     assert drafts == [emitted[:-1] for step in steps for emitted in step.emitted]
     assert any(drafts)
+
+
+def test_a_fault_that_only_the_end_shows_is_given_no_tick():
+    case, events = stored("tree")
+    first(events, Ended, bool).limits[0] = 0
+    assert violation_in(case, events).suspect.kind == "end"
+
+
+def test_a_number_of_numpys_is_stored_as_a_number():
+    assert next(decode(encode([Sent(0, [np.int64(7)], None)]))).tokens == [7]
 
 
 def test_a_spoiled_state_fails():

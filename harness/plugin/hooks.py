@@ -108,7 +108,7 @@ def specdiff(pytestconfig: pytest.Config) -> Iterator["Suite"]:
         suite = Suite(
             _options(pytestconfig),
             run_id,
-            on_console=pytestconfig.getoption("capture", None) == "no" and not run_id,
+            on_console=pytestconfig.getoption("capture", "no") == "no" and not run_id,
             uncaptured=(lambda: _uncaptured(pytestconfig)) if debugs else None,
         )
     with contextlib.closing(suite):
@@ -118,11 +118,11 @@ def specdiff(pytestconfig: pytest.Config) -> Iterator["Suite"]:
 @contextlib.contextmanager
 def _uncaptured(config: pytest.Config) -> Iterator[None]:
     capture: Any = config.pluginmanager.get_plugin("capturemanager")
-    capture.suspend(in_=True)
-    try:
+    with contextlib.ExitStack() as stack:
+        if capture:
+            capture.suspend(in_=True)
+            stack.callback(capture.resume)
         yield
-    finally:
-        capture.resume()
 
 
 def _summary(reporter: Any) -> "Summary | None":

@@ -113,12 +113,19 @@ class Suite:
         their names in Python, such as `gpu_class`.
         """
         __tracebackhide__ = True
+        lane = self.engine.lane
+        if (
+            lane.real
+            and (wanted := options.pop("gpu_class", lane.architecture)) != lane.architecture
+        ):
+            not_applicable(f"it is for a {wanted} GPU")
         with self.select(backend, case.mode).variant([backend], no_known=True, **options) as engine:
             result = engine.check(backend, case)
-            if or_is_refused and result.cause.startswith("NotImplementedError"):
-                return
-            if result.cause == NO_OCCASION:  # It has passed every oracle.
-                result = msgspec.structs.replace(result, verdict="pass")
+            refused = or_is_refused and result.cause.startswith("NotImplementedError")
+            if refused or result.cause == NO_OCCASION:  # The latter has passed every oracle.
+                result = msgspec.structs.replace(
+                    result, verdict="pass", oracle=None, known_issue=None
+                )
             self.record([result])
             if result.failed:
                 found, log, trace = diagnose(engine, result)

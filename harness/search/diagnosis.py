@@ -1,11 +1,13 @@
 """Runs a failing case again for its log, its trace and its cause."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from specdiff.cases.errors import UsageError
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.hunks import failing_hunk
 from specdiff.harness.trace.suspect import Suspect
@@ -23,8 +25,13 @@ class Diagnosed(NamedTuple):
     trace: str = ""
 
 
-def diagnose(engine: Engine, result: Result, *, rerun: bool = True) -> Diagnosed:
-    """Without `rerun`, or if the case does not fail so again, it gives what the first run left."""
+def diagnose(
+    engine: Engine, result: Result, *, rerun: bool = True, blame: bool = True
+) -> Diagnosed:
+    """Without `rerun`, or if the case does not fail so again, it gives what the first run left.
+
+    With `blame`, it also looks for the hunk of the change that is at fault.
+    """
     job = Job(result.backend, result.case)
     first = engine.first_outcomes.get(job, Outcome("fail"))
     if not rerun:
@@ -33,17 +40,23 @@ def diagnose(engine: Engine, result: Result, *, rerun: bool = True) -> Diagnosed
     again = first if result.cause == "hang" else _recorded(pool, job)
     outcome = again if _alike(again, result) else first
     origins = outcome.origins
-    if outcome is again and outcome.suspect and not origins:
+    if outcome is again and outcome.suspect and outcome.suspect.kind != "end" and not origins:
         located = _run(pool, replace(job, task="locate", suspect=outcome.suspect))
         origins = located.origins if _alike(located, result) else []
     diagnosis = Diagnosis(origins)
     if result.case.is_history and outcome.trace:
         drawing = replace(job, task="draw", suspect=outcome.suspect, text=outcome.trace)
         if timeline := _run(pool, drawing).timeline:
+            # An exception may come before its tick's first event.
+            last = max([timeline.last_tick, *(origin.tick for origin in outcome.origins)])
+            timeline = replace(timeline, last_tick=last)
             wrong_from = _wrong_from(outcome.suspect, origins, timeline.last_tick)
             diagnosis = Diagnosis(origins, wrong_from, timeline=timeline)
-    if result.failed and not result.fixed and result.cause != "hang":
-        diagnosis = replace(diagnosis, hunk=failing_hunk(engine, job, origins))
+    # A failure that comes and goes would seem to be cured by any hunk.
+    repeats = outcome is again and result.cause != "hang"
+    if blame and repeats and result.failed and not result.fixed:
+        with suppress(UsageError, OSError):  # A base that cannot be run must not cost the failure.
+            diagnosis = replace(diagnosis, hunk=failing_hunk(engine, job, origins))
     return Diagnosed(replace(result, diagnosis=diagnosis), outcome.log, outcome.trace)
 
 
@@ -51,7 +64,7 @@ def debug(engine: Engine, result: Result) -> None:
     """Opens pdb where a diagnosed failure happens."""
     origins = result.diagnosis.origins if result.diagnosis else []
     if result.verdict == "crash":
-        print("the worker dies, so pdb cannot stop there; its log has Python's stack", flush=True)
+        print("pdb cannot stop where a worker dies or hangs; -s shows its last output", flush=True)
         return
     job = Job(result.backend, result.case, "debug", stop_at=next(iter(origins), None))
     list(_pool_for(engine, result).run([job], on_console=True))
@@ -78,9 +91,11 @@ def _alike(outcome: Outcome, result: Result) -> bool:
     return outcome.failed and (outcome.oracle, outcome.cause) == (result.oracle, result.cause)
 
 
-def _wrong_from(suspect: Suspect | None, origins: list[Origin], last_tick: int) -> int:
+def _wrong_from(suspect: Suspect | None, origins: list[Origin], last_tick: int) -> int | None:
     if not suspect:
         return last_tick
+    if suspect.kind == "end":
+        return None
     if origins and origins[0].tick >= suspect.tick - 1:
         return origins[0].tick
     return suspect.tick - (suspect.kind in _READ_A_TICK_LATER)

@@ -269,7 +269,11 @@ class Engine:
                 yield from [trial] * rounds.release(ruling.job)
 
     def _kept(self, trial: Trial) -> Trial:
-        if trial.result.failed and len(self.first_outcomes) < MOST_KEPT:
+        if (
+            trial.outcome.failed
+            and trial.result.verdict != "known"
+            and len(self.first_outcomes) < MOST_KEPT
+        ):
             self.first_outcomes.setdefault(
                 Job(trial.result.backend, trial.result.case), trial.outcome
             )

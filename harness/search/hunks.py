@@ -2,10 +2,10 @@
 
 import ast
 import difflib
-import importlib.util
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,13 +34,15 @@ class Hunk(NamedTuple):
     @property
     def function(self) -> range | None:
         """The line numbers of the function whose body it is in."""
-        spans = (
-            range(node.body[0].lineno, span_of(node).stop)
-            for node in ast.walk(ast.parse("".join(self.lines)))
-            if isinstance(node, Function)
-        )
         first, last = self.new.start + 1, self.new.stop
-        return next((span for span in spans if span.start <= first and last < span.stop), None)
+        return next(
+            (
+                span
+                for span in _bodies("".join(self.lines))
+                if span.start <= first and last < span.stop
+            ),
+            None,
+        )
 
     def __str__(self) -> str:
         added = self.lines[self.new.start : self.new.stop]
@@ -50,12 +52,21 @@ class Hunk(NamedTuple):
         return "\n".join([f"{self.name}:{self.new.start + 1}", *shown, *more])
 
 
+@lru_cache(maxsize=16)
+def _bodies(text: str) -> list[range]:
+    try:
+        functions = (node for node in ast.walk(ast.parse(text)) if isinstance(node, Function))
+    except (SyntaxError, ValueError):
+        return []
+    return [range(node.body[0].lineno, span_of(node).stop) for node in functions]
+
+
 def failing_hunk(engine: Engine, job: Job, origins: list[Origin]) -> str:
     """A few lines that name it. Empty if there is no base, or the case fails there too."""
     base, own = engine.base(), engine.own
     if not (base and own.root) or engine.target.fixed:
         return ""
-    if not (hunks := list(_hunks(own, base))) or _outcome(engine, base, job).failed:
+    if not ((hunks := list(_hunks(own, base))) and _outcome(engine, base, job).passed_the_oracles):
         return ""
     traced = Job(job.backend, job.case, traced=tuple({str(hunk.path) for hunk in hunks}))
     arcs = _outcome(engine, own, traced).arcs if hunks[1:] else {}
@@ -85,7 +96,7 @@ def _hunks(own: Tree, base: Tree) -> Iterator[Hunk]:
         if not (before := base.root / name).exists():
             continue  # A new file runs only through a hunk of an old one.
         patched = own.sources.get(str(path))
-        if not patched and path.read_bytes() == before.read_bytes():
+        if not patched and path.read_bytes().splitlines() == before.read_bytes().splitlines():
             continue
         old, new = (
             text.splitlines(keepends=True) for text in (_text(before), patched or _text(path))
@@ -96,12 +107,12 @@ def _hunks(own: Tree, base: Tree) -> Iterator[Hunk]:
 
 
 def _text(path: Path) -> str:
-    return importlib.util.decode_source(path.read_bytes())
+    return path.read_text("utf-8", errors="replace")
 
 
 def _passes_without(engine: Engine, job: Job, hunk: Hunk) -> bool:
     tree = Tree("fixed", engine.own.root, engine.own.sources | {str(hunk.path): hunk.undone})
-    with suppress(SyntaxError, CannotLoad):
+    with suppress(SyntaxError, ValueError, CannotLoad):
         compile(hunk.undone, hunk.name, "exec")
         if hunk.function and not engine.lane.real:
             return _outcome(engine, tree, job).passed_the_oracles

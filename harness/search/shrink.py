@@ -49,7 +49,9 @@ def findings(engine: Engine, failures: list[Result], *, shrink: bool = True) -> 
             known_alike = first.known_issue and result.known_issue == first.known_issue
             (members if alike or known_alike or result is first else others).append(result)
         left, count = others, count + 1
-        smallest, log, trace = diagnose(engine, smallest, rerun=shrinking and smallest.failed)
+        smallest, log, trace = diagnose(
+            engine, smallest, rerun=shrink and smallest.failed, blame=shrinking
+        )
         yield Finding(smallest, members, log, trace)
 
 

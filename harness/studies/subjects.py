@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -94,11 +95,11 @@ def with_fix(engine: Engine, issue: KnownIssue) -> Tree:
 def with_remedy(engine: Engine, issue: KnownIssue) -> Tree:
     """The tree under test with what a pull request would bring: a refusal, or else the fix."""
     tree = with_fix(engine, issue)
-    if not issue.refusal:
-        return tree
-    return Tree(
-        "fixed", tree.root, patched_sources(load_patches(issue.refusal), tree.root, engine.sources)
-    )
+    with suppress(UsageError):  # A refusal is written for the newest release.
+        if issue.refusal:
+            patches = load_patches(issue.refusal)
+            return Tree("fixed", tree.root, patched_sources(patches, tree.root, engine.sources))
+    return tree
 
 
 def _adds_nothing_new(fixed: Mapping[str, str], patched: Mapping[str, str]) -> bool:

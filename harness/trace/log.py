@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from typing import TextIO
+from typing import Any, TextIO
 
 import msgspec
 
@@ -33,9 +33,14 @@ class Trace:
 
 
 def encode(events: Iterable[Event]) -> str:
-    plain = msgspec.to_builtins(list(events), enc_hook=lambda span: [span.start, span.stop])
+    plain = msgspec.to_builtins(list(events), enc_hook=_plain)
     # msgspec's own JSON would store a NaN as null.
     return "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in plain)
+
+
+def _plain(value: Any) -> object:
+    """SGLang may keep a count in a tensor, or in a number of NumPy's."""
+    return [value.start, value.stop] if isinstance(value, range) else value.tolist()
 
 
 def decode(text: str) -> Iterator[Event]:

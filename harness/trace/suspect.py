@@ -15,13 +15,13 @@ Passing = Literal["token", "position", "hidden", "seen", "emitted", "batch"]
 
 
 class Suspect(msgspec.Struct, frozen=True):
-    kind: Kept | Passing
+    kind: Kept | Passing | Literal["end"]  # the last for what only a whole history shows
     request: int = -1
     slot: int = -1
     buffer: Buffer | None = None
     position: int = -1  # of the token that the slot is for
     row: Row | None = None
-    field: str = ""  # of the counters or the output
+    field: str = ""  # of the counters, the output or the state
     wrong: int = 0
     right: int = 0
     tick: int = -1  # at which it was seen

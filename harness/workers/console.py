@@ -2,13 +2,14 @@
 
 import faulthandler
 import logging
+import pdb
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from specdiff.harness.hooks import patch_library
 
-PASSED_OVER = "breakpoint() was passed over; add -s to stop there"
+PASSED_OVER = "a breakpoint was passed over; add -s to stop there"
 
 
 @contextmanager
@@ -30,11 +31,11 @@ def logging_all() -> Iterator[None]:
 
 @contextmanager
 def passing_breakpoints() -> Iterator[list[str]]:
-    """Yields a list, which gets a note if `breakpoint()` is called."""
+    """Yields a list, which gets a note if SGLang asks for a debugger."""
     notes: list[str] = []
 
     def note(*args: object, **kwargs: object) -> None:
         notes[:] = [PASSED_OVER]
 
-    with patch_library(sys, breakpointhook=note):
+    with patch_library(sys, breakpointhook=note), patch_library(pdb, set_trace=note):
         yield notes

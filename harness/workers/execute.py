@@ -47,7 +47,7 @@ def execute(
                 outcome: Outcome = judge(backend, case, lane, events, trace)
             except Violation as violation:
                 failure = _failure(violation, backend.serving(case), lane, launches)
-                outcome = _wrong_install(violation) or _with_leads(failure, violation, trace)
+                outcome = _wrong_install(violation) or _with_leads(failure, violation, case, trace)
                 on_violation(violation)
         return msgspec.structs.replace(outcome, events=dict(+events))
     except BdbQuit:
@@ -90,13 +90,13 @@ def _failure(violation: Violation, backend: Backend, lane: Lane, launches: list[
     return Outcome("fail", violation.oracle, cause, message, keys=violation.keys)
 
 
-def _with_leads(failure: Outcome, violation: Violation, trace: Trace) -> Outcome:
+def _with_leads(failure: Outcome, violation: Violation, case: Case, trace: Trace) -> Outcome:
     """Adds where SGLang raised, or else what a second run has to look for."""
     if not violation.suspect and (
         origins := origins_in(violation.__cause__ or violation, trace.tick)
     ):
         return msgspec.structs.replace(failure, origins=origins)
-    suspect = violation.suspect or Suspect("batch", tick=trace.tick)
+    suspect = violation.suspect or Suspect("end" if case.is_history else "batch", tick=trace.tick)
     return msgspec.structs.replace(failure, suspect=suspect)
 
 

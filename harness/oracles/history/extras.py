@@ -11,8 +11,8 @@ from specdiff.harness.trace.suspect import Suspect
 LOGPROB_TOLERANCE = 1e-4
 
 
-def wrong_output(request: int, cause: str, detail: str, field: str) -> Violation:
-    suspect = Suspect("output", request, field=field)
+def wrong_output(request: int, cause: str, detail: str, field: str, tick: int = -1) -> Violation:
+    suspect = Suspect("output", request, field=field, tick=tick)
     return Violation("tokens", cause, f"request {request}{detail}", suspect=suspect)
 
 

@@ -44,18 +44,17 @@ class Judge:
         try:
             self._dispatch(event)
         except Violation as violation:
-            raise self._placed(violation) from None
+            raise self._placed(violation, at_the_end=isinstance(event, Ended)) from None
         if self._draft.deferred and not self._deferred:
             self._deferred = self._placed(self._draft.deferred)
         if self._deferred and isinstance(event, Ended):
             raise self._deferred
 
-    def _placed(self, violation: Violation) -> Violation:
-        suspect = violation.suspect or Suspect("batch")
+    def _placed(self, violation: Violation, *, at_the_end: bool = False) -> Violation:
+        suspect = violation.suspect or Suspect("end" if at_the_end else "batch")
+        suspect = suspect if suspect.tick >= 0 else replace(suspect, tick=self._tick)
         message = f"at tick {self._tick}, {violation}{self._naming.what_was_seen(suspect)}"
-        return Violation(
-            violation.oracle, violation.cause, message, suspect=replace(suspect, tick=self._tick)
-        )
+        return Violation(violation.oracle, violation.cause, message, suspect=suspect)
 
     def _dispatch(self, event: Event) -> None:
         match event:

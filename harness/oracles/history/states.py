@@ -64,7 +64,9 @@ class StateOracle:
         window = [*[0] * CONV_WIDTH, *map(digest, keys[-CONV_WIDTH:])][1 - CONV_WIDTH :]
         if state.window != window:
             message = f"{subject} has a convolution window that is not its last tokens'"
-            raise Violation(ORACLE, "wrong window", message, suspect=suspect)
+            raise Violation(
+                ORACLE, "wrong window", message, suspect=Suspect("state", slot=slot, field="window")
+            )
 
     def _fate(self, found: int, right: int, *, committed: bool) -> str:
         # Mamba2 adds a token again. The delta rule goes half of the remaining way.

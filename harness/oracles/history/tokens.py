@@ -53,7 +53,7 @@ class TokensOracle:
             stopped = self._script.stopped_after(index, received)
             if len(received) > limit or (len(received) < limit and not stopped):
                 detail = f"ended by {ending.finish} after {len(received)} of {limit} tokens"
-                raise wrong_output(index, "wrong length", f" {detail}", "ending")
+                raise wrong_output(index, "wrong length", f" {detail}", "ending", ending.tick)
 
     def _check_limit(self, index: int, limit: int) -> None:
         """Checks that a request's limit was lowered only to fit the context or the pool."""

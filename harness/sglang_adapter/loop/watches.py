@@ -43,7 +43,8 @@ def watches_of(suspect: Suspect) -> dict[str, Callable[[], object]]:
                 "the SWA slot changed": lambda: allocator.full_to_swa_index_mapping[part].tolist()
             }
         case "state":
-            state = state_cache_of(scheduler).temporal[slot]
+            cache = state_cache_of(scheduler)
+            state = (cache.conv[0] if suspect.field == "window" else cache.temporal)[slot]
             return {"the state written": lambda: _bytes(state)}
         case "counters":
             counters = scheduler_state.counters_of
@@ -72,6 +73,10 @@ def _contents(suspect: Suspect) -> bytes:
     layer = next(one for one in layers if (one.model, one.number) == (buffer.model, buffer.layer))
     slot, allocator = suspect.slot, scheduler.token_to_kv_pool_allocator
     slot = int(allocator.full_to_swa_index_mapping[slot]) if layer.in_window_pool else slot
+    if buffer.kind == "index key":  # They are packed by page.
+        return _bytes(
+            layer.pool.get_index_k_with_scale_buffer(layer.id)[slot // scheduler.page_size]
+        )
     return _bytes(layer.pool.get_kv_buffer(layer.id)[buffer.kind == "V"][slot])
 
 

@@ -69,7 +69,9 @@ def _tried_with_the_fix(engine: Engine, subject: Subject, failure: Result) -> st
     tree = None if engine.target.fixed else engine.base()
     if issue and issue.fix_variants():
         works = issue.fix_works_on in ("", lane.kernels, lane.architecture)
-        tree = with_remedy(engine, issue) if works else None
+        tree = None
+        with suppress(UsageError):  # The fix may not fit this tree.
+            tree = with_remedy(engine, issue) if works else None
     if not tree:
         return f"{tried}; there is no fix to try it with"
     [(_, after)] = engine.pool_on(tree).run([Job(subject.backend, subject.case)])
