@@ -19,9 +19,9 @@ from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sgl
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.export.as_diff import write_diff
 from specdiff.harness.studies.export.as_test import export_test, failure_of
-from specdiff.harness.studies.export.engine_test import staging_for, write_engine_test
-from specdiff.harness.studies.export.fixture_test import write_fixture_test
-from specdiff.harness.studies.export.pass_test import fits_a_pass_test, write_pass_test
+from specdiff.harness.studies.export.on_a_pass import fits_a_pass_test, write_pass_test
+from specdiff.harness.studies.export.on_an_engine import staging_for, write_engine_test
+from specdiff.harness.studies.export.on_the_fixture import write_fixture_test
 from specdiff.harness.studies.export.titles import title_of
 from specdiff.harness.studies.subjects import Subject, find_subject, with_remedy
 from specdiff.harness.workers.messages import Job, Outcome

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 from specdiff.cases.errors import UsageError
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.studies.export.engine_test import (
-    staging_for,
-    tells_bug_from_fix,
-    write_engine_test,
-)
-from specdiff.harness.studies.export.fixture_test import write_fixture_test
-from specdiff.harness.studies.export.pass_test import (
+from specdiff.harness.studies.export.on_a_pass import (
     fits_a_pass_test,
     try_pass_test,
     write_pass_test,
 )
+from specdiff.harness.studies.export.on_an_engine import (
+    staging_for,
+    tells_bug_from_fix,
+    write_engine_test,
+)
+from specdiff.harness.studies.export.on_the_fixture import write_fixture_test
 from specdiff.harness.studies.export.titles import title_of
 from specdiff.harness.studies.subjects import Subject, with_remedy
 from specdiff.harness.workers.messages import Job
