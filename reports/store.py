@@ -122,8 +122,8 @@ class RunFolder:
         """Deletes saved failures that only repeat a result in `searched`: (backend, case id)."""
         for path, failure in self.failures().items():
             if (failure.backend, failure.case_id) in searched:
-                for suffix in (".json", ".log", ".trace"):
-                    path.with_suffix(suffix).unlink(missing_ok=True)
+                for file in (path, *self._logs_of(path)):
+                    file.unlink(missing_ok=True)
 
     def drop_unfinished_line(self) -> None:
         data = self._results.read_bytes()
@@ -155,10 +155,14 @@ class RunFolder:
             if _backend_in(path) != result.backend:
                 path = path.with_stem(f"{result.case_id}-{result.backend}")
         write_json(path, result)
-        path.with_suffix(".log").write_text(log, "utf-8")
-        if trace:
-            path.with_suffix(".trace").write_text(trace, "utf-8")
+        for kept, text in zip(self._logs_of(path), (log, trace), strict=True):
+            if text:
+                kept.parent.mkdir(exist_ok=True)
+                kept.write_text(text, "utf-8")
         return path
+
+    def _logs_of(self, failure: Path) -> list[Path]:
+        return [self.path / "logs" / f"{failure.stem}{end}" for end in (".log", ".trace.jsonl")]
 
 
 def _backend_in(path: Path) -> str | None:

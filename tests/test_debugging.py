@@ -79,8 +79,9 @@ def test_a_failure_has_its_value_line_hunk_log_and_trace(engine, tmp_path):
     assert found.diagnosis.hunk.endswith("\n+        ctx_positions = ctx_positions + 1")
     saved = RunFolder(tmp_path).save_failure(found, log, trace)
     assert load_case(saved).case == CASE
-    assert re.search("PRINTED\nINFO .*LOGGED", saved.with_suffix(".log").read_text())
-    assert any(isinstance(event, Ran) for event in decode(saved.with_suffix(".trace").read_text()))
+    assert re.search("PRINTED\nINFO .*LOGGED", (tmp_path / "logs" / f"{CASE.id}.log").read_text())
+    stored = (tmp_path / "logs" / f"{CASE.id}.trace.jsonl").read_text()
+    assert any(isinstance(event, Ran) for event in decode(stored))
 
 
 @pytest.mark.slow
