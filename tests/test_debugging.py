@@ -85,6 +85,21 @@ def test_a_failure_has_its_value_line_hunk_log_and_trace(engine, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_wrong_hidden_state_is_followed_to_the_line_that_spoilt_it(engine, tmp_path):
+    target = "sglang.srt.speculative.eagle_worker_v2.EagleDraftWorker.draft_forward"
+    line = "forward_batch.spec_info.hidden_states = forward_batch.spec_info.hidden_states.flip(0)"
+    patch = {"patches": [{"target": target, "preamble": line, "edits": []}]}
+    (path := tmp_path / "patch.yaml").write_text(json.dumps(patch))
+    case = CASE.replace(algorithm="eagle", requests=(Request(3, limit=4), Request(2, limit=4)))
+    patched = engine.variant(patches=(str(path),))
+    result = patched.check("fa3", case)
+    assert re.search(r"it got the target's for id \d+ at position 2, not .* 3$", result.message)
+    frame = diagnosis.diagnose(patched, result).result.diagnosis.origins[0].frames[0]
+    [source] = patched.sources.values()
+    assert source.splitlines()[frame.line - 1].strip() == line
+
+
+@pytest.mark.slow
 def test_a_worker_that_dies_leaves_its_trace_and_its_stack(engine, tmp_path):
     dying = "if not batch.forward_mode.is_extend(): __import__('ctypes').string_at(0)"
     patched = engine.variant(patches=(patch_file(tmp_path, {"forward_batch_generation": dying}),))

@@ -27,7 +27,7 @@ def watches_of(suspect: Suspect) -> dict[str, Callable[[], object]]:
     match suspect.kind:
         case "contents":
             return {
-                "the slot assigned": lambda: int(_row(reqs[request])[suspect.position]),
+                "the slot assigned": lambda: _slot_of(reqs.get(request), suspect.position),
                 "the slot written": lambda: _contents(suspect),
             }
         case "owners":
@@ -57,6 +57,11 @@ def watches_of(suspect: Suspect) -> dict[str, Callable[[], object]]:
 def _row(req: Any) -> torch.Tensor:
     table = current.history.scheduler.req_to_token_pool.req_to_token
     return table[int(field_of(req, "req_pool_idx"))]  # type: ignore[no-any-return]
+
+
+def _slot_of(req: Any, position: int) -> int | None:
+    has_row = req and field_of(req, "req_pool_idx") is not None
+    return int(_row(req)[position]) if has_row else None
 
 
 def _holds(req: Any, slot: int) -> bool:

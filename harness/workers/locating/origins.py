@@ -14,7 +14,7 @@ from specdiff.harness.sglang_adapter.loop.call_log import CallLog
 from specdiff.harness.trace.suspect import Kept, Suspect
 from specdiff.harness.workers.locating.frames import frame_at, path_in_sglang, telling
 from specdiff.harness.workers.locating.stepping import SteppingTrace
-from specdiff.harness.workers.locating.taint import Taint, read
+from specdiff.harness.workers.locating.taint import Taint
 from specdiff.reference.rows import Row
 from specdiff.reports.records import Origin
 
@@ -35,8 +35,9 @@ class Locator(SteppingTrace):
         self._suspect = suspect
         self._watches: dict[str, Callable[[], object]] = {}
         self._values: dict[str, object] = {}
-        self._taint = Taint(suspect.wrong, suspect.right, lambda: self.here("given"))
-        self._is_tainting = suspect.kind in ("token", "position", "emitted")
+        self._taint = Taint(suspect, lambda: self.here("given"))
+        self._is_tainting = suspect.kind in ("token", "position", "hidden", "emitted")
+        self._hidden: Any = None  # as the running model was given it
         self._write: Origin | None = None
         self._launch: Origin | None = None
         self._call: list[Origin] = []
@@ -79,7 +80,7 @@ class Locator(SteppingTrace):
                     self._values[part], self._write = value, self.here(part)
 
     def kernel_started(self, arguments: list[Any]) -> None:
-        self._arguments = read(arguments) if self._is_tainting else []
+        self._arguments = self._taint.read(arguments) if self._is_tainting else []
 
     def kernel_ended(self) -> None:
         self._taint.note(self._arguments, ())
@@ -88,6 +89,8 @@ class Locator(SteppingTrace):
         code = frame.f_code
         if code is note_launch.__code__:
             self._launch = self.here("attended")
+        elif code.co_qualname == "ToyModel._before_attention":
+            self._hidden = frame.f_locals["given"]
         elif code is CallLog.write.__code__ and not self._found_the_row:
             self._model_ran(frame.f_locals["model"], frame.f_locals["columns"])
         elif code.co_name.startswith(_PLANNING) and path_in_sglang(code.co_filename):
@@ -109,5 +112,5 @@ class Locator(SteppingTrace):
         if suspect.kind == "seen":
             self._call = [launch or call, *list(self._plans.values())[-MOST_PLANS:]]
         if suspect.row and self._found_the_row and self._is_tainting:
-            column = columns[suspect.kind == "position"]
+            column = {"token": columns[0], "position": columns[1]}.get(suspect.kind, self._hidden)
             self._write = self._taint.origin_of(column, given.index(suspect.row))
