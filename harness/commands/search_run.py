@@ -191,9 +191,10 @@ class SearchRun:
         print()
         Console(file=verbatim(sys.stdout)).print(self._table())
         engine = self._engine
-        met = [issue for issue in engine.ledger if issue.id in self._tally.known()]
+        known, unconfirmed = self._tally.known(), self._tally.known(confirmed=False)
+        met = [issue for issue in engine.ledger if issue.id in known]
         listed = met if self._verbose else worst_first(met)[:LISTED_ISSUES]
-        listed += [i for i in met if i.id in self._tally.known(confirmed=False) and i not in listed]
+        listed += [i for i in met if i.id in unconfirmed and i not in listed]
         for line in describe_waivers(self._tally, listed, engine.unfixed):
             print(line)
         if left_out := _left_out(len(met) - len(listed), len(folded)):

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from specdiff import cases
@@ -30,6 +31,7 @@ def may_be_composed(name: str) -> bool:
     return name.startswith(tuple(starts)) or name.endswith(tuple(ends))
 
 
-def _texts() -> Iterator[str]:
+@cache
+def _texts() -> list[str]:
     files = (*_HARNESS.rglob("*.py"), *Path(cases.__file__).parent.rglob("*.*"))
-    return (file.read_text("utf-8") for file in files if file.suffix in (".py", ".yaml"))
+    return [file.read_text("utf-8") for file in files if file.suffix in (".py", ".yaml")]

@@ -41,12 +41,12 @@ def diagnose(
     outcome = again if _alike(again, result) else first
     origins = outcome.origins
     if outcome is again and outcome.suspect and outcome.suspect.kind != "end" and not origins:
-        located = _run(pool, replace(job, task="locate", suspect=outcome.suspect))
+        located = pool.run_one(replace(job, task="locate", suspect=outcome.suspect))
         origins = located.origins if _alike(located, result) else []
     diagnosis = Diagnosis(origins)
     if result.case.is_history and outcome.trace:
         drawing = replace(job, task="draw", suspect=outcome.suspect, text=outcome.trace)
-        if timeline := _run(pool, drawing).timeline:
+        if timeline := pool.run_one(drawing).timeline:
             # An exception may come before its tick's first event.
             last = max([timeline.last_tick, *(origin.tick for origin in outcome.origins)])
             timeline = replace(timeline, last_tick=last)
@@ -74,15 +74,10 @@ def _pool_for(engine: Engine, result: Result) -> Pool:
     return (engine.with_fixes() if result.fixed else engine).start()
 
 
-def _run(pool: Pool, job: Job) -> Outcome:
-    [(_, outcome)] = pool.run([job])
-    return outcome
-
-
 def _recorded(pool: Pool, job: Job) -> Outcome:
     """The trace goes through a file, so that it outlives a worker that dies."""
     with tempfile.NamedTemporaryFile() as file:
-        outcome = _run(pool, replace(job, task="record", text=file.name))
+        outcome = pool.run_one(replace(job, task="record", text=file.name))
         trace = Path(file.name).read_text("utf-8")
     return replace(outcome, trace=trace[: trace.rfind("\n") + 1])
 

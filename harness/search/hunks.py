@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from specdiff.harness.environment.patching.edit import Function, span_of
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.harness.workers.messages import Job
 from specdiff.harness.workers.process import CannotLoad
 from specdiff.harness.workers.trees import Tree
 from specdiff.reports.records import Origin
@@ -66,10 +66,12 @@ def failing_hunk(engine: Engine, job: Job, origins: list[Origin]) -> str:
     base, own = engine.base(), engine.own
     if not (base and own.root) or engine.target.fixed:
         return ""
-    if not ((hunks := list(_hunks(own, base))) and _outcome(engine, base, job).passed_the_oracles):
+    if not (
+        (hunks := list(_hunks(own, base))) and engine.pool_on(base).run_one(job).passed_the_oracles
+    ):
         return ""
     traced = Job(job.backend, job.case, traced=tuple({str(hunk.path) for hunk in hunks}))
-    arcs = _outcome(engine, own, traced).arcs if hunks[1:] else {}
+    arcs = engine.pool_on(own).run_one(traced).arcs if hunks[1:] else {}
     deadline, named = time.monotonic() + SEARCH_SECONDS, [f for o in origins for f in o.frames]
 
     def suspicion(hunk: Hunk) -> tuple[int, int]:
@@ -115,13 +117,8 @@ def _passes_without(engine: Engine, job: Job, hunk: Hunk) -> bool:
     with suppress(SyntaxError, ValueError, CannotLoad):
         compile(hunk.undone, hunk.name, "exec")
         if hunk.function and not engine.lane.real:
-            return _outcome(engine, tree, job).passed_the_oracles
+            return engine.pool_on(tree).run_one(job).passed_the_oracles
         # Workers that are running take only new bodies of functions.
         with closing(engine.new_pools()) as pools:
-            return all(outcome.passed_the_oracles for _, outcome in pools.on(tree).run([job]))
+            return pools.on(tree).run_one(job).passed_the_oracles
     return False
-
-
-def _outcome(engine: Engine, tree: Tree, job: Job) -> Outcome:
-    [(_, outcome)] = engine.pool_on(tree).run([job])
-    return outcome

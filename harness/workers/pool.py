@@ -72,6 +72,10 @@ class Pool:
                     if worker in running:
                         yield running.pop(worker), outcome
 
+    def run_one(self, job: Job) -> Outcome:
+        [(_, outcome)] = self.run([job])
+        return outcome
+
     def run_in_order(self, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
         """Runs distinct jobs, and yields their outcomes in order with any number of workers."""
         arriving, arrived = self.run(jobs), {}

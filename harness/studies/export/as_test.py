@@ -74,7 +74,7 @@ def _tried_with_the_fix(engine: Engine, subject: Subject, failure: Result) -> st
             tree = with_remedy(engine, issue) if works else None
     if not tree:
         return f"{tried}; there is no fix to try it with"
-    [(_, after)] = engine.pool_on(tree).run([Job(subject.backend, subject.case)])
+    after = engine.pool_on(tree).run_one(Job(subject.backend, subject.case))
     if issue and issue.refusal and after.cause.startswith("NotImplementedError"):
         return f"{tried}, and is refused with the fix"
     if after.passed_the_oracles:

@@ -89,5 +89,4 @@ def try_pass_test(engine: Engine, subject: Subject, text: str) -> str:
 
 def _run(engine: Engine, subject: Subject, text: str, tree: Tree) -> Outcome:
     job = Job(subject.backend, subject.case, "script", text=text)
-    [(_, outcome)] = engine.pool_on(tree).run([job])
-    return outcome
+    return engine.pool_on(tree).run_one(job)
