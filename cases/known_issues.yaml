@@ -511,10 +511,11 @@ issues:
       chunks, as in `chunk-ignored-in-extend-modes` or a captured verify, reads other tokens even
       within the first chunk, once the two pools' slots differ. `--disable-hybrid-swa-memory` avoids
       it.
-    shown_on_gpu: 1.0.1
     by_default: true
     reached_by: >-
       Llama 4 on Hopper with `--speculative-algorithm EAGLE3`.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: the fixed tree has wrong tokens too; its setting also meets chunk-ignored-in-speculative-graphs,
         model: Llama 4, sglang: 1.0.1}
@@ -541,12 +542,12 @@ issues:
       here it does so in every pass that reads the cache.
     note: >-
       The remedy is to refuse the SWA pool, and to give Llama 4 a single pool on triton.
-    shown_on_gpu: 1.0.1
-    fix_held_on_gpu: true
     by_default: true
     reached_by: >-
       Llama 4 with `--attention-backend triton`, which is its default on GPUs other than Hopper and
       SM100.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: the fixed tree has wrong tokens too; its setting also meets chunk-not-implemented,
         model: Llama 4, sglang: 1.0.1}
@@ -603,10 +604,11 @@ issues:
       Tree verify builds no chunk metadata. Eager tree drafting builds it from the prefix alone, and
       skips the second pass; with more branches than prefix tokens, it can index out of bounds,
       which on a GPU is a device assert.
-    shown_on_gpu: 1.0.1
     reached_by: >-
       Llama 4 on Hopper with `--speculative-algorithm EAGLE3` and `--speculative-eagle-topk 2`; the
       drafting half takes Llama 4 itself as a `STANDALONE` draft.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: seen, detail: '2,840 of 3,459 lie up to 5.187 under the best logit, and the controls''
           up to 0.004; the fixed tree also has the fix of chunk-ignored-in-speculative-graphs', effect: wrong
@@ -640,11 +642,12 @@ issues:
       a request passes the first.
     note: >-
       The fix is for chains, which are Llama 4's default. Trees are `chunk-in-trees`.
-    shown_on_gpu: 1.0.1
     by_default: true
     reached_by: >-
       Llama 4 on Hopper with `--speculative-algorithm EAGLE3`, once a request passes its first
       chunk.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: seen, detail: '2,840 of 3,459 lie up to 5.187 under the best logit, and the controls''
           up to 0.004', effect: wrong tokens, model: Llama 4, sglang: 1.0.1}
@@ -668,6 +671,8 @@ issues:
       Llama 4 on Hopper with `--cuda-graph-backend-prefill full`.
     since: 1.0.1
     fix_needs: [chunk-ignored-in-speculative-graphs]
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3]
@@ -739,11 +744,11 @@ issues:
       cannot run. A fault in the TRT-LLM call itself then shows only on layers without a cap.
     note: >-
       The remedy is to refuse the model, and to give it triton by default on SM100.
-    shown_on_gpu: 1.0.1
-    fix_held_on_gpu: true
     by_default: true
     reached_by: >-
       Gemma 2 with no flag on SM100, or with `--attention-backend trtllm_mha`.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: seen, detail: '2,558 of 3,424 lie up to 4.727 under the best logit, and the controls''
           up to 0.000', effect: wrong tokens, model: Gemma 2, sglang: 1.0.1}
@@ -947,11 +952,12 @@ issues:
       same way.
     note: >-
       SGLang adds the missing key for Inkling 2 on ROCm alone, in `triton_backend_hip.py`.
-    shown_on_gpu: 1.0.1
     by_default: true
     reached_by: >-
       Gemma 4 with no flag on any NVIDIA GPU but SM100, or gpt-oss on any but Hopper and SM100, once
       a request is longer than the window. Elsewhere it takes `--attention-backend triton`.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: seen, detail: '2,580 of 3,459 lie up to 2.949 under the best logit, and the controls''
           up to 0.000', effect: wrong tokens, model: Gemma 3, sglang: 1.0.1}
@@ -1224,7 +1230,6 @@ issues:
     cause: >-
       The cap is passed when a kernel runs, but FlashInfer decides whether to compile it in when it
       plans.
-    shown_on_gpu: 0.5.17
     by_default: true
     reached_by: >-
       Gemma 2 with `--attention-backend flashinfer`, which is its default on GPUs other than Hopper
@@ -1234,6 +1239,8 @@ issues:
       - https://github.com/sgl-project/sglang/pull/34093
       - https://github.com/sgl-project/sglang/pull/33987
       - https://github.com/sgl-project/sglang/pull/38525
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [flashinfer]
     modes: [extend, decode, mixed, split_prefill, dllm_extend, target_verify, draft_decode,
             draft_extend_v2]
@@ -1290,12 +1297,13 @@ issues:
     note: >-
       By reading, `cutedsl_mla` has it too, since it prefills with trtllm_mla's code. The fix
       converts the sums in the backends, and so covers it.
-    shown_on_gpu: 0.5.17
     by_default: true
     reached_by: >-
       DeepSeek-V3 with no flag on SM100, where it takes trtllm_mla, in any prefill on a cached
       prefix.
     upstream: https://github.com/sgl-project/sglang/issues/40903
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: a server cuts only far longer prefixes into
           chunks', sglang: 1.0.1}
@@ -1364,11 +1372,12 @@ issues:
       `draft_forward` picks the best topk continuations over all branches, and leaves each branch's
       cached keys where they are. The output stays right; the draft ranks from the wrong history.
       The history goes on after this fault, so that it hides no other.
-    shown_on_gpu: 1.0.1
     by_default: true
     reached_by: >-
       Llama 3 with `--speculative-algorithm EAGLE`, whose defaults are 5 steps and a topk of 4.
     upstream: https://github.com/sgl-project/sglang/issues/7523
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'its 3,459 tokens are within the controls'' noise', model: Llama, sglang: 1.0.1}
     reports:
@@ -1590,6 +1599,30 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 1, limit: 3}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 12, execution: graph, pool: 90, adaptive: true}
+
+  - id: compact-graph-row-too-wide
+    title: A compact verify's graph gives FlashAttention a row with more queries than it was told of.
+    topic: Other algorithms
+    effect: none known
+    cause: >-
+      If the batch fills the graph's rows, `padded_to_bucket` adds the leftover tokens to the last
+      request's. `max_seq_len_q` was captured as the width of one block.
+    note: >-
+      The extra queries are padding, and come after the request's own.
+    reached_by: >-
+      DSPARK or DFlash2 with `SGLANG_RAGGED_VERIFY_MODE=compact` and CUDA graphs.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+    backends: [fa3, fa4]
+    modes: [loop]
+    where: compact=1,execution=graph
+    signatures:
+      - {oracle: bounds, cause: query offsets}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2, stop: 1, asks: [min_tokens]}, {prefix: 2, limit: 2},
+       {prefix: 1, limit: 2}], algorithm: dflash, topk: 1, steps: 3, draft_tokens: 4, selector: true,
+       ragged: true, compact: true, context_len: 9, execution: graph, pool: 240, switches: [every_graph]}
 
   - id: standalone-prefix-ends-in-foreign-token
     title: After a cache hit, a standalone draft has another request's token at the end of its prefix.
@@ -3166,6 +3199,8 @@ issues:
       A request with a grammar, `--enable-fp32-lm-head`, a model whose head is padded beyond its
       vocabulary, and a step whose logits go to no graph's buffer.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
@@ -3280,6 +3315,8 @@ issues:
       and specdiff plays no mixed chunks on them.
     reached_by: >-
       A nearly full pool, with one running request and a long prompt in chunks.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: a witness''s pool is never full', sglang: 1.0.1}
     since: 1.0.1

@@ -1,0 +1,9 @@
+# Takes the capped layout, as the recurrent backends do. The leftover tokens then belong to no row.
+patches:
+  - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend._apply_cuda_graph_metadata
+    edits:
+      - match: padded = ragged_verify_layout.padded_to_bucket(padded_bs=bs)
+        replacement: |
+          padded = ragged_verify_layout.padded_to_bucket(
+              padded_bs=bs, cap=self.speculative_num_draft_tokens
+          )
