@@ -1601,7 +1601,7 @@ issues:
        context_len: 12, execution: graph, pool: 90, adaptive: true}
 
   - id: compact-graph-row-too-wide
-    title: A compact verify's graph gives FlashAttention a row with more queries than it was told of.
+    title: A compact verify's graph gives its kernel a row with more queries than it was told of.
     topic: Other algorithms
     effect: none known
     cause: >-
@@ -1614,7 +1614,7 @@ issues:
     since: 1.0.1
     witness:
       {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
-    backends: [fa3, fa4]
+    backends: [fa3, fa4, trtllm_mha]
     modes: [loop]
     where: compact=1,execution=graph
     signatures:

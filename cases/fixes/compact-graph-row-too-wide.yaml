@@ -7,3 +7,10 @@ patches:
           padded = ragged_verify_layout.padded_to_bucket(
               padded_bs=bs, cap=self.speculative_num_draft_tokens
           )
+  - target: sglang.srt.layers.attention.trtllm_mha_backend.TRTLLMHAAttnBackend._write_ragged_verify_graph_metadata
+    edits:
+      - match: padded_layout = ragged_layout.padded_to_bucket(padded_bs=bs)
+        replacement: |
+          padded_layout = ragged_layout.padded_to_bucket(
+              padded_bs=bs, cap=metadata.max_seq_len_q
+          )
