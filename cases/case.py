@@ -125,6 +125,14 @@ class Case(_Positional, frozen=True, kw_only=True):
     few_marks: bool = False
     seed: int = 0
 
+    model: str = "toy"
+    draft: str = "toy"
+    model_option: str = "none"
+    draft_option: str = "none"
+    # A user's own configs, made tiny, as JSON. They take the place of the records'.
+    model_config: str = ""
+    draft_config: str = ""
+
     def __post_init__(self) -> None:
         require_types(self)
 
@@ -176,7 +184,11 @@ class Case(_Positional, frozen=True, kw_only=True):
 
     @property
     def is_history(self) -> bool:
-        return self.mode.record.family == "history"
+        return self.mode.record.family in ("history", "model")
+
+    @property
+    def has_real_models(self) -> bool:
+        return self.mode == Mode.MODEL
 
     @property
     def has_trees(self) -> bool:
@@ -247,6 +259,7 @@ class Case(_Positional, frozen=True, kw_only=True):
         settings = msgspec.to_builtins(self)
         for shown_elsewhere in ("mode", "execution", "requests", "seed"):
             settings.pop(shown_elsewhere, None)
+        settings |= {name: "own" for name in ("model_config", "draft_config") if name in settings}
         if self.earlier:
             settings["earlier"] = [[r.prefix for r in batch] for batch in self.earlier]
         if self.retractions:

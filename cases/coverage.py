@@ -7,6 +7,7 @@ from specdiff.cases.case import Case
 from specdiff.cases.deployments import RARE_HEAD_DIMS
 from specdiff.cases.features import FEATURES, SWITCHES
 from specdiff.cases.features.asks import ASKS
+from specdiff.cases.features.models import MODEL_SWITCHES
 from specdiff.cases.layers import LAYER_KINDS
 from specdiff.cases.where import Clause, Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
@@ -38,7 +39,7 @@ HISTORY_FEATURES = (
     *(f"algorithm={name}" for name in ALGORITHMS),
     *(*LAYER_KINDS, *EXECUTIONS, *TREES, *PAGES, "overlap=0"),
     *(feature.condition for feature in FEATURES if feature.stage == "history"),
-    *(f"{name}=1" for name in (*ASKS, *SWITCHES)),
+    *(f"{name}=1" for name in (*ASKS, *SWITCHES) if name not in MODEL_SWITCHES),
 )
 _OF_HISTORIES = {text: Where.parse(text) for text in HISTORY_FEATURES}
 _MODE_NAMES = {mode.value for mode in Mode}
@@ -116,7 +117,7 @@ def features_of_history(case: Case) -> set[str]:
 
 
 def pairs_in(case: Case) -> set[Pair]:
-    if case.is_history:
+    if case.mode == Mode.LOOP:
         return set(itertools.combinations(sorted(features_of_history(case)), 2))
     if case.mode not in SINGLE_FORWARD_MODES:
         return set()

@@ -1,4 +1,4 @@
-"""The three families of case, and the functions that work on a case of any of them."""
+"""The four families of case, and the functions that work on a case of any of them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,7 +10,10 @@ from specdiff.cases.case import Case, Rules
 from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.features import FEATURES, SWITCHES
 from specdiff.cases.features.asks import ASKS
+from specdiff.cases.features.models import MODEL_SWITCHES
 from specdiff.cases.features.states import STATE_MODES
+from specdiff.cases.models import histories as models
+from specdiff.cases.models.records import NO_OPTION, TOY
 from specdiff.cases.steering import Steering, with_switches
 from specdiff.cases.where import Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, FamilyName, Mode
@@ -50,6 +53,16 @@ FAMILIES: dict[FamilyName, Family] = {
         judge="specdiff.harness.workers.judges:judge_history",
         groups=_HISTORY_GROUPS,
     ),
+    "model": Family(
+        grid=models.grid,
+        draw_settings=models.draw_server,
+        draw_requests=models.draw_history,
+        settings_rules=models.settings_rules,
+        request_rules=models.request_rules,
+        smaller=models.smaller_histories,
+        judge="specdiff.harness.workers.model_judge:judge_model",
+        groups=("spec/models",),
+    ),
     "sampling": Family(
         grid=sampling.grid,
         draw_settings=sampling.draw_sampler,
@@ -75,8 +88,16 @@ def groups_of(case: Case) -> tuple[str, ...]:
     return (*family_of(case.mode).groups, *filter(own.get, own))
 
 
+def asks_for_real_models(where: Where) -> bool:
+    usual = {"model": TOY, "draft": TOY, "model_option": NO_OPTION, "draft_option": NO_OPTION}
+    named = any(not where.allows(field, value) for field, value in usual.items())
+    return named or bool(where.excludes_zero & {*MODEL_SWITCHES, "needs_gpu"})
+
+
 def default_modes(where: Where) -> tuple[Mode, ...]:
     """Single passes and histories, less the passes that the conditions rule out."""
+    if asks_for_real_models(where):
+        return (Mode.MODEL,)
     if where.excludes_zero & {*validity.ONLY_IN_HISTORIES, *ASKS, *_OF_HISTORIES}:
         return (Mode.LOOP,)
     of_eagle = where.allows("algorithm", EAGLE.name) and "block_draft" not in where.excludes_zero

@@ -12,6 +12,7 @@ from specdiff.cases.coverage import EXECUTIONS, PAGES, TREES
 from specdiff.cases.features import SWITCHES
 from specdiff.cases.features.asks import ASKS
 from specdiff.cases.features.blocks import draft_layer_window
+from specdiff.cases.features.models import MODEL_SWITCHES
 from specdiff.cases.features.sparse import SPARSE_FIELDS
 from specdiff.cases.features.states import (
     MOST_REGISTERS,
@@ -72,7 +73,8 @@ def grid(mode: Mode) -> list[Where]:
     layers = [(layer,) for layer in LAYER_KINDS]
     lists = (list(servers), list(others), layers, extras)
     cells = map(",".join, filter(None, itertools.chain(*itertools.zip_longest(*lists))))
-    plain_switches = (name for name in SWITCHES if name not in STATE_FIELDS | SPARSE_FIELDS)
+    elsewhere = STATE_FIELDS | SPARSE_FIELDS | MODEL_SWITCHES
+    plain_switches = (name for name in SWITCHES if name not in elsewhere)
     return list(map(Where.parse, (*cells, *(f"{name}=1" for name in plain_switches))))
 
 
@@ -269,13 +271,19 @@ def settings_rules(case: Case) -> Rules:
 
 
 def request_rules(case: Case) -> Rules:
-    context, count = case.context_len, len(case.requests)
-    yield context <= MAX_LOOP_CONTEXT, f"a loop's context_len is at most {MAX_LOOP_CONTEXT}"
+    fits = case.context_len <= MAX_LOOP_CONTEXT
+    yield fits, f"a loop's context_len is at most {MAX_LOOP_CONTEXT}"
+    fits = not case.recurrent or positions_used(case) <= MOST_REGISTERS
+    yield fits, f"with state, context_len and two drafts together are at most {MOST_REGISTERS}"
+    yield from rules_of_requests(case)
+
+
+def rules_of_requests(case: Case) -> Rules:
+    """Those that hold whatever the models are."""
+    count = len(case.requests)
     yield 1 <= count <= MAX_LOOP_REQUESTS, f"a loop has 1 to {MAX_LOOP_REQUESTS} requests"
     several = min(count, case.max_running or count) > 1
     yield several or not case.small_graphs, "small_graphs needs two requests that may run at once"
-    fits = not case.recurrent or positions_used(case) <= MOST_REGISTERS
-    yield fits, f"with state, context_len and two drafts together are at most {MOST_REGISTERS}"
     least, longest = smallest_pool(case), longest_prompt(case)
     roomy = case.pool >= least and case.pool % case.page_size == 0
     yield roomy, f"pool must be whole pages, and here at least {least}"

@@ -17,6 +17,7 @@ from specdiff.cases.errors import UsageError
 from specdiff.cases.features.graphs import may_run_eagerly
 from specdiff.cases.files import read_yaml, require_reachable
 from specdiff.cases.histories import passes_in
+from specdiff.cases.models.configs import as_toys
 from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
 
@@ -27,10 +28,12 @@ SIGNATURE_SECONDS = 1
 _SAMPLE_MESSAGES = ("request 0, node 1 missed its prefix token 2 (slot 3) " * 40, "a" * 40 + "!")
 
 _OfPasses = Literal["visibility", "numeric", "writes", "bounds", "output"]
-_OfHistories = Literal["ledger", "draft", "tokens"]
+_OfHistories = Literal["ledger", "draft", "tokens", "weights"]
 Oracle = Literal[_OfPasses, _OfHistories, "state", "refusal", "exception", "crash"]
 # In a history, whatever these oracles of a pass would see shows as one of these causes.
 _OF_KEYS = ("visibility", "numeric", "writes")
+# A real model shows a wrong key, state or input only as logits that are off.
+_WRONG_LOGITS, _BEHIND_LOGITS = "wrong logits in ", (*_OF_KEYS, "state", "draft", "ledger")
 _WRONG_KEYS_IN_A_HISTORY = ("wrong keys in ", "wrong committed ")
 # The passes that make each stage of a history, by the last word of its name.
 _PASSES_OF_STAGES = {
@@ -171,19 +174,24 @@ class KnownIssue(Record, frozen=True):
     ) -> list[Signature]:
         """Those of its signatures that the failure has."""
         parts = self._parts_in_region(backend, case)
+        # Only a bug that changes outputs can be behind a real target's wrong logits.
+        in_reach = self.effect == "wrong output" or oracle == "draft"
+        of_logits = cause.startswith(_WRONG_LOGITS) and in_reach
         return [
             signature
             for signature in self.signatures
             if (own := [part for part in parts if signature.applies_to(backend, part)])
             if signature.describes(oracle, message, cause)
             or (case.is_history and any(signature.shows_in_a_history(p, cause) for p in own))
+            or (of_logits and signature.oracle in _BEHIND_LOGITS)
         ]
 
     def _parts_in_region(self, backend: str, case: Case) -> list[Case]:
         """The case, and the passes that it runs if it is a history, where the issue can show."""
         if backend not in self.backends:
             return []
-        passes = passes_in(case) if case.is_history else []
+        case = as_toys(case) if Mode.MODEL not in self.modes else case
+        passes = passes_in(case) if case.mode == Mode.LOOP else []
         eager = (one.replace(execution="eager") for one in passes if may_run_eagerly(one))
         parts = [case, *passes, *eager]
         in_modes = (part for part in parts if {part.mode, part.judged_mode} & {*self.modes})

@@ -37,7 +37,8 @@ def complexity(case: Case) -> tuple[int, ...]:
         len(requests),
         sum(getattr(case, field) != getattr(_PLAIN, field) for field in fields)
         + sum(len(request.asks) for request in requests)
-        + len(case.switches),
+        + len(case.switches)
+        + sum(option != _PLAIN.model_option for option in (case.model_option, case.draft_option)),
         case.topk + case.steps + case.draft_tokens + case.page_size + case.padding + case.spare,
         sum(r.prefix + r.extend + r.shared for r in requests) + case.window + case.chunk,
         _script_length(case) if case.is_history else 0,

@@ -9,6 +9,7 @@ from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import CONTEXT_MARGIN, Batch, Case, Request, Rules
 from specdiff.cases.features import STORED_FEATURES, SWITCHES
 from specdiff.cases.features.states import MOST_NEW_TOKENS
+from specdiff.cases.models.records import NO_OPTION, TOY
 from specdiff.cases.trees import tree_rules
 from specdiff.reference.modes import Layout, Mode
 
@@ -34,7 +35,7 @@ RANGES = {
     "context_len": (4, 1 << 20),
     "padding": (0, MAX_BATCH_SIZE),
     "spare": (0, MAX_BATCH_SIZE),
-    "pool": (0, 1 << 16),
+    "pool": (0, 1 << 17),
     "max_running": (0, MAX_BATCH_SIZE),
     **{feature.name: (0, feature.most) for feature in STORED_FEATURES if feature.most > 1},
     "seed": (0, (1 << 63) - 1),
@@ -56,6 +57,9 @@ def range_rules(case: Case) -> Rules:
             yield False, f"{name} must be from {low} to {high}"
     yield not case.page_size & (case.page_size - 1), "page_size must be a power of two"
     yield case.algorithm in ALGORITHMS, f"algorithm must be one of {', '.join(ALGORITHMS)}"
+    if not case.has_real_models:
+        real = {case.model, case.draft, case.model_option, case.draft_option} - {TOY, NO_OPTION}
+        yield not (real or case.model_config or case.draft_config), "only model has real classes"
 
 
 def server_rules(case: Case) -> Rules:

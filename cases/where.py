@@ -23,7 +23,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
 }
 _OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
-_CLAUSE = re.compile(r"\s*(\w+)\s*(==?|!=|[<>]=?)\s*(-?\w+)\s*", re.ASCII)
+_CLAUSE = re.compile(r"\s*(\w+)\s*(==?|!=|[<>]=?)\s*(-?\w[\w.-]*)\s*", re.ASCII)
 _SPELLINGS = {
     "fp16": "float16",
     "half": "float16",

@@ -3,7 +3,7 @@
 from enum import Enum, StrEnum, auto
 from typing import Literal, NamedTuple
 
-FamilyName = Literal["pass", "history", "sampling"]
+FamilyName = Literal["pass", "history", "model", "sampling"]
 
 
 class Layout(Enum):
@@ -27,7 +27,10 @@ class ModeRecord(NamedTuple):
 
 
 class Mode(StrEnum):
-    """SGLang's ForwardModes in lower case, multi-step draft decode, histories and the sampler."""
+    """SGLang's ForwardModes in lower case, multi-step draft decode, histories and the sampler.
+
+    A history's models are toys in LOOP, and SGLang's real classes in MODEL.
+    """
 
     EXTEND = "extend"
     DECODE = "decode"
@@ -42,6 +45,7 @@ class Mode(StrEnum):
     PREBUILT = "prebuilt"
     LOOP = "loop"
     SAMPLING = "sampling"
+    MODEL = "model"
 
     @property
     def record(self) -> ModeRecord:
@@ -71,6 +75,7 @@ _RECORDS = {
     Mode.PREBUILT: ModeRecord(Layout.NEXT, "never"),
     # A request states its prompt, and the scheduler lays out each pass.
     Mode.LOOP: ModeRecord(Layout.STATED, "always", "history"),
+    Mode.MODEL: ModeRecord(Layout.STATED, "always", "model"),
     Mode.SAMPLING: ModeRecord(Layout.NEXT, "always", "sampling"),
 }
 

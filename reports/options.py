@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar, get_origin, get_type_hints
 import msgspec
 
 from specdiff.cases.errors import UsageError, require_utf8, unknown
+from specdiff.cases.families import default_modes
 from specdiff.cases.features.sparse import SPARSE_FIELDS
 from specdiff.cases.serving.parts import Part, narrowed
 from specdiff.cases.where import Where
@@ -153,6 +154,10 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
         read_shard(self.share)
         if self.plan not in ("", *PLANS):
             raise unknown("plan", self.plan, PLANS)
+        if not self.backends and (self.modes or default_modes(Where.parse(self.where))) == (
+            Mode.MODEL,
+        ):
+            msgspec.structs.force_setattr(self, "backends", ("default",))
         if not self.backends and Where.parse(self.where).excludes_zero & SPARSE_FIELDS:
             msgspec.structs.force_setattr(self, "backends", ("dsa",))
 

@@ -9,6 +9,7 @@ from specdiff.cases.features import (
     eagle,
     graphs,
     layers,
+    models,
     ngram,
     passes,
     ranks,
@@ -26,11 +27,11 @@ Features = dict[str, Value]
 FEATURES: tuple[Feature, ...] = (
     *(*layers.FEATURES, *passes.FEATURES, *scheduling.FEATURES, *runtime.FEATURES),
     *(*eagle.FEATURES, *blocks.FEATURES, *ngram.FEATURES, *graphs.FEATURES, *ranks.FEATURES),
-    *(*states.FEATURES, *sparse.FEATURES, *asks.FEATURES),
+    *(*states.FEATURES, *sparse.FEATURES, *asks.FEATURES, *models.FEATURES),
 )
 STORED_FEATURES = tuple(one for one in FEATURES if one.name in Case.__struct_fields__)
 SWITCHES = {one.name: one for one in FEATURES if one.is_switch}
-FIELDS = {field.name: field for field in (*SETTINGS, *FEATURES)}
+FIELDS = {field.name: field for field in (*SETTINGS, *models.SETTINGS, *FEATURES)}
 WORDS = {name: field.words for name, field in FIELDS.items() if field.words}
 BATCH_FIELDS = tuple(name for name, field in FIELDS.items() if field.of_batches)
 

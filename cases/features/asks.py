@@ -30,6 +30,7 @@ def _asking(name: str) -> Feature:
         f"In a history: some request asks for {what}",
         lambda case: not case.asks.isdisjoint(asks),
         of_batches=True,
+        in_models=True,
         evidence="oracles",
     )
 
@@ -43,5 +44,6 @@ FEATURES = (
         lambda case: case.is_history and ("logprobs" in case.asks or not case.requests),
         percent=50,
         evidence="oracles",
+        in_models=True,
     ),
 )

@@ -77,6 +77,7 @@ FEATURES = (
         with_graphs(*BLOCKS),
         variables={"SGLANG_DFLASH_EAGER_DRAFT_SAMPLER": "1", "SGLANG_DSPARK_FOLDED_PROPOSAL": "0"},
         percent=15,
+        in_models=True,
     ),
     switch(
         "sliding_draft",

@@ -48,6 +48,7 @@ FEATURES = (
         with_graphs("eagle", "eagle3", "standalone"),
         variables={"SGLANG_DISABLE_DRAFT_EXTEND_CUDA_GRAPH": "1"},
         percent=5,
+        in_models=True,
     ),
     switch(
         "graph_per_step",
@@ -56,6 +57,7 @@ FEATURES = (
         with_graphs("multi_layer"),
         variables={"SGLANG_ENABLE_SINGLE_CG_DRAFT": "0"},
         percent=30,
+        in_models=True,
     ),
     switch(
         "fused_draft_sample",

@@ -65,6 +65,7 @@ FEATURES = (
         stage="history",
         percent=35,
         rules={"prefill_graph needs graph execution": lambda case: case.execution == "graph"},
+        in_models=True,
     ),
     minor(
         "small_graphs",
@@ -72,6 +73,7 @@ FEATURES = (
         stage="history",
         percent=20,
         rules={"small_graphs needs graph execution": lambda case: case.execution == "graph"},
+        in_models=True,
     ),
     switch(
         "every_graph",
@@ -79,6 +81,7 @@ FEATURES = (
         "a history with graphs, in which a batch may have three requests",
         lambda case: with_graphs()(case) and (largest_graph(case) > 2 or not case.requests),
         percent=15,
+        in_models=True,
     ),
     switch(
         "no_graph_padding",
@@ -86,6 +89,7 @@ FEATURES = (
         "a history with graphs, and no compact",
         lambda case: with_graphs()(case) and not case.compact,
         flags={"disable_cuda_graph_padding": True},
+        in_models=True,
     ),
     switch(
         "full_prefill_graph",

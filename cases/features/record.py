@@ -48,6 +48,7 @@ class Feature(Field):
     in_plain_cases: bool = False  # whether it may be on in the cases of the covering grid
     is_switch: bool = False  # a case names it in `switches`, and has no field for it
     only_in_histories: bool = False  # for a switch
+    in_models: bool = False  # whether a history on real classes may have it
     # The server's flags and SGLang's variables. A value may be a function of the case.
     flags: Mapping[str, object] = field(default_factory=dict)
     variables: Mapping[str, object] = field(default_factory=dict)
@@ -67,6 +68,8 @@ class Feature(Field):
         return self.name + (f"={self.words[1]}" if self.words else ">0" if self.most > 1 else "=1")
 
     def broken_rule(self, case: Case) -> str | None:
+        if case.has_real_models and not self.in_models:
+            return f"{self.name} is played only on toy models"
         return next((rule for rule, holds in self.rules.items() if not holds(case)), None)
 
     def fits(self, case: Case) -> bool:

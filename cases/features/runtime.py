@@ -26,6 +26,7 @@ FEATURES = (
         variables={"SGLANG_ENABLE_ASYNC_ASSERT": "1"},
         percent=15,
         evidence="step",
+        in_models=True,
     ),
     switch(
         "kv_canary",

@@ -18,6 +18,7 @@ FEATURES = (
         percent=60,
         flags={"disable_overlap_schedule": False},
         optional_if=lambda case, gpu: "prefill_read_first" in case.switches,  # None may be late.
+        in_models=True,
     ),
     minor(
         "prefill_chunk",
@@ -28,6 +29,7 @@ FEATURES = (
         most=1 << 20,
         rules={"prefill_chunk must be whole pages": lambda c: c.prefill_chunk % c.page_size == 0},
         flags={"chunked_prefill_size": lambda case: case.ranks * case.prefill_chunk},
+        in_models=True,
     ),
     setting(
         "mixed_chunk",
@@ -36,6 +38,7 @@ FEATURES = (
         percent=40,
         rules={"mixed_chunk needs a prefill_chunk": lambda case: case.prefill_chunk},
         flags={"enable_mixed_chunk": True},
+        in_models=True,
     ),
     minor(
         "long_runs",
@@ -51,6 +54,7 @@ FEATURES = (
         lambda case: case.is_history and not case.recurrent,
         flags={"disable_radix_cache": True},
         percent=3,
+        in_models=True,
     ),
     switch(
         "prefill_read_first",
@@ -58,5 +62,6 @@ FEATURES = (
         "a history with overlap",
         lambda case: case.is_history and case.overlap,
         variables={"SGLANG_DISABLE_OVERLAP_AFTER_PREFILL": "1"},
+        in_models=True,
     ),
 )

@@ -29,6 +29,9 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     modes: tuple[Mode, ...] = ()
     costly: bool = False  # whether it gets only one case for each mode and execution
     overridden: bool = False  # whether --backend has replaced the deployment's own
+    # In `model` mode: its own configs, made tiny, as JSON.
+    model_config: str = ""
+    draft_config: str = ""
 
 
 def algorithm_of(served: Served) -> Algorithm | None:

@@ -7,6 +7,8 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.features import FEATURES
 from specdiff.cases.histories import passes_in
+from specdiff.cases.models.configs import as_toys
+from specdiff.cases.models.records import TARGETS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.compiled import Kernel, helpers
@@ -15,6 +17,8 @@ from specdiff.reference.modes import SINGLE_FORWARD_MODES, Layout, Mode
 
 SGLANG_DRIVER = "specdiff.harness.sglang_adapter.passes.driver:run"
 NO_KERNEL = ""
+DEFAULT = "default"  # the name of whichever backends SGLang chooses for a real model
+_FOR_TREES = "flashinfer"  # which it chooses in place of FA3 for trees or pages
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,7 @@ class Backend:
         unplayed = (
             Refusal(f"specdiff plays {f.name} only on {', '.join(f.served_by)}", f.condition)
             for f in FEATURES
-            if f.served_by and self.name not in f.served_by and not self.phases
+            if f.served_by and self.name not in (*f.served_by, DEFAULT) and not self.phases
         )
         refusals = dict.fromkeys((*self.refusals, *unplayed))
         object.__setattr__(self, "refusals", tuple(refusals))
@@ -130,8 +134,18 @@ class Backend:
             return self
         return self.phases[case.layout in (Layout.ONE, Layout.BRANCHES)]
 
+    @property
+    def part_names(self) -> tuple[str, ...]:
+        """The backends whose kernels and known issues its cases may meet."""
+        if self.name == DEFAULT:
+            return (*dict.fromkeys(target.backend for target in TARGETS.values()), _FOR_TREES)
+        return tuple(part.name for part in self.phases or (self,))
+
     def involved_in(self, case: Case) -> "tuple[Backend, ...]":
         """The backends that the case runs on. A history runs on both of a hybrid's."""
+        if self.name == DEFAULT and case.model in TARGETS:
+            usual = Backend(TARGETS[case.model].backend)
+            return (usual, Backend(_FOR_TREES)) if case.topk * case.page_size > 1 else (usual,)
         return self.phases if self.phases and case.is_history else (self.serving(case),)
 
     def demands(self, architecture: Architecture) -> Where:
@@ -151,6 +165,9 @@ class Backend:
             return "only SGLang's backends come with its scheduler and sampler"
         if case.recurrent and self.driver != SGLANG_DRIVER:
             return "only SGLang's backends come with its recurrent layers"
+        if self.name == DEFAULT and not case.has_real_models:
+            return f"only a real model has a {DEFAULT} backend; add --mode model"
+        case = as_toys(case)
         if case.mode.record.family == "sampling":
             return None
         if case.is_history:

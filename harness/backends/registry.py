@@ -8,7 +8,7 @@ from pathlib import Path
 
 from specdiff.cases.errors import UsageError, unknown
 from specdiff.harness.backends.builtin import BUILT_IN
-from specdiff.harness.backends.record import Backend
+from specdiff.harness.backends.record import DEFAULT, Backend
 
 DEFAULT_BACKENDS = ("fa3", "fa4", "trtllm_mha")
 ENTRY_POINT_GROUP = "specdiff.backends"
@@ -33,7 +33,7 @@ def all_backends() -> dict[str, Backend]:
 def find_backend(name: str) -> Backend:
     """The record for a name. `prefill+decode` is a hybrid; an unknown name gets a default one."""
     if "+" not in name:
-        return all_backends().get(name) or Backend(name, has_record=False)
+        return all_backends().get(name) or Backend(name, has_record=name == DEFAULT)
     prefill, decode = map(find_backend, name.split("+", 1))
     return Backend(
         name,
@@ -45,7 +45,7 @@ def find_backend(name: str) -> Backend:
 
 
 def require_known(name: str, sglang_root: Callable[[], Path]) -> None:
-    parts = name.split("+", 1)
+    parts = [] if name == DEFAULT else name.split("+", 1)
     if len(set(parts)) < len(parts):
         raise UsageError(f"{name} pairs a backend with itself; write {parts[0]}")
     for part in parts:

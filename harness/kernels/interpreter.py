@@ -39,6 +39,7 @@ def prepare_interpreter() -> None:
     skip_tuning()
     # The interpreter has no libdevice.
     patch_library(libdevice, log1p=lambda x: tl.log(1 + x), exp=lambda x: tl.exp(x))
+    patch_library(libdevice, tanh=lambda x: 1 - 2 / (tl.exp(2 * x) + 1))
 
 
 def _assert_in_debug_kernels() -> None:

@@ -11,18 +11,20 @@ from specdiff.cases.case import Case, Request
 from specdiff.cases.errors import UsageError
 from specdiff.cases.families import default_modes
 from specdiff.cases.generate import why_short_of_the_limit
+from specdiff.cases.models.histories import IN_EVERY_RUN
 from specdiff.cases.serving.parts import Part
 from specdiff.cases.where import Where
 from specdiff.ci.registry import read_shard
 from specdiff.harness.backends.compiled import HELPERS, Kernel
-from specdiff.harness.backends.record import Backend
+from specdiff.harness.backends.record import DEFAULT, Backend
+from specdiff.harness.environment.releases import is_older
 from specdiff.harness.search.backlog import Backlog
 from specdiff.harness.search.compiler import Compiler
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.feature_tally import FeatureTally
 from specdiff.harness.search.joint_plan import JointPlan
 from specdiff.harness.search.part_tally import PartTally
-from specdiff.harness.search.plan import ALL_HISTORIES, Histories, Plan
+from specdiff.harness.search.plan import ALL_HISTORIES, ANY_MODELS, Histories, Models, Plan
 from specdiff.harness.search.shares import Shares
 from specdiff.harness.workers.messages import Job
 from specdiff.reference.modes import Mode
@@ -32,6 +34,7 @@ from specdiff.reports.records import NO_OCCASION, Result
 DEFAULT_RANDOM_CASES = 50
 RUN = 100
 MOST_EXTRA_CASES = 5
+EMULATED_MODELS = "needs_gpu=0,context_len<=256"
 _PLAINEST = Case(Mode.DECODE, (Request(1),))
 
 
@@ -41,7 +44,10 @@ class Campaign:
         where = Where.parse(search.where)
         self._frugal = search.plan == "frugal" or (engine.lane.real and not search.plan)
         joint = self._of_parts()
-        self.plans: Sequence[Plan | JointPlan] = joint or self._of_backends(where)
+        self.plans: Sequence[Plan | JointPlan] = joint or [
+            *self._of_backends(where),
+            *self._of_real_models(where),
+        ]
         self._unplanned = [*search.untested, *(gap for plan in joint for gap in plan.unplanned)]
         if not search.backends:
             self._unplanned += [f"{name}: its kernels are missing" for name in engine.not_installed]
@@ -66,13 +72,29 @@ class Campaign:
         modes: Iterable[Mode],
         where: Where,
         histories: Histories = ALL_HISTORIES,
+        models: Models = ANY_MODELS,
     ) -> Plan:
+        models = models if self._engine.lane.real else models._replace(where=EMULATED_MODELS)
         setting = (backend, self._engine.lane.architecture, list(modes), where, self._search.seed)
-        return Plan(*setting, frugal=self._frugal, histories=histories)
+        return Plan(*setting, frugal=self._frugal, histories=histories, models=models)
+
+    def _of_real_models(self, where: Where) -> list[Plan]:
+        """Unless backends are named, real models take their own. A plain run has a few."""
+        search, root = self._search, self._engine.own.root
+        if search.backends or not root:
+            return []
+        if Mode.MODEL in search.modes:
+            return [self._plan(self._engine.backend(DEFAULT), [Mode.MODEL], where)]
+        if search.modes or search.where or search.cases or is_older(root):
+            return []
+        few = Models(cells=IN_EVERY_RUN)
+        return [self._plan(self._engine.backend(DEFAULT), [Mode.MODEL], where, models=few)]
 
     def _of_backends(self, where: Where) -> list[Plan]:
         search = self._search
-        modes = list(search.modes or default_modes(where))
+        modes = [
+            m for m in search.modes or default_modes(where) if search.backends or m != Mode.MODEL
+        ]
         backends = list(map(self._engine.backend, search.backends or self._engine.backends))
         fa3 = [self._plan(backend, modes, where) for backend in backends if backend.name == "fa3"]
         # FA3's cases stand for all, where it is the recurrent layers that are asked for.
@@ -94,7 +116,10 @@ class Campaign:
             where = Where.parse(part.where)
             for name in [part.backend] if part.backend else self._engine.backends:
                 plan = self._plan(
-                    self._engine.backend(name), part.modes or default_modes(where), where
+                    self._engine.backend(name),
+                    part.modes or default_modes(where),
+                    where,
+                    models=Models(configs=(part.model_config, part.draft_config)),
                 )
                 plans.setdefault(name, []).append((part, plan))
         return [JointPlan(own, self._engine.lane.architecture) for own in plans.values()]

@@ -17,7 +17,7 @@ from specdiff.cases.known import KnownIssue
 from specdiff.cases.patches import load_patches
 from specdiff.ci.changes import fork_point
 from specdiff.harness.backends.fitting import fitted
-from specdiff.harness.backends.record import SGLANG_DRIVER, Backend
+from specdiff.harness.backends.record import DEFAULT, SGLANG_DRIVER, Backend
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS, find_backend
 from specdiff.harness.environment.adapter_file import load_adapter_file
 from specdiff.harness.environment.checkouts import export_base, has_rust_sources
@@ -110,7 +110,7 @@ class Engine:
         self._base_commit = base or (self.sglang.edited_commit if self.sglang else None)
         if target.only_new and not (self._has_base or target.base):
             raise UsageError("--only-new has no base to compare with; add --base COMMIT")
-        parts = {part.name for b in map(find_backend, self.backends) for part in b.phases or (b,)}
+        parts = {name for backend in self.backends for name in find_backend(backend).part_names}
         self.liveness = Liveness(
             self.ledger, self.sglang, self.lane, parts, self.refuse, has_named_base=bool(base)
         )
@@ -236,7 +236,7 @@ class Engine:
 
     def check(self, backend: str, case: Case) -> Result:
         """Runs one case."""
-        if backend not in self.backends:
+        if backend not in self.backends and not (backend == DEFAULT and self.sglang):
             raise UsageError(
                 f"this engine runs {', '.join(self.backends)}; build one for {backend}"
             )

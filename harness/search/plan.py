@@ -40,6 +40,17 @@ class Histories(NamedTuple):
 ALL_HISTORIES = Histories(grid=True, pairs=slice(None))
 
 
+class Models(NamedTuple):
+    """What a plan's histories on real classes are limited to."""
+
+    where: str = ""  # unless no case is then left
+    cells: tuple[str, ...] = ()  # if any, it has one case for each, and no others
+    configs: tuple[str, str] = ("", "")  # a user's own target and draft
+
+
+ANY_MODELS = Models()
+
+
 class Plan:
     def __init__(
         self,
@@ -51,9 +62,10 @@ class Plan:
         *,
         frugal: bool = False,
         histories: Histories = ALL_HISTORIES,
+        models: Models = ANY_MODELS,
     ) -> None:
         """A `frugal` plan covers the same conditions with few compiled kernels."""
-        self._histories = histories
+        self._histories, self._models = histories, models
         self._budget = CompileBudget(backend, architecture, seed) if frugal else None
         self.backend, self._architecture = backend, architecture
         self._where, self._seed = where, seed
@@ -67,6 +79,8 @@ class Plan:
         (self._covering,) = itertools.tee(self._cover(), 1)
         self.modes: list[Mode] = []
         self.refused: list[Case] = []  # one for each mode in which the backend takes no case
+        if Mode.MODEL in modes and not self._draw([Mode.MODEL], Where(), "probe"):
+            self._models = models._replace(where="")
         for mode in sorted(modes, key=lambda mode: not mode.speculative):
             if self._draw([mode], Where(), "probe", attempts=5 * ATTEMPTS):
                 self.modes.append(mode)
@@ -79,7 +93,7 @@ class Plan:
         return list(copy.copy(self._covering))
 
     def _cover(self) -> Iterator[Case]:
-        grids = [[(mode, cell) for cell in family_of(mode).grid(mode)] for mode in self._gridded]
+        grids = [[(mode, cell) for cell in self._grid(mode)] for mode in self._gridded]
         covered: set[coverage.Pair] = set()
         in_histories: set[coverage.Pair] = set()
         short: dict[object, Case] = {}
@@ -87,7 +101,7 @@ class Plan:
             label = f"{mode},{cell}"
             if not all(self._can_meet(str(clause)) for clause in cell.clauses):
                 continue
-            plain = cell if mode.record.family == "history" else coverage.plain(cell)
+            plain = cell if mode in (Mode.LOOP, Mode.MODEL) else coverage.plain(cell)
             case = self._cover_one([mode], plain, label)
             if case := case or self._cover_one([mode], cell, label):
                 (in_histories if case.is_history else covered).update(coverage.pairs_in(case))
@@ -116,6 +130,10 @@ class Plan:
             share = self._histories.pairs
             paired = HistoryPairs(self._history_draws, self._seed).covering(in_histories)
             yield from itertools.islice(paired, share.start, share.stop, share.step)
+
+    def _grid(self, mode: Mode) -> list[Where]:
+        own = self._models.cells if mode == Mode.MODEL else ()
+        return list(map(Where.parse, own)) or family_of(mode).grid(mode)
 
     @property
     def _gridded(self) -> list[Mode]:
@@ -173,7 +191,7 @@ class Plan:
         ]
         reuse = self.backend.cases_per_deployment
         budget, allowance = self._budget and self._budget.fork(), -COMPILING * FREE_RANDOM_CASES
-        for index in itertools.count() if self.modes else ():
+        for index in itertools.count() if self.modes and not self._models.cells else ():
             lap, position = divmod(index, INTERLEAVED_DEPLOYMENTS)
             mode = SeededChooser(self._seed, "mode", index).pick(weighted)
             allowance += COMPILING
@@ -209,11 +227,13 @@ class Plan:
             where &= self._accepted
         if modes == [Mode.LOOP]:
             where &= self._in_histories
+        if modes == [Mode.MODEL]:
+            where &= Where.parse(self._models.where)
         chooser = SeededChooser(self._seed, label)
         deployments = SeededChooser(self._seed, "deployment", deployment or label)
         for _ in range(0 if where.contradictory else attempts):
             try:
-                deployed = draw_deployment(deployments, where)
+                deployed = self._deployment(modes, deployments, where)
                 case = draw_settings(deployed, chooser.pick(modes), chooser, where)
                 if refusable or not self.backend.refusal(case, self._architecture):
                     if budget and case.mode in SINGLE_FORWARD_MODES:
@@ -224,6 +244,12 @@ class Plan:
                         yield case
             except DeadEnd as dead_end:
                 self.obstacles[dead_end.rule] += 1
+
+    def _deployment(self, modes: list[Mode], chooser: Chooser, where: Where) -> Case:
+        if modes != [Mode.MODEL]:
+            return draw_deployment(chooser, where)
+        target, draft = self._models.configs
+        return Case(Mode.MODEL, (), model_config=target, draft_config=draft)
 
 
 def _cheap_histories(backend: Backend) -> Where:

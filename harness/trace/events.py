@@ -9,6 +9,7 @@ from specdiff.reference.rows import Row
 
 # A register is read in quarters of a mark, since the delta rule blends what is written twice.
 QUARTERS = 4
+COLUMNS = 256  # that are kept of a real model's hidden state
 
 
 class Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag=True, tag_field="event"):
@@ -167,6 +168,51 @@ class Sent(Event):
     hidden_states: Sequence[tuple[int, ...]] = ()
     # For each token of the prompt but the first, once.
     prompt_logprobs: Sequence[float] = ()
+    # Of a real model, in place of `hidden_states`: the first numbers of each.
+    hidden_rows: Sequence[Sequence[float]] = ()
+
+
+Rows = list[list[float]]
+
+
+class DraftCall(NamedTuple):
+    """One request's share of a forward pass of a real draft."""
+
+    model: int
+    stage: str  # "prefill", "step" or "extend"
+    tokens: list[int]  # a step's
+    logits: Rows
+    hidden: Rows  # the first numbers of each state
+
+
+class Computed(Event):
+    """What real models gave for one request of the batch whose `Ran` follows."""
+
+    request: int
+    logits: Rows  # the target's: for each node of a verify, or for a prefill's last token
+    drafts: list[DraftCall]
+    tokens: Sequence[int] = ()  # of the verify's nodes
+    parents: Sequence[int] = ()
+    proposed: Sequence[int] = ()  # the draft's own tokens, before some were replaced
+
+
+class Loaded(Event):
+    """A real class has taken its checkpoint."""
+
+    draft: bool
+    modules: list[str]  # of its class and of that one's bases
+    tensors: int
+    wrong: list[str]  # the parameters that do not hold their tensors
+
+
+class Answered(Event):
+    """The plain server has served one request alone, with one prefill."""
+
+    prompt: list[int]
+    change: str  # what was done to the models meanwhile, if anything
+    logprobs: Rows  # after each of the prompt's last tokens
+    hidden: Rows  # of the same tokens
+    batches: list[Computed]
 
 
 class Started(Event):

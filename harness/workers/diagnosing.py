@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.history.timeline import timeline_of
+from specdiff.harness.oracles.model.script import ModelScript
 from specdiff.harness.trace.log import Trace, decode
 from specdiff.harness.workers.locating.debugger import Breakpoint, post_mortem
 from specdiff.harness.workers.locating.origins import Locator
@@ -24,7 +25,8 @@ def locate(job: Job, run: Run) -> Outcome:
 
 
 def draw(job: Job) -> Outcome:
-    timeline = timeline_of(Script(job.case), list(decode(job.text)), job.suspect)
+    script = ModelScript(job.case) if job.case.has_real_models else Script(job.case)
+    timeline = timeline_of(script, list(decode(job.text)), job.suspect)
     return Outcome("pass", timeline=timeline)
 
 

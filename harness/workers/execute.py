@@ -42,7 +42,9 @@ def execute(
         with torch.no_grad(), logging_launches() as launches:
             try:
                 if backend.driver == SGLANG_DRIVER:
-                    parts = [part.name for part in backend.phases or (backend,)]
+                    parts = [
+                        part.name for part in backend.involved_in(case)[:1] + (backend.phases or ())
+                    ]
                     require_installed([*parts, "mla"] if case.expands_mla else parts)
                 outcome: Outcome = judge(backend, case, lane, events, trace)
             except Violation as violation:

@@ -37,13 +37,21 @@ def label_mismatch(
         alike = [other for other in passes if other.mode == mode]
         if mismatch := label_mismatch_in_pass(backend, one, own, graphed=graphed, alike=alike):
             return mismatch
+    check_graphs(case, seen, batches)
+    return None
+
+
+def check_graphs(case: Case, seen: Collection[Launched], batches: Sequence[Ran]) -> None:
+    """Raises Refused if the target's verify or prefill should have replayed a graph."""
+    steps = [batch for batch in batches if batch.requests and not batch.spans]
+    graphed_steps = [step for step in steps if step_needs_a_graph(case, len(step.requests))]
+    prefills = [batch for batch in batches if batch.spans]
     if graphed_steps and [s.replayed for s in seen if s.mode == TARGETS_VERIFY] == [False]:
         raise _never_replayed("the target's verify")
     plain = (batch for batch in prefills if not batch.decoding)
     needed = any(prefill_needs_a_graph(case, b.requests, b.spans or ()) for b in plain)
     if needed and Launched("EXTEND", replayed=True) not in seen:
         raise _never_replayed("a prefill")
-    return None
 
 
 def _any_runs(one: Case, steps: Sequence[Ran]) -> bool:

@@ -16,6 +16,7 @@ from specdiff.harness import names
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import all_backends, find_backend
 from specdiff.harness.environment.kernel_cache import cache_variables
+from specdiff.harness.environment.machine import missing_modules
 from specdiff.harness.environment.mismatches import mismatch_behind
 from specdiff.harness.environment.patching.hook import install_sources
 from specdiff.harness.environment.releases import OLDER_PLACES, is_older
@@ -45,6 +46,9 @@ def load_libraries(setup: Setup, sources: dict[str, str]) -> None:
             beside.submit(importlib.import_module("triton.runtime.cache").triton_key)
         for module in _LIBRARIES:
             importlib.import_module(module)
+    if os.environ.get("TORCHDYNAMO_DISABLE") != "0":
+        # Compiling SGLang's few helpers takes longer than a search of toys. Real models undo this.
+        importlib.import_module("torch.compiler").set_stance("force_eager")
 
 
 def load_backends(setup: Setup) -> None:
@@ -53,7 +57,8 @@ def load_backends(setup: Setup) -> None:
         from specdiff.harness.sglang_adapter import launch_recorders, real_kernels, stand_ins
 
         if setup.lane.real:
-            served = {part.name for b in backends for part in b.phases or (b,)}
+            parts = (find_backend(name) for b in backends for name in b.part_names)
+            served = {part.name for part in parts if not missing_modules(part.needs)}
             real_kernels.tap_real_kernels(served)
         else:
             served = set(all_backends())  # An emulating worker serves any of them.
@@ -79,8 +84,6 @@ def _set_environment(setup: Setup, sources: Mapping[str, str]) -> None:
     logging.disable(logging.WARNING)
     os.environ.update(OMP_NUM_THREADS="1", PYTORCH_NVML_BASED_CUDA_CHECK="1", TQDM_DISABLE="1")
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # A history's process groups have one rank.
-    # Compiling SGLang's few torch.compile helpers would take longer than a whole search.
-    os.environ.setdefault("TORCHDYNAMO_DISABLE", "1")
     if not setup.lane.real:
         os.environ.update(
             CUDA_VISIBLE_DEVICES="",
@@ -90,6 +93,7 @@ def _set_environment(setup: Setup, sources: Mapping[str, str]) -> None:
         )
     else:
         os.environ.update(cache_variables(Path(setup.kernel_cache), sources))
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # Each worker has one core.
         os.environ.setdefault("CUTE_DSL_ARCH", setup.cute_target)
         bindings = f"{setup.kernel_cache}/bindings"
         launcher = (sys.executable, "-IS", shared_bindings.__file__, bindings)

@@ -3,7 +3,8 @@
 from collections import Counter
 
 from specdiff.harness.faults import Violation
-from specdiff.harness.oracles.history.script import TOP_LOGPROBS, Script
+from specdiff.harness.oracles.history.requests import TOP_LOGPROBS
+from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.trace.events import Sent
 from specdiff.harness.trace.suspect import Suspect
 

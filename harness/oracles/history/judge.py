@@ -32,7 +32,7 @@ class Judge:
         self._case = script.case
         draft_oracle = pkgutil.resolve_name(ALGORITHMS[script.case.algorithm].draft_oracle)
         self._draft: DraftOracle = draft_oracle(script, counts)
-        self._ownership = OwnershipOracle(script, counts, self._draft)
+        self._ownership = OwnershipOracle(script.case, counts, self._draft)
         self._states = StateOracle(script, counts)
         self._tokens = TokensOracle(script, counts)
         self._tick = -1

@@ -3,9 +3,9 @@
 from collections import Counter, deque
 
 from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.case import Case
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import DraftOracle
-from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.trace.events import (
     Buffer,
     Counters,
@@ -23,8 +23,9 @@ ORACLE = "ledger"
 
 
 class OwnershipOracle:
-    def __init__(self, script: Script, counts: Counter[str], draft: DraftOracle) -> None:
-        self._script, self._counts, self._draft = script, counts, draft
+    def __init__(self, case: Case, counts: Counter[str], draft: DraftOracle | None = None) -> None:
+        """Only with the toys' `draft` does it know what a slot must hold."""
+        self._case, self._counts, self._draft = case, counts, draft
         self.written: dict[int, int] = {}  # by request: tokens that have passed through the models
         self._cached: dict[int, int] = {}  # by request: its tokens in the radix cache
         self._retractions: dict[int, int] = {}
@@ -42,10 +43,10 @@ class OwnershipOracle:
         cached = set(memory.cached)
         for request, holding in memory.holdings.items():
             _check_cached(request, holding, cached)
-        if found := misowned(memory.slots, claims_in(memory, self._script.case.page_size)):
+        if found := misowned(memory.slots, claims_in(memory, self._case.page_size)):
             raise misownership(ORACLE, "slot", *found, Suspect("owners", slot=found[0]))
         if memory.window_pool:
-            _check_window_pool(memory.window_pool, self._script.case.page_size)
+            _check_window_pool(memory.window_pool, self._case.page_size)
             self._check_cached_windows(memory.holdings, memory.window_pool)
         for request, holding in memory.holdings.items():
             self._check_contents(request, holding, memory.contents)
@@ -71,7 +72,7 @@ class OwnershipOracle:
                 _expect(request, subject, "late result", after, before)
             elif not batch.spans:
                 tokens = len(batch.emitted[index])
-                drafts = tokens - ALGORITHMS[self._script.case.algorithm].sure_tokens
+                drafts = tokens - ALGORITHMS[self._case.algorithm].sure_tokens
                 right = _after_step(before, tokens, drafts, after.finished)
                 _expect(request, f"request {request}'s result", "counters", after, right)
 
@@ -79,7 +80,7 @@ class OwnershipOracle:
         """A prefix that has just been cached is of use only with the window at its end."""
         for request, (_, cached, slots) in holdings.items():
             if cached > self._cached.get(request, 0):
-                window = range(max(0, cached - self._script.case.window), cached)
+                window = range(max(0, cached - self._case.window), cached)
                 if freed := [at for at in window if not pool.of_slot[slots[at]]]:
                     detail = f"were cached without the SWA slot of token {freed[-1]}"
                     message = f"request {request}'s first {cached} tokens {detail}"
@@ -92,7 +93,7 @@ class OwnershipOracle:
     ) -> None:
         length = self.written.get(request, holding.from_cache)
         for buffer, digests in contents:
-            for position, key in self._draft.stored(request, buffer, length):
+            for position, key in self._draft.stored(request, buffer, length) if self._draft else ():
                 if digests[slot := holding.slots[position]] != key:
                     token = f"request {request}'s token {position}"
                     message = f"slot {slot} lacks the {buffer} of {token}"

@@ -10,6 +10,7 @@ from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser, SeededChooser
 from specdiff.cases.features.blocks import draft_layer_window
+from specdiff.harness.oracles.history.requests import Requests
 from specdiff.reference.choosing import Choosing
 from specdiff.reference.generation import Generation
 from specdiff.reference.masks import Reach
@@ -18,15 +19,13 @@ from specdiff.reference.toy_models import VOCAB_SIZE, ToyModels
 
 # No sum of these is a multiple of a logit's last bit, so they bring about no ties.
 ADDITIVE, REPETITION = (0.83, 1.57, 1.93, -1.31), (1.87, 1.97, 0.53)
-TOP_LOGPROBS = 3
 
 
-class Script:
+class Script(Requests):
     def __init__(self, case: Case) -> None:
-        self.case, self.models = case, _toy_models(case)
-        self.prompts: list[list[int]] = []
+        super().__init__(case)
+        self.models = _toy_models(case)
         self.generations: list[Generation] = []
-        self.stops: list[list[int]] = []  # for each request, the tokens that end it, if any
         for index, request in enumerate(case.requests):
             chooser = SeededChooser(case.seed, index)
             own = self._text(request.prefix, chooser)
@@ -40,21 +39,12 @@ class Script:
                 held = replace(choosing, min_tokens=request.stop, stop_token=self.stops[index][-1])
                 self.generations[index] = Generation(self.models, self.prompts[index], held)
                 self.stops[index] = [held.stop_token]
+            self.choosings.append(self.generations[index].choosing)
 
     def output(self, index: int, length: int) -> list[int]:
         """A request's first tokens, without speculation and without stopping."""
         prompt = len(self.prompts[index])
         return self.generations[index].tokens(prompt + length)[prompt:]
-
-    def asks_prompt_logprobs(self, index: int) -> bool:
-        asks = self.case.requests[index].asks
-        return "logprobs" in asks and "prompt_logprobs" in self.case.switches
-
-    def stopped_after(self, index: int, output: Sequence[int]) -> int | None:
-        """How many tokens of the output the request may have, if it reaches its stop."""
-        stop = self.stops[index]
-        ends = range(len(stop), len(output) + 1) if stop else ()
-        return next((end for end in ends if list(output[end - len(stop) : end]) == stop), None)
 
     def _text(self, length: int, chooser: Chooser) -> list[int]:
         text = [chooser.integer(0, VOCAB_SIZE - 1) for _ in range(length)]

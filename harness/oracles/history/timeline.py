@@ -10,16 +10,17 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import TARGET, DraftOracle
 from specdiff.harness.oracles.history.ownership import claims_in
+from specdiff.harness.oracles.history.requests import Requests
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.trace.events import Event, Planned, Ran, Sent, Settled
+from specdiff.harness.trace.events import Computed, Event, Planned, Ran, Sent, Settled
 from specdiff.harness.trace.suspect import Suspect
 from specdiff.reference.rows import Row
 from specdiff.reports.records import Mark, Timeline
 
 
-def timeline_of(script: Script, events: Sequence[Event], suspect: Suspect | None) -> Timeline:
+def timeline_of(script: Requests, events: Sequence[Event], suspect: Suspect | None) -> Timeline:
     last = suspect.tick if suspect else events[-1].tick
-    marks = list(_Marks(script).of(events))
+    marks = list((_ToyMarks(script) if isinstance(script, Script) else _Marks(script)).of(events))
     for index, request in enumerate(script.case.requests):
         marks.append(Mark(request.arrives, index, "arrives", f"with a prompt of {request.prefix}"))
         marks += [Mark(request.abort, index, "is aborted")] if request.abort else []
@@ -35,10 +36,9 @@ def timeline_of(script: Script, events: Sequence[Event], suspect: Suspect | None
 
 
 class _Marks:
-    def __init__(self, script: Script) -> None:
-        self._script, self._algorithm = script, ALGORITHMS[script.case.algorithm]
-        oracle = pkgutil.resolve_name(self._algorithm.draft_oracle)
-        self._draft: DraftOracle = oracle(script, Counter())
+    def __init__(self, script: Requests) -> None:
+        self._algorithm = ALGORITHMS[script.case.algorithm]
+        self._computed: dict[int, Computed] = {}
         self._retractions = Counter[int]()
         self._in_flight: deque[tuple[Ran, Counter[int]]] = deque()
 
@@ -54,6 +54,8 @@ class _Marks:
                 if counters.retractions > self._retractions[request]:
                     self._retractions[request] = counters.retractions
                     yield request, "is retracted", ""
+        elif isinstance(event, Computed):
+            self._computed[event.request] = event
         elif isinstance(event, Ran):
             self._in_flight.append((event, self._retractions.copy()))
             yield from self._prefills(event) if event.spans else self._verifies(event)
@@ -78,20 +80,39 @@ class _Marks:
             )
 
     def _verifies(self, batch: Ran) -> Iterator[tuple[Any, ...]]:
+        sure, trees = self._algorithm.sure_tokens, self._trees(batch)
+        for request, (tokens, parents), emitted in zip(
+            batch.requests, trees, batch.emitted, strict=False
+        ):
+            drafts = len(tokens) - 1 if tokens else "its"
+            path = [0] if tokens else []
+            for token in emitted[sure - 1 : -1]:
+                children = (n for n, parent in enumerate(parents) if parent == path[-1])
+                path += [child for child in children if tokens[child] == token][:1]
+            detail = f"accepts {len(emitted) - sure} of {drafts} drafts"
+            yield request, "verify", detail, tokens, parents, path
+
+    def _trees(self, batch: Ran) -> list[tuple[list[int], list[int]]]:
+        """The tokens and parents of each request's verify."""
+        verifies = (self._computed[request] for request in batch.requests)
+        return [(list(verify.tokens), list(verify.parents)) for verify in verifies]
+
+
+class _ToyMarks(_Marks):
+    def __init__(self, script: Script) -> None:
+        super().__init__(script)
+        self._script = script
+        oracle = pkgutil.resolve_name(self._algorithm.draft_oracle)
+        self._draft: DraftOracle = oracle(script, Counter())
+
+    def _trees(self, batch: Ran) -> list[tuple[list[int], list[int]]]:
         verified: list[list[Row]] = [[] for _ in batch.requests]
         with suppress(Violation):  # Calls in a wrong order cannot be told apart.
             steps = self._draft.rows_by_request(batch) if batch.requests else []
             of_target = [at for at, call in enumerate(batch.calls) if call.model == TARGET]
             verified = [calls[of_target[-1]] for calls in steps]
-        sure = self._algorithm.sure_tokens
-        for request, rows, emitted in zip(batch.requests, verified, batch.emitted, strict=False):
-            detail = f"accepts {len(emitted) - sure} of {len(rows) - 1 if rows else 'its'} drafts"
-            parents, tokens = self._parents(request, rows), [row.token for row in rows]
-            path = [0] if rows else []
-            for token in emitted[sure - 1 : -1]:
-                children = (n for n, parent in enumerate(parents) if parent == path[-1])
-                path += [child for child in children if tokens[child] == token][:1]
-            yield request, "verify", detail, tokens, parents, path
+        pairs = zip(batch.requests, verified, strict=False)
+        return [([row.token for row in rows], self._parents(r, rows)) for r, rows in pairs]
 
     def _parents(self, request: int, rows: list[Row]) -> list[int]:
         if not rows:

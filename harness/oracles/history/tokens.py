@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from specdiff.harness.faults import Refused, Violation
 from specdiff.harness.oracles.history.extras import check_extras, wrong_output
+from specdiff.harness.oracles.history.requests import Requests
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.trace.events import Ended, Sent
 
@@ -11,35 +12,39 @@ from specdiff.harness.trace.events import Ended, Sent
 SPARE_PAGES, SPARE_TOKENS = 3, 2
 
 
-class TokensOracle:
-    def __init__(self, script: Script, counts: Counter[str]) -> None:
+class EndingsOracle:
+    """Checks that each request ends where it should, whatever its tokens are."""
+
+    def __init__(self, script: Requests, counts: Counter[str]) -> None:
         self._script, self._counts = script, counts
-        self._received: dict[int, list[int]] = defaultdict(list)
+        self.received: dict[int, list[int]] = defaultdict(list)
         self._endings: dict[int, Sent] = {}
 
     def sent(self, message: Sent) -> None:
-        request, received = message.request, self._received[message.request]
+        request, received = message.request, self.received[message.request]
         if request in self._endings:
             return  # The tokenizer drops what comes for a request that has ended.
         received += message.tokens
-        right = self._script.output(request, len(received))
-        if received != right:
-            at = next(i for i, token in enumerate(received) if token != right[i])
-            detail = f"output token {at} is {received[at]}, not {right[at]}"
-            raise wrong_output(request, "wrong output", f"'s {detail}", "tokens")
+        self._check_tokens(request)
         extra = len(received) - (self._script.stopped_after(request, received) or len(received))
         if extra and message.finish != "abort":
             detail = f"{extra} tokens after its stop token, and ended by {message.finish}"
             raise wrong_output(request, "past the stop token", f" was sent {detail}", "ending")
         if message.finish != "abort":
-            check_extras(self._script, message, len(received), self._counts)
+            self._check_extras(message)
         if message.finish:
             self._endings[request] = message
             self._counts[f"ended by {message.finish}"] += 1
 
+    def _check_tokens(self, request: int) -> None:
+        pass
+
+    def _check_extras(self, message: Sent) -> None:
+        pass
+
     def ended(self, end: Ended) -> None:
         for index, request in enumerate(self._script.case.requests):
-            ending, received = self._endings.get(index), self._received[index]
+            ending, received = self._endings.get(index), self.received[index]
             if ending is None:
                 raise Violation("tokens", "never ended", f"request {index} never ended")
             if ending.finish == "abort":
@@ -63,3 +68,17 @@ class TokensOracle:
         if not min(asked, room - SPARE_PAGES * case.page_size - SPARE_TOKENS) <= limit <= asked:
             detail = f"was limited to {limit} tokens, though it may have {min(asked, room)}"
             raise Violation("tokens", "wrong limit", f"request {index} {detail}")
+
+
+class TokensOracle(EndingsOracle):
+    _script: Script
+
+    def _check_tokens(self, request: int) -> None:
+        received = self.received[request]
+        if received != (right := self._script.output(request, len(received))):
+            at = next(i for i, token in enumerate(received) if token != right[i])
+            detail = f"output token {at} is {received[at]}, not {right[at]}"
+            raise wrong_output(request, "wrong output", f"'s {detail}", "tokens")
+
+    def _check_extras(self, message: Sent) -> None:
+        check_extras(self._script, message, len(self.received[message.request]), self._counts)

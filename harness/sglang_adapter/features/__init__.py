@@ -32,7 +32,10 @@ def adapters_of(case: Case) -> list[Adapter]:
 
 
 def features_hooked(case: Case, lane: Lane) -> AbstractContextManager[None]:
-    adapters = adapters_of(case)
+    return adapters_hooked(adapters_of(case), lane)
+
+
+def adapters_hooked(adapters: list[Adapter], lane: Lane) -> AbstractContextManager[None]:
     emulated = () if lane.real else [hook for one in adapters for hook in _prepared(one).emulated]
     return installed((*emulated, *(hook for adapter in adapters for hook in adapter.hooks)))
 

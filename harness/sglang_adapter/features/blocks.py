@@ -44,7 +44,8 @@ def _prewarmed(own: Function, worker: Any) -> Any:
 
 def _share_the_ring(scheduler: Any) -> None:
     worker = scheduler.draft_worker
-    worker.draft_model.ring = releases.newer(worker, "draft_kv_ring")
+    if not current.case.has_real_models:
+        worker.draft_model.ring = releases.newer(worker, "draft_kv_ring")
 
 
 @wrap(f"{SCHEDULER}.run_batch")

@@ -8,7 +8,7 @@ from sglang.srt.sampling.sampling_params import SamplingParams
 
 from specdiff.cases.features.asks import likeliest_token
 from specdiff.harness.names import call
-from specdiff.harness.oracles.history.script import TOP_LOGPROBS, Script
+from specdiff.harness.oracles.history.requests import TOP_LOGPROBS, Requests
 from specdiff.harness.sglang_adapter.loop.model_files import text_of
 from specdiff.harness.sglang_adapter.loop.request_ids import request_id
 
@@ -17,7 +17,7 @@ IDLE_TICKS = 3
 
 
 class Client:
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Requests) -> None:
         self._script = script
         self._idle = 0
         self.reqs: dict[int, Any] = {}
@@ -63,7 +63,7 @@ class Client:
 
     def _sampling(self, index: int) -> Any:
         request, stop = self._script.case.requests[index], self._script.stops[index]
-        choosing = self._script.generations[index].choosing
+        choosing = self._script.choosings[index]
         by_text = "stop_text" in request.asks
         return call(
             SamplingParams,
@@ -76,5 +76,5 @@ class Client:
             presence_penalty=choosing.presence,
             repetition_penalty=choosing.repetition,
             logit_bias={str(token): bias for token, bias in choosing.bias} or None,
-            regex=None if choosing.grammar is None else str(choosing.grammar),
+            regex=self._script.regex(index),
         )

@@ -1,6 +1,7 @@
 """Plays a history to SGLang's event loop, and writes what the scheduler does to the trace."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from specdiff.harness.hooks import Function, installed, replace, setting, wrap
 from specdiff.harness.kernels.taps import Logged, check_launches, logging_launches
 from specdiff.harness.lane import Lane
 from specdiff.harness.names import Name
+from specdiff.harness.oracles.history.requests import Requests
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.current import current
@@ -28,7 +30,17 @@ from specdiff.harness.sglang_adapter.loop.emulation import emulation
 from specdiff.harness.sglang_adapter.loop.models import Toys
 from specdiff.harness.sglang_adapter.loop.request_ids import index_of
 from specdiff.harness.sglang_adapter.loop.server import serving
-from specdiff.harness.trace.events import Copied, Ended, Idled, Launched, Ran, Rejected, Settled
+from specdiff.harness.trace.events import (
+    Call,
+    Copied,
+    Ended,
+    Idled,
+    Launched,
+    Planned,
+    Ran,
+    Rejected,
+    Settled,
+)
 from specdiff.harness.transfers import wait_for
 
 _MANAGERS = "sglang.srt.managers"
@@ -38,11 +50,10 @@ _MULTIMODAL = Name("sglang.srt.configs.model_config:ModelConfig.is_multimodal")
 
 
 class History:
-    """What the hooks of one history share."""
+    """What the hooks of one history share. A subclass reads its kind of model."""
 
-    def __init__(self, backend: Backend, script: Script, lane: Lane) -> None:
-        self.script, self.device, self.client = script, lane.device, Client(script)
-        self.toys = Toys(script.case, backend, script.models, CallLog(lane.device))
+    def __init__(self, script: Requests, lane: Lane) -> None:
+        self.device, self.client = lane.device, Client(script)
         self.guards, self.graph_pool = GuardBands("sglang."), GraphPool()
         self.captured: dict[tuple[int, object], tuple[list[Logged], set[Launched]]] = {}
         self.copied: dict[int, dict[str, torch.Tensor]] = {}  # by result: its fields on the device
@@ -53,18 +64,54 @@ class History:
     def indices(self, reqs: Iterable[Any]) -> list[int]:
         return [index_of(req.rid) for req in reqs]
 
+    def memory(self) -> Planned:
+        raise NotImplementedError
+
+    def forget_calls(self) -> None:
+        raise NotImplementedError
+
+    def calls(self, requests: list[int]) -> list[Call]:
+        """Reads what the models did in the last batch."""
+        raise NotImplementedError
+
+
+class ToyHistory(History):
+    def __init__(self, backend: Backend, script: Script, lane: Lane) -> None:
+        super().__init__(script, lane)
+        self.script = script
+        self.toys = Toys(script.case, backend, script.models, CallLog(lane.device))
+
+    def memory(self) -> Planned:
+        return scheduler_state.toy_memory_of(self.scheduler, self.client.reqs, self.script)
+
+    def forget_calls(self) -> None:
+        self.toys.log.clear()
+
+    def calls(self, requests: list[int]) -> list[Call]:
+        return self.toys.log.calls()
+
 
 def run(backend: Backend, script: Script, lane: Lane) -> None:
-    case, history = script.case, History(backend, script, lane)
+    history = ToyHistory(backend, script, lane)
     current.play(history)
     prepare_sparse_kernels(backend, lane)
-    emulated = () if lane.real else emulation(lane.architecture, case.execution)
+    play(history, lane, features_hooked(script.case, lane), serving(history.toys, lane))
+
+
+def play(
+    history: History,
+    lane: Lane,
+    hooked: AbstractContextManager[None],
+    started: AbstractContextManager[Any],
+) -> None:
+    """`hooked` wraps the driver's own hooks, and `started` gives the scheduler."""
+    emulated = () if lane.real else emulation(lane.architecture, current.case.execution)
     with (
         installed((*emulated, *_WATCHING)),
-        features_hooked(case, lane),
+        hooked,
         watching() as launches,
         under_test(),
-        serving(history.toys, lane) as server,
+        started as server,
     ):
         forget_launches()  # Those of warm-up passes, which nobody judges.
         history.scheduler = server
@@ -83,7 +130,8 @@ def _guarded(make_pools: Function, scheduler: Any) -> None:
 def _capturing(capture: Function, scheduler: Any) -> None:
     # A real model with M-RoPE is multimodal. Elsewhere that would need a processor of images.
     config = target_of(scheduler).model_config
-    with setting(_MULTIMODAL, "mrope" in current.case.switches, on=config):
+    real = current.case.has_real_models and config.is_multimodal
+    with setting(_MULTIMODAL, real or "mrope" in current.case.switches, on=config):
         capture(scheduler)
 
 
@@ -106,18 +154,18 @@ def _planning(get_plan: Function, scheduler: Any, *args: Any, **kwargs: Any) -> 
     history, tick = current.history, current.trace.tick
     with setting(_RETRACT, tick in current.case.retractions):
         plan = get_plan(scheduler, *args, **kwargs)
-    current.write(scheduler_state.memory_of(scheduler, history.client.reqs, history.script))
+    current.write(history.memory())
     setting(_EXIT, history.client.is_done(tick, busy=bool(plan.batch_to_run)), on=scheduler)
     return plan
 
 
 @wrap(f"{SCHEDULER}.run_batch")
 def _running(run_batch: Function, scheduler: Any, batch: Any, *args: Any, **kwargs: Any) -> Any:
-    history, log = current.history, current.history.toys.log
+    history = current.history
     requests, spans = history.indices(batch.reqs), scheduler_state.spans_of(batch)
     unfinished = batch.chunked_req and index_of(batch.chunked_req.rid)
     decoding = history.indices(batch.decoding_reqs or ())
-    log.clear()
+    history.forget_calls()
     wait_for(history.device)
     with logging_launches():
         result = history.result = run_batch(scheduler, batch, *args, **kwargs)
@@ -129,11 +177,11 @@ def _running(run_batch: Function, scheduler: Any, batch: Any, *args: Any, **kwar
         current.saw("ragged")
     caps = [width] * len(requests) if caps is None else caps.tolist()
     uncut = () if whole is None else whole.tolist()
-    ran = Ran(requests, spans, log.calls(), emitted, width, caps, unfinished, decoding, uncut)
-    current.write(ran)
+    calls = history.calls(requests)
+    current.write(Ran(requests, spans, calls, emitted, width, caps, unfinished, decoding, uncut))
     if not requests:
         alone = scheduler_state.drafts_alone(scheduler, current.case)
-        current.write(Idled(log.entries(), batch.is_extend_in_batch, alone))
+        current.write(Idled(history.toys.log.entries(), batch.is_extend_in_batch, alone))
     if overrun := history.guards.first_overrun():
         current.write(overrun)
     return result
@@ -157,7 +205,7 @@ def _settling(process: Function, scheduler: Any, batch: Any, result: Any) -> Non
 
 
 def _send(sender: object, output: Any, recv_obj: object = None) -> None:
-    for message in scheduler_state.messages_in(output):
+    for message in scheduler_state.messages_in(output, of_toys=not current.case.has_real_models):
         current.write(message)
 
 

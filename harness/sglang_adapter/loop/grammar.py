@@ -1,5 +1,7 @@
 """The toy grammar as one of SGLang's grammar backends. Its masks have XGrammar's layout."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,12 +17,12 @@ _BITS = 32
 
 
 class ToyGrammar(base.BaseGrammarObject):  # type: ignore[misc]
-    def __init__(self, seed: int) -> None:
+    def __init__(self, allowed: Callable[[list[int]], Tensor]) -> None:
         super().__init__()
-        self._seed, self._output = seed, list[int]()
+        self._allowed, self._output = allowed, list[int]()
 
     def accept_token(self, token: int) -> None:
-        if not allowed_after(self._seed, self._output)[int(token)]:
+        if not self._allowed(self._output)[int(token)]:
             raise ValueError(f"the grammar does not allow {int(token)} after {self._output}")
         self._output.append(int(token))
 
@@ -28,13 +30,13 @@ class ToyGrammar(base.BaseGrammarObject):  # type: ignore[misc]
         del self._output[len(self._output) - k :]
 
     def copy(self) -> "ToyGrammar":
-        return ToyGrammar(self._seed)
+        return ToyGrammar(self._allowed)
 
     def allocate_vocab_mask(self, vocab_size: int, batch_size: int, device: object) -> Tensor:
         return torch.full((batch_size, -(-vocab_size // _BITS)), -1, dtype=torch.int32)
 
     def fill_vocab_mask(self, vocab_mask: Tensor, idx: int) -> None:
-        allowed = allowed_after(self._seed, self._output).view(-1, _BITS)
+        allowed = self._allowed(self._output).view(-1, _BITS)
         vocab_mask[idx] = (allowed.long() << torch.arange(_BITS)).sum(1).int()
 
     @staticmethod
@@ -54,4 +56,7 @@ class ToyGrammars(base.BaseGrammarBackend):  # type: ignore[misc]
 
     def get_cached_or_future_value(self, key: tuple[str, str], *_: Any) -> tuple[ToyGrammar, bool]:
         """Always ready, since a thread that compiled it would make the ticks depend on timing."""
-        return ToyGrammar(int(key[1])), True
+        return ToyGrammar(self._language(key[1])), True
+
+    def _language(self, regex: str) -> Callable[[list[int]], Tensor]:
+        return partial(allowed_after, int(regex))

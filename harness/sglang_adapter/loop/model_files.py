@@ -47,10 +47,10 @@ def file_flags(case: Case, toys: ToyModels) -> dict[str, object]:
     """The server's flags that name files."""
     target = _config(TARGET, case, toys.target_layers)
     target |= hybrid_config(toy_shape(case)) if case.recurrent else {}
-    flags: dict[str, object] = {"model_path": _folder(target)}
+    flags: dict[str, object] = {"model_path": model_folder(target)}
     if ALGORITHMS[case.algorithm].toy_draft:
         config = _config(DRAFT, case, toys.draft_layers) | _draft_settings(case, toys)
-        flags["speculative_draft_model_path"] = _folder(config)
+        flags["speculative_draft_model_path"] = model_folder(config)
     if case.token_map and not toys.captured:
         torch.save(toys.draft_vocabulary, path := scratch() / "token_map.pt")
         flags["speculative_token_map"] = str(path)
@@ -116,16 +116,17 @@ def scratch() -> Path:
     return Path(tempfile.mkdtemp(prefix="loop-"))
 
 
-def _folder(config: dict[str, object]) -> str:
-    return _written(json.dumps(config))
+def model_folder(config: dict[str, object], vocab_size: int = VOCAB_SIZE, end: str = "") -> str:
+    """`end` is the text of the token that ends a request, if any does."""
+    return _written(json.dumps(config), vocab_size, end)
 
 
 @cache
-def _written(config: str) -> str:
+def _written(config: str, vocab_size: int, end: str) -> str:
     folder = Path(tempfile.mkdtemp(dir=scratch()))
     (folder / "config.json").write_text(config)
-    vocabulary = {text_of([token]): token for token in range(VOCAB_SIZE)}
+    vocabulary = {text_of([token]): token for token in range(vocab_size)}
     Tokenizer(models.WordLevel(vocabulary, text_of([0]))).save(str(folder / "tokenizer.json"))
-    kind = {"tokenizer_class": "PreTrainedTokenizerFast"}
+    kind = {"tokenizer_class": "PreTrainedTokenizerFast"} | ({"eos_token": end} if end else {})
     (folder / "tokenizer_config.json").write_text(json.dumps(kind))
     return str(folder)

@@ -21,6 +21,7 @@ from specdiff.harness.sglang_adapter.loop.hidden import unpacked
 from specdiff.harness.sglang_adapter.loop.request_ids import index_of
 from specdiff.harness.sglang_adapter.loop.state_pool import state_pool_of
 from specdiff.harness.trace.events import (
+    COLUMNS,
     Buffer,
     Counters,
     Holding,
@@ -48,11 +49,12 @@ def counters_of(req: Any) -> Counters:
     )
 
 
-def memory_of(scheduler: Any, reqs: dict[int, Any], script: Script) -> Planned:
+def memory_of(scheduler: Any, reqs: dict[int, Any], *, has_window_pool: bool) -> Planned:
+    """Who owns each slot."""
     allocator, page_size = scheduler.token_to_kv_pool_allocator, scheduler.page_size
     table, cache = scheduler.req_to_token_pool.req_to_token.tolist(), scheduler.tree_cache
     window_pool = None
-    if script.case.swa_pool:
+    if has_window_pool:
         own, mapping = allocator.swa_attn_allocator, allocator.full_to_swa_index_mapping
         allocator = allocator.full_attn_allocator
         of_slot = mapping[: page_size + allocator.size].tolist()
@@ -71,11 +73,19 @@ def memory_of(scheduler: Any, reqs: dict[int, Any], script: Script) -> Planned:
             for index, req in reqs.items()
             if field_of(req, "req_pool_idx") is not None
         },
-        contents=_contents(scheduler, script, window_pool),
+        contents=[],
         counters={index: counters_of(req) for index, req in reqs.items()},
         window_pool=window_pool,
-        state_pool=state_pool_of(scheduler, reqs, script.case) if script.case.recurrent else None,
     )
+
+
+def toy_memory_of(scheduler: Any, reqs: dict[int, Any], script: Script) -> Planned:
+    """With what each slot and each state holds."""
+    memory = memory_of(scheduler, reqs, has_window_pool=script.case.swa_pool)
+    memory.contents = _contents(scheduler, script, memory.window_pool)
+    if script.case.recurrent:
+        memory.state_pool = state_pool_of(scheduler, reqs, script.case)
+    return memory
 
 
 def _slots_and_free(allocator: Any, page_size: int) -> tuple[range, list[int]]:
@@ -155,7 +165,7 @@ def drafts_alone(scheduler: Any, case: Case) -> bool:
     return bool(layout.local_dp)
 
 
-def messages_in(output: Any) -> Iterator[Sent]:
+def messages_in(output: Any, *, of_toys: bool = True) -> Iterator[Sent]:
     if isinstance(output, AbortReq):
         reason = (output.finished_reason or {}).get("message") or ""
         yield Sent(index_of(output.rid), [], "abort", reason)
@@ -164,8 +174,15 @@ def messages_in(output: Any) -> Iterator[Sent]:
     for row, (rid, finish) in enumerate(zip(output.rids, output.finished_reasons, strict=True)):
         tokens, ending = releases.sent_tokens(output, row), finish or {}
         why = ending.get("type"), ending.get("message") or ""
-        extras = (read(output, row) for read in (_logprobs, _hidden_states, _prompt_logprobs))
-        yield Sent(index_of(rid), tokens, *why, *extras)  # type: ignore[arg-type]
+        sent = Sent(index_of(rid), tokens, *why, _logprobs(output, row))
+        sent.prompt_logprobs = _prompt_logprobs(output, row)
+        # A prefill's entry has a state for each of its tokens, of which the last gave an output.
+        states = [entry[-1:] for entry in hidden_states_in(output, row)]
+        if of_toys:
+            sent.hidden_states = [tuple(map(int, unpacked(s))) if s.numel() else () for s in states]
+        else:
+            sent.hidden_rows = [state.flatten()[:COLUMNS].tolist() for state in states]
+        yield sent
 
 
 def _prompt_logprobs(output: Any, row: int) -> list[float]:
@@ -184,8 +201,6 @@ def _logprobs(output: Any, row: int) -> list[list[tuple[float, int]]]:
     ]
 
 
-def _hidden_states(output: Any, row: int) -> list[tuple[int, ...]]:
-    """A prefill's entry has a state for each of its tokens, of which the last gave an output."""
+def hidden_states_in(output: Any, row: int) -> list[Tensor]:
     entries = (output.output_hidden_states and output.output_hidden_states[row]) or ()
-    states = (torch.atleast_2d(torch.as_tensor(entry))[-1:] for entry in entries)
-    return [tuple(map(int, unpacked(state))) if state.numel() else () for state in states]
+    return [torch.atleast_2d(torch.as_tensor(entry)) for entry in entries]

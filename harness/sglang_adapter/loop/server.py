@@ -94,6 +94,8 @@ _ALONE = (
     ),
     # Each capture asks whether anything is frozen, and counting takes a tenth of a second.
     returning("gc:get_freeze_count", 1),
+)
+_FOR_TOYS = (
     # SGLang goes by Llama 4's name.
     replace("sglang.srt.configs.model_config:is_local_attention_model", _is_chunked),
     decorate(
@@ -145,9 +147,7 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
         flags["speculative_draft_attention_backend"] = "fa3"
     for adapter in adapters_of(case):
         flags |= adapter.flags(case)
-    return keywords(
-        ServerArgs, flags | ALGORITHMS[case.algorithm].server_flags(case) | flags_of(case)
-    )
+    return flags | ALGORITHMS[case.algorithm].server_flags(case) | flags_of(case)
 
 
 def _environment(case: Case) -> dict[str, object]:
@@ -155,10 +155,7 @@ def _environment(case: Case) -> dict[str, object]:
         "SGLANG_RAGGED_VERIFY_MODE": "static",
         # By default, slots behind a window are freed more seldom than a history is long.
         "SGLANG_SWA_EVICTION_INTERVAL": 1 + case.seed % 4,
-        "SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE": f"file://{scratch() / uuid.uuid4().hex}",
     }
-    if has_rust_sources(releases.root()):
-        variables["SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND"] = "python"
     for adapter in adapters_of(case):
         variables |= adapter.variables(case)
     return variables | variables_of(case)
@@ -189,24 +186,36 @@ def _refusals() -> Iterator[None]:
 
 @contextmanager
 def serving(toys: Toys, lane: Lane) -> Iterator[Any]:
-    """A scheduler. SGLang's process-wide settings are cleared afterwards."""
+    """A scheduler of toy models."""
     algorithm = ALGORITHMS[toys.case.algorithm]
     target, draft = architectures(toys.case)
     named = {target: algorithm.toy_target, draft: algorithm.toy_draft}
     models = {key: partial(pkgutil.resolve_name(toy), toys) for key, toy in named.items() if toy}
-    hooks = (*_ALONE, _ABSORBING) if "trtllm_mla" in toys.backend.name else _ALONE
-    registry = Stub(ModelRegistry=Registry(models))
+    hooks = (*_FOR_TOYS, _ABSORBING) if "trtllm_mla" in toys.backend.name else _FOR_TOYS
+    flags = partial(_server_flags, toys, lane)
+    with installed(hooks), started(flags, _environment(toys.case), Registry(models)) as server:
+        yield server
+
+
+@contextmanager
+def started(
+    server_flags: Callable[[], dict[str, object]], variables: dict[str, object], registry: object
+) -> Iterator[Any]:
+    """A scheduler. SGLang's process-wide settings are cleared afterwards."""
+    own = {"SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE": f"file://{scratch() / uuid.uuid4().hex}"}
+    if has_rust_sources(releases.root()):
+        own["SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND"] = "python"
     with (
-        installed(hooks),
-        overriding(_environment(toys.case)),
-        replace_module("sglang.srt.models.registry", registry),
+        installed(_ALONE),
+        overriding(own | variables),
+        replace_module("sglang.srt.models.registry", Stub(ModelRegistry=registry)),
         ExitStack() as stack,
     ):
         _freeze_imports(len(sys.modules))
         stack.callback(_forget_the_server)
         with _refusals():
-            server_args = ServerArgs(**(flags := _server_flags(toys, lane)))
-            releases.publish_as_rank(server_args, rank_of(toys.case))
+            server_args = ServerArgs(**(flags := keywords(ServerArgs, server_flags())))
+            releases.publish_as_rank(server_args, rank_of(current.case))
             if not is_older(releases.root()):
                 both = {f: (str(v), str(_RESOLVED(server_args, f))) for f, v in flags.items()}
                 current.write(Started(both))

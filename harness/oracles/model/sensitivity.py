@@ -1,0 +1,66 @@
+"""Checks that faults in a pair of real models would show: lost keys, and idle tensors."""
+
+import re
+from collections.abc import Iterable
+
+from specdiff.cases.case import Case
+from specdiff.cases.choices import SeededChooser
+from specdiff.cases.models.records import DRAFTS, TARGETS
+from specdiff.cases.models.tiny import MASK_TOKEN
+from specdiff.harness.faults import Violation
+from specdiff.harness.oracles.model.agreement import Bounds, Plain, Question
+from specdiff.harness.oracles.model.errors import draft_errors, error, first_drafts
+from specdiff.harness.trace.events import Answered
+
+LOST_KEYS = {"target": "a lost key in the target", "draft": "a lost key in the draft"}
+LENGTHS = (32, 16, 8, 4)  # of the prompts in which one key is lost
+SHORT = 6
+# What a change begins with. Some classes keep a copy of a tensor, which only loading renews.
+CHANGED, RELOADED = "changed ", "reloaded "
+
+
+def _prompt(length: int) -> list[int]:
+    chooser = SeededChooser("prompt", length)
+    return [chooser.integer(1, MASK_TOKEN - 1) for _ in range(length)]
+
+
+def longest_with_a_lost_key(plain: Plain, bounds: Bounds, *, has_draft: bool) -> dict[str, int]:
+    """For each model, the longest prompt in which one lost key fails the oracle; 0 for none."""
+    longest = dict.fromkeys(LOST_KEYS if has_draft else ["target"], 0)
+    for length in LENGTHS:
+        question = Question(_prompt(length), drafts=True)
+        for model in [model for model, found in longest.items() if not found]:
+            right, lost = plain(question), plain(question._replace(change=LOST_KEYS[model]))
+            if model == "draft":
+                errors = (size for _, size in draft_errors(first_drafts(lost), first_drafts(right)))
+            else:
+                verifies = (batch for answer in (lost, right) for batch in answer.batches[1:2])
+                roots = [(verify.tokens[0], verify.logits[0]) for verify in verifies]
+                alike = len(roots) == 2 and roots[0][0] == roots[1][0]
+                errors = iter([error(roots[0][1], roots[1][1])] if alike else ())
+            longest[model] = length if max(errors, default=0) > getattr(bounds, model) else 0
+    return longest
+
+
+def outputs_of(plain: Plain, change: str = "", length: int = SHORT) -> object:
+    answer: Answered = plain(Question(_prompt(length), drafts=True, change=change))
+    return [(batch.logits, batch.drafts, list(batch.proposed)) for batch in answer.batches]
+
+
+def check_each_tensor(case: Case, plain: Plain, parameters: Iterable[tuple[str, str]]) -> int:
+    """`parameters` has each one's model and name. Returns how many were changed."""
+    records = {"target": TARGETS[case.model].tensors, "draft": DRAFTS[case.draft].tensors}
+    idle = {model: f"{records['target'].idle}|{own.idle}" for model, own in records.items()}
+    patterns = {
+        model: "|".join(filter(None, own.split("|"))) or "$^" for model, own in idle.items()
+    }
+    names = [
+        f"{model} {name}" for model, name in parameters if not re.search(patterns[model], name)
+    ]
+    usual = outputs_of(plain)
+    for name in [name for name in names if outputs_of(plain, CHANGED + name) == usual]:
+        if outputs_of(plain, RELOADED + name) == usual:
+            model, tensor = name.split()
+            message = f"the {model}'s {tensor} is loaded, but changing it changes no output"
+            raise Violation("weights", f"idle tensor in the {model}", message)
+    return len(names)

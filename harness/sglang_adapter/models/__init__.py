@@ -1,0 +1,1 @@
+"""Histories on SGLang's real classes of target and draft."""

@@ -1,0 +1,36 @@
+"""Plays a history on real classes."""
+
+from specdiff.harness.backends.record import Backend
+from specdiff.harness.lane import Lane
+from specdiff.harness.oracles.model.script import ModelScript
+from specdiff.harness.sglang_adapter.current import current
+from specdiff.harness.sglang_adapter.loop import scheduler_state
+from specdiff.harness.sglang_adapter.loop.driver import History, play
+from specdiff.harness.sglang_adapter.models.loading import Checkpoint
+from specdiff.harness.sglang_adapter.models.outputs import Outputs
+from specdiff.harness.sglang_adapter.models.server import hooked, serving
+from specdiff.harness.trace.events import Call, Planned
+
+
+class ModelHistory(History):
+    def __init__(self, script: ModelScript, lane: Lane) -> None:
+        super().__init__(script, lane)
+        self.outputs = Outputs(lane.device, script.drafts)
+        self.checkpoints: list[Checkpoint] = []
+
+    def memory(self) -> Planned:
+        pooled = hasattr(self.scheduler.token_to_kv_pool_allocator, "swa_attn_allocator")
+        return scheduler_state.memory_of(self.scheduler, self.client.reqs, has_window_pool=pooled)
+
+    def forget_calls(self) -> None:
+        self.outputs.clear()
+
+    def calls(self, requests: list[int]) -> list[Call]:
+        for computed in self.outputs.computed(requests):
+            current.write(computed)
+        return []
+
+
+def run(backend: Backend, script: ModelScript, lane: Lane) -> None:
+    current.play(history := ModelHistory(script, lane))
+    play(history, lane, hooked(script.case, lane), serving(backend, script.case, lane))
