@@ -42,12 +42,22 @@ def draft_errors(got: list[DraftCall], right: list[DraftCall]) -> Iterator[tuple
             if _best(nearest) != _best(fresh.logits[-1]):
                 return
     steps = ([call for call in calls if call.stage == "step"] for calls in (got, right))
+    before: Rows = []
     for own, fresh in zip(*steps, strict=False):
-        if own.tokens != fresh.tokens:
+        if own.tokens != fresh.tokens or _have_rival_parents(fresh.tokens, before):
             return
+        before = fresh.logits
         for ours, theirs in ((own.logits, fresh.logits), (own.hidden, fresh.hidden)):
             if ours and len(ours) == len(theirs):
                 yield "step", max(row_errors(ours, theirs))
+
+
+def _have_rival_parents(tokens: list[int], before: Rows) -> bool:
+    """Whether two branches of a tree offered one of these tokens, so that rounding chose."""
+    if len(before) < 2:
+        return False
+    offered = torch.tensor(before).topk(len(before) + 1).indices.flatten().tolist()
+    return any(offered.count(token) > 1 for token in tokens)
 
 
 def _best(row: Row) -> int:

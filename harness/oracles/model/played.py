@@ -1,5 +1,6 @@
 """Follows a history on real classes, and keeps what must be compared with the plain server."""
 
+from msgspec.structs import replace
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -89,6 +90,7 @@ class Played(EndingsOracle):
             case Computed():
                 self._computed[event.request] = event
             case Ran():
+                event = self._with_true_spans(event)
                 self._ran(event)
                 self._ownership.ran(event)
             case events.Settled():
@@ -100,6 +102,17 @@ class Played(EndingsOracle):
 
     def _check_extras(self, message: Sent) -> None:
         self.messages[message.request].append(message)
+
+    def _with_true_spans(self, batch: Ran) -> Ran:
+        """Under overlap, the host's length of a request that decodes in a prefill is a step old."""
+        if not (batch.spans and batch.decoding):
+            return batch
+        written = self._ownership.written
+        spans = [
+            range(written[request], written[request] + 1) if request in batch.decoding else span
+            for request, span in zip(batch.requests, batch.spans, strict=True)
+        ]
+        return replace(batch, spans=spans)
 
     def _ran(self, batch: Ran) -> None:
         for row, request in enumerate(batch.requests):
