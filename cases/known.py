@@ -176,7 +176,7 @@ class KnownIssue(Record, frozen=True):
         parts = self._parts_in_region(backend, case)
         # Only a bug that changes outputs can be behind a real target's wrong logits.
         in_reach = self.effect == "wrong output" or oracle == "draft"
-        of_logits = cause.startswith(_WRONG_LOGITS) and in_reach
+        of_logits = cause.startswith(_WRONG_LOGITS) and in_reach and Mode.MODEL not in self.modes
         return [
             signature
             for signature in self.signatures

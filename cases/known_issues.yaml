@@ -3329,3 +3329,31 @@ issues:
       {mode: loop, requests: [{prefix: 14}, {prefix: 18, limit: 1}], algorithm: dflash, topk: 1,
        steps: 1, draft_tokens: 2, page_size: 2, context_len: 25, prefill_chunk: 10,
        mixed_chunk: true, pool: 40}
+
+  - id: mtp-prefill-graph-drops-hidden-states
+    title: In a prefill graph, Qwen's MTP heads never get the target's hidden states.
+    topic: Real classes
+    effect: lost acceptance
+    fix_is: ready
+    by_default: true
+    cause: >-
+      The graph holds only the draft's inner model, and has a buffer for its embeddings only if the
+      model is multimodal or EAGLE3. These heads mix the hidden states into the embeddings outside
+      it, so the graph looks up bare embeddings, and the draft's keys for the whole prompt are wrong.
+    reached_by: >-
+      Qwen3-Next with `--speculative-algorithm NEXTN`; Qwen3.5 and Qwen4-Exp if they are served as
+      text models.
+    since: 1.0.1
+    shown_on_gpu: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [model]
+    where: prefill_graph=1,algorithm=eagle
+    signatures:
+      - {oracle: draft, cause: wrong logits in the draft, where: draft=qwen3_moe_mtp}
+      - {oracle: draft, cause: wrong logits in the draft, where: draft=qwen3_next_mtp}
+      - {oracle: draft, cause: wrong logits in the draft, where: draft=qwen3_5_mtp}
+      - {oracle: draft, cause: wrong logits in the draft, where: draft=qwen4_exp_mtp}
+    case:
+      {mode: model, requests: [{prefix: 2, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 12, execution: graph, prefill_graph: true, pool: 32, model: qwen3-30b,
+       draft: qwen3_moe_mtp}

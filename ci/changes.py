@@ -49,6 +49,7 @@ _RULES: tuple[tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]], ...] = (
     ),
     (("*/speculative/*",), ("spec", "known", "reverts"), ()),
     (("*attention*", "*/kvcache/*", "*/deepseek_common/*"), _EVERYTHING, ()),
+    (("*/srt/models/*",), ("spec/models",), ()),
     (("*/srt/server_args.py", "*/srt/arg_groups/*"), _EVERYTHING, ()),
     (("*/srt/runtime_context.py", "*/srt/environ.py"), _EVERYTHING, ()),
     (("sgl-kernel/*", "*/sglang/kernels/*", "python/pyproject.toml"), (*_FORWARD, "kernels"), ()),

@@ -20,7 +20,9 @@ def load(name: str, config: dict[str, Any], tensors: dict[str, Tensor]) -> Any:
     model, report = kind.from_pretrained(
         None,
         config=kind.config_class.from_dict(own),
-        state_dict={_OF_THE_TEXT_MODEL.sub("model.", name): tensor.cpu() for name, tensor in tensors.items()},
+        state_dict={
+            _OF_THE_TEXT_MODEL.sub("model.", name): tensor.cpu() for name, tensor in tensors.items()
+        },
         dtype=torch.float32,
         attn_implementation="eager",
         output_loading_info=True,

@@ -13,6 +13,7 @@ import msgspec
 from specdiff.cases.errors import UsageError, require_utf8, unknown
 from specdiff.cases.families import default_modes
 from specdiff.cases.features.sparse import SPARSE_FIELDS
+from specdiff.cases.models.records import DEFAULT
 from specdiff.cases.serving.parts import Part, narrowed
 from specdiff.cases.where import Where
 from specdiff.ci.registry import read_shard
@@ -157,15 +158,19 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
         if not self.backends and (self.modes or default_modes(Where.parse(self.where))) == (
             Mode.MODEL,
         ):
-            msgspec.structs.force_setattr(self, "backends", ("default",))
+            msgspec.structs.force_setattr(self, "backends", (DEFAULT,))
         if not self.backends and Where.parse(self.where).excludes_zero & SPARSE_FIELDS:
             msgspec.structs.force_setattr(self, "backends", ("dsa",))
+
+    @property
+    def named_backends(self) -> tuple[str, ...]:
+        return tuple(name for name in self.backends if name != DEFAULT)
 
     def around(self, parts: Sequence[Part], untested: Sequence[str]) -> "Search":
         """--backend and --mode take precedence, and --where does for the fields that it names."""
         if not parts:
             raise UsageError(f"no part of this deployment can be tested: {'; '.join(untested)}")
-        parts = narrowed(parts, self.backends, self.modes, Where.parse(self.where))
+        parts = narrowed(parts, self.named_backends, self.modes, Where.parse(self.where))
         # With a part that names none, the engine takes the default backends.
         backends = split_names(part.backend for part in parts if all(p.backend for p in parts))
         return msgspec.structs.replace(

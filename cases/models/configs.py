@@ -28,6 +28,8 @@ def made_tiny(config: Config, model: str, least_depth: int = DEPTH_WITH_CAPTURE)
 def target_config(case: Case) -> Config:
     depth = DEPTH_WITH_CAPTURE if ALGORITHMS[case.algorithm].captured else DEPTH
     config = json.loads(case.model_config or _recorded(case.model, depth))
+    draft = DRAFTS[case.draft]
+    config = config if draft.config else with_text(config, draft.needs)
     return with_text(config, TARGETS[case.model].options.get(case.model_option, {}))
 
 

@@ -10,7 +10,8 @@ from specdiff.cases.case import Record
 Config = dict[str, Any]
 Options = dict[str, Config]  # by name: what each changes in the tiny config
 TOY, NO_OPTION = "toy", "none"
-UNRECORDED = "other"  # the target or draft of a user's config whose class has no record
+DEFAULT = "default"  # the name of whichever backends SGLang chooses for a real model
+UNRECORDED = "other"  # the target of a user's config whose class has no record
 
 
 class Tensors(Record, frozen=True):
@@ -47,6 +48,7 @@ class Target(Class, frozen=True, kw_only=True):
     page_sizes: tuple[int, ...] = ()  # if it does not take the usual ones
     lengths: tuple[int, ...] = ()  # prompts' lengths past which it runs other code
     least_pool: int = 0
+    code: str = ""  # a pattern for the files outside `srt/models` that only it runs
 
 
 class Draft(Class, frozen=True, kw_only=True):

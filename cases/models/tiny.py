@@ -6,7 +6,7 @@ from typing import Any
 
 from specdiff.cases.models.records import Config
 
-VOCAB_SIZE, HIDDEN_SIZE, WIDTH, POSITIONS = 256, 256, 256, 8192
+VOCAB_SIZE, HIDDEN_SIZE, WIDTH, POSITIONS = 256, 512, 256, 8192
 END_TOKEN, MASK_TOKEN = VOCAB_SIZE - 1, VOCAB_SIZE - 2
 WINDOW, CHUNK, EXPERTS, HEADS = 8, 16, 32, 4
 _TEXT = ("text_config", "llm_config", "language_config")
@@ -23,7 +23,7 @@ _CAPS = {
     r"linear_num_key_heads|(mamba_)?n_groups": HEADS // 2,
     r"q_lora_rank": WIDTH,
     r"sliding_window(_size)?": WINDOW,
-    r"attention_chunk_size": CHUNK,
+    r"(attention_|mamba_)?chunk_size": CHUNK,
 }
 _KV_HEADS = re.compile(r".*num_(global_)?key_value_heads|num_attention_groups")
 _LAYER_NUMBERS = re.compile(r".*_layers|.*layer_(ids|idxs|indices)")
@@ -68,7 +68,8 @@ def tiny(config: Config, least_depth: int) -> Config:
     own |= dict.fromkeys({"bos_token_id", "pad_token_id"} - text.keys(), 0)
     shrunk = _shrunk(config, depth, kept, HEADS)
     whole = {"tie_word_embeddings": False, "eos_token_id": END_TOKEN}
-    return with_text(shrunk | whole, own)
+    text_only = {"language_model_only": True} if "vision_config" in config else {}
+    return with_text(shrunk | whole | text_only, own)
 
 
 def _kinds_by_layer(text: Config, depth: int) -> Iterator[list[Any]]:
@@ -84,7 +85,10 @@ def _kinds_by_layer(text: Config, depth: int) -> Iterator[list[Any]]:
 
 def _is_per_layer(key: str, value: object, depth: int) -> bool:
     listed = isinstance(value, list) or (isinstance(value, str) and key.endswith("pattern"))
-    other = key.endswith(("_layer_ids", "_token_id", "_section", "_factor", "architectures")) or "mtp" in key
+    other = (
+        key.endswith(("_layer_ids", "_token_id", "_section", "_factor", "architectures"))
+        or "mtp" in key
+    )
     return listed and not other and 0 < depth <= len(value) <= depth + 8  # type: ignore[arg-type]
 
 

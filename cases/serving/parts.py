@@ -73,7 +73,7 @@ def parts_of(served: Served) -> list[Part]:
         drafting = [mode for mode in passes if mode.record.on_draft]
         drafting += [Mode.TARGET_VERIFY] if algorithm.drafts_blocks else []
         parts += _passes(served, "draft", served.draft, drafting)
-    return [*parts, _histories(served, algorithm)] if algorithm else parts
+    return [*parts, histories_of(served, algorithm)] if algorithm else parts
 
 
 def _passes(served: Served, role: str, model: Model, modes: list[Mode]) -> Iterator[Part]:
@@ -164,7 +164,7 @@ def _reach(layer: Layer) -> str:
     return "window" if layer.window else "chunked" if layer.chunk else "full"
 
 
-def _histories(served: Served, algorithm: Algorithm) -> Part:
+def histories_of(served: Served, algorithm: Algorithm) -> Part:
     """The toy models have the kinds of the deployment's layers, in their own small sizes."""
     flags, model, draft = served.flags, served.target, served.draft
     strategy, local_draft = flags["mamba_radix_cache_strategy"], draft and draft.layers
@@ -264,9 +264,15 @@ def narrowed(
     """The parts, under the user's own choice of backends, modes and conditions."""
     chosen = []
     for part in parts:
-        if own := [mode for mode in modes if mode in part.modes or not part.modes]:
+        if own := [
+            mode for mode in modes if mode in part.modes or not (part.modes or mode == Mode.MODEL)
+        ]:
             chosen.append(msgspec.structs.replace(part, modes=tuple(own)))
-    missing = [mode for mode in modes if not any(mode in part.modes for part in chosen)]
+    missing = [
+        mode
+        for mode in modes
+        if mode != Mode.MODEL and not any(mode in part.modes for part in chosen)
+    ]
     if missing and parts:  # Such as idle: the target's layers, in a mode that has no part.
         chosen.append(msgspec.structs.replace(parts[0], modes=tuple(missing)))
     named = given.fields
@@ -288,6 +294,11 @@ def _fitting(part: Part, named: frozenset[str]) -> Where:
     where = Where.parse(part.where).without(named | {"switches"} if named & {*SWITCHES} else named)
     if named & {"switches", "algorithm", "execution", "prefill_graph", "state", "topk"}:
         where = where.without(where.excludes_zero & {*SWITCHES})  # They may no longer fit.
-    if part.name != "histories" and part.modes and not {*part.modes} & {*SINGLE_FORWARD_MODES}:
+    if (
+        part.name != "histories"
+        and part.modes
+        and Mode.MODEL not in part.modes
+        and not {*part.modes} & {*SINGLE_FORWARD_MODES}
+    ):
         return where.of(("topk", "steps", "draft_tokens", "page_size", "execution", "dtype"))
     return where

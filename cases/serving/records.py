@@ -53,6 +53,8 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     index_share: bool = False
     mrope: bool = False
     oddities: tuple[str, ...] = ()  # what it has that no case can describe
+    module: str = ""  # of its class, in `srt/models`
+    config: dict[str, Any] = {}  # as its file has it; empty for a draft in the target's checkpoint
 
 
 class Served(msgspec.Struct, frozen=True, kw_only=True, tag=True):

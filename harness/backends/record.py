@@ -8,7 +8,7 @@ from specdiff.cases.case import Case
 from specdiff.cases.features import FEATURES
 from specdiff.cases.histories import passes_in
 from specdiff.cases.models.configs import as_toys
-from specdiff.cases.models.records import TARGETS
+from specdiff.cases.models.records import DEFAULT, TARGETS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.compiled import Kernel, helpers
@@ -17,7 +17,6 @@ from specdiff.reference.modes import SINGLE_FORWARD_MODES, Layout, Mode
 
 SGLANG_DRIVER = "specdiff.harness.sglang_adapter.passes.driver:run"
 NO_KERNEL = ""
-DEFAULT = "default"  # the name of whichever backends SGLang chooses for a real model
 _FOR_TREES = "flashinfer"  # which it chooses in place of FA3 for trees or pages
 
 

@@ -7,8 +7,9 @@ from functools import cache
 from pathlib import Path
 
 from specdiff.cases.errors import UsageError, unknown
+from specdiff.cases.models.records import DEFAULT
 from specdiff.harness.backends.builtin import BUILT_IN
-from specdiff.harness.backends.record import DEFAULT, Backend
+from specdiff.harness.backends.record import Backend
 
 DEFAULT_BACKENDS = ("fa3", "fa4", "trtllm_mha")
 ENTRY_POINT_GROUP = "specdiff.backends"

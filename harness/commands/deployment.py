@@ -3,12 +3,17 @@
 from pathlib import Path
 
 from specdiff.cases.errors import UsageError
-from specdiff.cases.serving import configs, limits
+from specdiff.cases.models.records import TARGETS, UNRECORDED
+from specdiff.cases.serving import configs, limits, own_classes
 from specdiff.cases.serving.describing import describe_model, describe_served
-from specdiff.cases.serving.parts import model_parts, parts_of
+from specdiff.cases.serving.parts import Part, model_parts, parts_of
 from specdiff.cases.serving.records import Launch, Question, Rejected
+from specdiff.cases.where import Where
 from specdiff.harness.environment.machine import choose_lane
+from specdiff.harness.environment.releases import is_older
+from specdiff.harness.environment.sglang_source import find_sglang
 from specdiff.harness.search.resolving import resolve_all
+from specdiff.reference.modes import Mode
 from specdiff.reports.options import Search, Target
 
 
@@ -20,7 +25,7 @@ def question_of(
 
     if preset and config:
         raise UsageError("--model and --model-config both describe the model; give one")
-    if preset:
+    if preset and (pasted or preset not in TARGETS):
         configs.preset_config(preset)
     if config:
         configs.read_config(config)
@@ -33,21 +38,45 @@ def question_of(
 
 
 def search_around(question: Question, search: Search, target: Target) -> Search:
+    alone = (
+        []
+        if question.launch.arguments or Mode.MODEL not in search.modes
+        else [_own_classes(question)]
+    )
+    if alone and search.modes == (Mode.MODEL,):
+        family = Where.parse(alone[0].where).clauses[0].value
+        if family == UNRECORDED:
+            print("specdiff has no record of this class, so it plays NGRAM alone on it", flush=True)
+        return search.around(
+            alone, [f"{own_classes.NAME}' drafts and load_weights"] * (family == UNRECORDED)
+        )
     architecture = choose_lane(target.device, target.gpu_class)[0].architecture
     (served,) = resolve_all([question], target, architecture)
     if isinstance(served, Rejected):
         raise UsageError(served.reason)
     if question.launch.arguments:
         lines = list(describe_served(served))
-        around = search.around(parts_of(served), limits.unmodelled(served, question.launch))
+        wanted = Mode.MODEL in (search.modes or Mode) and not is_older(
+            find_sglang(target.sglang).root
+        )
+        own = list(own_classes.of_deployment(served)) if wanted else []
+        parts = [*parts_of(served), *(one for one in own if isinstance(one, Part))]
+        untested = limits.unmodelled(served, question.launch)
+        around = search.around(parts, untested + [one for one in own if isinstance(one, str)])
     else:
         lines = list(describe_model("model", served.target))
         untested = list(limits.of_model(served.target, "the model"))
-        around = search.around(model_parts(served.target), untested)
-    own = {"--backend": search.backends, "--mode": search.modes, "--where": search.where}
-    if overriding := [flag for flag, given in own.items() if given]:
+        around = search.around([*model_parts(served.target), *alone], untested)
+    given = {"--backend": search.named_backends, "--mode": search.modes, "--where": search.where}
+    if overriding := [flag for flag, value in given.items() if value]:
         lines.append(f"note: your {' and '.join(overriding)} override this")
     lines += [f"note: {note}" for note in served.notes]
     print(f"as SGLang resolves it for {architecture}:")
     print(*(f"  {line}" for line in lines), sep="\n", flush=True)
     return around
+
+
+def _own_classes(question: Question) -> Part:
+    if question.preset:
+        return own_classes.of_preset(question.preset)
+    return own_classes.of_config(configs.read_config(Path(question.model_config)))

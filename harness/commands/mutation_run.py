@@ -12,16 +12,21 @@ from rich.progress import track
 
 from specdiff.cases.choices import SeededChooser
 from specdiff.cases.errors import UsageError, unknown
+from specdiff.cases.models.records import DEFAULT
+from specdiff.cases.serving.parts import Part
 from specdiff.ci.changes import changed_lines, changed_paths
 from specdiff.harness.commands.exits import Exit
 from specdiff.harness.commands.search_run import announce
+from specdiff.harness.environment.model_classes import MODELS
 from specdiff.harness.environment.patching.edit import span_of
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_mutation, describe_result, describe_survivor
+from specdiff.harness.studies.changes.families import families_running
 from specdiff.harness.studies.changes.lines import lines_to_run
 from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.studies.mutation.mutants import Mutant, functions_in, mutants_of
 from specdiff.harness.studies.mutation.trial import Baseline
+from specdiff.reference.modes import Mode
 from specdiff.reports.options import Search
 from specdiff.reports.records import Mutation
 from specdiff.reports.store import RunFolder
@@ -55,6 +60,7 @@ def run_mutants(
     console = Console(file=verbatim(sys.stderr))
     tracked = partial(track, console=console, transient=True, disable=not console.is_terminal)
     engine.start()
+    search = search if reach else _on_their_families(search, files, engine)
     baseline = Baseline(engine, search, files, reach)
     searched = tracked(baseline.results(), "searching", baseline.size)
     verdicts = Counter(result.verdict for result in searched)
@@ -82,6 +88,15 @@ def run_mutants(
     if not mutation.mutants:
         return Exit.NOT_TESTED
     return Exit.CLEAN if all(check.caught_by for check in mutation.mutants) else Exit.FAILED
+
+
+def _on_their_families(search: Search, files: list[Path], engine: Engine) -> Search:
+    """Only real classes run the files of `srt/models`, and only a few of them each file."""
+    names, root = list(map(str, files)), engine.own.root
+    if not (root and all(f"/{MODELS}/" in name for name in names)):
+        return search
+    parts = [Part(one, one, DEFAULT, (Mode.MODEL,)) for one in families_running(names, root)]
+    return search.around(parts, ["no family that specdiff plays runs these files"])
 
 
 def _changes(engine: Engine, choice: Choice) -> LineReach | None:

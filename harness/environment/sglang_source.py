@@ -76,7 +76,7 @@ class SGLangSource:
         if not is_older(self.root):
             present |= set(Mode) - LAST_RELEASE_WITH.keys()
         elif "def publish(" in self.text("runtime_context.py"):
-            present |= {mode for mode in Mode if mode.record.family != "pass"}
+            present |= {Mode.LOOP, Mode.SAMPLING}
         return frozenset(mode for mode in Mode if mode not in {*present, Mode.DRAFT_DECODE})
 
     def toggles(self) -> dict[str, str]:

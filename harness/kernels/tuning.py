@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any
 
+from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime import autotuner
 from triton.runtime.errors import OutOfResources
 
@@ -11,7 +12,7 @@ from specdiff.harness.hooks import patch_library
 
 @cache
 def skip_tuning() -> None:
-    """A tuned kernel gets the first of its configurations that fits the device."""
+    """A tuned kernel gets the first of its configurations that can run."""
     run = autotuner.Autotuner.run
 
     def run_first(tuner: Any, *args: object, **kwargs: object) -> object:
@@ -20,7 +21,7 @@ def skip_tuning() -> None:
             tuner.configs = configs[:1]
             try:
                 return run(tuner, *args, **kwargs)
-            except OutOfResources:
+            except (OutOfResources, CompileTimeAssertionFailure):
                 if len(configs) == 1:
                     raise
                 del configs[0]

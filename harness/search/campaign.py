@@ -12,11 +12,12 @@ from specdiff.cases.errors import UsageError
 from specdiff.cases.families import default_modes
 from specdiff.cases.generate import why_short_of_the_limit
 from specdiff.cases.models.histories import IN_EVERY_RUN
+from specdiff.cases.models.records import DEFAULT
 from specdiff.cases.serving.parts import Part
 from specdiff.cases.where import Where
 from specdiff.ci.registry import read_shard
 from specdiff.harness.backends.compiled import HELPERS, Kernel
-from specdiff.harness.backends.record import DEFAULT, Backend
+from specdiff.harness.backends.record import Backend
 from specdiff.harness.environment.releases import is_older
 from specdiff.harness.search.backlog import Backlog
 from specdiff.harness.search.compiler import Compiler
@@ -24,7 +25,14 @@ from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.feature_tally import FeatureTally
 from specdiff.harness.search.joint_plan import JointPlan
 from specdiff.harness.search.part_tally import PartTally
-from specdiff.harness.search.plan import ALL_HISTORIES, ANY_MODELS, Histories, Models, Plan
+from specdiff.harness.search.plan import (
+    ALL_HISTORIES,
+    ANY_MODELS,
+    EMULATED_MODELS,
+    Histories,
+    Models,
+    Plan,
+)
 from specdiff.harness.search.shares import Shares
 from specdiff.harness.workers.messages import Job
 from specdiff.reference.modes import Mode
@@ -34,7 +42,6 @@ from specdiff.reports.records import NO_OCCASION, Result
 DEFAULT_RANDOM_CASES = 50
 RUN = 100
 MOST_EXTRA_CASES = 5
-EMULATED_MODELS = "needs_gpu=0,context_len<=256"
 _PLAINEST = Case(Mode.DECODE, (Request(1),))
 
 

@@ -14,10 +14,11 @@ from specdiff.cases.errors import UsageError
 from specdiff.cases.families import problem
 from specdiff.cases.features import features
 from specdiff.cases.known import KnownIssue
+from specdiff.cases.models.records import DEFAULT
 from specdiff.cases.patches import load_patches
 from specdiff.ci.changes import fork_point
 from specdiff.harness.backends.fitting import fitted
-from specdiff.harness.backends.record import DEFAULT, SGLANG_DRIVER, Backend
+from specdiff.harness.backends.record import SGLANG_DRIVER, Backend
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS, find_backend
 from specdiff.harness.environment.adapter_file import load_adapter_file
 from specdiff.harness.environment.checkouts import export_base, has_rust_sources

@@ -9,7 +9,6 @@ from specdiff.cases.where import Where
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.waivers.review import covering
 from specdiff.harness.workers.messages import Job
-from specdiff.reference.modes import Mode
 from specdiff.reports.options import Search
 
 # What each flag does to a case. Those that cost the least come first.
@@ -68,7 +67,7 @@ def _speaks_for_the_deployment(job: Job, issue: KnownIssue) -> bool:
     """Whether what puts the job in the issue's region is the deployment's, and not a toy's."""
     case, named = job.case, Where.parse(issue.where).fields
     if case.is_history:
-        return Mode.LOOP in issue.modes
+        return case.mode in issue.modes
     if case.recurrent:
         return "state" in named
     # One condition serves all of a region's backends. Signatures tell them apart.

@@ -50,7 +50,7 @@ class JointPlan:
             if part.costly
             for mode, execution in itertools.product(plan.modes, EXECUTIONS)
         )
-        return list(dict.fromkeys((*_in_turns(usual), *filter(None, costly))))
+        return list(dict.fromkeys((*in_turns(usual), *filter(None, costly))))
 
     def draw(self, mode: Mode, where: Where, label: str) -> Case | None:
         return next((p.draw(mode, where, label) for _, p in self._plans if mode in p.modes), None)
@@ -59,12 +59,12 @@ class JointPlan:
         return iter(self.covering)
 
     def rest(self) -> Iterator[Case]:
-        return _in_turns(plan.rest() for part, plan in self._plans if not part.costly)
+        return in_turns(plan.rest() for part, plan in self._plans if not part.costly)
 
     def __iter__(self) -> Iterator[Case]:
         yield from self.opening()
         yield from self.rest()
 
 
-def _in_turns(streams: Iterable[Iterator[Case]]) -> Iterator[Case]:
+def in_turns(streams: Iterable[Iterator[Case]]) -> Iterator[Case]:
     return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams)))

@@ -49,6 +49,7 @@ class Models(NamedTuple):
 
 
 ANY_MODELS = Models()
+EMULATED_MODELS = "needs_gpu=0,context_len<=256"
 
 
 class Plan:

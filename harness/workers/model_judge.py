@@ -11,7 +11,7 @@ from specdiff.cases.models.configs import target_config
 from specdiff.cases.models.records import NO_OPTION, TARGETS
 from specdiff.cases.models.tiny import text_of
 from specdiff.harness.backends.record import Backend
-from specdiff.harness.faults import Refused, Violation
+from specdiff.harness.faults import HarnessFault, Refused, Violation
 from specdiff.harness.lane import Lane
 from specdiff.harness.oracles.evidence import feature_without_occasion
 from specdiff.harness.oracles.model import sensitivity
@@ -23,6 +23,7 @@ from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.trace.events import Ended, Ran
 from specdiff.harness.trace.log import Trace
 from specdiff.harness.workers.labels import check_graphs
+from specdiff.harness.workers.limits import without_a_compiler
 from specdiff.harness.workers.messages import Outcome
 from specdiff.reference import transformers_models
 from specdiff.reports.records import NO_OCCASION
@@ -31,6 +32,7 @@ DRIVER = "specdiff.harness.sglang_adapter.models.driver:run"
 PLAIN_SERVER = "specdiff.harness.sglang_adapter.models.plain:plain_server"
 BLIND = "blind to a lost key"
 CONTROL_LENGTH = 24  # at least, so that its largest error is one of many
+_tried: dict[object, str | None] = {}
 
 
 def judge_model(
@@ -39,6 +41,10 @@ def judge_model(
     if needs_gpu(case) and not lane.real:
         reason = f"{case.model} with {case.draft} calls kernels that have no stand-in"
         return Outcome("unsupported", message=reason)
+    if reason := without_a_compiler(case) if not lane.real else None:
+        return Outcome("unsupported", message=reason)
+    if case.model_config and (reason := _why_it_cannot_be_tiny(backend, case, lane)):
+        return Outcome("unsupported", None, "cannot be made tiny", reason)
     script = ModelScript(case)
     trace.listen(played := Played(script, events))
     current.begin(case, trace)
@@ -53,14 +59,30 @@ def judge_model(
     return outcome
 
 
+def _why_it_cannot_be_tiny(backend: Backend, case: Case, lane: Lane) -> str | None:
+    """Nothing shows that a user's config was ever right once tiny, unless a plain server runs it."""
+    key = backend.name, case.model_config, case.draft_config, case.draft, case.page_size
+    if key not in _tried:
+        try:
+            with pkgutil.resolve_name(PLAIN_SERVER)(backend, case, lane) as plain:
+                sensitivity.outputs_of(plain)
+            _tried[key] = None
+        except (Violation, HarnessFault) as error:
+            if isinstance(error, Violation) and error.oracle == "weights":
+                raise
+            where = "" if lane.real else " on emulated kernels"
+            _tried[key] = (
+                f"once it is tiny, not even a plain server runs this model{where}: {error}"
+            )
+    return _tried[key]
+
+
 def _compared(
     backend: Backend, script: ModelScript, played: Played, lane: Lane, events: Counter[str]
 ) -> Outcome:
     case, agreement = script.case, Agreement(script, played, events)
     longest = max(map(played.text, range(len(case.requests))), key=len)
-    longest += script.prompts[0] * max(
-        0, -(-(CONTROL_LENGTH - len(longest)) // len(script.prompts[0]))
-    )
+    longest += sensitivity.prompt_of(max(0, CONTROL_LENGTH - len(longest)))
     seen: dict[str, int] = {}
     with pkgutil.resolve_name(PLAIN_SERVER)(backend, case, lane) as plain:
         bounds = control(plain, longest)

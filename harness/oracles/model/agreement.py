@@ -20,7 +20,7 @@ MARGIN = 4
 MOST_STEPS = 5  # of a history, whose drafts are compared
 SCORED = 64  # of a long prompt, the last tokens
 TIE = 0.02  # Penalties are applied in the logits' own precision.
-ROUNDED = "rounded embeddings"
+ROUNDED, SECOND_LOOKS = "rounded embeddings", 4
 
 
 class Question(NamedTuple):
@@ -48,21 +48,28 @@ def control(plain: Plain, text: list[int]) -> Bounds:
     return Bounds(MARGIN * target, MARGIN * max([target, *drafts]))
 
 
+def bound_at(plain: Plain, question: Question, row: int) -> float:
+    """A control for one token, since a few texts make far more of rounding than most."""
+    rounded = (plain(question._replace(change=f"{ROUNDED} {n}")) for n in range(SECOND_LOOKS))
+    return MARGIN * max(error(one.logprobs[row], plain(question).logprobs[row]) for one in rounded)
+
+
 class Agreement:
     def __init__(self, script: ModelScript, played: Played, counts: Counter[str]) -> None:
         self._script, self._played, self._counts = script, played, counts
         self.headroom = float("inf")
 
     def check(self, plain: Plain, bounds: Bounds) -> None:
-        answers = {}
+        questions = {}
         for request in (r for r, output in list(self._played.received.items()) if output):
             text, asks = self._played.text(request), self._script.case.requests[request].asks
             outputs = len(self._played.received[request])
             scored = len(text) - 1 if "logprobs" in asks else min(len(text) - 1, outputs + SCORED)
-            answers[request] = plain(Question(text[:-1], scored))
+            questions[request] = Question(text[:-1], scored)
+        answers = {request: plain(question) for request, question in questions.items()}
         choices = [(r, choice) for r in answers for choice in self._on_the_text(r)]
         for request, choice in sorted(choices, key=lambda pair: pair[1].tick):
-            self._check_choice(request, choice, answers[request], bounds.target)
+            self._check_choice(request, choice, plain, questions[request], bounds.target)
         for request, answer in answers.items():
             self._check_outputs(request, answer, bounds.target)
         for step in self._sample_of_steps():
@@ -81,11 +88,16 @@ class Agreement:
         self.headroom = min(self.headroom, bound / size if size else self.headroom)
         return size <= bound
 
-    def _check_choice(self, request: int, choice: Choice, right: Answered, bound: float) -> None:
+    def _check_choice(
+        self, request: int, choice: Choice, plain: Plain, question: Question, bound: float
+    ) -> None:
+        right = plain(question)
         if (at := choice.position - len(right.prompt)) < -len(right.logprobs):
             return
         self._counts["logits compared"] += 1
-        if not self._within(size := error(choice.logits, right.logprobs[at]), bound):
+        if (size := error(choice.logits, right.logprobs[at])) > bound:
+            bound = max(bound, bound_at(plain, question, at))
+        if not self._within(size, bound):
             subject = f"request {request}'s logits after token {choice.position}"
             message = f"{subject} {_off(size, bound)} one eager prefill of its text"
             cause = f"wrong logits in the target's {choice.stage}"

@@ -1,9 +1,10 @@
 """Follows a history on real classes, and keeps what must be compared with the plain server."""
 
-from msgspec.structs import replace
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from specdiff.cases.models.records import module_of
 from specdiff.harness.faults import Refused, Violation
@@ -51,7 +52,12 @@ def check_loaded(event: events.Loaded, draft: str) -> None:
         more = f", nor do {len(event.wrong) - 1} more" if event.wrong[1:] else ""
         message = f"the {model}'s {event.wrong[0]} does not hold its checkpoint's tensor{more}"
         raise Violation("weights", f"wrong weights in the {model}", message)
-    if event.draft and (module := module_of(draft)) and module not in event.modules:
+    if (
+        event.draft
+        and draft != "standalone"
+        and (module := module_of(draft))
+        and module not in event.modules
+    ):
         message = f"the case needs a draft from {module}.py, but SGLang chose {event.modules[0]}.py"
         raise Refused("another draft", message)
 

@@ -19,8 +19,8 @@ SHORT = 6
 CHANGED, RELOADED = "changed ", "reloaded "
 
 
-def _prompt(length: int) -> list[int]:
-    chooser = SeededChooser("prompt", length)
+def prompt_of(length: int, purpose: str = "") -> list[int]:
+    chooser = SeededChooser(purpose, length)
     return [chooser.integer(1, MASK_TOKEN - 1) for _ in range(length)]
 
 
@@ -28,9 +28,10 @@ def longest_with_a_lost_key(plain: Plain, bounds: Bounds, *, has_draft: bool) ->
     """For each model, the longest prompt in which one lost key fails the oracle; 0 for none."""
     longest = dict.fromkeys(LOST_KEYS if has_draft else ["target"], 0)
     for length in LENGTHS:
-        question = Question(_prompt(length), drafts=True)
         for model in [model for model, found in longest.items() if not found]:
-            right, lost = plain(question), plain(question._replace(change=LOST_KEYS[model]))
+            # In this order, and with a new prompt, the slot cannot hold the right key already.
+            question = Question(prompt_of(length, model), drafts=True)
+            lost, right = plain(question._replace(change=LOST_KEYS[model])), plain(question)
             if model == "draft":
                 errors = (size for _, size in draft_errors(first_drafts(lost), first_drafts(right)))
             else:
@@ -43,7 +44,7 @@ def longest_with_a_lost_key(plain: Plain, bounds: Bounds, *, has_draft: bool) ->
 
 
 def outputs_of(plain: Plain, change: str = "", length: int = SHORT) -> object:
-    answer: Answered = plain(Question(_prompt(length), drafts=True, change=change))
+    answer: Answered = plain(Question(prompt_of(length), drafts=True, change=change))
     return [(batch.logits, batch.drafts, list(batch.proposed)) for batch in answer.batches]
 
 

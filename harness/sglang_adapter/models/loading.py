@@ -4,7 +4,6 @@ import importlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ from specdiff.cases.case import Case
 from specdiff.cases.models.configs import draft_config, target_config
 from specdiff.cases.models.records import DRAFTS, TARGETS, Tensors
 from specdiff.cases.models.tiny import VOCAB_SIZE, depth_of, text_of
+from specdiff.harness.environment.model_classes import entry_classes
 from specdiff.harness.faults import Fake, HarnessFault
 from specdiff.harness.hooks import Function, wrap
 from specdiff.harness.names import Name
@@ -32,30 +32,22 @@ _POSTPROCESS = Name(f"{_LOADER}:DefaultModelLoader.postprocess_weights")
 class RealRegistry(Fake):
     """Imports only the module that has the class. SGLang's own registry imports all 300."""
 
+    def __init__(self) -> None:
+        self._modules = entry_classes(releases.root())
+
     def get_supported_archs(self) -> list[str]:
-        return list(entry_classes())
+        return list(self._modules)
 
     def is_arch_supported(self, architecture: str) -> bool:
-        return architecture in entry_classes()
+        return architecture in self._modules
 
     def resolve_model_cls(self, architectures: list[str]) -> tuple[object, str]:
         name = architectures[0]
-        if name not in entry_classes():
+        if name not in self._modules:
             raise HarnessFault(f"this SGLang has no class {name}")
-        entry = importlib.import_module(f"sglang.srt.models.{entry_classes()[name]}").EntryClass
+        entry = importlib.import_module(f"sglang.srt.models.{self._modules[name]}").EntryClass
         classes = entry if isinstance(entry, list) else [entry]
         return next(kind for kind in classes if kind.__name__ == name), name
-
-
-@cache
-def entry_classes() -> dict[str, str]:
-    """The module of each class that `srt/models` offers."""
-    return {
-        name: file.stem
-        for file in sorted((releases.root() / "sglang/srt/models").glob("*.py"))
-        for entry in re.findall(r"^EntryClass\b.*?= (\[[^]]*]|\w+)", file.read_text("utf-8"), re.M)
-        for name in re.findall(r"\w+", entry)
-    }
 
 
 @dataclass

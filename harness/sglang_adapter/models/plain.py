@@ -80,7 +80,7 @@ class PlainServer:
             self.change, self.ticks = question.change, 0
             with (
                 self._changed(question.change),
-                under_test(),
+                _in_the_plain_server(),
                 setting(_EXIT, False, on=self.scheduler),
             ):
                 self.scheduler.run_event_loop()
@@ -123,7 +123,7 @@ class PlainServer:
         return Answered(question.prompt, question.change, logprobs, hidden, self.batches)
 
     def _changed(self, change: str) -> AbstractContextManager[object]:
-        if change == ROUNDED:
+        if change.startswith(ROUNDED):
             named = self.checkpoints[0].model.named_parameters()
             weight = next(parameter for name, parameter in named if EMBEDDING.search(name)).data
             flips = normal(change, weight.shape, weight.device) > 0
@@ -141,6 +141,17 @@ class PlainServer:
             return undo
         held = checkpoint.held().get(name)
         return nullcontext() if held is None else _holding(held.data, _other(held.data))
+
+
+@contextmanager
+def _in_the_plain_server() -> Iterator[None]:
+    try:
+        with under_test():
+            yield
+    except Violation as violation:
+        note = "this is in the plain server, whose requests come alone and ask for prompt logprobs"
+        violation.args = (f"{violation}\n{note}",)
+        raise
 
 
 def _other(value: Tensor) -> Tensor:
@@ -207,7 +218,9 @@ def _losing_a_key(forward: Function, runner: Any, batch: Any, *args: Any, **kwar
 
 
 @wrap("sglang.srt.layers.radix_attention:RadixAttention.forward")
-def _emptying_a_key(attend: Function, layer: Any, q: Tensor, k: Any, v: Any, *args: Any, **more: Any) -> Any:
+def _emptying_a_key(
+    attend: Function, layer: Any, q: Tensor, k: Any, v: Any, *args: Any, **more: Any
+) -> Any:
     for rows in (k, v) if (layer.sliding_window_size or 0) > 0 else ():
         if torch.is_tensor(rows):
             rows[-2] = 0
@@ -252,6 +265,6 @@ def plain_server(backend: Backend, case: Case, lane: Lane) -> Iterator[PlainServ
         stack.enter_context(hooked(plainest, lane))
         stack.enter_context(installed(_HOOKS))
         stack.enter_context(untapped())
-        with under_test():
+        with _in_the_plain_server():
             plain.scheduler = stack.enter_context(serving(backend, plainest, lane))
         yield plain

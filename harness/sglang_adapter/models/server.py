@@ -11,10 +11,11 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.features import flags_of, variables_of
 from specdiff.cases.features.graphs import decode_graph_sizes
+from specdiff.cases.features.states import checkpoint_spacing
 from specdiff.cases.models.configs import as_toys, draft_config, target_config
-from specdiff.cases.models.records import DRAFTS, TARGETS
+from specdiff.cases.models.records import DEFAULT, DRAFTS, TARGETS
 from specdiff.cases.models.tiny import END_TOKEN, VOCAB_SIZE
-from specdiff.harness.backends.record import DEFAULT, Backend
+from specdiff.harness.backends.record import Backend
 from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.hooks import Function, installed, wrap
 from specdiff.harness.lane import Lane
@@ -99,7 +100,7 @@ def _flags(backend: Backend, case: Case, lane: Lane) -> dict[str, object]:
         flags["speculative_draft_model_path"] = flags["model_path"]
     if recurrent:
         flags["max_mamba_cache_size"] = STATES_PER_REQUEST * case.most_running
-        flags["mamba_track_interval"] = max(64, case.page_size)
+        flags["mamba_track_interval"] = checkpoint_spacing(as_toys(case))
     if backend.name != DEFAULT:
         prefill, decode = backend.phases or (backend, backend)
         flags["attention_backend"] = "triton" if backend.phases else backend.name

@@ -61,7 +61,7 @@ def _value(name: str, parameter: Tensor, owner: nn.Module, salt: str) -> Tensor:
         rows[MASK_TOKEN:] *= 0.1  # The end of the text is seldom chosen.
         return rows / math.sqrt(shape[1])
     numbers = normal(salt + name, shape, device)
-    if routed := re.search(r"\bw(13|2)_weight", name):
+    if re.search(r"\bw(13|2)_weight", name):
         numbers = normal(salt + name + "all", shape[1:], device) + EXPERT_SPREAD * numbers
     if len(shape) > 1 and not name.endswith(("bias", "A_log")):
         gain = next(gain for key, gain in _GAINS.items() if re.search(key, name))

@@ -52,6 +52,7 @@ def describe_model(config: Any, backend: str) -> Model:
         index_share=bool(getattr(text, "index_share_for_mtp_iteration", False)),
         mrope=bool(getattr(config, "model_is_mrope", False)),
         oddities=tuple(dict.fromkeys(oddities)),
+        module=type(model).__module__.rpartition(".")[2],
     )
 
 

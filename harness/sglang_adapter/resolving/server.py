@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 from unittest.mock import Mock
 
+import msgspec
 import sglang
 from sglang.srt import runtime_context
 from sglang.srt.configs.model_config import ModelConfig
@@ -17,6 +18,8 @@ from sglang.srt.layers.moe import initialize_moe_config
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
 from specdiff.cases.errors import UsageError
+from specdiff.cases.models.tiny import merged
+from specdiff.cases.serving.configs import read_config
 from specdiff.cases.serving.records import Model, Question, Served
 from specdiff.harness.faults import describe
 from specdiff.harness.hooks import Function, replace, returning, wrap
@@ -67,7 +70,7 @@ def resolve(question: Question) -> Served:
     backend = "+".join(dict.fromkeys(own or flags["attention_backend"] for own in phases))
     graphs = flags["cuda_graph_config"]
     return Served(
-        target=_built(config, backend),
+        target=_with_config(_built(config, backend), config.model_path, flags),
         draft=_draft(server, algorithm, backend, config),
         context_len=config.context_len,
         worker="" if algorithm.is_none() else algorithm.create_worker(server).__name__,
@@ -156,7 +159,16 @@ def _draft(server: Any, algorithm: Any, backend: str, target: Any) -> Model | No
     if algorithm.is_dflash_family():
         arguments = dict.fromkeys(("draft_server_args", "server_args"), server)
         backend = call(_DRAFT_BACKEND.get(), arguments, algo_label=algorithm.name)
-    return _built(config, spec.speculative_draft_attention_backend or backend)
+    draft = _built(config, spec.speculative_draft_attention_backend or backend)
+    bundled = config.model_path == target.model_path
+    return draft if bundled else _with_config(draft, config.model_path, {})
+
+
+def _with_config(model: Model, folder: str, flags: dict[str, Any]) -> Model:
+    if not Path(folder).is_dir():  # A repository that runs its own code.
+        return model
+    changes = json.loads(flags.get("json_model_override_args") or "{}")
+    return msgspec.structs.replace(model, config=merged(read_config(Path(folder)), changes))
 
 
 def _built(config: Any, backend: str) -> Model:

@@ -10,10 +10,10 @@ _CORE = (
     *("*/managers/overlap_utils.py", "*/managers/tp_worker.py", "*/kvcache/*", "*/fla/*"),
     *("*/managers/req.py", "*/batch_overlap/*"),
 )
-# No case runs these: a history has no HTTP server or tokenizer process, and its models are toys.
+# No case runs these: a history has no HTTP server or tokenizer process.
 _OUTSIDE = (
     *("*/entrypoints/*", "*/function_call/*", "*/parser/*", "*/grpc/*", "*/connector/*"),
-    *("*/models/*", "*/multimodal/*", "*/tokenizer/*", "*tokenizer_*", "*/eplb/*"),
+    *("*/multimodal/*", "*/tokenizer/*", "*tokenizer_*", "*/eplb/*"),
     *("*/sglang/lang/*", "*/sglang/cli/*", "*/sglang/eval/*", "*/sglang/bench*"),
 )
 # A runtime of its own for images and video, whose attention and schedulers are other things.

@@ -5,6 +5,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 import msgspec
 
@@ -12,10 +13,16 @@ from specdiff.cases import coverage
 from specdiff.cases.case import Case
 from specdiff.cases.features import SWITCHES
 from specdiff.cases.features.states import STATES
+from specdiff.cases.models.histories import IN_EVERY_RUN
+from specdiff.cases.models.records import DEFAULT
 from specdiff.cases.patches import load_revert, revert_names
 from specdiff.cases.where import Where
+from specdiff.harness.environment.model_classes import MODELS
+from specdiff.harness.environment.releases import is_older
 from specdiff.harness.search.engine import Engine, Trial
-from specdiff.harness.search.plan import Plan
+from specdiff.harness.search.joint_plan import in_turns
+from specdiff.harness.search.plan import EMULATED_MODELS, Models, Plan
+from specdiff.harness.studies.changes.families import families_running
 from specdiff.harness.studies.changes.lines import ChangedLine
 from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.workers.messages import Job
@@ -23,9 +30,10 @@ from specdiff.reference.modes import Mode
 from specdiff.reports.options import Search
 
 DEFAULT_SECONDS = 90.0
-# Each family of modes, with its share of the budget before anything is known of it. They take
-# turns, since a worker that has emulated a history must be replaced before it runs anything else.
+# Each family of modes, with its share of the budget before anything is known of it.
 SURVEY = {"pass": 0.25, "sampling": 0.02, "history": 0.15}
+# Real classes are surveyed for a change of their own code, or for lines that nothing else runs.
+MODELS_SHARE = 0.2
 STEERED_SHARE = 0.6
 # Of the steered cases, those that may be slow to emulate.
 LARGE_SHARE = 0.1
@@ -53,13 +61,23 @@ class SteeredSearch:
     def trials(self) -> Iterator[Trial]:
         engine, search = self._engine, self._search
         pool = engine.start()
-        families = {_Family(engine, search, name): share for name, share in SURVEY.items()}
+        root, files = engine.own.root, {line.file for line in self._reach.lines}
+        playable = root and not is_older(root) and Mode.MODEL in (search.modes or Mode)
+        own = families_running(files, root) if root and playable else []
+        survey = {} if own and all(f"/{MODELS}/" in file for file in files) else SURVEY
+        families = {_Family(engine, search, name): share for name, share in survey.items()}
         pool.wait_until_ready()
         for family, share in families.items():
             yield from self._run(family, share)
+        unreached = any(
+            line.function and line not in self._reach.hits for line in self._reach.lines
+        )
+        if own or (playable and unreached and not search.backends):
+            families[models := _Models(engine, search, own)] = MODELS_SHARE
+            yield from self._run(models, MODELS_SHARE)
         weights = {family: share * self._promise(family) for family, share in families.items()}
         for family, weight in reversed(weights.items()):
-            share = (1 - sum(SURVEY.values())) * weight / sum(weights.values())
+            share = (1 - sum(families.values())) * weight / sum(weights.values())
             yield from self._run(family, share)
 
     def _promise(self, family: "_Family") -> float:
@@ -118,6 +136,8 @@ class SteeredSearch:
         kept += [condition] if line not in reach.hits else []
         if chance() > LARGE_SHARE:
             kept.append(family.quick[lead.backend])
+        if lead.case.has_real_models:
+            kept.append(Where.parse(f"model={lead.case.model},draft={lead.case.draft}"))
         where = Where(tuple(clause for condition in kept for clause in condition.clauses))
         case = family.plans[lead.backend].draw(lead.case.mode, where, label)
         return Job(lead.backend, case) if case else None
@@ -158,3 +178,19 @@ class _Family:
 
     def __contains__(self, job: Job) -> bool:
         return job.case.mode in self._modes and job.backend in self.plans
+
+
+class _Models(_Family):
+    """Histories on the real classes that a change concerns, or else on a few."""
+
+    def __init__(self, engine: Engine, search: Search, families: list[str]) -> None:
+        backend, where = engine.backend(DEFAULT), Where.parse(search.where)
+        plan = partial(Plan, backend, engine.lane.architecture, [Mode.MODEL], seed=search.seed)
+        models = Models("" if engine.lane.real else EMULATED_MODELS)
+        wanted = (Where.parse(one) & where for one in families or IN_EVERY_RUN)
+        plans = [own for one in wanted if (own := plan(one, models=models)).modes]
+        self._modes, self.past, self.quick = [Mode.MODEL], {}, {DEFAULT: Where.parse(models.where)}
+        self.plans = {DEFAULT: plan(where, models=models)} if plans else {}
+        self.streams = {DEFAULT: in_turns(own.rest() for own in plans)}
+        opening = in_turns(own.opening() for own in plans) if families else ()
+        self.opening = [Job(DEFAULT, case) for case in opening]
