@@ -61,6 +61,7 @@ qwen4:
   where: topk=1
   page_sizes: [64]
   lengths: [2048]
+  code: qsa|qwen_sparse|qwen4
   drafts: [qwen4_exp_mtp]
   tensors: {names: null}
 gpt-oss:
@@ -79,7 +80,14 @@ gemma4:
   backend: triton
   transformers: Gemma4ForCausalLM
   drafts: [gemma4_mtp]
+  options:
+    experts: {enable_moe_block: true, num_experts: 32, top_k_experts: 8, moe_intermediate_size: 256}
   tensors:
+    names:
+      'moe\.experts\.w13_weight': experts.gate_up_proj
+      'moe\.experts\.w2_weight': experts.down_proj
+      'moe\.per_expert_scale': router.per_expert_scale
+    whole: experts
     buffers: layer_scalar
     scales: {q_norm: 0.06, embed_tokens: 0.125}  # It scales its embeddings, and not its scores.
 deepseek:
@@ -119,22 +127,24 @@ glm-5:
   tensors: *sparse_tensors
 deepseek-v4:
   config:
-    {architectures: [DeepseekV4ForCausalLM], model_type: deepseek_v4, num_hidden_layers: 3, num_hash_layers: 1,
-     compress_ratios: [0, 4, 128, 0, 0, 0], compress_rope_theta: 160000, head_dim: 512, qk_rope_head_dim: 64,
+    {architectures: [DeepseekV4ForCausalLM], model_type: deepseek_v4,
+     compress_rope_theta: 160000, head_dim: 512, qk_rope_head_dim: 64,
      num_key_value_heads: 1, o_groups: 8, o_lora_rank: 1024, hc_mult: 4, hc_eps: 0.000001, hc_sinkhorn_iters: 20,
      index_head_dim: 128, index_n_heads: 64, index_topk: 512, n_routed_experts: 256, n_shared_experts: 1,
      num_experts_per_tok: 6, moe_intermediate_size: 2048, scoring_func: sqrtsoftplus, topk_method: noaux_tc,
      norm_topk_prob: true, routed_scaling_factor: 1.5, swiglu_limit: 10.0, num_nextn_predict_layers: 1,
      rope_theta: 10000,
-     rope_scaling: {type: yarn, factor: 16, beta_fast: 32, beta_slow: 1, original_max_position_embeddings: 65536},
-     dspark_block_size: 5, dspark_markov_rank: 256, dspark_noise_token_id: 0, dspark_target_layer_ids: [0, 1, 2]}
-  needs: {hidden_size: 4096, num_attention_heads: 64, q_lora_rank: 1024, sliding_window: 128}
+     rope_scaling: {type: yarn, factor: 16, beta_fast: 32, beta_slow: 1, original_max_position_embeddings: 65536}}
+  needs:  # Its kernels take only these sizes. The last three ratios are the drafts'.
+    {hidden_size: 4096, num_attention_heads: 64, q_lora_rank: 1024, sliding_window: 128, num_hidden_layers: 4,
+     num_hash_layers: 1, compress_ratios: [0, 4, 128, 4, 0, 0, 0]}
   variables: {SGLANG_DSV4_FP4_EXPERTS: false}
   emulated: false
   where: topk=1,prefill_graph=0
   page_sizes: [256]
   least_pool: 65536
   lengths: [128, 256, 2048]
+  code: dsv4|deepseek_v4
   drafts: [deepseek_v4_nextn, deepseek_v4_dspark]
   tensors: {names: null}
 minimax-m3:
@@ -164,6 +174,7 @@ minimax-m3:
   where: topk=1
   page_sizes: [128]
   lengths: [128, 2176]
+  code: minimax_sparse|minimax_store
   drafts: [llama_eagle3]
   tensors: {names: null}
 kimi-k3:
@@ -187,13 +198,17 @@ kimi-k3:
   emulated: false
   where: prefill_graph=0
   drafts: [dspark]
-  tensors: {names: null, scales: {dt_bias: 2.0}}
+  tensors:
+    names: null
+    # Its bounded gate would forget at once, and its experts' sum is normalized.
+    scales: {dt_bias: 14.0, routed_expert_up_proj: 0.2, res_proj: 0.3}
 nemotron-3:
   config:
     {hybrid_override_pattern: "ME*E", num_hidden_layers: 4, mamba_num_heads: 128, mamba_head_dim: 64,
-     mamba_n_groups: 8, ssm_state_size: 128, n_routed_experts: 512, num_experts_per_tok: 8, n_group: 1, topk_group: 1,
+     ssm_state_size: 128, n_routed_experts: 512, num_experts_per_tok: 8, n_group: 1, topk_group: 1,
      moe_intermediate_size: 2688, moe_shared_expert_intermediate_size: 5376, moe_latent_size: 1024,
      mamba_ssm_cache_dtype: float32}
+  needs: {mamba_n_groups: 2, mamba_chunk_size: 16}  # SGLang's class has these beside the published names.
   flags: {moe_runner_backend: triton}  # Its default takes FlashInfer many minutes to compile.
   drafts: [nemotron_h_mtp]
   tensors: {names: null}
@@ -207,6 +222,119 @@ mimo-v2-flash:
   transformers: ""
   drafts: [mimo_v2_nextn]
   tensors: {converted: o_proj}
+glm-4.5:
+  config:
+    {attention_bias: true, use_qk_norm: true, partial_rotary_factor: 0.5, rope_theta: 1000000, n_routed_experts: 160,
+     num_experts_per_tok: 8, moe_intermediate_size: 1536, first_k_dense_replace: 3, routed_scaling_factor: 2.5}
+  drafts: [glm4_moe_nextn]
+glm-4.7-flash:
+  config:
+    {architectures: [Glm4MoeLiteForCausalLM], model_type: glm4_moe_lite, num_attention_heads: 20,
+     num_key_value_heads: 20, kv_lora_rank: 512, q_lora_rank: 768, n_routed_experts: 64, moe_intermediate_size: 1536,
+     first_k_dense_replace: 1, topk_method: noaux_tc, num_nextn_predict_layers: 1, rope_theta: 1000000}
+  drafts: [glm4_moe_lite_nextn]
+mimo-7b:
+  config: {rope_theta: 640000}
+  needs: {hidden_size: 512}  # On a CPU, its class goes by this and not by `head_dim`.
+  transformers: Qwen2ForCausalLM
+  drafts: [mimo_mtp]
+mistral:
+  config:
+    {architectures: [MistralForCausalLM], model_type: mistral, num_attention_heads: 96, num_key_value_heads: 8,
+     head_dim: 128, sliding_window: null, rope_theta: 1000000}
+  drafts: [mistral_eagle, lfm2_dspark, dspark_minimax]
+mistral-large-3:
+  config:
+    {<<: *deepseek, architectures: [MistralLarge3ForCausalLM], model_type: deepseek_v3, num_attention_heads: 128,
+     kv_lora_rank: 512, n_routed_experts: 128, num_experts_per_tok: 4, n_group: 1, topk_group: 1, moe_layer_freq: 1,
+     topk_method: null, scoring_func: softmax, routed_scaling_factor: 1.0}
+  transformers: ""  # It has no class that reads Mistral's own names.
+  drafts: [mistral_large_3_eagle, dspark_mla, ling_v3_dspark, gigachat4_dflash2]
+  tensors:
+    names:
+      {'^model\.': '', embed_tokens: tok_embeddings, lm_head: output, self_attn: attention,
+       input_layernorm: attention_norm, post_attention_layernorm: ffn_norm, _a_layernorm: _a_norm,
+       '\b(q|k|v|o|q_a|q_b|kv_a|kv_b)_proj': 'w\1', gate_proj: w1, down_proj: w2, up_proj: w3,
+       'mlp\.(?=w)': feed_forward., 'mlp\.': ''}
+ernie-4.5:
+  config:
+    {architectures: [Ernie4_5_MoeForCausalLM], model_type: ernie4_5_moe, hidden_size: 2560, num_attention_heads: 20,
+     num_key_value_heads: 4, moe_num_experts: 64, moe_intermediate_size: 1536, num_nextn_predict_layers: 1}
+  drafts: [ernie4_eagle]
+  tensors:
+    names: {'gate\.e_score': moe_statics.e_score}
+k-exaone:
+  config:
+    {architectures: [ExaoneMoeForCausalLM], model_type: exaone_moe, num_hidden_layers: 2, num_attention_heads: 64,
+     num_key_value_heads: 8, head_dim: 128, layer_types: [sliding_attention, full_attention], sliding_window: 128,
+     is_moe_layer: [false, true], num_experts: 128, moe_intermediate_size: 2048, num_nextn_predict_layers: 1,
+     rope_parameters: {rope_type: default, rope_theta: 1000000}}
+  drafts: [exaone_moe_mtp]
+ling-2:
+  config:  # Its own config class is in its repository, so a like one holds its keys.
+    {architectures: [BailingMoeV2ForCausalLM], model_type: llama, num_attention_heads: 32, num_key_value_heads: 4,
+     head_dim: 128, partial_rotary_factor: 0.5, rope_theta: 600000, use_qk_norm: true, use_bias: false,
+     use_qkv_bias: false, embedding_dropout: 0.0, num_experts: 256, num_experts_per_tok: 8, num_shared_experts: 1,
+     n_group: 8, topk_group: 4, norm_topk_prob: true, routed_scaling_factor: 2.5, moe_intermediate_size: 1024,
+     first_k_dense_replace: 1, moe_router_enable_expert_bias: true, score_function: sigmoid, router_dtype: fp32,
+     num_nextn_predict_layers: 1}
+  drafts: [bailing_moe_nextn]
+  tensors:
+    names: {q_norm: query_layernorm, k_norm: key_layernorm}
+hunyuan-3:
+  config:
+    {architectures: [HYV3ForCausalLM], model_type: hy_v3, num_attention_heads: 64, num_key_value_heads: 8,
+     head_dim: 128, qk_norm: true, num_experts: 192, moe_intermediate_size: 1536, first_k_dense_replace: 1,
+     route_norm: true, num_nextn_predict_layers: 1}
+  drafts: [hunyuan_v3_nextn]
+  tensors:
+    names: {'mlp\.gate\.': mlp.router.gate.}
+iquest-q1:
+  config:
+    {architectures: [IQuestQ1ForCausalLM], model_type: iquest_q1, num_attention_heads: 48, num_key_value_heads: 8,
+     head_dim: 128, dense_intermediate_size: 12288, num_experts: 256, sliding_window: 4096}
+  needs:  # Its class makes `layer_types` of the other three.
+    {num_hidden_layers: 2, layer_types: [full_attention, sliding_attention], num_hybrid_layers_block: 1,
+     hybrid_layers_types_block: [sliding_attention], last_layers_types: []}
+  where: topk=1
+  drafts: [iquest_q1_mtp]
+  tensors:
+    names: {w13_weight: fc, w2_weight: proj, 'gate\.weight': router.weight}
+    whole: experts
+longcat-flash:
+  config:
+    {architectures: [LongcatFlashForCausalLM], model_type: longcat_flash, num_layers: 28, num_attention_heads: 64,
+     kv_lora_rank: 512, q_lora_rank: 1536, qk_rope_head_dim: 64, ffn_hidden_size: 12288, expert_ffn_hidden_size: 2048,
+     n_routed_experts: 512, moe_topk: 12, zero_expert_num: 256, num_nextn_predict_layers: 1,
+     routed_scaling_factor: 6.0, rope_theta: 5000000.0,
+     rope_scaling: {rope_type: yarn, factor: 10.0, beta_fast: 32.0, beta_slow: 1.0, mscale: 1.0, mscale_all_dim: 1.0,
+                    original_max_position_embeddings: 32768}}
+  needs: {zero_expert_num: 0}  # SGLang's torch code cannot route to them, and `transformers` cannot load them.
+  where: prefill_graph=0  # SGLang gives none to layers with two attentions.
+  drafts: [longcat_flash_nextn]
+  tensors: {converted: _a_layernorm}  # They take the scales of the latents.
+gigachat-3.5:
+  config: &gigachat
+    {architectures: [GigaChat35ForCausalLM], model_type: gigachat3_5, num_hidden_layers: 2,
+     layer_types: [linear_attention, full_attention], num_attention_heads: 64, num_key_value_heads: 64,
+     kv_lora_rank: 512, q_lora_rank: 1536, linear_num_key_heads: 32, linear_num_value_heads: 64,
+     n_routed_experts: 256, moe_intermediate_size: 2048, num_nextn_predict_layers: 1}
+  where: overlap=0  # SGLang turns it off beside a radix cache of these states.
+  drafts: [gigachat35_mtp]
+  tensors: &gigachat_tensors
+    names: {_lowrank: _projection, attn_gate: gate_proj}
+    whole: in_proj
+    converted: 'self_attn\.norm'  # It takes the scale of its gate.
+gigachat-4:
+  config:  # With no indexer, which would need a GPU.
+    {<<: *gigachat, architectures: [GigaChat4ForCausalLM], model_type: gigachat4}
+  drafts: [gigachat4_mtp]
+  tensors: *gigachat_tensors
+step-3.5:
+  config: {moe_num_experts: 288, moe_intermediate_size: 1280, share_expert_dim: 1280}
+  needs: {num_hidden_layers: 45}  # Its draft's class has that number written in it.
+  drafts: [step3p5_mtp]
+  tensors: {names: null}  # Its checkpoints stack all experts' gates in one tensor.
 other:
   drafts: [ngram]
   tensors: {names: null}

@@ -22,8 +22,12 @@ _GET_ROPE = Name(f"{_ROPE}.factory:get_rope")
 
 @cache
 def prepare() -> None:
-    """Gives the CPU a product of halves in float32, which routers use."""
+    """Gives the CPU a product of halves in float32, which routers use, and a cache to empty."""
     torch.library.impl("aten::mm.dtype", "CPU", lambda a, b, dtype: a.to(dtype) @ b.to(dtype))
+    torch.library.impl(
+        "aten::mm.dtype_out", "CPU", lambda a, b, dtype, out: out.copy_(a.to(dtype) @ b.to(dtype))
+    )
+    vars(torch.cpu).setdefault("empty_cache", lambda: None)
 
 
 class _Grammars(ToyGrammars):
@@ -51,13 +55,22 @@ def _experts(own: Function, layer: Any, rows: Tensor, routes: Any, settings: Any
     return (chosen * weights[..., None]).sum(1).to(rows.dtype)
 
 
+def _clamped_swiglu(input: Tensor, output: Tensor, swiglu_limit: float) -> None:
+    gate, up = input.float().clamp(max=swiglu_limit).chunk(2, dim=-1)
+    output.copy_(torch.nn.functional.silu(gate) * up.clamp(min=-swiglu_limit))
+
+
 EMULATED = (
     _in_torch,
     replace(f"{_ROPE}.base:_is_cpu", True),  # Otherwise it imports vLLM.
     replace(f"{_ROPE}.factory:get_rope_cpu", lambda *settings: _GET_ROPE(*settings[:-1])),
     wrap(f"{_LAYERS}.moe.fused_moe_native:moe_forward_native")(_experts),
     returning(f"{_ROPE}.rope_variant:get_device", "cpu"),
-    replace(f"{_LAYERS}.attention.fused_set_kv_buffer:_is_cuda", False),  # Only a fused rope writes keys.
+    replace(
+        f"{_LAYERS}.attention.fused_set_kv_buffer:_is_cuda", False
+    ),  # Only a fused rope writes keys.
+    replace("sglang.srt.models.ernie4:_is_cpu", True),  # Only a kernel takes its bias in 2D.
+    replace("sglang.srt.models.deepseek_v2:silu_and_mul_clamp", _clamped_swiglu),
     returning("torch.cuda:synchronize"),
     decorate(
         "sglang.srt.constrained.base_grammar_backend:GRAMMAR_BACKEND_REGISTRY",
