@@ -3071,6 +3071,8 @@ issues:
     where: kv_canary=1,compact=1
     signatures:
       - {oracle: exception, cause: IndexError in write_ref.py, message: out of bounds for dimension 0}
+      # The real kernel reads on, and so finds another row's position.
+      - {oracle: exception, cause: RuntimeError in violation_reporter.py, message: fail_reason=write_position}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 4}, {prefix: 1, limit: 4}], topk: 1, steps: 2,
        draft_tokens: 3, context_len: 20, execution: graph, pool: 60, algorithm: dflash, selector: true,
@@ -3331,7 +3333,7 @@ issues:
        mixed_chunk: true, pool: 40}
 
   - id: mtp-prefill-graph-drops-hidden-states
-    title: In a prefill graph, Qwen's MTP heads never get the target's hidden states.
+    title: In a prefill graph, Qwen's and EXAONE's MTP heads never get the target's hidden states.
     topic: Real classes
     effect: lost acceptance
     fix_is: ready
@@ -3341,11 +3343,11 @@ issues:
       model is multimodal or EAGLE3. These heads mix the hidden states into the embeddings outside
       it, so the graph looks up bare embeddings, and the draft's keys for the whole prompt are wrong.
     reached_by: >-
-      Qwen3-Next with `--speculative-algorithm NEXTN`; Qwen3.5 and Qwen4-Exp if they are served as
+      Qwen3-Next and K-EXAONE with `--speculative-algorithm NEXTN`; Qwen3.5 and Qwen4-Exp if they are served as
       text models.
     since: 1.0.1
     shown_on_gpu: 1.0.1
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
     modes: [model]
     where: prefill_graph=1,algorithm=eagle
     signatures:
@@ -3353,7 +3355,114 @@ issues:
       - {oracle: draft, cause: wrong logits in the draft, where: draft=qwen3_next_mtp}
       - {oracle: draft, cause: wrong logits in the draft, where: draft=qwen3_5_mtp}
       - {oracle: draft, cause: wrong logits in the draft, where: draft=qwen4_exp_mtp}
+      - {oracle: draft, cause: wrong logits in the draft, where: draft=exaone_moe_mtp}
     case:
       {mode: model, requests: [{prefix: 2, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 12, execution: graph, prefill_graph: true, pool: 32, model: qwen3-30b,
        draft: qwen3_moe_mtp}
+
+  - id: qsa-mixed-chunk-asserts
+    title: Qwen4-Exp dies of a device assert in a mixed prefill.
+    topic: Real classes
+    effect: crash
+    cause: >-
+      QSA plans an extend's writes only from prefixes of whole groups of `indexer_compress_ratio`
+      tokens, and asserts that. A running request joins a mixed prefill at any length, and nothing
+      refuses the pair.
+    reached_by: Qwen4-Exp with `--enable-mixed-chunk`.
+    since: 1.0.1
+    shown_on_gpu: 1.0.1
+    kernels: real
+    backends: [default, fa3, flashinfer]
+    modes: [model]
+    where: model=qwen4,mixed_chunk=1
+    signatures:
+      - {oracle: crash, cause: device fault, message: device-side assert}
+    case:
+      {mode: model, requests: [{prefix: 65, limit: 11}, {prefix: 2, arrives: 1, limit: 8},
+       {prefix: 67, arrives: 1, limit: 10}], topk: 1, steps: 2, draft_tokens: 3, page_size: 64,
+       dtype: bfloat16, context_len: 148, overlap: true, prefill_chunk: 192, mixed_chunk: true, pool: 448, seed: 5403,
+       model: qwen4, draft: qwen4_exp_mtp}
+
+  - id: longcat-draft-takes-stale-latent
+    title: LongCat's MTP head attends with the target's last queries and keys, or crashes.
+    topic: Real classes
+    effect: crash
+    fix_is: ready
+    by_default: true
+    cause: >-
+      Its layer declares no `qkv_latent_func`, so its attention fetches the latent that the last layer
+      to declare one has left. That has the rows of another batch.
+    reached_by: LongCat-Flash with `--speculative-algorithm EAGLE`.
+    since: 1.0.1
+    backends: [fa3, default, fa4, triton, flashinfer, trtllm_mla, flashmla]
+    modes: [model]
+    where: draft=longcat_flash_nextn
+    signatures:
+      - {oracle: exception, message: 'size of tensor a|shape .* is invalid|Sizes of tensors must match'}
+      - {oracle: exception, cause: AssertionError in topk1.py}
+      - {oracle: draft, cause: wrong logits in the draft}
+    case:
+      {mode: model, requests: [{prefix: 2, limit: 2}], topk: 1, steps: 2, draft_tokens: 3,
+       context_len: 12, pool: 32, dtype: bfloat16, model: longcat-flash, draft: longcat_flash_nextn}
+
+  - id: exaone-window-one-too-wide
+    title: K-EXAONE's window layers see one key more than the model's.
+    topic: Real classes
+    effect: wrong output
+    fix_is: ready
+    by_default: true
+    cause: >-
+      A config's `sliding_window` counts the query, and `sliding_window_size` does not. The class
+      passes the one for the other, where `transformers` and SGLang's own EXAONE 4 take one off.
+    note: It needs no speculation.
+    reached_by: K-EXAONE, past 128 tokens.
+    since: 1.0.1
+    backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
+    modes: [model]
+    where: model=k-exaone
+    signatures:
+      - {oracle: numeric, cause: differs from transformers}
+    case:
+      {mode: model, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 12, pool: 32, dtype: bfloat16, model: k-exaone, draft: exaone_moe_mtp}
+
+  - id: exaone-window-unknown-to-backend
+    title: A tree's verify on K-EXAONE gets wrong keys in the window layers.
+    topic: Real classes
+    effect: wrong output
+    cause: >-
+      The class has no `get_attention_sliding_window_size`, so FlashAttention's backend takes it for a
+      model without windows, and builds no window metadata for a tree.
+    reached_by: K-EXAONE with `--speculative-eagle-topk 2 --attention-backend fa3`, past 128 tokens.
+    since: 1.0.1
+    backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
+    modes: [model]
+    where: model=k-exaone,topk>1
+    fix_needs: [exaone-window-one-too-wide]
+    signatures:
+      - {oracle: numeric, cause: wrong logits in the target's verify}
+    case:
+      {mode: model, requests: [{prefix: 12, limit: 2}], topk: 2, steps: 1, draft_tokens: 2,
+       context_len: 24, pool: 64, dtype: bfloat16, model: k-exaone, draft: exaone_moe_mtp}
+
+  - id: mistral-draft-skips-final-norm
+    title: Mistral's EAGLE draft loads its final norm, and never applies it.
+    topic: Real classes
+    effect: lost acceptance
+    fix_is: ready
+    by_default: true
+    cause: >-
+      `MistralEagleModel` builds `norm` and fills it from the checkpoint, but its `forward` ends as
+      that of Llama's EAGLE draft, which has none.
+    reached_by: A Mistral with its `MistralForCausalLMEagle` draft.
+    since: 1.0.1
+    backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
+    modes: [model]
+    where: draft=mistral_eagle,every_tensor=1
+    signatures:
+      - {oracle: weights, cause: idle tensor in the draft, message: "draft's model.norm.weight"}
+    case:
+      {mode: model, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 12, pool: 32, dtype: bfloat16, switches: [every_tensor], model: mistral,
+       draft: mistral_eagle}

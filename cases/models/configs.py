@@ -87,6 +87,6 @@ def as_toys(case: Case) -> Case:
         state=state,
         mla=mla,
         window=window - 1 if window and local else 0,
-        index_topk=text.get("index_topk", 0) if mla else 0,
+        index_topk=(text.get("index_topk") or 0) if mla else 0,
         sinks=text.get("model_type") == "gpt_oss" or bool(text.get("add_swa_attention_sink_bias")),
     )

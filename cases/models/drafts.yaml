@@ -111,7 +111,7 @@ played:
   glm4_moe_nextn: {algorithm: eagle, tensors: *nextn}
   glm4_moe_lite_nextn:
     algorithm: eagle
-    tensors: {<<: *nextn, scales: {e_score: 3.0}}  # The router's bias shows only where it changes a route.
+    tensors: *nextn
   mimo_mtp:
     algorithm: eagle
     tensors: {names: {'^model\.(?!embed)(mtp_block\.)?': 'model.mtp_layers.0.'}}
@@ -159,15 +159,20 @@ played:
       names: {'^model\.(?!embed|final)(decoder\.)?': 'model.layers.0.', '^model': model.mtp, final_layernorm: norm,
               '\b([eh]norm)': '\1.m', '\bmlp': transformer_layer.mlp}
       converted: _a_layernorm  # They take the scales of the latents.
-  gigachat35_mtp:  # Here and in the next, each step's names have another layer's number.
+  step3p5_mtp:
     algorithm: multi_layer
-    tensors: *unknown
-  step3p5_mtp: {algorithm: multi_layer, tensors: *unknown}
+    tensors:
+      names: {'^model\.(?!embed)(mtp_block\.)?': 'model.layers.{depth}.', '^lm_head': 'model.layers.{depth}.shared_head.output',
+              'shared_head\.head': shared_head.output, shared_head: transformer.shared_head}
   gigachat4_mtp:
     algorithm: eagle
     where: topk=1
-    tensors:
+    tensors: &gigachat
       names: {'^model\.(decoder\.)?': 'model.layers.{depth}.', _lowrank: _projection, attn_gate: gate_proj}
+  gigachat35_mtp:
+    algorithm: multi_layer
+    needs: {num_nextn_predict_layers: 4}  # One for each step.
+    tensors: *gigachat
   gigachat4_dflash2:
     algorithm: dflash
     config:
@@ -176,13 +181,12 @@ played:
        kv_lora_rank: 512, q_lora_rank: 1536,
        dflash_config: {attention_mode: mla, conv_kernel_size: 2, conv_group_size: 16, selector_rank: 64,
                        selector_top_k: 8}}
-    tensors: {names: {_lowrank: _projection, attn_gate: gate_proj}, scales: {successor_codebook: 64.0}}
+    tensors: {names: {_lowrank: _projection, attn_gate: gate_proj}}
   lfm2_dspark:
     algorithm: dspark
     config:
       {<<: *block, architectures: [Lfm2DSparkDraftModel], head_dim: 64, rope_is_neox_style: false, markov_rank: 64,
        markov_head_type: vanilla}
-    tensors: {scales: &markov {markov_w1: 256.0}}  # Its head shows only where it changes a proposed token.
   dspark_minimax:
     algorithm: dspark
     config:
@@ -190,7 +194,7 @@ played:
        use_qk_norm: true, qk_norm_type: per_head, rotary_dim: 64, partial_rotary_factor: 0.5, hidden_act: swigluoai,
        swiglu_alpha: 1.702, swiglu_limit: 7.0, dflash_config: {num_hidden_layers: 2}, dspark_use_dense_ffn: true,
        dspark_ffn_hidden_size: 12288, dspark_block_size: 2, dspark_markov_rank: 64, dspark_noise_token_id: 0}
-    tensors: {names: {'^norm': final_norm, '^': language_model.model.dspark.}, scales: *markov}
+    tensors: {names: {'^norm': final_norm, '^': language_model.model.dspark.}}
   dspark_mla:
     algorithm: dspark
     config:  # What SGLang makes of a Mistral Large 4's, whose checkpoint holds this draft.
@@ -205,7 +209,6 @@ played:
          mlp: feed_forward, '^fc': target_projection, '^hidden_norm': target_norm, '^norm': final_norm,
          markov_w1: embedding, markov_w2: output, '^': mtp_dspark.backbone.,
          'backbone\.markov_head': autoregressive_head}
-      scales: *markov
   ling_v3_dspark:
     algorithm: dspark
     config:
@@ -216,7 +219,6 @@ played:
     tensors:
       names: {'^norm': final_layernorm, o_proj: dense}
       idle: kv_b_proj  # It runs on a copy, and refuses the loading that would renew that.
-      scales: *markov
 not_played:
   dots3_nextn: Not tried. Its target has sparse attention, which needs a GPU.
   ernie55_dspark: Not tried. Its target has compressed and sparse attention, which need a GPU.

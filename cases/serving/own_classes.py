@@ -28,7 +28,7 @@ def record_for(config: Config) -> str:
 
 
 def _tiny_target(config: Config) -> tuple[str, str]:
-    """Its record's name, and its tiny config as JSON. A preset takes what it lacks from the record."""
+    """Its record's name, and its tiny config as JSON. The record completes a preset."""
     model = record_for(config)
     if any(config == preset_config(name) for name in presets()):
         config = merged(TARGETS[model].config, config)

@@ -137,14 +137,15 @@ class Backend:
     def part_names(self) -> tuple[str, ...]:
         """The backends whose kernels and known issues its cases may meet."""
         if self.name == DEFAULT:
-            return (*dict.fromkeys(target.backend for target in TARGETS.values()), _FOR_TREES)
+            usual = dict.fromkeys(target.backend for target in TARGETS.values())
+            return (DEFAULT, *usual, _FOR_TREES)
         return tuple(part.name for part in self.phases or (self,))
 
     def involved_in(self, case: Case) -> "tuple[Backend, ...]":
         """The backends that the case runs on. A history runs on both of a hybrid's."""
         if self.name == DEFAULT and case.model in TARGETS:
             usual = Backend(TARGETS[case.model].backend)
-            return (usual, Backend(_FOR_TREES)) if case.topk * case.page_size > 1 else (usual,)
+            return (usual, self, Backend(_FOR_TREES))[: 3 if case.topk * case.page_size > 1 else 2]
         return self.phases if self.phases and case.is_history else (self.serving(case),)
 
     def demands(self, architecture: Architecture) -> Where:

@@ -8,14 +8,21 @@ from typing import Any
 from specdiff.cases.case import Case
 from specdiff.cases.features.models import needs_gpu
 from specdiff.cases.models.configs import target_config
-from specdiff.cases.models.records import NO_OPTION, TARGETS
+from specdiff.cases.models.records import NO_OPTION, TARGETS, UNRECORDED
 from specdiff.cases.models.tiny import text_of
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import HarnessFault, Refused, Violation
 from specdiff.harness.lane import Lane
 from specdiff.harness.oracles.evidence import feature_without_occasion
 from specdiff.harness.oracles.model import sensitivity
-from specdiff.harness.oracles.model.agreement import SCORED, Agreement, Bounds, Question, control
+from specdiff.harness.oracles.model.agreement import (
+    SCORED,
+    Agreement,
+    Bounds,
+    Question,
+    bound_at,
+    control,
+)
 from specdiff.harness.oracles.model.errors import row_errors
 from specdiff.harness.oracles.model.played import Played
 from specdiff.harness.oracles.model.script import ModelScript
@@ -60,21 +67,28 @@ def judge_model(
 
 
 def _why_it_cannot_be_tiny(backend: Backend, case: Case, lane: Lane) -> str | None:
-    """Nothing shows that a user's config was ever right once tiny, unless a plain server runs it."""
+    """A user's config may not survive the rule. SGLang is at fault if the family's fails too."""
     key = backend.name, case.model_config, case.draft_config, case.draft, case.page_size
     if key not in _tried:
-        try:
-            with pkgutil.resolve_name(PLAIN_SERVER)(backend, case, lane) as plain:
-                sensitivity.outputs_of(plain)
-            _tried[key] = None
-        except (Violation, HarnessFault) as error:
-            if isinstance(error, Violation) and error.oracle == "weights":
-                raise
-            where = "" if lane.real else " on emulated kernels"
-            _tried[key] = (
-                f"once it is tiny, not even a plain server runs this model{where}: {error}"
-            )
+        error = _plain_failure(backend, case, lane)
+        recorded = case.replace(model_config="", draft_config="")
+        has_record = case.draft in TARGETS[case.model].drafts and case.model != UNRECORDED
+        if error and has_record and _plain_failure(backend, recorded, lane):
+            raise error
+        where = "" if lane.real else " on emulated kernels"
+        why = f"once it is tiny, this model does not run{where}: {str(error).splitlines()[0]}"
+        _tried[key] = why if error else None
     return _tried[key]
+
+
+def _plain_failure(backend: Backend, case: Case, lane: Lane) -> Exception | None:
+    try:
+        with pkgutil.resolve_name(PLAIN_SERVER)(backend, case, lane) as plain:
+            sensitivity.outputs_of(plain)
+            _in_transformers(case, plain)
+    except (Violation, HarnessFault) as error:
+        return error
+    return None
 
 
 def _compared(
@@ -86,9 +100,9 @@ def _compared(
     seen: dict[str, int] = {}
     with pkgutil.resolve_name(PLAIN_SERVER)(backend, case, lane) as plain:
         bounds = control(plain, longest)
+        agreement.check(plain, bounds)
         compared = _check_with_transformers(case, plain, longest[:SCORED], bounds)
         events["prefills compared with transformers"] += compared
-        agreement.check(plain, bounds)
         if "lost_key" in case.switches:
             has_draft = case.algorithm != "ngram"
             seen = sensitivity.longest_with_a_lost_key(plain, bounds, has_draft=has_draft)
@@ -108,23 +122,32 @@ def _compared(
     return Outcome("pass", message=message, headroom=min(agreement.headroom, 1e9))
 
 
-def _check_with_transformers(case: Case, plain: Any, text: list[int], bounds: Bounds) -> bool:
-    """Whether `transformers` has the class."""
+def _in_transformers(case: Case, plain: Any) -> Any:
+    """The target with the same checkpoint, if `transformers` has its class."""
     config, name = target_config(case), TARGETS[case.model].transformers
     name = config["architectures"][0] if name is None else name
-    if not (name and plain.checkpoint and hasattr(importlib.import_module("transformers"), name)):
-        return False
+    if not (name and hasattr(importlib.import_module("transformers"), name) and plain.checkpoint):
+        return None
     try:
-        model = transformers_models.load(name, text_of(config), plain.checkpoint)
+        return transformers_models.load(name, text_of(config), plain.checkpoint)
     except transformers_models.LacksTensors as missing:
         message = f"the target has no parameter for {missing}, which transformers' {name} has"
         raise Violation("weights", "missing tensor in the target", message) from None
+
+
+def _check_with_transformers(case: Case, plain: Any, text: list[int], bounds: Bounds) -> bool:
+    """Whether there was a class to compare with."""
+    if not (model := _in_transformers(case, plain)):
+        return False
     right = transformers_models.logprobs(model, text)
-    errors = row_errors(plain(Question(text, len(text))).logprobs, right)
-    if not (worst := max(errors)) <= bounds.target:
-        detail = f"{worst:.3f} of their spread, where rounding explains {bounds.target:.3f}"
+    errors = row_errors(plain(question := Question(text, len(text))).logprobs, right)
+    worst, bound = max(errors), bounds.target
+    if worst > bound:
+        bound = max(bound, bound_at(plain, question, errors.index(worst)))
+    if worst > bound:
+        detail = f"{worst:.3f} of their spread, where rounding explains {bound:.3f}"
         subject = f"a plain prefill's logits after token {errors.index(worst)}"
-        message = f"{subject} differ from those of transformers' {name} by {detail}"
+        message = f"{subject} differ from those of transformers' {type(model).__name__} by {detail}"
         raise Violation("numeric", "differs from transformers", message)
     return True
 

@@ -1,5 +1,6 @@
 """Checks that a history's logits, tokens and drafts agree with the plain server's."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
@@ -45,7 +46,12 @@ def control(plain: Plain, text: list[int]) -> Bounds:
     usual, rounded = plain(question), plain(question._replace(change=ROUNDED))
     target = max(row_errors(rounded.logprobs, usual.logprobs))
     drafts = (size for _, size in draft_errors(first_drafts(rounded), first_drafts(usual)))
-    return Bounds(MARGIN * target, MARGIN * max([target, *drafts]))
+    bounds = Bounds(MARGIN * target, MARGIN * max([target, *drafts]))
+    if not math.isfinite(bounds.draft):  # Anything would be within it.
+        model = "draft" if math.isfinite(target) else "target"
+        message = f"on the plain server, the {model}'s outputs are not finite, or all alike"
+        raise Violation("numeric", f"no finite outputs from the {model}", message)
+    return bounds
 
 
 def bound_at(plain: Plain, question: Question, row: int) -> float:

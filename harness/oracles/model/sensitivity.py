@@ -16,7 +16,7 @@ LOST_KEYS = {"target": "a lost key in the target", "draft": "a lost key in the d
 LENGTHS = (32, 16, 8, 4)  # of the prompts in which one key is lost
 SHORT = 6
 # What a change begins with. Some classes keep a copy of a tensor, which only loading renews.
-CHANGED, RELOADED = "changed ", "reloaded "
+CHANGED, MAGNIFIED, RELOADED = "changed ", "magnified ", "reloaded "
 
 
 def prompt_of(length: int, purpose: str = "") -> list[int]:
@@ -60,7 +60,7 @@ def check_each_tensor(case: Case, plain: Plain, parameters: Iterable[tuple[str, 
     ]
     usual = outputs_of(plain)
     for name in [name for name in names if outputs_of(plain, CHANGED + name) == usual]:
-        if outputs_of(plain, RELOADED + name) == usual:
+        if all(outputs_of(plain, how + name) == usual for how in (MAGNIFIED, RELOADED)):
             model, tensor = name.split()
             message = f"the {model}'s {tensor} is loaded, but changing it changes no output"
             raise Violation("weights", f"idle tensor in the {model}", message)

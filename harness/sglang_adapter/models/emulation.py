@@ -8,7 +8,7 @@ from torch import Tensor
 
 from specdiff.cases.models.tiny import VOCAB_SIZE
 from specdiff.harness.device.graphs import as_kernel
-from specdiff.harness.hooks import Function, decorate, replace, returning, wrap
+from specdiff.harness.hooks import Function, decorate, patch_library, replace, returning, wrap
 from specdiff.harness.names import Name
 from specdiff.harness.oracles.model.script import REGEXES
 from specdiff.harness.sglang_adapter.loop.grammar import ToyGrammars
@@ -27,7 +27,7 @@ def prepare() -> None:
     torch.library.impl(
         "aten::mm.dtype_out", "CPU", lambda a, b, dtype, out: out.copy_(a.to(dtype) @ b.to(dtype))
     )
-    vars(torch.cpu).setdefault("empty_cache", lambda: None)
+    patch_library(torch.cpu, empty_cache=lambda: None)
 
 
 class _Grammars(ToyGrammars):
@@ -66,9 +66,8 @@ EMULATED = (
     replace(f"{_ROPE}.factory:get_rope_cpu", lambda *settings: _GET_ROPE(*settings[:-1])),
     wrap(f"{_LAYERS}.moe.fused_moe_native:moe_forward_native")(_experts),
     returning(f"{_ROPE}.rope_variant:get_device", "cpu"),
-    replace(
-        f"{_LAYERS}.attention.fused_set_kv_buffer:_is_cuda", False
-    ),  # Only a fused rope writes keys.
+    # Only a fused rope writes keys.
+    replace(f"{_LAYERS}.attention.fused_set_kv_buffer:_is_cuda", False),
     replace("sglang.srt.models.ernie4:_is_cpu", True),  # Only a kernel takes its bias in 2D.
     replace("sglang.srt.models.deepseek_v2:silu_and_mul_clamp", _clamped_swiglu),
     returning("torch.cuda:synchronize"),

@@ -62,6 +62,7 @@ class Checkpoint:
 
     def tensors(self, changed: dict[str, Tensor] | None = None) -> Iterator[tuple[str, Tensor]]:
         depth = depth_of(target_config(self.case))
+        depth += getattr(self.model, "draft_model_idx", None) or 0  # A multi-layer draft's step.
         for name, value in (self.values | (changed or {})).items():
             if not _matches(self.layout.absent, name):
                 yield from tensors_of(name, value, self.model, self.layout, depth)

@@ -145,6 +145,8 @@ def _scripting(bind: Function, pipeline: Any, batch: Any, rows: Any) -> Any:
     if (proposal := outputs.proposal) is not None:
         with torch.inference_mode(proposal.is_inference()):
             proposal.copy_(drafted[:, 1:])
+    if current.case.algorithm == "ngram":  # It masks a grammar by its own copy on the host.
+        history.scheduler.draft_worker.staged_tree_parts[1].flat[:] = drafted.flatten().tolist()
     return bind(pipeline, batch, rows)
 
 

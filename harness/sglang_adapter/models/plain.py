@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -24,7 +25,7 @@ from specdiff.harness.lane import Lane
 from specdiff.harness.names import Name, call
 from specdiff.harness.oracles.model.agreement import ROUNDED, Question
 from specdiff.harness.oracles.model.played import check_loaded
-from specdiff.harness.oracles.model.sensitivity import CHANGED, LOST_KEYS, RELOADED
+from specdiff.harness.oracles.model.sensitivity import CHANGED, LOST_KEYS, MAGNIFIED, RELOADED
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features.record import SCHEDULER
 from specdiff.harness.sglang_adapter.loop.emulation import emulation
@@ -40,6 +41,7 @@ from specdiff.harness.transfers import wait_for
 
 ROOM = 96  # tokens of context beyond the history's
 MOST_TICKS = 8
+FAR = 64  # A tensor that only adds to a draft's logits must grow this much to change its tokens.
 _EXIT = Name(f"{SCHEDULER}.gracefully_exit")
 _SENDER = "sglang.srt.managers.scheduler_components.output_sender:SenderWrapper.send_output"
 
@@ -60,7 +62,7 @@ class PlainServer:
     def indices(self, reqs: Iterable[Any]) -> list[int]:
         return [0 for _ in reqs]
 
-    @property
+    @cached_property
     def checkpoint(self) -> dict[str, Tensor]:
         """The target's, if its layout is known."""
         target = self.checkpoints[0]
@@ -128,19 +130,20 @@ class PlainServer:
             weight = next(parameter for name, parameter in named if EMBEDDING.search(name)).data
             flips = normal(change, weight.shape, weight.device) > 0
             return _holding(weight, (weight.view(torch.int16) ^ flips).view(weight.dtype))
-        if not change.startswith((CHANGED, RELOADED)):
+        if not change.startswith((CHANGED, MAGNIFIED, RELOADED)):
             return nullcontext()
         _, model, name = change.split()
         checkpoint = self.checkpoints[model == "draft"]
         if change.startswith(RELOADED):
             undo = ExitStack()
             checkpoint.model.load_weights(
-                checkpoint.tensors({name: _other(checkpoint.values[name])})
+                checkpoint.tensors({name: _other(checkpoint.values[name], FAR)})
             )
             undo.callback(checkpoint.model.load_weights, checkpoint.tensors())
             return undo
+        factor = FAR if change.startswith(MAGNIFIED) else 1
         held = checkpoint.held().get(name)
-        return nullcontext() if held is None else _holding(held.data, _other(held.data))
+        return nullcontext() if held is None else _holding(held.data, _other(held.data, factor))
 
 
 @contextmanager
@@ -154,11 +157,11 @@ def _in_the_plain_server() -> Iterator[None]:
         raise
 
 
-def _other(value: Tensor) -> Tensor:
+def _other(value: Tensor, factor: float = 1) -> Tensor:
     if not value.is_floating_point():
         return value.flip(0)
     noise = normal("other", value.shape, value.device)
-    return (value * (1 + 0.5 * noise) - noise.abs() * value.abs().mean()).to(value.dtype)
+    return (factor * (value * (1 + 0.5 * noise) - noise.abs() * value.abs().mean())).to(value.dtype)
 
 
 @contextmanager
@@ -213,7 +216,7 @@ def _losing_a_key(forward: Function, runner: Any, batch: Any, *args: Any, **kwar
         return forward(runner, batch, *args, **kwargs)
     batch.out_cache_loc = batch.out_cache_loc.clone()
     batch.out_cache_loc[-2] = 0
-    with _emptying_a_key.apply():  # An SWA pool's slots may have been looked up already.
+    with _emptying_a_key.apply():  # Some pools' slots have been looked up already.
         return forward(runner, batch, *args, **kwargs)
 
 
@@ -221,7 +224,8 @@ def _losing_a_key(forward: Function, runner: Any, batch: Any, *args: Any, **kwar
 def _emptying_a_key(
     attend: Function, layer: Any, q: Tensor, k: Any, v: Any, *args: Any, **more: Any
 ) -> Any:
-    for rows in (k, v) if (layer.sliding_window_size or 0) > 0 else ():
+    layered = current.case.algorithm == "multi_layer"
+    for rows in (k, v) if (layer.sliding_window_size or 0) > 0 or layered else ():
         if torch.is_tensor(rows):
             rows[-2] = 0
     return attend(layer, q, k, v, *args, **more)

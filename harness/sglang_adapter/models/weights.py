@@ -22,6 +22,7 @@ _VECTORS = {
     r"A_log$|dt_bias$|\.A$": (-1.5, 0.3),
     r"sink": (1.5, 0.3),
     r"bias$|\bbase$": (0.0, 0.1),
+    r"per_expert_scale": (1.0, EXPERT_SPREAD),
     r"": (1.0, 0.1),
 }
 # What attention adds outweighs what a token's own MLP does.
@@ -67,6 +68,6 @@ def _value(name: str, parameter: Tensor, owner: nn.Module, salt: str) -> Tensor:
         gain = next(gain for key, gain in _GAINS.items() if re.search(key, name))
         return gain * numbers / math.sqrt(shape[-1])
     centre, spread = next(pair for key, pair in _VECTORS.items() if re.search(key, name))
-    # A norm whose weight starts at zero adds the one itself.
-    adds_one = "Norm" in type(owner).__name__ and not parameter.any()
+    # These add the one themselves if their weight starts at zero. Other norms may start empty.
+    adds_one = re.search("Gemma|Grouped|GigaChat", type(owner).__name__) and not parameter.any()
     return (0.0 if adds_one else centre) + spread * numbers
