@@ -13,7 +13,7 @@ from specdiff.cases.case import Case, Rules
 from specdiff.cases.choices import DeadEnd
 from specdiff.cases.features.asks import ASKS
 from specdiff.cases.models.configs import as_toys
-from specdiff.cases.models.records import DRAFTS, NO_OPTION, TARGETS, UNRECORDED
+from specdiff.cases.models.records import DRAFTS, NO_OPTION, TARGETS, UNRECORDED, Options
 from specdiff.cases.models.tiny import POSITIONS
 from specdiff.cases.simplify import reset
 from specdiff.cases.steering import Steering
@@ -115,7 +115,7 @@ def _pairs(where: Where, own_config: bool) -> list[tuple[str, str]]:
     ]
 
 
-def _draw_option(steer: Steering, field: str, options: dict[str, object], own: str) -> str:
+def _draw_option(steer: Steering, field: str, options: Options, own: str) -> str:
     """A user's config is tested as it is."""
     drawn = steer.chooser.chance(WITH_OPTION) and not own
     others = steer.where.among(field, list(options))

@@ -65,7 +65,7 @@ def tiny(config: Config, least_depth: int) -> Config:
     }
     if "kv_lora_rank" not in text and not text.get("head_dim") and "hidden_size" in text:
         own["hidden_size"] = HEADS * (text["hidden_size"] // text.get("num_attention_heads", HEADS))
-    own |= dict.fromkeys({"bos_token_id", "pad_token_id"} - text.keys(), 0)
+    own |= dict.fromkeys({"bos_token_id", "pad_token_id"} - text.keys(), MASK_TOKEN)
     shrunk = _shrunk(config, depth, kept, HEADS)
     whole = {"tie_word_embeddings": False, "eos_token_id": END_TOKEN}
     text_only = {"language_model_only": True} if "vision_config" in config else {}

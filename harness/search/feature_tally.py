@@ -22,14 +22,13 @@ class FeatureTally:
         if judged:
             self._backends_and_modes |= {result.backend, result.mode}
         if judged or result.cause == NO_OCCASION:
-            features = algorithm_and_layers(result.case)
-            self._judged[_place(result.backend, result.case)].update(features)
+            self._judged[_place(result.backend, result.case)].update(_named(result.case))
 
     def gaps(self, planned: Iterable[Job]) -> Iterator[str]:
         lacking: dict[str, set[str]] = defaultdict(set)
         for job in planned:
             place = _place(job.backend, job.case)
-            lacking[place] |= set(algorithm_and_layers(job.case)) - self._judged[place]
+            lacking[place] |= set(_named(job.case)) - self._judged[place]
         for place, features in lacking.items():
             if features:
                 yield f"{place}: no judged case had {', '.join(sorted(features))}"
@@ -38,6 +37,14 @@ class FeatureTally:
         for name in (*backends, *modes):
             if name not in self._backends_and_modes:
                 yield f"{name}: it was asked for, and no case of it was judged"
+
+
+def _named(case: Case) -> Iterable[str]:
+    if not case.has_real_models:
+        return algorithm_and_layers(case)
+    # A pair that would not show a lost key is not tested, however many of its histories pass.
+    pair = f"{case.model} with {case.draft}"
+    return [pair, *(f"{name} on {pair}" for name in case.switches if name == "lost_key")]
 
 
 def _place(backend: str, case: Case) -> str:

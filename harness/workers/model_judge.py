@@ -45,10 +45,7 @@ _tried: dict[object, str | None] = {}
 def judge_model(
     backend: Backend, case: Case, lane: Lane, events: Counter[str], trace: Trace
 ) -> Outcome:
-    if needs_gpu(case) and not lane.real:
-        reason = f"{case.model} with {case.draft} calls kernels that have no stand-in"
-        return Outcome("unsupported", message=reason)
-    if reason := without_a_compiler(case) if not lane.real else None:
+    if not lane.real and (reason := _beyond_emulation(case)):
         return Outcome("unsupported", message=reason)
     if case.model_config and (reason := _why_it_cannot_be_tiny(backend, case, lane)):
         return Outcome("unsupported", None, "cannot be made tiny", reason)
@@ -64,6 +61,12 @@ def judge_model(
         reason = f"the case had no occasion for {idle or 'a verify'}"
         return Outcome("unsupported", None, NO_OCCASION, reason)
     return outcome
+
+
+def _beyond_emulation(case: Case) -> str | None:
+    if needs_gpu(case):
+        return f"{case.model} with {case.draft} calls kernels that have no stand-in"
+    return without_a_compiler(case)
 
 
 def _why_it_cannot_be_tiny(backend: Backend, case: Case, lane: Lane) -> str | None:
@@ -119,7 +122,7 @@ def _compared(
         return Outcome("unsupported", None, BLIND, reason)
     sees = " and ".join(f"{length} in the {model}" for model, length in seen.items())
     message = f"{pair} shows one lost key among {sees}" if seen else ""
-    return Outcome("pass", message=message, headroom=min(agreement.headroom, 1e9))
+    return Outcome("pass", message=message, headroom=agreement.headroom)
 
 
 def _in_transformers(case: Case, plain: Any) -> Any:

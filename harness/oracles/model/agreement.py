@@ -63,7 +63,7 @@ def bound_at(plain: Plain, question: Question, row: int) -> float:
 class Agreement:
     def __init__(self, script: ModelScript, played: Played, counts: Counter[str]) -> None:
         self._script, self._played, self._counts = script, played, counts
-        self.headroom = float("inf")
+        self.headroom = 1.0  # the unused share of the bounds
 
     def check(self, plain: Plain, bounds: Bounds) -> None:
         questions = {}
@@ -91,7 +91,7 @@ class Agreement:
                 yield choice
 
     def _within(self, size: float, bound: float) -> bool:
-        self.headroom = min(self.headroom, bound / size if size else self.headroom)
+        self.headroom = min(self.headroom, 1 - size / bound if bound else 0)
         return size <= bound
 
     def _check_choice(

@@ -33,12 +33,12 @@ def longest_with_a_lost_key(plain: Plain, bounds: Bounds, *, has_draft: bool) ->
             question = Question(prompt_of(length, model), drafts=True)
             lost, right = plain(question._replace(change=LOST_KEYS[model])), plain(question)
             if model == "draft":
-                errors = (size for _, size in draft_errors(first_drafts(lost), first_drafts(right)))
+                errors = [size for _, size in draft_errors(first_drafts(lost), first_drafts(right))]
             else:
                 verifies = (batch for answer in (lost, right) for batch in answer.batches[1:2])
                 roots = [(verify.tokens[0], verify.logits[0]) for verify in verifies]
                 alike = len(roots) == 2 and roots[0][0] == roots[1][0]
-                errors = iter([error(roots[0][1], roots[1][1])] if alike else ())
+                errors = [error(roots[0][1], roots[1][1])] if alike else []
             longest[model] = length if max(errors, default=0) > getattr(bounds, model) else 0
     return longest
 

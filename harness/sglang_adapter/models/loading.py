@@ -120,8 +120,9 @@ def _loading(load: Function, loader: Any, *, model: Any, model_config: Any, **mo
     known = checkpoint.layout.names is not None
     own = set(checkpoint.own()) if known else ()
     for name, parameter in checkpoint.held().items():
-        unset = name in own and parameter.is_floating_point()
-        parameter.data.copy_(torch.nan if unset else checkpoint.values[name])
+        parameter.data.copy_(checkpoint.values[name])
+        if name in own and parameter.is_floating_point():
+            parameter.data.fill_(torch.nan)
     if known:
         return load(loader, model=model, model_config=model_config, **more)
     _AFTER_LOADING(model)

@@ -85,7 +85,7 @@ class Outputs:
     def computed(self, requests: list[int]) -> list[Computed]:
         width = len(self.verifies[0][0]) if self.verifies else 1
         rows: Rows = [] if self.logits is None else self.logits.float().tolist()
-        verifies = self.verifies or [()] * len(requests)
+        verifies = self.verifies or [([], [], [])] * len(requests)
         parts = zip(requests, self.log.calls(len(requests)), verifies, strict=True)
         return [
             Computed(request, rows[row * width :][:width], drafts, *verify)

@@ -7,6 +7,7 @@ import pytest
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.features import SWITCHES
 from specdiff.cases.features.asks import ASKS
+from specdiff.cases.features.models import MODEL_SWITCHES
 from specdiff.cases.features.sparse import SPARSE_FIELDS
 from specdiff.cases.features.states import STATE_FIELDS
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
@@ -44,7 +45,9 @@ def test_ask(specdiff, ask):
     specdiff.search("fa3", "loop", where=f"algorithm=eagle,{ask}=1", cases=2)
 
 
-@pytest.mark.parametrize("switch", sorted(SWITCHES.keys() - STATE_FIELDS - SPARSE_FIELDS))
+@pytest.mark.parametrize(
+    "switch", sorted(SWITCHES.keys() - STATE_FIELDS - SPARSE_FIELDS - MODEL_SWITCHES)
+)
 def test_switch(specdiff, switch):
     specdiff.search("fa3", "loop", where=f"{switch}=1,state=none,hidden_states=0", cases=2)
 
