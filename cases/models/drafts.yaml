@@ -20,7 +20,9 @@ played:
   llama_eagle3:
     algorithm: eagle3
     config: {<<: *llama, architectures: [LlamaForCausalLMEagle3], draft_vocab_size: 256}
-    tensors: &eagle3 {names: {'^model\.': '', '^layers\.0': midlayer}}
+    tensors: &eagle3
+      names: {'^model\.': '', '^layers\.0': midlayer}
+      idle: 'layers\.[1-9]\.input_layernorm'  # It is the embedding's, which only the first layer takes.
     options:
       two_layers: {num_hidden_layers: 2}
       fc_norm: {fc_norm: true}
@@ -218,7 +220,6 @@ played:
        moe_router_enable_expert_bias: true, score_function: sigmoid, markov_rank: 64, markov_head_type: vanilla}
     tensors:
       names: {'^norm': final_layernorm, o_proj: dense}
-      idle: kv_b_proj  # It runs on a copy, and refuses the loading that would renew that.
 not_played:
   dots3_nextn: Not tried. Its target has sparse attention, which needs a GPU.
   ernie55_dspark: Not tried. Its target has compressed and sparse attention, which need a GPU.

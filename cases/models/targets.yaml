@@ -319,7 +319,7 @@ gigachat-3.5:
      layer_types: [linear_attention, full_attention], num_attention_heads: 64, num_key_value_heads: 64,
      kv_lora_rank: 512, q_lora_rank: 1536, linear_num_key_heads: 32, linear_num_value_heads: 64,
      n_routed_experts: 256, moe_intermediate_size: 2048, num_nextn_predict_layers: 1}
-  where: overlap=0  # SGLang turns it off beside a radix cache of these states.
+  where: overlap=0,page_size=1  # SGLang caches its states only by `no_buffer`.
   drafts: [gigachat35_mtp]
   tensors: &gigachat_tensors
     names: {_lowrank: _projection, attn_gate: gate_proj}

@@ -1,6 +1,7 @@
 """Plays a history on real classes, and judges it by their plain server."""
 
 import importlib
+import operator
 import pkgutil
 from collections import Counter
 from typing import Any
@@ -113,7 +114,7 @@ def _compared(
             # Agreeing with transformers shows that the target uses its tensors.
             own = (p for p in plain.parameters() if p[0] == "draft" or not compared)
             events["tensors changed"] += sensitivity.check_each_tensor(case, plain, own)
-            outputs = sensitivity.outputs_of(plain, length=sensitivity.LENGTHS[0])
+            outputs = list(sensitivity.long_outputs(plain)) if _options(case) else []
     if "every_tensor" in case.switches:
         _check_options(backend, case, lane, outputs)
     pair = f"{case.model} with {case.draft}"
@@ -155,11 +156,15 @@ def _check_with_transformers(case: Case, plain: Any, text: list[int], bounds: Bo
     return True
 
 
-def _check_options(backend: Backend, case: Case, lane: Lane, outputs: object) -> None:
-    for field in ("model_option", "draft_option"):
-        if (option := getattr(case, field)) != NO_OPTION:
-            without = case.replace(**{field: NO_OPTION})
-            with pkgutil.resolve_name(PLAIN_SERVER)(backend, without, lane) as plain:
-                if sensitivity.outputs_of(plain, length=sensitivity.LENGTHS[0]) == outputs:
-                    message = f"the case needs {field}={option}, but that changes no output"
-                    raise Refused(f"{option} never ran", message)
+def _options(case: Case) -> dict[str, str]:
+    fields = {"model_option": case.model_option, "draft_option": case.draft_option}
+    return {field: option for field, option in fields.items() if option != NO_OPTION}
+
+
+def _check_options(backend: Backend, case: Case, lane: Lane, outputs: list[object]) -> None:
+    for field, option in _options(case).items():
+        without = case.replace(**{field: NO_OPTION})
+        with pkgutil.resolve_name(PLAIN_SERVER)(backend, without, lane) as plain:
+            if all(map(operator.eq, sensitivity.long_outputs(plain), outputs)):
+                message = f"the case needs {field}={option}, but that changes no output"
+                raise Refused(f"{option} never ran", message)

@@ -21,6 +21,7 @@ MARGIN = 4
 MOST_STEPS = 5  # of a history, whose drafts are compared
 SCORED = 64  # of a long prompt, the last tokens
 TIE = 0.02  # Penalties are applied in the logits' own precision.
+UNDERFLOW = -80.0  # Below this logprob, float32 may have rounded the probability to zero.
 ROUNDED, SECOND_LOOKS = "rounded embeddings", 4
 
 
@@ -150,7 +151,7 @@ class Agreement:
         for position, pairs in enumerate(sent, first):
             for logprob, token in pairs:
                 right = float(rows[position, token])
-                if logprob != right and not abs(logprob - right) <= slack:
+                if not abs(max(logprob, UNDERFLOW) - max(right, UNDERFLOW)) <= slack:
                     detail = f"after token {position} is {logprob:.3f}, not {right:.3f}"
                     message = f"request {request}'s logprob of {token} {detail}"
                     raise _violation("tokens", "wrong logprobs", message, messages[-1].tick)

@@ -1,7 +1,8 @@
 """Checks that faults in a pair of real models would show: lost keys, and idle tensors."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from specdiff.cases.case import Case
 from specdiff.cases.choices import SeededChooser
@@ -14,9 +15,13 @@ from specdiff.harness.trace.events import Answered
 
 LOST_KEYS = {"target": "a lost key in the target", "draft": "a lost key in the draft"}
 LENGTHS = (32, 16, 8, 4)  # of the prompts in which one key is lost
-SHORT = 6
+SHORT, PROMPTS = 6, 8
 # What a change begins with. Some classes keep a copy of a tensor, which only loading renews.
 CHANGED, MAGNIFIED, RELOADED = "changed ", "magnified ", "reloaded "
+
+
+class LoadsOnlyOnce(Exception):
+    """The class refuses a second checkpoint, so whether it keeps a copy cannot be told."""
 
 
 def prompt_of(length: int, purpose: str = "") -> list[int]:
@@ -48,20 +53,31 @@ def outputs_of(plain: Plain, change: str = "", length: int = SHORT) -> object:
     return [(batch.logits, batch.drafts, list(batch.proposed)) for batch in answer.batches]
 
 
+def long_outputs(plain: Plain) -> Iterator[object]:
+    """Of prompts that pass any tiny window."""
+    return (outputs_of(plain, length=LENGTHS[0] + more) for more in range(PROMPTS))
+
+
 def check_each_tensor(case: Case, plain: Plain, parameters: Iterable[tuple[str, str]]) -> int:
-    """`parameters` has each one's model and name. Returns how many were changed."""
-    records = {"target": TARGETS[case.model].tensors, "draft": DRAFTS[case.draft].tensors}
-    idle = {model: f"{records['target'].idle}|{own.idle}" for model, own in records.items()}
-    patterns = {
-        model: "|".join(filter(None, own.split("|"))) or "$^" for model, own in idle.items()
-    }
+    """`parameters` has each one's model and name. Returns how many were seen to matter."""
+    of_target, of_draft = TARGETS[case.model].tensors.idle, DRAFTS[case.draft].tensors.idle
+    excused = {"target": [of_target], "draft": [of_target, of_draft]}
     names = [
-        f"{model} {name}" for model, name in parameters if not re.search(patterns[model], name)
+        f"{model} {name}"
+        for model, name in parameters
+        if not any(pattern and re.search(pattern, name) for pattern in excused[model])
     ]
-    usual = outputs_of(plain)
-    for name in [name for name in names if outputs_of(plain, CHANGED + name) == usual]:
-        if all(outputs_of(plain, how + name) == usual for how in (MAGNIFIED, RELOADED)):
-            model, tensor = name.split()
-            message = f"the {model}'s {tensor} is loaded, but changing it changes no output"
-            raise Violation("weights", f"idle tensor in the {model}", message)
-    return len(names)
+    # Loading again may disturb what is derived from the weights, so it comes last.
+    for name in (idle := [name for name in names if not _matters(plain, name)]):
+        with suppress(LoadsOnlyOnce):
+            if outputs_of(plain, RELOADED + name) == outputs_of(plain):
+                model, tensor = name.split()
+                message = f"the {model}'s {tensor} is loaded, but changing it changes no output"
+                raise Violation("weights", f"idle tensor in the {model}", message)
+    return len(names) - len(idle)
+
+
+def _matters(plain: Plain, name: str) -> bool:
+    """Some show only through a choice of token or expert, and so not on every prompt."""
+    tries = [(CHANGED, SHORT), *((MAGNIFIED, SHORT + more) for more in range(PROMPTS))]
+    return any(outputs_of(plain, how + name, n) != outputs_of(plain, "", n) for how, n in tries)

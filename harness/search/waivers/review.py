@@ -13,7 +13,7 @@ from specdiff.harness.search.waivers.baseline import Baseline, fail_alike
 from specdiff.harness.search.waivers.liveness import Liveness
 from specdiff.harness.workers.messages import Job, Outcome, with_note
 from specdiff.harness.workers.trees import Pools, Tree
-from specdiff.reference.modes import SINGLE_FORWARD_MODES
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 CURED = "the proposed fixes cure it, but no known issue has its cause"
 DIFFERS = "it has the cause of {}, but the case fails in another way on the base"
@@ -199,4 +199,6 @@ def explaining(job: Job, outcome: Outcome, issues: Iterable[KnownIssue]) -> Know
         for signature in issue.explains(part.name, *failure)
     ]
     narrow = [i for i, s in found if s.cause and s.message and s.oracle == outcome.oracle]
+    # A real model's wrong logits may be any of several issues', and one of real classes names them.
+    narrow += [i for i, s in found if Mode.MODEL in i.modes]
     return next(iter(narrow or [issue for issue, _ in found]), None)

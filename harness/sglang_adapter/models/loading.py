@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import torch
 from torch import Tensor
 
@@ -106,6 +107,9 @@ def _checkpoint_of(model: Any, case: Case, *, is_draft: bool) -> Checkpoint:
     if (count := sum(map(Tensor.numel, parameters.values()))) > MOST_PARAMETERS:
         raise HarnessFault(f"this config has {count:,} parameters even when it is made tiny")
     salt, text = str(len(current.history.checkpoints)), text_of(target_config(case))
+    if text["tie_word_embeddings"]:  # The logits would be in the hundreds.
+        last_norm = {r"^(model\.)?norm\.": text["hidden_size"] ** -0.5}
+        layout = msgspec.structs.replace(layout, scales=layout.scales | last_norm)
     for name, parameter in parameters.items():
         owner = model.get_submodule(name.rpartition(".")[0])
         checkpoint.values[name] = seeded(name, parameter.data, owner, layout, salt)

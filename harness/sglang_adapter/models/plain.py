@@ -25,7 +25,13 @@ from specdiff.harness.lane import Lane
 from specdiff.harness.names import Name, call
 from specdiff.harness.oracles.model.agreement import ROUNDED, Question
 from specdiff.harness.oracles.model.played import check_loaded
-from specdiff.harness.oracles.model.sensitivity import CHANGED, LOST_KEYS, MAGNIFIED, RELOADED
+from specdiff.harness.oracles.model.sensitivity import (
+    CHANGED,
+    LOST_KEYS,
+    MAGNIFIED,
+    RELOADED,
+    LoadsOnlyOnce,
+)
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features.record import SCHEDULER
 from specdiff.harness.sglang_adapter.loop.emulation import emulation
@@ -41,7 +47,7 @@ from specdiff.harness.transfers import wait_for
 
 ROOM = 96  # tokens of context beyond the history's
 MOST_TICKS = 8
-FAR = 64  # A tensor that only adds to a draft's logits must grow this much to change its tokens.
+FAR = -64  # A head that only adds to a draft's logits then chooses another token.
 _EXIT = Name(f"{SCHEDULER}.gracefully_exit")
 _SENDER = "sglang.srt.managers.scheduler_components.output_sender:SenderWrapper.send_output"
 
@@ -135,12 +141,7 @@ class PlainServer:
         _, model, name = change.split()
         checkpoint = self.checkpoints[model == "draft"]
         if change.startswith(RELOADED):
-            undo = ExitStack()
-            checkpoint.model.load_weights(
-                checkpoint.tensors({name: _other(checkpoint.values[name], FAR)})
-            )
-            undo.callback(checkpoint.model.load_weights, checkpoint.tensors())
-            return undo
+            return _reloaded(checkpoint, name)
         factor = FAR if change.startswith(MAGNIFIED) else 1
         held = checkpoint.held().get(name)
         return nullcontext() if held is None else _holding(held.data, _other(held.data, factor))
@@ -162,6 +163,17 @@ def _other(value: Tensor, factor: float = 1) -> Tensor:
         return value.flip(0)
     noise = normal("other", value.shape, value.device)
     return (factor * (value * (1 + 0.5 * noise) - noise.abs() * value.abs().mean())).to(value.dtype)
+
+
+@contextmanager
+def _reloaded(checkpoint: Checkpoint, name: str) -> Iterator[None]:
+    changed = {name: _other(checkpoint.values[name], FAR)}
+    try:
+        checkpoint.model.load_weights(checkpoint.tensors(changed))
+    except Exception as error:
+        raise LoadsOnlyOnce from error
+    yield
+    checkpoint.model.load_weights(checkpoint.tensors())
 
 
 @contextmanager

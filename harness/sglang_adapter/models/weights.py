@@ -25,8 +25,13 @@ _VECTORS = {
     r"per_expert_scale": (1.0, EXPERT_SPREAD),
     r"": (1.0, 0.1),
 }
-# What attention adds outweighs what a token's own MLP does.
-_GAINS = {r"(o_proj|out_proj|dense|wo_b)\.weight$": 1.0, r"down_proj|w2_weight": 0.4, r"": 1.0}
+# Factors on a matrix that keeps its input's size.
+_GAINS = {
+    r"down_proj|w2_weight": 0.4,  # What attention adds outweighs what a token's own MLP does.
+    r"markov_w2": 256.0,  # These heads show only where they change a proposed token.
+    r"successor_codebook": 64.0,
+    r"": 1.0,
+}
 
 
 @cache
