@@ -3064,6 +3064,8 @@ issues:
       DFlash2 with `SGLANG_RAGGED_VERIFY_MODE=compact --kv-canary raise`. Without graphs,
       `canary-on-other-drafts` comes first.
     since: 1.0.1
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
@@ -3347,6 +3349,7 @@ issues:
       text models.
     since: 1.0.1
     shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
     modes: [model]
     where: prefill_graph=1,algorithm=eagle

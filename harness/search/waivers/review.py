@@ -1,6 +1,6 @@
 """Proves that a failure is a known issue, by running its case with the proposed fixes."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -110,12 +110,15 @@ class Waivers:
             if after.passed_the_oracles:
                 yield Ruling(job, failures[job], tree, issues[job], proof=after)
 
-    def _likely(self, failures: Iterable[Job]) -> list[KnownIssue]:
+    def _likely(self, failures: Collection[Job]) -> list[KnownIssue]:
         """The issues of single passes, those in whose region a failure lies, and their needs."""
         relevant = self.liveness.relevant
         around = [issue for job in failures for issue in covering(job, relevant)]
         ids = {name for issue in around for name in (issue.id, *issue.fix_needs)}
-        return [i for i in relevant if i.case.mode in SINGLE_FORWARD_MODES or i.id in ids]
+        # A real model may be on any of several backends, and each one's cases compile kernels.
+        passes = any(not job.case.has_real_models for job in failures)
+        quick = {i.id for i in relevant if passes and i.case.mode in SINGLE_FORWARD_MODES}
+        return [i for i in relevant if i.id in ids | quick]
 
     def review(self, failures: dict[Job, Outcome], pools: Pools) -> Iterator[Ruling]:
         """Rules on every failure, after finding out which issues are live."""
