@@ -3350,6 +3350,9 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
+       sglang: 1.0.1}
     backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
     modes: [model]
     where: prefill_graph=1,algorithm=eagle
@@ -3376,6 +3379,9 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     kernels: real
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
+       sglang: 1.0.1}
     backends: [default, fa3, flashinfer]
     modes: [model]
     where: model=qwen4,mixed_chunk=1
@@ -3398,6 +3404,9 @@ issues:
       to declare one has left. That has the rows of another batch.
     reached_by: LongCat-Flash with `--speculative-algorithm EAGLE`.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
+       sglang: 1.0.1}
     backends: [fa3, default, fa4, triton, flashinfer, trtllm_mla, flashmla]
     modes: [model]
     where: draft=longcat_flash_nextn
@@ -3421,6 +3430,9 @@ issues:
     note: It needs no speculation.
     reached_by: K-EXAONE, past 128 tokens.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
+       sglang: 1.0.1}
     backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
     modes: [model]
     where: model=k-exaone
@@ -3439,6 +3451,9 @@ issues:
       model without windows, and builds no window metadata for a tree.
     reached_by: K-EXAONE with `--speculative-eagle-topk 2 --attention-backend fa3`, past 128 tokens.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
+       sglang: 1.0.1}
     backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
     modes: [model]
     where: model=k-exaone,topk>1
@@ -3460,6 +3475,9 @@ issues:
       that of Llama's EAGLE draft, which has none.
     reached_by: A Mistral with its `MistralForCausalLMEagle` draft.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
+       sglang: 1.0.1}
     backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
     modes: [model]
     where: draft=mistral_eagle,every_tensor=1

@@ -205,4 +205,5 @@ def test_a_diff_picks_its_groups_and_backends(cli):
     assert (
         affected_by([f"{attention}/trtllm_mha_backend.py", f"{attention}/utils.py"]).backends == ()
     )
-    assert affected_by(["python/sglang/srt/models/llama.py", "docs/attention.md"]).groups == ()
+    assert affected_by(["python/sglang/srt/models/llama.py"]).groups == ("spec/models",)
+    assert affected_by(["python/sglang/srt/parser/jinja.py", "docs/attention.md"]).groups == ()

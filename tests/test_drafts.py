@@ -98,10 +98,10 @@ def test_unos_tree_has_the_likeliest_paths(seed, topk, size):
     ("where", "modes"),
     [
         ("algorithm=ngram", {Mode.TARGET_VERIFY, Mode.LOOP}),
-        ("compact=1", set(Mode) - {Mode.SAMPLING}),
+        ("compact=1", set(Mode) - {Mode.SAMPLING, Mode.MODEL}),
         ("logprobs=1", {Mode.LOOP}),
-        ("topk>1", set(Mode) - {Mode.SAMPLING}),
-        ("", set(Mode) - {Mode.SAMPLING}),
+        ("topk>1", set(Mode) - {Mode.SAMPLING, Mode.MODEL}),
+        ("", set(Mode) - {Mode.SAMPLING, Mode.MODEL}),
     ],
 )
 def test_a_default_search_has_histories_and_the_passes_that_can_meet_it(where, modes):

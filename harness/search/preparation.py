@@ -10,6 +10,7 @@ import msgspec
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.known import KnownIssue, load_known_issues
+from specdiff.cases.models.records import DEFAULT
 from specdiff.cases.patches import load_patches
 from specdiff.harness.backends import registry
 from specdiff.harness.environment.checkouts import LEDGER_NAME, own_files
@@ -55,7 +56,7 @@ def read_ledgers(target: Target, root: Path | None, notices: list[str]) -> list[
 
 def _absent_backends(issues: Iterable[KnownIssue], root: Path | None) -> Iterator[str]:
     """Refuses a misspelt backend. Any other gets a notice: a ledger may serve several machines."""
-    names = [*registry.all_backends(), *(registry.registered_in(root) if root else ())]
+    names = [DEFAULT, *registry.all_backends(), *(registry.registered_in(root) if root else ())]
     for issue in issues:
         for name in (*issue.backends, *(s.backend for s in issue.signatures if s.backend)):
             if name in names:

@@ -3,6 +3,10 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatch
+from pathlib import Path
+
+from specdiff.harness.environment.model_classes import MODELS
+from specdiff.harness.studies.changes.families import families_running
 
 # All of the code in these does.
 _CORE = (
@@ -42,8 +46,11 @@ def _snake_case(*words: str) -> str:
     return re.sub("(?<=[a-z])(?=[A-Z])", "_", " ".join(words)).lower()
 
 
-def may_be_run(path: str) -> bool:
-    """Whether a case could run the file's code."""
+def may_be_run(path: str, top: Path) -> bool:
+    """Whether a case could run the code of this file of the checkout at `top`."""
+    package, found, _ = f"/{path}".rpartition(f"/{MODELS}/")
+    if found:
+        return bool(families_running([f"/{path}"], top / package.lstrip("/")))
     return not _matches(path, (*_OUTSIDE, *_OTHER_PRODUCT))
 
 

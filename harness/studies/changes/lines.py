@@ -113,7 +113,7 @@ class _Module:
         called_unnamed = node.decorator_list or node.name.startswith("__")
         required = concerns(self._name, [owner], _identifiers(node))
         named = called_unnamed or files_naming(self._top, node.name)
-        if named and (required or may_be_run(self._name)):
+        if named and (required or may_be_run(self._name, self._top)):
             number = min(node.lineno, max(self._around, default=1))
             line = ChangedLine(self._name, self._file, number, frozenset(self._naming[node.name]))
             yield replace(line, owner=owner, required=required, deleted=node.name)
@@ -131,7 +131,7 @@ class _Module:
 
     def _may_be_used(self, number: int) -> bool:
         """Whether code that a case may run names the line's definition, or one that uses it."""
-        if not may_be_run(self._name):
+        if not may_be_run(self._name, self._top):
             return False
         waiting, tried = [self._around[number][0]], set()
         while waiting:
@@ -141,7 +141,7 @@ class _Module:
                 return True
             tried.add(statement)
             users = {path for name in names for path in files_naming(self._top, name)}
-            if any(is_code(path) and may_be_run(path) for path in users - {self._name}):
+            if any(is_code(path) and may_be_run(path, self._top) for path in users - {self._name}):
                 return True
             named = (n for n in ast.walk(self._tree) if isinstance(n, ast.Name) and n.id in names)
             waiting += {self._around[name.lineno][0] for name in named} - tried

@@ -172,6 +172,8 @@ def stage(backend: str, case: Case) -> Staging:
 def _beyond_a_witness(backend: str, case: Case) -> str | None:
     if find_backend(backend).driver != SGLANG_DRIVER:
         return f"{backend} is a bare kernel"
+    if case.has_real_models:
+        return "a witness does not serve the families of `--mode model`"
     if case.mode not in _MODES:
         return f"a witness's requests lead to no {case.mode} pass"
     if case.mla and case.mode.record.on_draft:
