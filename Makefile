@@ -12,7 +12,7 @@ test: setup
 	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow and not nightly' $(ARGS)
 
 test-slow: setup
-	$(BIN)/pytest -n 2 --dist loadgroup -m slow $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'slow and not nightly' $(ARGS)
 
 docs: setup
 	$(BIN)/python docs/generate.py

@@ -3487,3 +3487,27 @@ issues:
       {mode: model, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 12, pool: 32, dtype: bfloat16, switches: [every_tensor], model: mistral,
        draft: mistral_eagle}
+
+  - id: mistral-window-ignored
+    title: Mistral's class attends past the window of its config.
+    topic: Real classes
+    effect: wrong output
+    by_default: true
+    cause: >-
+      It is Llama's class under another name, and that has no window. `transformers` applies it.
+    note: It needs no speculation. Later Mistrals have no window.
+    reached_by: Mistral-7B-v0.1, past 4,096 tokens.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
+       sglang: 1.0.1}
+    backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
+    modes: [model]
+    where: model=mistral
+    signatures:
+      - {oracle: numeric, cause: differs from transformers, where: model_option=sliding}
+      - {oracle: numeric, cause: differs from transformers, where: own_config=1}
+    case:
+      {mode: model, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 12, pool: 32, dtype: bfloat16, model: mistral, draft: mistral_eagle,
+       model_option: sliding}

@@ -168,9 +168,10 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
 
     def around(self, parts: Sequence[Part], untested: Sequence[str]) -> "Search":
         """--backend and --mode take precedence, and --where does for the fields that it names."""
-        if not parts:
-            raise UsageError(f"no part of this deployment can be tested: {'; '.join(untested)}")
         parts = narrowed(parts, self.named_backends, self.modes, Where.parse(self.where))
+        if not parts:
+            why = "; ".join(untested) or "real classes are played only with speculation"
+            raise UsageError(f"no part of this deployment can be tested: {why}")
         # With a part that names none, the engine takes the default backends.
         backends = split_names(part.backend for part in parts if all(p.backend for p in parts))
         return msgspec.structs.replace(

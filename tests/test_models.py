@@ -17,6 +17,7 @@ from specdiff.cases.models.records import DRAFTS, NOT_PLAYED, TARGETS, module_of
 from specdiff.cases.models.tiny import END_TOKEN, MASK_TOKEN, VOCAB_SIZE, text_of, tiny
 from specdiff.cases.serving import own_classes
 from specdiff.cases.serving.configs import presets
+from specdiff.cases.serving.parts import Part
 from specdiff.cases.where import Where
 from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.environment.model_classes import entry_classes
@@ -27,10 +28,11 @@ from specdiff.harness.oracles.model.agreement import control
 from specdiff.harness.oracles.model.errors import draft_errors, error
 from specdiff.harness.oracles.model.played import accepted_path
 from specdiff.harness.oracles.model.script import REGEXES, ModelScript, likely_after
-from specdiff.harness.search.plan import Plan
+from specdiff.harness.search.plan import Models, Plan
 from specdiff.harness.studies.changes.families import families_running
 from specdiff.harness.trace.events import Answered, Computed, DraftCall
 from specdiff.reference.choosing import alternating
+from specdiff.reports.options import Search
 
 CASE = Case(Mode.MODEL, (Request(4, limit=8),), topk=1, steps=3, draft_tokens=4).replace(
     model="llama3", draft="llama_eagle", context_len=32, pool=64
@@ -140,6 +142,8 @@ def test_a_toys_field_is_refused_on_a_real_model_and_the_reverse():
     assert "only model" in problem(CASE.replace(mode=Mode.LOOP))
     assert "has no option" in problem(CASE.replace(draft_option="fc_norm"))
     assert "JSON" in problem(CASE.replace(model_config="{"))
+    for config in ("{}", json.dumps(presets()["llama3"].config)):
+        assert "made tiny" in problem(CASE.replace(model_config=config))
 
 
 def test_known_issues_see_a_real_models_layers():
@@ -178,9 +182,40 @@ def test_drafts_are_compared_until_their_tokens_differ():
     step = DraftCall(1, "step", [3], rows(2), [])
     wrong = step._replace(logits=rows(3))
     assert [round(size) for _, size in draft_errors([extend, wrong], [first, step])] == [0, 1]
-    assert list(draft_errors([extend, wrong._replace(tokens=[4])], [first, step])) == [
-        ("extend", 0)
-    ]
+    tied = [[9.0, 9.0, *rows(0)[0]]]
+    other = [first._replace(logits=tied), wrong._replace(tokens=[4])]
+    assert list(draft_errors(other, [first._replace(logits=tied), step])) == [("prefill", 0)]
+
+
+def test_other_tokens_need_a_near_tie():
+    first = DraftCall(1, "prefill", [], [[9.0, *rows(0)[0]]], [])
+    step = DraftCall(1, "step", [3], rows(2), [])
+    other = step._replace(tokens=[4])
+    assert list(draft_errors([first, other], [first, step]))[-1] == ("tokens", float("inf"))
+    assert list(draft_errors([other], [step])) == [("tokens", float("inf"))]
+
+
+@pytest.mark.parametrize(
+    "where", ["model=gigachat-3.5", "draft=llama_eagle,topk>1,execution=eager"]
+)
+def test_each_pair_must_show_a_lost_key_whatever_else_is_asked(where):
+    plan = Plan(find_backend("default"), Architecture.HOPPER, [Mode.MODEL], Where.parse(where), 0)
+    assert "lost_key" in next(plan.opening()).switches
+
+
+def test_a_users_config_gets_no_option_and_no_other_familys_head():
+    part = own_classes.of_preset("llama3-70b")
+    models = Models(configs=(part.model_config, ""))
+    backend, hopper = find_backend("default"), Architecture.HOPPER
+    plan = Plan(backend, hopper, [Mode.MODEL], Where.parse(part.where), 0, models=models)
+    assert {case.model_option for case in plan.covering} == {"none"}
+    foreign = Where.parse(f"{part.where},draft=deepseek_nextn")
+    assert not Plan(backend, hopper, [Mode.MODEL], foreign, 0, models=models).modes
+
+
+def test_a_deployment_with_no_real_classes_to_play_is_refused():
+    with pytest.raises(UsageError, match="only with speculation"):
+        Search(modes=(Mode.MODEL,)).around([Part("layers", "", "fa3", (Mode.DECODE,))], [])
 
 
 def test_a_control_that_is_not_finite_bounds_nothing():

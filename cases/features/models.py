@@ -28,6 +28,7 @@ SETTINGS = (
         "A change of the draft's config that selects other code",
         words=_names(*(draft.options for draft in DRAFTS.values())),
     ),
+    Field("own_config", "The target has a config of yours", lambda case: bool(case.model_config)),
     Field("needs_gpu", "The real classes call a kernel that has no stand-in", needs_gpu),
 )
 

@@ -74,7 +74,7 @@ def as_toys(case: Case) -> Case:
     state = next((state for key, state in _STATES.items() if text.get(key)), "none")
     window = text.get("sliding_window") if text.get("use_sliding_window", True) else None
     mla = bool(text.get("kv_lora_rank"))
-    local = bool(window) and state == "none" and not mla
+    local = isinstance(window, int) and window > 0 and state == "none" and not mla
     mixed = (
         local and len({*(text.get("layer_types") or text.get("hybrid_layer_pattern") or "")}) > 1
     )

@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -13,8 +14,8 @@ from specdiff.cases.case import Case, Rules
 from specdiff.cases.choices import DeadEnd
 from specdiff.cases.features.asks import ASKS
 from specdiff.cases.models.configs import as_toys
-from specdiff.cases.models.records import DRAFTS, NO_OPTION, TARGETS, UNRECORDED, Options
-from specdiff.cases.models.tiny import POSITIONS
+from specdiff.cases.models.records import DRAFTS, NO_OPTION, TARGETS, UNRECORDED, Config, Options
+from specdiff.cases.models.tiny import POSITIONS, depth_of, text_of, tiny
 from specdiff.cases.simplify import reset
 from specdiff.cases.steering import Steering
 from specdiff.cases.validity import HISTORY_FIELDS, fields_besides
@@ -51,12 +52,29 @@ def grid(mode: Mode) -> list[Where]:
         *(f"draft={name},draft_option={o}" for name, own in DRAFTS.items() for o in own.options),
     ]
     cells = itertools.chain(
-        (f"{pair},{_AS_SERVED}" for pair in pairs),
-        (f"{cell},every_tensor=1,steps>1,batch_size>1" for cell in (*pairs, *options)),
-        (f"{name}=1" for name in (*ASKS, "prefill_graph", "mixed_chunk", "small_graphs")),
+        (f"{pair},lost_key=1" for pair in pairs),
+        (f"{cell},every_tensor=1" for cell in (*pairs, *options)),
+        (
+            f"{name}=1"
+            for name in (
+                "lost_key",
+                "every_tensor",
+                *ASKS,
+                "prefill_graph",
+                "mixed_chunk",
+                "small_graphs",
+            )
+        ),
         (f"topk>1,execution={execution}" for execution in ("eager", "graph")),
     )
     return list(map(Where.parse, cells))
+
+
+def preferred(cell: Where) -> Where:
+    """What a cell of the grid is drawn with, if the other conditions allow it."""
+    if "lost_key" in cell.fields:
+        return cell & Where.parse(_AS_SERVED)
+    return cell & Where.parse("steps>1,batch_size>1" if "every_tensor" in cell.fields else "")
 
 
 def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
@@ -108,6 +126,7 @@ def _pairs(where: Where, own_config: bool) -> list[tuple[str, str]]:
         for model, draft in pairs
         if where.allows("model", model) and where.allows("draft", draft)
         if own_config or model != UNRECORDED
+        if draft in TARGETS[model].drafts or _fits_any_target(model, draft)
         if where.allows("algorithm", DRAFTS[draft].algorithm)
         if where.allows("needs_gpu", not (TARGETS[model].emulated and DRAFTS[draft].emulated))
         if where.among("model_option", (NO_OPTION, *TARGETS[model].options))
@@ -115,10 +134,15 @@ def _pairs(where: Where, own_config: bool) -> list[tuple[str, str]]:
     ]
 
 
+def _fits_any_target(model: str, draft: str) -> bool:
+    """A draft in the target's checkpoint is its own family's."""
+    return bool(DRAFTS[draft].config) or draft == "ngram" or model == UNRECORDED
+
+
 def _draw_option(steer: Steering, field: str, options: Options, own: str) -> str:
     """A user's config is tested as it is."""
-    drawn = steer.chooser.chance(WITH_OPTION) and not own
-    others = steer.where.among(field, list(options))
+    drawn = steer.chooser.chance(WITH_OPTION)
+    others = [] if own else steer.where.among(field, list(options))
     wanted = (drawn and others) or not steer.where.allows(field, NO_OPTION)
     return steer.pick(field, others if wanted else [NO_OPTION])
 
@@ -159,6 +183,8 @@ def settings_rules(case: Case) -> Rules:
     yield case.model_config or case.draft in target.drafts, f"{case.model} has no {case.draft}"
     for name in ("model_config", "draft_config"):
         yield _is_config(getattr(case, name) or "{}"), f"{name} must be a JSON object, as text"
+    own = not case.model_config or _is_tiny(json.loads(case.model_config))
+    yield own, "model_config must be a config that specdiff has made tiny"
     for name, record, option in (
         (case.model, target, case.model_option),
         (case.draft, draft, case.draft_option),
@@ -168,6 +194,14 @@ def settings_rules(case: Case) -> Rules:
     sizes = target.page_sizes
     yield case.page_size in sizes or not sizes, f"{case.model} takes pages of {sizes}"
     yield case.steps, "a real draft has at least one step"
+
+
+def _is_tiny(config: Config) -> bool:
+    with suppress(TypeError, ValueError, AttributeError, ZeroDivisionError):
+        text, small = text_of(config), text_of(tiny(config, 1))
+        made = all(text.get(key) == small[key] for key in ("vocab_size", "tie_word_embeddings"))
+        return made and bool(config.get("architectures")) and depth_of(config) > 0
+    return False
 
 
 def _is_config(text: str) -> bool:

@@ -243,6 +243,8 @@ mistral:
     {architectures: [MistralForCausalLM], model_type: mistral, num_attention_heads: 96, num_key_value_heads: 8,
      head_dim: 128, sliding_window: null, rope_theta: 1000000}
   drafts: [mistral_eagle, lfm2_dspark, dspark_minimax]
+  options:
+    sliding: {sliding_window: 8}
 mistral-large-3:
   config:
     {<<: *deepseek, architectures: [MistralLarge3ForCausalLM], model_type: deepseek_v3, num_attention_heads: 128,

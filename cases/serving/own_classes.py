@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from specdiff.cases.errors import UsageError, unknown
 from specdiff.cases.features import FEATURES
+from specdiff.cases.features.models import MODEL_SWITCHES
 from specdiff.cases.models.configs import full_config, made_tiny
 from specdiff.cases.models.records import DEFAULT, DRAFTS, TARGETS, UNRECORDED, Config, module_of
 from specdiff.cases.models.tiny import merged, tiny
@@ -15,7 +16,8 @@ from specdiff.cases.where import Where
 from specdiff.reference.modes import Mode
 
 NAME = "its own classes"
-_OF_TOYS = {feature.name for feature in FEATURES if not feature.in_models}
+# What a deployment says of these does not hold for its real classes.
+_OF_TOYS = {feature.name for feature in FEATURES if not feature.in_models} | MODEL_SWITCHES
 
 
 def record_for(config: Config) -> str:

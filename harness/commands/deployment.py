@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from specdiff.cases.errors import UsageError
-from specdiff.cases.models.records import TARGETS, UNRECORDED
+from specdiff.cases.families import default_modes
+from specdiff.cases.models.records import TARGETS, TOY, UNRECORDED
 from specdiff.cases.serving import configs, limits, own_classes
 from specdiff.cases.serving.describing import describe_model, describe_served
 from specdiff.cases.serving.parts import Part, model_parts, parts_of
@@ -15,6 +16,8 @@ from specdiff.harness.environment.sglang_source import find_sglang
 from specdiff.harness.search.resolving import resolve_all
 from specdiff.reference.modes import Mode
 from specdiff.reports.options import Search, Target
+
+NO_RECORD = "the drafts and `load_weights` of a class that specdiff has no record of"
 
 
 def question_of(
@@ -38,27 +41,25 @@ def question_of(
 
 
 def search_around(question: Question, search: Search, target: Target) -> Search:
-    alone = (
-        []
-        if question.launch.arguments or Mode.MODEL not in search.modes
-        else [_own_classes(question)]
-    )
-    if alone and search.modes == (Mode.MODEL,):
-        family = Where.parse(alone[0].where).clauses[0].value
-        if family == UNRECORDED:
-            print("specdiff has no record of this class, so it plays NGRAM alone on it", flush=True)
-        return search.around(
-            alone, [f"{own_classes.NAME}' drafts and load_weights"] * (family == UNRECORDED)
-        )
+    where = Where.parse(search.where)
+    if not where.allows("model", TOY) and where.fields & {"model"}:
+        raise UsageError("the model is named twice; drop `model` from --where")
+    no_preset = question.preset in TARGETS and question.preset not in configs.presets()
+    modes = search.modes or ((Mode.MODEL,) if no_preset else default_modes(where))
+    alone = [] if question.launch.arguments or Mode.MODEL not in modes else [_own_classes(question)]
+    if alone and modes == (Mode.MODEL,):
+        unknown = Where.parse(alone[0].where).allows("model", UNRECORDED)
+        return search.around(alone, [NO_RECORD] if unknown else [])
+    if no_preset:
+        raise UsageError(f"--model {question.preset} has only real classes; give --mode model")
     architecture = choose_lane(target.device, target.gpu_class)[0].architecture
     (served,) = resolve_all([question], target, architecture)
     if isinstance(served, Rejected):
         raise UsageError(served.reason)
     if question.launch.arguments:
         lines = list(describe_served(served))
-        wanted = Mode.MODEL in (search.modes or Mode) and not is_older(
-            find_sglang(target.sglang).root
-        )
+        playable = not is_older(find_sglang(target.sglang).root)
+        wanted = playable and Mode.MODEL in (search.modes or Mode)
         own = list(own_classes.of_deployment(served)) if wanted else []
         parts = [*parts_of(served), *(one for one in own if isinstance(one, Part))]
         untested = limits.unmodelled(served, question.launch)

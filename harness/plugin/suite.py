@@ -10,7 +10,6 @@ import pytest
 
 from specdiff.cases.case import Case
 from specdiff.cases.markdown import printable
-from specdiff.cases.models.records import DEFAULT
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
 from specdiff.harness.environment.sglang_source import with_release_for
 from specdiff.harness.plugin.selection import require_real_kernels
@@ -72,8 +71,6 @@ class Suite:
 
     def select(self, backend: str, mode: str) -> Engine:
         """The engine for a backend. Skips the test if pytest's options leave it or the mode out."""
-        if backend == DEFAULT and not self._search.named_backends:
-            self._engines.setdefault(backend, self.engine)  # Any engine of SGLang's runs it.
         if backend not in self._engines:
             if backend in self.engine.not_installed:
                 pytest.skip(f"{backend}'s kernels are missing")

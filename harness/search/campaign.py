@@ -91,6 +91,7 @@ class Campaign:
         if search.backends or not root:
             return []
         if Mode.MODEL in search.modes:
+            self._engine.liveness.also_on(self._engine.backend(DEFAULT).part_names)
             return [self._plan(self._engine.backend(DEFAULT), [Mode.MODEL], where)]
         if search.modes or search.where or search.cases or is_older(root):
             return []

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from specdiff.cases import coverage
@@ -13,6 +13,7 @@ from specdiff.cases.choices import Chooser, DeadEnd, SeededChooser
 from specdiff.cases.deployments import draw_deployment
 from specdiff.cases.families import draw_requests, draw_settings, family_of
 from specdiff.cases.histories import LAYER_FIELDS, SERVER_FIELDS
+from specdiff.cases.models.histories import preferred
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import Backend
@@ -49,6 +50,10 @@ class Models(NamedTuple):
 
 
 ANY_MODELS = Models()
+_PREFERRED: dict[Mode, Callable[[Where], Where]] = {
+    Mode.LOOP: lambda cell: cell,
+    Mode.MODEL: preferred,
+}
 EMULATED_MODELS = "needs_gpu=0,context_len<=256"
 
 
@@ -102,7 +107,7 @@ class Plan:
             label = f"{mode},{cell}"
             if not all(self._can_meet(str(clause)) for clause in cell.clauses):
                 continue
-            plain = cell if mode in (Mode.LOOP, Mode.MODEL) else coverage.plain(cell)
+            plain = _PREFERRED.get(mode, coverage.plain)(cell)
             case = self._cover_one([mode], plain, label)
             if case := case or self._cover_one([mode], cell, label):
                 (in_histories if case.is_history else covered).update(coverage.pairs_in(case))

@@ -11,6 +11,8 @@ from specdiff.cases.features.models import needs_gpu
 from specdiff.cases.models.configs import target_config
 from specdiff.cases.models.records import NO_OPTION, TARGETS, UNRECORDED
 from specdiff.cases.models.tiny import text_of
+from specdiff.cases.simplify import reset
+from specdiff.cases.validity import HISTORY_FIELDS
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import HarnessFault, Refused, Violation
 from specdiff.harness.lane import Lane
@@ -40,6 +42,8 @@ DRIVER = "specdiff.harness.sglang_adapter.models.driver:run"
 PLAIN_SERVER = "specdiff.harness.sglang_adapter.models.plain:plain_server"
 BLIND = "blind to a lost key"
 CONTROL_LENGTH = 24  # at least, so that its largest error is one of many
+# The fields that a plain server does not have.
+OF_A_HISTORY = (*HISTORY_FIELDS, "requests", "context_len", "execution", "switches", "seed")
 _tried: dict[object, str | None] = {}
 
 
@@ -72,12 +76,13 @@ def _beyond_emulation(case: Case) -> str | None:
 
 def _why_it_cannot_be_tiny(backend: Backend, case: Case, lane: Lane) -> str | None:
     """A user's config may not survive the rule. SGLang is at fault if the family's fails too."""
-    key = backend.name, case.model_config, case.draft_config, case.draft, case.page_size
+    key = backend.name, reset(case, *OF_A_HISTORY)
     if key not in _tried:
         error = _plain_failure(backend, case, lane)
         recorded = case.replace(model_config="", draft_config="")
         has_record = case.draft in TARGETS[case.model].drafts and case.model != UNRECORDED
-        if error and has_record and _plain_failure(backend, recorded, lane):
+        misloaded = isinstance(error, Violation) and error.cause.startswith("wrong weights")
+        if error and (misloaded or (has_record and _plain_failure(backend, recorded, lane))):
             raise error
         where = "" if lane.real else " on emulated kernels"
         why = f"once it is tiny, this model does not run{where}: {str(error).splitlines()[0]}"
@@ -150,7 +155,7 @@ def _check_with_transformers(case: Case, plain: Any, text: list[int], bounds: Bo
         bound = max(bound, bound_at(plain, question, errors.index(worst)))
     if worst > bound:
         detail = f"{worst:.3f} of their spread, where rounding explains {bound:.3f}"
-        subject = f"a plain prefill's logits after token {errors.index(worst)}"
+        subject = f"a plain prefill's logits after token {errors.index(worst)} of {len(text)}"
         message = f"{subject} differ from those of transformers' {type(model).__name__} by {detail}"
         raise Violation("numeric", "differs from transformers", message)
     return True

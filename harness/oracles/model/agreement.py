@@ -10,7 +10,14 @@ import torch
 from specdiff.cases.choices import SeededChooser
 from specdiff.cases.models.tiny import END_TOKEN
 from specdiff.harness.faults import Violation
-from specdiff.harness.oracles.model.errors import draft_errors, error, first_drafts, row_errors
+from specdiff.harness.oracles.model.errors import (
+    FED,
+    TIE,
+    draft_errors,
+    error,
+    first_drafts,
+    row_errors,
+)
 from specdiff.harness.oracles.model.played import Choice, Played, Step
 from specdiff.harness.oracles.model.script import ModelScript
 from specdiff.harness.trace.events import Answered, Sent
@@ -20,7 +27,6 @@ from specdiff.harness.trace.suspect import Suspect
 MARGIN = 4
 MOST_STEPS = 5  # of a history, whose drafts are compared
 SCORED = 64  # of a long prompt, the last tokens
-TIE = 0.02  # Penalties are applied in the logits' own precision.
 UNDERFLOW = -80.0  # Below this logprob, float32 may have rounded the probability to zero.
 ROUNDED, SECOND_LOOKS = "rounded embeddings", 4
 
@@ -184,6 +190,10 @@ class Agreement:
             return  # A penalty, a grammar or a near tie gave the request another token.
         for stage, size in draft_errors(step.calls, first_drafts(fresh)):
             self._counts["drafts compared"] += 1
+            if stage == FED:
+                place = f"after request {step.request}'s token {step.position}"
+                message = f"{place}, the draft is given other tokens than for a fresh request"
+                raise _violation("draft", "wrong logits in the draft's choice", message, step.tick)
             if not self._within(size, bound):
                 subject = (
                     f"the draft's outputs after request {step.request}'s token {step.position}"

@@ -143,7 +143,8 @@ class Played(EndingsOracle):
         if len(path) < len(emitted):
             message = f"request {request} emits {emitted}, which is no path of {list(tokens)}"
             raise Violation("tokens", "wrong output", message)
-        self._counts[f"verifies that accept {len(path) - 1}"] += 1
+        self._counts[f"accepted {len(path) - 1}"] += 1
+        self._counts["all accepted"] += len(path) > self._case.steps
         own = [call for call in verify.drafts if call.stage == "step"]
         self.steps.append(Step(tick, request, root, tokens[0], self._extends[request] + own))
         return [

@@ -48,6 +48,10 @@ class Liveness:
         self.fixed_by_change: list[KnownIssue] = []
         self.seconds = 0.0  # spent on running cases
 
+    def also_on(self, backends: Iterable[str]) -> None:
+        """Makes these backends' issues relevant too."""
+        self._backends = {*self._backends, *backends}
+
     @cached_property
     def is_as_listed(self) -> bool:
         """Whether the ledger can be taken at its word: it is specdiff's own, on a plain release."""

@@ -33,3 +33,11 @@ faults:
         - target: sglang.srt.models.llama.LlamaAttention.forward
           preamble: positions = positions + 2 * forward_batch.forward_mode.is_target_verify()
           edits: []
+
+  # The next draft starts from the root's row, whatever was accepted.
+  wrong row selected:
+    - patches:
+        - target: sglang.srt.speculative.eagle_worker_v2.EagleDraftWorker._draft_extend_for_decode
+          edits:
+            - match: dsa_seed_topk_indices = None
+              prepend: select_index = select_index - num_correct_drafts

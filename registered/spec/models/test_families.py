@@ -11,7 +11,7 @@ from specdiff.harness.plugin.skips import not_applicable
 
 register_cuda_ci(est_time=3000, stage="nightly", runner_config="1-gpu-large")
 
-pytestmark = pytest.mark.xdist_group("families")
+pytestmark = [pytest.mark.xdist_group("families"), pytest.mark.nightly]
 
 
 @pytest.mark.parametrize(("model", "draft"), [pair for pair in PAIRS if pair[0] != UNRECORDED])

@@ -35,6 +35,10 @@ SHOWN_BY = {
         DFLASH.replace(draft_option="convolution"),
         "wrong logits in the draft's step",
     ),
+    "wrong row selected": (
+        EAGLE3.replace(requests=(Request(4, limit=12),)),
+        "wrong logits in the draft's choice",
+    ),
     "verify one position late": (EAGLE3, "wrong logits in the target's verify"),
 }
 
