@@ -58,6 +58,7 @@ class Campaign:
         self._unplanned = [*search.untested, *(gap for plan in joint for gap in plan.unplanned)]
         if not search.backends:
             self._unplanned += [f"{name}: its kernels are missing" for name in engine.not_installed]
+        engine.liveness.also_on([DEFAULT] if Mode.MODEL in search.modes else ())
         self._features = FeatureTally()
         self.parts = PartTally([cell for plan in joint for cell in plan.planned])
         self._backends = {plan.backend.name: plan.backend for plan in self.plans}

@@ -243,6 +243,7 @@ class Engine:
             )
         if rule := problem(case):
             raise UsageError(f"this is not a case that a server can reach: {rule}")
+        self.liveness.also_on([DEFAULT] if case.has_real_models else ())
         job = Job(backend, case)
         return self.refuse(job) or next(self.run([job]))
 
@@ -283,6 +284,7 @@ class Engine:
     def _needs_review(self, job: Job, outcome: Outcome) -> bool:
         if not (outcome.failed or outcome.verdict == "error"):
             return False
+        self.liveness.also_on([DEFAULT] if job.case.has_real_models else ())
         if self._has_base and (self.target.only_new or outcome.oracle == REFUSAL):
             return True
         return self._waives and outcome.failed and bool(covering(job, self.liveness.relevant))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 
 from specdiff.cases.known import KnownIssue, load_known_issues
+from specdiff.cases.models.records import DEFAULT
 from specdiff.harness.environment.patching.fixes import apply_fixes
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, SGLangSource
 from specdiff.harness.lane import Lane
@@ -66,8 +67,12 @@ class Liveness:
 
     @property
     def relevant(self) -> list[KnownIssue]:
-        """The possible issues that concern the backends under test."""
-        return [i for i in self.possible if any(name in self._backends for name in i.backends)]
+        """The possible issues that concern the backends under test.
+
+        Those of real classes are slow to try, and count only once such a case is in play.
+        """
+        own = (i for i in self.possible if DEFAULT in self._backends or not i.case.has_real_models)
+        return [i for i in own if any(name in self._backends for name in i.backends)]
 
     @property
     def live(self) -> list[KnownIssue]:
