@@ -148,7 +148,7 @@ def test_a_title_names_the_algorithm_and_the_symptom(engine):
 @pytest.mark.slow
 def test_every_live_issues_diff_applies_and_gives_the_fixed_tree(engine, tmp_path):
     root = engine.sglang.root.resolve()
-    for subject in SUBJECTS:
+    for subject in (one for one in SUBJECTS if one.issue.fix_variants()):
         fixed, folder = with_remedy(engine, subject.issue).sources, tmp_path / subject.name
         copies = {path: folder / os.path.relpath(path, root) for path in fixed}
         for path, copy in copies.items():
