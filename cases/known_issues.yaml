@@ -3493,6 +3493,7 @@ issues:
     topic: Real classes
     effect: wrong output
     by_default: true
+    fix_is: ready
     cause: >-
       It is Llama's class under another name, and that has no window. `transformers` applies it.
     note: It needs no speculation. Later Mistrals have no window.
