@@ -12,7 +12,7 @@ from types import FrameType, SimpleNamespace
 
 from specdiff.harness.trace.events import Overran
 from specdiff.harness.trace.suspect import Suspect
-from specdiff.reports.records import SeenKeys
+from specdiff.reports.records import Origin, SeenKeys
 
 REFUSAL = "refusal"  # the name of an oracle
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -33,10 +33,11 @@ class Violation(Exception):
         excess: float = math.inf,
         *,
         suspect: Suspect | None = None,
+        origins: list[Origin] | None = None,
     ) -> None:
         super().__init__(message)
         self.oracle, self.cause, self.keys, self.excess = oracle, cause, keys, excess
-        self.suspect = suspect
+        self.suspect, self.origins = suspect, origins
 
 
 class HarnessFault(Exception):

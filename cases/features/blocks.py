@@ -80,6 +80,17 @@ FEATURES = (
         in_models=True,
     ),
     switch(
+        "aux_stream",
+        "`SGLANG_OPT_DFLASH_AUX_OVERLAP`: a graph writes the draft's keys on a side stream",
+        "dflash, in a history with graphs and overlap",
+        lambda case: with_graphs("dflash")(case) and case.overlap,
+        variables={"SGLANG_OPT_DFLASH_AUX_OVERLAP": "1"},
+        percent=25,
+        evidence="step",
+        # A draft with a window of its own writes its keys eagerly.
+        optional_if=lambda case, gpu: "sliding_draft" in case.switches,
+    ),
+    switch(
         "sliding_draft",
         "the draft's layer has a window of its own, so that DFLASH keeps its keys in a ring",
         "dflash or dspark, in a history with causal_block and no draft_window",

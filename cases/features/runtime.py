@@ -44,4 +44,13 @@ FEATURES = (
             **dict.fromkeys(_KEPT_FOR_THE_PROCESS, "0"),
         },
     ),
+    switch(
+        "plan_stream",
+        "`SGLANG_ENABLE_OVERLAP_PLAN_STREAM`: a step's metadata is planned on a stream of its own",
+        "a history without ngram",
+        lambda case: case.is_history and case.algorithm != "ngram",
+        variables={"SGLANG_ENABLE_OVERLAP_PLAN_STREAM": "1"},
+        evidence="step",
+        in_models=True,
+    ),
 )

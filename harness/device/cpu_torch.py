@@ -1,30 +1,23 @@
 """A `torch` that makes every tensor on the CPU, for modules that hard-code the device "cuda"."""
 
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 
 from specdiff.harness.device.graphs import Recording
+from specdiff.harness.device.streams import clocks
+from specdiff.harness.device.streams.placement import Placement
 
 _FACTORIES = ("zeros", "empty", "ones", "full", "arange", "tensor")
 
 
 class _CPUCuda:
-    """`torch.cuda`, with streams that do nothing and graphs that are recordings."""
+    """`torch.cuda`, with virtual streams, and graphs that are recordings."""
 
-    CUDAGraph, Event = Recording, torch.cpu.Event
+    CUDAGraph = Recording
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(torch.cuda, name)
-
-    def Stream(self, *args: object, **kwargs: object) -> torch.cpu.Stream:
-        return torch.cpu.Stream()
-
-    current_stream = Stream
-
-    def stream(self, stream: object) -> AbstractContextManager[None]:
-        return nullcontext()
+        return clocks.MODULE.get(name) or getattr(torch.cuda, name)
 
     def graph_pool_handle(self) -> None:
         return None
@@ -38,7 +31,7 @@ class CPUTorch:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(torch, name)
-        if name not in _FACTORIES:
+        if name not in _FACTORIES or Placement.active:
             return found
 
         def on_the_cpu(*args: Any, **kwargs: Any) -> Any:

@@ -6,6 +6,8 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from specdiff.harness.device.graphs import Graph
+from specdiff.harness.device.streams.clocks import DEVICE
+from specdiff.harness.device.streams.placement import Placement
 
 
 class GraphPool:
@@ -18,8 +20,11 @@ class GraphPool:
         self._order: dict[Hashable, int] = {}
         self._fresh: dict[Hashable, list[torch.Tensor]] = {}  # replayed, and not yet overwritten
         self._outputs: dict[Hashable, list[torch.Tensor]] = {}
+        self._temporaries = torch.empty(0)  # stands for all of them, which each replay writes
 
     def add(self, graph: Hashable) -> None:
+        if Placement.active and not self._order:
+            self._temporaries = torch.empty(1, device=DEVICE)
         self._order[graph] = len(self._order)
         # A prefill's graph in segments copies its outputs to a buffer outside the pool.
         self._outputs[graph] = (
@@ -28,6 +33,7 @@ class GraphPool:
 
     @torch.inference_mode()
     def replaying(self, graph: Hashable) -> None:
+        self._temporaries.zero_()
         for other in [other for other in self._fresh if self._order[other] > self._order[graph]]:
             for output in self._fresh.pop(other):
                 output.fill_(torch.nan if output.is_floating_point() else -1)

@@ -7,10 +7,16 @@ from functools import cache, partial, wraps
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import torch
+from torch._C import DisableTorchFunction
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 from specdiff.harness.device.launches import note_replay, watching
+from specdiff.harness.device.streams import sites
+from specdiff.harness.device.streams.clocks import Event
+from specdiff.harness.device.streams.launching import Touch, declare, launch, touches_of
+from specdiff.harness.device.streams.placement import Placement
+from specdiff.harness.device.streams.races import Checker
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,8 +51,9 @@ class Graph(Generic[T]):
     def allocated(self, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
         """Those of the tensors whose memory a recorded graph took during its capture."""
         assert isinstance(self._graph, Recording)
-        own = self._graph.storages_made({_storage(tensor) for tensor in tensors})
-        return [tensor for tensor in tensors if _storage(tensor) in own]
+        with DisableTorchFunction():
+            own = self._graph.storages_made({_storage(tensor) for tensor in tensors})
+            return [tensor for tensor in tensors if _storage(tensor) in own]
 
 
 @contextmanager
@@ -81,6 +88,42 @@ def _capture_stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()
 
 
+class _Operation:
+    """One operator or kernel of a recorded graph, with the tensors that hold its result."""
+
+    def __init__(self, run: "partial[Any]", result: Any, *, is_kernel: bool = False) -> None:
+        self.run, self.result, self._is_kernel = run, result, is_kernel
+        self._site = sites.running()
+        # Python's own operations say what it touches.
+        self._is_python = getattr(run.func, "namespace", "") != "aten"
+        self._touches: list[Touch] | None = None
+
+    def replay(self) -> None:
+        mode = Placement.active
+        if self._is_python:
+            result = launch(self.run, self._site) if self._is_kernel else self.run()
+        with DisableTorchFunction():
+            if not self._is_python:
+                if mode:
+                    mode.checker.begin(self._site)
+                result = self.run()
+            if result is not self.result:  # Otherwise it works in place, or returns nothing.
+                for old, new in zip(_leaves(self.result), _leaves(result), strict=True):
+                    if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
+                        old.copy_(new)
+                        if self._is_python:
+                            declare([old], writes=True)
+            if mode and mode.checker.watching and not self._is_python:
+                self._tell(mode.checker)
+
+    def _tell(self, checker: Checker) -> None:
+        if (touches := self._touches) is None:
+            touches, varies = touches_of(self.run, self.result)
+            self._touches = None if varies else touches
+        for touch in touches:
+            checker.touch(*touch)
+
+
 class Recording(TorchDispatchMode):
     """A CUDA graph for the CPU: records each operation with its buffers and Python scalars.
 
@@ -91,17 +134,17 @@ class Recording(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.operations: list[tuple[partial[Any], Any]] = []
-        self._blanks: list[tuple[partial[Any], Any]] = []  # `empty` and its like: never run again
+        self.operations: list[_Operation] = []
+        self._blanks: list[_Operation] = []  # `empty` and its like: never run again
         self._skipping = False
 
     def __enter__(self) -> "Recording":
-        Recording.active = self
+        Recording.active, Event.capturing = self, self._add_event
         super().__enter__()  # type: ignore[no-untyped-call]
         return self
 
     def __exit__(self, *exception: object) -> None:
-        Recording.active = None
+        Recording.active = Event.capturing = None
         super().__exit__(*exception)  # type: ignore[no-untyped-call]
 
     def __torch_dispatch__(
@@ -115,14 +158,17 @@ class Recording(TorchDispatchMode):
         )
         if not aliases:
             kept = self._blanks if "empty" in func.__name__ else self.operations
-            kept.append((operation, result))
+            kept.append(_Operation(operation, result))
         return result
+
+    def _add_event(self, action: Callable[[], None]) -> None:
+        self.operations.append(_Operation(partial(action), None))
 
     def storages_made(self, among: set[int]) -> set[int]:
         made: set[int] = set()
-        for operation, result in (*self.operations, *self._blanks):
-            if given := among & _storages(result):
-                made |= given - _storages((operation.args, operation.keywords))
+        for operation in (*self.operations, *self._blanks):
+            if given := among & _storages(operation.result):
+                made |= given - _storages((operation.run.args, operation.run.keywords))
         return made
 
     def skip_a_replay(self) -> None:
@@ -131,13 +177,8 @@ class Recording(TorchDispatchMode):
     @torch.inference_mode()  # Some of its tensors may have been made in that mode.
     def replay(self) -> None:
         skipping, self._skipping = self._skipping, False
-        for operation, captured in () if skipping else self.operations:
-            result = operation()
-            if result is captured:  # It works in place, or returns nothing.
-                continue
-            for old, new in zip(_leaves(captured), _leaves(result), strict=True):
-                if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
-                    old.copy_(new)
+        for operation in () if skipping else self.operations:
+            operation.replay()
 
 
 def _storage(tensor: torch.Tensor) -> int:
@@ -162,14 +203,27 @@ def as_kernel(function: Callable[P, T]) -> Callable[P, T]:
     @wraps(function)
     def kernel(*args: P.args, **kwargs: P.kwargs) -> T:
         recording, Recording.active = Recording.active, None
+        run = partial(function, *args, **kwargs)
         if recording is None:
-            return function(*args, **kwargs)
+            return launch(run)
         try:
             with _disable_current_modes():
-                result = function(*args, **kwargs)
+                result = launch(run)
         finally:
             Recording.active = recording
-        recording.operations.append((partial(function, *args, **kwargs), result))
+        recording.operations.append(_Operation(run, result, is_kernel=True))
         return result
 
     return kernel
+
+
+def as_pure_kernel(function: Callable[P, T]) -> Callable[P, T]:
+    """A quicker `as_kernel`, for one that reads the whole of its arguments and changes none."""
+
+    @wraps(function)
+    def declared(*args: P.args, **kwargs: P.kwargs) -> T:
+        with DisableTorchFunction():
+            declare((*args, *kwargs.values()))
+            return function(*args, **kwargs)
+
+    return as_kernel(declared)

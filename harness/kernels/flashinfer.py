@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.device.streams.launching import make_host_wait_for
 from specdiff.harness.faults import Fake, Violation
 from specdiff.harness.kernels import flash3
 from specdiff.harness.kernels.bounds import check_mask
@@ -120,6 +121,7 @@ class RaggedPrefill(_Attention):
         head_dim_vo: int | None = None,
         **options: Any,
     ) -> None:
+        make_host_wait_for(qo_indptr, kv_indptr)
         self._offsets = qo_indptr, kv_indptr
         self._head_dims = head_dim_qk, head_dim_vo or head_dim_qk
         _refuse_head_sizes(*self._head_dims)
@@ -176,6 +178,7 @@ class PagedPrefill(_Attention):
         if uniform := options.pop("uniform_q_len", None):
             refuse_unless((qo_indptr.diff() == uniform).all(), "uniform_q_len is not uniform")
         _refuse_head_sizes(head_dim)
+        make_host_wait_for(qo_indptr, indptr, last_page_len)
         self._head_dim = head_dim
         self._hold(
             _qo_indptr_buf=qo_indptr,
@@ -265,6 +268,7 @@ def fast_decode_plan(
     fits = len(indices) <= len(wrapper._paged_kv_indices_buf)
     refuse_unless(fits, "The size of indices exceeds the allocated buffer", ValueError)
     host = indptr if global_override_indptr_cpu is None else global_override_indptr_cpu
+    make_host_wait_for(host)
     wrapper._schedule(None, None, None, wrapper._qo_indptr_buf, host, host.diff())
 
 
@@ -288,6 +292,7 @@ class PagedMLA(_Wrapper):
     ) -> None:
         _heads, _rank, _rope, page_size, self._causal, self._sm_scale, *_dtypes = settings
         not_modelled(KERNEL, pages_of_several_tokens=page_size != 1)
+        make_host_wait_for(queries, keys, lengths)
         if self.is_cuda_graph_enabled:  # Unlike the other wrappers, it leaves the check to torch.
             self._kv_indices_buf[: len(indices)].copy_(indices.clone())
         else:

@@ -13,7 +13,7 @@ from triton.runtime import interpreter
 
 from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.hooks import patch_library
-from specdiff.harness.kernels import fast_integers, fast_launches, stray_access
+from specdiff.harness.kernels import fast_integers, fast_launches, stray_access, triton_accesses
 from specdiff.harness.kernels.tuning import skip_tuning
 
 # NumPy lacks these, so the interpreter holds their bits in integers.
@@ -26,6 +26,7 @@ _LOOPS = (tl.range, tl.static_range)  # the compiler's, which are classes
 
 
 def prepare_interpreter() -> None:
+    triton_accesses.install(stray_access.keeps_to_its_tensors)
     stray_access.install()
     patch_library(interpreter.GridExecutor, __call__=as_kernel(interpreter.GridExecutor.__call__))
     # Its overflow checks assert only in debug mode, but are always computed.

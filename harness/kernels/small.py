@@ -2,8 +2,10 @@
 
 import torch
 from torch import Tensor
+from torch._C import DisableTorchFunction
 
 from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.device.streams.launching import declare
 from specdiff.harness.kernels.launch import refuse_unless, written_to
 
 
@@ -27,13 +29,30 @@ def store_cache(
     reserved_skip_index: int = 0,
     **_tuning: int,
 ) -> None:
-    limit = size_limit if size_limit > 0 else len(k_cache)
+    with DisableTorchFunction():
+        limit = size_limit if size_limit > 0 else len(k_cache)
+        slots = _store(k, v, k_cache, v_cache, indices, limit, reserved_skip_index)
+        declare((k, v, indices))
+        declare((k_cache, v_cache), writes=True, part=lambda elements: elements[slots])
+
+
+def _store(
+    k: Tensor,
+    v: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    indices: Tensor,
+    limit: int,
+    skipped: int,
+) -> Tensor:
+    """Gives the slots that it has written."""
     refuse_unless(len(k) == len(v) == len(indices), "store_cache takes one slot for each row")
     slots = indices.numpy()
     inside = ((slots >= 0) & (slots < limit)).all()
     refuse_unless(inside, f"store_cache was given a slot outside its {limit}")
-    kept = (slots != reserved_skip_index).nonzero()[0]
+    kept = (slots != skipped).nonzero()[0]
     # Rows for one slot race on a GPU. Here the last one's K wins, and the first one's V.
     for rows, cache, order in ((k, k_cache, kept), (v, v_cache, kept[::-1])):
         refuse_unless(rows.dtype == cache.dtype, f"{rows.dtype} rows for a {cache.dtype} cache")
         cache.view(torch.uint8).numpy()[slots[order]] = rows.view(torch.uint8).numpy()[order]
+    return torch.from_numpy(slots[kept])

@@ -38,6 +38,11 @@ _running: list[_Launched] = []
 _NEAR_NULL = 1 << 16
 
 
+def keeps_to_its_tensors() -> bool:
+    """Whether the running kernel has made no pointer from a number."""
+    return bool(_running)
+
+
 def install() -> None:
     executor, builder = interpreter.GridExecutor, interpreter.InterpreterBuilder
     memory = interpreter._interpreter

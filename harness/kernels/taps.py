@@ -8,10 +8,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import DisableTorchFunction
 
 from specdiff.harness.count_code import MARKS_PER_CHANNEL
 from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.device.launches import watching
+from specdiff.harness.device.streams.launching import declare
+from specdiff.harness.device.streams.placement import Placement
 from specdiff.harness.faults import HarnessFault, describe
 from specdiff.harness.kernels.bounds import check_bounds, check_mask
 from specdiff.harness.kernels.launch import TANH_ERROR, Launch
@@ -138,8 +141,25 @@ def tapped_plan(plan: Callable[..., Any]) -> Any:
 @as_kernel
 def emulate(launch: Launch) -> tuple[Tensor, Tensor]:
     """Checks a launch's bounds and computes it. Stand-ins call this after their refusals."""
-    check_bounds(launch)
-    try:
-        return paged_attention(launch, compute=_judged)
-    except (RuntimeError, IndexError, ValueError) as error:
-        raise HarnessFault(f"the {launch.kernel} stand-in broke: {describe(error)}") from error
+    with DisableTorchFunction():
+        check_bounds(launch)
+        _declare_reads(launch)
+        try:
+            return paged_attention(launch, compute=_judged)
+        except (RuntimeError, IndexError, ValueError) as error:
+            raise HarnessFault(f"the {launch.kernel} stand-in broke: {describe(error)}") from error
+
+
+def _declare_reads(launch: Launch) -> None:
+    """Of the table and the cache, a kernel reads only as far as each row's length."""
+    if not (Placement.active and Placement.active.is_tracking):
+        return
+    table, lengths, size = launch.table.clone(), launch.lengths.clone()[:, None], launch.v.shape[1]
+
+    def keys(cache: Tensor) -> Tensor:
+        rows, key = (torch.arange(table.shape[1] * size) < lengths).nonzero(as_tuple=True)
+        return cache[table[rows, key // size].long(), key % size]
+
+    declare([launch.table], part=lambda t: t[torch.arange(t.shape[1]) * size < lengths])
+    declare([launch.k, launch.v], part=keys)
+    declare([launch.q, launch.qv, launch.lengths, launch.query_starts, launch.mask])

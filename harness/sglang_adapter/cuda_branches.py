@@ -10,6 +10,8 @@ import torch
 
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.markers import FLASH_MLA_INTERFACE
+from specdiff.harness.device.streams.placement import Placement
+from specdiff.harness.device.streams.tags import is_on_host, names_device, record_stream
 from specdiff.harness.faults import HarnessFault, Stub
 from specdiff.harness.hooks import decorate, patch_library, replace, setting
 from specdiff.harness.names import Name, renamed
@@ -40,8 +42,8 @@ def take_cuda_branches(architecture: Architecture) -> None:
         get_device_capability=_answering(capability, torch.cuda.get_device_capability, *_HOOKS),
         get_device_properties=_answering(properties, torch.cuda.get_device_properties),
     )
-    is_cuda = property(_answering(True, lambda tensor: False))
-    patch_library(torch.Tensor, is_cuda=is_cuda, record_stream=lambda tensor, stream: None)
+    patch_library(torch.Tensor, is_cuda=property(_is_cuda), record_stream=record_stream)
+    _PINNING.apply()
     answers = {"is_cuda": True, "get_device_core_count": count, "get_device_capability": capability}
     answers["get_device_sm"] = 10 * major + minor
     for name, answer in answers.items():
@@ -55,6 +57,21 @@ def take_cuda_branches(architecture: Architecture) -> None:
     if not releases.lacks(releases.newer(platform, "capabilities"), "supports_triton"):
         can = {"supports_triton": True, "graph_capture": True}
         setting(_CAPABILITIES, msgspec.structs.replace(platform.capabilities, **can))
+
+
+def _is_cuda(tensor: torch.Tensor) -> bool:
+    asker = sys._getframe(1).f_globals.get("__name__", "")
+    return _is_on_cuda(asker) and not (Placement.active and is_on_host(tensor))
+
+
+def _can_pin(device: object = None) -> bool:
+    return bool(Placement.active) and (device is None or names_device(device))
+
+
+@cache
+def is_told_of_cuda(module: str) -> bool:
+    """Whether its tensors say that they are on a GPU. `utils` has the copies to the host."""
+    return _is_on_cuda(module) or module == "sglang.srt.utils.device"
 
 
 def _is_on_cuda(module: str) -> bool:
@@ -81,4 +98,5 @@ def _refuse_to_compile(*names: object, **options: object) -> NoReturn:
     raise HarnessFault(f"SGLang compiles its CUDA kernel {names[0]}, which has no stand-in")
 
 
+_PINNING = replace("sglang.srt.utils:is_pin_memory_available", _can_pin, everywhere=True)
 _NO_COMPILER = replace("sglang.kernels.jit.utils:load_jit", _refuse_to_compile, everywhere=True)

@@ -261,12 +261,30 @@ class Estimated(Event):
     rows: list[int]
 
 
-class Copied(Event):
-    """A field of a result as the scheduler reads it: on the device, and in the host's copy."""
+class Access(NamedTuple):
+    """One side of a race."""
 
-    field: str
-    source: list[int]
-    copy: list[int]
+    stream: str
+    writes: bool
+    file: str
+    line: int
+    function: str
+    tick: int
+
+
+class Raced(Event):
+    """The second access may come before the first, or during it."""
+
+    buffer: str  # the variable that it was assigned to, if any
+    made: str
+    pinned: bool
+    size: int  # the bytes that both touch
+    first: Access
+    second: Access
+    freed: bool  # the second is an allocation, which may get the buffer's memory
+    # Where the second's stream last waited for the first's, and where that event was recorded.
+    last_wait: str
+    last_event: str
 
 
 class Overran(Event):

@@ -5,6 +5,7 @@ import traceback
 from bdb import BdbQuit
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 import torch
@@ -28,6 +29,7 @@ from specdiff.harness.trace.log import Trace
 from specdiff.harness.trace.suspect import Suspect
 from specdiff.harness.workers.locating.origins import origins_in
 from specdiff.harness.workers.messages import MISSING_NAME, QUIT, Outcome
+from specdiff.harness.workers.racing import check_races
 
 
 def execute(
@@ -47,6 +49,7 @@ def execute(
                     ]
                     require_installed([*parts, "mla"] if case.expands_mla else parts)
                 outcome: Outcome = judge(backend, case, lane, events, trace)
+                check_races(trace, partial(judge, backend, case, lane))
             except Violation as violation:
                 failure = _failure(violation, backend.serving(case), lane, launches)
                 outcome = _wrong_install(violation) or _with_leads(failure, violation, case, trace)
@@ -95,7 +98,7 @@ def _failure(violation: Violation, backend: Backend, lane: Lane, launches: list[
 def _with_leads(failure: Outcome, violation: Violation, case: Case, trace: Trace) -> Outcome:
     """Adds where SGLang raised, or else what a second run has to look for."""
     if not violation.suspect and (
-        origins := origins_in(violation.__cause__ or violation, trace.tick)
+        origins := violation.origins or origins_in(violation.__cause__ or violation, trace.tick)
     ):
         return msgspec.structs.replace(failure, origins=origins)
     suspect = violation.suspect or Suspect("end" if case.is_history else "batch", tick=trace.tick)

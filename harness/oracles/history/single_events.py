@@ -29,10 +29,6 @@ def check_alone(case: Case, event: Event) -> None:
         case events.Estimated(rows) if len(set(rows)) > 1:
             message = f"the estimator learns from tensors of {sorted(set(rows))} requests"
             raise Violation("draft", "wrong statistic", message)
-        # SGLang says that DSPARK's results lie in a graph's buffers, and has them copied at once.
-        case events.Copied(field, source, copy) if source != copy and case.algorithm != "dspark":
-            message = f"the next step overwrote a result's {field}, without waiting for their copy"
-            raise Violation("tokens", "overwritten result", message)
         case events.Selected(told):
             for request, greedy in told.items():
                 _check_selector(greedy, samples="sampling" in case.requests[request].asks)

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from specdiff.cases.features.blocks import verify_budget
 from specdiff.harness.device.cpu_torch import CPUTorch
+from specdiff.harness.device.streams.placement import unwatched
 from specdiff.harness.hooks import Function, replace, wrap
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.current import current
@@ -18,6 +19,7 @@ from specdiff.harness.sglang_adapter.features.record import (
     after,
     seen_as_worker,
     seen_if,
+    seen_in,
 )
 from specdiff.harness.trace.events import Estimated, Selected
 
@@ -53,7 +55,8 @@ def _selected(run: Function, scheduler: Any, batch: Any, *args: Any, **kwargs: A
     steps = not batch.forward_mode.is_extend()
     result = run(scheduler, batch, *args, **kwargs)
     if steps and batch.reqs:
-        told = scheduler.draft_worker.draft_model.candidate_selector.greedy.tolist()
+        with unwatched():
+            told = scheduler.draft_worker.draft_model.candidate_selector.greedy.tolist()
         current.write(Selected(dict(zip(current.history.indices(batch.reqs), told, strict=False))))
     return result
 
@@ -88,6 +91,9 @@ ADAPTERS = {
     "dspark": Adapter(
         hooks=[seen_as_worker("dspark", _DSPARK)],
         emulated=[checked_as_on_cuda("_handle_dspark"), *_ON_A_CPU],
+    ),
+    "aux_stream": Adapter(
+        hooks=[seen_in("aux_stream", f"{SPECULATIVE}.{_DFLASH}._replay_aux_overlapped")]
     ),
     "selector": Adapter(hooks=[_selected]),
     "ragged": Adapter(hooks=[_estimated, after("__init__", _force_the_budget)]),

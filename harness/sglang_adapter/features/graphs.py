@@ -12,8 +12,9 @@ from specdiff.cases.features.graphs import (
 )
 from specdiff.harness.device.graphs import Recording
 from specdiff.harness.device.launches import note_replay
+from specdiff.harness.device.streams.tags import DeviceName
 from specdiff.harness.faults import Stub
-from specdiff.harness.hooks import Function, Hook, returning, setting, wrap
+from specdiff.harness.hooks import Function, Hook, replace, returning, setting, wrap
 from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features.record import Adapter, seen_if, target_of
@@ -54,7 +55,7 @@ def _as_on_a_gpu(capture: Function, *, model_runner: Any, **more: object) -> Any
         return capture(model_runner=model_runner, **more)
 
 
-class _DisguisedCPU(str):
+class _DisguisedCPU(DeviceName):
     """Names the CPU to torch, but fails SGLang's test for it, after which it captures nothing."""
 
     __hash__ = str.__hash__
@@ -102,6 +103,7 @@ ADAPTERS = {
         hooks=[_pooled, _replayed],
         emulated=[
             returning(f"{_SEGMENTS}:_device_graph_cls", _Segment),
+            replace(f"{_SEGMENTS}:_weak_ref_if_tensor", lambda kept: kept),
             returning(f"{_BREAKABLE}:get_or_create_global_graph_memory_pool"),
             *(*without_streams("prefill_cuda_graph_runner"), _as_on_a_gpu),
         ],

@@ -77,6 +77,12 @@ def _captured(capture: Function, graphs: object, slot: Any) -> None:
         graph.skip_a_replay()
 
 
+@wrap(f"{_KERNELS}.kv_canary.{_CANARY_KERNELS[0]}")
+def _by_element(plan: Function, *, req_to_token: torch.Tensor, **others: object) -> None:
+    """The torch code would copy the whole table, of which the kernel reads only its rows."""
+    plan(req_to_token=Stub(detach=lambda: Stub(to=lambda **how: req_to_token)), **others)
+
+
 def _has_mega_runtime(scheduler: Any) -> Any:
     case = current.case
     if case.algorithm in ("eagle", "eagle3") and case.topk == 1 and not case.dp_attention:
@@ -91,7 +97,20 @@ def _has_read_prefill(scheduler: Any, running_batch: object, last_batch: Any) ->
     return bool(last_batch.forward_mode.is_extend())
 
 
+def _has_plan_stream(scheduler: Any) -> Any:
+    return getattr(scheduler.draft_worker, "plan_stream", None)
+
+
+@wrap(f"{SPECULATIVE}.dflash_info_v2:_get_overlap_plan_stream")
+def _planning_blocks(get: Function, device: object) -> Any:
+    stream, context = get(device)
+    if stream is not None:
+        current.saw("plan_stream")
+    return stream, context
+
+
 ADAPTERS = {
+    "plan_stream": Adapter(hooks=[seen_if("plan_stream", _has_plan_stream), _planning_blocks]),
     "deterministic": Adapter(
         hooks=[seen_in("deterministic", _INVARIANT)],
         # It replaces torch's products and norms on a GPU, and a toy model has none that round.
@@ -101,11 +120,9 @@ ADAPTERS = {
     "async_asserts": Adapter(hooks=[seen_in("async_asserts", "torch:_assert_async")]),
     "kv_canary": Adapter(
         hooks=[_unless_failing],
-        # SGLang has torch code for the canary's kernels. It lacks streams and pinned memory.
+        # SGLang has torch code for the canary's kernels.
         emulated=[
-            returning(f"{_CANARY}.runner.canary_manager:create_device_stream", torch.cpu.Stream()),
-            replace(f"{_CANARY}.runner.future_tensor:torch", CPUTorch()),
-            replace(f"{_CANARY}.req_to_expected_token_ids_manager:torch", CPUTorch()),
+            _by_element,
             # That code reads tensors on the host, which a graph can replay only as one operation.
             *(decorate(f"{_KERNELS}.kv_canary.{kernel}", as_kernel) for kernel in _CANARY_KERNELS),
             returning(f"{_CANARY}.api:torch_reference_conflicts_with_decode_graph", False),

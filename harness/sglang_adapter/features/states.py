@@ -9,6 +9,7 @@ import torch
 
 from specdiff.cases.case import Case
 from specdiff.cases.features.states import checkpoint_spacing
+from specdiff.harness.device.streams.placement import Placement
 from specdiff.harness.hooks import (
     Function,
     add_global,
@@ -44,7 +45,12 @@ class _Index(int):
 
 def _prepare() -> None:
     patch_library(torch.cpu, device=nullcontext)  # The kernels' wrappers select their tensors' GPU.
-    patch_library(torch.Tensor, pin_memory=lambda tensor: tensor)
+    pin = torch.Tensor.pin_memory
+
+    def pin_memory(tensor: torch.Tensor) -> torch.Tensor:
+        return pin(tensor) if Placement.active else tensor
+
+    patch_library(torch.Tensor, pin_memory=pin_memory)
     add_global(_CHUNKS, "range", lambda *bounds: map(_Index, range(*bounds)))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.device.graphs import as_pure_kernel
 from specdiff.harness.faults import Fake, Stub
 from specdiff.harness.sglang_adapter.features.uno import LORA_ID
 from specdiff.harness.sglang_adapter.loop.hidden import packed
@@ -63,12 +63,12 @@ class AdaptedTarget(TargetToy):
         means = self.attention(self._keys(tokens, positions, routing.rows), batch)
         return [self._block_output(means, tokens, positions, routing.rows)]
 
-    @as_kernel
+    @as_pure_kernel
     def _keys(self, tokens: Tensor, positions: Tensor, adapted: Tensor) -> Tensor:
         own = self._models.draft_key(tokens, positions, (adapted.long(), 0 * tokens))
         return torch.where(adapted, own, self._models.target_key(tokens, positions))
 
-    @as_kernel
+    @as_pure_kernel
     def _block_output(
         self, means: list[Tensor], tokens: Tensor, positions: Tensor, adapted: Tensor
     ) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from specdiff.cases.case import Case
 from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM
 from specdiff.harness.backends.record import Backend
-from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.device.graphs import as_pure_kernel
 from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.indexer import Selector
 from specdiff.reference.masks import Reach
@@ -96,7 +96,7 @@ class CountingAttention(nn.Module):
         return total % PRIME
 
     # On a CPU the toy models compute in NumPy, which a graph can record only as a kernel.
-    @as_kernel
+    @as_pure_kernel
     def _marks(self, keys: Tensor) -> list[Tensor]:
         return [marks_of(key_in_layer(keys, at), self._dtype) for at in range(len(self.layers))]
 
@@ -132,7 +132,7 @@ class CountingAttention(nn.Module):
         return chosen
 
 
-@as_kernel
+@as_pure_kernel
 def _index_inputs(keys: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
     """An index key ends in the key's marks, so that its cache can be read as the others are."""
     positions = positions.long()

@@ -7,7 +7,7 @@ from sglang.srt.layers.logits_processor import LogitsProcessorOutput
 from torch import Tensor
 
 from specdiff.cases.validity import MAX_BATCH_SIZE
-from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.device.graphs import as_pure_kernel
 from specdiff.harness.device.launches import note_model_call
 from specdiff.harness.faults import Fake, Stub
 from specdiff.harness.hooks import replace_on
@@ -36,7 +36,7 @@ class ContextProjection(Fake):
     def __init__(self, models: ToyModels, attention: Any) -> None:
         self._models, self.attn = models, attention
 
-    @as_kernel
+    @as_pure_kernel
     def kv_proj_only(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         marks = marks_of(context_key(self._models, unpacked(-hidden)), self._models.dtype)
         return marks.clone(), marks
@@ -44,7 +44,7 @@ class ContextProjection(Fake):
     def apply_k_norm(self, k: Tensor) -> Tensor:
         return k
 
-    @as_kernel
+    @as_pure_kernel
     def apply_k_rope(self, positions: Tensor, k: Tensor) -> Tensor:
         return k + marks_of(positions, k.dtype)
 
@@ -124,7 +124,7 @@ class DFlashToy(ToyModel):
     def _key(self, tokens: Tensor, positions: Tensor, hidden: Hidden) -> Tensor:
         return self._models.draft_key(tokens, positions, hidden)
 
-    @as_kernel
+    @as_pure_kernel
     def _block_output(
         self, means: list[Tensor], tokens: Tensor, positions: Tensor, context_lens: Tensor
     ) -> Tensor:

@@ -1,15 +1,14 @@
 """Plays a history to SGLang's event loop, and writes what the scheduler does to the trace."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
-
-import torch
 
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.graph_pool import GraphPool
 from specdiff.harness.device.guards import GuardBands
 from specdiff.harness.device.launches import forget_launches, note_replay, watching
+from specdiff.harness.device.streams.placement import unwatched
 from specdiff.harness.faults import under_test
 from specdiff.harness.hooks import Function, installed, replace, setting, wrap
 from specdiff.harness.kernels.taps import Logged, check_launches, logging_launches
@@ -30,9 +29,9 @@ from specdiff.harness.sglang_adapter.loop.emulation import emulation
 from specdiff.harness.sglang_adapter.loop.models import Toys
 from specdiff.harness.sglang_adapter.loop.request_ids import index_of
 from specdiff.harness.sglang_adapter.loop.server import serving
+from specdiff.harness.sglang_adapter.loop.streams import virtual_streams
 from specdiff.harness.trace.events import (
     Call,
-    Copied,
     Ended,
     Idled,
     Launched,
@@ -56,10 +55,9 @@ class History:
         self.device, self.client = lane.device, Client(script)
         self.guards, self.graph_pool = GuardBands("sglang."), GraphPool()
         self.captured: dict[tuple[int, object], tuple[list[Logged], set[Launched]]] = {}
-        self.copied: dict[int, dict[str, torch.Tensor]] = {}  # by result: its fields on the device
         self.synced_ticks: set[int] = set()  # those in which the ranks have agreed on prefills
         self.scheduler: Any = None
-        self.result: Any = None  # of the last batch
+        self.emitted_at: Any = None  # the last batch's tokens, for a run that follows them back
 
     def indices(self, reqs: Iterable[Any]) -> list[int]:
         return [index_of(req.rid) for req in reqs]
@@ -109,6 +107,7 @@ def play(
     with (
         installed((*emulated, *_WATCHING)),
         hooked,
+        nullcontext() if lane.real else virtual_streams(),
         watching() as launches,
         under_test(),
         started as server,
@@ -138,7 +137,9 @@ def _capturing(capture: Function, scheduler: Any) -> None:
 @wrap(f"{SCHEDULER}.process_input_requests", must_run=True)
 def _receiving(process: Function, scheduler: Any, received: list[Any]) -> None:
     current.trace.next_tick()
-    process(scheduler, current.history.client.messages(current.trace.tick, scheduler.tokenizer))
+    with unwatched():
+        messages = current.history.client.messages(current.trace.tick, scheduler.tokenizer)
+    process(scheduler, messages)
 
 
 @wrap(f"{SCHEDULER}._add_request_to_queue", must_run=True)
@@ -154,7 +155,8 @@ def _planning(get_plan: Function, scheduler: Any, *args: Any, **kwargs: Any) -> 
     history, tick = current.history, current.trace.tick
     with setting(_RETRACT, tick in current.case.retractions):
         plan = get_plan(scheduler, *args, **kwargs)
-    current.write(history.memory())
+    with unwatched():
+        current.write(history.memory())
     setting(_EXIT, history.client.is_done(tick, busy=bool(plan.batch_to_run)), on=scheduler)
     return plan
 
@@ -162,14 +164,34 @@ def _planning(get_plan: Function, scheduler: Any, *args: Any, **kwargs: Any) -> 
 @wrap(f"{SCHEDULER}.run_batch")
 def _running(run_batch: Function, scheduler: Any, batch: Any, *args: Any, **kwargs: Any) -> Any:
     history = current.history
-    requests, spans = history.indices(batch.reqs), scheduler_state.spans_of(batch)
+    with unwatched():
+        requests, spans = history.indices(batch.reqs), scheduler_state.spans_of(batch)
+        history.forget_calls()
     unfinished = batch.chunked_req and index_of(batch.chunked_req.rid)
     decoding = history.indices(batch.decoding_reqs or ())
-    history.forget_calls()
     wait_for(history.device)
     with logging_launches():
-        result = history.result = run_batch(scheduler, batch, *args, **kwargs)
+        result = run_batch(scheduler, batch, *args, **kwargs)
     wait_for(history.device)
+    with unwatched():
+        _write_the_batch(result, requests, spans, unfinished, decoding)
+        if not requests:
+            alone = scheduler_state.drafts_alone(scheduler, current.case)
+            current.write(Idled(history.toys.log.entries(), batch.is_extend_in_batch, alone))
+        if overrun := history.guards.first_overrun():
+            current.write(overrun)
+    return result
+
+
+def _write_the_batch(
+    result: Any,
+    requests: list[int],
+    spans: list[range] | None,
+    unfinished: int | None,
+    decoding: list[int],
+) -> None:
+    history = current.history
+    history.emitted_at = result.next_token_ids
     width = result.speculative_num_draft_tokens or 0
     emitted = scheduler_state.emitted_in(result, len(requests))
     caps, whole = releases.newer(result, "cap_lens"), releases.newer(result, "block_accept_lens")
@@ -179,34 +201,19 @@ def _running(run_batch: Function, scheduler: Any, batch: Any, *args: Any, **kwar
     uncut = () if whole is None else whole.tolist()
     calls = history.calls(requests)
     current.write(Ran(requests, spans, calls, emitted, width, caps, unfinished, decoding, uncut))
-    if not requests:
-        alone = scheduler_state.drafts_alone(scheduler, current.case)
-        current.write(Idled(history.toys.log.entries(), batch.is_extend_in_batch, alone))
-    if overrun := history.guards.first_overrun():
-        current.write(overrun)
-    return result
-
-
-@wrap(f"{_MANAGERS}.utils:GenerationBatchResult.copy_to_cpu")
-def _copying(copy: Function, result: Any, *args: object, **kwargs: object) -> None:
-    fields = {"tokens": result.next_token_ids, "accept lengths": result.accept_lens}
-    current.history.copied[id(result)] = {k: v for k, v in fields.items() if torch.is_tensor(v)}
-    copy(result, *args, **kwargs)
 
 
 @wrap(f"{SCHEDULER}.process_batch_result")
 def _settling(process: Function, scheduler: Any, batch: Any, result: Any) -> None:
-    for field, source in current.history.copied.pop(id(result), {}).items():
-        copy = result.next_token_ids if field == "tokens" else result.accept_lens
-        current.write(Copied(field, source.flatten().tolist(), copy.flatten().tolist()))
     before = list(map(scheduler_state.counters_of, batch.reqs))
     process(scheduler, batch, result)
     current.write(Settled(before, list(map(scheduler_state.counters_of, batch.reqs))))
 
 
 def _send(sender: object, output: Any, recv_obj: object = None) -> None:
-    for message in scheduler_state.messages_in(output, of_toys=not current.case.has_real_models):
-        current.write(message)
+    with unwatched():
+        for sent in scheduler_state.messages_in(output, of_toys=not current.case.has_real_models):
+            current.write(sent)
 
 
 @wrap(f"{FULL_GRAPHS}.capture_one")
@@ -224,13 +231,14 @@ def _replaying(replay: Function, graphs: Any, key: object, *args: Any, **kwargs:
     """A replay runs no Python, so the captured launches are checked again after it."""
     outputs = replay(graphs, key, *args, **kwargs)
     launches, seen = current.history.captured[id(graphs), key]
-    check_launches(launches)
+    with unwatched():
+        check_launches(launches)
     note_replay(seen)
     return outputs
 
 
 _WATCHING = (
-    *(_guarded, _capturing, _receiving, _queueing, _planning, _running, _copying, _settling),
+    *(_guarded, _capturing, _receiving, _queueing, _planning, _running, _settling),
     *(_logging, _replaying, replace(f"{_MANAGERS}.scheduler:TEST_RETRACT_INTERVAL", 1)),
     replace(f"{_MANAGERS}.scheduler_components.output_sender:SenderWrapper.send_output", _send),
 )

@@ -10,6 +10,7 @@ import torch
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.device.cpu_torch import CPUTorch
 from specdiff.harness.device.graphs import Graph, is_recording
+from specdiff.harness.device.streams import clocks
 from specdiff.harness.faults import Stub
 from specdiff.harness.hooks import (
     Function,
@@ -95,10 +96,9 @@ _LOOP = [
     *GROUPS_THAT_SEND_NOTHING,
     replace(f"{_MANAGERS}.overlap_utils:torch", CPUTorch()),  # These two pin memory.
     replace(f"{_MANAGERS}.utils:torch", CPUTorch()),
-    *replace_in("torch.cuda", Stream=torch.cpu.Stream, current_stream=torch.cpu.current_stream),
+    *replace_in("torch.cuda", **clocks.MODULE, device=nullcontext),
+    *replace_in("torch.cpu", **clocks.MODULE),
     replace("torch.cuda:is_current_stream_capturing", is_recording),
-    # A result's copy on the host must outlive the next replay of the graph that gave it.
-    replace(f"{_MANAGERS}.utils:_async_d2h", torch.clone),
 ]
 _WITH_GRAPHS = [
     replace(f"{_MODE}.is_cpu_graph", lambda mode: _IS_CUDA_GRAPH(mode)),
@@ -112,7 +112,6 @@ _WITH_GRAPHS = [
 
 @cache
 def emulation(architecture: Architecture, execution: str) -> list[Hook]:
-    patch_library(torch.cpu.Stream, synchronize=lambda stream: None)
     patch_library(torch.cpu, is_current_stream_capturing=is_recording)
     askers = ("sglang.srt.server_args", "sglang.srt.arg_groups.overrides")
     answers = [hook for module in askers for hook in hardware_answers(module, architecture)]

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
-from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.device.graphs import as_pure_kernel
 from specdiff.harness.device.launches import TARGETS_VERIFY, note_model_call
 from specdiff.harness.faults import Fake, Stub
 from specdiff.harness.sglang_adapter.current import current
@@ -154,7 +154,7 @@ class ToyModel(nn.Module, Fake):
     def _output(self, tokens: Tensor, positions: Tensor, hidden: Hidden, seen: Tensor) -> Tensor:
         raise NotImplementedError
 
-    @as_kernel
+    @as_pure_kernel
     def _before_attention(
         self, tokens: Tensor, positions: Tensor, given: Tensor | None
     ) -> tuple[Tensor, ...]:
@@ -163,7 +163,7 @@ class ToyModel(nn.Module, Fake):
         hidden = (0 * tokens, 0 * tokens) if given is None else unpacked(given)
         return self._key(tokens, positions, hidden), tokens, positions, *hidden
 
-    @as_kernel
+    @as_pure_kernel
     def _after_attention(
         self,
         means: list[Tensor],

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from specdiff.cases.case import Case
 from specdiff.cases.features.states import state_size
-from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.device.graphs import as_pure_kernel
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features.states import split_mamba2_on_a_cpu
 from specdiff.harness.sglang_adapter.loop.attention import marks_of
@@ -39,6 +39,6 @@ class ToyState:
         counts = counts / toy_state.output_of_a_mark(self._shape)
         return digest_of_counts(counts.nan_to_num(0, 0, 0).round())
 
-    @as_kernel
+    @as_pure_kernel
     def _inputs(self, keys: Tensor, positions: Tensor) -> tuple[Tensor, ...]:
         return tuple(toy_state.exact_inputs(self._shape, marks_of(keys, self._dtype), positions))

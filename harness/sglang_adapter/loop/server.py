@@ -23,6 +23,8 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.features import flags_of, variables_of
 from specdiff.cases.features.graphs import decode_graph_sizes
+from specdiff.harness.device.streams.placement import Placement
+from specdiff.harness.device.streams.tags import DeviceName
 from specdiff.harness.environment.checkouts import has_rust_sources
 from specdiff.harness.environment.releases import is_older
 from specdiff.harness.faults import Fake, Refused, Stub
@@ -214,10 +216,13 @@ def started(
         _freeze_imports(len(sys.modules))
         stack.callback(_forget_the_server)
         with _refusals():
-            server_args = ServerArgs(**(flags := keywords(ServerArgs, server_flags())))
+            device = {"device": DeviceName("cpu")} if Placement.active else {}
+            flags = keywords(ServerArgs, server_flags())
+            server_args = ServerArgs(**flags | device)
             releases.publish_as_rank(server_args, rank_of(current.case))
             if not is_older(releases.root()):
-                both = {f: (str(v), str(_RESOLVED(server_args, f))) for f, v in flags.items()}
+                given = {flag: flags[flag] for flag in flags if flag not in device}
+                both = {f: (str(v), str(_RESOLVED(server_args, f))) for f, v in given.items()}
                 current.write(Started(both))
             ranks = dict.fromkeys(_OLD_RANKS, 0) | {"dp_rank": None}
             server = call(Scheduler, ranks, server_args=server_args, port_args=NoPorts())

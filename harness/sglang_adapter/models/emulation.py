@@ -70,7 +70,6 @@ EMULATED = (
     replace(f"{_LAYERS}.attention.fused_set_kv_buffer:_is_cuda", False),
     replace("sglang.srt.models.ernie4:_is_cpu", True),  # Only a kernel takes its bias in 2D.
     replace("sglang.srt.models.deepseek_v2:silu_and_mul_clamp", _clamped_swiglu),
-    returning("torch.cuda:synchronize"),
     decorate(
         "sglang.srt.constrained.base_grammar_backend:GRAMMAR_BACKEND_REGISTRY",
         lambda backends: backends | {"none": _Grammars},

@@ -49,7 +49,7 @@ class Locator(SteppingTrace):
         """The likeliest comes first. Ask once the case has run."""
         kind, write = self._suspect.kind, self._write
         if kind == "emitted":
-            write = self._taint.origin_of(current.history.result.next_token_ids)
+            write = self._taint.origin_of(current.history.emitted_at)
         if kind in ("seen", "batch") and not self._call:  # A single pass calls no model.
             self._call = [*filter(None, [self._launch]), *self._plans.values()]
         if not write:
