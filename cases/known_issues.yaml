@@ -3512,3 +3512,132 @@ issues:
       {mode: model, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 12, pool: 32, dtype: bfloat16, model: mistral, draft: mistral_eagle,
        model_option: sliding}
+
+  - id: hidden-states-copied-late
+    title: The next step's graph may overwrite hidden states before they are copied to the host.
+    topic: Streams
+    effect: wrong output
+    fix_is: ready
+    cause: >-
+      `_copy_result_to_cpu` copies them from the graph's own output on the copy stream, and the
+      forward stream never waits for that stream.
+    reached_by: >-
+      Any draft with `--enable-return-hidden-states`, when the copy takes longer than the next draft.
+    since: 1.0.1
+    kernels: emulated
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: hidden_states=1,overlap=1,execution=graph
+    signatures:
+      - {oracle: race, cause: read in copy_to_cpu on copy_stream against write}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 6, asks: [hidden_states]}], topk: 1, steps: 1,
+       draft_tokens: 2, context_len: 14, execution: graph, overlap: true, pool: 32}
+
+  - id: dspark-result-copied-late
+    title: DSPARK's next verify may overwrite a step's tokens before they are copied to the host.
+    topic: Streams
+    effect: wrong output
+    fix_is: ready
+    cause: >-
+      The verify's graph leaves its tokens and accept lengths in `out_tokens_buf` and
+      `accept_lens_buf`. The copy stream reads them there, and the forward stream never waits for it.
+    reached_by: >-
+      DSPARK with `SGLANG_RAGGED_VERIFY_MODE=compact`, when the copy stream is a whole draft and
+      verify behind.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: algorithm=dspark,compact=1,overlap=1,execution=graph
+    signatures:
+      - {oracle: race, cause: read in copy_to_cpu on copy_stream against write in build_block_accept}
+      - {oracle: tokens, cause: overwritten result}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 6}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 14, execution: graph, overlap: true, pool: 32, algorithm: dspark, ragged: true,
+       compact: true}
+
+  - id: ngram-reads-after-barrier
+    title: NGRAM moves its accepted keys by tables that the scheduler may already be rewriting.
+    topic: Streams
+    effect: none known
+    fix_is: ready
+    cause: >-
+      The scheduler waits only until the verify's graph has planned its metadata.
+      `move_accept_tokens_to_target_kvcache` reads `req_to_token` and the SWA mapping after that.
+    note: Delaying the forward stream has changed no output.
+    reached_by: NGRAM on a model with an SWA pool, when slots are freed while a step is in flight.
+    by_default: true
+    since: 1.0.1
+    kernels: emulated
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: algorithm=ngram,overlap=1,execution=graph
+    signatures:
+      - {oracle: race, cause: read in translate_loc_from_full_to_swa on forward_stream against write}
+    case:
+      {mode: loop, requests: [{prefix: 7, limit: 3}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 14, execution: graph, overlap: true, pool: 98, algorithm: ngram, window: 4,
+       full_layers: true, swa_pool: true}
+
+  - id: canary-reads-after-barrier
+    title: The KV canary plans from `req_to_token` while the scheduler may be rewriting it.
+    topic: Streams
+    effect: none known
+    cause: >-
+      The scheduler waits only until a graph has planned its attention's metadata. The canary's plan
+      runs later, inside the model's forward.
+    reached_by: '`--kv-canary raise` with graphs and overlap.'
+    since: 1.0.1
+    kernels: emulated
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: kv_canary=1,overlap=1,execution=graph
+    signatures:
+      - {oracle: race, cause: 'read in (invoke_plan|launch_per_forward) on forward_stream against write'}
+    case:
+      {mode: loop, requests: [{prefix: 2, limit: 3}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 14, execution: graph, overlap: true, pool: 32, algorithm: dflash,
+       switches: [kv_canary]}
+
+  - id: multi-layer-plans-too-early
+    title: A multi-layer draft's plan stream reads lengths that have not been written yet.
+    topic: Streams
+    effect: crash
+    fix_is: ready
+    cause: >-
+      EAGLE's plan stream waits for the forward stream before it prepares a draft extend.
+      `MultiLayerEagleDraftWorker` waits only if it has boundary keys to compute. The draft then gets
+      positions and slots from whatever the memory held.
+    reached_by: >-
+      `--enable-multi-layer-eagle` with `SGLANG_ENABLE_OVERLAP_PLAN_STREAM=1`.
+    since: 1.0.1
+    kernels: emulated
+    backends: [triton, fa3, fa4, trtllm_mha, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: algorithm=multi_layer,plan_stream=1
+    signatures:
+      - {oracle: race, cause: '.* on plan_stream'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 4}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 14, overlap: true, pool: 32, algorithm: multi_layer, switches: [plan_stream]}
+
+  - id: plan-stream-not-implemented
+    title: With the plan stream, the first verify crashes on FlashAttention and FlashInfer.
+    topic: Streams
+    effect: crash
+    fix_is: ready
+    cause: >-
+      `run_eagle_verify` then calls the backend's `update_verify_buffers_to_fill_after_draft`. These
+      have none, and the base class raises `NotImplementedError`. The server starts all the same.
+    reached_by: >-
+      EAGLE on its default backend for Hopper, with `SGLANG_ENABLE_OVERLAP_PLAN_STREAM=1`.
+    since: 1.0.1
+    backends: [fa3, fa4, flashinfer, flashmla]
+    modes: [loop]
+    where: plan_stream=1
+    signatures:
+      - {oracle: exception, cause: 'NotImplementedError in base_attn_backend.py:update_verify_buffers_to_fill_after_draft'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 3}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 10, pool: 32, switches: [plan_stream]}

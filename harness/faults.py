@@ -37,7 +37,7 @@ class Violation(Exception):
     ) -> None:
         super().__init__(message)
         self.oracle, self.cause, self.keys, self.excess = oracle, cause, keys, excess
-        self.suspect, self.origins = suspect, origins
+        self.suspect, self.origins = suspect, origins or []
 
 
 class HarnessFault(Exception):

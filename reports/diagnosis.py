@@ -16,6 +16,8 @@ class Column(NamedTuple):
     request: int
 
     def __str__(self) -> str:
+        if self.request < 0:
+            return self.stream
         lane = {"node": self.node, "rank": self.rank, "stream": self.stream}
         where = (f"{name} {value}" for name, value in lane.items() if value)
         return ", ".join([f"request {self.request}", *where])

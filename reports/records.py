@@ -47,7 +47,7 @@ class Origin(msgspec.Struct, frozen=True):
 
 
 class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One thing that happened to a request."""
+    """One thing that happened to a request, or with -1 for that, on a stream."""
 
     tick: int
     request: int

@@ -54,6 +54,8 @@ def check_revert(engine: Engine, name: str, revert: Revert, without: Result) -> 
 def _three_ways(engine: Engine, name: str, revert: Revert, without: Result) -> tuple[str, str]:
     if without.verdict in ("unsupported", "inherited"):
         return "unsupported", without.message
+    if revert.oracle == "race" and engine.lane.real:
+        return "unsupported", "only emulated histories are checked for races"
     if (sglang := engine.sglang) and not (sglang.commit or revert.is_fixed_in(sglang.version)):
         return "unsupported", f"SGLang {sglang.version} is older than the fix"
     try:

@@ -261,6 +261,14 @@ class Estimated(Event):
     rows: list[int]
 
 
+class Copied(Event):
+    """On a GPU, a field of a result as the scheduler reads it: on the device, and in its copy."""
+
+    field: str
+    source: list[int]
+    copy: list[int]
+
+
 class Access(NamedTuple):
     """One side of a race."""
 

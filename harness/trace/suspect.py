@@ -15,7 +15,7 @@ Passing = Literal["token", "position", "hidden", "seen", "emitted", "batch"]
 
 
 class Suspect(msgspec.Struct, frozen=True):
-    kind: Kept | Passing | Literal["end"]  # the last for what only a whole history shows
+    kind: Kept | Passing | Literal["race", "end"]  # the last for what only a whole history shows
     request: int = -1
     slot: int = -1
     buffer: Buffer | None = None

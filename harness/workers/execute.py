@@ -98,11 +98,11 @@ def _failure(violation: Violation, backend: Backend, lane: Lane, launches: list[
 def _with_leads(failure: Outcome, violation: Violation, case: Case, trace: Trace) -> Outcome:
     """Adds where SGLang raised, or else what a second run has to look for."""
     if not violation.suspect and (
-        origins := violation.origins or origins_in(violation.__cause__ or violation, trace.tick)
+        origins := origins_in(violation.__cause__ or violation, trace.tick)
     ):
         return msgspec.structs.replace(failure, origins=origins)
     suspect = violation.suspect or Suspect("end" if case.is_history else "batch", tick=trace.tick)
-    return msgspec.structs.replace(failure, suspect=suspect)
+    return msgspec.structs.replace(failure, suspect=suspect, origins=violation.origins)
 
 
 def _blame(violation: Violation, launches: list[Logged]) -> str:

@@ -39,7 +39,10 @@ RANKS = CHAIN.replace(dp_attention=True)
 SHOWN_BY = {
     "distribution left in the pool": (SAMPLED, "wrong draft distribution"),
     "stale distribution": (SAMPLED, "wrong draft distribution"),
-    "one result buffer": (CHAIN.replace(algorithm="dflash"), "overwritten result"),
+    "one result buffer": (
+        CHAIN.replace(algorithm="dflash"),
+        ("read in copy_to_cpu on copy_stream against write", "overwritten result"),
+    ),
     "rows left out of the gather": (RANKS.replace(switches=("second_rank",)), "wrong"),
     "rows left out of the routing": (RANKS.replace(switches=("experts",)), "wrong"),
     "draft positions stand still": (

@@ -72,7 +72,7 @@ class Checker:
         self.before_step: Callable[[Step | None], None] | None = None
         self.memories: weakref.WeakValueDictionary[Step, Memory] = weakref.WeakValueDictionary()
         self.others: weakref.WeakSet[Memory] = weakref.WeakSet()
-        self.host_waits: Counter[Site] = Counter()
+        self.host_waits: set[Site] = set()
         self._report, self._tick, self._steps = report, tick, Counter[Site]()
         self._freed: dict[Stream, list[tuple[Step, Access]]] = {}
         self._uploads: list[tuple[Memory, Access, Offsets, NDArray[np.uint8]]] = []
@@ -114,7 +114,7 @@ class Checker:
             self._check(memory, access, self.order.host)
 
     def make_host_wait(self) -> None:
-        self.host_waits[self.step[0]] += 1
+        self.host_waits.add(self.step[0])
         self.order.stream.synchronize()
 
     def freed(self, memory: Memory) -> None:

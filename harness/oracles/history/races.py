@@ -4,7 +4,8 @@ from pathlib import PurePath
 
 from specdiff.harness.faults import Violation
 from specdiff.harness.trace.events import Access, Raced
-from specdiff.reports.records import Frame, Origin
+from specdiff.harness.trace.suspect import Suspect
+from specdiff.reports.records import Frame, Mark, Origin
 
 RACE = "race"
 
@@ -24,14 +25,26 @@ def race_violation(race: Raced, harm: str) -> Violation:
     )
     # What takes freed memory is whichever allocation comes next.
     later = "reuse" if race.freed else f"{_noun(second)} in {_function(second)}"
-    cause = f"{_noun(first)} in {_function(first)} against {later}"
-    origins = [
-        Origin(
-            f"{_noun(one)} on {one.stream}", (Frame(one.file, one.line, one.function),), one.tick
-        )
-        for one in (second, first)[race.freed :]
+    cause = f"{_noun(first)} in {_function(first)} on {first.stream} against {later}"
+    cause += f" on {second.stream}"
+    origins = list(map(_origin, [first] if race.freed else [second, first]))
+    suspect = Suspect("race", tick=second.tick)
+    return Violation(RACE, cause, "\n".join(lines), suspect=suspect, origins=origins)
+
+
+def marks_of(race: Raced) -> list[Mark]:
+    """Each access, in its stream's column of a timeline."""
+    buffer = race.buffer or f"the buffer of {race.made}"
+    kinds = _verb(race.first), "reuses" if race.freed else _verb(race.second)
+    return [
+        Mark(one.tick, -1, kind, f"{buffer} at {_place(one)}", stream=one.stream)
+        for one, kind in zip((race.first, race.second), kinds, strict=True)
     ]
-    return Violation(RACE, cause, "\n".join(lines), origins=origins)
+
+
+def _origin(access: Access) -> Origin:
+    frame = Frame(access.file, access.line, access.function)
+    return Origin(f"{_noun(access)} on {access.stream}", (frame,), access.tick, hit=1)
 
 
 def _missing_edge(race: Raced) -> str:

@@ -29,6 +29,9 @@ def check_alone(case: Case, event: Event) -> None:
         case events.Estimated(rows) if len(set(rows)) > 1:
             message = f"the estimator learns from tensors of {sorted(set(rows))} requests"
             raise Violation("draft", "wrong statistic", message)
+        case events.Copied(field, source, copy) if source != copy:
+            message = f"the next step overwrote a result's {field}, without waiting for their copy"
+            raise Violation("tokens", "overwritten result", message)
         case events.Selected(told):
             for request, greedy in told.items():
                 _check_selector(greedy, samples="sampling" in case.requests[request].asks)

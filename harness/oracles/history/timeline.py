@@ -10,9 +10,10 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import TARGET, DraftOracle
 from specdiff.harness.oracles.history.ownership import claims_in
+from specdiff.harness.oracles.history.races import marks_of
 from specdiff.harness.oracles.history.requests import Requests
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.trace.events import Computed, Event, Planned, Ran, Sent, Settled
+from specdiff.harness.trace.events import Computed, Event, Planned, Raced, Ran, Sent, Settled
 from specdiff.harness.trace.suspect import Suspect
 from specdiff.reference.rows import Row
 from specdiff.reports.records import Mark, Timeline
@@ -24,6 +25,8 @@ def timeline_of(script: Requests, events: Sequence[Event], suspect: Suspect | No
     for index, request in enumerate(script.case.requests):
         marks.append(Mark(request.arrives, index, "arrives", f"with a prompt of {request.prefix}"))
         marks += [Mark(request.abort, index, "is aborted")] if request.abort else []
+    if suspect and suspect.kind == "race":
+        marks += marks_of(next(event for event in events if isinstance(event, Raced)))
     marks.sort(key=lambda mark: (mark.tick, mark.kind not in ("arrives", "is aborted")))
     # A state's slot is no slot of the KV pool.
     slot = suspect.slot if suspect and suspect.kind != "state" and suspect.slot >= 0 else None

@@ -45,6 +45,7 @@ _CANARY_KERNELS = (
 )
 
 
+@as_kernel
 def _hashed(seeds: torch.Tensor, positions: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
     """SGLang's Triton kernel stands in for the compiled one that it has for a CPU."""
     hashes = torch.empty(len(seeds), len(columns), dtype=torch.uint32)

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import torch
+
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.graph_pool import GraphPool
 from specdiff.harness.device.guards import GuardBands
@@ -32,6 +34,7 @@ from specdiff.harness.sglang_adapter.loop.server import serving
 from specdiff.harness.sglang_adapter.loop.streams import virtual_streams
 from specdiff.harness.trace.events import (
     Call,
+    Copied,
     Ended,
     Idled,
     Launched,
@@ -55,6 +58,7 @@ class History:
         self.device, self.client = lane.device, Client(script)
         self.guards, self.graph_pool = GuardBands("sglang."), GraphPool()
         self.captured: dict[tuple[int, object], tuple[list[Logged], set[Launched]]] = {}
+        self.copied: dict[int, dict[str, torch.Tensor]] = {}  # by result: its fields on the device
         self.synced_ticks: set[int] = set()  # those in which the ranks have agreed on prefills
         self.scheduler: Any = None
         self.emitted_at: Any = None  # the last batch's tokens, for a run that follows them back
@@ -103,9 +107,9 @@ def play(
     started: AbstractContextManager[Any],
 ) -> None:
     """`hooked` wraps the driver's own hooks, and `started` gives the scheduler."""
-    emulated = () if lane.real else emulation(lane.architecture, current.case.execution)
+    own = [_copying] if lane.real else emulation(lane.architecture, current.case.execution)
     with (
-        installed((*emulated, *_WATCHING)),
+        installed((*own, *_WATCHING)),
         hooked,
         nullcontext() if lane.real else virtual_streams(),
         watching() as launches,
@@ -203,8 +207,19 @@ def _write_the_batch(
     current.write(Ran(requests, spans, calls, emitted, width, caps, unfinished, decoding, uncut))
 
 
+@wrap(f"{_MANAGERS}.utils:GenerationBatchResult.copy_to_cpu")
+def _copying(copy: Function, result: Any, *args: object, **kwargs: object) -> None:
+    """Not on virtual streams, where keeping a tensor alive would hide its reuse."""
+    fields = {"tokens": result.next_token_ids, "accept lengths": result.accept_lens}
+    current.history.copied[id(result)] = {k: v for k, v in fields.items() if torch.is_tensor(v)}
+    copy(result, *args, **kwargs)
+
+
 @wrap(f"{SCHEDULER}.process_batch_result")
 def _settling(process: Function, scheduler: Any, batch: Any, result: Any) -> None:
+    for field, source in current.history.copied.pop(id(result), {}).items():
+        copy = result.next_token_ids if field == "tokens" else result.accept_lens
+        current.write(Copied(field, source.flatten().tolist(), copy.flatten().tolist()))
     before = list(map(scheduler_state.counters_of, batch.reqs))
     process(scheduler, batch, result)
     current.write(Settled(before, list(map(scheduler_state.counters_of, batch.reqs))))

@@ -48,7 +48,7 @@ def virtual_streams() -> Iterator[None]:
 
 
 def _forget(checker: Checker) -> None:
-    watch.host_waits = {f"{code.co_qualname}:{_}" for code, _ in checker.host_waits}
+    watch.host_waits = {code.co_qualname for code, _ in checker.host_waits}
     Placement.active, Order.now = None, Order()
 
 

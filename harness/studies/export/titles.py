@@ -31,6 +31,7 @@ def title_of(subject: Subject, failure: Result | None) -> str:
     assert failure
     symptom = _SYMPTOMS.get(failure.cause, failure.cause)
     symptom += " in the recurrent state" if failure.oracle == "state" else ""
+    symptom = f"a race, {symptom}" if failure.oracle == "race" else symptom
     where = "" if case.is_history else f" in {case.mode}"
     return f"{f'{algorithm} on ' if algorithm else ''}{subject.backend}{where}: {symptom}"
 

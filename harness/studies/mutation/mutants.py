@@ -9,6 +9,7 @@ from specdiff.harness.environment.patching.edit import Function
 _OFF_BY_ONE: dict[type, type] = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}
 _OPPOSITE = {"max": "min", "min": "max", "maximum": "minimum", "minimum": "maximum"}
 _COUNTING = (ast.Add, ast.Sub, ast.Mult, ast.Mod)
+_WAITS = ("wait_stream", "wait_event", "wait", "synchronize", "record")
 # A wrong check or message is no wrong answer.
 _LEFT_ALONE = (ast.Assert, ast.Raise, ast.JoinedStr)
 
@@ -97,8 +98,14 @@ def _of_arithmetic(node: ast.BinOp) -> Iterator[Change]:
             yield "rounding", f"({left} + {right} - 1) // {right}"
 
 
+def _orders(function: str) -> bool:
+    return function in _WAITS or function.startswith("record_stream")
+
+
 def _of_statement(node: ast.stmt) -> Iterator[Change]:
     match node:
+        case ast.Expr(ast.Call(ast.Attribute(attr=name) | ast.Name(name))) if _orders(name):
+            yield "dropped wait", "pass"
         case ast.AugAssign() | ast.Assign(targets=[ast.Subscript()]):
             yield "dropped copy", "pass"
         case ast.Expr(ast.Call(ast.Attribute(target, method), arguments)) if method.endswith("_"):
