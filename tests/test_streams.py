@@ -33,7 +33,7 @@ def gpu(delayed=None):
     races = []
     checker = Checker(races.append, lambda: 0)
     checker.watching, Order.now = True, checker.order
-    checker.before_step = delayed and Delay(delayed, checker).before_step
+    checker.before_step = delayed and Delay([delayed], checker).before_step
     with Placement(checker, lambda module: True) as Placement.active:
         try:
             side = Stream(name="side")

@@ -163,6 +163,7 @@ played:
       converted: _a_layernorm  # They take the scales of the latents.
   step3p5_mtp:
     algorithm: multi_layer
+    where: steps<4  # Its checkpoints have three layers, and no server starts with more steps.
     tensors:
       names: {'^model\.(?!embed)(mtp_block\.)?': 'model.layers.{depth}.', '^lm_head': 'model.layers.{depth}.shared_head.output',
               'shared_head\.head': shared_head.output, shared_head: transformer.shared_head}

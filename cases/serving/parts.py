@@ -16,7 +16,14 @@ from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 LONGEST_CONTEXT = RANGES["context_len"][1]
 # A server with one of these counts as tested for it, so each of its histories has it.
-_ALWAYS_ON = ("deterministic", "no_graph_padding", "full_prefill_graph", "replay_ssm", "kv_canary")
+_ALWAYS_ON = (
+    "deterministic",
+    "no_graph_padding",
+    "full_prefill_graph",
+    "replay_ssm",
+    "kv_canary",
+    "plan_stream",
+)
 Settings = Mapping[str, object]
 
 
@@ -249,7 +256,8 @@ def switches_of(served: Served) -> list[str]:
     return [
         switch.name
         for switch in SWITCHES.values()
-        if switch.flags and all(flags.get(name) == value for name, value in switch.flags.items())
+        if (switch.flags and all(flags.get(name) == value for name, value in switch.flags.items()))
+        or (switch.name == "plan_stream" and served.plans_early)
         if switch.fits(server) and backends <= {*(switch.served_by or backends)}
     ]
 

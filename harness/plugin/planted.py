@@ -33,15 +33,15 @@ class Faults(Record, frozen=True):
 
 class Planted:
     def __init__(self, engine: Engine, left_out: dict[str, str]) -> None:
-        self._engine, self._left_out = engine, left_out
+        self.engine, self._left_out = engine, left_out
 
     def check(self, fault: str, backend: str, case: Case) -> Result:
         """Runs a case with the fault planted. Only a declared refusal excuses it."""
         if fault in self._left_out:
-            does_not_apply(self._engine, f"cannot plant {fault!r}: {self._left_out[fault]}")
-        if refused := self._engine.refuse(Job(backend, case)):
+            does_not_apply(self.engine, f"cannot plant {fault!r}: {self._left_out[fault]}")
+        if refused := self.engine.refuse(Job(backend, case)):
             not_applicable(refused.message)
-        result = self._engine.check(backend, case)
+        result = self.engine.check(backend, case)
         if result.verdict == "inherited":
             not_applicable("its case fails on the base too")
         if result.verdict == "unsupported":

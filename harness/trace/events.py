@@ -317,6 +317,7 @@ class Ended(Event):
 
     limits: dict[int, int]  # max_new_tokens, as the scheduler capped it
     launches: list[Launched]
+    host_waits: Sequence[str] = ()  # emulated: the functions whose calls of torch wait
 
 
 OfTheCorpus = LookedUp | Forgot | PromptsLeftOut

@@ -19,7 +19,7 @@ def _harm(race: Raced, judge: Callable[[Counter[str], Trace], object]) -> str:
     from specdiff.harness.sglang_adapter.loop.streams import watch  # It needs SGLang.
 
     late = f"with {race.first.stream} delayed"
-    watch.to_delay = next(iter(watch.races.values()))
+    watch.delay_the_late_stream()
     try:
         judge(Counter(), Trace())
     except (Violation, HarnessFault) as harm:

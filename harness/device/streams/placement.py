@@ -124,7 +124,7 @@ class Placement(TorchFunctionMode):
     def _custom(self, func: Any, args: Arguments, kwargs: Keywords) -> Any:
         """Its body is Python, whose own calls say what it touches."""
         with self:
-            return torch._C._dispatch_call_boxed(  # type: ignore[attr-defined]
+            return torch._C._dispatch_call_boxed(
                 getattr(func, "default", func)._handle, *args, **kwargs
             )
 

@@ -43,7 +43,7 @@ class Memory:
 
     def contents(self) -> NDArray[np.uint8]:
         whole = (ctypes.c_uint8 * len(self.span)).from_address(self.span.start)
-        return np.frombuffer(whole, np.uint8)
+        return np.frombuffer(memoryview(whole), np.uint8)
 
     def __del__(self) -> None:
         # The allocator of pinned memory waits for its copies by itself.

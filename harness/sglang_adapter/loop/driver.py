@@ -111,7 +111,7 @@ def play(
     with (
         installed((*own, *_WATCHING)),
         hooked,
-        nullcontext() if lane.real else virtual_streams(),
+        nullcontext(()) if lane.real else virtual_streams() as waits,
         watching() as launches,
         under_test(),
         started as server,
@@ -120,7 +120,8 @@ def play(
         history.scheduler = server
         server.run_event_loop()
     limits = {i: req.sampling_params.max_new_tokens for i, req in history.client.reqs.items()}
-    current.write(Ended(limits, sorted(launches)))
+    waiting = sorted({code.co_qualname for code, _ in waits})
+    current.write(Ended(limits, sorted(launches), waiting))
 
 
 @wrap(f"{SCHEDULER}.init_memory_pools", must_run=True)

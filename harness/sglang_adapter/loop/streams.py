@@ -11,6 +11,7 @@ from specdiff.harness.device.streams.clocks import Order
 from specdiff.harness.device.streams.delaying import Delay
 from specdiff.harness.device.streams.placement import Placement
 from specdiff.harness.device.streams.races import Access, Checker, Race
+from specdiff.harness.device.streams.sites import Site
 from specdiff.harness.device.streams.tags import is_on_device, tag_of
 from specdiff.harness.faults import HarnessFault
 from specdiff.harness.hooks import Function, installed, wrap
@@ -19,36 +20,41 @@ from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features.record import SCHEDULER
 from specdiff.harness.trace import events
 
-MOST_RACES = 8  # that are written for one history
+MOST_WRITTEN, MOST_KEPT = 8, 1024  # of one history's races
 
 
 @dataclass
 class Watch:
     """What the last history showed."""
 
-    races: dict[object, Race] = field(default_factory=dict)  # the first of each pair of lines
-    host_waits: set[str] = field(default_factory=set)  # the functions whose calls of torch wait
-    to_delay: Race | None = None  # for the next history
+    races: list[Race] = field(default_factory=list)
+    written: set[tuple[Site, Site]] = field(default_factory=set)  # their pairs of lines
+    to_delay: list[Race] = field(default_factory=list)  # in the next history
     delay: Delay | None = None
+
+    def delay_the_late_stream(self) -> None:
+        late = self.races[0].first.stream
+        self.to_delay = [race for race in self.races if race.first.stream is late]
 
 
 watch = Watch()
 
 
 @contextmanager
-def virtual_streams() -> Iterator[None]:
+def virtual_streams() -> Iterator[set[Site]]:
+    """Gives the lines whose calls of torch have made the host wait."""
     checker = Checker(_report, lambda: current.trace.tick)
-    watch.races, watch.delay = {}, watch.to_delay and Delay(watch.to_delay, checker)
+    watch.delay = Delay(watch.to_delay, checker) if watch.to_delay else None
+    watch.races, watch.written, watch.to_delay = [], set(), []
     checker.before_step = watch.delay.before_step if watch.delay else None
-    watch.to_delay, Order.now = None, checker.order
+    Order.now = checker.order
     with ExitStack() as undo, Placement(checker, is_told_of_cuda) as Placement.active:
-        undo.callback(_forget, checker)
+        undo.callback(_forget)
         undo.enter_context(installed([_watching]))
-        yield
+        yield checker.host_waits
 
 
-def _forget(checker: Checker) -> None:
-    watch.host_waits = {code.co_qualname for code, _ in checker.host_waits}
+def _forget() -> None:
     Placement.active, Order.now = None, Order()
 
 
@@ -69,7 +75,10 @@ def _watching(run: Function, scheduler: Any) -> None:
 
 def _report(race: Race) -> None:
     lines = race.first.step[0], race.second.step[0]
-    if len(watch.races) < MOST_RACES and watch.races.setdefault(lines, race) is race:
+    if len(watch.races) < MOST_KEPT:
+        watch.races.append(race)
+    if len(watch.written) < MOST_WRITTEN and lines not in watch.written:
+        watch.written.add(lines)
         made = race.made[0]
         wait, record = map(sites.place, race.last_wait) if race.last_wait else ("", "")
         buffer = sites.assigned_name(made), sites.place(made), race.pinned, len(race.offsets)
