@@ -3544,7 +3544,8 @@ issues:
       `accept_lens_buf`. The copy stream reads them there, and the forward stream never waits for it.
     reached_by: >-
       DSPARK with `SGLANG_RAGGED_VERIFY_MODE=compact`, when the copy stream is a whole draft and
-      verify behind.
+      verify behind. By SGLang's source, DeepSeek-V4.1 with an MoE draft has these buffers in static
+      mode too.
     since: 1.0.1
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
@@ -3612,12 +3613,13 @@ issues:
     reached_by: >-
       `--enable-multi-layer-eagle` with `SGLANG_ENABLE_OVERLAP_PLAN_STREAM=1`.
     since: 1.0.1
-    kernels: emulated
+    intermittent: true
     backends: [triton, fa3, fa4, trtllm_mha, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=multi_layer,plan_stream=1
     signatures:
       - {oracle: race, cause: '.* on plan_stream'}
+      - {oracle: draft, cause: wrong position in draft extend}  # as with the stream delayed
     case:
       {mode: loop, requests: [{prefix: 1, limit: 4}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 14, overlap: true, pool: 32, algorithm: multi_layer, switches: [plan_stream]}

@@ -72,9 +72,9 @@ def test_a_read_must_wait_for_a_write(waits):
 def test_an_event_covers_only_what_came_before_it():
     with gpu() as g:
         x = ready(2)
-        x[0] += 1
+        x[:1] += 1
         event = g.main.record_event()
-        x[1] += 1
+        x[1:] += 1
         g.side.wait_event(event)
         with g.on_side:
             x.sum()
@@ -119,10 +119,14 @@ WAITING = {
     "an index from the host": lambda x: x[torch.tensor([1])],
     "a bound from the device": lambda x: x[: x[0]],
     "a number at indices": lambda x: x.__setitem__(x + 1, 0),
+    "a number in one element": lambda x: x.__setitem__(0, 1),
+    "a query": lambda x: Order.now.stream.query(),
     "repeats": lambda x: x.repeat_interleave(x),
 }
 NOT_WAITING = {
     "a list of the host": lambda x: torch.ones(2).tolist(),
+    "an empty list": lambda x: x[:0].tolist(),
+    "a tensor as a tensor": lambda x: torch.as_tensor(x, dtype=torch.int32),
     "an upload": lambda x: torch.ones(2, pin_memory=True).to(x.device, non_blocking=True),
     "a download": lambda x: x.to("cpu", non_blocking=True),
     "a move to where it is": lambda x: x.to(device=x.device, dtype=torch.int32).to(x.device),
@@ -138,7 +142,7 @@ NOT_WAITING = {
 def test_what_makes_the_host_wait(call):
     with gpu() as g:
         (WAITING | NOT_WAITING)[call](ready(4))
-    assert bool(g.checker.host_waits) == (call in WAITING)
+    assert bool(g.checker.order.implicit_waits) == (call in WAITING)
 
 
 def test_a_wait_of_the_host_orders_what_it_launches_next():
@@ -180,6 +184,7 @@ def test_the_host_must_not_rewrite_what_is_being_uploaded(by_numpy, waits):
         if waits:
             g.main.synchronize()
         writable[1] = 1
+        del writable, staging
         g.main.synchronize()
     assert {race.offsets[0] for race in g.races} == (set() if waits else {8})
 
@@ -193,6 +198,7 @@ def test_freed_memory_may_be_taken_at_once(guard):
         if guard == "record_stream":
             record_stream(x, g.side)
         del x
+        torch.empty(0, device="cuda")
         if guard == "wait":
             g.main.wait_stream(g.side)
         torch.empty(1, device="cuda")
@@ -228,6 +234,22 @@ def test_a_stand_in_touches_only_its_rows(row, races):
 def test_tensors_of_the_host_and_the_device_do_not_mix():
     with gpu(), pytest.raises(HarnessFault, match="both the host and the device"):
         ready(2) + torch.ones(2)
+
+
+def test_a_bound_of_a_slice_is_read():
+    with gpu() as g:
+        x, bound = ready(4), ready(1)
+        with g.on_side:
+            bound.add_(1)
+        x[: bound[0]]
+    assert [race.second.writes for race in g.races] == [False]
+
+
+def test_calls_give_what_they_would_without_the_checker():
+    with gpu():
+        x = ready(2)
+        assert x.new_tensor([7, 8], device=x.device).tolist() == [7, 8]
+        assert torch.gather(input=x + 3, dim=0, index=x).tolist() == [3, 3]
 
 
 def test_a_default_device_is_the_device():

@@ -9,9 +9,17 @@ from triton.runtime import interpreter
 
 from specdiff.harness.device.streams.footprints import Pointers
 from specdiff.harness.device.streams.launching import declare_pointers
+from specdiff.harness.device.streams.placement import Placement
 from specdiff.harness.hooks import patch_library
 
-_loads = _stores = Pointers()
+
+class _Untracked(Pointers):
+    def add(self, pointers: Any, mask: Any, size: int) -> None:
+        pass
+
+
+_loads: Pointers = _Untracked()
+_stores = _loads
 
 
 def install(keeps_to_its_tensors: Callable[[], bool]) -> None:
@@ -20,7 +28,8 @@ def install(keeps_to_its_tensors: Callable[[], bool]) -> None:
 
     def collecting(self: Any, *args: Any, **kwargs: Any) -> Any:
         global _loads, _stores
-        _loads, _stores = Pointers(), Pointers()
+        kind = Pointers if Placement.active and Placement.active.is_tracking else _Untracked
+        _loads, _stores = kind(), kind()
         with DisableTorchFunction():
             result = launch(self, *args, **kwargs)
             arguments = (*args, *kwargs.values()) if keeps_to_its_tensors() else None
@@ -28,19 +37,19 @@ def install(keeps_to_its_tensors: Callable[[], bool]) -> None:
         return result
 
     def loading(pointers: Any, mask: Any, other: Any, dtype: Any) -> Any:
-        _loads.blocks.append((pointers, mask, np.dtype(dtype).itemsize))
+        _loads.add(pointers, mask, np.dtype(dtype).itemsize)
         return load(pointers, mask, other, dtype)
 
     def storing(pointers: Any, values: Any, mask: Any) -> None:
-        _stores.blocks.append((pointers, mask, values.itemsize))
+        _stores.add(pointers, mask, values.itemsize)
         store(pointers, values, mask)
 
     def updating(how: Any, pointers: Any, values: Any, mask: Any, *order: Any) -> Any:
-        _stores.blocks.append((pointers, mask, values.itemsize))
+        _stores.add(pointers, mask, values.itemsize)
         return update(how, pointers, values, mask, *order)
 
     def swapping(pointers: Any, expected: Any, values: Any, *order: Any) -> Any:
-        _stores.blocks.append((pointers, True, values.itemsize))
+        _stores.add(pointers, True, values.itemsize)
         return swap(pointers, expected, values, *order)
 
     patch_library(interpreter.GridExecutor, __call__=collecting)

@@ -19,6 +19,7 @@ class Order:
 
     def __init__(self, before_host_waits: Callable[[], None] = lambda: None) -> None:
         self.host: Clock = {}
+        self.implicit_waits: set[Site] = set()  # of the host: those that no `synchronize` shows
         self.waits: dict[tuple[Stream | None, Stream], tuple[Site, Site]] = {}  # wait, and record
         self._clocks: dict[Stream, Clock] = {}
         self._before_host_waits = before_host_waits
@@ -113,6 +114,7 @@ class Event:
 
     def query(self) -> bool:
         """All work has run, and whoever is told so may rely on it."""
+        Order.now.implicit_waits.add(sites.running())
         self.synchronize()
         return True
 

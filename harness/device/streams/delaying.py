@@ -61,7 +61,7 @@ class _Swap:
 
     def _contents(self) -> NDArray[np.uint8] | None:
         memory = self._checker.memories.get(self._race.made)
-        return memory.contents() if memory and memory.storage() else None
+        return memory.contents() if memory and memory.span else None
 
     def _keep(self) -> None:
         if (contents := self._contents()) is not None:

@@ -46,12 +46,15 @@ class Pointers:
     """All the loads of an interpreted kernel, or all its stores."""
 
     def __init__(self) -> None:
-        self.blocks: list[tuple[Any, Any, int]] = []  # addresses, a mask, and an element's size
+        self._blocks: list[tuple[Any, Any, int]] = []
+
+    def add(self, pointers: Any, mask: Any, size: int) -> None:
+        self._blocks.append((pointers, mask, size))
 
     @cached_property
     def addresses(self) -> Offsets:
         by_size: dict[int, list[Offsets]] = {}
-        for pointers, mask, size in self.blocks:
+        for pointers, mask, size in self._blocks:
             used = np.broadcast_to(np.asarray(mask, bool), pointers.shape)
             by_size.setdefault(size, []).append(pointers[used].astype(np.int64))
         each = (_bytes_of(np.unique(np.concatenate(p)), size) for size, p in by_size.items())

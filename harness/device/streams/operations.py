@@ -14,7 +14,8 @@ GIVING_VALUES = {
 }
 TO_NUMPY = {"numpy", "__array__"}
 READING_WITH_NO_RESULT = GIVING_VALUES | TO_NUMPY | {"_assert_async"}
-FROM_DATA = {"tensor", "as_tensor", "asarray", "new_tensor"}
+CONVERTING = {"tensor", "as_tensor", "asarray"}
+FROM_DATA = CONVERTING | {"new_tensor"}
 MOVING = {"to", "cpu", "cuda", "pin_memory", "type_as"}
 INDEXING = {"__getitem__", "__setitem__", "index", "index_put_", "_index_put_impl_"}
 # They take only the sizes and the type of their first argument.
@@ -46,6 +47,8 @@ def tensors_in(values: Iterable[Any]) -> list[Tensor]:
             found.append(value)
         elif isinstance(value, (list, tuple)):
             found += tensors_in(value)
+        elif type(value) is slice:
+            found += tensors_in((value.start, value.stop))
     return found
 
 
@@ -73,7 +76,9 @@ def _by_dimension(_: Tensor, indices: Any, *values: object, **how: object) -> Se
 
 
 def _along(select: Callable[[Tensor, int, Tensor], Tensor]) -> Callable[..., Selection]:
-    def selection(_: object, dim: int, index: Tensor, *rest: object, **more: object) -> Selection:
+    def selection(
+        input: object, dim: int, index: Tensor, *rest: object, **more: object
+    ) -> Selection:
         index = index.clone()
         return lambda elements: select(elements, dim, index)
 

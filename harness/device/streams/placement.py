@@ -29,6 +29,7 @@ from specdiff.harness.device.streams.tags import (
 from specdiff.harness.device.streams.waits import MAY_WAIT, makes_host_wait
 from specdiff.harness.faults import HarnessFault
 
+ACTS_FOR_CODE_UNDER_TEST = True
 Function = Callable[..., Any]
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -139,6 +140,8 @@ class Placement(TorchFunctionMode):
         source = args[0]
         where, args, kwargs = _destination(name, args[1:], kwargs)
         stays = where != "pinned" and (where == "device") == is_on_device(tag_of(source))
+        if where == "pinned" and self._is_pinned(func, (source,), {}):
+            return source
         if not where or stays:
             return self._compute("to", False, Tensor.to, (source, *args), kwargs)
         self.checker.begin(sites.running())
@@ -177,13 +180,15 @@ class Placement(TorchFunctionMode):
         where: Where | None = None
         if not self.in_kernel:
             where = "device" if on_device else "pageable" if any(tags) else None
+            if name in operations.CONVERTING and args and isinstance(args[0], Tensor):
+                moving = {key: kwargs[key] for key in ("device", "dtype") if kwargs.get(key)}
+                return self._move("to", func, args[:1], moving | {"copy": name == "tensor"})
             if not inputs or "device" in kwargs or "pin_memory" in kwargs:
-                if name in operations.FROM_DATA and args and isinstance(args[0], Tensor):
-                    moving = {key: kwargs[key] for key in kwargs.keys() & {"device", "dtype"}}
-                    return self._move("to", func, args[:1], moving | {"copy": name == "tensor"})
                 where, kwargs = _made_on(func, kwargs, where)
             self.checker.begin(sites.running())
         result = func(*args, **kwargs)
+        if name in operations.TO_NUMPY and isinstance(tags[0], Memory) and tags[0].pinned:
+            tags[0].exported = self.checker.step
         if self.in_kernel and not on_device:
             return result
         fresh = _fresh(result, inputs)
@@ -200,11 +205,11 @@ class Placement(TorchFunctionMode):
                     self.checker.touch(tag, True, View(tensor))
             if on_device and "pageable" in tags and not self.in_kernel:
                 _check_mixing(name, inputs, tags)
-        if name in operations.TO_NUMPY and isinstance(tags[0], Memory) and tags[0].pinned:
-            tags[0].exported = self.checker.step
         if name in MAY_WAIT and not self.in_kernel:
             uploads = name in operations.FROM_DATA and where == "device" and result.numel()
             if uploads or (on_device and makes_host_wait(name, args, kwargs)):
+                for number in () if written or fresh else inputs[1:]:  # as the bound of a view
+                    self.touch(number, False)
                 self._wait()
         return result
 

@@ -33,13 +33,18 @@ class Memory:
 
     def __init__(self, checker: "Checker", tensor: Tensor, *, pinned: bool) -> None:
         storage = tensor.untyped_storage()
-        self.span = range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
         self.checker, self.pinned, self.made = checker, pinned, checker.step
         self.home = checker.order.stream
         self.recorded: set[Stream] = set()  # by `record_stream`
         self.accesses: dict[Stream, list[Access]] = {}
         self.exported: Step | None = None  # to NumPy, whose writes torch does not see
         self.storage = weakref.ref(storage)
+
+    @property
+    def span(self) -> range:
+        storage = self.storage()
+        start = 0 if storage is None else storage.data_ptr()
+        return range(start, start if storage is None else start + storage.nbytes())
 
     def contents(self) -> NDArray[np.uint8]:
         whole = (ctypes.c_uint8 * len(self.span)).from_address(self.span.start)
@@ -62,6 +67,14 @@ class Race:
     last_wait: tuple[Site, Site] | None  # of the second's stream for the first's, and its event
 
 
+class _Upload(NamedTuple):
+    memory: Memory
+    copy: Access
+    offsets: Offsets
+    sent: NDArray[np.uint8]
+    storage: object  # kept, to be compared after its owner has dropped it
+
+
 class Checker:
     """Operations call `begin`, run, and then tell what they touched."""
 
@@ -72,10 +85,9 @@ class Checker:
         self.before_step: Callable[[Step | None], None] | None = None
         self.memories: weakref.WeakValueDictionary[Step, Memory] = weakref.WeakValueDictionary()
         self.others: weakref.WeakSet[Memory] = weakref.WeakSet()
-        self.host_waits: set[Site] = set()
         self._report, self._tick, self._steps = report, tick, Counter[Site]()
         self._freed: dict[Stream, list[tuple[Step, Access]]] = {}
-        self._uploads: list[tuple[Memory, Access, Offsets, NDArray[np.uint8]]] = []
+        self._uploads: list[_Upload] = []
 
     def begin(self, site: Site) -> None:
         self._steps[site] = count = self._steps[site] + 1
@@ -87,7 +99,7 @@ class Checker:
         memory = Memory(self, tensor, pinned=pinned)
         if self.memories.setdefault(self.step, memory) is not memory:
             self.others.add(memory)
-        if not pinned and (freed := self._freed.pop(self.order.stream, None)):
+        if not pinned and tensor.numel() and (freed := self._freed.pop(self.order.stream, None)):
             self._check_reuse(freed, View(tensor))
         return memory
 
@@ -105,7 +117,8 @@ class Checker:
         own.append(access)
         if memory.exported and not writes:
             offsets = footprint.offsets()
-            self._uploads.append((memory, access, offsets, memory.contents()[offsets]))
+            sent = memory.contents()[offsets]
+            self._uploads.append(_Upload(memory, access, offsets, sent, memory.storage()))
 
     def touch_from_host(self, memory: Memory, writes: bool, footprint: Footprint) -> None:
         """It need not be kept, since all that is launched later comes after it."""
@@ -114,7 +127,7 @@ class Checker:
             self._check(memory, access, self.order.host)
 
     def make_host_wait(self) -> None:
-        self.host_waits.add(self.step[0])
+        self.order.implicit_waits.add(self.step[0])
         self.order.stream.synchronize()
 
     def freed(self, memory: Memory) -> None:
@@ -153,10 +166,10 @@ class Checker:
         """Pinned memory that has changed under a copy was written through NumPy."""
         pending, self._uploads = self._uploads, []
         for upload in pending:
-            memory, copy, offsets, before = upload
+            memory, copy, offsets, before, _ = upload
             assert copy.stream
             assert memory.exported
-            if not memory.storage() or copy.epoch <= self.order.host.get(copy.stream, 0):
+            if copy.epoch <= self.order.host.get(copy.stream, 0):
                 continue
             changed = offsets[memory.contents()[offsets] != before]
             write = Access(None, 0, True, copy.footprint, memory.exported, self._tick())

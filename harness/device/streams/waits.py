@@ -11,7 +11,8 @@ from specdiff.harness.device.streams.tags import is_on_device, is_on_host, tag_o
 _SIZED_BY_VALUES = {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive"}
 _TAKING_SIZES = {"arange", "empty", "zeros", "ones", "full"}  # A tensor there stands for a number.
 _ALWAYS = GIVING_VALUES | _SIZED_BY_VALUES | FROM_DATA | {"bincount"}
-MAY_WAIT = _ALWAYS | _TAKING_SIZES | {"__getitem__", "__setitem__", "repeat_interleave", "where"}
+MAY_WAIT = _ALWAYS | _TAKING_SIZES | {"repeat_interleave", "where", "index_put_"}
+MAY_WAIT |= {"__getitem__", "__setitem__"}
 
 
 def makes_host_wait(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -19,19 +20,24 @@ def makes_host_wait(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     match name:
         case "__getitem__" | "__setitem__":
             return _indexing_waits(*args)
+        case "index_put_":
+            return _indexing_waits(args[0], tuple(args[1]), *args[2:3])
+        case "tolist":
+            return bool(args[0].numel())
         case "repeat_interleave":
             repeats = kwargs.get("repeats", args[min(1, len(args) - 1)])
             return isinstance(repeats, Tensor) and kwargs.get("output_size") is None
         case "where":
             return len(args) == 1 and not kwargs
+    if name in _SIZED_BY_VALUES and args:
+        return bool(args[0].numel())
     return name in _ALWAYS or (name in _TAKING_SIZES and "out" not in kwargs)
 
 
 def _indexing_waits(tensor: Tensor, index: Any, value: Any = None) -> bool:
     """Torch uploads indices and values with copies that block, and counts a mask on the host."""
     parts = index if isinstance(index, tuple) else (index,)
-    ends = (end for part in parts if isinstance(part, slice) for end in (part.start, part.stop))
-    if any(not t.dim() and is_on_device(tag_of(t)) for t in tensors_in((*parts, *ends))):
+    if any(not t.dim() and is_on_device(tag_of(t)) for t in tensors_in(parts)):
         return True
     if not is_on_device(tag_of(tensor)):
         return is_on_host(tensor)  # It downloads the value.
@@ -42,4 +48,6 @@ def _indexing_waits(tensor: Tensor, index: Any, value: Any = None) -> bool:
     fills = uploads and not (isinstance(value, Tensor) and value.dim())
     if any(getattr(part, "dtype", None) == torch.bool for part in indices):
         return not (fills and len(indices) == 1)  # That becomes a `masked_fill_`.
-    return bool(indices) if fills else uploads and bool(value.numel())
+    if fills:  # Only a slice is filled by a kernel. One element is copied to.
+        return bool(indices) or not tensor[index].dim()
+    return uploads and bool(value.numel())

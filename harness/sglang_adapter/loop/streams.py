@@ -51,7 +51,7 @@ def virtual_streams() -> Iterator[set[Site]]:
     with ExitStack() as undo, Placement(checker, is_told_of_cuda) as Placement.active:
         undo.callback(_forget)
         undo.enter_context(installed([_watching]))
-        yield checker.host_waits
+        yield checker.order.implicit_waits
 
 
 def _forget() -> None:
