@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 from collections.abc import Iterator
 from typing import Literal
 
@@ -135,6 +136,9 @@ class Case(_Positional, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         require_types(self)
+        # msgspec omits a default only if it is that very object, and a file may spell it out.
+        for name in ("model", "draft", "model_option", "draft_option"):
+            msgspec.structs.force_setattr(self, name, sys.intern(getattr(self, name)))
 
     @property
     def id(self) -> str:

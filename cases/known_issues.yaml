@@ -3643,3 +3643,23 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 1, limit: 3}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 10, pool: 32, switches: [plan_stream]}
+
+  - id: dp-idle-draft-swa-columns
+    title: An idle rank crashes in the steps of a draft that has an SWA pool.
+    topic: DP attention
+    effect: crash
+    cause: >-
+      `IterationIds._cols` views a step's slots as one row for each request, and an idle batch has
+      no request.
+    reached_by: >-
+      DP attention with a draft model that has an SWA pool, while another rank decodes.
+    since: 1.0.1
+    backends: [triton, flashinfer]
+    modes: [loop]
+    where: dp_attention=1,swa_pool=1,local_draft=1,execution=graph
+    signatures:
+      - {oracle: exception, cause: 'RuntimeError in iteration_ids.py:_cols'}
+    case:
+      {mode: loop, requests: [{prefix: 1, arrives: 1, limit: 1}], window: 1, full_layers: true,
+       swa_pool: true, topk: 1, steps: 2, draft_tokens: 3, context_len: 13, execution: graph,
+       pool: 160, local_draft: true, dp_attention: true}

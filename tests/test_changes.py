@@ -298,6 +298,7 @@ class TestInACheckout:
             issue.id
             for issue in load_known_issues()
             if issue.is_live(DEFAULT_RELEASE, "hopper", "emulated") and "fa3" in issue.backends
+            if not issue.case.has_real_models  # Those are tried only once such a case is in play.
         ]
         stated.remove("fp8-output-dtype")
         assert live == stated

@@ -32,6 +32,7 @@ def jobs(**options):
 def kernels(planned):
     hopper = engine().lane.architecture
     backends = {name: engine().backend(name) for name in engine().backends}
+    planned = (job for job in planned if not job.case.has_real_models)  # None has a forecast.
     return {k for j in planned for k in backends[j.backend].kernels_to_compile(j.case, hopper)}
 
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 
+import msgspec
 import pytest
 import torch
 
@@ -239,3 +240,10 @@ def test_a_control_that_is_not_finite_bounds_nothing():
 def test_a_changed_file_leads_to_its_families(root, file, family):
     assert (root / "sglang" / file).exists()
     assert family in families_running([f"{root}/sglang/{file}"], root)
+
+
+def test_a_case_that_spells_out_its_toys_is_the_same_case():
+    short = {"mode": "loop", "requests": [{"prefix": 1}]}
+    long = short | {"model": "toy", "draft": "toy", "model_option": "none", "draft_option": "none"}
+    one, other = (msgspec.json.decode(json.dumps(case), type=Case) for case in (short, long))
+    assert one.id == other.id

@@ -1,5 +1,6 @@
 """Options of the whole server: determinism, its own checks, and its fastest paths."""
 
+from specdiff.cases.case import Case
 from specdiff.cases.features.record import switch
 
 # Parts of mega_runtime that would outlast their case.
@@ -11,6 +12,12 @@ _KEPT_FOR_THE_PROCESS = (
     "SGLANG_OPT_SPEC_POST_VERIFY_ONE_LAUNCH_LOAD",
     "SGLANG_OPT_SPEC_VERIFY_REUSE_STAGED_INPUTS",
 )
+
+
+def _is_uno_chain(case: Case) -> bool:
+    return case.algorithm == "uno" and case.topk == 1
+
+
 FEATURES = (
     switch(
         "deterministic",
@@ -47,8 +54,8 @@ FEATURES = (
     switch(
         "plan_stream",
         "`SGLANG_ENABLE_OVERLAP_PLAN_STREAM`: a step's metadata is planned on a stream of its own",
-        "a history without ngram",
-        lambda case: case.is_history and case.algorithm != "ngram",
+        "a history without ngram or a chain of uno",
+        lambda case: case.is_history and case.algorithm != "ngram" and not _is_uno_chain(case),
         variables={"SGLANG_ENABLE_OVERLAP_PLAN_STREAM": "1"},
         evidence="step",
         in_models=True,

@@ -76,7 +76,9 @@ SHOWN_BY = {
     ),
     "captured with a short field": (GRAPHS, "short field"),
     "compact verify never replayed": (
-        CHAIN.replace(algorithm="dspark", ragged=True, compact=True, execution="graph"),
+        CHAIN.replace(
+            algorithm="dspark", ragged=True, compact=True, execution="graph", overlap=False
+        ),
         "no replay of the target's verify",
     ),
     "canary skips a phase": (CHAIN.replace(switches=("kv_canary",)), "InterpreterError"),
