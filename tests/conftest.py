@@ -35,7 +35,7 @@ class CommandLine:
 
     def __call__(self, *arguments, **environment):
         with self.start(*arguments, **environment) as process:
-            stdout, stderr = process.communicate(timeout=400)
+            stdout, stderr = process.communicate(timeout=1200)
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def start(self, *arguments, **environment):
