@@ -172,7 +172,8 @@ def is_near(engine, target, frame):
 @pytest.mark.slow
 def test_most_reverted_histories_name_the_fix_or_its_neighbour(engine, monkeypatch):
     monkeypatch.setattr(diagnosis, "failing_hunk", lambda *given: "")  # It would use the base.
-    reverts = {name: load_revert(name) for name in revert_names()}
+    # A race names its two accesses, and its fix is a wait somewhere between them.
+    reverts = {name: r for name in revert_names() if (r := load_revert(name)).oracle != "race"}
     histories, missed = {n: r.case for n, r in reverts.items() if r.case.is_history}, []
     for name, case in histories.items():
         reverted = engine.variant(revert_pr=name)
