@@ -76,8 +76,9 @@ SHOWN_BY = {
     ),
     "captured with a short field": (GRAPHS, "short field"),
     "compact verify never replayed": (
-        CHAIN.replace(
-            algorithm="dspark", ragged=True, compact=True, execution="graph", overlap=False
+        # One step, since a second would race with its result.
+        CHAIN.replace(algorithm="dspark", ragged=True, compact=True, execution="graph").replace(
+            requests=(Request(4, limit=2),)
         ),
         "no replay of the target's verify",
     ),
