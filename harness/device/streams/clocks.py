@@ -60,7 +60,11 @@ class Stream:
 
     def __str__(self) -> str:
         name = self._name or sites.assigned_name(self._made).lstrip("_")
-        return name if name not in ("", "stream") else f"the stream of {self._made[0].co_name}"
+        return (
+            name
+            if name not in ("", "stream")
+            else f"the stream of {self._made.function.rpartition('.')[2]}"
+        )
 
     def record_event(self, event: "Event | None" = None) -> "Event":
         (event := event or Event()).record(self)

@@ -189,7 +189,7 @@ class Placement(TorchFunctionMode):
         result = func(*args, **kwargs)
         if name in operations.TO_NUMPY and isinstance(tags[0], Memory) and tags[0].pinned:
             tags[0].exported = self.checker.step
-        if self.in_kernel and not on_device:
+        if not (where or on_device):
             return result
         fresh = _fresh(result, inputs)
         placed = [self.place(tensor, where) for tensor in fresh] if where else ()

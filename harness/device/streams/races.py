@@ -2,7 +2,7 @@
 
 import ctypes
 import weakref
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -85,7 +85,7 @@ class Checker:
         self.before_step: Callable[[Step | None], None] | None = None
         self.memories: weakref.WeakValueDictionary[Step, Memory] = weakref.WeakValueDictionary()
         self.others: weakref.WeakSet[Memory] = weakref.WeakSet()
-        self._report, self._tick, self._steps = report, tick, Counter[Site]()
+        self._report, self._tick, self._steps = report, tick, defaultdict[Site, int](int)
         self._freed: dict[Stream, list[tuple[Step, Access]]] = {}
         self._uploads: list[_Upload] = []
 

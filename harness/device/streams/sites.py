@@ -6,8 +6,17 @@ import sys
 from functools import cache
 from pathlib import Path
 from types import CodeType, FrameType
+from typing import NamedTuple
 
-Site = tuple[CodeType, int]
+
+class Site(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+
+# By a code object's id and an instruction. Hashing the code, or finding its line, takes too long.
+_known: dict[tuple[int, int], tuple[CodeType, Site]] = {}
 _LOOKBACK = 6  # lines, for an assignment that spans several
 _ASSIGNED = re.compile(r"\s*(?:\w+\.)*(\w+)(?:\[.*\])?(?:, [\w., ]+)?(?:: [^=]+)? = ")
 # They only pass a call on, so their caller says more.
@@ -35,19 +44,22 @@ def running() -> Site:
     while frame and not _tells(frame.f_code.co_filename):
         frame = frame.f_back
     frame = frame or first
-    return frame.f_code, frame.f_lineno
+    code = frame.f_code
+    if (key := (id(code), frame.f_lasti)) not in _known:
+        _known[key] = code, Site(code.co_filename, frame.f_lineno, code.co_qualname)
+    return _known[key][1]
 
 
 def place(site: Site) -> str:
-    return f"{Path(site[0].co_filename).name}:{site[1]}"
+    return f"{Path(site.file).name}:{site.line}"
 
 
 def assigned_name(site: Site) -> str:
     """The variable that the statement there assigns to, if any."""
     depth = 0
-    for number in range(site[1], max(site[1] - _LOOKBACK, 0), -1):
-        line = linecache.getline(site[0].co_filename, number)
-        depth += line.count("(") - line.count(")") if number < site[1] else 0
-        if (found := _ASSIGNED.match(line)) and (number == site[1] or depth > 0):
+    for number in range(site.line, max(site.line - _LOOKBACK, 0), -1):
+        line = linecache.getline(site.file, number)
+        depth += line.count("(") - line.count(")") if number < site.line else 0
+        if (found := _ASSIGNED.match(line)) and (number == site.line or depth > 0):
             return found[1]
     return ""

@@ -120,7 +120,7 @@ def play(
         history.scheduler = server
         server.run_event_loop()
     limits = {i: req.sampling_params.max_new_tokens for i, req in history.client.reqs.items()}
-    waiting = sorted({code.co_qualname for code, _ in waits})
+    waiting = sorted({site.function for site in waits})
     current.write(Ended(limits, sorted(launches), waiting))
 
 

@@ -88,7 +88,7 @@ def _report(race: Race) -> None:
 
 
 def _described(access: Access) -> events.Access:
-    code, line = access.step[0]
-    file = "sglang/" + code.co_filename.rpartition("/sglang/")[2]
+    path, line, function = access.step[0]
+    file = "sglang/" + path.rpartition("/sglang/")[2]
     stream = str(access.stream or "the host")
-    return events.Access(stream, access.writes, file, line, code.co_qualname, access.tick)
+    return events.Access(stream, access.writes, file, line, function, access.tick)
