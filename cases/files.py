@@ -79,7 +79,7 @@ def read_yaml(path: Path, schema: type[T]) -> T:
 def parse_yaml(source: object, text: str) -> Any:
     try:
         _require_small(source, text)
-        return yaml.load(text, _yaml_loader())
+        return yaml.load(text, yaml_loader())
     # A tag such as !!bool on the wrong text raises whatever its constructor runs into.
     except (
         yaml.YAMLError,
@@ -104,7 +104,7 @@ def _require_small(source: object, text: str) -> None:
     if len(text) > MAX_YAML_CHARACTERS:
         raise UsageError(f"{over} {MAX_YAML_CHARACTERS >> 20} MiB for YAML; split it")
     nodes = depth = 0
-    for event in yaml.parse(text, _yaml_loader()):
+    for event in yaml.parse(text, yaml_loader()):
         nodes += isinstance(event, yaml.NodeEvent)
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
@@ -115,7 +115,7 @@ def _require_small(source: object, text: str) -> None:
 
 
 @cache
-def _yaml_loader() -> Any:
+def yaml_loader() -> Any:
     """OmegaConf's loader refuses repeated keys and swelling aliases. Scalars stay PyYAML's."""
     loader = get_yaml_loader(max_yaml_expanded_nodes=MAX_YAML_NODES)
     loader.yaml_implicit_resolvers = yaml.SafeLoader.yaml_implicit_resolvers

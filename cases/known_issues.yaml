@@ -3547,6 +3547,8 @@ issues:
       verify behind. By SGLang's source, DeepSeek-V4.1 with an MoE draft has these buffers in static
       mode too.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=dspark,compact=1,overlap=1,execution=graph
@@ -3591,6 +3593,8 @@ issues:
     reached_by: '`--kv-canary raise` with graphs and overlap.'
     since: 1.0.1
     kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,overlap=1,execution=graph
@@ -3614,6 +3618,8 @@ issues:
       `--enable-multi-layer-eagle` with `SGLANG_ENABLE_OVERLAP_PLAN_STREAM=1`.
     since: 1.0.1
     intermittent: true
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [triton, fa3, fa4, trtllm_mha, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=multi_layer,plan_stream=1
@@ -3635,6 +3641,8 @@ issues:
     reached_by: >-
       EAGLE on its default backend for Hopper, with `SGLANG_ENABLE_OVERLAP_PLAN_STREAM=1`.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, flashinfer, flashmla]
     modes: [loop]
     where: plan_stream=1
@@ -3654,6 +3662,8 @@ issues:
     reached_by: >-
       DP attention with a draft model that has an SWA pool, while another rank decodes.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [triton, flashinfer]
     modes: [loop]
     where: dp_attention=1,swa_pool=1,local_draft=1,execution=graph

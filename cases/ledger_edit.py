@@ -8,7 +8,7 @@ import msgspec
 import yaml
 
 from specdiff.cases.errors import UsageError
-from specdiff.cases.files import convert, parse_yaml, read_text, read_yaml
+from specdiff.cases.files import convert, parse_yaml, read_text, read_yaml, yaml_loader
 from specdiff.cases.known import Ledger, Witnessed
 
 _WIDTH = 96
@@ -36,7 +36,7 @@ def store_witness(ledgers: list[Path], issue: str, witnessed: Witnessed) -> Path
 
 
 def _with_witness(text: str, index: int, witnessed: Witnessed) -> str:
-    top: Any = yaml.compose(text)
+    top: Any = yaml.compose(text, yaml_loader())
     issues = next(value for key, value in top.value if key.value == "issues")
     entry = issues.value[index]
     keys = {key.value: key.start_mark for key, _ in entry.value}

@@ -15,7 +15,8 @@ import transformers
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.cases.errors import UsageError
-from specdiff.cases.known import Witnessed, load_known_issues
+from specdiff.cases.files import read_yaml
+from specdiff.cases.known import FIXES_DIR, Ledger, Witnessed, load_known_issues
 from specdiff.cases.ledger_edit import store_witness
 from specdiff.cases.model_classes import MODEL_CLASSES
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE
@@ -301,3 +302,12 @@ def test_an_answer_from_a_server_is_not_replaced_by_one_from_none(cli, tmp_path)
 def test_a_live_issue_has_an_answer_unless_it_awaits_a_server():
     live = [i for i in ISSUES.values() if i.is_in_release(DEFAULT_RELEASE) and not i.installed]
     assert all(issue.witness or staged(issue.id) for issue in live)
+
+
+def test_an_answer_is_stored_in_any_ledger_that_loads(tmp_path):
+    (path := tmp_path / "ledger.yaml").write_text(
+        "# é ✓\n" + (FIXES_DIR.parent / "known_issues.yaml").read_text()
+    )
+    store_witness([path], "dp-idle-draft-swa-columns", answer := Witnessed("not seen", "d"))
+    stored = {issue.id: issue.witness for issue in read_yaml(path, Ledger).issues}
+    assert stored["dp-idle-draft-swa-columns"] == answer
