@@ -3524,12 +3524,13 @@ issues:
     reached_by: >-
       Any draft with `--enable-return-hidden-states`, when the copy takes longer than the next draft.
     since: 1.0.1
-    kernels: emulated
+    intermittent: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: hidden_states=1,overlap=1,execution=graph
     signatures:
       - {oracle: race, cause: read in copy_to_cpu on copy_stream against write}
+      - {oracle: race, cause: 'with stalls, wrong hidden state'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 6, asks: [hidden_states]}], topk: 1, steps: 1,
        draft_tokens: 2, context_len: 14, execution: graph, overlap: true, pool: 32}

@@ -1,16 +1,48 @@
-"""Fails a history that has a race, and plays it again to see what the race can do."""
+"""Plays a history again with a stream delayed or stalled, to see what a race can do."""
 
+import pkgutil
 from bdb import BdbQuit
 from collections import Counter
 from collections.abc import Callable
 
+from specdiff.cases.case import Case
+from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import Violation, describe
-from specdiff.harness.oracles.history.races import race_violation
-from specdiff.harness.trace.events import Raced
+from specdiff.harness.lane import Lane
+from specdiff.harness.oracles.history.races import race_violation, stall_violation
+from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.oracles.history.single_events import check_alone
+from specdiff.harness.oracles.history.tokens import TokensOracle
+from specdiff.harness.sglang_adapter.current import current
+from specdiff.harness.trace.events import Ended, Event, Raced, Sent
 from specdiff.harness.trace.log import Trace
 from specdiff.harness.workers.messages import Outcome
 
 Judge = Callable[[Counter[str], Trace], Outcome]
+UNREAD_DRIVER = "specdiff.harness.sglang_adapter.loop.driver:run_unread"
+
+
+def has_streams_side_by_side(case: Case) -> bool:
+    return case.overlap or not {"plan_stream", "mega_runtime"}.isdisjoint(case.switches)
+
+
+def check_with_stalls(backend: Backend, script: Script, lane: Lane) -> None:
+    """For a history that has passed in order. Only what its client gets is judged."""
+    tokens = TokensOracle(script, Counter())
+
+    def judge(event: Event) -> None:
+        check_alone(script.case, event)
+        if isinstance(event, Sent):
+            tokens.sent(event)
+        elif isinstance(event, Ended):
+            tokens.ended(event)
+
+    (trace := Trace()).listen(judge)
+    current.begin(script.case, trace)
+    try:
+        pkgutil.resolve_name(UNREAD_DRIVER)(backend, script, lane)
+    except Violation as harm:
+        raise stall_violation(harm) from None
 
 
 def check_races(trace: Trace, judge: Judge) -> None:

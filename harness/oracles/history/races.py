@@ -32,6 +32,12 @@ def race_violation(race: Raced, harm: str) -> Violation:
     return Violation(RACE, cause, "\n".join(lines), suspect=suspect, origins=origins)
 
 
+def stall_violation(harm: Violation) -> Violation:
+    """For a history that passes while the GPU does its batches one by one."""
+    advice = "it passes with no stall; replay it with --device cpu to see the two accesses"
+    return Violation(RACE, f"with stalls, {harm.cause}", f"with stalled streams, {harm}\n{advice}")
+
+
 def marks_of(race: Raced) -> list[Mark]:
     """Each access, in its stream's column of a timeline."""
     buffer = race.buffer or f"the buffer of {race.made}"

@@ -10,10 +10,11 @@ from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.graph_pool import GraphPool
 from specdiff.harness.device.guards import GuardBands
 from specdiff.harness.device.launches import forget_launches, note_replay, watching
+from specdiff.harness.device.stalls import stalling
 from specdiff.harness.device.streams.placement import unwatched
 from specdiff.harness.faults import under_test
 from specdiff.harness.hooks import Function, installed, replace, setting, wrap
-from specdiff.harness.kernels.taps import Logged, check_launches, logging_launches
+from specdiff.harness.kernels.taps import Logged, check_launches, logging_launches, untapped
 from specdiff.harness.lane import Lane
 from specdiff.harness.names import Name
 from specdiff.harness.oracles.history.requests import Requests
@@ -100,16 +101,30 @@ def run(backend: Backend, script: Script, lane: Lane) -> None:
     play(history, lane, features_hooked(script.case, lane), serving(history.toys, lane))
 
 
+def run_unread(backend: Backend, script: Script, lane: Lane) -> None:
+    """Traces only what the client gets. Any other read would make the host wait for the device."""
+    current.play(history := ToyHistory(backend, script, lane))
+    hooked, started = features_hooked(script.case, lane), serving(history.toys, lane)
+    with untapped(), stalling(script.case.seed) if lane.real else nullcontext():
+        play(history, lane, hooked, started, reading=False)
+    wait_for(lane.device)
+    if overrun := history.guards.first_overrun():
+        current.write(overrun)
+
+
 def play(
     history: History,
     lane: Lane,
     hooked: AbstractContextManager[None],
     started: AbstractContextManager[Any],
+    *,
+    reading: bool = True,
 ) -> None:
     """`hooked` wraps the driver's own hooks, and `started` gives the scheduler."""
-    own = [_copying] if lane.real else emulation(lane.architecture, current.case.execution)
+    own = () if lane.real else emulation(lane.architecture, current.case.execution)
+    readers = (*_READING, _copying) if lane.real else _READING
     with (
-        installed((*own, *_WATCHING)),
+        installed((*own, *_DRIVING, *(readers if reading else ()))),
         hooked,
         nullcontext(()) if lane.real else virtual_streams() as waits,
         watching() as launches,
@@ -160,9 +175,15 @@ def _planning(get_plan: Function, scheduler: Any, *args: Any, **kwargs: Any) -> 
     history, tick = current.history, current.trace.tick
     with setting(_RETRACT, tick in current.case.retractions):
         plan = get_plan(scheduler, *args, **kwargs)
-    with unwatched():
-        current.write(history.memory())
     setting(_EXIT, history.client.is_done(tick, busy=bool(plan.batch_to_run)), on=scheduler)
+    return plan
+
+
+@wrap(f"{SCHEDULER}.get_next_batch_to_run")
+def _reading_memory(get_plan: Function, scheduler: Any, *args: Any, **kwargs: Any) -> Any:
+    plan = get_plan(scheduler, *args, **kwargs)
+    with unwatched():
+        current.write(current.history.memory())
     return plan
 
 
@@ -253,8 +274,9 @@ def _replaying(replay: Function, graphs: Any, key: object, *args: Any, **kwargs:
     return outputs
 
 
-_WATCHING = (
-    *(_guarded, _capturing, _receiving, _queueing, _planning, _running, _settling),
-    *(_logging, _replaying, replace(f"{_MANAGERS}.scheduler:TEST_RETRACT_INTERVAL", 1)),
+_READING = (_reading_memory, _running, _settling, _logging, _replaying)
+_DRIVING = (
+    *(_guarded, _capturing, _receiving, _queueing, _planning),
+    replace(f"{_MANAGERS}.scheduler:TEST_RETRACT_INTERVAL", 1),
     replace(f"{_MANAGERS}.scheduler_components.output_sender:SenderWrapper.send_output", _send),
 )
