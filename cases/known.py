@@ -85,7 +85,9 @@ def _found(pattern: str, text: str) -> bool:
 Answer = Literal["seen", "not seen", "no model reaches it"]
 # The worst come first.
 Effect = Literal["wrong output", "crash", "lost acceptance", "none known"]
-Symptom = Literal["wrong tokens", "crash", "wrong hidden states", "lost acceptance"]
+Symptom = Literal[
+    "wrong tokens", "crash", "wrong logprobs", "wrong hidden states", "lost acceptance"
+]
 
 
 class Witnessed(Record, frozen=True):

@@ -1,7 +1,16 @@
 """The options of EAGLE, and of the algorithms built on its worker."""
 
+from specdiff.cases.case import Case
 from specdiff.cases.features.layers import has_local_layers
 from specdiff.cases.features.record import minor, setting, switch, with_graphs
+
+
+def adaptive_settings(case: Case) -> dict[str, object]:
+    """Settings under which the depth changes every few steps, and with the batch's size."""
+    alone = sorted({0, 1, case.steps, case.most_steps})
+    eager = {"warmup_batches": 0, "update_interval": 1 + case.seed % 2, "ema_alpha": 0.8}
+    return {"1": {"candidate_steps": alone}, "3": {"candidate_steps": alone[:-1]}, **eager}
+
 
 FEATURES = (
     minor(

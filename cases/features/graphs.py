@@ -25,6 +25,15 @@ def prefill_graph_sizes(case: Case) -> list[int]:
     return sizes[::-3] if case.recurrent or case.index_topk else sizes  # Each is slow to capture.
 
 
+def prefill_graph_flags(case: Case) -> dict[str, object]:
+    sizes = prefill_graph_sizes(case)
+    flags = {"disable_prefill_cuda_graph": False, "cuda_graph_backend_prefill": "breakable"}
+    # In a full graph, SGLang would allow one request for 512 tokens.
+    most = {"full_prefill_max_req": FULL_PREFILL_REQUESTS, "max_bs": max(sizes)}
+    full = {"cuda_graph_config": {"prefill": most}} if "full_prefill_graph" in case.switches else {}
+    return {**flags, "cuda_graph_bs_prefill": sizes, **full}
+
+
 def step_needs_a_graph(case: Case, requests: int) -> bool:
     if case.execution != "graph" or not case.may_lack_graphs:
         return case.execution == "graph"

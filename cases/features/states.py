@@ -20,6 +20,14 @@ def checkpoint_spacing(case: Case) -> int:
     return max(16 if case.state == "mamba2" else 64, case.page_size)
 
 
+def checkpoint_flags(case: Case) -> dict[str, object]:
+    buffer = "extra_buffer_lazy" if case.lazy_buffer else "extra_buffer"
+    return {
+        "mamba_radix_cache_strategy": "no_buffer" if case.no_buffer else buffer,
+        "mamba_track_interval": checkpoint_spacing(case),
+    }
+
+
 def positions_used(case: Case) -> int:
     """Under overlap, two steps may go on past the context limit."""
     return case.context_len + 2 * case.most_draft_tokens

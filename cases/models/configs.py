@@ -75,14 +75,19 @@ def as_toys(case: Case) -> Case:
     window = text.get("sliding_window") if text.get("use_sliding_window", True) else None
     mla = bool(text.get("kv_lora_rank"))
     local = isinstance(window, int) and window > 0 and state == "none" and not mla
-    mixed = (
-        local and len({*(text.get("layer_types") or text.get("hybrid_layer_pattern") or "")}) > 1
+    chunk = (
+        (text.get("attention_chunk_size") or 0) if text.get("model_type") == "llama4_text" else 0
     )
+    kinds = {*(text.get("layer_types") or text.get("hybrid_layer_pattern") or "")}
+    mixed = bool(chunk) or (local and len(kinds) > 1)
     return case.replace(
         **dict.fromkeys(("model", "draft"), TOY),
         **dict.fromkeys(("model_option", "draft_option"), NO_OPTION),
         **dict.fromkeys(("model_config", "draft_config"), ""),
-        **dict.fromkeys(("full_layers", "swa_pool"), mixed),
+        full_layers=mixed,
+        swa_pool=mixed and not TARGETS[case.model].flags.get("disable_hybrid_swa_memory"),
+        chunk=chunk,
+        softcap=int(text.get("attn_logit_softcapping") or 0),
         mode=Mode.LOOP,
         state=state,
         mla=mla,

@@ -72,11 +72,34 @@ gpt-oss:
                        original_max_position_embeddings: 4096, truncate: false}}
   drafts: [llama_eagle3]
   tensors: {names: null}
+gemma2:
+  config: &gemma
+    {num_hidden_layers: 2, layer_types: [sliding_attention, full_attention], query_pre_attn_scalar: 256}
+  needs: &only_tied {tie_word_embeddings: true}  # Its class has no other head.
+  flags: &one_pool {disable_hybrid_swa_memory: true}  # As SGLang does by itself on FA3.
+  drafts: [ngram]
+  tensors: {scales: {embed_tokens: 0.125}}
+gemma3:
+  config: {<<: *gemma, query_pre_attn_scalar: 168}
+  needs: *only_tied
+  flags: *one_pool
+  drafts: [ngram]
+  tensors: {scales: {embed_tokens: 0.125}}
+llama4:
+  config:
+    text_config:  # Its fourth layer is its first full one. The experts come after that.
+      {model_type: llama4_text, num_hidden_layers: 4, interleave_moe_layer_step: 5, intermediate_size_mlp: 16384,
+       use_qk_norm: false}
+  needs:
+    text_config: {num_hidden_layers: 4}
+  transformers: Llama4ForCausalLM
+  drafts: [ngram]
+  tensors: {converted: qkv_proj}  # Its rows are reordered for the rotation.
 gemma4:
   config:
     text_config:
       {num_hidden_layers: 2, layer_types: [sliding_attention, full_attention], final_logit_softcapping: 30.0}
-  flags: {language_model_only: true}
+  flags: {language_model_only: true, disable_hybrid_swa_memory: false}  # Its kinds of layer differ in size.
   backend: triton
   transformers: Gemma4ForCausalLM
   drafts: [gemma4_mtp]
@@ -220,6 +243,8 @@ mimo-v2-flash:
      n_group: 1, topk_group: 1, topk_method: noaux_tc}
   needs: {model_type: llama, attention_chunk_size: 8}  # SGLang cannot read the config class of `transformers`.
   transformers: ""
+  flags: {disable_hybrid_swa_memory: false}
+  where: dtype=bfloat16  # FA3 takes no other sinks.
   drafts: [mimo_v2_nextn]
   tensors: {converted: o_proj}
 glm-4.5:

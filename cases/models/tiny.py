@@ -8,6 +8,7 @@ from specdiff.cases.models.records import Config
 
 VOCAB_SIZE, HIDDEN_SIZE, WIDTH, POSITIONS = 256, 512, 256, 8192
 END_TOKEN, MASK_TOKEN = VOCAB_SIZE - 1, VOCAB_SIZE - 2
+WINNERS = (11, 12, 13)  # the only tokens that a witness's models choose
 WINDOW, CHUNK, EXPERTS, HEADS = 8, 16, 32, 4
 _TEXT = ("text_config", "llm_config", "language_config")
 _DEPTHS = ("num_hidden_layers", "num_layers")

@@ -38,9 +38,9 @@ def witness(
     ),
     out: Path | None = option("--out DIR", "Folder for the models, replies and logs."),
 ) -> Exit:
-    """Show a failure on a real server, beside the fixed tree and the nearest right setting."""
+    """Show a failure on a real server, beside the fixed tree or the nearest right setting."""
     folder, at_once = (out or default_out()).absolute(), worker_count(workers)
-    with Engine(target, ["fa3"]) as engine:
+    with Engine(target, ["fa3"], at_once // 2 or 1) as engine:
         assert engine.sglang
         subjects = {s.name: s for s in (find_subject(engine, word, backend) for word in words)}
         for subject in subjects.values():
@@ -51,7 +51,9 @@ def witness(
         trials = [plan_trial(engine, one, folder / one.name) for one in subjects.values()]
         ledgers = [BUILT_IN_LEDGER, *own_files(engine.sglang.root, LEDGER_NAME)]
         ledgers += map(Path, target.ledgers)
-        if engine.lane.real and (count := sum(len(trial.servers) for trial in trials)):
+        if engine.lane.real and (
+            count := sum(len(trial.due()) for trial in trials if trial.staging)
+        ):
             print(f"starting {count} servers of {engine.subject}; logs: {folder}", file=sys.stderr)
         for trial in run_trials(engine, trials, at_once):
             print(_describe(trial, engine), flush=True)
@@ -75,9 +77,9 @@ def _describe(trial: Trial, engine: Engine) -> str:
         return lines[0]
     names = {"subject": "under test", "fixed": "fixed tree", "nearest": trial.nearest}
     lines += [f"  {names[role]}: {measured}" for role, measured in trial.measured.items()]
-    lines.append(
-        f"  a tiny {trial.staging.model.name}: {trial.staging.launch_command(trial.folder)}"
-    )
+    lines.append(f"  a tiny {trial.staging.models}: {trial.staging.launch_command(trial.folder)}")
+    if trial.subject.is_race:
+        lines.append("  that command stalls no stream")
     if engine.sources:
         lines.append("  that command does not apply --revert-pr or --patch")
     return "\n".join(lines)

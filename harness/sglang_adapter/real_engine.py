@@ -12,6 +12,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
+Request = dict[str, Any]
+
 
 def main(order: Path, replies: Path) -> None:
     threading.Thread(target=_end_with_the_caller, daemon=True).start()
@@ -20,23 +22,46 @@ def main(order: Path, replies: Path) -> None:
     from sglang.srt.server_args import prepare_server_args
 
     asked = json.loads(order.read_text())
-    engine = sglang.Engine(server_args=prepare_server_args(asked["arguments"]))
-    requests = asked["requests"]
-    answers = engine.generate(**{key: [one[key] for one in requests] for key in requests[0]})
-    kept = json.dumps(list(map(reply_to, requests, answers)))
-    replies.with_suffix(".partial").write_text(kept)
+    stalled = {"run_scheduler_process_func": staticmethod(_schedule_with_stalls)}
+    kind = type("Engine", (sglang.Engine,), stalled if asked["stalls"] else {})
+    engine, kept = kind(server_args=prepare_server_args(asked["arguments"])), []
+    for turn in asked["turns"]:
+        requests = list(map(continued, turn, kept)) if kept else turn
+        answers = engine.generate(**{key: [one[key] for one in requests] for key in requests[0]})
+        kept += map(reply_to, requests, answers)
+    replies.with_suffix(".partial").write_text(json.dumps(kept))
     replies.with_suffix(".partial").rename(replies)
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
-def reply_to(request: dict[str, Any], answer: dict[str, Any]) -> dict[str, Any]:
+def continued(request: Request, earlier: dict[str, Any]) -> Request:
+    """A later turn starts with the whole text of an earlier request, which the cache may hold."""
+    return request | {"input_ids": earlier["prompt"] + earlier["tokens"] + request["input_ids"]}
+
+
+def reply_to(request: Request, answer: dict[str, Any]) -> dict[str, Any]:
     about, states = answer["meta_info"], None
     if request.get("return_hidden_states"):
         # A prefill's entry has a row for each of its tokens. Only the last gave a token.
         entries = about.get("hidden_states") or []
         states = [one[-1] if isinstance(one[0], list) else one for one in entries if one]
-    steps = about.get("spec_verify_ct", 0)
-    return {"tokens": list(answer["output_ids"]), "steps": steps, "hidden_states": states}
+    logprobs = about.get("output_token_ids_logprobs") or []
+    return {
+        "logprobs": [[entry[0] for entry in row] for row in logprobs],
+        "prompt": request["input_ids"],
+        "tokens": list(answer["output_ids"]),
+        "steps": about.get("spec_verify_ct", 0),
+        "hidden_states": states,
+    }
+
+
+def _schedule_with_stalls(*args: object, **kwargs: object) -> None:
+    from sglang.srt.managers.scheduler import run_scheduler_process
+
+    from specdiff.harness.device.stalls import stalling
+
+    with stalling(0):
+        run_scheduler_process(*args, **kwargs)
 
 
 def _end_with_the_caller() -> None:

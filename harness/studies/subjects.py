@@ -30,6 +30,12 @@ class Subject:
     issue: KnownIssue | None = None
     message: str = ""  # a stored failure's
     fixed: bool = False  # it is a failure of the tree that has all proposed fixes
+    oracle: str | None = None  # a stored failure's
+
+    @property
+    def is_race(self) -> bool:
+        oracles = [one.oracle for one in self.issue.signatures] if self.issue else []
+        return "race" in (self.oracle, *oracles[:1])
 
 
 class _Failure(msgspec.Struct, frozen=True):
@@ -39,6 +45,7 @@ class _Failure(msgspec.Struct, frozen=True):
     verdict: str = ""
     message: str = ""
     fixed: bool = False
+    oracle: str | None = None
 
 
 def find_subject(engine: Engine, word: str, backend: str | None) -> Subject:
@@ -60,7 +67,7 @@ def find_subject(engine: Engine, word: str, backend: str | None) -> Subject:
     issue = issues.get(failure.known_issue or "") if failure.verdict else next(own, None)
     # What a revert, a patch or the fixes leave may only look like a known issue.
     issue = None if engine.sources or fixed else issue
-    return Subject(case.id, backend, case, issue, failure.message, fixed)
+    return Subject(case.id, backend, case, issue, failure.message, fixed, failure.oracle)
 
 
 def trees_of(engine: Engine, subject: Subject) -> tuple[Tree, Tree | None]:

@@ -1,8 +1,10 @@
 """What a worker does with a job: judge its case, and perhaps measure that."""
 
 import pkgutil
+import traceback
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 import torch
 from filelock import FileLock
@@ -26,6 +28,7 @@ from specdiff.harness.workers.scripts import run_script
 from specdiff.harness.workload import Workload
 
 KIT_DRIVER = "specdiff.harness.sglang_adapter.passes.kit:run"
+WITNESS_TASKS = "specdiff.harness.sglang_adapter.models.witness_tasks"
 
 
 def perform(job: Job, lane: Lane) -> Outcome:
@@ -51,6 +54,8 @@ def _perform(job: Job, lane: Lane) -> Outcome:
         return diagnosing.debug(job, run)
     if job.task == "draw":
         return diagnosing.draw(job)
+    if job.task in ("write", "score"):
+        return _for_a_witness(job, lane)
     if job.traced:
         from specdiff.harness.workers.tracing import tracing
 
@@ -80,6 +85,19 @@ def _perform(job: Job, lane: Lane) -> Outcome:
     if lane.real and outcome.verdict != "crash":
         release_spare_memory()
     return replace(outcome, trace=encode(trace.events)) if outcome.failed else outcome
+
+
+def _for_a_witness(job: Job, lane: Lane) -> Outcome:
+    task = pkgutil.resolve_name(f"{WITNESS_TASKS}:{job.task}")
+    try:
+        with torch.no_grad():
+            task(find_backend(job.backend), job.case, lane, Path(job.text))
+    except Exception as error:
+        traceback.print_exc()
+        return Outcome("crash" if is_device_fault(error) else "error", message=describe(error))
+    if lane.real:
+        release_spare_memory()
+    return Outcome("pass")
 
 
 def _compile(job: Job, lane: Lane) -> Outcome:

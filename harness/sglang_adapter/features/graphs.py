@@ -4,12 +4,7 @@ import sys
 from contextlib import nullcontext
 from typing import Any
 
-from specdiff.cases.case import Case
-from specdiff.cases.features.graphs import (
-    FULL_PREFILL_REQUESTS,
-    decode_graph_sizes,
-    prefill_graph_sizes,
-)
+from specdiff.cases.features.graphs import decode_graph_sizes, prefill_graph_flags
 from specdiff.harness.device.graphs import Recording
 from specdiff.harness.device.launches import note_replay
 from specdiff.harness.device.streams.tags import DeviceName
@@ -73,17 +68,6 @@ class _Segment(Recording):
         self.__exit__(None, None, None)
 
 
-def _prefill_flags(case: Case) -> dict[str, object]:
-    sizes = {"cuda_graph_bs_prefill": prefill_graph_sizes(case)}
-    return {"disable_prefill_cuda_graph": False, "cuda_graph_backend_prefill": "breakable", **sizes}
-
-
-def _full_prefill_flags(case: Case) -> dict[str, object]:
-    """SGLang would allow one request for 512 tokens."""
-    most = {"full_prefill_max_req": FULL_PREFILL_REQUESTS, "max_bs": max(prefill_graph_sizes(case))}
-    return {"cuda_graph_config": {"prefill": most}}
-
-
 def _has_full_prefill_graphs(scheduler: Any) -> bool:
     graphs = target_of(scheduler).prefill_cuda_graph_runner
     return isinstance(getattr(graphs, "backend", None), Name(FULL_GRAPHS).get())
@@ -107,11 +91,9 @@ ADAPTERS = {
             returning(f"{_BREAKABLE}:get_or_create_global_graph_memory_pool"),
             *(*without_streams("prefill_cuda_graph_runner"), _as_on_a_gpu),
         ],
-        flags=_prefill_flags,
+        flags=prefill_graph_flags,
     ),
-    "full_prefill_graph": Adapter(
-        hooks=[seen_if("full_prefill_graph", _has_full_prefill_graphs)], flags=_full_prefill_flags
-    ),
+    "full_prefill_graph": Adapter(hooks=[seen_if("full_prefill_graph", _has_full_prefill_graphs)]),
     "small_graphs": Adapter(hooks=[seen_if("small_graphs", _has_these_sizes)]),
     "every_graph": Adapter(hooks=[seen_if("every_graph", _has_these_sizes)]),
     "no_graph_padding": Adapter(hooks=[seen_if("no_graph_padding", _never_pads)]),

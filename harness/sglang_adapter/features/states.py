@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from specdiff.cases.case import Case
-from specdiff.cases.features.states import checkpoint_spacing
+from specdiff.cases.features.states import checkpoint_flags
 from specdiff.harness.device.streams.placement import Placement
 from specdiff.harness.hooks import (
     Function,
@@ -62,11 +62,9 @@ def split_mamba2_on_a_cpu() -> None:
 
 
 def _flags(case: Case) -> dict[str, object]:
-    buffer = "extra_buffer_lazy" if case.lazy_buffer else "extra_buffer"
     return {
         **TRITON_KERNELS,
-        "mamba_radix_cache_strategy": "no_buffer" if case.no_buffer else buffer,
-        "mamba_track_interval": checkpoint_spacing(case),
+        **checkpoint_flags(case),
         # SGLang wants five for each request. So few more that checkpoints are evicted.
         "max_mamba_cache_size": 5 * case.ranks * case.most_running + case.seed % 2,
     }

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer, models
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
+from specdiff.cases.features.eagle import adaptive_settings
 from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM
 from specdiff.harness.sglang_adapter.indexer import SPARSE_DRAFT, SPARSE_MODEL, sparse_config
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE
@@ -55,7 +56,7 @@ def file_flags(case: Case, toys: ToyModels) -> dict[str, object]:
         torch.save(toys.draft_vocabulary, path := scratch() / "token_map.pt")
         flags["speculative_token_map"] = str(path)
     if case.adaptive:
-        (path := scratch() / "adaptive.json").write_text(json.dumps(_adaptive_settings(case)))
+        (path := scratch() / "adaptive.json").write_text(json.dumps(adaptive_settings(case)))
         flags |= {"speculative_adaptive": True, "speculative_adaptive_config": str(path)}
     return flags
 
@@ -102,13 +103,6 @@ def _draft_settings(case: Case, toys: ToyModels) -> dict[str, object]:
     if toys.draft_layers[0].window:
         markov["layer_types"] = ["sliding_attention"]
     return {"dflash_config": block, "is_causal": case.causal_block, **markov}
-
-
-def _adaptive_settings(case: Case) -> dict[str, object]:
-    """Settings under which the depth changes every few steps, and with the batch's size."""
-    alone = sorted({0, 1, case.steps, case.most_steps})
-    eager = {"warmup_batches": 0, "update_interval": 1 + case.seed % 2, "ema_alpha": 0.8}
-    return {"1": {"candidate_steps": alone}, "3": {"candidate_steps": alone[:-1]}, **eager}
 
 
 @cache

@@ -9,6 +9,7 @@ from specdiff.harness.sglang_adapter.loop.driver import History, play
 from specdiff.harness.sglang_adapter.models.loading import Checkpoint
 from specdiff.harness.sglang_adapter.models.outputs import Outputs
 from specdiff.harness.sglang_adapter.models.server import hooked, serving
+from specdiff.harness.sglang_adapter.models.weights import seeded
 from specdiff.harness.trace.events import Call, Planned
 
 
@@ -17,6 +18,7 @@ class ModelHistory(History):
         super().__init__(script, lane)
         self.outputs = Outputs(lane.device, script.drafts)
         self.checkpoints: list[Checkpoint] = []
+        self.seeding = seeded
 
     def memory(self) -> Planned:
         pooled = hasattr(self.scheduler.token_to_kv_pool_allocator, "swa_attn_allocator")

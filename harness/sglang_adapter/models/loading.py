@@ -21,7 +21,7 @@ from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.models.checkpoints import share_keys_as_values, tensors_of
-from specdiff.harness.sglang_adapter.models.weights import EMBEDDING, HEAD, seeded
+from specdiff.harness.sglang_adapter.models.weights import EMBEDDING, HEAD
 from specdiff.harness.trace.events import Loaded
 
 MOST_PARAMETERS = 1 << 30
@@ -112,7 +112,7 @@ def _checkpoint_of(model: Any, case: Case, *, is_draft: bool) -> Checkpoint:
         layout = msgspec.structs.replace(layout, scales=layout.scales | last_norm)
     for name, parameter in parameters.items():
         owner = model.get_submodule(name.rpartition(".")[0])
-        checkpoint.values[name] = seeded(name, parameter.data, owner, layout, salt)
+        checkpoint.values[name] = current.history.seeding(name, parameter.data, owner, layout, salt)
         share_keys_as_values(name, checkpoint.values[name], owner, text)
     return checkpoint
 

@@ -40,7 +40,7 @@ from specdiff.harness.sglang_adapter.loop.scheduler_state import hidden_states_i
 from specdiff.harness.sglang_adapter.models.loading import Checkpoint
 from specdiff.harness.sglang_adapter.models.outputs import RUNNER, Outputs
 from specdiff.harness.sglang_adapter.models.server import hooked, serving
-from specdiff.harness.sglang_adapter.models.weights import EMBEDDING, normal
+from specdiff.harness.sglang_adapter.models.weights import EMBEDDING, Seeding, normal, seeded
 from specdiff.harness.trace.events import COLUMNS, Answered, Computed, Event, Loaded
 from specdiff.harness.trace.log import Trace
 from specdiff.harness.transfers import wait_for
@@ -55,9 +55,10 @@ _SENDER = "sglang.srt.managers.scheduler_components.output_sender:SenderWrapper.
 class PlainServer:
     """Answers each question by running SGLang's event loop until the request has ended."""
 
-    def __init__(self, case: Case, lane: Lane) -> None:
+    def __init__(self, case: Case, lane: Lane, seeding: Seeding) -> None:
         self.case, self.device, self.outputs = case, lane.device, Outputs(lane.device)
         self.checkpoints: list[Checkpoint] = []
+        self.seeding = seeding
         self.scheduler: Any = None
         self.inbox: list[Any] = []
         self.sent: list[Any] = []
@@ -254,7 +255,8 @@ _HOOKS = (_receiving, _planning, _running, _losing_a_key, replace(_SENDER, _send
 def _plainest(case: Case) -> Case:
     asks = tuple(case.asks & {"hidden_states"})
     kept = ("mode", "algorithm", "topk", "steps", "draft_tokens", "page_size", "dtype")
-    models = {name: getattr(case, name) for name in (*kept, *MODEL_FIELDS)}
+    # A ragged draft has one more head.
+    models = {name: getattr(case, name) for name in (*kept, *MODEL_FIELDS, "ragged", "compact")}
     plain = Case(
         **models,
         requests=(Request(1, asks=asks),),
@@ -266,7 +268,9 @@ def _plainest(case: Case) -> Case:
 
 
 @contextmanager
-def plain_server(backend: Backend, case: Case, lane: Lane) -> Iterator[PlainServer]:
+def plain_server(
+    backend: Backend, case: Case, lane: Lane, seeding: Seeding = seeded
+) -> Iterator[PlainServer]:
     """Its scheduler's events stay out of the history's trace."""
 
     def listen(event: Event) -> None:
@@ -275,7 +279,7 @@ def plain_server(backend: Backend, case: Case, lane: Lane) -> Iterator[PlainServ
 
     (trace := Trace()).listen(listen)
     current.begin(plainest := _plainest(case), trace)
-    current.play(plain := PlainServer(plainest, lane))
+    current.play(plain := PlainServer(plainest, lane, seeding))
     with ExitStack() as stack:
         stack.enter_context(installed(() if lane.real else emulation(lane.architecture, "eager")))
         stack.enter_context(hooked(plainest, lane))

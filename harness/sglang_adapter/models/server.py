@@ -94,10 +94,9 @@ def _flags(backend: Backend, case: Case, lane: Lane) -> dict[str, object]:
         "enable_cudagraph_gc": True,  # Otherwise a capture undoes the worker's gc.freeze().
         "cuda_graph_bs_decode": decode_graph_sizes(case),
     }
-    if config := draft_config(case):
+    if case.topk and case.algorithm != "ngram":
+        config = draft_config(case) or target_config(case)
         flags["speculative_draft_model_path"] = model_folder(config, VOCAB_SIZE, end)
-    elif case.algorithm != "ngram":
-        flags["speculative_draft_model_path"] = flags["model_path"]
     if recurrent:
         flags["max_mamba_cache_size"] = STATES_PER_REQUEST * case.most_running
         flags["mamba_track_interval"] = checkpoint_spacing(as_toys(case))
@@ -113,5 +112,5 @@ def _flags(backend: Backend, case: Case, lane: Lane) -> dict[str, object]:
         flags |= TRITON_KERNELS if recurrent else {}
     for adapter in adapters_of(case):
         flags |= adapter.flags(case)
-    flags |= ALGORITHMS[case.algorithm].server_flags(case) | flags_of(case)
-    return flags | TARGETS[case.model].flags | DRAFTS[case.draft].flags
+    flags |= ALGORITHMS[case.algorithm].server_flags(case) if case.topk else {}
+    return flags | flags_of(case) | TARGETS[case.model].flags | DRAFTS[case.draft].flags

@@ -3,6 +3,7 @@
 import math
 import re
 import zlib
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -12,6 +13,8 @@ from specdiff.cases.models.records import Tensors
 from specdiff.cases.models.tiny import MASK_TOKEN
 from specdiff.harness.oracles.model.script import likely_after
 
+# From a parameter's name, its first value, its module, its layout and its model's salt.
+Seeding = Callable[[str, Tensor, nn.Module, Tensors, str], Tensor]
 EMBEDDING = re.compile(r"(embed_tokens|word_embeddings|\bembeddings)\.weight$")
 HEAD = re.compile(r"(lm_head|shared_head\.head)\.weight$")
 # Routed experts differ by this much, so that a route which rounding flips is no larger than noise.
@@ -73,6 +76,12 @@ def _value(name: str, parameter: Tensor, owner: nn.Module, salt: str) -> Tensor:
         gain = next(gain for key, gain in _GAINS.items() if re.search(key, name))
         return gain * numbers / math.sqrt(shape[-1])
     centre, spread = next(pair for key, pair in _VECTORS.items() if re.search(key, name))
-    # These add the one themselves if their weight starts at zero. Other norms may start empty.
-    adds_one = re.search("Gemma|Grouped|GigaChat", type(owner).__name__) and not parameter.any()
-    return (0.0 if adds_one else centre) + spread * numbers
+    return (0.0 if adds_one(parameter, owner) else centre) + spread * numbers
+
+
+def adds_one(parameter: Tensor, owner: nn.Module) -> bool:
+    """These norms add it if their weight starts at zero. Others may start empty."""
+    kind = type(owner).__name__
+    if kind == "Gemma3RMSNorm":  # `transformers` has set it to one.
+        return True
+    return bool(re.search("Gemma|Grouped|GigaChat", kind) and not parameter.any())

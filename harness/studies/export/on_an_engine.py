@@ -6,7 +6,7 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
-from specdiff.cases.features.asks import likeliest_token
+from specdiff.cases.models.records import TARGETS
 from specdiff.ci.gpu_classes import Architecture, class_with
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.export.templates import render
@@ -14,13 +14,15 @@ from specdiff.harness.studies.export.titles import as_docstring, class_name_of
 from specdiff.harness.studies.subjects import Subject, trees_of
 from specdiff.harness.studies.witness.servers import Servers
 from specdiff.harness.studies.witness.staging import (
-    NEW_TOKENS,
     Staging,
     Unstaged,
     longest_prompt,
+    sampling_params,
     stage,
 )
-from specdiff.harness.studies.witness.trial import DRAFT_NOISE
+
+# A draft errs this much on purpose, so that later branches of a tree are accepted too.
+DRAFT_NOISE = 0.15
 
 
 def staging_for(subject: Subject) -> Staging | None:
@@ -30,16 +32,26 @@ def staging_for(subject: Subject) -> Staging | None:
     if subject.case.is_history and not (harmless or subject.fixed):
         with suppress(Unstaged):
             staging = stage(subject.backend, subject.case)
-            return None if "part_of" in staging.target else staging  # It writes one config.
+            return staging if _can_be_written(staging) else None
     return None
+
+
+def _can_be_written(staging: Staging) -> bool:
+    """The test builds its models with `transformers`, from one flat config each."""
+    drafts = staging.pair.draft in ("ngram", "standalone", "llama_eagle")
+    target = TARGETS[staging.pair.model]
+    flat = target.transformers is None and target.tensors.names is not None
+    return drafts and flat and staging.setting.algorithm != "uno"
 
 
 def write_engine_test(
     subject: Subject, staging: Staging, architecture: Architecture, title: str
 ) -> str:
-    setting, draft = staging.setting, staging.draft
+    setting, eagle = staging.setting, staging.pair.draft == "llama_eagle"
+    draft = staging.draft if not (eagle or staging.drafts_itself) else None
     cap = staging.target.get("attn_logit_softcapping")
-    other = {"DRAFT": draft} if draft and draft != staging.target else {}
+    # A standalone draft is a noisy copy of the target, unless it could not have such layers.
+    other = {"DRAFT": draft} if draft and (setting.recurrent or setting.mla) else {}
     return render(
         "engine_test.py.jinja",
         title=as_docstring(title),
@@ -50,15 +62,13 @@ def write_engine_test(
         dtype=setting.dtype,
         # A cap matters only to scores that pass it.
         gains={"o_proj": 2.0, "down_proj": 0.5} | ({"q_proj": 2.0 * cap} if cap else {}),
-        eagle=bool(draft) and setting.algorithm == "eagle",
+        eagle=eagle,
         has_draft=bool(draft),
+        variables=staging.variables,
+        files={path: content for path, content in staging.files().items() if "/" not in path},
         noise=DRAFT_NOISE,
         longest=longest_prompt(setting),
-        sampling={
-            **likeliest_token(setting.asks),
-            "max_new_tokens": NEW_TOKENS,
-            "ignore_eos": True,
-        },
+        sampling=sampling_params(setting),
         hidden_states="hidden_states" in setting.asks,
     )
 

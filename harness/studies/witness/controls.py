@@ -9,6 +9,7 @@ from specdiff.cases.case import Case
 from specdiff.cases.families import problem
 from specdiff.cases.histories import passes_in
 from specdiff.cases.known import KnownIssue
+from specdiff.cases.models.histories import MODEL_FIELDS
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.waivers.review import covering
 from specdiff.harness.studies.witness.staging import Staging
@@ -24,12 +25,17 @@ def _as_chain(case: Case) -> Case:
 
 def _without_speculation(case: Case) -> Case:
     off = dict.fromkeys(("topk", "steps", "draft_tokens"), 0)
-    return case.replace(**off, adaptive=False, rejection=False, algorithm="eagle")
+    off |= dict.fromkeys(("adaptive", "rejection", "ragged", "compact"), False)
+    return case.replace(**off, algorithm="eagle")
 
 
 # The smallest changes come first. None needs another model.
 _CHANGES: dict[str, Callable[[Case], Case]] = {
-    "no CUDA graphs": lambda case: case.replace(execution="eager", padding=0, earlier=()),
+    "no switches": lambda case: case.replace(switches=()),
+    "no CUDA graphs": lambda case: case.replace(
+        execution="eager", padding=0, earlier=(), prefill_graph=False
+    ),
+    "overlap": lambda case: case.replace(overlap=not case.no_buffer),
     "no SWA pool": lambda case: case.replace(swa_pool=False),
     "pages of 1": lambda case: case.replace(page_size=1),
     "no mixed chunks": lambda case: case.replace(mixed_chunk=False),
@@ -66,7 +72,10 @@ def issues_met(
 ) -> list[KnownIssue]:
     """Of `also` and the live issues that change output, those whose regions the server enters."""
     version, architecture = engine.sglang.version if engine.sglang else "", engine.lane.architecture
+    names = {name: getattr(staging.pair, name) for name in MODEL_FIELDS}
+    on_real_classes = staging.setting.replace(mode=Mode.MODEL, **names)
     jobs = [Job(staging.backend, part) for part in _parts(staging.setting)]
+    jobs += [Job(staging.backend, on_real_classes)] if staging.setting.topk else []
 
     def changes_output(issue: KnownIssue) -> bool:
         oracles = {signature.oracle for signature in issue.signatures}
@@ -80,7 +89,7 @@ def _candidates(own: str) -> Iterator[tuple[str, str, Sequence[Callable[[Case], 
     others = [name for name in ("fa3", "triton") if name != own]
     yield from ((words, own, [change]) for words, change in _CHANGES.items())
     yield from ((name, name, []) for name in others)
-    plain = [change for words, change in _CHANGES.items() if words != "bfloat16"]
+    plain = [change for words, change in _CHANGES.items() if words not in ("bfloat16", "overlap")]
     yield from ((f"plain decoding on {name}", name, plain) for name in ("fa3", "triton"))
 
 

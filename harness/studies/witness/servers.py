@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,13 @@ from specdiff.reports.options import REVERT_VARIABLE
 
 PROGRAM = "specdiff.harness.sglang_adapter.real_engine"
 _ERROR = re.compile(r"(?:^|(?<=\]: ))[\w.]*(?:Error|Exception)\b.*|(?<=: error: ).*", re.M)
+
+
+@dataclass(frozen=True)
+class Order:
+    arguments: Sequence[str]
+    turns: Sequence[Sequence[object]]  # each request of a later turn goes on from an earlier one
+    stalls: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,26 +51,33 @@ class Servers:
             _kill(group)
 
     def serve(
-        self, tree: Tree, arguments: Sequence[str], requests: Sequence[object], stem: Path
+        self, tree: Tree, order: Order, stem: Path, variables: Mapping[str, str] = {}
     ) -> Served:
         """Leaves the server's order, replies and log in files whose names start with `stem`."""
-        order, replies, log = (Path(f"{stem}{end}") for end in (".order.json", ".json", ".log"))
-        order.write_text(json.dumps({"arguments": arguments, "requests": requests}))
-        if (code := self.run(tree, ["-m", PROGRAM, order, replies], log)) is None:
+        ends = (".order.json", ".replies.json", ".log")
+        asked, replies, log = (Path(f"{stem}{end}") for end in ends)
+        asked.write_text(json.dumps(asdict(order)))
+        if (code := self.run(tree, ["-m", PROGRAM, asked, replies], log, variables)) is None:
             return Served(late=True)
         if replies.exists():
             return Served(json.loads(replies.read_text()))
         error = _ERROR.search(log.read_text(errors="replace"))
         return Served(crash=error[0][:300] if error else f"exit code {code}")
 
-    def run(self, tree: Tree, program: Sequence[str | Path], log: Path) -> int | None:
+    def run(
+        self,
+        tree: Tree,
+        program: Sequence[str | Path],
+        log: Path,
+        variables: Mapping[str, str] = {},
+    ) -> int | None:
         """The exit code of a Python program that starts an engine. None if it runs too long."""
         with tempfile.TemporaryDirectory() as scratch, log.open("w") as output:
             lay_out(tree, Path(scratch))
             # A dying engine kills its process group. PROGRAM also does so once its input closes.
             with subprocess.Popen(
                 [sys.executable, "-P", *program],
-                env=self._environment(tree, Path(scratch)),
+                env={**self._environment(tree, Path(scratch)), **variables},
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
@@ -82,12 +96,16 @@ class Servers:
         path = filter(None, (str(scratch), os.environ.get("PYTHONPATH")))
         return {
             "TORCHDYNAMO_DISABLE": "1",
+            "SGLANG_JIT_DEEPGEMM_PRECOMPILE": "0",
+            "OMP_NUM_THREADS": "1",
             **{name: value for name, value in os.environ.items() if name != REVERT_VARIABLE},
             **cache_variables(self._kernel_cache, tree.sources),
             "PYTHONPATH": os.pathsep.join(path),
             # Servers that start together could pick the same free port.
             "SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE": f"file://{scratch}/rendezvous",
             "TMPDIR": str(scratch),
+            "SGLANG_HOST_IP": "127.0.0.1",
+            "GLOO_SOCKET_IFNAME": "lo",
         }
 
 

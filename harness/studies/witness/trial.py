@@ -1,28 +1,26 @@
-"""Writes a subject's models, serves them beside the controls, and scores what came back."""
+"""Has a subject's models written, serves them beside a control, and has the replies scored."""
 
-import multiprocessing
-import pkgutil
+import json
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
+from specdiff.cases.case import Request
 from specdiff.cases.known import Witnessed
+from specdiff.cases.models.records import DEFAULT
+from specdiff.harness.environment.patching.fixes import apply_fixes
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.subjects import Subject, fixes_under, trees_of
 from specdiff.harness.studies.witness.controls import issues_met, nearest_right
-from specdiff.harness.studies.witness.servers import Servers
+from specdiff.harness.studies.witness.servers import Order, Served, Servers
 from specdiff.harness.studies.witness.staging import Staging, Unstaged, stage
 from specdiff.harness.studies.witness.verdict import Measured, judge
+from specdiff.harness.workers.messages import Job
 from specdiff.harness.workers.trees import Tree
-
-# A draft errs this much on purpose, so that later branches of a tree are accepted too.
-DRAFT_NOISE = 0.15
-MOST_SCORERS = 4
 
 
 @dataclass
@@ -33,20 +31,42 @@ class Trial:
     witnessed: Witnessed | None = None  # None where it needs a GPU, and there is none
     nearest: str = ""  # how the nearest right setting differs
     servers: dict[str, tuple[Tree, Staging]] = field(default_factory=dict)
+    served: dict[str, Future[Served]] = field(default_factory=dict)
     measured: dict[str, Measured] = field(default_factory=dict)
 
     @property
     def tested(self) -> bool:
-        """Whether it was seen, or else every server answered."""
-        answered = bool(self.measured) and not any(m.failure for m in self.measured.values())
-        return answered or bool(self.witnessed and self.witnessed.effect)
+        """Whether it was seen, or else the server and a control answered."""
+        answered = {role for role, measured in self.measured.items() if not measured.failure}
+        return answered > {"subject"} or bool(self.witnessed and self.witnessed.effect)
+
+    def job(self, task: str) -> Job:
+        assert self.staging
+        pair, asks = self.staging.pair, tuple(self.staging.setting.asks & {"hidden_states"})
+        pair = pair.replace(requests=(Request(1, asks=asks),))
+        if task == "write":
+            return Job(DEFAULT, pair, "write", text=str(self.folder))
+        plain = pair.replace(topk=0, ragged=False, compact=False)
+        return Job(DEFAULT, plain, "score", text=str(self.folder))
+
+    def due(self) -> list[str]:
+        """The servers to start now. The nearest right setting stands in for a fixed tree."""
+        if not self.served:
+            return ["subject", *[role for role in ("fixed", "nearest") if role in self.servers][:1]]
+        if not all(future.done() for future in self.served.values()):
+            return []
+        own, control = self.served["subject"].result(), self.served.get("fixed")
+        refuses = control and control.result().crash not in ("", own.crash)
+        return ["nearest"] if refuses and "nearest" in self.servers.keys() - self.served else []
 
 
 def plan_trial(engine: Engine, subject: Subject, folder: Path) -> Trial:
     assert engine.sglang
     trial, issue, lane = Trial(subject, folder), subject.issue, engine.lane
     try:
-        if lane.real and issue and not issue.can_show_on(lane.architecture, lane.kernels):
+        # A stall may show a race that no history has shown on real kernels.
+        kernels = (issue.kernels if issue and subject.is_race else None) or lane.kernels
+        if lane.real and issue and not issue.can_show_on(lane.architecture, kernels):
             needs = issue.installed or " or ".join(issue.architectures) or "emulated kernels"
             raise Unstaged("not seen", f"no server was started: it shows only with {needs}")
         staging = trial.staging = stage(subject.backend, subject.case)
@@ -61,30 +81,80 @@ def plan_trial(engine: Engine, subject: Subject, folder: Path) -> Trial:
 
 
 def run_trials(engine: Engine, trials: Sequence[Trial], at_once: int) -> Iterator[Trial]:
-    """Yields each trial as it ends, in order. With no GPU, only writes the models."""
+    """Yields each trial as it ends. With no GPU, only writes the models."""
+    yield from (trial for trial in trials if not trial.staging)
+    if not (left := {str(trial.folder): trial for trial in trials if trial.staging}):
+        return
+    pool, waiting = engine.pool_on(_plain_tree(engine)), list[Trial]()
     with ExitStack() as stack:
-        scorers = ProcessPoolExecutor(
-            min(at_once, MOST_SCORERS), multiprocessing.get_context("spawn")
-        )
-        stack.callback(scorers.shutdown, cancel_futures=True)
-        written = [_write_models(scorers, trial) for trial in trials]
-        measuring: list[dict[str, Future[Measured]]] = [{} for _ in trials]
-        if engine.cache:
-            engine.cache.open()
-            stack.callback(engine.cache.close)
-            threads = ThreadPoolExecutor(at_once)
-            stack.callback(threads.shutdown, cancel_futures=True)
-            servers = Servers(engine.cache.folder, engine.target.timeout)
-            stack.enter_context(closing(servers))
-            for trial, files, futures in zip(trials, written, measuring, strict=True):
-                for role in trial.servers:
-                    futures[role] = threads.submit(_measure, servers, scorers, trial, role, files)
-        for trial, files, futures in zip(trials, written, measuring, strict=True):
-            _wait(files)
-            trial.measured = {role: future.result() for role, future in futures.items()}
-            if trial.measured:
+        threads = ThreadPoolExecutor(at_once)
+        stack.callback(threads.shutdown, cancel_futures=True)
+        cache = engine.cache.folder if engine.cache else Path()
+        servers = stack.enter_context(closing(Servers(cache, engine.target.timeout)))
+
+        def start_servers() -> None:
+            for trial in waiting:
+                for role in trial.due():
+                    trial.served[role] = threads.submit(_serve, servers, trial, role)
+
+        def jobs() -> Iterator[Job | None]:
+            yield from map(_with_its_files, list(left.values()))
+            while left:
+                start_servers()
+                ended = (t for t in waiting if all(one.done() for one in t.served.values()))
+                if trial := next((one for one in ended if not one.due()), None):
+                    waiting.remove(trial)
+                yield trial and trial.job("score")
+
+        for job, outcome in pool.run(jobs()):
+            trial, failure = left[job.text], outcome.message.strip().splitlines()[-1:]
+            if job.task == "write" and not failure and engine.lane.real:
+                waiting.append(trial)
+                start_servers()
+                continue
+            if job.task == "score":
+                trial.measured = _measured(trial, "".join(failure))
                 trial.witnessed = _judged(engine, trial)
-            yield trial
+            elif failure:
+                reason = f"no server was started: its models could not be built: {failure[0]}"
+                trial.witnessed = Witnessed("not seen", reason)
+            yield left.pop(job.text)
+
+
+def _plain_tree(engine: Engine) -> Tree:
+    """The code before any change, with every proposed fix. Its prefills are taken to be right."""
+    assert engine.sglang
+    root, lane, version = (engine.base() or engine.own).root, engine.lane, engine.sglang.version
+    live = [issue for issue in engine.ledger if issue.is_live(version, lane.architecture, "real")]
+    usable = [i for i in live if i.fix_works_on in ("", lane.kernels, lane.architecture)]
+    return Tree("fixed", root, apply_fixes(usable, root, {}).sources)
+
+
+def _with_its_files(trial: Trial) -> Job:
+    assert trial.staging
+    for name, content in trial.staging.files().items():
+        (trial.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (trial.folder / name).write_text(json.dumps(content))
+    return trial.job("write")
+
+
+def _serve(servers: Servers, trial: Trial, role: str) -> Served:
+    (tree, staging), asked = trial.servers[role], trial.servers["subject"][1]
+    order = Order(staging.arguments(trial.folder), asked.turns(), trial.subject.is_race)
+    return servers.serve(tree, order, trial.folder / role, staging.variables)
+
+
+def _measured(trial: Trial, why_unscored: str) -> dict[str, Measured]:
+    measured = {}
+    for role, future in trial.served.items():
+        served, scores = future.result(), trial.folder / f"{role}.scores.json"
+        # The first token comes from the prefill.
+        acceptance = [(len(r["tokens"]) - 1) / r["steps"] for r in served.replies if r["steps"]]
+        if scores.exists():
+            measured[role] = Measured(acceptance=acceptance, **json.loads(scores.read_text()))
+        else:
+            measured[role] = Measured(served.crash, served.late, why_unscored)
+    return measured
 
 
 def _judged(engine: Engine, trial: Trial) -> Witnessed:
@@ -97,56 +167,7 @@ def _judged(engine: Engine, trial: Trial) -> Witnessed:
     found = judge(measured["subject"], measured.get("fixed"), measured.get("nearest"), unfixed)
     if found.effect not in (None, "crash") and (also := [o.id for o in met if o in others]):
         found = Witnessed("not seen", f"its {found.effect} may be {' or '.join(also)}'s")
-    detail = found.detail
+    detail = f"with stalled streams, {found.detail}" if trial.subject.is_race else found.detail
     if found.effect and others:
         detail += f"; the fixed tree also has the fix of {' and '.join(o.id for o in others)}"
-    return replace(
-        found, detail=detail, model=trial.staging.model.name, sglang=engine.sglang.version
-    )
-
-
-def _write_models(scorers: ProcessPoolExecutor, trial: Trial) -> list[Future[Any]]:
-    if not (staging := trial.staging):
-        return []
-    trial.folder.mkdir(parents=True)
-    calls: list[tuple[Any, ...]] = [("write", trial.folder / "target", staging.target)]
-    if staging.draft and staging.setting.algorithm == "eagle":
-        calls.append(("write_eagle_draft", trial.folder / "draft", staging.draft))
-    elif staging.draft:
-        # A fault in the draft's own passes stands out best where it would hardly ever err.
-        noise = 0 if trial.subject.case.mode.record.on_draft else DRAFT_NOISE
-        calls.append(("write", trial.folder / "draft", staging.draft, noise))
-    return [scorers.submit(_with_torch, *call) for call in calls]
-
-
-def _measure(
-    servers: Servers,
-    scorers: ProcessPoolExecutor,
-    trial: Trial,
-    role: str,
-    files: list[Future[Any]],
-) -> Measured:
-    _wait(files)
-    tree, staging = trial.servers[role]
-    asked = trial.servers["subject"][1]
-    requests = asked.requests()
-    served = servers.serve(tree, staging.arguments(trial.folder), requests, trial.folder / role)
-    if served.crash or served.late:
-        return Measured(served.crash, served.late)
-    prompts = [request["input_ids"] for request in requests]
-    scoring = scorers.submit(_with_torch, "score", asked.target, prompts, served.replies)
-    gaps, errors = scoring.result()
-    # The first token comes from the prefill.
-    acceptance = [(len(r["tokens"]) - 1) / r["steps"] for r in served.replies if r["steps"]]
-    return Measured(gaps=gaps, state_errors=errors, acceptance=acceptance)
-
-
-def _wait(futures: list[Future[Any]]) -> None:
-    for future in futures:
-        future.result()
-
-
-def _with_torch(function: str, *arguments: object) -> Any:
-    """Runs in a process of its own, since the supervisor loads no torch."""
-    pkgutil.resolve_name("torch:set_num_threads")(1)
-    return pkgutil.resolve_name(f"specdiff.reference.tiny_models:{function}")(*arguments)
+    return replace(found, detail=detail, model=trial.staging.models, sglang=engine.sglang.version)

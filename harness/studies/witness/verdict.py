@@ -1,15 +1,16 @@
-"""Compares a server with its controls. Every bar comes from the controls' own noise."""
+"""Compares a server with its control. Every bar comes from the control's own noise."""
 
 import math
 import re
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from specdiff.cases.known import Witnessed
 
-# A value is wrong past this many times the controls' largest.
+# A value is wrong past this many times the control's largest.
 MARGIN = 2
+LEAST_NOISE = 1 / 64  # A control that runs the plain server's very kernels may show none.
 # With equal noise, one server has the 12 largest values of two once in 4,000 trials.
 LEAST_WRONG = 12
 STANDARD_ERRORS = 4
@@ -22,20 +23,25 @@ class Measured:
 
     crash: str = ""
     late: bool = False
+    unscored: str = ""  # why the plain server did not score its replies
     gaps: Sequence[float] = ()  # for each token, how far its logit lies under the best
+    logprob_errors: Sequence[float] = ()
     state_errors: Sequence[float] = ()
     acceptance: Sequence[float] = ()  # for each request, its tokens a verify
 
     @property
     def failure(self) -> str:
         """Why it gave no answer, if it gave none."""
-        late = "ran past --timeout" if self.late else ""
-        return f"crashed: {self.crash}" if self.crash else late
+        if self.crash or self.late:
+            return f"crashed: {self.crash}" if self.crash else "ran past --timeout"
+        return f"could not be scored: {self.unscored}" if self.unscored else ""
 
     def __str__(self) -> str:
         if self.failure:
             return self.failure
         parts = [f"{len(self.gaps):,} tokens, at most {max(self.gaps):.3f} under the best logit"]
+        if self.logprob_errors:
+            parts.append(f"logprobs off by up to {max(self.logprob_errors):.2f}")
         if self.state_errors:
             parts.append(f"hidden states off by up to {max(self.state_errors):.1%}")
         if self.acceptance:
@@ -50,40 +56,39 @@ def judge(
 
     `met` names the other known issues in whose regions those flags lie.
     """
-    named = {"the fixed tree": fixed, "the nearest right setting": nearest}
-    controls = {name: control for name, control in named.items() if control}
-    if not controls:
+    if not (control := nearest or fixed):
         return Witnessed("not seen", "there is no fix and no right setting to compare it with")
-    for name, control in controls.items():
-        if control.failure:
-            return Witnessed("not seen", f"{name} is no control, since it {control.failure}")
+    if control.failure:
+        name = "the nearest right setting" if nearest else "the fixed tree"
+        return Witnessed("not seen", f"{name} is no control, since it {control.failure}")
     if subject.late or _FOR_WANT_OF_ROOM.search(subject.crash):
         return Witnessed("not seen", f"the server {subject.failure}; try fewer at once")
+    if subject.failure and not subject.crash:
+        return Witnessed("not seen", f"the server {subject.failure}")
+    crash = Witnessed("seen", subject.crash, "crash") if subject.crash else None
+    found = crash or next(_wrong_output(subject, control), None)
     others = f"; its setting also meets {' and '.join(met)}" if met else ""
-    if subject.crash:
-        found: Witnessed | None = Witnessed("seen", subject.crash, "crash")
-    elif fixed and nearest and (also := next(_wrong_output(fixed, {"": nearest}), None)):
-        return Witnessed("not seen", f"the fixed tree has {also.effect} too{others}")
-    else:
-        found = next(_wrong_output(subject, controls), None)
-    if found and met and not fixed:
+    if found and met and nearest and not (crash and fixed):
         return Witnessed("not seen", f"no fix tells whose {found.effect} it has{others}")
-    if found:
-        return found
-    if fixed and (found := _lost_acceptance(subject.acceptance, fixed.acceptance)):
-        return found
-    return Witnessed("not seen", f"its {len(subject.gaps):,} tokens are within the controls' noise")
+    if not (found or nearest):
+        found = _lost_acceptance(subject.acceptance, control.acceptance)
+    within = f"its {len(subject.gaps):,} tokens are within the control's noise{others}"
+    return found or Witnessed("not seen", within)
 
 
-def _wrong_output(subject: Measured, controls: Mapping[str, Measured]) -> Iterator[Witnessed]:
-    noise = max(max(control.gaps) for control in controls.values())
+def _wrong_output(subject: Measured, control: Measured) -> Iterator[Witnessed]:
+    noise = max(LEAST_NOISE, *control.gaps)
     if (wrong := sum(gap > MARGIN * noise for gap in subject.gaps)) >= LEAST_WRONG:
         detail = (
             f"{wrong:,} of {len(subject.gaps):,} lie up to {max(subject.gaps):.3f} under the best"
-            f" logit, and the controls' up to {noise:.3f}"
+            f" logit, and the control's up to {max(control.gaps):.3f}"
         )
         yield Witnessed("seen", detail, "wrong tokens")
-    bar = MARGIN * max(max(control.state_errors, default=0) for control in controls.values())
+    errors, noise = subject.logprob_errors, max([LEAST_NOISE, *control.logprob_errors])
+    if control.logprob_errors and (wrong := sum(e > MARGIN * noise for e in errors)) >= LEAST_WRONG:
+        detail = f"{wrong:,} of {len(errors):,} are off by up to {max(errors):.2f}"
+        yield Witnessed("seen", f"{detail}, and the control's by {noise:.2f}", "wrong logprobs")
+    bar = MARGIN * max([LEAST_NOISE, *control.state_errors])
     if (wrong := sum(error > bar for error in subject.state_errors)) >= LEAST_WRONG:
         detail = f"{wrong:,} of {len(subject.state_errors):,} are missing, or off by over {bar:.1%}"
         yield Witnessed("seen", detail, "wrong hidden states")
