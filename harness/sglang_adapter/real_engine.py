@@ -18,12 +18,12 @@ Request = dict[str, Any]
 def main(order: Path, replies: Path) -> None:
     threading.Thread(target=_end_with_the_caller, daemon=True).start()
     # Imported late, since each of the engine's own processes imports this module again.
-    import sglang
+    from sglang.srt.entrypoints.engine import Engine
     from sglang.srt.server_args import prepare_server_args
 
     asked = json.loads(order.read_text())
     stalled = {"run_scheduler_process_func": staticmethod(_schedule_with_stalls)}
-    kind = type("Engine", (sglang.Engine,), stalled if asked["stalls"] else {})
+    kind = type("Engine", (Engine,), stalled if asked["stalls"] else {})
     engine, kept = kind(server_args=prepare_server_args(asked["arguments"])), []
     for turn in asked["turns"]:
         requests = list(map(continued, turn, kept)) if kept else turn

@@ -7,14 +7,13 @@ from collections.abc import Callable
 
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
-from specdiff.harness.faults import Violation, describe
+from specdiff.harness.faults import Violation, describe, overrun_violation
 from specdiff.harness.lane import Lane
 from specdiff.harness.oracles.history.races import race_violation, stall_violation
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.oracles.history.single_events import check_alone
 from specdiff.harness.oracles.history.tokens import TokensOracle
 from specdiff.harness.sglang_adapter.current import current
-from specdiff.harness.trace.events import Ended, Event, Raced, Sent
+from specdiff.harness.trace.events import Ended, Event, Overran, Raced, Sent
 from specdiff.harness.trace.log import Trace
 from specdiff.harness.workers.messages import Outcome
 
@@ -31,7 +30,8 @@ def check_with_stalls(backend: Backend, script: Script, lane: Lane) -> None:
     tokens = TokensOracle(script, Counter())
 
     def judge(event: Event) -> None:
-        check_alone(script.case, event)
+        if isinstance(event, Overran):
+            raise overrun_violation(event)
         if isinstance(event, Sent):
             tokens.sent(event)
         elif isinstance(event, Ended):

@@ -222,7 +222,9 @@ def stage(backend: str, case: Case) -> Staging:
         if pair := next(iter(pairs), None):
             setting = _setting(as_toys(variant), pair)
             pair = pair.replace(page_size=setting.page_size, context_len=setting.context_len)
-            return Staging(backend, setting, pair, drafts_itself)
+            # SGLang does not run every family on FA3.
+            served_by = TARGETS[pair.model].backend if backend == "fa3" else backend
+            return Staging(served_by, setting, pair, drafts_itself)
     layers = " and ".join(sorted(kinds_of_layer(case))) or "plain layers"
     if next(pairs_for(case.replace(topk=0)), None):
         reason = f"no family that specdiff knows has {layers} and a draft of {case.algorithm}"
