@@ -220,6 +220,7 @@ class Ledger(Record, frozen=True):
     format: int
     issues: tuple[KnownIssue, ...] = ()
     retired: tuple[str, ...] = ()  # ids of earlier ledgers, which no longer waive anything
+    new_outputs: tuple[str, ...] = ()  # targets and drafts whose outputs a change is meant to alter
 
 
 def load_known_issues(extra: Iterable[Path] = ()) -> Sequence[KnownIssue]:

@@ -161,8 +161,8 @@ issues:
     reached_by: >-
       gpt-oss on Hopper with `--speculative-algorithm EAGLE3` and `--speculative-eagle-topk 2`.
     witness:
-      {answer: seen, detail: '230 of 3,459 lie up to 0.464 under the best logit, and the controls''
-          up to 0.001', effect: wrong tokens, model: gpt-oss, sglang: 1.0.1}
+      {answer: seen, detail: '24 of 3,521 lie up to 0.722 under the best logit, and the control''s up
+          to 0.013', effect: wrong tokens, model: gpt-oss with standalone, sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [target_verify, draft_decode]
     where: topk>1,sinks=1
@@ -188,8 +188,8 @@ issues:
       Llama 3 and an EAGLE3 draft, with `--attention-backend fa3`, `--speculative-draft-window-size`
       and `--speculative-eagle-topk 2`.
     witness:
-      {answer: seen, detail: '2.10 tokens a verify, against 2.52 ± 0.03 with the fix', effect: lost
-          acceptance, model: Gemma 3, sglang: 1.0.1}
+      {answer: not seen, detail: 'its 3,559 tokens are within the control''s noise', model: gemma3,
+        sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [draft_decode]
     where: topk>1,window>0
@@ -237,8 +237,8 @@ issues:
     since: 0.5.21
     fix_needs: [tree-draft-window]
     witness:
-      {answer: not seen, detail: the fixed tree has wrong tokens too; its setting also meets tree-sink-counted-twice,
-        model: gpt-oss, sglang: 1.0.1}
+      {answer: not seen, detail: 'its 3,542 tokens are within the control''s noise; its setting also
+          meets tree-sink-counted-twice', model: gpt-oss, sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [draft_decode]
     where: swa_pool=1,topk>1
@@ -517,8 +517,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: the fixed tree has wrong tokens too; its setting also meets chunk-ignored-in-speculative-graphs,
-        model: Llama 4, sglang: 1.0.1}
+      {answer: seen, detail: '836 of 860 are off by up to 100.00, and the control''s by 13.48', effect: wrong
+          logprobs, model: llama4 with standalone, sglang: 1.0.1}
     backends: [fa3]
     modes: [mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,swa_pool=1
@@ -549,8 +549,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: the fixed tree has wrong tokens too; its setting also meets chunk-not-implemented,
-        model: Llama 4, sglang: 1.0.1}
+      {answer: seen, detail: '836 of 860 are off by up to 100.00, and the control''s by 12.56', effect: wrong
+          logprobs, model: llama4, sglang: 1.0.1}
     backends: [triton]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,swa_pool=1,prefix_len>0
@@ -610,9 +610,9 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: seen, detail: '2,840 of 3,459 lie up to 5.187 under the best logit, and the controls''
-          up to 0.004; the fixed tree also has the fix of chunk-ignored-in-speculative-graphs', effect: wrong
-          tokens, model: Llama 4, sglang: 1.0.1}
+      {answer: seen, detail: '1,532 of 3,459 lie up to 17.586 under the best logit, and the control''s
+          up to 0.001; the fixed tree also has the fix of chunk-ignored-in-speculative-graphs', effect: wrong
+          tokens, model: llama4 with standalone, sglang: 1.0.1}
     backends: [fa3]
     modes: [target_verify, draft_decode]
     where: chunk>0,topk>1
@@ -649,8 +649,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: seen, detail: '2,840 of 3,459 lie up to 5.187 under the best logit, and the controls''
-          up to 0.004', effect: wrong tokens, model: Llama 4, sglang: 1.0.1}
+      {answer: seen, detail: '1,532 of 3,459 lie up to 17.586 under the best logit, and the control''s
+          up to 0.000', effect: wrong tokens, model: llama4 with standalone, sglang: 1.0.1}
     backends: [fa3]
     modes: [target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,execution=graph
@@ -674,7 +674,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: not seen, detail: its wrong tokens may be chunk-ignored-in-speculative-graphs's, model: llama4
+          with standalone, sglang: 1.0.1}
     backends: [fa3]
     modes: [loop]
     where: chunk>0,full_prefill_graph=1
@@ -696,7 +697,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: not seen, detail: its wrong tokens may be chunk-not-implemented's, model: llama4 with
+          standalone, sglang: 1.0.1}
     backends: [triton]
     modes: [loop]
     where: deterministic=1,chunk>0
@@ -959,8 +961,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: seen, detail: '2,580 of 3,459 lie up to 2.949 under the best logit, and the controls''
-          up to 0.000', effect: wrong tokens, model: Gemma 3, sglang: 1.0.1}
+      {answer: seen, detail: '190 of 3,559 lie up to 0.537 under the best logit, and the control''s
+          up to 0.000', effect: wrong tokens, model: gemma3, sglang: 1.0.1}
     reports:
       - https://github.com/sgl-project/sglang/pull/32087
     backends: [triton]
@@ -1000,7 +1002,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: seen, detail: '26 of 893 are off by up to 0.22, and the control''s by 0.02', effect: wrong
+          logprobs, model: gemma3 with standalone, sglang: 1.0.1}
     backends: [triton]
     modes: [loop]
     where: deterministic=1,window>0,topk>1
@@ -1511,7 +1514,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'its 3,459 tokens are within the controls'' noise', model: Llama, sglang: 1.0.1}
+      {answer: seen, detail: '37 of 3,559 lie up to 6.523 under the best logit, and the control''s up
+          to 0.000', effect: wrong tokens, model: llama3, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,topk=1,steps>1
@@ -1562,8 +1566,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: seen, detail: '335 of 3,422 are missing, or off by over 0.2%', effect: wrong hidden states,
-        model: Llama, sglang: 1.0.1}
+      {answer: seen, detail: '1,451 of 3,401 are missing, or off by over 3.1%', effect: wrong hidden
+          states, model: llama3, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,hidden_states=1
@@ -1666,8 +1670,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: seen, detail: '3,459 of 3,459 are missing, or off by over 0.2%', effect: wrong hidden
-          states, model: Llama, sglang: 1.0.1}
+      {answer: seen, detail: '3,559 of 3,559 are missing, or off by over 3.1%', effect: wrong hidden
+          states, model: llama3 with standalone, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: algorithm=standalone,hidden_states=1
@@ -1717,12 +1721,14 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
+      {answer: seen, detail: '1,081 of 3,521 lie up to 13.563 under the best logit, and the control''s
+          up to 0.000', effect: wrong tokens, model: mimo-v2-flash with mimo_v2_nextn, sglang: 1.0.1}
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: algorithm=multi_layer,topk>1
     signatures:
       - {oracle: draft, cause: 'wrong (token|position) in (verify|draft \d)'}
+      - {oracle: ledger, cause: counters, where: grammar=1}  # A wrong token ends the grammar.
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 2, steps: 2, draft_tokens: 3,
        context_len: 12, pool: 88, algorithm: multi_layer}
@@ -1740,7 +1746,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no frozen_kv_mtp draft', sglang: 1.0.1}
+      {answer: seen, detail: 'TypeError: FrozenKVMTPWorkerV2.forward_batch_generation() got an unexpected
+          keyword argument ''pp_proxy_tensors''', effect: crash, model: gemma4 with gemma4_mtp, sglang: 1.0.1}
     reports:
       - https://github.com/sgl-project/sglang/issues/40155
       - https://github.com/sgl-project/sglang/pull/40169
@@ -1768,7 +1775,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no frozen_kv_mtp draft', sglang: 1.0.1}
+      {answer: seen, detail: '2,766 of 3,521 are missing, or off by over 3.1%', effect: wrong hidden
+          states, model: gemma4 with gemma4_mtp, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,hidden_states=1,overlap=1,execution=graph
@@ -1792,7 +1800,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no dflash draft', sglang: 1.0.1}
+      {answer: seen, detail: '3,559 of 3,559 are missing, or off by over 3.1%', effect: wrong hidden
+          states, model: llama3 with dflash, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: block_draft=1,hidden_states=1,overlap=0
@@ -2100,7 +2109,8 @@ issues:
     since: 0.5.16
     shown_on_gpu: 1.0.1
     witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
+      {answer: seen, detail: 'torch.AcceleratorError: CUDA error: an illegal memory access was encountered',
+        effect: crash, model: llama3 with dspark, sglang: 1.0.1}
     reports:
       - https://github.com/sgl-project/sglang/issues/36481
     backends: [triton]
@@ -2245,7 +2255,7 @@ issues:
     witness:
       {answer: seen, detail: 'ValueError: Rejection sampling requires a target-vocab draft proposal
           distribution; the current speculative algorithm/draft worker does not produce one (draft_probs
-          missing or vocab-mismatched).', effect: crash, model: Llama, sglang: 1.0.1}
+          missing or vocab-mismatched).', effect: crash, model: llama3 with llama_eagle, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: adaptive=1,rejection=1,sampling=1
@@ -2268,7 +2278,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no uno draft', sglang: 1.0.1}
+      {answer: seen, detail: 'TypeError: UnoWorkerV2.forward_batch_generation() got an unexpected keyword
+          argument ''pp_proxy_tensors''', effect: crash, model: llama3, sglang: 1.0.1}
     reports:
       - https://github.com/sgl-project/sglang/issues/40155
       - https://github.com/sgl-project/sglang/pull/40169
@@ -2585,8 +2596,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: specdiff has an EAGLE draft only for Llama',
-        sglang: 1.0.1}
+      {answer: seen, detail: '65 of 834 are off by up to 2.78, and the control''s by 0.23', effect: wrong
+          logprobs, model: qwen3-next with qwen3_next_mtp, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: no_buffer=1,mixed_chunk=1
@@ -2753,7 +2764,9 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: seen, detail: 'AssertionError: full-CG prefill metadata must be created at capture with
+          the same fixed request-slot count used at replay', effect: crash, model: llama3 with llama_eagle,
+        sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: adaptive=1,full_prefill_graph=1
@@ -2777,7 +2790,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: seen, detail: 'IndexError: list index out of range', effect: crash, model: qwen3-next
+          with qwen3_next_mtp, sglang: 1.0.1}
     reports:
       - https://github.com/sgl-project/sglang/pull/36077
     backends: [fa3, fa4]
@@ -2877,7 +2891,8 @@ issues:
       selects `no_buffer` with pages of 1.
     since: 1.0.1
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: seen, detail: '16 of 3,335 lie up to 0.879 under the best logit, and the control''s up
+          to 0.020', effect: wrong tokens, model: qwen3-next with qwen3_next_mtp, sglang: 1.0.1}
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: replay_ssm=1,state=gdn,no_buffer=1,algorithm!=dflash,algorithm!=dspark
@@ -2898,7 +2913,8 @@ issues:
       Qwen3-Next with MTP, `--enable-linear-replayssm-spec` and `--enable-mixed-chunk`.
     since: 1.0.1
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: not seen, detail: 'its 3,335 tokens are within the control''s noise', model: qwen3-next
+          with qwen3_next_mtp, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: replay_ssm=1,state=gdn,mixed_chunk=1,algorithm!=dflash,algorithm!=dspark
@@ -3016,7 +3032,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: seen, detail: 'RuntimeError: The size of tensor a (8) must match the size of tensor b
+          (16) at non-singleton dimension 0', effect: crash, model: llama3 with llama_eagle, sglang: 1.0.1}
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,topk>1
@@ -3044,7 +3061,9 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: seen, detail: 'AssertionError: kv-canary: pre_ops_maybe_inside_graph called without active
+          SingleForwardManager; caller must wrap in CanaryManager.with_active_single_forward_manager(i)',
+        effect: crash, model: llama3 with dflash, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,algorithm!=eagle,algorithm!=eagle3,algorithm!=standalone,algorithm!=ngram,algorithm!=uno
@@ -3092,7 +3111,8 @@ issues:
       EAGLE with `--speculative-adaptive --kv-canary raise`.
     since: 1.0.1
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: seen, detail: 'IndexError: tuple index out of range', effect: crash, model: llama3 with
+          llama_eagle, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,adaptive=1
@@ -3115,7 +3135,9 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: seen, detail: 'torch.AcceleratorError: CUDA error: device-side assert triggered; the
+          fixed tree also has the fix of canary-sized-for-first-depth', effect: crash, model: llama3
+          with llama_eagle, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,adaptive=1,execution=graph
@@ -3160,7 +3182,8 @@ issues:
       default sizes do not.
     since: 1.0.1
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: not seen, detail: 'its 3,497 tokens are within the control''s noise', model: llama3 with
+          llama_eagle, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,prefill_graph=1,prefill_chunk>0
@@ -3405,8 +3428,9 @@ issues:
     reached_by: LongCat-Flash with `--speculative-algorithm EAGLE`.
     since: 1.0.1
     witness:
-      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
-       sglang: 1.0.1}
+      {answer: seen, detail: 'RuntimeError: Tensor match failed for Tensor<8, 9, 64>[strides=<7488,
+          832, 1>, dtype=bfloat16, device=cuda:0] at /tmp/stack/1.0.1/sglang/kernels/jit/csrc/elementwise/rope.cuh:289',
+        effect: crash, model: longcat-flash with longcat_flash_nextn, sglang: 1.0.1}
     backends: [fa3, default, fa4, triton, flashinfer, trtllm_mla, flashmla]
     modes: [model]
     where: draft=longcat_flash_nextn
@@ -3431,8 +3455,8 @@ issues:
     reached_by: K-EXAONE, past 128 tokens.
     since: 1.0.1
     witness:
-      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
-       sglang: 1.0.1}
+      {answer: seen, detail: '230 of 3,521 lie up to 13.313 under the best logit, and the control''s
+          up to 0.000', effect: wrong tokens, model: k-exaone with exaone_moe_mtp, sglang: 1.0.1}
     backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
     modes: [model]
     where: model=k-exaone
@@ -3452,8 +3476,8 @@ issues:
     reached_by: K-EXAONE with `--speculative-eagle-topk 2 --attention-backend fa3`, past 128 tokens.
     since: 1.0.1
     witness:
-      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
-       sglang: 1.0.1}
+      {answer: not seen, detail: its wrong tokens may be exaone-window-one-too-wide's, model: k-exaone
+          with exaone_moe_mtp, sglang: 1.0.1}
     backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
     modes: [model]
     where: model=k-exaone,topk>1
@@ -3500,8 +3524,8 @@ issues:
     reached_by: Mistral-7B-v0.1, past 4,096 tokens.
     since: 1.0.1
     witness:
-      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
-       sglang: 1.0.1}
+      {answer: seen, detail: '1,381 of 3,521 lie up to 21.063 under the best logit, and the control''s
+          up to 0.000', effect: wrong tokens, model: mistral with mistral_eagle, sglang: 1.0.1}
     backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
     modes: [model]
     where: model=mistral
@@ -3525,6 +3549,9 @@ issues:
       Any draft with `--enable-return-hidden-states`, when the copy takes longer than the next draft.
     since: 1.0.1
     intermittent: true
+    witness:
+      {answer: not seen, detail: 'with stalled streams, its 3,559 tokens are within the control''s noise',
+        model: llama3 with llama_eagle, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: hidden_states=1,overlap=1,execution=graph
@@ -3549,13 +3576,15 @@ issues:
       mode too.
     since: 1.0.1
     witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
+      {answer: not seen, detail: 'with stalled streams, its 3,559 tokens are within the control''s noise;
+          its setting also meets compact-graph-row-too-wide', model: llama3 with dspark, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=dspark,compact=1,overlap=1,execution=graph
     signatures:
       - {oracle: race, cause: read in copy_to_cpu on copy_stream against write in build_block_accept}
       - {oracle: tokens, cause: overwritten result}
+      - {oracle: race, cause: 'with stalls, (wrong output|wrong length|wrong logprobs)'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 6}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 14, execution: graph, overlap: true, pool: 32, algorithm: dspark, ragged: true,
@@ -3574,6 +3603,9 @@ issues:
     by_default: true
     since: 1.0.1
     kernels: emulated
+    witness:
+      {answer: not seen, detail: 'with stalled streams, its 3,521 tokens are within the control''s noise',
+        model: gpt-oss, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,overlap=1,execution=graph
@@ -3587,20 +3619,23 @@ issues:
   - id: canary-reads-after-barrier
     title: The KV canary plans from `req_to_token` while the scheduler may be rewriting it.
     topic: Streams
-    effect: none known
+    effect: crash
     cause: >-
       The scheduler waits only until a graph has planned its attention's metadata. The canary's plan
       runs later, inside the model's forward.
     reached_by: '`--kv-canary raise` with graphs and overlap.'
     since: 1.0.1
-    kernels: emulated
+    intermittent: true
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: seen, detail: 'with stalled streams, RuntimeError: kv_canary violation: launch_tag=HEAD_K_FULL
+          fail_reason=verify_chain_hash slot_idx=723 position=0 stored_token=0 expected_token=-1 stored_chain_hash=0x0000000000000000
+          expected_aux=0xde7fae23a9a1b716', effect: crash, model: llama3 with dflash, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,overlap=1,execution=graph
     signatures:
       - {oracle: race, cause: 'read in (invoke_plan|launch_per_forward) on forward_stream against write'}
+      - {oracle: race, message: 'with stalled streams, .*kv_canary violation'}
     case:
       {mode: loop, requests: [{prefix: 2, limit: 3}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 14, execution: graph, overlap: true, pool: 32, algorithm: dflash,
@@ -3620,7 +3655,8 @@ issues:
     since: 1.0.1
     intermittent: true
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: not seen, detail: 'with stalled streams, its 3,521 tokens are within the control''s noise',
+        model: mimo-v2-flash with mimo_v2_nextn, sglang: 1.0.1}
     backends: [triton, fa3, fa4, trtllm_mha, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=multi_layer,plan_stream=1
@@ -3643,7 +3679,7 @@ issues:
       EAGLE on its default backend for Hopper, with `SGLANG_ENABLE_OVERLAP_PLAN_STREAM=1`.
     since: 1.0.1
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: seen, detail: NotImplementedError, effect: crash, model: llama3 with llama_eagle, sglang: 1.0.1}
     backends: [fa3, fa4, flashinfer, flashmla]
     modes: [loop]
     where: plan_stream=1

@@ -13,6 +13,7 @@ Verdict = Literal["pass", "fail", "crash", "known", "unsupported", "error", "inh
 # The stored cause of an `unsupported` case that passed every oracle, and had no batch for one of
 # its graphs or features.
 NO_OCCASION = "needs no graph"
+OTHER_OUTPUTS = "other outputs than on the base"  # how such a cause begins
 
 
 class SeenKeys(msgspec.Struct, frozen=True):

@@ -14,6 +14,10 @@ _KEPT_FOR_THE_PROCESS = (
 )
 
 
+def has_streams_within_a_step(case: Case) -> bool:
+    return not {"plan_stream", "aux_stream", "mega_runtime"}.isdisjoint(case.switches)
+
+
 def _is_uno_chain(case: Case) -> bool:
     return case.algorithm == "uno" and case.topk == 1
 

@@ -80,8 +80,8 @@ def _describe(trial: Trial, engine: Engine) -> str:
     lines.append(f"  a tiny {trial.staging.models}: {trial.staging.launch_command(trial.folder)}")
     if trial.subject.is_race:
         lines.append("  that command stalls no stream")
-    if engine.sources:
-        lines.append("  that command does not apply --revert-pr or --patch")
+    if trial.servers["subject"][0].sources:
+        lines.append("  that command applies no revert, patch or fix")
     return "\n".join(lines)
 
 

@@ -12,7 +12,7 @@ import torch
 from specdiff.harness.hooks import patch_library
 
 CHANCE = 0.15  # at each point
-MICROSECONDS = (1_000, 20_000)
+MICROSECONDS = (4_000, 50_000)  # The host may take tens of milliseconds to launch the next step.
 IN_A_GRAPH = 2_000  # Each replay repeats it.
 
 

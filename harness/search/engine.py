@@ -35,7 +35,13 @@ from specdiff.harness.environment.releases import is_older, release_of
 from specdiff.harness.environment.sglang_source import content_of, find_sglang
 from specdiff.harness.faults import REFUSAL
 from specdiff.harness.search.compiler import Compiler
-from specdiff.harness.search.preparation import describe_run, read_ledgers, usable_backends
+from specdiff.harness.search.preparation import (
+    describe_run,
+    read_ledgers,
+    read_new_outputs,
+    usable_backends,
+)
+from specdiff.harness.search.same_outputs import Comparison
 from specdiff.harness.search.waivers.liveness import Liveness
 from specdiff.harness.search.waivers.review import Ruling, Waivers, covering, explaining
 from specdiff.harness.search.waivers.rounds import Rounds
@@ -76,6 +82,7 @@ class Engine:
         self.sglang = find_sglang(target.sglang) if uses_sglang else None
         root = self.sglang.root if self.sglang else None
         self.ledger = read_ledgers(target, root, self.notices)
+        new_outputs = read_new_outputs(target, root, self.notices)
         if adapter_file := load_adapter_file(target.adapter, root) if root else None:
             self.notices.append(f"using the adapter file {adapter_file.path}")
         self.renamed = adapter_file.renamed if adapter_file else {}
@@ -118,6 +125,7 @@ class Engine:
         self._waivers = Waivers(
             self.liveness, self.lane, self.own, functools.cache(self.base), self.renamed
         )
+        self._comparison = Comparison(self.own, self._waivers, new_outputs)
         self._borrows = self._fixed_aside = False
         self.on_console = False  # whether each case prints its output, and may stop in a debugger
         self.first_outcomes: dict[Job, Outcome] = {}  # of failures, which may not come again
@@ -261,7 +269,7 @@ class Engine:
                 if outcome.cause in (MISSING_NAME, QUIT):
                     raise UsageError(outcome.message)
                 result = self.judge(job, outcome)
-                if self._needs_review(job, outcome):
+                if self._needs_review(job, outcome) or self._needs_comparing(job, outcome):
                     rounds.hold(job, outcome, explained=bool(result.known_issue))
                 else:
                     yield self._kept(Trial(result, outcome, tree.sources))
@@ -289,6 +297,16 @@ class Engine:
             return True
         return self._waives and outcome.failed and bool(covering(job, self.liveness.relevant))
 
+    def _needs_comparing(self, job: Job, outcome: Outcome) -> bool:
+        has_base = self._has_base and not self.target.fixed
+        return has_base and outcome.passed_the_oracles and self._comparison.may_fail(job)
+
+    def by_outputs(self, jobs: Iterable[Job]) -> Iterator[Result]:
+        """Plays no history, and only compares each job's models with the base's."""
+        for job in jobs:
+            [ruling] = self._comparison.rulings({job: Outcome("pass")}, self._pools)
+            yield self._ruled(ruling)
+
     @property
     def _waives(self) -> bool:
         return not (self.target.fixed or self.target.no_known)
@@ -299,6 +317,8 @@ class Engine:
 
     def _rulings(self, rounds: Rounds, tree: Tree) -> Iterator[Ruling]:
         waivers, new = self._waivers, rounds.take_new()
+        passes = {job: new.pop(job) for job in list(new) if new[job].passed_the_oracles}
+        yield from self._comparison.rulings(passes, self._pools)
         if self._waives:
             yield from waivers.review_quickly(new, self._pools) if new else ()
             yield from waivers.review(due, self._pools) if (due := rounds.due()) else ()

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from specdiff.cases.errors import UsageError
-from specdiff.cases.known import KnownIssue, load_known_issues
-from specdiff.cases.models.records import DEFAULT
+from specdiff.cases.errors import UsageError, unknown
+from specdiff.cases.files import read_yaml
+from specdiff.cases.known import KnownIssue, Ledger, load_known_issues
+from specdiff.cases.models.records import DEFAULT, DRAFTS, TARGETS
 from specdiff.cases.patches import load_patches
 from specdiff.harness.backends import registry
 from specdiff.harness.environment.checkouts import LEDGER_NAME, own_files
@@ -52,6 +53,20 @@ def read_ledgers(target: Target, root: Path | None, notices: list[str]) -> list[
         if issue.fix:
             load_patches(Path(issue.fix))  # A bad file is refused before any case runs.
     return issues
+
+
+def read_new_outputs(target: Target, root: Path | None, notices: list[str]) -> set[str]:
+    """The targets and drafts that a ledger lets compute something else than on the base."""
+    names: set[str] = set()
+    for path in (*(own_files(root, LEDGER_NAME) if root else []), *map(Path, target.ledgers)):
+        for name in read_yaml(path, Ledger).new_outputs:
+            if name not in TARGETS and name not in DRAFTS:
+                raise unknown("name in new_outputs", name, [*TARGETS, *DRAFTS])
+            notices.append(
+                f"the outputs of {name} are not compared with the base's, as {path} asks"
+            )
+            names.add(name)
+    return names
 
 
 def _absent_backends(issues: Iterable[KnownIssue], root: Path | None) -> Iterator[str]:

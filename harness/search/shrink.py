@@ -14,7 +14,7 @@ from specdiff.cases.where import Where
 from specdiff.harness.search.diagnosis import diagnose
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.workers.messages import Job, Outcome, with_note
-from specdiff.reports.records import Result
+from specdiff.reports.records import OTHER_OUTPUTS, Result
 
 SHRINK_SECONDS = 60.0
 # After this many causes the rest are reported as they were found.
@@ -96,6 +96,11 @@ def _descend(engine: Engine, failure: Result) -> Result:
 
     If the smallest case turns out to be known, it shrinks again and reviews every case.
     """
+    if failure.cause.startswith(OTHER_OUTPUTS):
+        smallest = _simplify(engine, failure, engine.by_outputs)
+        return (
+            smallest if _alike(engine.check(smallest.backend, smallest.case), failure) else failure
+        )
     job = Job(failure.backend, failure.case)
     outcome = Outcome("fail", failure.oracle, failure.cause, failure.message)
     if engine.judge(job, outcome).known_issue == failure.known_issue:

@@ -33,6 +33,11 @@ class Subject:
     oracle: str | None = None  # a stored failure's
 
     @property
+    def is_of_drafts(self) -> bool:
+        """Whether it only makes drafts worse."""
+        return self.issue.effect == "lost acceptance" if self.issue else self.oracle == "draft"
+
+    @property
     def is_race(self) -> bool:
         oracles = [one.oracle for one in self.issue.signatures] if self.issue else []
         return "race" in (self.oracle, *oracles[:1])
@@ -84,19 +89,31 @@ def trees_of(engine: Engine, subject: Subject) -> tuple[Tree, Tree | None]:
 def with_fix(engine: Engine, issue: KnownIssue) -> Tree:
     """The tree under test with the issue's fix, and those that it builds on."""
     assert engine.sglang
-    root, version = engine.sglang.root, engine.sglang.version
+    version = engine.sglang.version
     if not issue.is_in_release(version, ignore_since=bool(engine.sglang.commit)):
         way_out = "name a release that has it with --sglang"
         raise UsageError(f"SGLang {version} does not have {issue.id}; {way_out}")
-    sources = engine.sources
-    for one in (*fixes_under(engine, issue), issue):
-        fixed = apply_fixes([one], root, sources)
-        has_it = not engine.sglang.unchanged and _adds_nothing_new(fixed.sources, sources)
-        reason = fixed.unfixed.get(one.id) or ("the tree has its lines already" if has_it else "")
-        if reason and one is issue:
-            raise UsageError(f"{issue.id} has no fix for this tree: {reason}")
-        sources = sources if reason else fixed.sources
-    return Tree("fixed", root, sources)
+    fixed, reason = _with_one_more(engine, with_fixes_under(engine, issue), issue)
+    if reason:
+        raise UsageError(f"{issue.id} has no fix for this tree: {reason}")
+    return fixed
+
+
+def with_fixes_under(engine: Engine, issue: KnownIssue) -> Tree:
+    """The tree under test with only the fixes that the issue's builds on."""
+    tree = engine.own
+    for other in fixes_under(engine, issue):
+        tree, _ = _with_one_more(engine, tree, other)
+    return tree
+
+
+def _with_one_more(engine: Engine, tree: Tree, issue: KnownIssue) -> tuple[Tree, str]:
+    """The tree with the fix; or as it is, and why."""
+    assert engine.sglang
+    fixed = apply_fixes([issue], tree.root, tree.sources)
+    has_it = not engine.sglang.unchanged and _adds_nothing_new(fixed.sources, tree.sources)
+    reason = fixed.unfixed.get(issue.id) or ("the tree has its lines already" if has_it else "")
+    return tree if reason else Tree("fixed", tree.root, fixed.sources), reason
 
 
 def with_remedy(engine: Engine, issue: KnownIssue) -> Tree:

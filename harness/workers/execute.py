@@ -38,8 +38,10 @@ def execute(
     lane: Lane,
     trace: Trace,
     on_violation: Callable[[Violation], None] = lambda violation: None,
+    judge: Callable[..., Outcome] | None = None,
 ) -> Outcome:
-    judge, events = pkgutil.resolve_name(family_of(case.mode).judge), Counter[str]()
+    """By default, the judge is that of the case's family."""
+    judge, events = judge or pkgutil.resolve_name(family_of(case.mode).judge), Counter[str]()
     try:
         with torch.no_grad(), logging_launches() as launches:
             try:

@@ -37,7 +37,7 @@ from specdiff.harness.workers.limits import (
     without_a_compiler,
 )
 from specdiff.harness.workers.messages import Outcome
-from specdiff.harness.workers.racing import check_with_stalls, has_streams_side_by_side
+from specdiff.harness.workers.racing import check_with_stalls
 from specdiff.harness.workload import Workload
 from specdiff.reports.records import NO_OCCASION
 
@@ -104,7 +104,7 @@ def judge_history(
     batches = [event for event in trace.events if isinstance(event, Ran)]
     if mismatch := label_mismatch(backend, case, seen, batches):
         return Outcome("error", None, mismatch, mismatch)
-    if lane.real and has_streams_side_by_side(case):
+    if lane.real and case.overlap:
         check_with_stalls(backend, script, lane)
         events["played with stalls"] += 1
     unexercised = _without_occasion(case, trace, lane)

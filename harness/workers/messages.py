@@ -12,7 +12,7 @@ from specdiff.reports.records import NO_OCCASION, Origin, Result, SeenKeys, Time
 
 _OfAWitness = Literal["write", "score"]
 _OfAFailure = Literal["record", "locate", "draw", "debug"]
-Task = Literal["check", "profile", "kit", "compile", "script", _OfAFailure, _OfAWitness]
+Task = Literal["check", "profile", "kit", "compile", "script", "outputs", _OfAFailure, _OfAWitness]
 # The cause of an `error` that ends the run: SGLang lacks a name that the case needs.
 MISSING_NAME = "missing name"
 # So does leaving a debugger.
@@ -38,7 +38,8 @@ class Job(msgspec.Struct, frozen=True):
     task: Task = "check"
     traced: tuple[str, ...] = ()  # files whose executed branches the outcome lists
     kernel: str = ""  # the kind of kernel that a `compile` task is for
-    # The test for `script`, the trace for `draw`, its path for `record`, or a witness's folder.
+    # The test for `script`, the trace for `draw`, its path for `record`, the old
+    # answers for `outputs`, or a witness's folder.
     text: str = ""
     suspect: Suspect | None = None  # for `locate` and `draw`
     stop_at: Origin | None = None  # for `debug`

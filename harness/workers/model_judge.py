@@ -28,10 +28,11 @@ from specdiff.harness.oracles.model.agreement import (
 )
 from specdiff.harness.oracles.model.errors import row_errors
 from specdiff.harness.oracles.model.played import Played
+from specdiff.harness.oracles.model.same_outputs import QUESTIONS, check_same_outputs
 from specdiff.harness.oracles.model.script import ModelScript
 from specdiff.harness.sglang_adapter.current import current
-from specdiff.harness.trace.events import Ended, Ran
-from specdiff.harness.trace.log import Trace
+from specdiff.harness.trace.events import Answered, Ended, Ran
+from specdiff.harness.trace.log import Trace, decode, encode
 from specdiff.harness.workers.labels import check_graphs
 from specdiff.harness.workers.limits import without_a_compiler
 from specdiff.harness.workers.messages import Outcome
@@ -66,6 +67,18 @@ def judge_model(
         reason = f"the case had no occasion for {idle or 'a verify'}"
         return Outcome("unsupported", None, NO_OCCASION, reason)
     return outcome
+
+
+def judge_outputs(
+    before: str, backend: Backend, case: Case, lane: Lane, events: Counter[str], trace: Trace
+) -> Outcome:
+    """Compares the plain server's answers with those `before`. Given none, it returns its own."""
+    with pkgutil.resolve_name(PLAIN_SERVER)(backend, case, lane) as plain:
+        if not before:
+            return Outcome("pass", trace=encode(map(plain, QUESTIONS)))
+        answers = [event for event in decode(before) if isinstance(event, Answered)]
+        check_same_outputs(plain, answers, (case.model, case.draft))
+    return Outcome("pass")
 
 
 def _beyond_emulation(case: Case) -> str | None:

@@ -5,7 +5,6 @@ from bdb import BdbQuit
 from collections import Counter
 from collections.abc import Callable
 
-from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.faults import Violation, describe, overrun_violation
 from specdiff.harness.lane import Lane
@@ -19,10 +18,6 @@ from specdiff.harness.workers.messages import Outcome
 
 Judge = Callable[[Counter[str], Trace], Outcome]
 UNREAD_DRIVER = "specdiff.harness.sglang_adapter.loop.driver:run_unread"
-
-
-def has_streams_side_by_side(case: Case) -> bool:
-    return case.overlap or not {"plan_stream", "mega_runtime"}.isdisjoint(case.switches)
 
 
 def check_with_stalls(backend: Backend, script: Script, lane: Lane) -> None:

@@ -28,6 +28,7 @@ from specdiff.harness.workers.scripts import run_script
 from specdiff.harness.workload import Workload
 
 KIT_DRIVER = "specdiff.harness.sglang_adapter.passes.kit:run"
+OUTPUTS_JUDGE = "specdiff.harness.workers.model_judge:judge_outputs"
 WITNESS_TASKS = "specdiff.harness.sglang_adapter.models.witness_tasks"
 
 
@@ -54,6 +55,9 @@ def _perform(job: Job, lane: Lane) -> Outcome:
         return diagnosing.debug(job, run)
     if job.task == "draw":
         return diagnosing.draw(job)
+    if job.task == "outputs":
+        judge = partial(pkgutil.resolve_name(OUTPUTS_JUDGE), job.text)
+        return execute(backend, job.case, lane, trace, judge=judge)
     if job.task in ("write", "score"):
         return _for_a_witness(job, lane)
     if job.traced:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from specdiff.cases.features.runtime import has_streams_within_a_step
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.graph_pool import GraphPool
 from specdiff.harness.device.guards import GuardBands
@@ -98,7 +99,9 @@ def run(backend: Backend, script: Script, lane: Lane) -> None:
     history = ToyHistory(backend, script, lane)
     current.play(history)
     prepare_sparse_kernels(backend, lane)
-    play(history, lane, features_hooked(script.case, lane), serving(history.toys, lane))
+    stalls = lane.real and has_streams_within_a_step(script.case)
+    with stalling(script.case.seed) if stalls else nullcontext():
+        play(history, lane, features_hooked(script.case, lane), serving(history.toys, lane))
 
 
 def run_unread(backend: Backend, script: Script, lane: Lane) -> None:

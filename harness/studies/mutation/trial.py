@@ -9,6 +9,7 @@ import msgspec
 from specdiff.cases.where import Where
 from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
+from specdiff.harness.search.same_outputs import OldOutputs
 from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.studies.changes.steering import SteeredSearch
 from specdiff.harness.studies.mutation.mutants import Mutant
@@ -43,6 +44,7 @@ class Baseline:
             if reach
             else engine.variant(no_known=True).trials(traced)
         )
+        self._old_outputs = OldOutputs()
         self.size = len(traced) or None
         self.unexplained: list[Result] = []
 
@@ -107,6 +109,12 @@ class Baseline:
 
     def _first_failure(self, sources: dict[str, str], jobs: list[Job]) -> tuple[int, Result | None]:
         """How many of the jobs were run, and the last if it did not pass."""
+        real = [job for job in jobs if job.case.has_real_models and sources]
+        changes = self._old_outputs.changes(
+            real, self._engine.start, lambda: self._engine.start(sources)
+        )
+        for job, outcome in changes.items():
+            return jobs.index(job) + 1, self._engine.judge(job, outcome)
         outcomes = self._engine.start(sources).run_in_order(jobs)
         for count, (job, outcome) in enumerate(outcomes, 1):
             if outcome.verdict != "pass":

@@ -79,7 +79,8 @@ def issues_met(
 
     def changes_output(issue: KnownIssue) -> bool:
         oracles = {signature.oracle for signature in issue.signatures}
-        return issue.is_live(version, architecture, "real") and bool(oracles - _OF_ACCEPTANCE)
+        harms = issue.effect == "wrong output" or bool(oracles - _OF_ACCEPTANCE)
+        return harms and issue.is_live(version, architecture, "real")
 
     avoided = (issue for issue in engine.ledger if issue == also or changes_output(issue))
     return [issue for issue in avoided if any(covering(job, [issue]) for job in jobs)]

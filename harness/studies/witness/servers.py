@@ -98,6 +98,9 @@ class Servers:
             "TORCHDYNAMO_DISABLE": "1",
             "SGLANG_JIT_DEEPGEMM_PRECOMPILE": "0",
             "OMP_NUM_THREADS": "1",
+            # A server that crashes would wait a minute for these.
+            "SGLANG_CUDA_COREDUMP_BEFORE_CRASH": "0",
+            "SGLANG_PYSPY_DUMP_BEFORE_CRASH": "0",
             **{name: value for name, value in os.environ.items() if name != REVERT_VARIABLE},
             **cache_variables(self._kernel_cache, tree.sources),
             "PYTHONPATH": os.pathsep.join(path),

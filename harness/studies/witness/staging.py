@@ -211,13 +211,13 @@ def as_arguments(flags: Mapping[str, object]) -> list[str]:
     return words
 
 
-def stage(backend: str, case: Case) -> Staging:
-    """Raises Unstaged."""
+def stage(backend: str, case: Case, of_drafts: bool = False) -> Staging:
+    """With `of_drafts`, the fault is one that only a good draft shows. Raises Unstaged."""
     if not case.mla and case.value_dim > case.head_dim:
         raise Unstaged("no model reaches it", "none of SGLang's has a V wider than its K")
     if reason := _beyond_a_witness(backend, case):
         raise Unstaged("not seen", f"no server was started: {reason}")
-    for variant, drafts_itself in _with_each_draft(case):
+    for variant, drafts_itself in _with_each_draft(case, of_drafts):
         pairs = [case] if case.has_real_models else pairs_for(variant)
         if pair := next(iter(pairs), None):
             setting = _setting(as_toys(variant), pair)
@@ -232,14 +232,14 @@ def stage(backend: str, case: Case) -> Staging:
     raise Unstaged("no model reaches it", "no class that specdiff knows has all of its layers")
 
 
-def _with_each_draft(case: Case) -> Iterator[tuple[Case, bool]]:
+def _with_each_draft(case: Case, of_drafts: bool) -> Iterator[tuple[Case, bool]]:
     """EAGLE's worker also runs a standalone draft, which can be of any class."""
     mixed = case.mixed_chunk or case.mode == Mode.MIXED
     needs_eagle = case.adaptive or case.asks or case.rejection or mixed or case.has_real_models
     may_stand_alone = case.algorithm in ("eagle", "standalone") and case.topk and not needs_eagle
     standalone = case.replace(algorithm="standalone")
     # A draft has no state of its own, and SGLang takes a DeepSeek for an MTP head.
-    in_the_draft = case.mode.record.on_draft or case.local_draft
+    in_the_draft = of_drafts or case.mode.record.on_draft or case.local_draft
     if may_stand_alone and in_the_draft and not (case.recurrent or case.mla):
         yield standalone, True
     yield case, False
@@ -254,7 +254,7 @@ def _setting(case: Case, pair: Case) -> Case:
         name: getattr(layers, name) for name in kinds_of_layer(layers) - {"swa_pool", layers.state}
     }
     longest = longest_prompt(case.replace(**own))
-    if case.algorithm == "ngram" and case.draft_tokens < NGRAM_NODES:
+    if case.algorithm == "ngram" and 2 < case.draft_tokens < NGRAM_NODES:
         own |= {"draft_tokens": NGRAM_NODES, "steps": NGRAM_NODES - 1}
     return case.replace(
         **own,

@@ -14,7 +14,7 @@ from specdiff.cases.known import Witnessed
 from specdiff.cases.models.records import DEFAULT
 from specdiff.harness.environment.patching.fixes import apply_fixes
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.studies.subjects import Subject, fixes_under, trees_of
+from specdiff.harness.studies.subjects import Subject, fixes_under, trees_of, with_fixes_under
 from specdiff.harness.studies.witness.controls import issues_met, nearest_right
 from specdiff.harness.studies.witness.servers import Order, Served, Servers
 from specdiff.harness.studies.witness.staging import Staging, Unstaged, stage
@@ -69,11 +69,13 @@ def plan_trial(engine: Engine, subject: Subject, folder: Path) -> Trial:
         if lane.real and issue and not issue.can_show_on(lane.architecture, kernels):
             needs = issue.installed or " or ".join(issue.architectures) or "emulated kernels"
             raise Unstaged("not seen", f"no server was started: it shows only with {needs}")
-        staging = trial.staging = stage(subject.backend, subject.case)
+        staging = trial.staging = stage(subject.backend, subject.case, subject.is_of_drafts)
     except Unstaged as unstaged:
         trial.witnessed = Witnessed(unstaged.answer, str(unstaged), sglang=engine.sglang.version)
         return trial
     own, fixed = trees_of(engine, subject)
+    if issue and fixed:  # So that the two trees differ by this issue alone.
+        own = with_fixes_under(engine, issue)
     trial.servers = {"subject": (own, staging)} | ({"fixed": (fixed, staging)} if fixed else {})
     if lane.real and (found := nearest_right(engine, staging, subject.case, issue)):
         trial.nearest, trial.servers["nearest"] = found[0], (own, found[1])
@@ -165,9 +167,7 @@ def _judged(engine: Engine, trial: Trial) -> Witnessed:
     met = [other for other in issues_met(engine, trial.staging) if other != issue]
     unfixed = [other.id for other in met if other not in others]
     found = judge(measured["subject"], measured.get("fixed"), measured.get("nearest"), unfixed)
-    if found.effect not in (None, "crash") and (also := [o.id for o in met if o in others]):
-        found = Witnessed("not seen", f"its {found.effect} may be {' or '.join(also)}'s")
     detail = f"with stalled streams, {found.detail}" if trial.subject.is_race else found.detail
-    if found.effect and others:
-        detail += f"; the fixed tree also has the fix of {' and '.join(o.id for o in others)}"
+    if others:
+        detail += f"; both trees have the fix of {' and '.join(o.id for o in others)}"
     return replace(found, detail=detail, model=trial.staging.models, sglang=engine.sglang.version)

@@ -1,6 +1,7 @@
 """Compares a server with its control. Every bar comes from the control's own noise."""
 
 import math
+import operator
 import re
 import statistics
 from collections.abc import Iterator, Sequence
@@ -95,11 +96,12 @@ def _wrong_output(subject: Measured, control: Measured) -> Iterator[Witnessed]:
 
 
 def _lost_acceptance(own: Sequence[float], right: Sequence[float]) -> Witnessed | None:
-    if len(right) < 2:
+    """Both servers had the same requests, so each is compared with itself."""
+    if not 1 < len(own) == len(right):
         return None
-    noise = statistics.stdev(right) * math.sqrt(2 / len(right))
+    noise = statistics.stdev(map(operator.sub, own, right)) / math.sqrt(len(right))
     got, due = statistics.mean(own), statistics.mean(right)
     if got >= due - STANDARD_ERRORS * noise:
         return None
-    detail = f"{got:.2f} tokens a verify, against {due:.2f} ± {noise:.2f} with the fix"
+    detail = f"{got:.3f} tokens a verify, against {due:.3f} ± {noise:.3f} with the fix"
     return Witnessed("seen", detail, "lost acceptance")
