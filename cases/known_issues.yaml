@@ -912,8 +912,8 @@ issues:
       EmbeddingGemma with `--attention-backend trtllm_mha`.
     since: 0.5.19
     witness:
-      {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
-          no block draft', sglang: 1.0.1}
+      {answer: not seen, detail: 'no server was started: a witness has bidirectional layers only in
+          a history''s block draft', sglang: 1.0.1}
     backends: [trtllm_mha]
     modes: [extend]
     where: bidirectional_decoder=1
@@ -1053,8 +1053,7 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: `transformers` has no Grok to score the tokens
-          with', sglang: 1.0.1}
+      {answer: not seen, detail: 'no server was started: specdiff has no record of Grok', sglang: 1.0.1}
     backends: [triton]
     modes: [target_verify]
     where: temperature_len>0,topk>1
@@ -1171,8 +1170,8 @@ issues:
     reached_by: >-
       EmbeddingGemma 2 with `--attention-backend flashinfer` in place of its default, triton.
     witness:
-      {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
-          no block draft', sglang: 1.0.1}
+      {answer: not seen, detail: 'no server was started: a witness has bidirectional layers only in
+          a history''s block draft', sglang: 1.0.1}
     reports:
       - https://github.com/flashinfer-ai/flashinfer/issues/4893
       - https://github.com/flashinfer-ai/flashinfer/pull/4873
@@ -1194,8 +1193,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
-          no block draft', sglang: 1.0.1}
+      {answer: not seen, detail: 'no server was started: a witness has bidirectional layers only in
+          a history''s block draft', sglang: 1.0.1}
     reports:
       - https://github.com/sgl-project/sglang/issues/36663
       - https://github.com/sgl-project/sglang/pull/36668
@@ -1487,8 +1486,8 @@ issues:
       EmbeddingGemma with `--attention-backend triton`, on an input longer than the window.
     since: 0.5.18
     witness:
-      {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
-          no block draft', sglang: 1.0.1}
+      {answer: not seen, detail: 'no server was started: a witness has bidirectional layers only in
+          a history''s block draft', sglang: 1.0.1}
     backends: [triton]
     modes: [extend]
     where: window>0,bidirectional_decoder=1
@@ -1539,8 +1538,6 @@ issues:
     reached_by: >-
       `--speculative-algorithm NGRAM`, when requests that run together repeat each other's text.
     since: 1.0.1
-    witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     reports:
       - https://github.com/sgl-project/sglang/issues/38129
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
@@ -1617,7 +1614,8 @@ issues:
       DSPARK or DFlash2 with `SGLANG_RAGGED_VERIFY_MODE=compact` and CUDA graphs.
     since: 1.0.1
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: not seen, detail: 'no server was started: a witness''s requests do not ask for penalties',
+        sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha]
     modes: [loop]
     where: compact=1,execution=graph
@@ -1696,8 +1694,6 @@ issues:
     since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: algorithm=multi_layer,prefill_chunk>0
@@ -1824,8 +1820,6 @@ issues:
     since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no frozen_kv_mtp draft', sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,swa_pool=1
@@ -1849,8 +1843,6 @@ issues:
     since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no frozen_kv_mtp draft', sglang: 1.0.1}
     backends: [trtllm_mha, fa3, fa4, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,swa_pool=1
@@ -1904,8 +1896,6 @@ issues:
     since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: compact=1,execution=graph,overlap=0
@@ -2085,8 +2075,6 @@ issues:
     since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
     backends: [trtllm_mha]
     architectures: [hopper, sm120]
     modes: [loop]
@@ -2229,8 +2217,6 @@ issues:
     since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no dflash draft', sglang: 1.0.1}
     backends: [flashinfer]
     modes: [loop]
     where: algorithm=dflash,draft_window>0,execution=graph
@@ -2306,8 +2292,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: an encoder emits no tokens, and specdiff writes
-          no block draft', sglang: 1.0.1}
+      {answer: not seen, detail: 'no server was started: a witness has bidirectional layers only in
+          a history''s block draft', sglang: 1.0.1}
     backends: [flashinfer]
     modes: [target_verify]
     where: bidirectional=1,window>0
@@ -2329,9 +2315,6 @@ issues:
     since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: of the hybrids, specdiff writes only Qwen3-Next',
-        sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: state=kda,dtype=float16,no_buffer=0
@@ -2353,8 +2336,6 @@ issues:
     since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: state=mamba2,compact=1
@@ -2379,8 +2360,6 @@ issues:
     since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no draft with MLA', sglang: 1.0.1}
     backends: [dsa]
     modes: [draft_decode]
     where: own_chain=0,index_share=0
@@ -2402,8 +2381,6 @@ issues:
     since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
     reports:
       - https://github.com/sgl-project/sglang/pull/31422
       - https://github.com/sgl-project/sglang/pull/32010
@@ -2433,8 +2410,6 @@ issues:
     since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no dspark draft', sglang: 1.0.1}
     backends: [flashmla]
     modes: [target_verify, loop]
     where: compact=1
@@ -2465,9 +2440,6 @@ issues:
     since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: of the hybrids, specdiff writes only Qwen3-Next',
-        sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: state!=none,block_draft=0,algorithm!=ngram
@@ -2517,8 +2489,6 @@ issues:
     since: 0.5.23
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no sparse model', sglang: 1.0.1}
     backends: [dsa]
     modes: [loop]
     where: index_share=1,batch_size>1
@@ -2648,8 +2618,6 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     kernels: real
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no uno draft', sglang: 1.0.1}
     backends: [fa3]
     modes: [loop]
     where: algorithm=uno,sampling=1,topk=1,steps>0
@@ -2718,7 +2686,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
+      {answer: not seen, detail: 'no server was started: a tiny model takes no images, and so has no
+          M-RoPE', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: algorithm=eagle3,mrope=1,prefill_graph=1
@@ -2741,7 +2710,8 @@ issues:
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no uno draft', sglang: 1.0.1}
+      {answer: not seen, detail: 'no server was started: a tiny model takes no images, and so has no
+          M-RoPE', sglang: 1.0.1}
     backends: [fa3]
     modes: [loop]
     where: algorithm=uno,mrope=1
@@ -2817,8 +2787,6 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: mega_runtime=1,prefill_graph=1,overlap=0,topk=1
@@ -2866,8 +2834,6 @@ issues:
     reached_by: >-
       An unusual setup: a `--mamba-track-interval` of less than twice the draft tokens. The default is 256.
     since: 0.5.23
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no dflash draft', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: state=mamba2,overlap=1,no_buffer=0,draft_tokens>8,page_size<=16
@@ -2936,8 +2902,6 @@ issues:
     reached_by: >-
       A hybrid with `--enable-multi-layer-eagle` and two steps or more, on `trtllm_mha` on Hopper or SM120.
     since: 0.5.23
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [trtllm_mha]
     architectures: [hopper, sm120]
     modes: [loop]
@@ -2959,8 +2923,6 @@ issues:
     reached_by: >-
       A hybrid with `--enable-multi-layer-eagle` and two steps or more, after a prefill of a few tokens.
     since: 0.5.23
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [triton]
     modes: [loop]
     where: algorithm=multi_layer,state!=none,steps>1
@@ -2982,8 +2944,6 @@ issues:
       A hybrid with `--enable-multi-layer-eagle` and two steps or more, after a prefill of a few tokens, in a
       batch that no graph serves.
     since: 0.5.23
-    witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
     backends: [flashinfer]
     modes: [loop]
     where: algorithm=multi_layer,state!=none,steps>1
@@ -3006,7 +2966,8 @@ issues:
       is known to be published.
     since: 0.5.23
     witness:
-      {answer: not seen, detail: 'no server was started: specdiff writes no multi_layer draft', sglang: 1.0.1}
+      {answer: not seen, detail: 'no server was started: no family that specdiff knows has kda and mla
+          and a draft of multi_layer', sglang: 1.0.1}
     backends: [flashmla]
     modes: [loop]
     where: algorithm=multi_layer,state!=none,steps>1
@@ -3085,8 +3046,6 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: a witness''s server takes no switches', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,compact=1
@@ -3373,9 +3332,6 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
-    witness:
-      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
-       sglang: 1.0.1}
     backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
     modes: [model]
     where: prefill_graph=1,algorithm=eagle
@@ -3402,9 +3358,6 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     kernels: real
-    witness:
-      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
-       sglang: 1.0.1}
     backends: [default, fa3, flashinfer]
     modes: [model]
     where: model=qwen4,mixed_chunk=1
@@ -3499,9 +3452,6 @@ issues:
       that of Llama's EAGLE draft, which has none.
     reached_by: A Mistral with its `MistralForCausalLMEagle` draft.
     since: 1.0.1
-    witness:
-      {answer: not seen, detail: 'no server was started: a witness does not serve the families of `--mode model`',
-       sglang: 1.0.1}
     backends: [fa3, default, fa4, trtllm_mha, triton, flashinfer]
     modes: [model]
     where: draft=mistral_eagle,every_tensor=1
@@ -3545,6 +3495,7 @@ issues:
     cause: >-
       `_copy_result_to_cpu` copies them from the graph's own output on the copy stream, and the
       forward stream never waits for that stream.
+    note: On an H100 with stalled streams, 5 of a server's 3,559 hidden states were wrong, and none with the fix.
     reached_by: >-
       Any draft with `--enable-return-hidden-states`, when the copy takes longer than the next draft.
     since: 1.0.1

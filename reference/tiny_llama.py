@@ -50,7 +50,7 @@ class TinyLlama:
     def save(self, target: Path, draft: Path) -> None:
         self._half.config.save_pretrained(target)
         save_file(dict(self._half.state_dict()), target / "model.safetensors")
-        save_eagle_draft(self._half, draft)
+        _save_eagle_draft(self._half, draft)
 
     def logits(self, tokens: list[int]) -> Tensor:
         """The exact logits, as [tokens, vocabulary] in float64."""
@@ -67,7 +67,7 @@ class TinyLlama:
         return [place for place, gap in enumerate(behind) if gap > allowed]
 
 
-def save_eagle_draft(llama: Any, folder: Path) -> None:
+def _save_eagle_draft(llama: Any, folder: Path) -> None:
     """Writes a draft that has the Llama's first layer."""
     weights, size = llama.state_dict(), llama.config.hidden_size
     first_layer = {

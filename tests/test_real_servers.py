@@ -5,39 +5,48 @@ import random
 import shlex
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
+import safetensors.torch
+import torch
 import transformers
 
 from specdiff.cases import Case, Mode, Request
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import read_yaml
 from specdiff.cases.known import FIXES_DIR, Ledger, Witnessed, load_known_issues
 from specdiff.cases.ledger_edit import store_witness
-from specdiff.cases.model_classes import MODEL_CLASSES
+from specdiff.cases.models.tiny import WINNERS
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE
 from specdiff.harness.search.engine import Engine
+from specdiff.harness.sglang_adapter import real_engine
+from specdiff.harness.studies.subjects import find_subject
 from specdiff.harness.studies.witness import servers
 from specdiff.harness.studies.witness.controls import issues_met, nearest_right
 from specdiff.harness.studies.witness.staging import Unstaged, stage
+from specdiff.harness.studies.witness.trial import Trial, plan_trial, run_trials
 from specdiff.harness.studies.witness.verdict import Measured, judge
 from specdiff.harness.workers.trees import Tree
-from specdiff.reference import tiny_models
 from specdiff.reports.options import Target
 
 ISSUES = {issue.id: issue for issue in load_known_issues()}
-OF_EACH_CLASS = {
-    "fp8-output-dtype": "Llama",
-    "triton-decode-window-short": "Gemma 3",
-    "trtllm-softcap-ignored": "Gemma 2",
-    "tree-sink-counted-twice": "gpt-oss",
-    "chunk-in-trees": "Llama 4",
-    "mla-tree-verify-pages": "DeepSeek-V3",
-    "conv-float16-tree-does-not-compile": "Qwen3-Next",
+MODELS = {
+    "fp8-output-dtype": "llama3",
+    "triton-decode-window-short": "gemma3",
+    "trtllm-softcap-ignored": "gemma2",
+    "tree-sink-counted-twice": "gpt-oss with standalone",
+    "chunk-in-trees": "llama4 with standalone",
+    "mla-tree-verify-pages": "deepseek with deepseek_nextn",
+    "conv-float16-tree-does-not-compile": "qwen3-next with qwen3_next_mtp",
+    "multi-layer-takes-trees": "mimo-v2-flash with mimo_v2_nextn",
+    "frozen-kv-needs-overlap": "gemma4 with gemma4_mtp",
+    "canary-compact-layout-ignored": "llama3 with dflash2",
+    "longcat-draft-takes-stale-latent": "longcat-flash with longcat_flash_nextn",
 }
 
 
@@ -45,20 +54,48 @@ def staged(name):
     return stage(ISSUES[name].backends[0], ISSUES[name].case)
 
 
-def test_each_class_is_picked_for_its_layers():
-    assert {name: staged(name).model.name for name in OF_EACH_CLASS} == OF_EACH_CLASS
-    assert {model.name for model in MODEL_CLASSES} == {*OF_EACH_CLASS.values()}
+def test_each_pair_is_picked_for_its_layers_and_algorithm():
+    assert {name: staged(name).models for name in MODELS} == MODELS
 
 
-@pytest.mark.parametrize("name", OF_EACH_CLASS)
-@pytest.mark.slow
-def test_only_the_greedy_tokens_have_no_gap(name):
-    config, prompt, tokens = staged(name).target, [5, 9, 33], []
-    for _ in range(2):
-        replies = [{"tokens": [*tokens, token], "hidden_states": None} for token in range(64)]
-        last = tiny_models.score(config, [prompt] * 64, replies)[0][len(tokens) :: len(tokens) + 1]
-        assert sorted(last)[0] == 0 < sorted(last)[1]
-        tokens.append(last.index(0))
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_each_algorithm_is_served_as_itself(algorithm):
+    case = Case(Mode.LOOP, (Request(1),), algorithm=algorithm, topk=1, steps=2, draft_tokens=3)
+    words = stage("fa3", case).arguments(Path("models"))
+    named = ALGORITHMS[algorithm].server_flags(case)["speculative_algorithm"]
+    assert words[words.index("--speculative-algorithm") + 1] == named
+    assert ("--enable-multi-layer-eagle" in words) == (algorithm == "multi_layer")
+
+
+def test_a_switch_reaches_the_launch_command():
+    command = staged("plan-stream-not-implemented").launch_command(Path("a b"))
+    assert command.startswith("SGLANG_ENABLE_OVERLAP_PLAN_STREAM=1 python3 ")
+    assert "--kv-canary raise" in staged("canary-takes-trees").launch_command(Path())
+
+
+def test_a_fault_of_drafts_is_served_with_a_draft_that_hardly_errs():
+    case = ISSUES["draft-branch-keeps-its-keys"].case
+    words = stage("fa3", case, of_drafts=True).arguments(Path("m"))
+    assert words[words.index("--speculative-draft-model-path") + 1] == "m/target"
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with Engine(Target(device="cpu", sglang=DEFAULT_RELEASE), ["fa3"]) as engine:
+        yield engine
+
+
+def greedy_replies(folder, prompts, **fault):
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, attn_implementation="eager", dtype="float32", **fault
+    )
+    for prompt in prompts:
+        tokens, logprobs = [], []
+        for _ in range(12):
+            row = model(torch.tensor([prompt + tokens])).logits[0, -1].log_softmax(0).detach()
+            tokens.append(int(row.argmax()))
+            logprobs.append(row[list(WINNERS)].tolist())
+        yield {"prompt": prompt, "tokens": tokens, "logprobs": logprobs, "hidden_states": None}
 
 
 @pytest.mark.parametrize(
@@ -66,20 +103,55 @@ def test_only_the_greedy_tokens_have_no_gap(name):
     [
         ("triton-decode-window-short", {"sliding_window": 1}),
         ("trtllm-softcap-ignored", {"attn_logit_softcapping": 1e4}),
-        ("chunk-in-trees", {"attention_chunk_size": 256}),
+        ("ngram-tree-verified-as-chain", {"rms_norm_eps": 1.0}),
     ],
 )
 @pytest.mark.slow
-def test_the_weights_make_the_fault_matter(name, fault, tmp_path):
-    config, tokens = staged(name).target, random.Random(0).choices(range(64), k=40)
-    tiny_models.write(tmp_path, config | {"part_of": None})
-    faulty = transformers.AutoModelForCausalLM.from_pretrained(
-        tmp_path, attn_implementation="eager", dtype="float32", **fault
+def test_the_written_model_is_the_scored_one_and_a_fault_shows(engine, name, fault, tmp_path):
+    [trial] = run_trials(
+        engine, [plan_trial(engine, find_subject(engine, name, None), tmp_path)], 1
     )
-    chosen = faulty(tiny_models.torch.tensor([tokens])).logits[0].argmax(1).tolist()
-    prompts = [tokens[: end + 1] for end in range(40)]
-    replies = [{"tokens": [token], "hidden_states": None} for token in chosen]
-    assert sum(gap > 0.1 for gap in tiny_models.score(config, prompts, replies)[0]) > 10
+    prompts = [request["input_ids"] for request in trial.staging.turns()[0][:8]]
+    for role, change in (("fixed", {}), ("subject", fault)):
+        replies = list(greedy_replies(tmp_path / "target", prompts, **change))
+        assert {token for reply in replies for token in reply["tokens"]} == {*WINNERS}
+        (tmp_path / f"{role}.replies.json").write_text(json.dumps(replies))
+    assert engine.start().run_one(trial.job("score")).verdict == "pass"
+    subject, fixed = (
+        Measured(**json.loads((tmp_path / f"{role}.scores.json").read_text()))
+        for role in ("subject", "fixed")
+    )
+    assert max(fixed.logprob_errors) < 0.2
+    assert judge(subject, fixed, None).effect in ("wrong tokens", "wrong logprobs")
+    assert judge(fixed, fixed, None).answer == "not seen"
+
+
+@pytest.mark.slow
+def test_the_files_of_each_kind_of_draft_are_written(engine, tmp_path):
+    names = ("uno-needs-overlap", "tree-sink-counted-twice", "dspark-result-copied-late")
+    trials = [plan_trial(engine, find_subject(engine, n, None), tmp_path / n) for n in names]
+    assert [trial.witnessed for trial in run_trials(engine, trials, 1)] == [None] * 3
+    written = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.safetensors")}
+    assert written >= {
+        f"{names[0]}/lora/adapter_model.safetensors",
+        f"{names[1]}/target/model-rank-0-part-0.safetensors",
+        f"{names[1]}/draft/model.safetensors",
+    }
+    draft = safetensors.torch.load_file(tmp_path / names[2] / "draft" / "model.safetensors")
+    assert any(name.startswith("confidence_head.") for name in draft)
+
+
+def test_the_nearest_setting_is_served_only_if_the_fixed_tree_refuses():
+    def due(own, fixed):
+        trial = Trial(None, Path(), servers=dict.fromkeys(("subject", "fixed", "nearest")))
+        assert trial.due() == ["subject", "fixed"]
+        for role, crash in (("subject", own), ("fixed", fixed)):
+            trial.served[role] = Future()
+            trial.served[role].set_result(servers.Served(crash=crash))
+        return trial.due()
+
+    assert due("KeyError", "") == due("KeyError", "KeyError") == []
+    assert due("KeyError", "ValueError: no trees") == due("", "ValueError") == ["nearest"]
 
 
 @pytest.mark.parametrize(
@@ -119,7 +191,7 @@ def noisy(seed, wrong=0, accepts=2.0, **more):
 
 
 def test_noise_alone_is_never_seen():
-    answers = {judge(*(noisy(3 * seed + n) for n in range(3))).answer for seed in range(60)}
+    answers = {judge(noisy(2 * seed), noisy(2 * seed + 1), None).answer for seed in range(60)}
     assert answers == {"not seen"}
 
 
@@ -127,14 +199,16 @@ def test_noise_alone_is_never_seen():
     ("subject", "fixed", "effect", "said"),
     [
         (noisy(1, wrong=20), noisy(2), "wrong tokens", "20 of 3,020"),
-        (noisy(1, wrong=3), noisy(2), None, "within the controls' noise"),
+        (noisy(1, wrong=3), noisy(2), None, "within the control's noise"),
         (noisy(1, accepts=1.6), noisy(2), "lost acceptance", "with the fix"),
         (Measured("KeyError: 1"), noisy(2), "crash", "KeyError"),
         (Measured("torch.OutOfMemoryError: CUDA out of memory."), noisy(2), None, "fewer at once"),
-        (replace(noisy(1), gaps=[5.0] * 20), noisy(2, wrong=20), None, "wrong tokens too"),
+        (noisy(1, logprob_errors=[1] * 20), noisy(2, logprob_errors=[0]), "wrong logprobs", "20"),
+        (noisy(1, logprob_errors=[1] * 20), noisy(2), None, "within"),
+        (Measured(unscored="it broke"), noisy(2), None, "could not be scored"),
         (Measured(late=True), noisy(2), None, "--timeout"),
         (Measured("KeyError: 1"), Measured("KeyError: 1"), None, "no control"),
-        (noisy(1, wrong=20), noisy(2, wrong=20), None, "wrong tokens too"),
+        (noisy(1, wrong=20), noisy(2, wrong=20), None, "within"),
         (
             noisy(1, state_errors=[1] * 20),
             noisy(2, state_errors=[0.01]),
@@ -144,8 +218,20 @@ def test_noise_alone_is_never_seen():
     ],
 )
 def test_a_fault_is_seen_only_if_the_controls_lack_it(subject, fixed, effect, said):
-    found = judge(subject, fixed, noisy(3))
+    found = judge(subject, fixed, None)
     assert (found.effect, found.answer == "seen", said in found.detail) == (effect, bool(effect), 1)
+
+
+def test_without_a_fix_another_bug_of_the_setting_may_be_the_cause():
+    wrong = noisy(1, wrong=20)
+    assert judge(wrong, None, noisy(2)).effect == "wrong tokens"
+    assert "no fix tells whose" in judge(wrong, None, noisy(2), ["another"]).detail
+
+
+def test_a_small_loss_of_acceptance_shows_request_by_request():
+    right = noisy(1)
+    worse = replace(right, acceptance=[a - 0.1 * (n % 2) for n, a in enumerate(right.acceptance)])
+    assert judge(worse, right, None).effect == "lost acceptance"
 
 
 FAKE_SGLANG = """
@@ -167,13 +253,16 @@ class Engine:
 @pytest.fixture
 def serve(tmp_path):
     """Serves a package that stands for SGLang. It starts a process of its own, as that does."""
-    (tmp_path / "sglang" / "srt").mkdir(parents=True)
+    (entrypoints := tmp_path / "sglang" / "srt" / "entrypoints").mkdir(parents=True)
+    (entrypoints / "engine.py").write_text("from sglang import Engine")
     (tmp_path / "sglang" / "srt" / "server_args.py").write_text("prepare_server_args = list")
     (tmp_path / "sglang" / "__init__.py").write_text(FAKE_SGLANG)
 
     def serve(running, how, sources=None):
         tree, arguments = Tree("own", tmp_path, sources or {}), [how, str(tmp_path / "pids")]
-        return running.serve(tree, arguments, [{"input_ids": [1]}], tmp_path / "server")
+        return running.serve(
+            tree, servers.Order(arguments, [[{"input_ids": [1]}]]), tmp_path / "server"
+        )
 
     return serve
 
@@ -203,6 +292,11 @@ def test_no_process_outlives_its_server(serve, tmp_path, how):
     wait_until(lambda: all_ended(tmp_path))
 
 
+def test_a_later_turn_goes_on_from_an_earlier_text():
+    later = real_engine.continued({"input_ids": [3]}, {"prompt": [1], "tokens": [2]})
+    assert later == {"input_ids": [1, 2, 3]}
+
+
 def test_closing_ends_a_running_server(serve, tmp_path):
     running = servers.Servers(tmp_path, 300)
     with ThreadPoolExecutor() as threads:
@@ -216,7 +310,7 @@ def test_a_server_ends_when_its_caller_is_killed(serve, tmp_path):
     program = (
         "import sys, pathlib; from specdiff.harness.studies.witness.servers import *;"
         "p = pathlib.Path(sys.argv[1]); Servers(p, 300).serve("
-        "Tree('own', p, {}), ['hang', str(p / 'pids')], [{'input_ids': [1]}], p / 's')"
+        "Tree('own', p, {}), Order(['hang', str(p / 'pids')], [[{'input_ids': [1]}]]), p / 's')"
     )
     with psutil.Popen([sys.executable, "-c", program, tmp_path]) as caller:
         wait_until((tmp_path / "pids").exists)

@@ -18,7 +18,7 @@ from specdiff.cases.known import Answer
 from specdiff.cases.models.configs import as_toys, draft_config, target_config
 from specdiff.cases.models.for_toys import kinds_of_layer, pairs_for
 from specdiff.cases.models.records import DEFAULT, DRAFTS, TARGETS, Config
-from specdiff.cases.models.tiny import MASK_TOKEN, VOCAB_SIZE, WINNERS
+from specdiff.cases.models.tiny import MASK_TOKEN, VOCAB_SIZE, WINNERS, text_of
 from specdiff.cases.where import Where
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import find_backend
@@ -253,12 +253,14 @@ def _setting(case: Case, pair: Case) -> Case:
     own = {
         name: getattr(layers, name) for name in kinds_of_layer(layers) - {"swa_pool", layers.state}
     }
-    longest = longest_prompt(case.replace(**own))
+    longest, text = longest_prompt(case.replace(**own)), text_of(target_config(pair))
     if case.algorithm == "ngram" and 2 < case.draft_tokens < NGRAM_NODES:
         own |= {"draft_tokens": NGRAM_NODES, "steps": NGRAM_NODES - 1}
     return case.replace(
         **own,
         dtype=pair.dtype,
+        q_heads=text.get("num_attention_heads", case.q_heads),
+        kv_heads=1 if layers.mla else text.get("num_key_value_heads", case.kv_heads),
         full_layers=layers.full_layers,
         swa_pool=not TARGETS[pair.model].flags.get("disable_hybrid_swa_memory", not case.swa_pool),
         requests=(Request(longest - _margin(case), asks=tuple(sorted(case.asks))),),

@@ -7,7 +7,7 @@ import pytest
 
 from specdiff.ci.register import register_cuda_ci, run_file
 from specdiff.harness.plugin.skips import not_applicable
-from specdiff.harness.studies.witness.servers import Servers
+from specdiff.harness.studies.witness.servers import Order, Servers
 from specdiff.harness.studies.witness.staging import as_arguments
 from specdiff.harness.workers.trees import Tree
 
@@ -30,7 +30,7 @@ def generate(engine, folder, flags, prompts):
     requests = [{"input_ids": prompt, "sampling_params": sampling} for prompt in prompts]
     tree = Tree("own", engine.sglang.root, engine.sources)
     servers = Servers(engine.cache.folder, engine.target.timeout)
-    served = servers.serve(tree, as_arguments(flags), requests, folder / "server")
+    served = servers.serve(tree, Order(as_arguments(flags), [requests]), folder / "server")
     assert served.replies, (
         f"the engine gave no answer:\n{(folder / 'server.log').read_text()[-4000:]}"
     )

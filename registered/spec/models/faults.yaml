@@ -41,3 +41,11 @@ faults:
           edits:
             - match: dsa_seed_topk_indices = None
               prepend: select_index = select_index - num_correct_drafts
+
+  # The draft is then wrong in the same way for every request.
+  inputs swapped:
+    - patches:
+        - target: sglang.srt.models.llama_eagle.LlamaModel.forward
+          edits:
+            - match: torch.cat((hidden_states, forward_batch.spec_info.hidden_states), dim=-1)
+              replacement: torch.cat((forward_batch.spec_info.hidden_states, hidden_states), dim=-1)

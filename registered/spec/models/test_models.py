@@ -39,6 +39,10 @@ SHOWN_BY = {
         EAGLE3.replace(requests=(Request(4, limit=12),)),
         "wrong logits in the draft's choice",
     ),
+    "inputs swapped": (
+        EAGLE3.replace(draft="llama_eagle", algorithm="eagle"),
+        "other outputs than on the base from the draft",
+    ),
     "verify one position late": (EAGLE3, "wrong logits in the target's verify"),
 }
 
