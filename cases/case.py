@@ -17,6 +17,18 @@ Execution = Literal["eager", "graph"]
 StateKind = Literal["none", "gdn", "mamba2", "kda"]
 Penalty = Literal["frequency", "presence", "repetition", "min_tokens"]
 Ask = Literal[Penalty, "bias", "grammar", "sampling", "stop_text", "logprobs", "hidden_states"]
+CommandKind = Literal[
+    "pause",
+    "retract",
+    "retract_and_flush",
+    "flush",
+    "running_timeout",
+    "waiting_timeout",
+    "update",
+    "update_target",
+    "update_draft",
+    "update_in_place",
+]
 
 # Whether each rule holds, and its text. Lazy, so that a rule may rely on those before it.
 Rules = Iterator[tuple[object, str]]
@@ -40,6 +52,16 @@ class Request(Record, frozen=True):
     stop: int = 0  # its nth output token is a stop token
     abort: int = 0  # the tick at which the client aborts it
     asks: tuple[Ask, ...] = ()  # what it asks for besides greedy tokens
+
+    def __post_init__(self) -> None:
+        require_types(self)
+
+
+class Command(Record, frozen=True):
+    """What is done to a history's server, from this tick on."""
+
+    tick: int
+    kind: CommandKind
 
     def __post_init__(self) -> None:
         require_types(self)
@@ -120,6 +142,8 @@ class Case(_Positional, frozen=True, kw_only=True):
     pool: int = 0
     max_running: int = 0
     retractions: tuple[int, ...] = ()
+    commands: tuple[Command, ...] = ()
+    hicache: bool = False
     switches: tuple[str, ...] = ()
 
     long_runs: bool = False
@@ -268,6 +292,8 @@ class Case(_Positional, frozen=True, kw_only=True):
             settings["earlier"] = [[r.prefix for r in batch] for batch in self.earlier]
         if self.retractions:
             settings["retractions"] = list(self.retractions)
+        if self.commands:
+            settings["commands"] = [f"{one.kind}@{one.tick}" for one in self.commands]
         if self.switches:
             settings["switches"] = list(self.switches)
         settings["prompts" if self.is_history else "prefixes"] = [r.prefix for r in self.requests]

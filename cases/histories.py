@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Ask, Case, Request, Rules
-from specdiff.cases.choices import Chooser, DeadEnd
+from specdiff.cases.choices import Chooser, DeadEnd, SeededChooser
 from specdiff.cases.coverage import EXECUTIONS, PAGES, TREES
-from specdiff.cases.features import SWITCHES
+from specdiff.cases.features import SWITCHES, operations
 from specdiff.cases.features.asks import ASKS
 from specdiff.cases.features.blocks import draft_layer_window
 from specdiff.cases.features.models import MODEL_SWITCHES
@@ -58,7 +58,9 @@ LAYERS = (*LAYER_FIELDS, "local", "local_draft")
 _SCRIPTED = ("abort", "stop", "shared", "arrives", "limit", "prefix")
 _NEED_A_STOP = {"min_tokens", "stop_text"}
 _COVERED = ("adaptive", "prefill_graph", "dp_attention", "small_graphs", "mixed_chunk")
+_COVERED += ("hicache", "operations")
 INDEX_TOPK = 128
+MOST_FILLERS = 5
 RESEEDED = 24
 DEEP = 6  # steps; an ordinary toy draft is hardly ever right for so many
 
@@ -158,7 +160,11 @@ def draw_history(server: Case, steer: Steering) -> Case:
         for at, request in enumerate(requests):
             if at == certain or chooser.chance(50):
                 requests[at] = _asking(case, request, chooser.pick(ASKS[name][1]), chooser)
-    return case.replace(requests=tuple(requests))
+    # From the case's own seed, so that they move no other choice.
+    own = Steering(SeededChooser(case.seed, "operations"), steer.where)
+    commanded = own.maybe("operations", percent=0 if case.dp_attention else operations.PERCENT)
+    commands = operations.draw_commands(case, own.chooser) if commanded else ()
+    return case.replace(requests=tuple(requests), commands=commands)
 
 
 def _asking(case: Case, request: Request, ask: Ask, chooser: Chooser) -> Request:
@@ -179,6 +185,8 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
     case = server.replace(context_len=context_len, seed=chooser.integer(0, 9999))
     if longest_prompt(case) < 1:
         raise DeadEnd
+    if case.hicache:
+        return _prefix_asked_for_again(case, steer)
     crowded = case.execution == "graph" and not case.mixed_chunk and where.allows("batch_size", 3)
     if crowded and chooser.chance(CROWDED):
         return _batch_with_early_finisher(case, steer)
@@ -196,6 +204,38 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
     running = 0 if running == 1 and (case.mixed_chunk or case.small_graphs) else running
     ticks = tuple(sorted({chooser.integer(2, last) for _ in range(chooser.pick((0, 0, 1, 3)))}))
     return case.replace(requests=tuple(requests), pool=pool, max_running=running, retractions=ticks)
+
+
+def _prefix_asked_for_again(case: Case, steer: Steering) -> Case:
+    """Draws long prompts that fill a small pool one after another, and then the first one again."""
+    chooser, longest = steer.chooser, longest_prompt(case)
+    pool = smallest_pool(case) + case.page_size * (
+        case.page_size > max(PAGE_SIZES) or case.swa_pool
+    )
+    fillers = min(MOST_FILLERS, pool // max(longest // case.page_size * case.page_size, 1) + 1)
+    count = steer.pick("batch_size", [fillers + 2])
+    requests = [
+        Request(
+            max(1, longest - chooser.integer(0, 2)),
+            arrives=index * case.mixed_chunk,
+            limit=chooser.integer(1, 4) + 3 * case.mixed_chunk,
+        )
+        for index in range(count)
+    ]
+    if count > 1:
+        most = min(requests[0].prefix, requests[-1].prefix)
+        shared = chooser.pick((most, chooser.integer(most // 2, most)))
+        requests[-1] = replace(
+            requests[-1], shared=shared, arrives=2 * count, limit=chooser.integer(3, 7)
+        )
+    running = chooser.pick((0, 1, 2)[2 * (case.mixed_chunk or case.small_graphs) :])
+    retractions = (chooser.integer(2, 4 * count),) if chooser.chance(25) else ()
+    return case.replace(
+        requests=tuple(requests),
+        pool=pool,
+        max_running=min(running, count),
+        retractions=retractions,
+    )
 
 
 def _batch_with_early_finisher(case: Case, steer: Steering) -> Case:
@@ -289,6 +329,7 @@ def rules_of_requests(case: Case) -> Rules:
     yield roomy, f"pool must be whole pages, and here at least {least}"
     ticks = [*case.retractions, *(tick for r in case.requests for tick in (r.arrives, r.abort))]
     yield all(0 <= tick <= MAX_TICK for tick in ticks), f"ticks are from 0 to {MAX_TICK}"
+    yield from operations.command_rules(case, MAX_TICK)
     yield not case.requests[0].shared, "the first request has no request to share with"
     for request in case.requests:
         yield not (request.extend or request.tree), "a loop's requests have no extend or tree"
@@ -327,6 +368,7 @@ def _smaller(case: Case) -> Iterator[Case]:
     yield from (*less_speculation(case), *pages)
     for at in range(len(case.retractions)):
         yield case.replace(retractions=case.retractions[:at] + case.retractions[at + 1 :])
+    yield from operations.with_simpler_commands(case)
     for field in _SCRIPTED:
         for at, request in enumerate(case.requests):
             unset = case.context_len if field == "limit" else 0

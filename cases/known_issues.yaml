@@ -3614,6 +3614,8 @@ issues:
     signatures:
       - {oracle: race, cause: '.* on plan_stream'}
       - {oracle: draft, cause: wrong position in draft extend}  # as with the stream delayed
+      - {oracle: race, cause: 'with stalls, '}
+      - {oracle: crash, cause: device fault}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 4}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 14, overlap: true, pool: 32, algorithm: multi_layer, switches: [plan_stream]}
@@ -3661,3 +3663,47 @@ issues:
       {mode: loop, requests: [{prefix: 1, arrives: 1, limit: 1}], window: 1, full_layers: true,
        swa_pool: true, topk: 1, steps: 2, draft_tokens: 3, context_len: 13, execution: graph,
        pool: 160, local_draft: true, dp_attention: true}
+
+  - id: hicache-blocks-flush-while-paused
+    title: With the hierarchical cache, a server that is paused to retract refuses to flush.
+    topic: The hierarchical cache
+    effect: wrong output
+    cause: >-
+      A flush needs every copy between device and host to be acknowledged. Only `check_hicache_events`
+      reads the acknowledgements, and a paused loop never calls it. So a copy that was under way at the
+      pause blocks each flush until the server continues.
+    note: >-
+      A weight update then changes the weights, and replies that it has failed. If the caller continues
+      all the same, the cache serves the old weights' keys.
+    reached_by: >-
+      `--enable-hierarchical-cache`, with `pause_generation` in mode `retract` just after a prefill, and
+      then `flush_cache` or a weight update.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa, default]
+    modes: [loop]
+    where: hicache=1,operations=1
+    signatures:
+      - {oracle: refusal, cause: '(flush|update \w+) refused'}
+    case:
+      {mode: loop, requests: [{prefix: 4, limit: 6}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 16, pool: 32, hicache: true, commands: [{tick: 1, kind: retract_and_flush}]}
+
+  - id: canary-unknown-to-hicache
+    title: The KV canary reports a violation for a prefix that was loaded back from the host.
+    topic: The hierarchical cache
+    effect: crash
+    cause: >-
+      The canary keeps its records in buffers of its own, by slot. The hierarchical cache copies only
+      keys and values, so a loaded slot still has the record of its last owner. Nothing refuses the pair.
+    reached_by: '`--kv-canary raise --enable-hierarchical-cache`, once an evicted prefix is asked for again.'
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: kv_canary=1,hicache=1
+    signatures:
+      - {oracle: exception, message: 'kv_canary violation: .*fail_reason=verify_'}
+    case:
+      {mode: loop, topk: 1, steps: 1, draft_tokens: 2, context_len: 20, pool: 26, hicache: true,
+       requests: [{prefix: 11, limit: 1}, {prefix: 11, limit: 1}, {prefix: 11, limit: 1},
+                  {prefix: 11, limit: 1}, {prefix: 11, shared: 10, arrives: 8, limit: 7}],
+       switches: [kv_canary]}

@@ -17,7 +17,7 @@ FIELD_GROUPS = (
     ("head_dim", "v_head_dim"),
     ("q_heads", "kv_heads"),
     *((feature.name, *feature.shrinks_with) for feature in STORED_FEATURES),
-    *((name,) for name in ("algorithm", "dtype", "max_running", "retractions", "seed")),
+    *((name,) for name in ("algorithm", "dtype", "max_running", "retractions", "commands", "seed")),
     ("execution", "padding", "earlier", "prefill_graph", "small_graphs"),
 )
 _SIZES = (
@@ -50,7 +50,8 @@ def complexity(case: Case) -> tuple[int, ...]:
 
 def _script_length(case: Case) -> int:
     ticks = sum(case.seq_len(r) + r.arrives + r.stop + r.abort for r in case.requests)
-    return ticks + sum(case.retractions) + case.pool
+    commands = sum(one.tick + 1 + (one.kind != "retract") for one in case.commands)
+    return ticks + sum(case.retractions) + case.pool + commands
 
 
 def smaller_passes(case: Case) -> Iterator[Case]:

@@ -21,7 +21,7 @@ MAX_KEY_NUMBERS = 160 << 20  # in one layer, with few_marks
 MAX_BATCH_SIZE = 512
 MAX_EARLIER_BATCHES = 16
 _HISTORY_FEATURES = [feature.name for feature in STORED_FEATURES if feature.stage == "history"]
-HISTORY_FIELDS = {"pool", "max_running", "retractions", *_HISTORY_FEATURES}
+HISTORY_FIELDS = {"pool", "max_running", "retractions", "commands", *_HISTORY_FEATURES}
 ONLY_IN_HISTORIES = HISTORY_FIELDS - {"ragged", "compact"}
 RANGES = {
     "q_heads": (1, 256),

@@ -150,7 +150,8 @@ def test_the_nearest_setting_is_served_only_if_the_fixed_tree_refuses():
             trial.served[role].set_result(servers.Served(crash=crash))
         return trial.due()
 
-    assert due("KeyError", "") == due("KeyError", "KeyError") == []
+    assert due("KeyError", "") == due("KeyError", "RuntimeError") == []
+    assert due("ValueError: slot 1", "ValueError: slot 22") == []
     assert due("KeyError", "ValueError: no trees") == due("", "ValueError") == ["nearest"]
 
 
@@ -208,7 +209,7 @@ def test_noise_alone_is_never_seen():
         (Measured(unscored="it broke"), noisy(2), None, "could not be scored"),
         (Measured(late=True), noisy(2), None, "--timeout"),
         (Measured("KeyError: 1"), Measured("KeyError: 1"), None, "no control"),
-        (noisy(1, wrong=20), noisy(2, wrong=20), None, "within"),
+        (Measured(gaps=[5] * 20), Measured(gaps=[5] * 20), None, "wrong tokens too"),
         (
             noisy(1, state_errors=[1] * 20),
             noisy(2, state_errors=[0.01]),

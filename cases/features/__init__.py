@@ -8,9 +8,11 @@ from specdiff.cases.features import (
     blocks,
     eagle,
     graphs,
+    hicache,
     layers,
     models,
     ngram,
+    operations,
     passes,
     ranks,
     runtime,
@@ -28,6 +30,7 @@ FEATURES: tuple[Feature, ...] = (
     *(*layers.FEATURES, *passes.FEATURES, *scheduling.FEATURES, *runtime.FEATURES),
     *(*eagle.FEATURES, *blocks.FEATURES, *ngram.FEATURES, *graphs.FEATURES, *ranks.FEATURES),
     *(*states.FEATURES, *sparse.FEATURES, *asks.FEATURES, *models.FEATURES),
+    *(*hicache.FEATURES, *operations.FEATURES),
 )
 STORED_FEATURES = tuple(one for one in FEATURES if one.name in Case.__struct_fields__)
 SWITCHES = {one.name: one for one in FEATURES if one.is_switch}

@@ -45,7 +45,8 @@ FEATURES = (
         "a history with no state or mla, whose pools `attach_canary_buffers` refuses",
         lambda case: case.is_history and not (case.recurrent or case.mla),
         flags={"kv_canary": "raise"},
-        optional_if=lambda case, gpu: case.topk > 1,  # It cannot follow a tree.
+        # It can follow neither a tree nor a copy to the host.
+        optional_if=lambda case, gpu: case.topk > 1 or case.hicache,
     ),
     switch(
         "mega_runtime",

@@ -17,7 +17,8 @@ FEATURES = (
         stage="history",
         percent=60,
         flags={"disable_overlap_schedule": False},
-        optional_if=lambda case, gpu: "prefill_read_first" in case.switches,  # None may be late.
+        # No result may be late.
+        optional_if=lambda case, gpu: "prefill_read_first" in case.switches or case.commands,
         in_models=True,
     ),
     minor(
@@ -50,8 +51,8 @@ FEATURES = (
     switch(
         "no_radix_cache",
         "`--disable-radix-cache`",
-        "a history without state",
-        lambda case: case.is_history and not case.recurrent,
+        "a history without state or hicache",
+        lambda case: case.is_history and not (case.recurrent or case.hicache),
         flags={"disable_radix_cache": True},
         percent=3,
         in_models=True,

@@ -34,10 +34,14 @@ def pairs_for(case: Case) -> Iterator[Case]:
     """Cases of `model` mode that name the classes and configs, and have no requests."""
     kept = ("algorithm", "topk", "steps", "draft_tokens", "dtype", "ragged", "compact")
     for model in FAMILIES:
-        if not (draft := _draft_for(case, model)):
+        served = Where.parse(TARGETS[model].where)
+        takes_it = served.allows("page_size", case.page_size) and served.allows(
+            "topk", case.topk or 1
+        )
+        if not (takes_it and (draft := _draft_for(case, model))):
             continue
         pair = Case(Mode.MODEL, (), model=model, draft=draft, **{k: getattr(case, k) for k in kept})
-        fits = Where.parse(TARGETS[model].where).allows("dtype", case.dtype)
+        fits = served.allows("dtype", case.dtype)
         pair = pair.replace(
             algorithm=DRAFTS[draft].algorithm, dtype=case.dtype if fits else "bfloat16"
         )

@@ -12,6 +12,7 @@ from specdiff.cases import histories
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case, Rules
 from specdiff.cases.choices import DeadEnd
+from specdiff.cases.features import operations
 from specdiff.cases.features.asks import ASKS
 from specdiff.cases.models.configs import as_toys
 from specdiff.cases.models.records import DRAFTS, NO_OPTION, TARGETS, UNRECORDED, Config, Options
@@ -153,6 +154,9 @@ def draw_history(server: Case, steer: Steering) -> Case:
     toys = histories.draw_history(as_toys(server).replace(index_topk=0), steer)
     drawn = ("requests", "context_len", "pool", "max_running", "retractions", "seed")
     case = server.replace(**{name: getattr(toys, name) for name in drawn})
+    case = case.replace(
+        commands=operations.draw_commands(case, steer.chooser) if toys.commands else ()
+    )
     target = TARGETS[case.model]
     lengths = [n for n in target.lengths if steer.where.allows("context_len", n + case.context_len)]
     if lengths and steer.chooser.chance(LONG):

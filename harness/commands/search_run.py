@@ -85,7 +85,7 @@ class SearchRun:
         self._pairs: set[tuple[str, Pair]] = set()
         self._events: dict[str, Counter[str]] = defaultdict(Counter)  # by algorithm
         self._deepest: Counter[str] = Counter()
-        self._sensitivities: dict[tuple[str, str], str] = {}  # by pair of real classes
+        self._notes_on_pairs: dict[tuple[str, str], str] = {}  # by pair of real classes
         self._known: list[Job] = []
         self._seconds = 0.0
 
@@ -167,8 +167,8 @@ class SearchRun:
         if result.events:
             self._events[result.case.algorithm].update(result.events)
             self._deepest |= Counter({result.case.algorithm: result.case.most_steps})
-        if result.verdict == "pass" and "lost_key" in result.case.switches:
-            self._sensitivities[result.case.model, result.case.draft] = result.message
+        if result.verdict == "pass" and result.case.has_real_models and result.message:
+            self._notes_on_pairs[result.case.model, result.case.draft] = result.message
         if result.failed:
             self._failures.append(result)
         elif result.verdict not in ("pass", "known"):
@@ -202,7 +202,7 @@ class SearchRun:
             print(line)
         if left_out := _left_out(len(met) - len(listed), len(folded)):
             print(f"{left_out}; -v lists them, and `specdiff report` has each known issue")
-        for line in self._sensitivities.values():
+        for line in self._notes_on_pairs.values():
             print(line)
         for plan in self._campaign.plans:
             name, opening = plan.backend.name, self._campaign.opening_of(plan)

@@ -10,7 +10,7 @@ from specdiff.cases.known import KnownIssue
 from specdiff.cases.models.histories import MODEL_FIELDS
 from specdiff.cases.models.records import DEFAULT
 from specdiff.harness.search.waivers.review import Ruling, Waivers, covering
-from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.harness.workers.messages import Job, Outcome, with_note
 from specdiff.harness.workers.pool import Pool
 from specdiff.harness.workers.trees import Pools, Tree
 
@@ -39,19 +39,18 @@ class OldOutputs:
     def __init__(self) -> None:
         self._outputs: dict[Job, Outcome] = {}
 
-    def changes(
+    def compared(
         self, jobs: Iterable[Job], old_code: Callable[[], Pool], new_code: Callable[[], Pool]
     ) -> dict[Job, Outcome]:
-        """The failure of each job whose models compute something else now."""
+        """For each job, a failure if its models compute something else now."""
         pairs = {job: of_its_models(job) for job in jobs}
         if missing := [pair for pair in dict.fromkeys(pairs.values()) if pair not in self._outputs]:
             self._outputs.update(old_code().run(missing))
-        # Models that did not run before have nothing to be compared with.
         ran = {pair for pair in pairs.values() if self._outputs[pair].verdict == "pass"}
         asked = {replace(pair, text=self._outputs[pair].trace): pair for pair in ran}
-        outcomes = new_code().run(asked) if asked else ()
-        failures = {asked[job]: outcome for job, outcome in outcomes if outcome.failed}
-        return {job: failures[pair] for job, pair in pairs.items() if pair in failures}
+        outcomes = {asked[job]: outcome for job, outcome in (new_code().run(asked) if ran else ())}
+        new = Outcome("unsupported", message="its models do not run there")
+        return {job: outcomes.get(pair, new) for job, pair in pairs.items()}
 
 
 class Comparison:
@@ -59,25 +58,31 @@ class Comparison:
 
     def __init__(self, own: Tree, waivers: Waivers, exempt: set[str]) -> None:
         self._own, self._waivers, self._exempt, self._old = own, waivers, exempt, OldOutputs()
-        self._failures: dict[Job, Outcome | None] = {}  # by the job of its models
+        self._outcomes: dict[Job, Outcome] = {}  # by the job of its models
 
     def may_fail(self, job: Job) -> bool:
         case = job.case
-        compared = case.has_real_models and not self._exempt & {case.model, case.draft}
-        return compared and bool(self._failures.get(of_its_models(job), True))
+        if not case.has_real_models or self._exempt & {case.model, case.draft}:
+            return False
+        return not (known := self._outcomes.get(of_its_models(job))) or known.verdict != "pass"
 
     def rulings(self, passes: dict[Job, Outcome], pools: Pools) -> Iterator[Ruling]:
-        new = [pair for pair in map(of_its_models, passes) if pair not in self._failures]
+        new = [pair for pair in map(of_its_models, passes) if pair not in self._outcomes]
         old_code = partial(pools.on, (new and self._waivers.base()) or self._own)
-        changes = self._old.changes(new, old_code, partial(pools.on, self._own))
-        for pair in new:
-            is_wrong = pair in changes and not self._fixes_an_issue(pair, pools)
-            self._failures[pair] = changes[pair] if is_wrong else None
+        for pair, outcome in self._old.compared(
+            new, old_code, partial(pools.on, self._own)
+        ).items():
+            is_meant = outcome.failed and self._fixes_an_issue(pair, pools)
+            self._outcomes[pair] = Outcome("pass") if is_meant else outcome
         for job, outcome in passes.items():
-            failure = self._failures[of_its_models(job)]
-            yield Ruling(
-                job, replace(failure, arcs=outcome.arcs) if failure else outcome, self._own
-            )
+            if (compared := self._outcomes[of_its_models(job)]).failed:
+                yield Ruling(job, replace(compared, arcs=outcome.arcs), self._own)
+            elif compared.verdict == "pass":
+                yield Ruling(job, outcome, self._own)
+            else:
+                reason = compared.message.strip().splitlines()[-1]
+                note = f"{job.case.draft} is not compared with the base: {reason}"
+                yield Ruling(job, with_note(outcome, note), self._own)
 
     def _fixes_an_issue(self, pair: Job, pools: Pools) -> bool:
         """Such a change is meant to give other outputs."""

@@ -11,6 +11,7 @@ import msgspec
 
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError
+from specdiff.cases.features.runtime import has_streams_within_a_step
 from specdiff.cases.files import load_case, read_json, read_text
 from specdiff.cases.known import KnownIssue
 from specdiff.cases.patches import load_patches
@@ -40,7 +41,8 @@ class Subject:
     @property
     def is_race(self) -> bool:
         oracles = [one.oracle for one in self.issue.signatures] if self.issue else []
-        return "race" in (self.oracle, *oracles[:1])
+        stalled = self.oracle and has_streams_within_a_step(self.case)
+        return "race" in (self.oracle, *oracles[:1]) or bool(stalled)
 
 
 class _Failure(msgspec.Struct, frozen=True):

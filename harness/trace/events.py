@@ -99,6 +99,7 @@ class Planned(Event):
     counters: dict[int, Counters]
     window_pool: WindowPool | None = None
     state_pool: StatePool | None = None
+    on_host: int = 0  # the slots that the hierarchical cache uses there
 
 
 class Call(NamedTuple):
@@ -120,6 +121,10 @@ class Forgot(Event):
     """NGRAM's corpus is told to drop the last match of these requests."""
 
     requests: list[int]
+
+
+class CorpusCleared(Event):
+    """A flush has emptied NGRAM's corpus."""
 
 
 class PromptsLeftOut(Event):
@@ -227,6 +232,19 @@ class Seen(Event):
     feature: str
 
 
+class Replied(Event):
+    """The scheduler's answer to a flush, or to one message of a weight update."""
+
+    success: bool
+    message: str
+
+
+class Versions(Event):
+    """The weights with which each model of the last batch ran, by the tick of their update."""
+
+    by_model: dict[int, int]
+
+
 class Rejected(Event):
     request: int
     reason: str
@@ -320,5 +338,5 @@ class Ended(Event):
     host_waits: Sequence[str] = ()  # emulated: the functions whose calls of torch wait
 
 
-OfTheCorpus = LookedUp | Forgot | PromptsLeftOut
+OfTheCorpus = LookedUp | Forgot | CorpusCleared | PromptsLeftOut
 AnyEvent = Union[*Event.__subclasses__()]  # type: ignore[valid-type]

@@ -12,6 +12,7 @@ import torch
 
 from specdiff.cases.case import Case
 from specdiff.cases.families import family_of
+from specdiff.cases.features.runtime import has_streams_within_a_step
 from specdiff.harness.backends.record import SGLANG_DRIVER, Backend
 from specdiff.harness.environment.mismatches import mismatch_behind
 from specdiff.harness.faults import (
@@ -28,8 +29,11 @@ from specdiff.harness.names import missing_name, renamed, respelled
 from specdiff.harness.trace.log import Trace
 from specdiff.harness.trace.suspect import Suspect
 from specdiff.harness.workers.locating.origins import origins_in
-from specdiff.harness.workers.messages import MISSING_NAME, QUIT, Outcome
+from specdiff.harness.workers.messages import MISSING_NAME, QUIT, Outcome, with_note
 from specdiff.harness.workers.racing import check_races
+from specdiff.reference.modes import Mode
+
+STALLED = "its streams were stalled; if this is a race, --device cpu names the two accesses"
 
 
 def execute(
@@ -55,6 +59,8 @@ def execute(
             except Violation as violation:
                 failure = _failure(violation, backend.serving(case), lane, launches)
                 outcome = _wrong_install(violation) or _with_leads(failure, violation, case, trace)
+                if lane.real and case.mode == Mode.LOOP and has_streams_within_a_step(case):
+                    outcome = with_note(outcome, STALLED)
                 on_violation(violation)
         return msgspec.structs.replace(outcome, events=dict(+events))
     except BdbQuit:

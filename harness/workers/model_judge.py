@@ -1,6 +1,7 @@
 """Plays a history on real classes, and judges it by their plain server."""
 
 import importlib
+import json
 import operator
 import pkgutil
 from collections import Counter
@@ -74,9 +75,14 @@ def judge_outputs(
 ) -> Outcome:
     """Compares the plain server's answers with those `before`. Given none, it returns its own."""
     with pkgutil.resolve_name(PLAIN_SERVER)(backend, case, lane) as plain:
+        names = sorted(f"{one.is_draft} {name}" for one in plain.checkpoints for name in one.values)
         if not before:
-            return Outcome("pass", trace=encode(map(plain, QUESTIONS)))
-        answers = [event for event in decode(before) if isinstance(event, Answered)]
+            return Outcome("pass", trace=f"{json.dumps(names)}\n{encode(map(plain, QUESTIONS))}")
+        old_names, _, old = before.partition("\n")
+        # Weights are seeded by name.
+        if not ({*names} <= (others := {*json.loads(old_names)}) or others <= {*names}):
+            return Outcome("unsupported", message="parameters have been renamed or fused")
+        answers = [event for event in decode(old) if isinstance(event, Answered)]
         check_same_outputs(plain, answers, (case.model, case.draft))
     return Outcome("pass")
 

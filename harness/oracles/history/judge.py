@@ -9,6 +9,7 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import DraftOracle
 from specdiff.harness.oracles.history.naming import Naming
+from specdiff.harness.oracles.history.operations import OperationsOracle
 from specdiff.harness.oracles.history.ownership import OwnershipOracle
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.history.single_events import check_alone
@@ -35,6 +36,7 @@ class Judge:
         self._ownership = OwnershipOracle(script.case, counts, self._draft)
         self._states = StateOracle(script, counts)
         self._tokens = TokensOracle(script, counts)
+        self._operations = OperationsOracle(script.case, counts)
         self._tick = -1
         self._deferred: Violation | None = None
         self._naming = Naming(script, self._draft)
@@ -57,9 +59,10 @@ class Judge:
         return Violation(violation.oracle, violation.cause, message, suspect=suspect)
 
     def _dispatch(self, event: Event) -> None:
+        self._tick += isinstance(event, Planned)
+        self._operations(event)
         match event:
             case Planned():
-                self._tick += 1
                 self._ownership.planned(event)
                 self._states.planned(event, self._ownership.written)
                 self._draft.memory = event

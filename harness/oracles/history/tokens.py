@@ -49,7 +49,8 @@ class EndingsOracle:
                 raise Violation("tokens", "never ended", f"request {index} never ended")
             if ending.finish == "abort":
                 # A pool always has room for its longest request, so memory is no excuse.
-                if not request.abort:
+                timeouts = any(c.kind.endswith("timeout") for c in self._script.case.commands)
+                if not (request.abort or (timeouts and "timeout" in ending.reason)):
                     raise Refused("aborted", f"request {index} was aborted: {ending.reason}")
                 continue
             limit = end.limits[index]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from specdiff.cases.models.records import module_of
 from specdiff.harness.faults import Refused, Violation
+from specdiff.harness.oracles.history.operations import OperationsOracle
 from specdiff.harness.oracles.history.ownership import OwnershipOracle
 from specdiff.harness.oracles.history.single_events import check_alone
 from specdiff.harness.oracles.history.tokens import EndingsOracle
@@ -68,6 +69,7 @@ class Played(EndingsOracle):
     def __init__(self, script: ModelScript, counts: Counter[str]) -> None:
         super().__init__(script, counts)
         self._case, self._ownership = script.case, OwnershipOracle(script.case, counts)
+        self._operations = OperationsOracle(script.case, counts)
         self.choices: dict[int, list[Choice]] = defaultdict(list)
         self.steps: list[Step] = []
         self.messages: dict[int, list[Sent]] = defaultdict(list)
@@ -88,6 +90,7 @@ class Played(EndingsOracle):
             raise Violation(violation.oracle, violation.cause, message, suspect=suspect) from None
 
     def _dispatch(self, event: Event) -> None:
+        self._operations(event)
         match event:
             case events.Loaded():
                 check_loaded(event, self._case.draft)

@@ -2,12 +2,29 @@
 
 from contextlib import AbstractContextManager
 from functools import cache
+from types import ModuleType
 
 from specdiff.cases.case import Case
 from specdiff.cases.features import features_on
 from specdiff.harness.hooks import installed
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter.features import (
+    blocks,
+    eagle,
+    graphs,
+    hicache,
+    layers,
+    ngram,
+    operations,
+    ranks,
+    runtime,
+    sparse,
+    states,
+    uno,
+)
+from specdiff.harness.sglang_adapter.features.record import Adapter
+
+_MODULES: tuple[ModuleType, ...] = (
     blocks,
     eagle,
     graphs,
@@ -19,9 +36,7 @@ from specdiff.harness.sglang_adapter.features import (
     states,
     uno,
 )
-from specdiff.harness.sglang_adapter.features.record import Adapter
-
-_MODULES = (blocks, eagle, graphs, layers, ngram, ranks, runtime, sparse, states, uno)
+_MODULES += (hicache, operations)
 ADAPTERS: dict[str, Adapter] = {k: v for module in _MODULES for k, v in module.ADAPTERS.items()}
 
 

@@ -14,7 +14,7 @@ from specdiff.harness.sglang_adapter.features.record import (
     seen_in,
 )
 from specdiff.harness.sglang_adapter.loop.request_ids import index_of
-from specdiff.harness.trace.events import Forgot, LookedUp, PromptsLeftOut
+from specdiff.harness.trace.events import CorpusCleared, Forgot, LookedUp, PromptsLeftOut
 
 _KERNELS = "sglang.kernels.ops.speculative"
 _CORPUS = f"{SPECULATIVE}.cpp_ngram.ngram_corpus:NgramCorpus"
@@ -37,6 +37,12 @@ def _forgot(erase: Function, corpus: object, req_ids: list[str]) -> None:
     erase(corpus, req_ids)
 
 
+@wrap(f"{_CORPUS}.reset")
+def _cleared(reset: Function, corpus: object) -> None:
+    current.write(CorpusCleared())
+    reset(corpus)
+
+
 def _build_for_the_host(*args: Any, **kwargs: Any) -> Any:
     from specdiff.harness.sglang_adapter.loop.ngram_corpus import build
 
@@ -55,7 +61,7 @@ def _note_the_release(scheduler: Any) -> None:
 ADAPTERS = {
     "ngram": Adapter(
         hooks=[
-            *(seen_as_worker("ngram", "ngram_worker:NGRAMWorker"), _looked_up, _forgot),
+            *(seen_as_worker("ngram", "ngram_worker:NGRAMWorker"), _looked_up, _forgot, _cleared),
             # No history reaches SGLang's 1,024 tokens.
             decorate(_PROMPT_WINDOW.place, lambda usual: prompt_window(current.case)),
             after("__init__", _note_the_release),

@@ -95,6 +95,7 @@ class DFlashToy(ToyModel):
 
     def project_target_hidden(self, hidden: Tensor) -> Tensor:
         """Negates, and `kv_proj_only` does again, so that leaving either out shows."""
+        self._read_the_weights()
         return -hidden
 
     def prepare_context_hidden_for_kv(self, layer: object, hidden: Tensor) -> Tensor:
@@ -108,6 +109,7 @@ class DFlashToy(ToyModel):
         input_embeds: Tensor | None = None,
     ) -> Any:
         note_model_call(forward_batch.forward_mode.name)
+        self._read_the_weights()
         tokens = self._unembedded(input_ids) if input_embeds is None else input_embeds[:, 0]
         keys, tokens, positions, *_ = self._before_attention(tokens, positions, None)
         means = self.attention(keys, forward_batch)

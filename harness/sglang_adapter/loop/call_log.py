@@ -17,6 +17,14 @@ class CallLog:
         self._rows = torch.zeros(LOG_ROWS, 7, dtype=torch.int64, device=device)
         self._count = torch.zeros((), dtype=torch.int64, device=device)
         self._entries = torch.zeros(MOST_MODELS, dtype=torch.int64, device=device)
+        self._versions = torch.zeros_like(self._entries)
+
+    def note_version(self, model: int, version: Tensor) -> None:
+        self._versions[model : model + 1].copy_(version)
+
+    def versions(self) -> dict[int, int]:
+        """Those of the models that have been called."""
+        return {model: int(self._versions[model]) for model in self.entries()}
 
     def write(self, model: int, *columns: Tensor) -> None:
         index = torch.arange(len(columns[0]), device=self._rows.device)

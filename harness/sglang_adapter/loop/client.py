@@ -7,6 +7,7 @@ from sglang.srt.managers.io_struct import AbortReq, TokenizedGenerateReqInput
 from sglang.srt.sampling.sampling_params import SamplingParams
 
 from specdiff.cases.features.asks import likeliest_token
+from specdiff.cases.features.operations import messages_by_tick
 from specdiff.harness.names import call
 from specdiff.harness.oracles.history.requests import TOP_LOGPROBS, Requests
 from specdiff.harness.sglang_adapter.loop.model_files import text_of
@@ -22,7 +23,8 @@ class Client:
         self._idle = 0
         self.reqs: dict[int, Any] = {}
         requests = script.case.requests
-        self._last_event = max(max(request.arrives, request.abort) for request in requests)
+        ticks = (max(request.arrives, request.abort) for request in requests)
+        self._last_event = max(*ticks, *messages_by_tick(script.case), 0)
         # A tick that runs a batch advances a token or more, or follows a retraction.
         self._last_tick = self._last_event + 4 * len(requests) * script.case.context_len
 

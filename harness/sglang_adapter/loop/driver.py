@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from specdiff.cases.features.operations import updates_weights
 from specdiff.cases.features.runtime import has_streams_within_a_step
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.graph_pool import GraphPool
@@ -44,6 +45,7 @@ from specdiff.harness.trace.events import (
     Ran,
     Rejected,
     Settled,
+    Versions,
 )
 from specdiff.harness.transfers import wait_for
 
@@ -92,6 +94,8 @@ class ToyHistory(History):
         self.toys.log.clear()
 
     def calls(self, requests: list[int]) -> list[Call]:
+        if updates_weights(self.script.case):
+            current.write(Versions(self.toys.log.versions()))
         return self.toys.log.calls()
 
 
@@ -125,7 +129,8 @@ def play(
 ) -> None:
     """`hooked` wraps the driver's own hooks, and `started` gives the scheduler."""
     own = () if lane.real else emulation(lane.architecture, current.case.execution)
-    readers = (*_READING, _copying) if lane.real else _READING
+    readers = [*_READING, *[_copying] * lane.real]
+    readers += [_reading_while_paused] if current.case.commands else []
     with (
         installed((*own, *_DRIVING, *(readers if reading else ()))),
         hooked,
@@ -162,7 +167,7 @@ def _receiving(process: Function, scheduler: Any, received: list[Any]) -> None:
     current.trace.next_tick()
     with unwatched():
         messages = current.history.client.messages(current.trace.tick, scheduler.tokenizer)
-    process(scheduler, messages)
+    process(scheduler, [*received, *messages])
 
 
 @wrap(f"{SCHEDULER}._add_request_to_queue", must_run=True)
@@ -185,9 +190,21 @@ def _planning(get_plan: Function, scheduler: Any, *args: Any, **kwargs: Any) -> 
 @wrap(f"{SCHEDULER}.get_next_batch_to_run")
 def _reading_memory(get_plan: Function, scheduler: Any, *args: Any, **kwargs: Any) -> Any:
     plan = get_plan(scheduler, *args, **kwargs)
+    _write_the_memory()
+    return plan
+
+
+@wrap(f"{SCHEDULER}._record_scheduler_state_for_paused_engine")
+def _reading_while_paused(record: Function, scheduler: Any) -> None:
+    record(scheduler)
+    _write_the_memory()
+
+
+def _write_the_memory() -> None:
+    if current.case.hicache:  # It may be loading a prefix.
+        wait_for(current.history.device)
     with unwatched():
         current.write(current.history.memory())
-    return plan
 
 
 @wrap(f"{SCHEDULER}.run_batch")

@@ -96,7 +96,7 @@ def _config(architecture: str, case: Case, layers: tuple[Reach, ...]) -> dict[st
 
 def _draft_settings(case: Case, toys: ToyModels) -> dict[str, object]:
     if not ALGORITHMS[case.algorithm].drafts_blocks:
-        return {}
+        return {"num_nextn_predict_layers": 1} if "packed_draft" in case.switches else {}
     block = {"mask_token_id": MASK_TOKEN, "target_layer_ids": [0] * toys.captured}
     markov = {"markov_rank": VOCAB_SIZE, "markov_head_type": "vanilla"}
     markov["sample_from_anchor"] = case.from_anchor

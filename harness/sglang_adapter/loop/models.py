@@ -1,6 +1,6 @@
 """The toy target as an SGLang model: its attention, KV cache and logits processor are real."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from sglang.srt.layers.vocab_parallel_embedding import VocabParallelEmbeddingSha
 from torch import Tensor, nn
 
 from specdiff.cases.case import Case
+from specdiff.cases.features.operations import updates_weights
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.graphs import as_pure_kernel
 from specdiff.harness.device.launches import TARGETS_VERIFY, note_model_call
@@ -112,12 +113,23 @@ class ToyModel(nn.Module, Fake):
         wide_head = "float32_head" in toys.case.switches
         self.lm_head = Head(torch.float32 if wide_head else toys.models.dtype)
         self.logits_processor = LogitsProcessor(config)
+        self.version = torch.zeros(1, dtype=torch.int64)
+
+    def load_weights(self, weights: Iterable[tuple[str, Tensor]]) -> None:
+        """A toy's only weight is a version. It is logged, and changes no output."""
+        for _, version in weights:
+            self.version.copy_(version)
 
     def get_input_embeddings(self) -> Embedding:
         return self.model.embed_tokens
 
+    def _read_the_weights(self) -> None:
+        if updates_weights(self._toys.case):
+            self._toys.log.note_version(self._number, self.version)
+
     def _note_the_call(self, batch: Any) -> None:
         note_model_call(batch.forward_mode.name)
+        self._read_the_weights()
         fields = {name: getattr(batch, name) for name in _FOR_EACH_REQUEST}
         rows = {name: len(field) for name, field in fields.items() if field is not None}
         lacks_mrope = self.is_mrope_enabled and batch.mrope_positions is None

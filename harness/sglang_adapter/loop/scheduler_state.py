@@ -17,6 +17,7 @@ from specdiff.harness.kernels.indexer import unpacked_keys
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.placement import slots_of
 from specdiff.harness.sglang_adapter import releases
+from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.loop.hidden import unpacked
 from specdiff.harness.sglang_adapter.loop.request_ids import index_of
 from specdiff.harness.sglang_adapter.loop.state_pool import state_pool_of
@@ -76,7 +77,13 @@ def memory_of(scheduler: Any, reqs: dict[int, Any], *, has_window_pool: bool) ->
         contents=[],
         counters={index: counters_of(req) for index, req in reqs.items()},
         window_pool=window_pool,
+        on_host=_on_host(cache) if current.case.hicache else 0,
     )
+
+
+def _on_host(cache: Any) -> int:
+    pool = cache.cache_controller.mem_pool_host
+    return int(pool.size - pool.available_size())
 
 
 def toy_memory_of(scheduler: Any, reqs: dict[int, Any], script: Script) -> Planned:

@@ -221,6 +221,7 @@ def started(
             server_args = ServerArgs(**flags | device)
             releases.publish_as_rank(server_args, rank_of(current.case))
             if not is_older(releases.root()):
+                server_args.check_server_args()
                 given = {flag: flags[flag] for flag in flags if flag not in device}
                 both = {f: (str(v), str(_RESOLVED(server_args, f))) for f, v in given.items()}
                 current.write(Started(both))

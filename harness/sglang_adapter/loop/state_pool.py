@@ -52,7 +52,9 @@ def _checkpoints(cache: Any) -> Iterator[CachedState]:
     waiting: list[tuple[Any, list[int]]] = [(node, []) for node in tree.root_node.children.values()]
     while waiting:
         node, above = waiting.pop()
-        path = above + node.component_data[kv].value.tolist()
+        if (slots := node.component_data[kv].value) is None:  # It is only on the host.
+            continue
+        path = above + slots.tolist()
         if (slot := node.component_data[state].value) is not None:
             yield CachedState(int(slot), path)
         waiting += [(child, path) for child in node.children.values()]

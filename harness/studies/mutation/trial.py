@@ -110,11 +110,11 @@ class Baseline:
     def _first_failure(self, sources: dict[str, str], jobs: list[Job]) -> tuple[int, Result | None]:
         """How many of the jobs were run, and the last if it did not pass."""
         real = [job for job in jobs if job.case.has_real_models and sources]
-        changes = self._old_outputs.changes(
+        changes = self._old_outputs.compared(
             real, self._engine.start, lambda: self._engine.start(sources)
         )
-        for job, outcome in changes.items():
-            return jobs.index(job) + 1, self._engine.judge(job, outcome)
+        if job := next((job for job in real if changes[job].failed), None):
+            return jobs.index(job) + 1, self._engine.judge(job, changes[job])
         outcomes = self._engine.start(sources).run_in_order(jobs)
         for count, (job, outcome) in enumerate(outcomes, 1):
             if outcome.verdict != "pass":

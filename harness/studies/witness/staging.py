@@ -36,6 +36,9 @@ _BEYOND = {
     "bidirectional=1": "a witness has bidirectional layers only in a history's block draft",
     "kv_capacity>0": "a server cuts only far longer prefixes into chunks",
     "temperature_len>0": "specdiff has no record of Grok",
+    "unequal_heads=1,mla=0": "a witness's models have equal heads",
+    "sliding_draft=1": "a witness's block drafts have no window",
+    "operations=1": "a witness only sends requests",
     "mrope=1": "a tiny model takes no images, and so has no M-RoPE",
     "token_map=1": "a witness's draft knows every token",
     **{
@@ -123,7 +126,7 @@ class Staging:
             "max_running_requests": RUNNING,
             # An SWA pool's slots differ from the full pool's only once some have been reused.
             "max_total_tokens": max(
-                (1 if case.swa_pool else 4) * RUNNING * room, target.least_pool
+                (1 if case.swa_pool or case.hicache else 4) * RUNNING * room, target.least_pool
             ),
             "max_mamba_cache_size": case.recurrent and 4 * REQUESTS,
             "mem_fraction_static": 0.9,
@@ -254,6 +257,7 @@ def _setting(case: Case, pair: Case) -> Case:
         name: getattr(layers, name) for name in kinds_of_layer(layers) - {"swa_pool", layers.state}
     }
     longest, text = longest_prompt(case.replace(**own)), text_of(target_config(pair))
+    may_overlap = Where.parse(TARGETS[pair.model].where).allows("overlap", 1)
     if case.algorithm == "ngram" and 2 < case.draft_tokens < NGRAM_NODES:
         own |= {"draft_tokens": NGRAM_NODES, "steps": NGRAM_NODES - 1}
     return case.replace(
@@ -266,7 +270,8 @@ def _setting(case: Case, pair: Case) -> Case:
         requests=(Request(longest - _margin(case), asks=tuple(sorted(case.asks))),),
         earlier=(),
         max_running=RUNNING,
-        overlap=case.overlap or not case.is_history,
+        overlap=may_overlap and (case.overlap or not case.is_history),
+        no_buffer=case.no_buffer or not may_overlap,
         mixed_chunk=mixed,
         prefill_chunk=case.prefill_chunk or max(16, case.page_size) * mixed,
         context_len=max(256, 1 << (longest + 3 * NEW_TOKENS).bit_length()),
@@ -285,8 +290,13 @@ def _beyond_a_witness(backend: str, case: Case) -> str | None:
 
 
 def longest_prompt(case: Case) -> int:
-    """Well past the case's own requests, its window, its chunk and a state's first checkpoint."""
-    reach = max(case.window, case.chunk, *(r.prefix + r.extend for r in case.requests))
+    """Well past the case's own requests, its layers' reach and a state's first checkpoint."""
+    reach = max(
+        case.window,
+        case.chunk,
+        3 * case.index_topk // 2,
+        *(r.prefix + r.extend for r in case.requests),
+    )
     return max(reach, 64 * case.recurrent) + _margin(case)
 
 

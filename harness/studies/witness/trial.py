@@ -13,12 +13,14 @@ from specdiff.cases.case import Request
 from specdiff.cases.known import Witnessed
 from specdiff.cases.models.records import DEFAULT
 from specdiff.harness.environment.patching.fixes import apply_fixes
+from specdiff.harness.environment.releases import is_older
+from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, find_sglang
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.subjects import Subject, fixes_under, trees_of, with_fixes_under
 from specdiff.harness.studies.witness.controls import issues_met, nearest_right
 from specdiff.harness.studies.witness.servers import Order, Served, Servers
 from specdiff.harness.studies.witness.staging import Staging, Unstaged, stage
-from specdiff.harness.studies.witness.verdict import Measured, judge
+from specdiff.harness.studies.witness.verdict import Measured, is_refusal, judge
 from specdiff.harness.workers.messages import Job
 from specdiff.harness.workers.trees import Tree
 
@@ -36,8 +38,9 @@ class Trial:
 
     @property
     def tested(self) -> bool:
-        """Whether it was seen, or else the server and a control answered."""
+        """Whether it was seen, or else the server answered, and a control did so rightly."""
         answered = {role for role, measured in self.measured.items() if not measured.failure}
+        answered -= {role for role in answered - {"subject"} if self.measured[role].is_wrong}
         return answered > {"subject"} or bool(self.witnessed and self.witnessed.effect)
 
     def job(self, task: str) -> Job:
@@ -56,7 +59,7 @@ class Trial:
         if not all(future.done() for future in self.served.values()):
             return []
         own, control = self.served["subject"].result(), self.served.get("fixed")
-        refuses = control and control.result().crash not in ("", own.crash)
+        refuses = control and is_refusal(control.result().crash, own.crash)
         return ["nearest"] if refuses and "nearest" in self.servers.keys() - self.served else []
 
 
@@ -87,6 +90,8 @@ def run_trials(engine: Engine, trials: Sequence[Trial], at_once: int) -> Iterato
     yield from (trial for trial in trials if not trial.staging)
     if not (left := {str(trial.folder): trial for trial in trials if trial.staging}):
         return
+    assert engine.sglang
+    version = engine.sglang.version
     pool, waiting = engine.pool_on(_plain_tree(engine)), list[Trial]()
     with ExitStack() as stack:
         threads = ThreadPoolExecutor(at_once)
@@ -119,7 +124,7 @@ def run_trials(engine: Engine, trials: Sequence[Trial], at_once: int) -> Iterato
                 trial.witnessed = _judged(engine, trial)
             elif failure:
                 reason = f"no server was started: its models could not be built: {failure[0]}"
-                trial.witnessed = Witnessed("not seen", reason)
+                trial.witnessed = Witnessed("not seen", reason, sglang=version)
             yield left.pop(job.text)
 
 
@@ -127,6 +132,8 @@ def _plain_tree(engine: Engine) -> Tree:
     """The code before any change, with every proposed fix. Its prefills are taken to be right."""
     assert engine.sglang
     root, lane, version = (engine.base() or engine.own).root, engine.lane, engine.sglang.version
+    if root and is_older(root):  # Real classes are played only on newer releases.
+        root, version = find_sglang(DEFAULT_RELEASE).root, DEFAULT_RELEASE
     live = [issue for issue in engine.ledger if issue.is_live(version, lane.architecture, "real")]
     usable = [i for i in live if i.fix_works_on in ("", lane.kernels, lane.architecture)]
     return Tree("fixed", root, apply_fixes(usable, root, {}).sources)

@@ -15,6 +15,8 @@ LEAST_NOISE = 1 / 64  # A control that runs the plain server's very kernels may 
 # With equal noise, one server has the 12 largest values of two once in 4,000 trials.
 LEAST_WRONG = 12
 STANDARD_ERRORS = 4
+BEYOND_ROUNDING = 1.0  # a gap; right servers have shown up to 0.2
+_REFUSALS = ("ValueError", "NotImplementedError")
 _FOR_WANT_OF_ROOM = re.compile(r"out of memory|not enough (gpu )?memory|^exit code -9$", re.I)
 
 
@@ -37,6 +39,10 @@ class Measured:
             return f"crashed: {self.crash}" if self.crash else "ran past --timeout"
         return f"could not be scored: {self.unscored}" if self.unscored else ""
 
+    @property
+    def is_wrong(self) -> bool:
+        return sum(gap > BEYOND_ROUNDING for gap in self.gaps) >= LEAST_WRONG
+
     def __str__(self) -> str:
         if self.failure:
             return self.failure
@@ -48,6 +54,12 @@ class Measured:
         if self.acceptance:
             parts.append(f"{statistics.mean(self.acceptance):.2f} tokens a verify")
         return "; ".join(parts)
+
+
+def is_refusal(fixed: str, own: str) -> bool:
+    """Whether the fixed tree's error is raised on purpose, and is not the subject's."""
+    alike = re.sub(r"\d", "", fixed) == re.sub(r"\d", "", own)
+    return fixed.startswith(_REFUSALS) and not alike and not _FOR_WANT_OF_ROOM.search(fixed)
 
 
 def judge(
@@ -73,6 +85,8 @@ def judge(
         return Witnessed("not seen", f"no fix tells whose {found.effect} it has{others}")
     if not (found or nearest):
         found = _lost_acceptance(subject.acceptance, control.acceptance)
+    if control.is_wrong and not found:
+        return Witnessed("not seen", f"the control has wrong tokens too{others}")
     within = f"its {len(subject.gaps):,} tokens are within the control's noise{others}"
     return found or Witnessed("not seen", within)
 

@@ -6,7 +6,14 @@ from specdiff.cases.algorithms.ngram import prompt_window, trie_depth
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import TARGET, DraftOracle, Verify
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.trace.events import Forgot, LookedUp, OfTheCorpus, PromptsLeftOut, Ran
+from specdiff.harness.trace.events import (
+    CorpusCleared,
+    Forgot,
+    LookedUp,
+    OfTheCorpus,
+    PromptsLeftOut,
+    Ran,
+)
 from specdiff.reference.drafts.ngrams import Ngrams
 from specdiff.reference.speculation import ROOT, Tree
 
@@ -28,6 +35,9 @@ class NgramOracle(DraftOracle):
     def consulted(self, event: OfTheCorpus) -> None:
         if isinstance(event, PromptsLeftOut):
             self._holds_prompts = False
+        elif isinstance(event, CorpusCleared):
+            self._may_hold, self._must_hold = Ngrams(self._depth), Ngrams(self._depth)
+            self._remembered.clear()
         elif isinstance(event, Forgot):
             self._remembered.difference_update(event.requests)
         else:

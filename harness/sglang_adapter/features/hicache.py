@@ -1,0 +1,70 @@
+"""The hierarchical cache, with its copies made by torch where there is no GPU."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from specdiff.harness.device.streams.placement import Placement
+from specdiff.harness.hooks import Function, add_global, replace, returning, setting, wrap
+from specdiff.harness.kernels import host_copies
+from specdiff.harness.names import Name
+from specdiff.harness.sglang_adapter.features.record import Adapter, after, seen_if, seen_in
+
+_HOST = "sglang.srt.mem_cache.pool_host"
+_CONTROLLER = "sglang.srt.managers.cache_controller"
+_ENGINE = "sglang.srt.mem_cache.l2_transfer:L2TransferEngine"
+_BREAKABLE = "sglang.srt.model_executor.runner_backend.breakable_cuda_graph_backend"
+_KERNELS = (
+    host_copies.transfer_kv_all_layer_direct_lf_pf,
+    host_copies.transfer_kv_per_layer_direct_pf_lf,
+)
+_LEAST_LOADED = Name(
+    "sglang.srt.mem_cache.unified_radix_cache:UnifiedRadixCache.load_back_threshold"
+)
+
+
+@wrap(f"{_CONTROLLER}:LayerDoneCounter.wait_until")
+def _for_sglang_alone(wait: Function, counter: object, *args: Any, **kwargs: Any) -> None:
+    """specdiff reads the pools too, and its wait would hide the lack of one."""
+    if torch._C._is_torch_function_enabled():
+        wait(counter, *args, **kwargs)
+
+
+def _pinned(dims: tuple[int, ...], dtype: torch.dtype, **how: object) -> Tensor:
+    return torch.zeros(dims, dtype=dtype, device="cpu", pin_memory=bool(Placement.active))
+
+
+def _prepare() -> None:
+    """Its modules import the kernels only if they find a GPU."""
+    for pool in ("mha", "mla", "dsa", "mamba"):
+        for kernel in _KERNELS:
+            add_global(Name(f"{_HOST}.{pool}:_is_cuda"), kernel.__name__, kernel)
+
+
+def _writes_back(scheduler: Any) -> bool:
+    return bool(scheduler.tree_cache.cache_controller.write_policy == "write_back")
+
+
+def _packs_the_draft(scheduler: Any) -> bool:
+    return bool(scheduler.draft_worker.hicache_draft_plan.mode == "packed")
+
+
+ADAPTERS = {
+    "hicache": Adapter(
+        hooks=[
+            seen_in("hicache", f"{_ENGINE}.submit_host_to_device"),
+            # SGLang computes a prefix of under ten tokens again, and few here are longer.
+            after("__init__", lambda s: setting(_LEAST_LOADED, 1, on=s.tree_cache)),
+        ],
+        emulated=[
+            _for_sglang_alone,
+            # It edits a graph's nodes. Without it, a replay first waits for every layer's load.
+            returning(f"{_BREAKABLE}:HiCacheGraphEvents"),
+            replace(f"{_HOST}.common:alloc_with_host_register", _pinned),
+        ],
+        prepare=_prepare,
+    ),
+    "write_back": Adapter(hooks=[seen_if("write_back", _writes_back)]),
+    "packed_draft": Adapter(hooks=[seen_if("packed_draft", _packs_the_draft)]),
+}
