@@ -57,8 +57,10 @@ _FIELDS = {
 LAYERS = (*LAYER_FIELDS, "local", "local_draft")
 _SCRIPTED = ("abort", "stop", "shared", "arrives", "limit", "prefix")
 _NEED_A_STOP = {"min_tokens", "stop_text"}
-_COVERED = ("adaptive", "prefill_graph", "dp_attention", "small_graphs", "mixed_chunk")
-_COVERED += ("hicache", "operations")
+_COVERED = (
+    *("adaptive", "prefill_graph", "dp_attention", "small_graphs", "mixed_chunk"),
+    *("hicache", "operations"),
+)
 INDEX_TOPK = 128
 MOST_FILLERS = 5
 RESEEDED = 24

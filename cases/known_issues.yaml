@@ -2902,6 +2902,9 @@ issues:
     reached_by: >-
       A hybrid with `--enable-multi-layer-eagle` and two steps or more, on `trtllm_mha` on Hopper or SM120.
     since: 0.5.23
+    witness:
+      {answer: not seen, detail: 'no server was started: no family that specdiff knows has gdn and a
+          draft of multi_layer', sglang: 1.0.1}
     backends: [trtllm_mha]
     architectures: [hopper, sm120]
     modes: [loop]
@@ -3679,6 +3682,8 @@ issues:
       `--enable-hierarchical-cache`, with `pause_generation` in mode `retract` just after a prefill, and
       then `flush_cache` or a weight update.
     since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness only sends requests', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa, default]
     modes: [loop]
     where: hicache=1,operations=1
@@ -3707,3 +3712,28 @@ issues:
        requests: [{prefix: 11, limit: 1}, {prefix: 11, limit: 1}, {prefix: 11, limit: 1},
                   {prefix: 11, limit: 1}, {prefix: 11, shared: 10, arrives: 8, limit: 7}],
        switches: [kv_canary]}
+
+  - id: aux-stream-outlasts-weight-update
+    title: A weight update may overwrite DFLASH's weights while its side stream still reads them.
+    topic: Streams
+    effect: lost acceptance
+    fix_is: ready
+    cause: >-
+      A pause in place leaves the last step in flight. `wait_for_launched_forward` then waits for the
+      forward stream, but not for the side stream, on which a graph makes the draft's keys.
+    reached_by: >-
+      DFLASH with `SGLANG_OPT_DFLASH_AUX_OVERLAP=1`, and an update of the draft's weights just after
+      `pause_generation` in mode `in_place`.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: a witness only sends requests', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: aux_stream=1,operations=1
+    signatures:
+      - {oracle: race, cause: 'read in \w+ on aux_stream against write in update_weights_from_tensor'}
+    case:
+      {mode: loop, requests: [{prefix: 2, limit: 8}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 16, execution: graph, overlap: true, pool: 32, algorithm: dflash,
+       switches: [aux_stream], commands: [{tick: 3, kind: update_in_place}]}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from specdiff.cases.features import SWITCHES, WORDS
-from specdiff.cases.serving.parts import LONGEST_CONTEXT, algorithm_of, switches_of
+from specdiff.cases.serving.parts import LONGEST_CONTEXT, algorithm_of, has_hicache, switches_of
 from specdiff.cases.serving.records import Launch, Model, Served
 
 # A flag counts as not tested unless one of two lists has it, so a new one is never passed over.
@@ -32,7 +32,7 @@ _HARMLESS = re.compile(
     r"|enable_p2p_check|pre_warm_nccl|mem_fraction_static|max_(running|queued)_requests"
     r"|max_(total|prefill)_tokens|prefill_max_requests|schedule_(policy|conservativeness)"
     r"|(swa_full_tokens|mamba_full_memory)_ratio|max_mamba_cache_size|radix_eviction\w+"
-    r"|cuda_graph_(max_)?bs\w*"
+    r"|cuda_graph_(max_)?bs\w*|hicache_(ratio|size)"
 )
 # The cases have what these resolve to, or another check names it.
 _PLAYED = re.compile(
@@ -45,12 +45,13 @@ _PLAYED = re.compile(
     r"|disable_(hybrid_swa_memory|radix_cache|overlap_schedule|(prefill_|decode_)?cuda_graph)"
     r"|cuda_graph_(backend_\w+|config)|enable_return_hidden_states|return_hidden_states_mode"
     r"|mamba_(radix_cache_strategy|track_interval|backend)|linear_attn_\w*backend"
-    r"|dsa_(prefill|decode)_backend|uno_lora_path"
+    r"|dsa_(prefill|decode)_backend|uno_lora_path|hicache_(io_backend|mem_layout)"
 )
 _REACHES_KERNELS = ("enable_deterministic_inference", "enable_linear_replayssm_spec")
 _MODELLED_VARIABLES = ("SGLANG_RAGGED_VERIFY_MODE", "SGLANG_ENABLE_OVERLAP_PLAN_STREAM")
 # The kernels that specdiff drives: for a sparse model by its cache's type, and for a recurrent one.
 _SPARSE = {"auto": ("flashmla_sparse", "fa3"), "fp8_e4m3": ("flashmla_kv", "flashmla_kv")}
+_HOST_COPIES = ("direct", "page_first_direct")
 _RECURRENT = (
     *(f"linear_attn_{phase}backend" for phase in ("", "prefill_", "decode_", "verify_")),
     "mamba_backend",
@@ -95,6 +96,10 @@ def _unmodelled(served: Served, launch: Launch) -> Iterator[str]:
     for name in served.given:
         if name == "tp_size":
             yield f"--tp-size {flags[name]}: cases have one rank's heads, not what ranks exchange"
+        elif name == "enable_hierarchical_cache" and served.worker and has_hicache(served):
+            copies = flags["hicache_io_backend"], flags["hicache_mem_layout"]
+            if copies != _HOST_COPIES:
+                yield "the hierarchical cache's {} copies to a {} layout".format(*copies)
         elif not (is_harmless(name) or _PLAYED.fullmatch(name)):
             if name not in switched:
                 yield f"{_flag(name)}, which no case has"

@@ -1,5 +1,6 @@
 """Splits what SGLang would serve into searches: one for each kind of layer, and histories."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
@@ -16,6 +17,7 @@ from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 LONGEST_CONTEXT = RANGES["context_len"][1]
 # A server with one of these counts as tested for it, so each of its histories has it.
+_IS_NEXTN = re.compile("nextn|mtp")
 _ALWAYS_ON = (
     "deterministic",
     "no_graph_padding",
@@ -192,6 +194,7 @@ def histories_of(served: Served, algorithm: Algorithm) -> Part:
         "adaptive": flags["speculative_adaptive"],
         "rejection": flags["speculative_use_rejection_sampling"],
         "dp_attention": flags["attn_dp_size"] > 1,
+        "hicache": has_hicache(served),
         "ragged": algorithm.drafts_blocks and served.verify_mode != "static",
         "compact": algorithm.drafts_blocks and served.verify_mode == "compact",
         "no_buffer": model.state != "none" and strategy == "no_buffer",
@@ -220,6 +223,11 @@ def histories_of(served: Served, algorithm: Algorithm) -> Part:
     return Part("histories", ",".join((_where(settings), *sized)), backend, (Mode.LOOP,))
 
 
+def has_hicache(served: Served) -> bool:
+    """Whether it has the hierarchical cache, and its histories can have that."""
+    return bool(served.flags.get("enable_hierarchical_cache")) and served.flags["attn_dp_size"] == 1
+
+
 def _switch_settings(served: Served) -> dict[str, int]:
     """Rules out the switches that the server lacks, and turns on those that it is tested for."""
     flagged, layers = switches_of(served), served.draft.layers if served.draft else ()
@@ -228,6 +236,8 @@ def _switch_settings(served: Served) -> dict[str, int]:
     possible |= {"long_prompts", "online_estimator"}  # The second goes by the draft's files.
     possible |= {"mrope"} if served.target.mrope else set()
     possible |= {"sliding_draft"} if any(layer.window for layer in layers) else set()
+    if served.draft and _IS_NEXTN.search(served.draft.module):
+        possible.add("packed_draft")
     absent = (s.name for s in SWITCHES.values() if s.name not in possible)
     return dict.fromkeys(absent, 0) | {name: 1 for name in flagged if name in _ALWAYS_ON}
 
@@ -244,6 +254,7 @@ def switches_of(served: Served) -> list[str]:
         execution="eager" if served.decode_graphs == "disabled" else "graph",
         prefill_graph="disabled" not in (served.decode_graphs, served.prefill_graphs),
         dp_attention=served.flags["attn_dp_size"] > 1,
+        hicache=has_hicache(served),
         ragged=served.verify_mode != "static",
         compact=served.verify_mode == "compact",
         mla=served.target.mla,

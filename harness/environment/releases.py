@@ -31,7 +31,10 @@ class Release:
 NEWEST = Release("1.0.1")
 # For each mode that the newest release lacks, the last that has it.
 LAST_RELEASE_WITH = {Mode.SPLIT_PREFILL: "0.5.23", Mode.DRAFT_EXTEND: "0.5.13.post1"}
-_OPTIONS = (*ASKS, *SWITCHES, "adaptive", "token_map", "prefill_graph", "dp_attention")
+_OPTIONS = (
+    *(*ASKS, *SWITCHES, "adaptive", "token_map", "prefill_graph", "dp_attention"),
+    *("hicache", "operations"),
+)
 _BEFORE_1_0 = Release(
     "0.5.23",
     {

@@ -118,6 +118,12 @@ def _rejects(case: Case, events: Events) -> Finding:
     return any(isinstance(event, Proposed) for event in events) if sampled else proposes
 
 
+def _cuts_verifies(case: Case, events: Events) -> Finding:
+    """Under overlap, the budget comes from the confidences of two steps before."""
+    seen = any(isinstance(event, Seen) and event.feature == "ragged" for event in events)
+    return seen or (False if len(_steps(events)) > 2 * case.overlap else None)
+
+
 def _replays_a_prefill(case: Case, events: Events) -> Finding:
     """Which prefills must replay is a check of the labels."""
     launches = (one for event in events if isinstance(event, Ended) for one in event.launches)
@@ -130,5 +136,6 @@ _BY_TRACE: dict[str, Callable[[Case, Events], Finding]] = {
     "mixed_chunk": _mixes,
     "no_radix_cache": lambda case, events: not any(plan.cached for plan in _plans(events)),
     "rejection": _rejects,
+    "ragged": _cuts_verifies,
     "prefill_graph": _replays_a_prefill,
 }

@@ -24,7 +24,8 @@ def main(order: Path, replies: Path) -> None:
     asked = json.loads(order.read_text())
     stalled = {"run_scheduler_process_func": staticmethod(_schedule_with_stalls)}
     kind = type("Engine", (Engine,), stalled if asked["stalls"] else {})
-    engine, kept = kind(server_args=prepare_server_args(asked["arguments"])), []
+    engine = kind(server_args=prepare_server_args(asked["arguments"]))
+    kept: list[dict[str, Any]] = []
     for turn in asked["turns"]:
         requests = list(map(continued, turn, kept)) if kept else turn
         answers = engine.generate(**{key: [one[key] for one in requests] for key in requests[0]})

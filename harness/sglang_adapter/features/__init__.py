@@ -2,7 +2,6 @@
 
 from contextlib import AbstractContextManager
 from functools import cache
-from types import ModuleType
 
 from specdiff.cases.case import Case
 from specdiff.cases.features import features_on
@@ -24,19 +23,10 @@ from specdiff.harness.sglang_adapter.features import (
 )
 from specdiff.harness.sglang_adapter.features.record import Adapter
 
-_MODULES: tuple[ModuleType, ...] = (
-    blocks,
-    eagle,
-    graphs,
-    layers,
-    ngram,
-    ranks,
-    runtime,
-    sparse,
-    states,
-    uno,
+_MODULES = (
+    *(blocks, eagle, graphs, hicache, layers, ngram),
+    *(operations, ranks, runtime, sparse, states, uno),
 )
-_MODULES += (hicache, operations)
 ADAPTERS: dict[str, Adapter] = {k: v for module in _MODULES for k, v in module.ADAPTERS.items()}
 
 

@@ -111,7 +111,7 @@ def run_trials(engine: Engine, trials: Sequence[Trial], at_once: int) -> Iterato
                 ended = (t for t in waiting if all(one.done() for one in t.served.values()))
                 if trial := next((one for one in ended if not one.due()), None):
                     waiting.remove(trial)
-                yield trial and trial.job("score")
+                yield trial.job("score") if trial else None
 
         for job, outcome in pool.run(jobs()):
             trial, failure = left[job.text], outcome.message.strip().splitlines()[-1:]

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from specdiff.cases import Case, Mode, Request
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.features import SWITCHES
 from specdiff.cases.features.asks import ASKS
@@ -26,6 +27,8 @@ SERVERS = (
     "prefill_graph=1",
     "dp_attention=1",
     "mixed_chunk=1,topk=1",
+    "hicache=1,state=none",
+    "operations=1",
     "rejection=1,sampling=1",
 )
 
@@ -55,6 +58,13 @@ def test_switch(specdiff, switch):
 @pytest.mark.parametrize("verify", ["ragged=0", "compact=1"])
 def test_a_selector(specdiff, verify):
     specdiff.search("fa3", "loop", where=f"selector=1,{verify},state=none,hidden_states=0", cases=2)
+
+
+def test_a_ragged_history_may_end_before_it_has_a_budget(specdiff):
+    case = Case(Mode.LOOP, (Request(4, limit=2),), algorithm="dspark", topk=1, steps=2).replace(
+        draft_tokens=3, ragged=True, overlap=True, context_len=28, pool=72
+    )
+    assert specdiff.select("fa3", "loop").check("fa3", case).verdict == "unsupported"
 
 
 if __name__ == "__main__":
