@@ -82,8 +82,8 @@ FEATURES = (
     switch(
         "aux_stream",
         "`SGLANG_OPT_DFLASH_AUX_OVERLAP`: a graph writes the draft's keys on a side stream",
-        "dflash, in a history with graphs and overlap",
-        lambda case: with_graphs("dflash")(case) and case.overlap,
+        "dflash, in a history with graphs and overlap, and no hicache",
+        lambda case: with_graphs("dflash")(case) and case.overlap and not case.hicache,
         variables={"SGLANG_OPT_DFLASH_AUX_OVERLAP": "1"},
         percent=25,
         evidence="step",
