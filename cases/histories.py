@@ -198,7 +198,7 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
     last = max(request.arrives for request in requests) + 6
     # With pages as large as a context, what the scheduler keeps back would leave no output. It
     # keeps back more of an SWA pool, and a prompt that never fits there waits for ever.
-    least = smallest_pool(case)
+    least = _least_drawn_pool(case)
     least += case.page_size if case.page_size > max(PAGE_SIZES) or case.swa_pool else 0
     scarce = least + case.page_size * chooser.integer(0, least // case.page_size // 2)
     pool = scarce if chooser.chance(50) else least * len(requests)
@@ -211,7 +211,7 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
 def _prefix_asked_for_again(case: Case, steer: Steering) -> Case:
     """Draws long prompts that fill a small pool one after another, and then the first one again."""
     chooser, longest = steer.chooser, longest_prompt(case)
-    pool = smallest_pool(case) + case.page_size * (
+    pool = _least_drawn_pool(case) + case.page_size * (
         case.page_size > max(PAGE_SIZES) or case.swa_pool
     )
     fillers = min(MOST_FILLERS, pool // max(longest // case.page_size * case.page_size, 1) + 1)
@@ -250,7 +250,7 @@ def _batch_with_early_finisher(case: Case, steer: Steering) -> Case:
         limit = min(room, chooser.integer(12, 20) if index else chooser.integer(3, 6))
         limit = min(room, limit + _extra_output(case) if index else limit)
         requests.append(Request(request.prefix, shared=request.shared, limit=limit))
-    return case.replace(requests=tuple(requests), pool=smallest_pool(case) * count)
+    return case.replace(requests=tuple(requests), pool=_least_drawn_pool(case) * count)
 
 
 def _request(case: Case, chooser: Chooser, earlier: list[Request], longest: int = 0) -> Request:
@@ -298,6 +298,12 @@ def _reserved(case: Case) -> int:
 def longest_prompt(case: Case) -> int:
     """The longest prompt that every release takes. The strictest keeps 7 more tokens free."""
     return case.context_len - _reserved(case) - 7
+
+
+def _least_drawn_pool(case: Case) -> int:
+    """NGRAM reserves slots for its breadth, even where its trees have fewer nodes."""
+    more = 2 * max(0, case.topk - case.draft_tokens) if case.algorithm == "ngram" else 0
+    return smallest_pool(case) + -(-more // case.page_size) * case.page_size
 
 
 def smallest_pool(case: Case) -> int:

@@ -203,3 +203,10 @@ def test_illegal_trees_are_unreachable(tree, rule):
 def test_a_diffusion_case_with_only_earlier_batches_is_refused():
     case = Case(Mode.DLLM_EXTEND, (), bidirectional=True, execution="graph", spare=1)
     assert "a batch has from 1 request" in problem(case.replace(earlier=((Request(0, 4),),)))
+
+
+def test_a_drawn_pool_has_room_for_what_ngram_reserves():
+    where = Where.parse("algorithm=ngram,topk=10,steps=2,page_size=1")
+    plan = Plan(find_backend("fa3"), Architecture.HOPPER, [Mode.LOOP], where, 0)
+    for case in itertools.islice(plan.rest(), 40):
+        assert case.pool >= case.context_len + 2 * case.topk
