@@ -3589,7 +3589,7 @@ issues:
     where: kv_canary=1,overlap=1,execution=graph
     signatures:
       - {oracle: race, cause: 'read in (invoke_plan|launch_per_forward) on forward_stream against write'}
-      - {oracle: race, message: 'with stalled streams, .*kv_canary violation'}
+      - {oracle: race, cause: 'with stalls, RuntimeError', message: kv_canary violation}
     case:
       {mode: loop, requests: [{prefix: 2, limit: 3}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 14, execution: graph, overlap: true, pool: 32, algorithm: dflash,

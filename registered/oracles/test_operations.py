@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from specdiff.cases import Case, Mode, Request
-from specdiff.cases.case import Command
+from specdiff.cases import Case, Command, Mode, Request
 from specdiff.cases.features.operations import MESSAGES
 from specdiff.ci.register import register_cpu_ci, run_file
 from specdiff.harness.plugin.planted import planting

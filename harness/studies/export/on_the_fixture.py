@@ -23,6 +23,7 @@ def write_fixture_test(subject: Subject, architecture: Architecture, title: str)
         title=as_docstring(title),
         runner_config=class_with(architecture, 1).runner_config,
         mode=subject.case.mode.name,
+        has_commands=bool(subject.case.commands),
         arguments=_arguments(subject.case),
         name=re.sub("[^a-z0-9]", "_", (subject.name if subject.issue else "case").lower()),
         backend=literal(subject.backend),
@@ -34,7 +35,7 @@ def _arguments(case: Case) -> Iterator[str]:
     """Its fields that are not at their defaults, with a line for each request."""
     for name in (name for name in msgspec.to_builtins(case) if name != "mode"):
         value = getattr(case, name)
-        if name in ("requests", "earlier") and value[1:]:
+        if name in ("requests", "earlier", "commands") and value[1:]:
             yield from (f"{name}=(", *(f"    {literal(one)}," for one in value), "),")
         else:
             yield f"{name}={literal(value)},"

@@ -5,7 +5,7 @@ import json
 import jinja2
 import msgspec
 
-from specdiff.cases.case import Request
+from specdiff.cases.case import Command, Request
 from specdiff.cases.markdown import code, code_block, prose
 
 
@@ -22,9 +22,9 @@ def render(name: str, /, **values: object) -> str:
 
 def literal(value: object) -> str:
     """The value as Python, in double quotes."""
-    if isinstance(value, Request):
+    if isinstance(value, Request | Command):
         fields = (f"{name}={literal(getattr(value, name))}" for name in msgspec.to_builtins(value))
-        return f"Request({', '.join(fields)})"
+        return f"{type(value).__name__}({', '.join(fields)})"
     if isinstance(value, tuple):
         return f"({', '.join(map(literal, value))}{',' if len(value) == 1 else ''})"
     if isinstance(value, list):
