@@ -17,7 +17,7 @@ class Column(NamedTuple):
 
     def __str__(self) -> str:
         if self.request < 0:
-            return self.stream
+            return self.stream or "server"
         lane = {"node": self.node, "rank": self.rank, "stream": self.stream}
         where = (f"{name} {value}" for name, value in lane.items() if value)
         return ", ".join([f"request {self.request}", *where])

@@ -48,7 +48,7 @@ class Origin(msgspec.Struct, frozen=True):
 
 
 class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One thing that happened to a request, or with -1 for that, on a stream."""
+    """One thing that happened to a request, or with -1 for that, to a stream or the server."""
 
     tick: int
     request: int

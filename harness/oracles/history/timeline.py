@@ -7,13 +7,24 @@ from contextlib import suppress
 from typing import Any
 
 from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.case import Case
+from specdiff.cases.features.operations import messages_by_tick
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import TARGET, DraftOracle
 from specdiff.harness.oracles.history.ownership import claims_in
 from specdiff.harness.oracles.history.races import marks_of
 from specdiff.harness.oracles.history.requests import Requests
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.trace.events import Computed, Event, Planned, Raced, Ran, Sent, Settled
+from specdiff.harness.trace.events import (
+    Computed,
+    Event,
+    Planned,
+    Raced,
+    Ran,
+    Replied,
+    Sent,
+    Settled,
+)
 from specdiff.harness.trace.suspect import Suspect
 from specdiff.reference.rows import Row
 from specdiff.reports.records import Mark, Timeline
@@ -25,6 +36,7 @@ def timeline_of(script: Requests, events: Sequence[Event], suspect: Suspect | No
     for index, request in enumerate(script.case.requests):
         marks.append(Mark(request.arrives, index, "arrives", f"with a prompt of {request.prefix}"))
         marks += [Mark(request.abort, index, "is aborted")] if request.abort else []
+    marks += _of_the_server(script.case, events)
     if suspect and suspect.kind == "race":
         marks += marks_of(next(event for event in events if isinstance(event, Raced)))
     marks.sort(key=lambda mark: (mark.tick, mark.kind not in ("arrives", "is aborted")))
@@ -36,6 +48,20 @@ def timeline_of(script: Requests, events: Sequence[Event], suspect: Suspect | No
         if isinstance(plan, Planned) and slot is not None and plan.tick <= last
     ]
     return Timeline([mark for mark in marks if mark.tick <= last], last, slot, owners)
+
+
+def _of_the_server(case: Case, events: Sequence[Event]) -> Iterator[Mark]:
+    """The commands that it is sent, those that it refuses, and what its host cache holds."""
+    for tick, message in messages_by_tick(case).items():
+        if message != "nothing":
+            yield Mark(tick, -1, "is sent", f"`{message}`")
+    on_host = 0
+    for event in events:
+        if isinstance(event, Replied) and not event.success:
+            yield Mark(event.tick, -1, "refuses it")
+        elif isinstance(event, Planned) and event.on_host != on_host:
+            on_host = event.on_host
+            yield Mark(event.tick, -1, "has", f"{on_host} slots on the host")
 
 
 class _Marks:
