@@ -9,8 +9,11 @@ import pytest
 from specdiff.cases import Case, Command, Mode, Request
 from specdiff.cases.features.operations import MESSAGES
 from specdiff.ci.register import register_cpu_ci, run_file
+from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.oracles.history.timeline import timeline_of
 from specdiff.harness.plugin.planted import planting
 from specdiff.harness.plugin.skips import not_applicable
+from specdiff.harness.trace.log import decode
 from specdiff.harness.workers.messages import Job
 
 register_cpu_ci(est_time=60, suite="base-a-test-cpu")
@@ -66,6 +69,47 @@ def test_each_command_is_carried_out(engine, kind):
 def test_an_evicted_prefix_comes_back(engine, switches):
     result = engine.check("fa3", EVICTED.replace(switches=switches))
     assert (result.verdict, result.events.get("cache hits")) == ("pass", 1), result.message
+
+
+def test_a_request_that_timed_out_may_be_prefilled_again_in_chunks(engine):
+    commands = Command(3, "running_timeout"), Command(4, "retract")
+    requests = Request(9, limit=6), Request(9, arrives=2, limit=6)
+    case = SERVED.replace(commands=commands, requests=requests, prefill_chunk=3, pool=35)
+    result = engine.check("fa3", case.replace(overlap=False))
+    assert (result.verdict, result.events.get("ended by abort")) == ("pass", 1), result.message
+
+
+def recorded(engine, case, file):
+    [(_, outcome)] = engine.start().run([Job("fa3", case, "record", text=str(file))])
+    assert outcome.verdict == "pass", outcome.message
+    return file.read_text()
+
+
+@pytest.mark.parametrize("case", [commanded("update", "running_timeout"), EVICTED])
+def test_a_history_gives_the_same_trace_twice(engine, case, tmp_path):
+    if engine.lane.real:
+        not_applicable("on a GPU, the tick at which a copy ends varies")
+    assert recorded(engine, case, tmp_path / "first") == recorded(engine, case, tmp_path / "second")
+
+
+def marks_of_the_server(engine, case, folder):
+    events = list(decode(recorded(engine, case, folder / "trace")))
+    return [mark for mark in timeline_of(Script(case), events, None).marks if mark.request < 0]
+
+
+def test_the_timeline_has_each_command_and_refusal(engine, tmp_path):
+    marks = marks_of_the_server(engine, commanded("pause"), tmp_path)
+    assert [(mark.tick, mark.kind, mark.detail) for mark in marks] == [
+        (2, "is sent", "`pause in place`"),
+        (3, "is sent", "`flush`"),
+        (3, "refuses it", ""),
+        (4, "is sent", "`continue`"),
+    ]
+
+
+def test_the_timeline_follows_the_host_cache(engine, tmp_path):
+    marks = marks_of_the_server(engine, EVICTED, tmp_path)
+    assert marks[0].detail == "10 slots on the host"  # EAGLE caches the 10 pairs of 11 tokens.
 
 
 @pytest.mark.parametrize("fault", SHOWN_BY)

@@ -26,7 +26,7 @@ class OperationsOracle:
         self._versions = {"target": 0, "draft": 0}  # the tick of each one's last update
         self._running: set[int] = set()  # as of the last plan
         self._timed_out: dict[int, int] = {}  # by request: the tick
-        self._late = Counter[int]()  # by such a request: its batches since
+        self._late = Counter[int]()  # by such a request: its results since
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -45,8 +45,9 @@ class OperationsOracle:
 
     def _ran(self, batch: Ran) -> None:
         """A request learns of its timeout with its next result, which under overlap comes late."""
-        self._running.update(set(batch.requests) - {batch.unfinished})
-        self._late.update(self._timed_out.keys() & batch.requests)
+        with_a_result = set(batch.requests) - {batch.unfinished}
+        self._running.update(with_a_result)
+        self._late.update(self._timed_out.keys() & with_a_result)
         for request in (r for r, batches in self._late.items() if batches > LATE_BATCHES):
             detail = f"timed out at tick {self._timed_out[request]}, and is still running"
             raise Violation(ORACLE, "outlived its timeout", f"request {request} {detail}")
