@@ -3570,6 +3570,28 @@ issues:
        context_len: 14, execution: graph, overlap: true, pool: 98, algorithm: ngram, window: 4,
        full_layers: true, swa_pool: true}
 
+  - id: uno-reads-after-barrier
+    title: UNO moves a tree's accepted keys by an SWA mapping that the scheduler may already be clearing.
+    topic: Streams
+    effect: none known
+    fix_is: ready
+    cause: >-
+      `UnoWorkerV2` takes the verify's graph for the step's last reader of the scheduler's tables.
+      With a tree, `_finalize_accept_tree_path` reads the SWA mapping after that.
+    note: Delaying the forward stream has changed no output.
+    reached_by: UNO with a tree on a model with an SWA pool, when slots are freed while a step is in flight.
+    since: 1.0.1
+    kernels: emulated
+    backends: [fa3]
+    modes: [loop]
+    where: algorithm=uno,topk>1,overlap=1,execution=graph
+    signatures:
+      - {oracle: race, cause: read in translate_loc_from_full_to_swa on forward_stream against write}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2, stop: 1}], topk: 2, steps: 1, draft_tokens: 2,
+       context_len: 8, execution: graph, overlap: true, pool: 55, algorithm: uno, window: 8,
+       full_layers: true, swa_pool: true}
+
   - id: canary-reads-after-barrier
     title: The KV canary plans from `req_to_token` while the scheduler may be rewriting it.
     topic: Streams

@@ -33,9 +33,11 @@ PAIRS = [(model, draft) for model, target in TARGETS.items() for draft in target
 PAGE_SIZES = (1, 1, 1, 1, 4, 16)  # A server's default is 1.
 WITH_OPTION, LONG = 35, 20  # percent
 _AS_SERVED = "overlap=1,execution=graph,topk=1,steps>1,lost_key=1"
-# What a run that names no mode plays. FlashInfer's sampler would take minutes to compile.
+# What a run that names no mode plays. FlashInfer's sampler would take minutes to compile, and a
+# history with no occasion for one of its features would leave its pair without a verdict.
 IN_EVERY_RUN = tuple(
-    f"model={model},draft={draft},{_AS_SERVED},sampling=0,page_size=1,batch_size>1,prefill_graph=0"
+    f"model={model},draft={draft},{_AS_SERVED},sampling=0,page_size=1,batch_size>1,"
+    "prefill_graph=0,mixed_chunk=0,hicache=0"
     for model, draft in (
         ("llama3", "llama_eagle3"),
         ("qwen3", "dflash"),

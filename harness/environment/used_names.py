@@ -14,6 +14,8 @@ _HARNESS = Path(__file__).parents[1]
 def imported_places() -> Iterator[str]:
     """Each name that the adapter imports, as `module:name`."""
     for file in sorted((_HARNESS / "sglang_adapter").rglob("*.py")):
+        if file.name == "real_engine.py":  # A program of its own, which needs all of SGLang.
+            continue
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("sglang."):
                 yield from (f"{node.module}:{alias.name}" for alias in node.names)
