@@ -64,7 +64,8 @@ def memory_of(scheduler: Any, reqs: dict[int, Any], *, has_window_pool: bool) ->
     return Planned(
         slots=slots,
         free=free,
-        cached=cache.all_values_flatten().tolist() if cache.total_size() else [],
+        # With a host cache, SGLang lists them in an order that differs from run to run.
+        cached=sorted(cache.all_values_flatten().tolist()) if cache.total_size() else [],
         holdings={
             index: Holding(
                 field_of(req, "kv_allocated_len"),
