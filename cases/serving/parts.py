@@ -16,8 +16,8 @@ from specdiff.cases.where import Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 LONGEST_CONTEXT = RANGES["context_len"][1]
-# A server with one of these counts as tested for it, so each of its histories has it.
 _IS_NEXTN = re.compile("nextn|mtp")
+# A server with one of these counts as tested for it, so each of its histories has it.
 _ALWAYS_ON = (
     "deterministic",
     "no_graph_padding",
