@@ -70,7 +70,10 @@ class Feature(Field):
     def broken_rule(self, case: Case) -> str | None:
         if case.has_real_models and not self.in_models:
             return f"{self.name} is played only on toy models"
-        return next((rule for rule, holds in self.rules.items() if not holds(case)), None)
+        for rule, holds in self.rules.items():
+            if not holds(case):
+                return rule
+        return None
 
     def fits(self, case: Case) -> bool:
         return not self.broken_rule(case)

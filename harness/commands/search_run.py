@@ -205,6 +205,9 @@ class SearchRun:
         for line in self._notes_on_pairs.values():
             print(line)
         for plan in self._campaign.plans:
+            if not plan.is_drawn and plan.modes and not self._search.share:
+                print(f"not reached on {plan.backend.name}: the end of the cases that cover pairs")
+                continue
             name, opening = plan.backend.name, self._campaign.opening_of(plan)
             reachable = set().union(*map(pairs_in, opening))
             if missed := sorted(pair for pair in reachable if (name, pair) not in self._pairs):

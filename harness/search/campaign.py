@@ -40,7 +40,6 @@ from specdiff.reports.options import Search
 from specdiff.reports.records import NO_OCCASION, Result
 
 DEFAULT_RANDOM_CASES = 50
-RUN = 100
 MOST_EXTRA_CASES = 5
 _PLAINEST = Case(Mode.DECODE, (Request(1),))
 
@@ -157,7 +156,11 @@ class Campaign:
     def _covering_jobs(self) -> Iterator[Job]:
         if self._search.share:
             return (job for job, opening in self._openings() if opening)
-        firsts = ((p, itertools.islice(p.opening(), self._search.cases)) for p in self.plans)
+        count = self._search.cases
+        firsts = (
+            (p, itertools.islice(p.opening(), count) if count or p.is_drawn else p.examples())
+            for p in self.plans
+        )
         return (Job(plan.backend.name, case) for plan, cases in firsts for case in cases)
 
     @property
@@ -208,10 +211,7 @@ class Campaign:
             return
         engine, pool = self._engine, self._engine.start()
         self.compiler = engine.compiler()
-        jobs: Iterator[tuple[Job, bool]]
         jobs = (p for p in self._planned() if (p[0].backend, p[0].case.id) not in done)
-        if not engine.lane.real:
-            jobs = _in_runs(jobs)
         backlog = Backlog(jobs, self._kernels_of, self.compiler, holding=bool(self._search.seconds))
         try:
             self._prepare_to_shrink()
@@ -302,15 +302,6 @@ class Campaign:
             job = planned[0]
             if count == 1 or shares.of(job, self._kernels_of(job) if self._frugal else ()) == index:
                 yield planned
-
-
-def _in_runs(jobs: Iterator[tuple[Job, bool]]) -> Iterator[tuple[Job, bool]]:
-    """Keeps passes and histories apart, since an emulating worker takes seconds to change over."""
-    for first in jobs:
-        window = [first]
-        if first[0].case.is_history:
-            window += itertools.islice(jobs, RUN - 1)
-        yield from sorted(window, key=lambda planned: not planned[0].case.is_history)
 
 
 class ImpossibleSearch(UsageError):

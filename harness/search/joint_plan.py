@@ -17,6 +17,8 @@ from specdiff.reference.modes import Mode
 class JointPlan:
     """It is read as a Plan is."""
 
+    is_drawn = True
+
     def __init__(self, plans: Sequence[tuple[Part, Plan]], architecture: Architecture) -> None:
         self._plans, self._architecture = plans, architecture
         self.backend = plans[0][1].backend
@@ -57,6 +59,9 @@ class JointPlan:
 
     def opening(self) -> Iterator[Case]:
         return iter(self.covering)
+
+    def examples(self) -> Iterator[Case]:
+        return self.opening()
 
     def rest(self) -> Iterator[Case]:
         return in_turns(plan.rest() for part, plan in self._plans if not part.costly)

@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from specdiff.cases import coverage
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser, DeadEnd, SeededChooser
 from specdiff.cases.deployments import draw_deployment
 from specdiff.cases.families import draw_requests, draw_settings, family_of
 from specdiff.cases.histories import LAYER_FIELDS, SERVER_FIELDS
+from specdiff.cases.layers import LAYER_KINDS
 from specdiff.cases.models.histories import preferred
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
@@ -54,6 +56,7 @@ _PREFERRED: dict[Mode, Callable[[Where], Where]] = {
     Mode.LOOP: lambda cell: cell,
     Mode.MODEL: preferred,
 }
+_NO_DEPLOYMENT = Case(Mode.LOOP, ())
 EMULATED_MODELS = "needs_gpu=0,context_len<=256"
 
 
@@ -82,6 +85,7 @@ class Plan:
         self.obstacles: Counter[str | None] = Counter()
         self._met: dict[str, bool] = {}
         # Drawn as far as it is read, since a short search needs only the first few.
+        self.is_drawn = False
         (self._covering,) = itertools.tee(self._cover(), 1)
         self.modes: list[Mode] = []
         self.refused: list[Case] = []  # one for each mode in which the backend takes no case
@@ -136,6 +140,16 @@ class Plan:
             share = self._histories.pairs
             paired = HistoryPairs(self._history_draws, self._seed).covering(in_histories)
             yield from itertools.islice(paired, share.start, share.stop, share.step)
+        self.is_drawn = True
+
+    def examples(self) -> Iterator[Case]:
+        """A case with each algorithm and kind of layer. It is far quicker than `covering`."""
+        passes = [mode for mode in self.modes if mode in SINGLE_FORWARD_MODES]
+        for modes in filter(None, (passes, [Mode.LOOP] * (Mode.LOOP in self.modes))):
+            conditions = (*(f"algorithm={name},topk>0" for name in ALGORITHMS), *LAYER_KINDS)
+            yield from filter(None, (self._draw(modes, Where.parse(c), c) for c in conditions))
+        if Mode.MODEL in self.modes:
+            yield from self.opening()
 
     def _grid(self, mode: Mode) -> list[Where]:
         own = self._models.cells if mode == Mode.MODEL else ()
@@ -252,6 +266,8 @@ class Plan:
                 self.obstacles[dead_end.rule] += 1
 
     def _deployment(self, modes: list[Mode], chooser: Chooser, where: Where) -> Case:
+        if modes == [Mode.LOOP]:  # A history draws its own.
+            return _NO_DEPLOYMENT
         if modes != [Mode.MODEL]:
             return draw_deployment(chooser, where)
         target, draft = self._models.configs
