@@ -52,6 +52,7 @@ class Request(Record, frozen=True):
     stop: int = 0  # its nth output token is a stop token
     abort: int = 0  # the tick at which the client aborts it
     asks: tuple[Ask, ...] = ()  # what it asks for besides greedy tokens
+    rank: int = 0  # of DP attention, to which it is sent
 
     def __post_init__(self) -> None:
         require_types(self)
@@ -138,13 +139,19 @@ class Case(_Positional, frozen=True, kw_only=True):
     overlap: bool = False
     prefill_chunk: int = 0
     mixed_chunk: bool = False
-    dp_attention: bool = False
     pool: int = 0
     max_running: int = 0
     retractions: tuple[int, ...] = ()
     commands: tuple[Command, ...] = ()
     hicache: bool = False
     switches: tuple[str, ...] = ()
+
+    attn_tp: int = 1
+    dp_attention: bool = False
+    dp_ranks: int = 2  # if it has DP attention
+    pp: int = 1
+    disaggregated: bool = False
+    prefill_tp: int = 0  # 0: as attn_tp
 
     long_runs: bool = False
     few_marks: bool = False
@@ -193,8 +200,17 @@ class Case(_Positional, frozen=True, kw_only=True):
         return self.max_running or len(self.requests)
 
     @property
-    def ranks(self) -> int:
-        return 2 if self.dp_attention else 1
+    def attn_dp(self) -> int:
+        return self.dp_ranks if self.dp_attention else 1
+
+    @property
+    def tp(self) -> int:
+        return self.attn_tp * self.attn_dp
+
+    @property
+    def has_peers(self) -> bool:
+        """Whether more than one process plays it."""
+        return self.tp * self.pp > 1 or self.disaggregated
 
     @property
     def judged_mode(self) -> Mode:

@@ -98,7 +98,7 @@ def default_modes(where: Where) -> tuple[Mode, ...]:
     """Single passes and histories, less the passes that the conditions rule out."""
     if asks_for_real_models(where):
         return (Mode.MODEL,)
-    if where.excludes_zero & {*validity.ONLY_IN_HISTORIES, *ASKS, *_OF_HISTORIES}:
+    if where.excludes_zero & {*validity.ONLY_IN_HISTORIES, *ASKS, *_OF_HISTORIES, "tp", "attn_dp"}:
         return (Mode.LOOP,)
     of_eagle = where.allows("algorithm", EAGLE.name) and "block_draft" not in where.excludes_zero
     if not where.allows("state", "none"):

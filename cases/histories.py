@@ -22,6 +22,7 @@ from specdiff.cases.features.states import (
     positions_used,
 )
 from specdiff.cases.layers import LAYER_KINDS
+from specdiff.cases.ranks import rank_rules, with_fewer_ranks, with_ranks
 from specdiff.cases.simplify import FIELD_GROUPS, below, fewer_requests, less_speculation, reset
 from specdiff.cases.steering import Steering
 from specdiff.cases.validity import HISTORY_FIELDS, fields_besides
@@ -61,6 +62,7 @@ _COVERED = (
     *("adaptive", "prefill_graph", "dp_attention", "small_graphs", "mixed_chunk"),
     *("hicache", "operations"),
 )
+_LAYOUTS = ("attn_tp=2,attn_dp=1,sampling=1", "pp=2", "disaggregated=1")
 INDEX_TOPK = 128
 MOST_FILLERS = 5
 RESEEDED = 24
@@ -74,6 +76,7 @@ def grid(mode: Mode) -> list[Where]:
     as_served = [f"algorithm={name},overlap=1" for name in list(ALGORITHMS)[1:]]
     others = itertools.product(EXECUTIONS, as_served)
     extras = [(f"{name}=1",) for name in (*_COVERED, *ASKS)] + [(AT_WINDOWS_EDGE,), (REJECTING,)]
+    extras += [(layout,) for layout in _LAYOUTS]
     layers = [(layer,) for layer in LAYER_KINDS]
     lists = (list(servers), list(others), layers, extras)
     cells = map(",".join, filter(None, itertools.chain(*itertools.zip_longest(*lists))))
@@ -164,9 +167,10 @@ def draw_history(server: Case, steer: Steering) -> Case:
                 requests[at] = _asking(case, request, chooser.pick(ASKS[name][1]), chooser)
     # From the case's own seed, so that they move no other choice.
     own = Steering(SeededChooser(case.seed, "operations"), steer.where)
-    commanded = own.maybe("operations", percent=0 if case.dp_attention else operations.PERCENT)
+    case = with_ranks(case.replace(requests=tuple(requests)), steer.where)
+    commanded = own.maybe("operations", percent=operations.PERCENT * operations.can_have(case))
     commands = operations.draw_commands(case, own.chooser) if commanded else ()
-    return case.replace(requests=tuple(requests), commands=commands)
+    return case.replace(commands=commands)
 
 
 def _asking(case: Case, request: Request, ask: Ask, chooser: Chooser) -> Request:
@@ -337,6 +341,7 @@ def rules_of_requests(case: Case) -> Rules:
     yield roomy, f"pool must be whole pages, and here at least {least}"
     ticks = [*case.retractions, *(tick for r in case.requests for tick in (r.arrives, r.abort))]
     yield all(0 <= tick <= MAX_TICK for tick in ticks), f"ticks are from 0 to {MAX_TICK}"
+    yield from rank_rules(case)
     yield from operations.command_rules(case, MAX_TICK)
     yield not case.requests[0].shared, "the first request has no request to share with"
     for request in case.requests:
@@ -376,6 +381,7 @@ def _smaller(case: Case) -> Iterator[Case]:
     yield from (*less_speculation(case), *pages)
     for at in range(len(case.retractions)):
         yield case.replace(retractions=case.retractions[:at] + case.retractions[at + 1 :])
+    yield from with_fewer_ranks(case)
     yield from operations.with_simpler_commands(case)
     for field in _SCRIPTED:
         for at, request in enumerate(case.requests):

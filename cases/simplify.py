@@ -49,7 +49,7 @@ def complexity(case: Case) -> tuple[int, ...]:
 
 
 def _script_length(case: Case) -> int:
-    ticks = sum(case.seq_len(r) + r.arrives + r.stop + r.abort for r in case.requests)
+    ticks = sum(case.seq_len(r) + r.arrives + r.stop + r.abort + r.rank for r in case.requests)
     commands = sum(one.tick + 1 + (one.kind != "retract") for one in case.commands)
     return ticks + sum(case.retractions) + case.pool + commands
 

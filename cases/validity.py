@@ -8,6 +8,7 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.case import CONTEXT_MARGIN, Batch, Case, Request, Rules
 from specdiff.cases.features import STORED_FEATURES, SWITCHES
+from specdiff.cases.features.ranks import LAYOUT
 from specdiff.cases.features.states import MOST_NEW_TOKENS
 from specdiff.cases.models.records import NO_OPTION, TOY
 from specdiff.cases.trees import tree_rules
@@ -21,8 +22,9 @@ MAX_KEY_NUMBERS = 160 << 20  # in one layer, with few_marks
 MAX_BATCH_SIZE = 512
 MAX_EARLIER_BATCHES = 16
 _HISTORY_FEATURES = [feature.name for feature in STORED_FEATURES if feature.stage == "history"]
-HISTORY_FIELDS = {"pool", "max_running", "retractions", "commands", *_HISTORY_FEATURES}
+HISTORY_FIELDS = {"pool", "max_running", "retractions", "commands", *_HISTORY_FEATURES, *LAYOUT}
 ONLY_IN_HISTORIES = HISTORY_FIELDS - {"ragged", "compact"}
+_PLAIN = Case(Mode.DECODE, ())
 RANGES = {
     "q_heads": (1, 256),
     "kv_heads": (1, 256),
@@ -37,7 +39,7 @@ RANGES = {
     "spare": (0, MAX_BATCH_SIZE),
     "pool": (0, 1 << 17),
     "max_running": (0, MAX_BATCH_SIZE),
-    **{feature.name: (0, feature.most) for feature in STORED_FEATURES if feature.most > 1},
+    **{feature.name: (feature.least, feature.most) for feature in STORED_FEATURES if feature.most > 1},
     "seed": (0, (1 << 63) - 1),
 }
 
@@ -80,7 +82,7 @@ def _switch_rules(case: Case) -> Rules:
 
 
 def pass_rules(case: Case) -> Rules:
-    scripted = sorted(name for name in ONLY_IN_HISTORIES if getattr(case, name))
+    scripted = sorted(n for n in ONLY_IN_HISTORIES if getattr(case, n) != getattr(_PLAIN, n))
     yield not scripted, f"only loop has {', '.join(scripted)}"
     if case.algorithm != EAGLE.name:
         yield from _own_verify_rules(case)

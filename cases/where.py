@@ -87,7 +87,9 @@ class Where:
 
     @cached_property
     def excludes_zero(self) -> frozenset[str]:
-        return frozenset(f for f in self._by_field if f not in WORDS and not self.allows(f, 0))
+        """The fields that must be on. A count of ranks is off at 1."""
+        numbers = (FIELDS[name] for name in self._by_field if name not in WORDS)
+        return frozenset(field.name for field in numbers if not self.allows(field.name, field.off))
 
     @cached_property
     def of_settings(self) -> "Where":

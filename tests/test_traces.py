@@ -10,7 +10,7 @@ import pytest
 
 from specdiff.cases.files import load_case
 from specdiff.harness.faults import Refused, Violation
-from specdiff.harness.oracles.evidence import feature_without_occasion
+from specdiff.harness.oracles.evidence import feature_without_occasion, findings_of
 from specdiff.harness.oracles.history.judge import Judge
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.history.timeline import timeline_of
@@ -32,7 +32,7 @@ def judge(case, events):
     oracles = Judge(Script(case), Counter())
     for event in events:
         oracles(event)
-    return feature_without_occasion(case, events)
+    return feature_without_occasion(findings_of(case, events))
 
 
 def first(events, kind, holds):

@@ -34,7 +34,7 @@ FEATURES: tuple[Feature, ...] = (
 )
 STORED_FEATURES = tuple(one for one in FEATURES if one.name in Case.__struct_fields__)
 SWITCHES = {one.name: one for one in FEATURES if one.is_switch}
-FIELDS = {field.name: field for field in (*SETTINGS, *models.SETTINGS, *FEATURES)}
+FIELDS = {field.name: field for field in (*SETTINGS, *models.SETTINGS, *ranks.SETTINGS, *FEATURES)}
 WORDS = {name: field.words for name, field in FIELDS.items() if field.words}
 BATCH_FIELDS = tuple(name for name, field in FIELDS.items() if field.of_batches)
 

@@ -14,7 +14,7 @@ FEATURES = (
         "In a history: `--enable-hierarchical-cache`, and an evicted prefix is asked for again",
         stage="history",
         percent=8,
-        rules={"the other rank of dp_attention has no hicache": lambda case: not case.dp_attention},
+        yields_to=("pp", "disaggregated", "prefill_tp"),
         needed_by=("write_back", "packed_draft"),
         flags={
             "enable_hierarchical_cache": True,

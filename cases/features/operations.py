@@ -38,6 +38,10 @@ def updates_weights(case: Case) -> bool:
     return any(command.kind.startswith("update") for command in case.commands)
 
 
+def can_have(case: Case) -> bool:
+    return case.pp == 1 and not case.disaggregated
+
+
 def draw_commands(case: Case, chooser: Chooser) -> tuple[Command, ...]:
     """They come while the requests are likely to run."""
     kinds = [kind for kind in MESSAGES if not (case.has_real_models and kind.startswith("update"))]
@@ -57,10 +61,7 @@ def command_rules(case: Case, last_tick: int) -> Rules:
     apart = (b.tick >= a.tick + len(MESSAGES[a.kind]) for a, b in pairwise(case.commands))
     yield all(apart), "commands are in order, and each begins after the last has ended"
     yield not (case.has_real_models and updates_weights(case)), "only toys' weights are updated"
-    yield (
-        not (case.commands and case.dp_attention),
-        "the other rank of dp_attention takes no commands",
-    )
+    yield can_have(case) or not case.commands, "pp and disaggregated take no commands"
 
 
 def with_simpler_commands(case: Case) -> Iterator[Case]:

@@ -23,6 +23,11 @@ class Field:
     _: KW_ONLY
     words: tuple[str, ...] = ()  # its values, if they are not numbers
     of_batches: bool = False  # known only once the batches are drawn
+    least: int = 0  # the number that means that it is off
+
+    @property
+    def off(self) -> Value:
+        return self.words[0] if self.words else self.least
 
     def value_in(self, case: Case) -> Value:
         value: Value = self.derive(case) if self.derive else getattr(case, self.name)
@@ -59,13 +64,11 @@ class Feature(Field):
     optional_if: Callable[[Case, str], object] = lambda case, gpu: False
 
     @property
-    def off(self) -> Value:
-        return self.words[0] if self.words else 0
-
-    @property
     def condition(self) -> str:
         """The `--where` clause that selects it."""
-        return self.name + (f"={self.words[1]}" if self.words else ">0" if self.most > 1 else "=1")
+        if self.words:
+            return f"{self.name}={self.words[1]}"
+        return self.name + (f">{self.least}" if self.most > 1 else "=1")
 
     def broken_rule(self, case: Case) -> str | None:
         if case.has_real_models and not self.in_models:

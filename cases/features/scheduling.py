@@ -16,6 +16,7 @@ FEATURES = (
         "In a history: results arrive one step late",
         stage="history",
         percent=60,
+        yields_to=("pp",),
         flags={"disable_overlap_schedule": False},
         # No result may be late.
         optional_if=lambda case, gpu: "prefill_read_first" in case.switches or case.commands,
@@ -29,7 +30,7 @@ FEATURES = (
         percent=40,
         most=1 << 20,
         rules={"prefill_chunk must be whole pages": lambda c: c.prefill_chunk % c.page_size == 0},
-        flags={"chunked_prefill_size": lambda case: case.ranks * case.prefill_chunk},
+        flags={"chunked_prefill_size": lambda case: case.attn_dp * case.prefill_chunk},
         in_models=True,
     ),
     setting(

@@ -33,7 +33,7 @@ NEWEST = Release("1.0.1")
 LAST_RELEASE_WITH = {Mode.SPLIT_PREFILL: "0.5.23", Mode.DRAFT_EXTEND: "0.5.13.post1"}
 _OPTIONS = (
     *(*ASKS, *SWITCHES, "adaptive", "token_map", "prefill_graph", "dp_attention"),
-    *("hicache", "operations"),
+    *("hicache", "operations", "disaggregated"),
 )
 _BEFORE_1_0 = Release(
     "0.5.23",
@@ -42,7 +42,7 @@ _BEFORE_1_0 = Release(
         "model_executor/forward_batch_info.py": "SPLIT_PREFILL = ",
         "sampling/penaltylib/orchestrator.py": "class BatchedPenalizerOrchestrator",
     },
-    untested_histories=("algorithm=dflash,ragged=1",),
+    untested_histories=("algorithm=dflash,ragged=1", "tp>1", "pp>1"),
     untested=tuple(f"{name}=1" for name in (*_OPTIONS, "mixed_chunk", "own_chain")),
 )
 _LAYERS = ("local=1", "mla=1", "sinks=1", "softcap>0", "kv_dtype!=auto")
@@ -52,7 +52,7 @@ _BEFORE_0_5_23 = Release(
         "managers/schedule_batch.py": "class Modality",
         "speculative/eagle_utils.py": "class TreeMaskMode",
     },
-    untested_histories=("algorithm!=eagle", "rejection=1", *_LAYERS),
+    untested_histories=("algorithm!=eagle", "rejection=1", "tp>1", "pp>1", *_LAYERS),
     untested=(*_BEFORE_1_0.untested, "state!=none", "sparse=1"),
 )
 

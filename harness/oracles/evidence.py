@@ -1,7 +1,7 @@
 """Checks that each feature of a case was seen to run."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
@@ -15,8 +15,8 @@ Events = Sequence[Event]
 Finding = bool | None
 
 
-def feature_without_occasion(case: Case, events: Events, gpu: str = "") -> str | None:
-    """Raises Refused for a feature that should have run, and did not."""
+def findings_of(case: Case, events: Events, gpu: str = "") -> dict[str, Finding]:
+    """What one rank has seen of each feature."""
     seen = {event.feature for event in events if isinstance(event, Seen)}
     # A single pass sets up its layers itself, so only its switches need evidence.
     wanted = [one for one in features_on(case) if case.is_history or one.is_switch]
@@ -28,6 +28,14 @@ def feature_without_occasion(case: Case, events: Events, gpu: str = "") -> str |
         found[case.algorithm] = case.algorithm in seen
         found["page_size"] = _plans(events)[0].slots.start == case.page_size
         found["the radix cache"] = "no_radix_cache" in case.switches or _reuses(case, events)
+    return found
+
+
+def feature_without_occasion(*of_ranks: dict[str, Finding]) -> str | None:
+    """Raises Refused for a feature that should have run, and did so on no rank."""
+    found: dict[str, Finding] = {}
+    for name, ran in chain.from_iterable(own.items() for own in of_ranks):
+        found[name] = found.get(name) or (found.get(name) if ran is None else ran)
     for name in (name for name, ran in found.items() if ran is False):
         raise Refused(f"{name} never ran", f"the case needs {name}, but it was not seen to run")
     return next((name for name, ran in found.items() if ran is None), None)

@@ -37,6 +37,7 @@ def diagnose(
     if not rerun:
         return Diagnosed(result, first.log, first.trace)
     pool = _pool_for(engine, result)
+    job = _at_its_rank(engine, pool, job)
     again = first if result.cause == "hang" else _recorded(pool, job)
     outcome = again if _alike(again, result) else first
     origins = outcome.origins
@@ -56,7 +57,7 @@ def diagnose(
     repeats = outcome is again and result.cause != "hang"
     if blame and repeats and result.failed and not result.fixed:
         with suppress(UsageError, OSError):  # A base that cannot be run must not cost the failure.
-            diagnosis = replace(diagnosis, hunk=failing_hunk(engine, job, origins))
+            diagnosis = replace(diagnosis, hunk=failing_hunk(engine, replace(job, rank=0), origins))
     return Diagnosed(replace(result, diagnosis=diagnosis), outcome.log, outcome.trace)
 
 
@@ -66,8 +67,17 @@ def debug(engine: Engine, result: Result) -> None:
     if result.verdict == "crash":
         print("pdb cannot stop where a worker dies or hangs; -s shows its last output", flush=True)
         return
-    job = Job(result.backend, result.case, "debug", stop_at=next(iter(origins), None))
-    list(_pool_for(engine, result).run([job], on_console=True))
+    pool = _pool_for(engine, result)
+    job = _at_its_rank(engine, pool, Job(result.backend, result.case))
+    job = replace(job, task="debug", stop_at=next(iter(origins), None))
+    list(pool.run([job], on_console=True))
+
+
+def _at_its_rank(engine: Engine, pool: Pool, job: Job) -> Job:
+    """Aims the job at the process that fails."""
+    if not job.case.has_peers:
+        return job
+    return replace(job, rank=(engine.first_outcomes.get(job) or pool.run_one(job)).rank)
 
 
 def _pool_for(engine: Engine, result: Result) -> Pool:

@@ -70,8 +70,9 @@ def _can_pin(device: object = None) -> bool:
 
 @cache
 def is_told_of_cuda(module: str) -> bool:
-    """Whether its tensors say that they are on a GPU. `utils` has the copies to the host."""
-    return _is_on_cuda(module) or module == "sglang.srt.utils.device"
+    """Whether its tensors say that they are on a GPU."""
+    copiers = "sglang.srt.utils.device", "sglang.srt.distributed.parallel_state"
+    return _is_on_cuda(module) or module in copiers
 
 
 def _is_on_cuda(module: str) -> bool:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from specdiff.cases.case import Case
+from specdiff.cases.layout import Place
+from specdiff.harness.cluster.processes import Link
 from specdiff.harness.trace.events import Event, Seen
 from specdiff.harness.trace.log import Trace
 
@@ -18,10 +20,16 @@ class Current:
     def begin(self, case: Case, trace: Trace) -> None:
         self.case, self.trace, self.history, self._seen = case, trace, None, set()
 
+    @property
+    def place(self) -> Place:
+        return Link.now.place if Link.now else Place(self.case)
+
     def play(self, history: object) -> None:
         self.history = history
 
     def write(self, event: Event) -> None:
+        if Link.now:
+            event.node, event.rank = Link.now.place.node, Link.now.place.rank
         self.trace.write(event)
 
     def saw(self, feature: str) -> None:

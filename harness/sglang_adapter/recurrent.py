@@ -138,7 +138,7 @@ class Recurrent:
 
 def _bare_mixer(config: Any, shape: Shape) -> Any:
     """SGLang's own mixer, without its projections and its norm."""
-    mixer = _MIXER(config.mamba2_cache_params, 1, False, False, shape.key_heads)
+    mixer = _MIXER(config.mamba2_cache_params, 1, False, False, config.n_groups)
     for projection in (mixer.in_proj, mixer.out_proj):
         replace_on(projection, forward=lambda rows: (rows, None))
     replace_on(mixer.norm, forward=lambda rows, gate: rows)

@@ -2,11 +2,14 @@
 
 import pkgutil
 from collections import Counter
+from itertools import chain
 
 import torch
 
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
+from specdiff.harness.cluster.agreement import from_all_ranks
+from specdiff.harness.cluster.processes import Link
 from specdiff.harness.device.launches import watching
 from specdiff.harness.faults import Violation
 from specdiff.harness.lane import Lane
@@ -20,7 +23,7 @@ from specdiff.harness.oracles.attention.writes import (
     check_index_keys,
     check_writes,
 )
-from specdiff.harness.oracles.evidence import feature_without_occasion
+from specdiff.harness.oracles.evidence import feature_without_occasion, findings_of
 from specdiff.harness.oracles.history.judge import Judge
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.sampling.judge import check_sampling
@@ -66,7 +69,9 @@ def judge_pass(
 
 
 def _without_occasion(case: Case, trace: Trace, lane: Lane) -> Outcome | None:
-    name = feature_without_occasion(case, trace.events, lane.architecture if lane.real else "")
+    found = findings_of(case, trace.events, lane.architecture if lane.real else "")
+    served = any(isinstance(event, Ran) and event.requests for event in trace.events)
+    name = feature_without_occasion(*from_all_ranks(found if served or not Link.now else {}))
     reason = NO_PREFILL_GRAPH if name == "prefill_graph" else f"the case had no occasion for {name}"
     return Outcome("unsupported", None, NO_OCCASION, reason) if name else None
 
@@ -97,18 +102,20 @@ def judge_history(
     if not lane.real and (reason := without_a_compiler(case)):
         return Outcome("unsupported", message=reason)
     script = Script(case)
-    trace.listen(Judge(script, events))
     current.begin(case, trace)
+    trace.listen(Judge(script, events, current.place))
     pkgutil.resolve_name(LOOP_DRIVER)(backend, script, lane)
     seen = next(event.launches for event in trace.events if isinstance(event, Ended))
     batches = [event for event in trace.events if isinstance(event, Ran)]
-    if mismatch := label_mismatch(backend, case, seen, batches):
+    # A first stage has no draft, and its backend is the last one's.
+    if current.place.is_last_stage and (mismatch := label_mismatch(backend, case, seen, batches)):
         return Outcome("error", None, mismatch, mismatch)
     if lane.real and case.overlap:
         check_with_stalls(backend, script, lane)
         events["played with stalls"] += 1
     unexercised = _without_occasion(case, trace, lane)
-    if case.execution == "graph" and all(launch.mode == "EXTEND" for launch in seen):
+    seen = list(chain.from_iterable(from_all_ranks(seen)))
+    if case.execution == "graph" and all(one.mode in ("EXTEND", "IDLE") for one in seen):
         return Outcome("unsupported", None, NO_OCCASION, NO_STEP)
     if case.may_lack_graphs and not any(s.replayed and s.mode != "EXTEND" for s in seen):
         return Outcome("unsupported", None, NO_OCCASION, NO_SMALL_BATCH)

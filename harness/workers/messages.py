@@ -43,6 +43,7 @@ class Job(msgspec.Struct, frozen=True):
     text: str = ""
     suspect: Suspect | None = None  # for `locate` and `draw`
     stop_at: Origin | None = None  # for `debug`
+    rank: int = 0  # of several processes, the one that `locate` and `debug` are for
     on_console: bool = False  # the user reads its output, and may answer a debugger
 
 
@@ -69,6 +70,7 @@ class Outcome(msgspec.Struct, frozen=True, tag=True):
     arcs: dict[str, list[tuple[int, int]]] = {}
     profile: dict[str, float] = {}
     # Of a failure:
+    rank: int = 0  # the index of the process that failed
     log: str = ""
     trace: str = ""
     suspect: Suspect | None = None

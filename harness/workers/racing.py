@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from specdiff.harness.backends.record import Backend
+from specdiff.harness.cluster.processes import Link
 from specdiff.harness.faults import Violation, describe, overrun_violation
 from specdiff.harness.lane import Lane
 from specdiff.harness.oracles.history.races import race_violation, stall_violation
@@ -50,6 +51,8 @@ def _harm(race: Raced, judge: Judge) -> str:
     from specdiff.harness.sglang_adapter.loop.streams import watch  # It needs SGLang.
 
     late = f"with {race.first.stream} delayed"
+    if Link.now:
+        return f"specdiff cannot play several ranks {late}"
     watch.delay_the_late_stream()
     try:
         outcome = judge(Counter(), Trace())

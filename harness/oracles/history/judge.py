@@ -6,8 +6,10 @@ from collections import Counter
 from msgspec.structs import replace
 
 from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.layout import Place
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.drafts.base import DraftOracle
+from specdiff.harness.oracles.history.drafts.pipelined import FirstStageOracle, LastStageOracle
 from specdiff.harness.oracles.history.naming import Naming
 from specdiff.harness.oracles.history.operations import OperationsOracle
 from specdiff.harness.oracles.history.ownership import OwnershipOracle
@@ -29,13 +31,15 @@ from specdiff.harness.trace.suspect import Suspect
 
 
 class Judge:
-    def __init__(self, script: Script, counts: Counter[str]) -> None:
+    def __init__(self, script: Script, counts: Counter[str], place: Place | None = None) -> None:
         self._case = script.case
         draft_oracle = pkgutil.resolve_name(ALGORITHMS[script.case.algorithm].draft_oracle)
+        if place and place.case.pp > 1:
+            draft_oracle = LastStageOracle if place.is_last_stage else FirstStageOracle
         self._draft: DraftOracle = draft_oracle(script, counts)
         self._ownership = OwnershipOracle(script.case, counts, self._draft)
         self._states = StateOracle(script, counts)
-        self._tokens = TokensOracle(script, counts)
+        self._tokens = TokensOracle(script, counts, place)
         self._operations = OperationsOracle(script.case, counts)
         self._tick = -1
         self._deferred: Violation | None = None

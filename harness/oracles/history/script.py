@@ -82,7 +82,7 @@ def _toy_models(case: Case) -> ToyModels:
         case.seed,
         getattr(torch, case.dtype),
         habitual=bool(algorithm is not EAGLE or unforeseen),
-        target_layers=target,
+        target_layers=target if case.full_layers else target * case.pp,
         draft_layers=target if case.local_draft or algorithm.shares_layers else own,
         captured=algorithm.captured,
         token_map=case.token_map,

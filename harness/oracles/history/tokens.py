@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from specdiff.cases.layout import Place
 from specdiff.harness.faults import Refused, Violation
 from specdiff.harness.oracles.history.extras import check_extras, wrong_output
 from specdiff.harness.oracles.history.requests import Requests
@@ -15,8 +16,8 @@ SPARE_PAGES, SPARE_TOKENS = 3, 2
 class EndingsOracle:
     """Checks that each request ends where it should, whatever its tokens are."""
 
-    def __init__(self, script: Requests, counts: Counter[str]) -> None:
-        self._script, self._counts = script, counts
+    def __init__(self, script: Requests, counts: Counter[str], place: Place | None = None) -> None:
+        self._script, self._counts, self._place = script, counts, place or Place(script.case)
         self.received: dict[int, list[int]] = defaultdict(list)
         self._endings: dict[int, Sent] = {}
 
@@ -43,7 +44,8 @@ class EndingsOracle:
         pass
 
     def ended(self, end: Ended) -> None:
-        for index, request in enumerate(self._script.case.requests):
+        for index in self._place.requests if self._place.talks_to_clients else ():
+            request = self._script.case.requests[index]
             ending, received = self._endings.get(index), self.received[index]
             if ending is None:
                 raise Violation("tokens", "never ended", f"request {index} never ended")

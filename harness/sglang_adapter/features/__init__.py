@@ -5,6 +5,7 @@ from functools import cache
 
 from specdiff.cases.case import Case
 from specdiff.cases.features import features_on
+from specdiff.harness.cluster.processes import Link
 from specdiff.harness.hooks import installed
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter.features import (
@@ -32,7 +33,7 @@ ADAPTERS: dict[str, Adapter] = {k: v for module in _MODULES for k, v in module.A
 
 def adapters_of(case: Case) -> list[Adapter]:
     names = (case.algorithm, *(feature.name for feature in features_on(case)))
-    own = (ADAPTERS[name] for name in names if name in ADAPTERS)
+    own = [ranks.PEERS] * bool(Link.now) + [ADAPTERS[name] for name in names if name in ADAPTERS]
     return [adapter for adapter in own if case.is_history or adapter.in_passes]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from specdiff.cases.features.operations import messages_by_tick
+from specdiff.harness.cluster.processes import Link
 from specdiff.harness.device.streams.placement import unwatched
 from specdiff.harness.hooks import Function, returning, wrap
 from specdiff.harness.names import Name, call
@@ -39,7 +40,8 @@ def _requests_for(message: str, tick: int) -> list[Any]:
     if not message.startswith("update"):
         return []
     selector, weights = message.split()[1], pickle.dumps([("version", torch.tensor([tick]))])
-    update = {"serialized_named_tensors": [weights], "flush_cache": not message.endswith("place")}
+    update: dict[str, object] = {"serialized_named_tensors": [weights] * current.case.tp}
+    update["flush_cache"] = not message.endswith("place")
     return [
         call(_BEGIN.get(), selector=selector),
         call(_UPDATE.get(), selector=selector, **update),
@@ -49,7 +51,8 @@ def _requests_for(message: str, tick: int) -> list[Any]:
 
 @wrap(f"{SCHEDULER}.process_input_requests")
 def _commanding(process: Function, scheduler: Any, received: list[Any]) -> None:
-    tick = current.trace.tick + 1  # The driver's own hook counts it.
+    # Alone, a rank begins its tick inside this call. With peers, it has begun.
+    tick = current.trace.tick + (not Link.now)
     with unwatched():
         requests = _requests_for(messages_by_tick(current.case).get(tick, ""), tick)
     process(scheduler, [*received, *requests])

@@ -66,7 +66,7 @@ def _flags(case: Case) -> dict[str, object]:
         **TRITON_KERNELS,
         **checkpoint_flags(case),
         # SGLang wants five for each request. So few more that checkpoints are evicted.
-        "max_mamba_cache_size": 5 * case.ranks * case.most_running + case.seed % 2,
+        "max_mamba_cache_size": 5 * case.attn_dp * case.most_running + case.seed % 2,
     }
 
 

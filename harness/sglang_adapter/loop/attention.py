@@ -13,6 +13,7 @@ from specdiff.harness.backends.record import Backend
 from specdiff.harness.device.graphs import as_pure_kernel
 from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.indexer import Selector
+from specdiff.harness.sglang_adapter.loop.shards import Heads
 from specdiff.reference.masks import Reach
 from specdiff.reference.toy_index import ORDERS, Selection, index_keys, index_queries, rank_of
 from specdiff.reference.toy_models import (
@@ -45,14 +46,17 @@ class CountingAttention(nn.Module):
         *,
         like_target: bool,
         mla: bool,
+        own: range,
     ) -> None:
         """Only layers that are `like_target` have its sinks and logit cap."""
         super().__init__()
-        self._reaches, self._mla, self._splits_rope = reaches, mla, backend.splits_rope
+        self._reaches, self._own = [reaches[index] for index in own], own
+        self._mla, self._splits_rope = mla, backend.splits_rope
         self._like_target = like_target
         self._dtype: torch.dtype = getattr(torch, case.dtype)
+        self.heads = Heads(mla=mla)
         self._sinks = (
-            torch.full((1,), SINK, dtype=getattr(torch, backend.sink_dtype))
+            torch.full((self.heads.count,), SINK, dtype=getattr(torch, backend.sink_dtype))
             if case.sinks and like_target
             else None
         )
@@ -60,10 +64,10 @@ class CountingAttention(nn.Module):
         self.selector = Selector(case, 0, torch.empty(0).device) if sparse else None
         self.layers = nn.ModuleList(
             RadixAttention(
-                1,
+                self.heads.count,
                 MLA_HEAD_DIM if mla else CHANNELS,
                 1.0,
-                num_kv_heads=1,
+                num_kv_heads=1 if mla else self.heads.count,
                 layer_id=index + (case.recurrent and like_target),
                 logit_cap=float(case.softcap if like_target else 0),
                 v_head_dim=MLA_VALUE_DIM if mla else CHANNELS,
@@ -71,7 +75,7 @@ class CountingAttention(nn.Module):
                 attn_type=AttentionType["ENCODER_ONLY" if reach.bidirectional else "DECODER"],
                 use_irope=bool(reach.chunk),
             )
-            for index, reach in enumerate(reaches)
+            for index, reach in zip(own, self._reaches, strict=True)
         )
 
     def forward(self, keys: Tensor, batch: Any, *, stores: bool = True) -> list[Tensor]:
@@ -84,7 +88,7 @@ class CountingAttention(nn.Module):
             else:
                 k, v = (marks.clone(), marks) if stores else (None, None)
                 means.append(layer(torch.zeros_like(marks), k, v, batch, stores, **extras))
-        return means
+        return list(map(self.heads.gathered, means))
 
     def seen(self, means: list[Tensor], positions: Tensor, lengths: Tensor | int = 0) -> Tensor:
         """The digest of each row's keys. A bidirectional layer needs its chains' `lengths`."""
@@ -98,7 +102,8 @@ class CountingAttention(nn.Module):
     # On a CPU the toy models compute in NumPy, which a graph can record only as a kernel.
     @as_pure_kernel
     def _marks(self, keys: Tensor) -> list[Tensor]:
-        return [marks_of(key_in_layer(keys, at), self._dtype) for at in range(len(self.layers))]
+        marks = (marks_of(key_in_layer(keys, at), self._dtype) for at in self._own)
+        return list(map(self.heads.spread, marks))
 
     def _latent(self, layer: Any, marks: Tensor, batch: Any, keys: Tensor) -> Tensor:
         """Absorbed MLA. The latent repeats the marks, and they are the rotary part too."""
@@ -106,19 +111,26 @@ class CountingAttention(nn.Module):
         latent = rope.repeat(1, 1, MLA_VALUE_DIM // CHANNELS)
         if not self._splits_rope:
             k = torch.cat([latent, rope], -1)
-            mean: Tensor = layer(torch.zeros_like(k), k, latent, batch)
-            return mean.flatten(1)[:, :CHANNELS]
-        extras = {"q_rope": torch.zeros_like(rope), "k_rope": rope}
+            mean: Tensor = layer(self._queries(k), k, latent, batch)
+            return self._first_channels(mean)
+        extras = {"q_rope": self._queries(rope), "k_rope": rope}
         if self.selector:
             extras["topk_indices"] = self._selection(self.selector, keys, batch)
-        output: Tensor = layer(torch.zeros_like(latent), latent, latent, batch, **extras)
-        mean = output.flatten(1)[:, :CHANNELS]
+        output: Tensor = layer(self._queries(latent), latent, latent, batch, **extras)
+        mean = self._first_channels(output)
         if not self.selector:
             return mean
         # How many keys a reused selection has does not follow from the position. So this is a sum.
         selected = (extras["topk_indices"] >= 0).sum(1, keepdim=True)
         # A reused selection has no rows for DP attention's padding, which the backend adds itself.
         return mean.float() * nn.functional.pad(selected, (0, 0, 0, len(mean) - len(selected)))
+
+    def _queries(self, keys: Tensor) -> Tensor:
+        return keys.new_zeros(len(keys), self.heads.count, keys.shape[-1])
+
+    def _first_channels(self, output: Tensor) -> Tensor:
+        heads = output.flatten(1).unflatten(1, (self.heads.count, MLA_VALUE_DIM))
+        return heads[..., :CHANNELS].flatten(1)
 
     def _selection(self, selector: Selector, keys: Tensor, batch: Any) -> Tensor:
         """A draft keeps its selection from step to step, as DeepSeek's NextN model does."""

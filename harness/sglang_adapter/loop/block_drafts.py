@@ -12,7 +12,7 @@ from specdiff.harness.device.launches import note_model_call
 from specdiff.harness.faults import Fake, Stub
 from specdiff.harness.hooks import replace_on
 from specdiff.harness.names import Name
-from specdiff.harness.sglang_adapter.loop.attention import marks_of
+from specdiff.harness.sglang_adapter.loop.attention import CountingAttention, marks_of
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE, packed, unpacked
 from specdiff.harness.sglang_adapter.loop.models import Hidden, ToyModel, Toys
 from specdiff.reference.drafts.blocks import SELECTOR_CANDIDATES, context_key
@@ -31,22 +31,23 @@ _FUSED_WRITES = [
 class ContextProjection(Fake):
     """Makes the draft's K and V of a committed token from the target's hidden states."""
 
-    num_kv_heads, head_dim, v_scale = 1, CHANNELS, None
+    head_dim, v_scale = CHANNELS, None
 
-    def __init__(self, models: ToyModels, attention: Any) -> None:
-        self._models, self.attn = models, attention
+    def __init__(self, models: ToyModels, attention: CountingAttention) -> None:
+        self._models, self.attn, self._heads = models, attention.layers[0], attention.heads
+        self.num_kv_heads = attention.heads.count
 
     @as_pure_kernel
     def kv_proj_only(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         marks = marks_of(context_key(self._models, unpacked(-hidden)), self._models.dtype)
-        return marks.clone(), marks
+        return self._heads.spread(marks).clone(), self._heads.spread(marks)
 
     def apply_k_norm(self, k: Tensor) -> Tensor:
         return k
 
     @as_pure_kernel
     def apply_k_rope(self, positions: Tensor, k: Tensor) -> Tensor:
-        return k + marks_of(positions, k.dtype)
+        return k + self._heads.spread(marks_of(positions, k.dtype))
 
 
 class Selector(Fake):
@@ -77,7 +78,7 @@ class DFlashToy(ToyModel):
 
     def __init__(self, toys: Toys, config: Any, **_: object) -> None:
         super().__init__(toys, config, 1, like_target=False)
-        case, projection = toys.case, ContextProjection(toys.models, self.attention.layers[0])
+        case, projection = toys.case, ContextProjection(toys.models, self.attention)
         self.layers = [Stub(self_attn=projection)]
         self.target_hidden_width = toys.models.captured * HIDDEN_SIZE
         self._width = case.draft_tokens - case.from_anchor
@@ -165,7 +166,9 @@ class DSparkToy(DFlashToy):
         return embedded
 
     def compute_base_logits(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        return hidden.to(self.lm_head.weight) @ self.lm_head.weight.T, hidden
+        head = self.lm_head
+        own = hidden.to(head.weight) @ head.weight.T
+        return head.tp_group.all_gather(own) if head.tp_size > 1 else own, hidden
 
     def compute_confidence(self, *, draft_tokens: Tensor, **_: Tensor) -> tuple[Tensor, Tensor]:
         """From 0.3 to 0.93, by the token, so that the requests' lengths differ."""

@@ -8,6 +8,8 @@ from sglang.srt.sampling.sampling_params import SamplingParams
 
 from specdiff.cases.features.asks import likeliest_token
 from specdiff.cases.features.operations import messages_by_tick
+from specdiff.cases.layout import Place
+from specdiff.harness.cluster.calls import Tick
 from specdiff.harness.names import call
 from specdiff.harness.oracles.history.requests import TOP_LOGPROBS, Requests
 from specdiff.harness.sglang_adapter.loop.model_files import text_of
@@ -18,8 +20,8 @@ IDLE_TICKS = 3
 
 
 class Client:
-    def __init__(self, script: Requests) -> None:
-        self._script = script
+    def __init__(self, script: Requests, place: Place) -> None:
+        self._script, self._place = script, place
         self._idle = 0
         self.reqs: dict[int, Any] = {}
         requests = script.case.requests
@@ -29,18 +31,14 @@ class Client:
         self._last_tick = self._last_event + 4 * len(requests) * script.case.context_len
 
     def messages(self, tick: int, tokenizer: Any) -> list[Any]:
-        numbered = list(enumerate(self._script.case.requests))
+        numbered = [(index, self._script.case.requests[index]) for index in self._place.requests]
         arriving = [self._generate(i, tokenizer) for i, r in numbered if r.arrives == tick]
         aborted = [i for i, request in numbered if request.abort and request.abort == tick]
         return arriving + [call(AbortReq, rid=request_id(i)) for i in aborted]
 
-    @property
-    def is_waiting(self) -> bool:
-        """Whether any request has yet to arrive or to finish."""
-        arriving = len(self.reqs) < len(self._script.case.requests)
-        return arriving or any(
-            req.to_finish is None and not req.finished() for req in self.reqs.values()
-        )
+    def report(self, tick: int, *, busy: bool) -> Tick:
+        """For the coordinator, which tells several ranks when they are done."""
+        return Tick(busy or tick < self._last_event, tick >= self._last_tick)
 
     def is_done(self, tick: int, *, busy: bool) -> bool:
         self._idle = 0 if busy or tick < self._last_event else self._idle + 1

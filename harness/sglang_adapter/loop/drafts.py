@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from specdiff.harness.names import Name
@@ -22,11 +21,6 @@ class EagleToy(ToyModel):
         self.model = Body(self.attention, toys.models.dtype, self._drafted)
         if toys.case.index_topk:  # DeepSeek's NextN has none, and so gets no prefill graph.
             del self.model.layers
-        # EAGLE3's draft has a head and a token map of its own. EAGLE's gets both from SGLang.
-        own_map = toys.models.token_map and toys.models.captured
-        self.hot_token_id = torch.tensor(toys.models.draft_vocabulary) if own_map else None
-        if self.hot_token_id is not None:
-            self.lm_head.weight = self.lm_head.weight[self.hot_token_id]
 
     def set_embed(self, embed: Tensor) -> None:
         pass

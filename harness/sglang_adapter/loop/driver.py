@@ -1,7 +1,7 @@
 """Plays a history to SGLang's event loop, and writes what the scheduler does to the trace."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import torch
@@ -9,6 +9,9 @@ import torch
 from specdiff.cases.features.operations import updates_weights
 from specdiff.cases.features.runtime import has_streams_within_a_step
 from specdiff.harness.backends.record import Backend
+from specdiff.harness.cluster.agreement import check_agreement
+from specdiff.harness.cluster.calls import Idle
+from specdiff.harness.cluster.processes import Link
 from specdiff.harness.device.graph_pool import GraphPool
 from specdiff.harness.device.guards import GuardBands
 from specdiff.harness.device.launches import forget_launches, note_replay, watching
@@ -59,16 +62,25 @@ class History:
     """What the hooks of one history share. A subclass reads its kind of model."""
 
     def __init__(self, script: Requests, lane: Lane) -> None:
-        self.device, self.client = lane.device, Client(script)
+        self.device, self.client = lane.device, Client(script, current.place)
         self.guards, self.graph_pool = GuardBands("sglang."), GraphPool()
         self.captured: dict[tuple[int, object], tuple[list[Logged], set[Launched]]] = {}
         self.copied: dict[int, dict[str, torch.Tensor]] = {}  # by result: its fields on the device
-        self.synced_ticks: set[int] = set()  # those in which the ranks have agreed on prefills
+        self.relayed: list[Any] = []  # on a first stage, the batches that await their tokens
+        self.busy = True  # whether the last tick had a batch
         self.scheduler: Any = None
         self.emitted_at: Any = None  # the last batch's tokens, for a run that follows them back
 
     def indices(self, reqs: Iterable[Any]) -> list[int]:
         return [index_of(req.rid) for req in reqs]
+
+    def begin_tick(self) -> list[Any]:
+        """Waits for this rank's turn, if it has peers. Returns the client's messages."""
+        if Link.now:
+            Link.now.call(self.client.report(current.trace.tick, busy=self.busy))
+        current.trace.next_tick()
+        with unwatched():
+            return self.client.messages(current.trace.tick, self.scheduler.tokenizer)
 
     def memory(self) -> Planned:
         raise NotImplementedError
@@ -128,11 +140,13 @@ def play(
     reading: bool = True,
 ) -> None:
     """`hooked` wraps the driver's own hooks, and `started` gives the scheduler."""
-    own = () if lane.real else emulation(lane.architecture, current.case.execution)
+    alone = not Link.now
+    own = () if lane.real else emulation(lane.architecture, current.case.execution, alone=alone)
+    driving = [*_DRIVING, _QUEUEING[bool(current.place.requests)], *[_receiving] * alone]
     readers = [*_READING, *[_copying] * lane.real]
     readers += [_reading_while_paused] if current.case.commands else []
     with (
-        installed((*own, *_DRIVING, *(readers if reading else ()))),
+        installed((*own, *driving, *(readers if reading else ()))),
         hooked,
         nullcontext(()) if lane.real else virtual_streams() as waits,
         watching() as launches,
@@ -141,7 +155,8 @@ def play(
     ):
         forget_launches()  # Those of warm-up passes, which nobody judges.
         history.scheduler = server
-        server.run_event_loop()
+        with suppress(Idle):
+            server.run_event_loop()
     limits = {i: req.sampling_params.max_new_tokens for i, req in history.client.reqs.items()}
     waiting = sorted({site.function for site in waits})
     current.write(Ended(limits, sorted(launches), waiting))
@@ -164,13 +179,9 @@ def _capturing(capture: Function, scheduler: Any) -> None:
 
 @wrap(f"{SCHEDULER}.process_input_requests", must_run=True)
 def _receiving(process: Function, scheduler: Any, received: list[Any]) -> None:
-    current.trace.next_tick()
-    with unwatched():
-        messages = current.history.client.messages(current.trace.tick, scheduler.tokenizer)
-    process(scheduler, [*received, *messages])
+    process(scheduler, [*received, *current.history.begin_tick()])
 
 
-@wrap(f"{SCHEDULER}._add_request_to_queue", must_run=True)
 def _queueing(add: Function, scheduler: Any, req: Any, *args: Any, **kwargs: Any) -> None:
     if "not support" in (reason := getattr(req.to_finish or req.finished_reason, "message", "")):
         current.write(Rejected(index_of(req.rid), reason))
@@ -183,7 +194,9 @@ def _planning(get_plan: Function, scheduler: Any, *args: Any, **kwargs: Any) -> 
     history, tick = current.history, current.trace.tick
     with setting(_RETRACT, tick in current.case.retractions):
         plan = get_plan(scheduler, *args, **kwargs)
-    setting(_EXIT, history.client.is_done(tick, busy=bool(plan.batch_to_run)), on=scheduler)
+    history.busy = bool(plan.batch_to_run or history.relayed)
+    if not Link.now:
+        setting(_EXIT, history.client.is_done(tick, busy=history.busy), on=scheduler)
     return plan
 
 
@@ -219,6 +232,9 @@ def _running(run_batch: Function, scheduler: Any, batch: Any, *args: Any, **kwar
     with logging_launches():
         result = run_batch(scheduler, batch, *args, **kwargs)
     wait_for(history.device)
+    if not current.place.is_last_stage:  # Its tokens come later, from the last.
+        history.relayed.append((requests, spans, unfinished, decoding))
+        return result
     with unwatched():
         _write_the_batch(result, requests, spans, unfinished, decoding)
         if not requests:
@@ -245,6 +261,8 @@ def _write_the_batch(
         current.saw("ragged")
     caps = [width] * len(requests) if caps is None else caps.tolist()
     uncut = () if whole is None else whole.tolist()
+    if len(current.place.twins) > 1:
+        check_agreement(dict(zip(requests, emitted, strict=True)))
     calls = history.calls(requests)
     current.write(Ran(requests, spans, calls, emitted, width, caps, unfinished, decoding, uncut))
 
@@ -262,6 +280,9 @@ def _settling(process: Function, scheduler: Any, batch: Any, result: Any) -> Non
     for field, source in current.history.copied.pop(id(result), {}).items():
         copy = result.next_token_ids if field == "tokens" else result.accept_lens
         current.write(Copied(field, source.flatten().tolist(), copy.flatten().tolist()))
+    if current.history.relayed:
+        with unwatched():
+            _write_the_batch(result, *current.history.relayed.pop(0))
     before = list(map(scheduler_state.counters_of, batch.reqs))
     process(scheduler, batch, result)
     current.write(Settled(before, list(map(scheduler_state.counters_of, batch.reqs))))
@@ -295,8 +316,10 @@ def _replaying(replay: Function, graphs: Any, key: object, *args: Any, **kwargs:
 
 
 _READING = (_reading_memory, _running, _settling, _logging, _replaying)
+# By whether the rank is sent a request.
+_QUEUEING = [wrap(f"{SCHEDULER}._add_request_to_queue", must_run=m)(_queueing) for m in (False, True)]
 _DRIVING = (
-    *(_guarded, _capturing, _receiving, _queueing, _planning),
+    *(_guarded, _capturing, _planning),
     replace(f"{_MANAGERS}.scheduler:TEST_RETRACT_INTERVAL", 1),
     replace(f"{_MANAGERS}.scheduler_components.output_sender:SenderWrapper.send_output", _send),
 )

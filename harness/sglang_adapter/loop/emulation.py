@@ -92,14 +92,13 @@ _LOOP = [
         for user in (f"{SPECULATIVE}.eagle_utils", f"{SPECULATIVE}.dflash_utils", "sgl_kernel")
         for name in _SAMPLERS
     ),
-    # Each of Gloo's groups has a socket and threads, and ending them takes a fifth of a second.
-    *GROUPS_THAT_SEND_NOTHING,
     replace(f"{_MANAGERS}.overlap_utils:torch", CPUTorch()),  # These two pin memory.
     replace(f"{_MANAGERS}.utils:torch", CPUTorch()),
     *replace_in("torch.cuda", **clocks.MODULE, device=nullcontext),
     *replace_in("torch.cpu", **clocks.MODULE),
     replace("torch.cuda:is_current_stream_capturing", is_recording),
 ]
+_NO_GLOO = (returning("torch.distributed:monitored_barrier"),)
 _WITH_GRAPHS = [
     replace(f"{_MODE}.is_cpu_graph", lambda mode: _IS_CUDA_GRAPH(mode)),
     returning(f"{_RUNNER}._uses_cpu_graph_attention_backend", True),
@@ -111,8 +110,10 @@ _WITH_GRAPHS = [
 
 
 @cache
-def emulation(architecture: Architecture, execution: str) -> list[Hook]:
+def emulation(architecture: Architecture, execution: str, *, alone: bool = True) -> list[Hook]:
     patch_library(torch.cpu, is_current_stream_capturing=is_recording)
     askers = ("sglang.srt.server_args", "sglang.srt.arg_groups.overrides")
     answers = [hook for module in askers for hook in hardware_answers(module, architecture)]
-    return [*answers, *_LOOP, *(_WITH_GRAPHS if execution == "graph" else ())]
+    # Each of Gloo's groups has a socket and threads, and ending them takes a fifth of a second.
+    groups = GROUPS_THAT_SEND_NOTHING if alone else _NO_GLOO
+    return [*answers, *groups, *_LOOP, *(_WITH_GRAPHS if execution == "graph" else ())]

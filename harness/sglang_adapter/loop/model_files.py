@@ -12,6 +12,7 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.features.eagle import adaptive_settings
 from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM
+from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.indexer import SPARSE_DRAFT, SPARSE_MODEL, sparse_config
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE
 from specdiff.harness.sglang_adapter.loop.recurrent import toy_shape
@@ -47,16 +48,18 @@ def has_mrope(case: Case, *, draft: bool) -> bool:
 def file_flags(case: Case, toys: ToyModels) -> dict[str, object]:
     """The server's flags that name files."""
     target = _config(TARGET, case, toys.target_layers)
-    target |= hybrid_config(toy_shape(case)) if case.recurrent else {}
+    if case.recurrent:  # Each rank has one head.
+        shape = toy_shape(case)._replace(key_heads=case.attn_tp, heads=case.attn_tp)
+        target |= hybrid_config(shape)
     flags: dict[str, object] = {"model_path": model_folder(target)}
     if ALGORITHMS[case.algorithm].toy_draft:
         config = _config(DRAFT, case, toys.draft_layers) | _draft_settings(case, toys)
         flags["speculative_draft_model_path"] = model_folder(config)
     if case.token_map and not toys.captured:
-        torch.save(toys.draft_vocabulary, path := scratch() / "token_map.pt")
+        torch.save(toys.draft_vocabulary, path := _own_file("token_map.pt"))
         flags["speculative_token_map"] = str(path)
     if case.adaptive:
-        (path := scratch() / "adaptive.json").write_text(json.dumps(adaptive_settings(case)))
+        (path := _own_file("adaptive.json")).write_text(json.dumps(adaptive_settings(case)))
         flags |= {"speculative_adaptive": True, "speculative_adaptive_config": str(path)}
     return flags
 
@@ -67,8 +70,8 @@ def _config(architecture: str, case: Case, layers: tuple[Reach, ...]) -> dict[st
         "model_type": "llama",
         "hidden_size": HIDDEN_SIZE,
         "head_dim": CHANNELS,
-        "num_attention_heads": 1,
-        "num_key_value_heads": 1,
+        "num_attention_heads": current.place.heads,
+        "num_key_value_heads": current.place.heads,
         "num_hidden_layers": len(layers),
         "vocab_size": VOCAB_SIZE,
         "max_position_embeddings": case.context_len,
@@ -83,7 +86,7 @@ def _config(architecture: str, case: Case, layers: tuple[Reach, ...]) -> dict[st
         config["sliding_window"] = layers[0].window + 1
     if layers[0].chunk:
         config["attention_chunk_size"] = case.chunk
-    if len(layers) > 1 and (architecture == TARGET or case.local_draft):
+    if case.full_layers and (architecture == TARGET or case.local_draft):
         config |= {"is_hybrid_swa": True, "hybrid_layer_pattern": [int(r.local) for r in layers]}
     if has_mla(case, draft=architecture == DRAFT):
         rope = MLA_HEAD_DIM - MLA_VALUE_DIM
@@ -108,6 +111,10 @@ def _draft_settings(case: Case, toys: ToyModels) -> dict[str, object]:
 @cache
 def scratch() -> Path:
     return Path(tempfile.mkdtemp(prefix="loop-"))
+
+
+def _own_file(name: str) -> Path:
+    return scratch() / f"{current.place.index}-{name}"  # Ranks share the folder.
 
 
 def model_folder(config: dict[str, object], vocab_size: int = VOCAB_SIZE, end: str = "") -> str:

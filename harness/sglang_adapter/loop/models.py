@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from sglang.srt.layers.logits_processor import LogitsProcessor
-from sglang.srt.layers.vocab_parallel_embedding import VocabParallelEmbeddingShardIndices
 from torch import Tensor, nn
 
 from specdiff.cases.case import Case
@@ -22,6 +21,7 @@ from specdiff.harness.sglang_adapter.loop.feed_forward import SharedMLP
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE, packed, unpacked
 from specdiff.harness.sglang_adapter.loop.model_files import has_mla, has_mrope
 from specdiff.harness.sglang_adapter.loop.recurrent import ToyState
+from specdiff.harness.sglang_adapter.loop.shards import Head
 from specdiff.harness.sglang_adapter.recurrent import ATTENTION_BACKEND
 from specdiff.harness.trace.events import Given
 from specdiff.reference.toy_models import PRIME, VOCAB_SIZE, ToyModels
@@ -43,15 +43,11 @@ class Toys:
     log: CallLog
 
 
-class Head(Fake):
-    """Selects the logits from a hidden state."""
-
-    quant_method, org_vocab_size = None, VOCAB_SIZE
-    # One shard with the whole vocabulary, and no added tokens.
-    shard_indices = VocabParallelEmbeddingShardIndices(*(0, VOCAB_SIZE, VOCAB_SIZE, VOCAB_SIZE) * 2)
-
-    def __init__(self, dtype: torch.dtype) -> None:
-        self.weight = torch.eye(VOCAB_SIZE, HIDDEN_SIZE, dtype=dtype)
+def own_layers(models: ToyModels, model: int) -> range:
+    """The numbers of the model's attention layers that this rank has."""
+    if model or current.case.pp == 1:
+        return range(len(models.draft_layers if model else models.target_layers))
+    return range(current.place.stage, current.place.stage + 1)
 
 
 class Embedding(Fake):
@@ -106,13 +102,18 @@ class ToyModel(nn.Module, Fake):
             layers,
             like_target=like_target,
             mla=has_mla(toys.case, draft=bool(number)),
+            own=own_layers(toys.models, number),
         )
         self.recurrent = ToyState(toys.case, config) if toys.case.recurrent and not number else None
         self._mlp = SharedMLP(toys.case, draft=bool(number))
         self.is_mrope_enabled = has_mrope(toys.case, draft=bool(number))
         wide_head = "float32_head" in toys.case.switches
-        self.lm_head = Head(torch.float32 if wide_head else toys.models.dtype)
         self.logits_processor = LogitsProcessor(config)
+        # EAGLE3's draft has a head and a token map of its own. EAGLE's gets both from SGLang.
+        own_map = number and toys.models.token_map and toys.models.captured
+        self.hot_token_id = torch.tensor(toys.models.draft_vocabulary) if own_map else None
+        dtype = torch.float32 if wide_head else toys.models.dtype
+        self.lm_head = Head(dtype, self.logits_processor, self.hot_token_id)
         self.version = torch.zeros(1, dtype=torch.int64)
 
     def load_weights(self, weights: Iterable[tuple[str, Tensor]]) -> None:
@@ -220,10 +221,13 @@ class TargetToy(ToyModel):
             return True
         return bool(ATTENTION_BACKEND().supports_ragged_verify_graph)
 
-    def _states(self, tokens: Tensor, positions: Tensor, batch: Any) -> list[Tensor]:
-        """The last hidden state, and then the inner ones: the same, each with its number."""
+    def _note_the_verify(self, batch: Any) -> None:
         if batch.forward_mode.is_target_verify() and self._verifies_in_graphs():
             note_model_call(TARGETS_VERIFY)
+
+    def _states(self, tokens: Tensor, positions: Tensor, batch: Any) -> list[Tensor]:
+        """The last hidden state, and then the inner ones: the same, each with its number."""
+        self._note_the_verify(batch)
         last = self._hidden_states(tokens, positions, None, batch)
         if not self._captured:
             return [last]

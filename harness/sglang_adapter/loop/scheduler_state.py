@@ -19,7 +19,10 @@ from specdiff.harness.placement import slots_of
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.loop.hidden import unpacked
+from specdiff.harness.sglang_adapter.loop.model_files import has_mla
+from specdiff.harness.sglang_adapter.loop.models import own_layers
 from specdiff.harness.sglang_adapter.loop.request_ids import index_of
+from specdiff.harness.sglang_adapter.loop.shards import Heads
 from specdiff.harness.sglang_adapter.loop.state_pool import state_pool_of
 from specdiff.harness.trace.events import (
     COLUMNS,
@@ -104,7 +107,7 @@ def _slots_and_free(allocator: Any, page_size: int) -> tuple[range, list[int]]:
 def _draft_runners(scheduler: Any, script: Script) -> list[Any]:
     """Those that have a cache of their own."""
     algorithm, worker = ALGORITHMS[script.case.algorithm], scheduler.draft_worker
-    if algorithm.shares_layers or not algorithm.toy_draft:
+    if algorithm.shares_layers or not (algorithm.toy_draft and current.place.is_last_stage):
         return []
     if algorithm.drafts_blocks:  # A ring has no slots, and is checked by what the draft sees.
         in_a_ring = algorithm is DFLASH and releases.newer(worker, "draft_kv_ring")
@@ -120,16 +123,19 @@ class CachedLayer(NamedTuple):
     pool: Any
     is_sparse: bool
     in_window_pool: bool
+    heads: Heads
 
 
 def cached_layers(scheduler: Any, script: Script) -> Iterator[CachedLayer]:
     case, models = script.case, script.models
     runners = [scheduler.tp_worker.model_runner, *_draft_runners(scheduler, script)]
     for model, runner in enumerate(runners):
-        for index, reach in enumerate(models.draft_layers if model else models.target_layers):
+        for index in own_layers(models, model):
+            reach = (models.draft_layers if model else models.target_layers)[index]
             layer_id, sparse = index + (case.recurrent and not model), isinstance(reach, Selection)
             mapped = case.swa_pool and reach.local and (not model or case.local_draft)
-            yield CachedLayer(model, index, layer_id, runner.token_to_kv_pool, sparse, mapped)
+            pool, heads = runner.token_to_kv_pool, runner.model.attention.heads
+            yield CachedLayer(model, index, layer_id, pool, sparse, mapped, heads)
 
 
 def _contents(
@@ -144,6 +150,8 @@ def _contents(
             index = unpacked_keys(layer.pool.get_index_k_with_scale_buffer(layer.id))
             marks[named("index key")] = index[:, -CHANNELS:].round()
         through = pool.of_slot if pool and layer.in_window_pool else slice(None)
+        if (heads := layer.heads).total > 1 and not has_mla(script.case, draft=bool(layer.model)):
+            k, v = heads.stored(k), heads.stored(v)
         marks[named("K")] = k[:, -CHANNELS:].float()[through]
         marks[named("V")] = v[:, :CHANNELS].float()[through]
     digests = digest_of_counts(torch.cat(list(marks.values()))).cpu()

@@ -34,7 +34,6 @@ from specdiff.harness.names import Name, call, keywords
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features import adapters_of
-from specdiff.harness.sglang_adapter.features.ranks import rank_of
 from specdiff.harness.sglang_adapter.loop.grammar import ToyGrammars
 from specdiff.harness.sglang_adapter.loop.model_files import architectures, file_flags, scratch
 from specdiff.harness.sglang_adapter.loop.models import ToyModel, Toys
@@ -46,6 +45,7 @@ _RESOLVED = Name("sglang.srt.arg_groups.overrides:resolution_result")
 _RESET_PARALLEL = Name("sglang.srt.distributed.bootstrap:reset_parallel_initialised")
 _SHARED_INPUTS = Name(f"{_EXECUTOR}.input_buffers:_forward_input_buffer_pool")
 _SHARED_OUTPUTS = Name(f"{_EXECUTOR}.graph_shared_output:GraphSharedOutput._process_shared")
+_STAGE = "specdiff.harness.sglang_adapter.loop.stages:StageToy"
 _OLD_RANKS = ("gpu_id", "tp_rank", "moe_ep_rank", "pp_rank", "attn_cp_rank", "moe_dp_rank")
 
 
@@ -135,7 +135,7 @@ def _server_flags(toys: Toys, lane: Lane) -> dict[str, object]:
         "swa_full_tokens_ratio": 1.0,
         "mem_fraction_static": 0.5,
         "max_total_tokens": case.pool,
-        "max_running_requests": case.ranks * case.most_running,
+        "max_running_requests": case.attn_dp * case.most_running,
         "chunked_prefill_size": -1,
         "disable_overlap_schedule": True,
         # Admits requests as if they would be short, so that memory runs out.
@@ -191,7 +191,7 @@ def serving(toys: Toys, lane: Lane) -> Iterator[Any]:
     """A scheduler of toy models."""
     algorithm = ALGORITHMS[toys.case.algorithm]
     target, draft = architectures(toys.case)
-    named = {target: algorithm.toy_target, draft: algorithm.toy_draft}
+    named = {target: _STAGE if toys.case.pp > 1 else algorithm.toy_target, draft: algorithm.toy_draft}
     models = {key: partial(pkgutil.resolve_name(toy), toys) for key, toy in named.items() if toy}
     hooks = (*_FOR_TOYS, _ABSORBING) if "trtllm_mla" in toys.backend.name else _FOR_TOYS
     flags = partial(_server_flags, toys, lane)
@@ -219,7 +219,7 @@ def started(
             device = {"device": DeviceName("cpu")} if Placement.active else {}
             flags = keywords(ServerArgs, server_flags())
             server_args = ServerArgs(**flags | device)
-            releases.publish_as_rank(server_args, rank_of(current.case))
+            releases.publish_as_rank(server_args, current.place.rank)
             if not is_older(releases.root()):
                 server_args.check_server_args()
                 given = {flag: flags[flag] for flag in flags if flag not in device}

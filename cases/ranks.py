@@ -1,0 +1,72 @@
+"""Draws and shrinks the ranks and servers of a history, and says which can occur."""
+
+import itertools
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from specdiff.cases.case import Case, Rules
+from specdiff.cases.choices import DeadEnd, SeededChooser
+from specdiff.cases.features import FIELDS, STORED_FEATURES
+from specdiff.cases.features.ranks import LAYOUT
+from specdiff.cases.steering import Steering
+from specdiff.cases.where import Where
+
+MOST_PROCESSES = 8
+TP_PERCENT, PP_PERCENT, DISAGGREGATED_PERCENT = 6, 20, 6
+_FEATURES = {feature.name: feature for feature in STORED_FEATURES if feature.name in LAYOUT}
+
+
+def with_ranks(case: Case, where: Where) -> Case:
+    """Draws from the case's own seed, so that it moves no other choice."""
+    steer = Steering(chooser := SeededChooser(case.seed, "ranks"), where)
+
+    def has(name: str, percent: int) -> bool:
+        feature = _FEATURES[name]
+        likely = chooser.chance(percent) and where.allows(name, feature.least + 1)
+        return steer.demands(name, *feature.needed_by) or (likely and feature.fits(case))
+
+    sizes = (2, 2, 2, 4) if has("attn_tp", TP_PERCENT * (1 + 2 * case.dp_attention)) else (1,)
+    dp_ranks = chooser.shuffled((2, 2, 2, 4)) if case.dp_attention else (2,)
+    for attn_tp, ranks in itertools.product((*chooser.shuffled(sizes), 1, 2, 4), dp_ranks):
+        laid = case.replace(attn_tp=attn_tp, dp_ranks=ranks)
+        counts = {name: FIELDS[name].value_in(laid) for name in ("tp", "attn_tp", "attn_dp")}
+        fits = laid.tp <= 4 or where.allows("tp", 8) > where.allows("tp", 4)
+        if fits and all(where.allows(name, count) for name, count in counts.items()):
+            break
+    else:
+        raise DeadEnd
+    apart = has("disaggregated", 0 if steer.demands("pp") else DISAGGREGATED_PERCENT)
+    laid = laid.replace(pp=1 + has("pp", 0 if apart else PP_PERCENT), disaggregated=apart)
+    if apart:
+        others = [size for size in (1, 1, 2, 2, 2, 4) if size != laid.attn_tp]
+        laid = laid.replace(prefill_tp=steer.maybe("prefill_tp", others, percent=30))
+    return _routed(laid, chooser) if case.dp_attention else laid
+
+
+def _routed(case: Case, chooser: SeededChooser) -> Case:
+    """A request that shares the first one's prompt goes where that is cached."""
+    ranks = [chooser.integer(0, case.attn_dp - 1) for _ in case.requests]
+    stays = [not at or request.shared or case.hicache for at, request in enumerate(case.requests)]
+    routes = zip(case.requests, ranks, stays, strict=True)
+    return case.replace(requests=tuple(r if s else replace(r, rank=n) for r, n, s in routes))
+
+
+def rank_rules(case: Case) -> Rules:
+    yield case.dp_ranks in (2, 4), "dp_ranks is 2 or 4"
+    yield case.dp_attention or case.dp_ranks == 2, "dp_ranks needs dp_attention"
+    yield case.disaggregated or not case.prefill_tp, "prefill_tp needs disaggregated"
+    yield case.prefill_tp != case.attn_tp, "prefill_tp is 0 where it is attn_tp"
+    processes = case.tp * case.pp + case.disaggregated * (case.prefill_tp or case.attn_tp)
+    yield processes <= MOST_PROCESSES, f"a history has at most {MOST_PROCESSES} ranks"
+    known = all(0 <= request.rank < case.attn_dp for request in case.requests)
+    yield known, "a request's rank is less than attn_dp"
+
+
+def with_fewer_ranks(case: Case) -> Iterator[Case]:
+    for ranks in (1, 2) if case.dp_attention else ():
+        requests = tuple(replace(request, rank=request.rank % ranks) for request in case.requests)
+        yield case.replace(requests=requests, dp_ranks=2, dp_attention=ranks > 1)
+        yield case.replace(requests=requests)
+    yield case.replace(attn_tp=case.attn_tp // 2 or 1)
+    yield case.replace(prefill_tp=case.prefill_tp // 2)

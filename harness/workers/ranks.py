@@ -1,0 +1,61 @@
+"""Performs a job on each rank of its history, and makes one outcome of theirs."""
+
+import importlib
+import signal
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from specdiff.cases.layout import Place, places_of
+from specdiff.harness.cluster.processes import ORACLE, Died, play_ranks
+from specdiff.harness.lane import Lane
+from specdiff.harness.workers.messages import Job, Outcome
+from specdiff.reports.records import NO_OCCASION
+
+ONLY_EMULATED = "several ranks need several GPUs; add --device cpu to emulate them"
+_PLAYING = ("check", "profile", "record", "locate", "debug", "outputs")
+_DRIVER = "specdiff.harness.sglang_adapter.loop.driver"
+
+
+def has_ranks(job: Job) -> bool:
+    return job.case.has_peers and job.task in _PLAYING
+
+
+def on_each_rank(job: Job, lane: Lane, perform: Callable[[Job, Lane], Outcome]) -> Outcome:
+    if lane.real:
+        return Outcome("unsupported", message=ONLY_EMULATED)
+    places = places_of(job.case)
+    importlib.import_module(_DRIVER)  # Else each rank would, in each history.
+
+    def play(place: Place) -> Outcome:
+        own = replace(job, case=place.case)
+        if job.task in ("record", "locate", "debug") and place.index != job.rank:
+            own = replace(own, task="check")
+        return perform(own, lane)
+
+    try:
+        outcomes = play_ranks(places, play, _ends_the_history)
+    except Died as death:
+        code = death.exit_code
+        how = signal.Signals(-code).name if code < 0 else f"exit code {code}"
+        message = f"{death.place} died with {how}"
+        return Outcome("crash", "crash", how, message, rank=death.place.index)
+    return _merged(outcomes, places)
+
+
+def _ends_the_history(outcome: Outcome) -> bool:
+    return outcome.verdict != "pass" and outcome.cause != NO_OCCASION
+
+
+def _merged(outcomes: dict[int, Outcome], places: list[Place]) -> Outcome:
+    rank = next((rank for rank, own in outcomes.items() if _ends_the_history(own)), 0)
+    outcome, events, arcs = outcomes[rank], Counter[str](), defaultdict(set)
+    for index, own in outcomes.items():
+        events.update(own.events if places[index].talks_to_clients else {})
+        for file, taken in own.arcs.items():
+            arcs[file].update(taken)
+    if outcome.failed and outcome.oracle != ORACLE:
+        outcome = replace(outcome, message=f"on {places[rank]}, {outcome.message}")
+    merged = {file: sorted(taken) for file, taken in arcs.items()}
+    return replace(outcome, rank=rank, events=dict(events), arcs=merged)
