@@ -62,7 +62,8 @@ _COVERED = (
     *("adaptive", "prefill_graph", "dp_attention", "small_graphs", "mixed_chunk"),
     *("hicache", "operations"),
 )
-_LAYOUTS = ("attn_tp=2,attn_dp=1,sampling=1", "pp=2", "disaggregated=1")
+# Each algorithm that can have them is played on each of these.
+_LAYOUTS = ("attn_tp=2,attn_dp=1,sampling=1", "disaggregated=1", "attn_dp=2,memory_budget=1")
 INDEX_TOPK = 128
 MOST_FILLERS = 5
 RESEEDED = 24
@@ -76,9 +77,10 @@ def grid(mode: Mode) -> list[Where]:
     as_served = [f"algorithm={name},overlap=1" for name in list(ALGORITHMS)[1:]]
     others = itertools.product(EXECUTIONS, as_served)
     extras = [(f"{name}=1",) for name in (*_COVERED, *ASKS)] + [(AT_WINDOWS_EDGE,), (REJECTING,)]
-    extras += [(layout,) for layout in _LAYOUTS]
+    ranks = [("pp=2", tree) for tree in TREES]
+    ranks += [(f"algorithm={name}", layout) for name in ALGORITHMS for layout in _LAYOUTS]
     layers = [(layer,) for layer in LAYER_KINDS]
-    lists = (list(servers), list(others), layers, extras)
+    lists = (list(servers), list(others), layers, extras, ranks)
     cells = map(",".join, filter(None, itertools.chain(*itertools.zip_longest(*lists))))
     elsewhere = STATE_FIELDS | SPARSE_FIELDS | MODEL_SWITCHES
     plain_switches = (name for name in SWITCHES if name not in elsewhere)

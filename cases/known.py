@@ -28,7 +28,7 @@ SIGNATURE_SECONDS = 1
 _SAMPLE_MESSAGES = ("request 0, node 1 missed its prefix token 2 (slot 3) " * 40, "a" * 40 + "!")
 
 _OfPasses = Literal["visibility", "numeric", "writes", "bounds", "output"]
-_OfHistories = Literal["ledger", "draft", "tokens", "weights", "race"]
+_OfHistories = Literal["ledger", "draft", "tokens", "weights", "race", "ranks", "memory"]
 Oracle = Literal[_OfPasses, _OfHistories, "state", "refusal", "exception", "crash"]
 # In a history, whatever these oracles of a pass would see shows as one of these causes.
 _OF_KEYS = ("visibility", "numeric", "writes")

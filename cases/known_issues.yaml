@@ -1920,6 +1920,7 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4]
@@ -1929,8 +1930,8 @@ issues:
       - {oracle: exception, cause: AttributeError in flashattention_backend.py:init_forward_metadata,
          message: NoneType.*cache_seqlens_int32}
     case:
-      {mode: loop, requests: [{prefix: 1, arrives: 1, limit: 1}], topk: 2, steps: 1,
-       draft_tokens: 2, page_size: 2, context_len: 10, pool: 128, dp_attention: true}
+      {mode: loop, requests: [{prefix: 1, limit: 2, rank: 1}], topk: 2, steps: 1, draft_tokens: 2,
+       page_size: 2, context_len: 10, pool: 256, dp_attention: true}
 
   - id: dp-multi-layer-logits-miscounted
     title: Without graphs, multi-layer EAGLE drafts from logits of zero once it has accepted a draft.
@@ -1945,6 +1946,7 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
@@ -1970,6 +1972,7 @@ issues:
       DP attention, in a step that runs without a graph and is padded to another rank's size, with
       `--enable-multi-layer-eagle`.
     since: 1.0.1
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
@@ -1982,8 +1985,9 @@ issues:
       - {oracle: draft, cause: 'wrong token in .*extend'}
       - {oracle: crash, message: 'SIGABRT|illegal memory access'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
-       draft_tokens: 3, context_len: 11, pool: 128, algorithm: multi_layer, dp_attention: true}
+      {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 1, limit: 2, rank: 1}, {prefix: 1,
+       limit: 2, rank: 1}], algorithm: multi_layer, topk: 1, steps: 2, draft_tokens: 3,
+       context_len: 11, pool: 256, dp_attention: true}
 
   - id: dp-draft-swa-slots-unpadded
     title: A draft with an SWA pool crashes in a padded step.
@@ -1998,6 +2002,7 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
@@ -2006,9 +2011,9 @@ issues:
     signatures:
       - {oracle: exception, message: 'one slot for each row|Size mismatch.*batch_size'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], window: 1,
-       full_layers: true, swa_pool: true, topk: 1, steps: 2, draft_tokens: 3, context_len: 12,
-       pool: 71, local_draft: true, dp_attention: true}
+      {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 1, limit: 2, rank: 1}, {prefix: 1,
+       limit: 2, rank: 1}], window: 1, full_layers: true, swa_pool: true, topk: 1, steps: 2,
+       draft_tokens: 3, local_draft: true, context_len: 12, pool: 142, dp_attention: true}
 
   - id: dp-compact-layout-unpadded
     title: DSPARK's compact verify crashes in a padded step.
@@ -2023,6 +2028,7 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, flashinfer]
@@ -2034,9 +2040,9 @@ issues:
       - {oracle: exception, cause: RuntimeError in ragged_verify.py:build_ragged_target_verify_geometry,
          message: must match the size}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 1,
-       draft_tokens: 2, context_len: 8, pool: 72, algorithm: dspark, ragged: true, compact: true,
-       dp_attention: true}
+      {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 1, limit: 2, rank: 1}, {prefix: 1,
+       limit: 2, rank: 1}], algorithm: dspark, topk: 1, steps: 1, draft_tokens: 2, ragged: true,
+       compact: true, context_len: 8, pool: 144, dp_attention: true}
 
   - id: dp-chained-prefill-cuts-hidden-states
     title: In a prefill, chained draft models get zeros for hidden states.
@@ -2051,6 +2057,7 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
@@ -2128,6 +2135,7 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     reports:
@@ -2151,8 +2159,9 @@ issues:
       - {oracle: exception, cause: AssertionError in .*transform_index_page_table_decode,
          message: 'assert page_table.shape\[0\] ==', backend: dsa}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 1, steps: 2,
-       draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true}
+      {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 1, limit: 2, rank: 1}, {prefix: 1,
+       limit: 2, rank: 1}], topk: 1, steps: 2, draft_tokens: 3, context_len: 11, pool: 104,
+       dp_attention: true}
 
   - id: dp-fa4-suffix-takes-padding
     title: A padded step of a tree draft crashes on FA4.
@@ -2167,6 +2176,7 @@ issues:
       `--attention-backend fa4` and topk > 1.
     since: 1.0.1
     shown_on_gpu: 1.0.1
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa4]
@@ -2175,8 +2185,9 @@ issues:
     signatures:
       - {oracle: exception, message: 'batch sizes differ|page_table.shape == \(batch_size'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 2, steps: 2,
-       draft_tokens: 3, context_len: 12, pool: 102, dp_attention: true}
+      {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 1, limit: 2, rank: 1}, {prefix: 1,
+       limit: 2, rank: 1}], topk: 2, steps: 2, draft_tokens: 3, context_len: 12, pool: 204,
+       dp_attention: true}
 
   - id: dp-triton-idle-verify
     title: An idle rank crashes in a verify on triton.
@@ -2192,6 +2203,7 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [triton]
@@ -2462,6 +2474,7 @@ issues:
     reached_by: >-
       Qwen3-Next with DP attention and `--speculative-eagle-topk 2`, in a step that runs without a graph.
     since: 1.0.1
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, triton, flashinfer]
@@ -2471,8 +2484,9 @@ issues:
     signatures:
       - {oracle: bounds, cause: 'stray access in _causal_conv1d_update_kernel'}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 2}], topk: 2, steps: 1,
-       dtype: bfloat16, draft_tokens: 3, context_len: 11, pool: 52, dp_attention: true, state: gdn}
+      {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 1, limit: 2, rank: 1}, {prefix: 1,
+       limit: 2, rank: 1}], dtype: bfloat16, state: gdn, topk: 2, steps: 1, draft_tokens: 3,
+       context_len: 11, pool: 104, dp_attention: true}
 
   - id: dsa-seed-names-freed-slots
     title: A sparse draft reuses a selection whose slots the radix cache has freed.
@@ -2591,6 +2605,7 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4]
@@ -2661,6 +2676,7 @@ issues:
     reached_by: >-
       DeepSeek's MTP with DP attention and no `--enable-dp-lm-head`, and a request with `logprob_start_len: 0`.
     since: 1.0.1
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
@@ -2811,6 +2827,7 @@ issues:
       DP attention with `--cuda-graph-backend-prefill full`, and a `--context-length` under the
       largest prefill bucket. It needs no draft.
     since: 1.0.1
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4]
@@ -2819,9 +2836,9 @@ issues:
     signatures:
       - {oracle: bounds, cause: length beyond the page table}
     case:
-      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 2}], topk: 1, draft_tokens: 1, context_len: 23,
-       execution: graph, pool: 128, algorithm: dflash, prefill_graph: true, dp_attention: true,
-       switches: [full_prefill_graph]}
+      {mode: loop, requests: [{prefix: 11, limit: 1, rank: 1}, {prefix: 11, limit: 1, rank: 1}],
+       algorithm: dflash, topk: 1, draft_tokens: 1, context_len: 23, execution: graph,
+       prefill_graph: true, pool: 256, switches: [full_prefill_graph], dp_attention: true}
 
   - id: checkpoint-overwritten-by-next-step
     title: Under overlap, a hybrid caches a wrong state if two steps in a row each pass a checkpoint.
@@ -3121,6 +3138,7 @@ issues:
     reached_by: >-
       EAGLE with DP attention and `--kv-canary raise`, in a step that has no graph.
     since: 1.0.1
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
@@ -3190,11 +3208,12 @@ issues:
     since: 1.0.1
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
-    where: grammar=1,float32_head=1,shared_head=1
+    where: grammar=1,float32_head=1,tp>1
     signatures:
       - {oracle: tokens, cause: wrong logprobs, where: logprobs=1}
       - {oracle: tokens, cause: wrong acceptance}
@@ -3677,6 +3696,7 @@ issues:
     reached_by: >-
       DP attention with a draft model that has an SWA pool, while another rank decodes.
     since: 1.0.1
+    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [triton, flashinfer]
@@ -3685,9 +3705,9 @@ issues:
     signatures:
       - {oracle: exception, cause: 'RuntimeError in iteration_ids.py:_cols'}
     case:
-      {mode: loop, requests: [{prefix: 1, arrives: 1, limit: 1}], window: 1, full_layers: true,
-       swa_pool: true, topk: 1, steps: 2, draft_tokens: 3, context_len: 13, execution: graph,
-       pool: 160, local_draft: true, dp_attention: true}
+      {mode: loop, requests: [{prefix: 1, limit: 2, rank: 1}], window: 1, full_layers: true,
+       swa_pool: true, topk: 1, steps: 2, draft_tokens: 3, local_draft: true, context_len: 13,
+       execution: graph, pool: 320, dp_attention: true}
 
   - id: hicache-blocks-flush-while-paused
     title: With the hierarchical cache, a server that is paused to retract refuses to flush.
@@ -3759,3 +3779,170 @@ issues:
       {mode: loop, requests: [{prefix: 2, limit: 8}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 16, execution: graph, overlap: true, pool: 32, algorithm: dflash,
        switches: [aux_stream], commands: [{tick: 3, kind: update_in_place}]}
+
+  - id: token-map-indexes-one-shard
+    title: With TP, an EAGLE server that has a token map crashes as it starts.
+    topic: Tensor parallelism
+    effect: crash
+    fix_is: ready
+    cause: >-
+      `init_lm_head` picks the map's rows from the rank's own shard of the head, by their ids in the
+      whole vocabulary.
+    reached_by: >-
+      EAGLE with `--speculative-token-map` and `--tp-size 2`.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    reports:
+      - https://github.com/sgl-project/sglang/issues/4328
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: token_map=1,tp>1
+    signatures:
+      - {oracle: exception, cause: IndexError in eagle_worker_v2.py:init_lm_head}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 12, pool: 32, token_map: true, attn_tp: 2}
+
+  - id: dp-tree-verify-padded-for-attention-tp
+    title: A tree's verify crashes on FA3 once it is padded for attention TP.
+    topic: DP attention
+    effect: crash
+    fix_is: ready
+    cause: >-
+      The batch is padded to a multiple of the attention TP size after the trees' page table was
+      planned, and the fused merge wants a row of it for each query.
+    reached_by: >-
+      DP attention with attention TP above 1, FA3 and topk > 1, in a step that runs without a graph
+      and whose draft tokens are no multiple of that size.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4]
+    modes: [loop]
+    where: dp_attention=1,attn_tp>1,topk>1
+    signatures:
+      - {oracle: exception, message: suffix page table must have one row per query}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 2, steps: 1, draft_tokens: 3,
+       context_len: 11, pool: 35, attn_tp: 2, dp_attention: true}
+
+  - id: pd-standalone-has-no-drafts
+    title: A STANDALONE decode server crashes on its first request.
+    topic: Prefill and decode servers
+    effect: crash
+    fix_is: ready
+    cause: >-
+      The prefill server sends first drafts only for `is_eagle()`, and `build_disagg_draft_input`
+      builds nothing for STANDALONE. The draft then starts from an idle batch's input.
+    reached_by: >-
+      `--speculative-algorithm STANDALONE` with `--disaggregation-mode`.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: disaggregated=1,algorithm=standalone
+    signatures:
+      - {oracle: exception, message: 'size of tensor a \(0\)|broadcast shape \[0'}
+      - {oracle: bounds, message: for 0 queries}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3,
+       context_len: 12, pool: 32, algorithm: standalone, disaggregated: true}
+
+  - id: pd-frozen-kv-gets-eagles-input
+    title: A FROZEN_KV_MTP decode server crashes on its first request.
+    topic: Prefill and decode servers
+    effect: crash
+    fix_is: ready
+    cause: >-
+      `is_eagle()` holds for it, so it is handed an `EagleDraftInput`, and its worker asserts that
+      it has a `FrozenKVMTPDraftInput`.
+    reached_by: >-
+      Gemma 4 with its assistant draft, and `--disaggregation-mode`.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: disaggregated=1,algorithm=frozen_kv_mtp
+    signatures:
+      - {oracle: exception, message: 'isinstance\(spec_info, FrozenKVMTPDraftInput'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 12, pool: 32, algorithm: frozen_kv_mtp, overlap: true, disaggregated: true}
+
+  - id: pd-uno-has-no-input
+    title: A UNO decode server crashes on its first request.
+    topic: Prefill and decode servers
+    effect: crash
+    fix_is: ready
+    cause: >-
+      `build_disagg_draft_input` builds nothing for UNO, and no check refuses the pair.
+    reached_by: >-
+      `--speculative-algorithm UNO` with `--disaggregation-mode`.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3]
+    modes: [loop]
+    where: disaggregated=1,algorithm=uno
+    signatures:
+      - {oracle: exception, message: UNO decode preparation requires UnoDraftInput}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 12, pool: 32, algorithm: uno, overlap: true, disaggregated: true}
+
+  - id: pd-resume-drafts-from-prefill
+    title: After a retraction, a decode server drafts from the prompt's end again.
+    topic: Prefill and decode servers
+    effect: lost acceptance
+    fix_is: proof
+    cause: >-
+      A resumed request's draft input is built from the first drafts and the hidden state that the
+      prefill server sent, however many tokens have followed. The one verify after each retraction
+      is wasted.
+    reached_by: >-
+      EAGLE, EAGLE3 or multi-layer EAGLE on a decode server that runs out of KV slots.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: disaggregated=1,block_draft=0,algorithm!=ngram,algorithm!=uno
+    signatures:
+      - {oracle: draft, cause: stale drafts}
+    case:
+      {mode: loop, requests: [{prefix: 12, limit: 8}, {prefix: 4, limit: 15}], topk: 1, steps: 3,
+       draft_tokens: 4, page_size: 4, context_len: 32, pool: 168, retractions: [4],
+       disaggregated: true}
+
+  - id: pd-canary-sliced-as-heads
+    title: With the KV canary, a transfer between unequal TP sizes loses the keys.
+    topic: Prefill and decode servers
+    effect: wrong output
+    fix_is: proof
+    cause: >-
+      The canary puts its records first in the pool's list of buffers. `send_kvcache_slice` takes
+      every buffer's strides from the first, and so copies the wrong bytes.
+    reached_by: >-
+      `--kv-canary` on prefill and decode servers whose TP sizes differ.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: kv_canary=1,prefill_tp>0
+    signatures:
+      - {oracle: ledger, cause: wrong committed}
+      - {oracle: bounds, cause: a transfer}
+    case:
+      {mode: loop, requests: [{prefix: 4, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 16, pool: 32, switches: [kv_canary], disaggregated: true, prefill_tp: 2}

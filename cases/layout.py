@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from specdiff.cases.case import Case
 
 Role = Literal["whole", "prefill", "decode"]
-OF_DP_ATTENTION = ("shared_head", "experts", "second_rank")
+_NOT_IN_PREFILL = ("shared_head", "experts", "second_rank", "replay_ssm")
 
 
 class Place(NamedTuple):
@@ -57,10 +57,11 @@ class Place(NamedTuple):
 def places_of(case: Case) -> list[Place]:
     servers: dict[Role, Case] = {"whole": case}
     if case.disaggregated:
-        switches = tuple(name for name in case.switches if name not in OF_DP_ATTENTION)
+        switches = tuple(name for name in case.switches if name not in _NOT_IN_PREFILL)
         prefill = case.replace(dp_attention=False, dp_ranks=2, switches=switches)
         prefill = prefill.replace(attn_tp=case.prefill_tp or case.attn_tp)
         servers = {"decode": case, "prefill": prefill}
     ranks = [(own, role, n) for role, own in servers.items() for n in range(own.tp * own.pp)]
-    heads = max(case.attn_tp, case.prefill_tp)
+    # A budget that divides the heads by the wrong count shows only if a rank has several.
+    heads = max(case.attn_tp, case.prefill_tp, case.tp * ("memory_budget" in case.switches))
     return [Place(own, index, role, n, heads) for index, (own, role, n) in enumerate(ranks)]

@@ -40,7 +40,8 @@ def with_ranks(case: Case, where: Where) -> Case:
     laid = laid.replace(pp=1 + has("pp", 0 if apart else PP_PERCENT), disaggregated=apart)
     if apart:
         others = [size for size in (1, 1, 2, 2, 2, 4) if size != laid.attn_tp]
-        laid = laid.replace(prefill_tp=steer.maybe("prefill_tp", others, percent=30))
+        percent = 30 * _FEATURES["prefill_tp"].fits(case)
+        laid = laid.replace(prefill_tp=steer.maybe("prefill_tp", others, percent=percent))
     return _routed(laid, chooser) if case.dp_attention else laid
 
 

@@ -39,7 +39,11 @@ RANGES = {
     "spare": (0, MAX_BATCH_SIZE),
     "pool": (0, 1 << 17),
     "max_running": (0, MAX_BATCH_SIZE),
-    **{feature.name: (feature.least, feature.most) for feature in STORED_FEATURES if feature.most > 1},
+    **{
+        feature.name: (feature.least, feature.most)
+        for feature in STORED_FEATURES
+        if feature.most > 1
+    },
     "seed": (0, (1 << 63) - 1),
 }
 

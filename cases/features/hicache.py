@@ -3,6 +3,8 @@
 from specdiff.cases.case import Case
 from specdiff.cases.features.record import minor, switch
 
+DIRECT_COPIES = {"hicache_io_backend": "direct", "hicache_mem_layout": "page_first_direct"}
+
 
 def _fits(case: Case) -> bool:
     return case.hicache
@@ -18,8 +20,7 @@ FEATURES = (
         needed_by=("write_back", "packed_draft"),
         flags={
             "enable_hierarchical_cache": True,
-            "hicache_io_backend": "direct",
-            "hicache_mem_layout": "page_first_direct",
+            **DIRECT_COPIES,
             "hicache_ratio": 3.0,
         },
         optional_if=lambda case, gpu: True,  # The prefix may outlast the other requests.

@@ -2,12 +2,29 @@
 
 from functools import partial
 
-from specdiff.cases.features.blocks import BLOCKS
+from specdiff.cases.case import Case
+from specdiff.cases.features.blocks import BLOCKS, draft_layer_window
 from specdiff.cases.features.record import Field, minor, setting, switch
 
 # They are drawn last, by `cases/ranks.py`.
 LAYOUT = ("attn_tp", "dp_ranks", "pp", "disaggregated", "prefill_tp")
+# Asking for one of these asks for several processes.
+OF_PEERS = {
+    *(*LAYOUT, "tp", "attn_dp", "dp_attention", "shared_head", "experts", "second_rank"),
+    *("late_transfers", "failed_transfer", "fragmented"),
+}
+_NO_HIDDEN_STATES = "SGLang returns no hidden states across stages or servers"
 _IN_LAYOUT = partial(minor, of_batches=True, in_models=True)
+
+
+def _has_a_ring(case: Case) -> bool:
+    return case.algorithm == "dflash" and bool(draft_layer_window(case))
+
+
+def _is_disaggregated(case: Case) -> bool:
+    """The servers are drawn after the requests."""
+    return case.disaggregated or (case.is_history and not case.requests)
+
 
 SETTINGS = (
     Field(
@@ -40,6 +57,7 @@ FEATURES = (
             "SGLang has no pipelines with overlap, adaptive or dp_attention": lambda case: (
                 not (case.overlap or case.adaptive or case.dp_attention)
             ),
+            _NO_HIDDEN_STATES: lambda case: "hidden_states" not in case.asks,
             "pp is played without hicache, state, sparse or disaggregated": lambda case: (
                 not (case.hicache or case.recurrent or case.index_topk or case.disaggregated)
             ),
@@ -50,7 +68,15 @@ FEATURES = (
     _IN_LAYOUT(
         "disaggregated",
         "In a history: a prefill server hands each request to a decode server, through Mooncake",
-        rules={"disaggregated is played without hicache": lambda case: not case.hicache},
+        rules={
+            "disaggregated is played without hicache": lambda case: not case.hicache,
+            "SGLang refuses rejection with a token_map on a decode server": lambda case: (
+                not (case.rejection and case.token_map)
+            ),
+            "a prefill server has no request to mix in": lambda case: not case.mixed_chunk,
+            _NO_HIDDEN_STATES: lambda case: "hidden_states" not in case.asks,
+        },
+        evidence="oracles",
         needed_by=("prefill_tp", "late_transfers", "failed_transfer", "fragmented"),
         shrinks_with=("prefill_tp",),
     ),
@@ -58,7 +84,14 @@ FEATURES = (
         "prefill_tp",
         "With `disaggregated`: the prefill server's ranks, 1, 2 or 4, if they are not `attn_tp`",
         most=4,
-        rules={"prefill_tp is 1, 2 or 4": lambda case: case.prefill_tp != 3},
+        rules={
+            "prefill_tp is 1, 2 or 4": lambda case: case.prefill_tp != 3,
+            "SGLang runs uno on one rank": lambda case: case.algorithm != "uno",
+            "SGLang refuses unequal TP for a draft's ring, and for plain heads beside mla": (
+                lambda case: not (case.algorithm in BLOCKS and case.mla) and not _has_a_ring(case)
+            ),
+            "a toy's state has one head on each rank": lambda case: not case.recurrent,
+        },
         evidence="oracles",
     ),
     setting(
@@ -96,6 +129,32 @@ FEATURES = (
         lambda case: case.dp_attention and case.algorithm != "dspark",
         flags={"ep_size": lambda case: case.tp, "moe_a2a_backend": "deepep"},
         percent=35,
+    ),
+    switch(
+        "late_transfers",
+        "the threads that transfer and take messages miss ticks, so that transfers overtake",
+        "disaggregated",
+        _is_disaggregated,
+        percent=60,
+        evidence="oracles",
+        in_models=True,
+    ),
+    switch(
+        "failed_transfer",
+        "one of the first writes fails halfway",
+        "disaggregated",
+        _is_disaggregated,
+        percent=12,
+        optional_if=lambda case, gpu: True,  # There may be fewer writes.
+    ),
+    switch(
+        "fragmented",
+        "each server's free pages are in an order of their own",
+        "disaggregated",
+        _is_disaggregated,
+        percent=50,
+        evidence="oracles",
+        in_models=True,
     ),
     switch(
         "second_rank",

@@ -46,7 +46,7 @@ FEATURES = (
         lambda case: case.is_history and not (case.recurrent or case.mla),
         flags={"kv_canary": "raise"},
         # It can follow neither a tree nor a copy to the host.
-        optional_if=lambda case, gpu: case.topk > 1 or case.hicache,
+        optional_if=lambda case, gpu: case.topk > 1 or case.hicache or case.disaggregated,
     ),
     switch(
         "mega_runtime",

@@ -24,8 +24,12 @@ def check_agreement(tokens: dict[int, list[int]]) -> None:
     exchange = Exchange(("its attention group", place.twins), "the end of a batch", _SITE, tokens)
     for twin, theirs in zip(place.twins, link().call(exchange), strict=True):
         if theirs != tokens:
-            sides = (f"{who} got {_told(got)}" for who, got in ((place, tokens), (places[twin], theirs)))
-            raise Violation(ORACLE, "tokens differ", f"the ranks drift apart: {', but '.join(sides)}")
+            sides = (
+                f"{who} got {_told(got)}" for who, got in ((place, tokens), (places[twin], theirs))
+            )
+            raise Violation(
+                ORACLE, "tokens differ", f"the ranks drift apart: {', but '.join(sides)}"
+            )
 
 
 def _told(tokens: dict[int, list[int]]) -> str:

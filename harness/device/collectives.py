@@ -18,6 +18,7 @@ from specdiff.harness.cluster.processes import link
 from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.device.streams.launching import declare
 from specdiff.harness.device.streams.tags import is_on_device, tag_of
+from specdiff.harness.faults import HarnessFault
 
 BACKEND = "specdiff"
 _REDUCTIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -107,6 +108,11 @@ class Group(dist.ProcessGroup):
             f"reduce-scatter ({how})", own, [output], lambda s: [self._part(_reduced(how, s))]
         )
 
+    def all_to_all_single(self, output: Tensor, own: Tensor, *sizes: Any) -> Work:
+        if any(sizes[:2]):
+            raise HarnessFault("an all-to-all has unequal parts, which no stand-in models")
+        return self._run("all-to-all", own, [output], lambda s: [torch.cat([*map(self._part, s)])])
+
     def barrier(self, opts: Any = None) -> Work:  # type: ignore[override]
         link().call(Exchange((self._described, self._members), "a barrier", _site(), None))
         return Work()
@@ -184,7 +190,9 @@ def _site() -> str:
         module = frame.f_globals.get("__name__", "")
         if module.startswith("sglang.") and not module.startswith(_PLUMBING):
             code = frame.f_code
-            lines.append(f"{code.co_filename.rpartition('/')[2]}:{frame.f_lineno} in {code.co_name}")
+            lines.append(
+                f"{code.co_filename.rpartition('/')[2]}:{frame.f_lineno} in {code.co_name}"
+            )
         frame = frame.f_back
     return ", from ".join(lines)
 

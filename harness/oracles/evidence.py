@@ -91,7 +91,7 @@ def _mixes(case: Case, events: Events) -> Finding:
     plans = _plans(events)
     room = 2 * len(case.requests) * (ALGORITHMS[case.algorithm].draft_slots(case) + case.page_size)
     retracted = any(counted.retractions for counted in plans[-1].counters.values())
-    if retracted or "logprobs" in case.asks or case.swa_pool:
+    if retracted or "logprobs" in case.asks or case.swa_pool or case.pp > 1:
         return None
     prefills = [batch for batch in _batches(events) if batch.spans]
     for step in _steps(events):

@@ -10,6 +10,7 @@ import msgspec
 from specdiff.cases.case import Case, Request
 from specdiff.cases.errors import UsageError
 from specdiff.cases.families import default_modes
+from specdiff.cases.features.ranks import OF_PEERS
 from specdiff.cases.generate import why_short_of_the_limit
 from specdiff.cases.models.histories import IN_EVERY_RUN
 from specdiff.cases.models.records import DEFAULT
@@ -41,6 +42,7 @@ from specdiff.reports.records import NO_OCCASION, Result
 
 DEFAULT_RANDOM_CASES = 50
 MOST_EXTRA_CASES = 5
+_ONE_PROCESS = Where.parse("tp=1,dp_attention=0,pp=1,disaggregated=0")
 _PLAINEST = Case(Mode.DECODE, (Request(1),))
 
 
@@ -82,6 +84,8 @@ class Campaign:
         models: Models = ANY_MODELS,
     ) -> Plan:
         models = models if self._engine.lane.real else models._replace(where=EMULATED_MODELS)
+        if self._engine.lane.real and not where.excludes_zero & OF_PEERS:
+            where &= _ONE_PROCESS
         setting = (backend, self._engine.lane.architecture, list(modes), where, self._search.seed)
         return Plan(*setting, frugal=self._frugal, histories=histories, models=models)
 

@@ -19,7 +19,7 @@ from specdiff.harness.hooks import patch_library, replace_module
 
 # Replaced only where they are not installed.
 OPTIONAL_PACKAGES = (
-    *("IPython", "aiohttp", "compressed_tensors", "fastapi", "gguf"),
+    *("IPython", "aiohttp", "compressed_tensors", "fastapi", "gguf", "prometheus_client"),
     *("partial_json_parser", "sentencepiece", "setproctitle", "starlette", "torchvision"),
     *("uvicorn", "xgrammar", "blake3", "jsonschema", "referencing"),
 )

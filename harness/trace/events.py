@@ -145,6 +145,13 @@ class Ran(Event):
     uncut: Sequence[int] = ()  # DSPARK's statistic: what each would have emitted without its cap
 
 
+class Received(Event):
+    """A decode server takes up a request, whose keys have come from a transfer or from its host."""
+
+    request: int
+    outputs: int
+
+
 class Idled(Event):
     """A rank with no requests has taken part in the other ranks' batch."""
 
@@ -224,6 +231,14 @@ class Started(Event):
     """SGLang has checked the server's flags."""
 
     flags: dict[str, tuple[str, str]]  # as each was given, and as it came out
+
+
+class Allocated(Event):
+    """The bytes of the models' KV pools, which SGLang has sized from a budget."""
+
+    budget: int
+    by_model: dict[int, int]
+    slots: int
 
 
 class Seen(Event):

@@ -48,6 +48,7 @@ LOOP_DRIVER = "specdiff.harness.sglang_adapter.loop.driver:run"
 SAMPLING_DRIVER = "specdiff.harness.sglang_adapter.sampling:run"
 REAL_TRIALS, EMULATED_TRIALS = 4096, 64
 NO_STEP = "every request ended in its prefill, so the history had no graph to replay"
+NO_TRANSFER = "no request of this history reached the decode server's batch"
 NO_SMALL_BATCH = "no batch of this history had the size of one of its graphs"
 NO_PREFILL_GRAPH = "no prefill of this history was sure to fit one of its graphs"
 
@@ -71,7 +72,9 @@ def judge_pass(
 def _without_occasion(case: Case, trace: Trace, lane: Lane) -> Outcome | None:
     found = findings_of(case, trace.events, lane.architecture if lane.real else "")
     served = any(isinstance(event, Ran) and event.requests for event in trace.events)
-    name = feature_without_occasion(*from_all_ranks(found if served or not Link.now else {}))
+    if Link.now and (current.place.role == "prefill" or not served):
+        found = {name: ran for name, ran in found.items() if ran}  # It had no occasion for most.
+    name = feature_without_occasion(*from_all_ranks(found))
     reason = NO_PREFILL_GRAPH if name == "prefill_graph" else f"the case had no occasion for {name}"
     return Outcome("unsupported", None, NO_OCCASION, reason) if name else None
 
@@ -115,6 +118,8 @@ def judge_history(
         events["played with stalls"] += 1
     unexercised = _without_occasion(case, trace, lane)
     seen = list(chain.from_iterable(from_all_ranks(seen)))
+    if case.disaggregated and not any(from_all_ranks("requests taken up" in events)):
+        return Outcome("unsupported", None, NO_OCCASION, NO_TRANSFER)
     if case.execution == "graph" and all(one.mode in ("EXTEND", "IDLE") for one in seen):
         return Outcome("unsupported", None, NO_OCCASION, NO_STEP)
     if case.may_lack_graphs and not any(s.replayed and s.mode != "EXTEND" for s in seen):

@@ -27,6 +27,8 @@ def label_mismatch(
     for one in (passes := passes_in(case)):
         mode = one.mode
         name = "DECODE" if one.grows_branches else mode.name  # SGLang has no mode for drafting.
+        if case.has_peers and not (prefills if mode == Mode.EXTEND else steps):
+            continue  # It has only kept the other ranks company.
         if not (own := [launch for launch in seen if launch.mode == name]):
             if prefills if mode == Mode.EXTEND else _any_runs(one, steps):
                 return f"the history needed {mode}, but no such pass was seen"

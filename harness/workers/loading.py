@@ -83,7 +83,8 @@ def _set_environment(setup: Setup, sources: Mapping[str, str]) -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     os.environ.update(OMP_NUM_THREADS="1", PYTORCH_NVML_BASED_CUDA_CHECK="1", TQDM_DISABLE="1")
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # A history's process groups have one rank.
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # On a GPU, a history's groups have one rank.
+    os.environ["SGLANG_HOST_IP"] = "127.0.0.1"  # Else SGLang looks for an outside address.
     if not setup.lane.real:
         os.environ.update(
             CUDA_VISIBLE_DEVICES="",

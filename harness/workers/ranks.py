@@ -1,5 +1,6 @@
 """Performs a job on each rank of its history, and makes one outcome of theirs."""
 
+import gc
 import importlib
 import signal
 from collections import Counter, defaultdict
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from specdiff.cases.layout import Place, places_of
 from specdiff.harness.cluster.processes import ORACLE, Died, play_ranks
 from specdiff.harness.lane import Lane
+from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.reports.records import NO_OCCASION
 
@@ -27,6 +29,8 @@ def on_each_rank(job: Job, lane: Lane, perform: Callable[[Job, Lane], Outcome]) 
         return Outcome("unsupported", message=ONLY_EMULATED)
     places = places_of(job.case)
     importlib.import_module(_DRIVER)  # Else each rank would, in each history.
+    current.play(None)
+    gc.collect()  # A fork has none of the threads that the last history's objects would end.
 
     def play(place: Place) -> Outcome:
         own = replace(job, case=place.case)

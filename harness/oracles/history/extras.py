@@ -17,15 +17,20 @@ def wrong_output(request: int, cause: str, detail: str, field: str, tick: int = 
     return Violation("tokens", cause, f"request {request}{detail}", suspect=suspect)
 
 
-def check_extras(script: Script, message: Sent, outputs: int, counts: Counter[str]) -> None:
-    """`outputs` counts the request's tokens, with those of this message."""
+def check_extras(
+    script: Script, message: Sent, outputs: int, counts: Counter[str], *, prefills: bool
+) -> None:
+    """`outputs` counts the request's tokens, with those of this message.
+
+    Only a server that `prefills` knows a prompt's logprobs.
+    """
     asks = script.case.requests[message.request].asks
     if not outputs:  # A request that is limited to no token gets a placeholder.
         return
     if "logprobs" in asks:
         _check_logprobs(script, message, outputs)
         counts["logprobs"] += len(message.tokens)
-    if script.asks_prompt_logprobs(message.request) and outputs == len(message.tokens):
+    if prefills and script.asks_prompt_logprobs(message.request) and outputs == len(message.tokens):
         _check_prompt_logprobs(script, message)
     if "hidden_states" in asks:
         _check_hidden_states(script, message, outputs)

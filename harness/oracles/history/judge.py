@@ -24,6 +24,7 @@ from specdiff.harness.trace.events import (
     OfTheCorpus,
     Planned,
     Ran,
+    Received,
     Sent,
     Settled,
 )
@@ -41,7 +42,7 @@ class Judge:
         self._states = StateOracle(script, counts)
         self._tokens = TokensOracle(script, counts, place)
         self._operations = OperationsOracle(script.case, counts)
-        self._tick = -1
+        self._tick, self._resumed = -1, set[int]()
         self._deferred: Violation | None = None
         self._naming = Naming(script, self._draft)
 
@@ -62,6 +63,21 @@ class Judge:
         message = f"at tick {self._tick}, {violation}{self._naming.what_was_seen(suspect)}"
         return Violation(violation.oracle, violation.cause, message, suspect=suspect)
 
+    def _check_drafts(self, batch: Ran) -> None:
+        """A resumed request's first drafts fail under a cause of their own."""
+        resumed, self._resumed = (
+            self._resumed & {*batch.requests},
+            self._resumed - {*batch.requests},
+        )
+        try:
+            self._draft.ran(batch)
+        except Violation as wrong:
+            of_drafts = wrong.cause.endswith(("draft step", "first draft", "token in verify"))
+            if not (of_drafts and any(f"request {r}'s" in str(wrong) for r in resumed)):
+                raise
+            message = f"as it is resumed, {wrong}"
+            raise Violation("draft", "stale drafts", message, suspect=wrong.suspect) from None
+
     def _dispatch(self, event: Event) -> None:
         self._tick += isinstance(event, Planned)
         self._operations(event)
@@ -74,9 +90,14 @@ class Judge:
                 event = self._draft.with_true_spans(event)
                 self._naming.ran(event)
                 self._ownership.ran(event)
-                self._draft.ran(event)
+                self._check_drafts(event)
             case _ if isinstance(event, OfTheCorpus):
                 self._draft.consulted(event)
+            case Received():
+                length = self._case.requests[event.request].prefix + event.outputs - 1
+                self._ownership.received(event.request, length)
+                self._draft.received(event.request, length)
+                self._resumed |= {event.request} if event.outputs > 1 else set()
             case Idled():
                 self._draft.idled(event)
             case Settled():

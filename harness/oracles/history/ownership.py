@@ -61,6 +61,10 @@ class OwnershipOracle:
                 self.written[request] += len(batch.emitted[index])
         self._in_flight.append((batch, [self._retractions.get(r, 0) for r in batch.requests]))
 
+    def received(self, request: int, length: int) -> None:
+        self.written[request] = length
+        self._counts["requests taken up"] += 1
+
     def settled(self, result: Settled) -> None:
         batch, retractions = self._in_flight.popleft()
         for index, request in enumerate(batch.requests):

@@ -52,8 +52,14 @@ class EndingsOracle:
             if ending.finish == "abort":
                 # A pool always has room for its longest request, so memory is no excuse.
                 timeouts = any(c.kind.endswith("timeout") for c in self._script.case.commands)
-                if not (request.abort or (timeouts and "timeout" in ending.reason)):
+                lost = (
+                    "failed_transfer" in self._script.case.switches
+                    and "transfer" in ending.reason.lower()
+                )
+                if not (request.abort or lost or (timeouts and "timeout" in ending.reason)):
                     raise Refused("aborted", f"request {index} was aborted: {ending.reason}")
+                continue
+            if self._place.role == "prefill":  # It gives one token, and the decode server the rest.
                 continue
             limit = end.limits[index]
             self._check_limit(index, limit)
@@ -84,4 +90,5 @@ class TokensOracle(EndingsOracle):
             raise wrong_output(request, "wrong output", f"'s {detail}", "tokens")
 
     def _check_extras(self, message: Sent) -> None:
-        check_extras(self._script, message, len(self.received[message.request]), self._counts)
+        outputs, prefills = len(self.received[message.request]), self._place.role != "decode"
+        check_extras(self._script, message, outputs, self._counts, prefills=prefills)

@@ -1,6 +1,7 @@
 """Each feature's adapter, in the module that is named as the one with its record."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 
 from specdiff.cases.case import Case
@@ -10,10 +11,12 @@ from specdiff.harness.hooks import installed
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter.features import (
     blocks,
+    disaggregation,
     eagle,
     graphs,
     hicache,
     layers,
+    memory,
     ngram,
     operations,
     ranks,
@@ -25,7 +28,7 @@ from specdiff.harness.sglang_adapter.features import (
 from specdiff.harness.sglang_adapter.features.record import Adapter
 
 _MODULES = (
-    *(blocks, eagle, graphs, hicache, layers, ngram),
+    *(blocks, disaggregation, eagle, graphs, hicache, layers, memory, ngram),
     *(operations, ranks, runtime, sparse, states, uno),
 )
 ADAPTERS: dict[str, Adapter] = {k: v for module in _MODULES for k, v in module.ADAPTERS.items()}
@@ -41,9 +44,14 @@ def features_hooked(case: Case, lane: Lane) -> AbstractContextManager[None]:
     return adapters_hooked(adapters_of(case), lane)
 
 
-def adapters_hooked(adapters: list[Adapter], lane: Lane) -> AbstractContextManager[None]:
+@contextmanager
+def adapters_hooked(adapters: list[Adapter], lane: Lane) -> Iterator[None]:
     emulated = () if lane.real else [hook for one in adapters for hook in _prepared(one).emulated]
-    return installed((*emulated, *(hook for adapter in adapters for hook in adapter.hooks)))
+    hooks = (*emulated, *(hook for adapter in adapters for hook in adapter.hooks))
+    with installed(hooks), ExitStack() as stack:
+        for adapter in adapters:
+            stack.enter_context(adapter.context())
+        yield
 
 
 @cache

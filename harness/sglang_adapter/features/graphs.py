@@ -74,12 +74,12 @@ def _has_full_prefill_graphs(scheduler: Any) -> bool:
 
 
 def _has_these_sizes(scheduler: Any) -> bool:
-    captured = target_of(scheduler).decode_cuda_graph_runner.capture_bs
-    return list(captured) == decode_graph_sizes(current.case)
+    graphs = target_of(scheduler).decode_cuda_graph_runner  # A prefill server has none.
+    return bool(graphs) and list(graphs.capture_bs) == decode_graph_sizes(current.case)
 
 
 def _never_pads(scheduler: Any) -> Any:
-    return target_of(scheduler).decode_cuda_graph_runner.disable_padding
+    return (graphs := target_of(scheduler).decode_cuda_graph_runner) and graphs.disable_padding
 
 
 ADAPTERS = {

@@ -22,7 +22,12 @@ from specdiff.harness.sglang_adapter.features.record import (
 
 _DISTRIBUTED = "sglang.srt.distributed"
 _COMPONENTS = "sglang.srt.managers.scheduler_components"
-_OPERATORS = ("inplace_all_reduce", "reg_all_gather_into_tensor", "reg_reduce_scatter_tensor")
+_OPERATORS = (
+    "inplace_all_reduce",
+    "reg_all_gather_into_tensor",
+    "reg_reduce_scatter_tensor",
+    "reg_all_to_all_single",
+)
 _IS_DETERMINISTIC = Name("sglang.srt.layers.sampling_renorm:renorm_deterministic")
 
 

@@ -1,6 +1,7 @@
 """What a feature needs of SGLang, and the hooks that give evidence of it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ class Adapter:
     hooks: Sequence[Hook] = ()
     emulated: Sequence[Hook] = ()  # these make a CPU take a GPU's paths
     prepare: Callable[[], object] = lambda: None  # once in an emulating worker, before the hooks
+    context: Callable[[], AbstractContextManager[object]] = nullcontext  # inside the hooks
     # A history's flags and variables, besides those of the feature's record.
     flags: Callable[[Case], dict[str, object]] = lambda case: {}
     variables: Callable[[Case], dict[str, object]] = lambda case: {}

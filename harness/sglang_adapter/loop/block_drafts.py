@@ -91,6 +91,9 @@ class DFlashToy(ToyModel):
         best = hidden[:, :VOCAB_SIZE].topk(SELECTOR_CANDIDATES)
         return best.indices, best.values.float()
 
+    def prune_to_ctx_kv_injection(self) -> None:
+        """A prefill server keeps only the weights that make the context's keys."""
+
     def set_block_size(self, block_size: int) -> None:
         pass
 
@@ -168,7 +171,7 @@ class DSparkToy(DFlashToy):
     def compute_base_logits(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         head = self.lm_head
         own = hidden.to(head.weight) @ head.weight.T
-        return head.tp_group.all_gather(own) if head.tp_size > 1 else own, hidden
+        return head.tp_group.all_gather(own)[:, :VOCAB_SIZE] if head.tp_size > 1 else own, hidden
 
     def compute_confidence(self, *, draft_tokens: Tensor, **_: Tensor) -> tuple[Tensor, Tensor]:
         """From 0.3 to 0.93, by the token, so that the requests' lengths differ."""

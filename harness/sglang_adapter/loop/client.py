@@ -10,8 +10,10 @@ from specdiff.cases.features.asks import likeliest_token
 from specdiff.cases.features.operations import messages_by_tick
 from specdiff.cases.layout import Place
 from specdiff.harness.cluster.calls import Tick
+from specdiff.harness.cluster.network import HOST
 from specdiff.harness.names import call
 from specdiff.harness.oracles.history.requests import TOP_LOGPROBS, Requests
+from specdiff.harness.sglang_adapter.loop.bootstrap import PORT
 from specdiff.harness.sglang_adapter.loop.model_files import text_of
 from specdiff.harness.sglang_adapter.loop.request_ids import request_id
 
@@ -59,7 +61,12 @@ class Client:
             top_logprobs_num=TOP_LOGPROBS if "logprobs" in asks else 0,
             return_hidden_states="hidden_states" in asks,
             stream=True,
+            **self._room(index) if self._place.role != "whole" else {},
         )
+
+    def _room(self, index: int) -> dict[str, object]:
+        """What a router adds, so that the two servers' requests find each other."""
+        return {"bootstrap_host": HOST, "bootstrap_port": PORT, "bootstrap_room": 1 + index}
 
     def _sampling(self, index: int) -> Any:
         request, stop = self._script.case.requests[index], self._script.stops[index]

@@ -19,6 +19,7 @@ class EagleToy(ToyModel):
     def __init__(self, toys: Toys, config: Any, draft_model_idx: int = 0, **_: object) -> None:
         super().__init__(toys, config, 1 + draft_model_idx, like_target=self._like_target)
         self.model = Body(self.attention, toys.models.dtype, self._drafted)
+        self.num_stages = len(self.attention.layers)  # of this one model, whatever its config says
         if toys.case.index_topk:  # DeepSeek's NextN has none, and so gets no prefill graph.
             del self.model.layers
 

@@ -67,6 +67,7 @@ class History:
         self.captured: dict[tuple[int, object], tuple[list[Logged], set[Launched]]] = {}
         self.copied: dict[int, dict[str, torch.Tensor]] = {}  # by result: its fields on the device
         self.relayed: list[Any] = []  # on a first stage, the batches that await their tokens
+        self.network: Any = None  # between a prefill and a decode server
         self.busy = True  # whether the last tick had a batch
         self.scheduler: Any = None
         self.emitted_at: Any = None  # the last batch's tokens, for a run that follows them back
@@ -77,9 +78,10 @@ class History:
     def begin_tick(self) -> list[Any]:
         """Waits for this rank's turn, if it has peers. Returns the client's messages."""
         if Link.now:
-            Link.now.call(self.client.report(current.trace.tick, busy=self.busy))
+            mail = Link.now.call(self.client.report(current.trace.tick, busy=self.busy))
         current.trace.next_tick()
         with unwatched():
+            self.busy = bool(self.network and self.network.take_a_turn(mail))
             return self.client.messages(current.trace.tick, self.scheduler.tokenizer)
 
     def memory(self) -> Planned:
@@ -140,10 +142,15 @@ def play(
     reading: bool = True,
 ) -> None:
     """`hooked` wraps the driver's own hooks, and `started` gives the scheduler."""
-    alone = not Link.now
+    alone, place = not Link.now, current.place
     own = () if lane.real else emulation(lane.architecture, current.case.execution, alone=alone)
-    driving = [*_DRIVING, _QUEUEING[bool(current.place.requests)], *[_receiving] * alone]
-    readers = [*_READING, *[_copying] * lane.real]
+    driving = [
+        *_DRIVING,
+        _PLANNING[place.role],
+        _QUEUEING[bool(place.requests)],
+        *[_receiving] * alone,
+    ]
+    readers = [_READING_MEMORY[place.role], *_READING, *[_copying] * lane.real]
     readers += [_reading_while_paused] if current.case.commands else []
     with (
         installed((*own, *driving, *(readers if reading else ()))),
@@ -189,18 +196,16 @@ def _queueing(add: Function, scheduler: Any, req: Any, *args: Any, **kwargs: Any
     add(scheduler, req, *args, **kwargs)
 
 
-@wrap(f"{SCHEDULER}.get_next_batch_to_run", must_run=True)
 def _planning(get_plan: Function, scheduler: Any, *args: Any, **kwargs: Any) -> Any:
     history, tick = current.history, current.trace.tick
     with setting(_RETRACT, tick in current.case.retractions):
         plan = get_plan(scheduler, *args, **kwargs)
-    history.busy = bool(plan.batch_to_run or history.relayed)
+    history.busy |= bool(plan.batch_to_run or history.relayed)
     if not Link.now:
         setting(_EXIT, history.client.is_done(tick, busy=history.busy), on=scheduler)
     return plan
 
 
-@wrap(f"{SCHEDULER}.get_next_batch_to_run")
 def _reading_memory(get_plan: Function, scheduler: Any, *args: Any, **kwargs: Any) -> Any:
     plan = get_plan(scheduler, *args, **kwargs)
     _write_the_memory()
@@ -315,11 +320,19 @@ def _replaying(replay: Function, graphs: Any, key: object, *args: Any, **kwargs:
     return outputs
 
 
-_READING = (_reading_memory, _running, _settling, _logging, _replaying)
+_PLANNERS = {
+    "whole": f"{SCHEDULER}.get_next_batch_to_run",
+    **{role: f"{SCHEDULER}.get_next_disagg_{role}_batch_to_run" for role in ("prefill", "decode")},
+}
+_PLANNING = {role: wrap(place, must_run=True)(_planning) for role, place in _PLANNERS.items()}
+_READING_MEMORY = {role: wrap(place)(_reading_memory) for role, place in _PLANNERS.items()}
+_READING = (_running, _settling, _logging, _replaying)
 # By whether the rank is sent a request.
-_QUEUEING = [wrap(f"{SCHEDULER}._add_request_to_queue", must_run=m)(_queueing) for m in (False, True)]
+_QUEUEING = [
+    wrap(f"{SCHEDULER}._add_request_to_queue", must_run=m)(_queueing) for m in (False, True)
+]
 _DRIVING = (
-    *(_guarded, _capturing, _planning),
+    *(_guarded, _capturing),
     replace(f"{_MANAGERS}.scheduler:TEST_RETRACT_INTERVAL", 1),
     replace(f"{_MANAGERS}.scheduler_components.output_sender:SenderWrapper.send_output", _send),
 )

@@ -27,6 +27,9 @@ class SharedMLP:
             dp_attention.dp_scatter(rows := torch.empty_like(rows), everyones, batch)
         if self._routes and (count := batch.moe_num_token_non_padded()) is not None:
             current.saw("experts")
-            # A router sends the rows past its count to no expert.
-            return rows * (torch.arange(len(rows), device=rows.device) < count)[:, None]  # type: ignore[no-any-return]
+            # Each rank routes a share of the rows, and sends those past its count to no expert.
+            group = runtime_context.get_parallel().attn_tp_group
+            own = rows.tensor_split(group.world_size)[group.rank_in_group]
+            kept = own * (torch.arange(len(own), device=own.device) < count)[:, None]
+            return group.all_gather(kept, dim=0)  # type: ignore[no-any-return]
         return rows

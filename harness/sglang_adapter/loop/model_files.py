@@ -98,6 +98,8 @@ def _config(architecture: str, case: Case, layers: tuple[Reach, ...]) -> dict[st
 
 
 def _draft_settings(case: Case, toys: ToyModels) -> dict[str, object]:
+    if case.algorithm == "multi_layer" and "memory_budget" in case.switches:
+        return {"num_nextn_predict_layers": case.steps}  # A real one states how many models it has.
     if not ALGORITHMS[case.algorithm].drafts_blocks:
         return {"num_nextn_predict_layers": 1} if "packed_draft" in case.switches else {}
     block = {"mask_token_id": MASK_TOKEN, "target_layer_ids": [0] * toys.captured}

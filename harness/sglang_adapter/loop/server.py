@@ -34,6 +34,7 @@ from specdiff.harness.names import Name, call, keywords
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features import adapters_of
+from specdiff.harness.sglang_adapter.features.memory import available_bytes
 from specdiff.harness.sglang_adapter.loop.grammar import ToyGrammars
 from specdiff.harness.sglang_adapter.loop.model_files import architectures, file_flags, scratch
 from specdiff.harness.sglang_adapter.loop.models import ToyModel, Toys
@@ -90,9 +91,9 @@ _ALONE = (
     returning(f"{_SCHEDULING}:create_load_snapshot_writer"),
     returning(f"{_SCHEDULING}:maybe_revert_pr_fix"),  # Reverts are in the source already.
     # Other workers change the free memory while SGLang measures it.
-    returning(
+    replace(
         "sglang.srt.mem_cache.kv_cache_configurator:KVCacheConfigurator._profile_available_bytes",
-        1 << 30,
+        lambda *args, **kwargs: available_bytes(current.case),
     ),
     # Each capture asks whether anything is frozen, and counting takes a tenth of a second.
     returning("gc:get_freeze_count", 1),
@@ -191,7 +192,10 @@ def serving(toys: Toys, lane: Lane) -> Iterator[Any]:
     """A scheduler of toy models."""
     algorithm = ALGORITHMS[toys.case.algorithm]
     target, draft = architectures(toys.case)
-    named = {target: _STAGE if toys.case.pp > 1 else algorithm.toy_target, draft: algorithm.toy_draft}
+    named = {
+        target: _STAGE if toys.case.pp > 1 else algorithm.toy_target,
+        draft: algorithm.toy_draft,
+    }
     models = {key: partial(pkgutil.resolve_name(toy), toys) for key, toy in named.items() if toy}
     hooks = (*_FOR_TOYS, _ABSORBING) if "trtllm_mla" in toys.backend.name else _FOR_TOYS
     flags = partial(_server_flags, toys, lane)

@@ -4,13 +4,15 @@ from typing import Any
 
 import torch
 from sglang.srt.layers.vocab_parallel_embedding import VocabParallelEmbeddingShardIndices
-from torch import Tensor
+from torch import Tensor, nn
 
 from specdiff.harness.faults import Fake
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE
 from specdiff.reference.toy_models import CHANNELS, VOCAB_SIZE
+
+PADDING = 8  # rows of a sharded float32 head, as where a vocabulary does not divide evenly
 
 
 class Heads:
@@ -62,6 +64,10 @@ class Head(Fake):
             self.tp_group = parallel.attn_tp_group if of_attention else parallel.tp_group
             self.tp_size, rank = self.tp_group.world_size, self.tp_group.rank_in_group
         whole = torch.eye(VOCAB_SIZE, HIDDEN_SIZE, dtype=dtype)
-        self.weight = (whole if tokens is None else whole[tokens]).chunk(self.tp_size)[rank]
-        own = rank * VOCAB_SIZE // self.tp_size, (rank + 1) * VOCAB_SIZE // self.tp_size
-        self.shard_indices = VocabParallelEmbeddingShardIndices(*(*own, VOCAB_SIZE, VOCAB_SIZE) * 2)
+        whole = whole if tokens is None else whole[tokens]
+        if self.tp_size > 1 and dtype == torch.float32 and not current.case.token_map:
+            whole = nn.functional.pad(whole, (0, 0, 0, PADDING))
+        self.weight, rows = whole.chunk(self.tp_size)[rank], max(len(whole), VOCAB_SIZE)
+        padded = [n * rows // self.tp_size for n in (rank, rank + 1)]
+        own, none = [min(end, VOCAB_SIZE) for end in padded], (VOCAB_SIZE, VOCAB_SIZE)
+        self.shard_indices = VocabParallelEmbeddingShardIndices(*padded, *none, *own, *none)

@@ -9,10 +9,23 @@ from specdiff.harness.device.graphs import as_pure_kernel
 from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.loop.hidden import packed, unpacked
-from specdiff.harness.sglang_adapter.loop.models import TargetToy, Toys
+from specdiff.harness.sglang_adapter.loop.models import Body, TargetToy, Toys
 from specdiff.reference.toy_models import PRIME, VOCAB_SIZE
 
 _PROXY = Name("sglang.srt.model_executor.forward_batch_info:PPProxyTensors")
+
+
+class StageBody(Body):
+    def forward(  # type: ignore[override]
+        self,
+        input_ids: Tensor,
+        positions: Tensor,
+        forward_batch: Any,
+        input_embeds: Tensor | None = None,
+        pp_proxy_tensors: Any = None,
+    ) -> Any:
+        tokens = input_ids if input_embeds is None else input_embeds[:, 0]
+        return self._run(tokens, positions, forward_batch, pp_proxy_tensors)
 
 
 class StageToy(TargetToy):
@@ -20,23 +33,31 @@ class StageToy(TargetToy):
 
     def __init__(self, toys: Toys, config: Any, **_: object) -> None:
         super().__init__(toys, config)
+        self.model = StageBody(self.attention, toys.models.dtype, self._staged)
         self.start_layer, self.end_layer = current.place.stage, current.place.stage + 1
 
     def forward(  # type: ignore[override]
         self, input_ids: Tensor, positions: Tensor, forward_batch: Any, pp_proxy_tensors: Any = None
     ) -> Any:
-        self._note_the_verify(forward_batch)
-        self._note_the_call(forward_batch)
-        positions, tokens = self._rotary(positions, forward_batch), input_ids
-        if self.start_layer:
-            tokens = pp_proxy_tensors["residual"][:, 0]
-        keys, *inputs = self._before_attention(tokens, positions, None)
-        means = self.attention(keys, forward_batch)
+        embeds = self.is_mrope_enabled and not self.start_layer
+        embedded = self.model.embed_tokens(input_ids) if embeds else None
+        last = self.model(
+            input_ids, positions, forward_batch, embedded, pp_proxy_tensors=pp_proxy_tensors
+        )
         if not self.start_layer:
-            seen = self._handed_on(means, inputs[1])
-            return _PROXY({"hidden_states": seen, "residual": self.model.embed_tokens(tokens)})
-        last = self._finished(means, pp_proxy_tensors["hidden_states"], *inputs)
+            return last
         return self.logits_processor(input_ids, last, self.lm_head, forward_batch, None)
+
+    def _staged(self, tokens: Tensor, positions: Tensor, batch: Any, proxy: Any) -> Any:
+        self._note_the_verify(batch)
+        self._note_the_call(batch)
+        tokens = proxy["residual"][:, 0] if self.start_layer else tokens
+        keys, *inputs = self._before_attention(tokens, self._rotary(positions, batch), None)
+        means = self.attention(keys, batch)
+        if self.start_layer:
+            return self._finished(means, proxy["hidden_states"], *inputs)
+        seen = self._handed_on(means, inputs[1])
+        return _PROXY({"hidden_states": seen, "residual": self.model.embed_tokens(inputs[0])})
 
     @as_pure_kernel
     def _handed_on(self, means: list[Tensor], positions: Tensor) -> Tensor:

@@ -92,6 +92,10 @@ class DraftOracle(ABC):
         else:
             self._stepped(batch)
 
+    def received(self, request: int, length: int) -> None:
+        """The request goes on from so many cached tokens, which another server has prefilled."""
+        self._lengths[request] = length
+
     def consulted(self, event: OfTheCorpus) -> None:  # noqa: B027
         """Follows the corpus, if the algorithm has one."""
 

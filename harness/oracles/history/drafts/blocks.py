@@ -29,6 +29,10 @@ class DFlashOracle(DraftOracle):
             self._admissions.add(admission)
             self._cache_hits[request] = span.start
 
+    def received(self, request: int, length: int) -> None:
+        super().received(request, length)
+        self._cache_hits[request] = 0
+
     def _calls(self, width: int) -> list[tuple[int, int]]:
         return [(DRAFT, self._drafts[0].width), (TARGET, width)]
 

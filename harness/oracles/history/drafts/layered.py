@@ -25,12 +25,21 @@ class LayeredOracle(DraftOracle):
         again = rows_run_again(case.steps, CONV_WIDTH) if case.recurrent else (0, 0)
         self._warm_up, self._mended = again
         self._prefill_starts: dict[int, int] = {}
-        self._unforeseen: set[int] = set()  # requests whose proposal the reference cannot tell
+        self._foreseen: dict[int, int] = {}  # by request: the drafts that the reference can tell
         self._writers: dict[int, set[int]] = {}  # by slot: who mends it in this batch
 
     def _calls(self, width: int) -> list[tuple[int, int]]:
         rows = self._warm_up + self._mended + width
         return [(TARGET, width), *((DRAFT + step, rows) for step in range(self._case.steps))]
+
+    def received(self, request: int, length: int) -> None:
+        """Later models' drafts depend on where the other server's passes ended."""
+        super().received(request, length)
+        self._prefill_starts[request], draft = length, self._drafts[request]
+        draft.keys[:] = [self._first[request].keys(0)] * self._case.steps
+        draft.extend(range(length), [])
+        in_one_pass = len(self._case.requests) == 1 and not self._case.prefill_chunk
+        self._foreseen[request] = self._case.steps if in_one_pass else 1
 
     def _mended_span(self, request: int) -> range:
         """Only tokens since the start of the last prefill can be run again."""
@@ -54,7 +63,7 @@ class LayeredOracle(DraftOracle):
 
     def _check_prefill(self, request: int, span: range, drafts: list[list[Row]]) -> None:
         self._prefill_starts[request] = span.start
-        self._unforeseen.discard(request)
+        self._foreseen.pop(request, None)
         # Within the prompt, its own next token is as right as a draft of it.
         prompt = self._script.prompts[request][span.stop + 1 :]
         given = zip(prompt, drafts[1:], strict=False)
@@ -64,17 +73,17 @@ class LayeredOracle(DraftOracle):
     def _check_step(self, step: Verify) -> None:
         verified, *drafts = step.calls
         request, proposal = step.request, self._drafts[step.request].proposal
-        if request in self._unforeseen:
+        if (known := self._foreseen.get(request, len(proposal))) < len(proposal):
             self._counts["unforeseeable drafts"] += 1
-            proposal = [row.token for row in verified[1:]]
+            proposal = [*proposal[:known], *(row.token for row in verified[1 + known :])]
         self._check_verify(step, verified, Tree.chain(proposal))
         # Where the radix cache shares a slot, another request may mend it in the same pass.
         slots = self.memory.holdings[request].slots[: step.length]
         if any(self._writers.get(slot, {request}) != {request} for slot in slots):
-            self._unforeseen.add(request)
+            self._foreseen[request] = 0
             drafts = drafts[:1]
         else:
-            self._unforeseen.discard(request)
+            self._foreseen.pop(request, None)
         mended = self._mended_span(request)
         self._counts["mended keys"] += len(mended)
         skipped = self._warm_up + self._mended - len(mended)

@@ -44,6 +44,14 @@ class NgramOracle(DraftOracle):
             self._lookups.append(event)
             self._remembered.add(event.request)
 
+    def received(self, request: int, length: int) -> None:
+        super().received(request, length)
+        self._add_prompt(self._script.generations[request].tokens(length + 1))
+
+    def _add_prompt(self, text: list[int]) -> None:
+        self._may_hold.add(text[-prompt_window(self._case) - 1 :])
+        self._must_hold.add(text[:-1][-prompt_window(self._case) :])
+
     def _calls(self, width: int) -> list[tuple[int, int]]:
         return [(TARGET, width)]
 
@@ -58,8 +66,7 @@ class NgramOracle(DraftOracle):
                 self._may_hold.add(text[-len(emitted) - self._depth :])
                 self._must_hold.add(text[: -len(emitted)][-self._depth :])
             elif request != batch.unfinished and self._holds_prompts:
-                self._may_hold.add(text[-prompt_window(self._case) - 1 :])
-                self._must_hold.add(text[:-1][-prompt_window(self._case) :])
+                self._add_prompt(text)
 
     def _check_lookups(self, batch: Ran) -> None:
         if skipped := set(batch.requests) - {lookup.request for lookup in self._lookups}:

@@ -1,0 +1,158 @@
+"""Prefill and decode servers over SGLang's Mooncake backend, with the network replaced."""
+
+import concurrent.futures
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import Any
+
+import zmq
+
+from specdiff.cases.case import Case
+from specdiff.cases.choices import SeededChooser
+from specdiff.cases.features.hicache import DIRECT_COPIES
+from specdiff.harness.cluster import network, threads
+from specdiff.harness.cluster.network import HOST, Frames, Write
+from specdiff.harness.device.streams.placement import unwatched
+from specdiff.harness.faults import Stub
+from specdiff.harness.hooks import Function, replace, replace_module, setting, wrap
+from specdiff.harness.names import Name
+from specdiff.harness.sglang_adapter.current import current
+from specdiff.harness.sglang_adapter.features import hicache
+from specdiff.harness.sglang_adapter.features.record import SCHEDULER, Adapter, after
+from specdiff.harness.sglang_adapter.loop import bootstrap
+from specdiff.harness.sglang_adapter.loop.bootstrap import CONNECTIONS
+from specdiff.harness.sglang_adapter.loop.request_ids import index_of
+from specdiff.harness.trace.events import Received
+
+_MOONCAKE = "sglang.srt.disaggregation.mooncake.conn"
+_PREFILL = "sglang.srt.disaggregation.prefill"
+_COPY = Name(f"{_PREFILL}:async_d2h")
+_RECEIVER = f"{CONNECTIONS}:CommonKVReceiver"
+_REQUESTS, _SESSIONS = Name(f"{CONNECTIONS}:requests"), Name(f"{CONNECTIONS}:_bootstrap_sessions")
+_SOCKETS = Name(f"{_RECEIVER}._socket_cache")
+_ENGINE = Name(
+    "sglang.srt.distributed.device_communicators.mooncake_transfer_engine:_mooncake_transfer_engine"
+)
+TURN_PERCENT = 45  # with `late_transfers`, of a thread in a tick
+LAST_FAILING_WRITE = 5
+
+
+class Network:
+    """This rank's end of it."""
+
+    now: "Network"
+
+    def __init__(self, case: Case) -> None:
+        self._chooser = SeededChooser(case.seed, "threads", current.place.index)
+        failing = SeededChooser(case.seed, "write").integer(0, LAST_FAILING_WRITE)
+        fails = "failed_transfer" in case.switches and current.place.rank == 0
+        self.engine = network.TransferEngine(failing if fails else None)
+        threads.Thread.started, threads.Queue.made = [], []
+        threads.Queue.slow = "late_transfers" in case.switches
+        self.socket, self.bootstrap = network.Socket(), bootstrap.Bootstrap()
+
+    def take_a_turn(self, mail: list[Any]) -> bool:
+        """Delivers the mail and runs the threads. Returns whether they have work left."""
+        for item in mail:
+            if isinstance(item, Write):
+                self.engine.take(item)
+            elif isinstance(item, Frames):
+                self.socket.inbox.put(item.parts)
+            else:
+                self.bootstrap.take(item)
+        for thread in self._chooser.shuffled(threads.Thread.started):
+            if not threads.Queue.slow or self._chooser.chance(TURN_PERCENT):
+                thread.take_a_turn()
+        if self.engine.stray:
+            raise self.engine.stray
+        if self.engine.has_failed:
+            current.saw("failed_transfer")
+        return any(queue.items for queue in threads.Queue.made)
+
+
+@contextmanager
+def _connected() -> Iterator[None]:
+    Network.now = own = Network(current.case)
+    current.history.network = own
+    engines = Stub(TransferEngine=lambda: own.engine)
+    with ExitStack() as stack:
+        stack.enter_context(replace_module("mooncake", Stub(engine=engines)))
+        stack.enter_context(replace_module("mooncake.engine", engines))
+        fresh = {_REQUESTS: own.bootstrap, _SESSIONS: Stub(), _SOCKETS: {}, _ENGINE: None}
+        for name, value in fresh.items():
+            stack.enter_context(setting(name, value))
+        yield
+
+
+@wrap(f"{SCHEDULER}.get_new_prebuilt_batch")
+def _receiving(build: Function, scheduler: Any, *args: Any, **kwargs: Any) -> Any:
+    batch = build(scheduler, *args, **kwargs)
+    for req in batch.reqs if batch else ():
+        current.write(Received(index_of(req.rid), len(req.output_ids)))
+    return batch
+
+
+@wrap(f"{_PREFILL}:_rows_on_host")
+def _not_yet_read(copy_rows: Function, payload: object) -> Any:
+    """It makes an array of pinned memory, which a thread reads only after the copy's event."""
+    copy = _COPY.get()
+
+    def lazily(rows: Any) -> Stub:
+        pinned = copy(rows)
+        with unwatched():
+            array = pinned.numpy()
+        return Stub(numpy=lambda: array)
+
+    with nullcontext() if isinstance(payload, list) else setting(_COPY, lazily):
+        return copy_rows(payload)
+
+
+def _scatter_the_pool(scheduler: Any) -> None:
+    """As a server's is after a while. A transfer then has many blocks, unlike on the two sides."""
+    allocator = scheduler.token_to_kv_pool_allocator
+    with unwatched():
+        pages = (allocator.full_attn_allocator if current.case.swa_pool else allocator).free_pages
+        chooser = SeededChooser(current.case.seed, "pages", current.place.node)
+        pages.copy_(pages[chooser.shuffled(range(len(pages)))])
+
+
+def _flags(case: Case) -> dict[str, object]:
+    flags: dict[str, object] = {
+        "disaggregation_mode": current.place.role,
+        "disaggregation_transfer_backend": "mooncake",
+        "disaggregation_bootstrap_port": bootstrap.PORT,
+        "host": HOST,
+        "num_reserved_decode_tokens": 1,  # So that memory runs out.
+    }
+    # A retracted request's keys wait in a pool on the host.
+    decoding = {"disable_radix_cache": True, **DIRECT_COPIES}
+    return flags | (decoding if current.place.role == "decode" else {})
+
+
+_THREADING = Stub(**vars(threading) | {"Thread": threads.Thread, "Event": threads.NeverSet})
+_FUTURES = Stub(as_completed=list, ThreadPoolExecutor=threads.Executor)
+_FUTURES.wait, _FUTURES.CancelledError = concurrent.futures.wait, concurrent.futures.CancelledError
+_HOOKS = [
+    *(_receiving, _not_yet_read),
+    *(replace(f"{module}:threading", _THREADING) for module in (CONNECTIONS, _MOONCAKE)),
+    *(replace(f"{m}:concurrent", Stub(futures=_FUTURES)) for m in (CONNECTIONS, _MOONCAKE)),
+    replace(f"{_MOONCAKE}:FastQueue", threads.Queue),
+    replace(f"{CONNECTIONS}:web", bootstrap.WEB),
+    replace(f"{CONNECTIONS}:zmq", Stub(**vars(zmq) | {"Context": network.Context})),
+    replace(f"{_RECEIVER}._ctx", network.Context()),
+    replace(
+        f"{CONNECTIONS}:get_zmq_socket_on_host",
+        lambda *args, **kwargs: (network.own_port(), Network.now.socket),
+    ),
+]
+ADAPTERS = {
+    "disaggregated": Adapter(
+        hooks=_HOOKS,
+        emulated=hicache.ADAPTERS["hicache"].emulated,
+        prepare=hicache.ADAPTERS["hicache"].prepare,
+        context=_connected,
+        flags=_flags,
+    ),
+    "fragmented": Adapter(hooks=[after("__init__", _scatter_the_pool)]),
+}

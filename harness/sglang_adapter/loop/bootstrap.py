@@ -1,0 +1,83 @@
+"""SGLang's bootstrap server without HTTP. Each rank has a copy, and hears of every registration."""
+
+import asyncio
+import json
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, urlsplit
+
+from specdiff.harness.cluster.calls import Mail
+from specdiff.harness.cluster.network import HOST
+from specdiff.harness.cluster.processes import link
+from specdiff.harness.faults import Fake, HarnessFault, Stub
+from specdiff.harness.hooks import setting
+from specdiff.harness.names import Name
+
+CONNECTIONS = "sglang.srt.disaggregation.common.conn"
+PORT = 8998
+_SERVER = Name(f"{CONNECTIONS}:CommonKVBootstrapServer")
+_RUN, _ROUTE = Name(f"{_SERVER.place}.run"), Name(f"{_SERVER.place}._handle_route")
+
+
+class Registration(NamedTuple):
+    url: str
+    body: str
+
+
+class Response(Fake):
+    """Both aiohttp's, which a handler makes, and that of `requests`, which its caller reads."""
+
+    def __init__(self, text: str = "", status: int = 200, **_: object) -> None:
+        self.text, self.status_code = text, status
+
+    def json(self) -> Any:
+        return json.loads(self.text)
+
+
+def _ignored(*args: object, **kwargs: object) -> None:
+    pass
+
+
+WEB = Stub(
+    Application=lambda: Stub(router=Stub(add_route=_ignored, add_post=_ignored, add_get=_ignored)),
+    Response=Response,
+    json_response=lambda data, status=200: Response(json.dumps(data), status),
+)
+
+
+class Bootstrap(Fake):
+    """It takes the calls of the `requests` module, and of its sessions."""
+
+    adapters, mount = Stub(HTTPAdapter=_ignored), staticmethod(_ignored)
+
+    def __init__(self) -> None:
+        self._server: Any = None
+
+    def Session(self) -> "Bootstrap":  # noqa: N802
+        return self
+
+    def get(self, url: str, **_: object) -> Response:
+        return self._served("GET", url, "null")
+
+    def put(self, url: str, **given: Any) -> Response:
+        own = Registration(url, json.dumps(given["json"]))
+        for place in link().places:
+            if place.index != link().place.index:
+                link().call(Mail(place.index, own))
+        return self.take(own)
+
+    def take(self, registration: Registration) -> Response:
+        return self._served("PUT", *registration)
+
+    def _served(self, method: str, url: str, body: str) -> Response:
+        parts = urlsplit(url)
+        if parts.path != "/route":
+            raise HarnessFault(f"SGLang calls {parts.path}, which specdiff does not serve")
+        if not self._server:
+            with setting(_RUN, _ignored):
+                self._server = _SERVER(HOST, PORT)
+
+        async def read() -> Any:
+            return json.loads(body)
+
+        request = Stub(method=method, query=dict(parse_qsl(parts.query)), json=read)
+        return asyncio.run(_ROUTE(self._server, request))  # type: ignore[no-any-return]
