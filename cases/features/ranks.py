@@ -64,6 +64,7 @@ FEATURES = (
         },
         flags={"pp_size": lambda case: case.pp},
         variables={"SGLANG_ENABLE_PP_SPEC": True},
+        in_models=False,
     ),
     _IN_LAYOUT(
         "disaggregated",
@@ -105,6 +106,7 @@ FEATURES = (
                 not (case.selector and case.ragged)
             ),
         },
+        in_models=True,
         needed_by=("attn_dp",),
         yields_to=("pp",),
         shrinks_with=("dp_ranks",),
@@ -120,6 +122,7 @@ FEATURES = (
         "dp_attention, with no block draft or token_map",
         lambda case: case.dp_attention and case.algorithm not in BLOCKS and not case.token_map,
         flags={"enable_dp_lm_head": False},
+        in_models=True,
         percent=50,
     ),
     switch(

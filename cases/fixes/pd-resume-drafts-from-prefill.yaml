@@ -7,7 +7,7 @@ patches:
           seed = getattr(ret, "next_draft_input", None)
           if self.disaggregation_mode == DisaggregationMode.DECODE and getattr(seed, "topk_p", None) is not None:
               rows = seed.topk_p, seed.topk_index, seed.hidden_states
-              with self.forward_stream_ctx if self.enable_overlap else nullcontext():
+              with self.forward_stream_ctx if get_schedule().launches_before_result else nullcontext():
                   ret.first_drafts = [None if own is None else own.cpu() for own in rows]
   - target: sglang.srt.managers.scheduler.Scheduler.process_batch_result
     edits:

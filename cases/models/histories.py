@@ -14,9 +14,11 @@ from specdiff.cases.case import Case, Rules
 from specdiff.cases.choices import DeadEnd
 from specdiff.cases.features import operations
 from specdiff.cases.features.asks import ASKS
+from specdiff.cases.features.ranks import LAYOUT
 from specdiff.cases.models.configs import as_toys
 from specdiff.cases.models.records import DRAFTS, NO_OPTION, TARGETS, UNRECORDED, Config, Options
 from specdiff.cases.models.tiny import POSITIONS, depth_of, text_of, tiny
+from specdiff.cases.ranks import alone_unless_asked
 from specdiff.cases.simplify import reset
 from specdiff.cases.steering import Steering
 from specdiff.cases.validity import HISTORY_FIELDS, fields_besides
@@ -68,6 +70,7 @@ def grid(mode: Mode) -> list[Where]:
                 "small_graphs",
             )
         ),
+        (f"{layout},model=llama3" for layout in ("attn_tp=2", "attn_dp=2", "disaggregated=1")),
         (f"topk>1,execution={execution}" for execution in ("eager", "graph")),
     )
     return list(map(Where.parse, cells))
@@ -86,7 +89,7 @@ def draw_server(deployment: Case, mode: Mode, steer: Steering) -> Case:
         raise DeadEnd("no family has such a target and draft")
     model, draft = steer.chooser.pick(pairs)
     target, drafting = TARGETS[model], DRAFTS[draft]
-    steer = Steering(steer.chooser, steer.where & _served(model, draft))
+    steer = Steering(steer.chooser, alone_unless_asked(steer.where) & _served(model, draft))
     algorithm = ALGORITHMS[drafting.algorithm]
     topk = steer.pick("topk", (1, 1, *algorithm.topks))
     steps = steer.pick("steps", [n for n in algorithm.steps if n])
@@ -152,9 +155,10 @@ def _draw_option(steer: Steering, field: str, options: Options, own: str) -> str
 
 def draw_history(server: Case, steer: Steering) -> Case:
     """Draws the requests that toys with these layers would get, and may lengthen the prompts."""
-    steer = Steering(steer.chooser, steer.where & _served(server.model, server.draft))
+    where = alone_unless_asked(steer.where) & _served(server.model, server.draft)
+    steer = Steering(steer.chooser, where)
     toys = histories.draw_history(as_toys(server).replace(index_topk=0), steer)
-    drawn = ("requests", "context_len", "pool", "max_running", "retractions", "seed")
+    drawn = ("requests", "context_len", "pool", "max_running", "retractions", "seed", *LAYOUT)
     case = server.replace(**{name: getattr(toys, name) for name in drawn})
     case = case.replace(
         commands=operations.draw_commands(case, steer.chooser) if toys.commands else ()
@@ -222,6 +226,11 @@ def request_rules(case: Case) -> Rules:
     yield from histories.rules_of_requests(case)
     least, served = TARGETS[case.model].least_pool, _served(case.model, case.draft)
     yield case.pool >= least, f"{case.model} needs a pool of at least {least}"
+    records = TARGETS[case.model], DRAFTS[case.draft]
+    named = case.tp == 1 == (case.prefill_tp or 1) or all(
+        r.tensors.names is not None for r in records
+    )
+    yield named, "only a pair whose checkpoints' names are recorded is divided among ranks"
     yield served.matches(case), f"{case.model} with {case.draft} needs {served}"
 
 

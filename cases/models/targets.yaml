@@ -323,7 +323,7 @@ iquest-q1:
   needs:  # Its class makes `layer_types` of the other three.
     {num_hidden_layers: 2, layer_types: [full_attention, sliding_attention], num_hybrid_layers_block: 1,
      hybrid_layers_types_block: [sliding_attention], last_layers_types: []}
-  where: topk=1
+  where: topk=1,dp_attention=0
   drafts: [iquest_q1_mtp]
   tensors:
     names: {w13_weight: fc, w2_weight: proj, 'gate\.weight': router.weight}

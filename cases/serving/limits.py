@@ -1,10 +1,17 @@
 """What a deployment has that no case can describe. Each such thing keeps a run from passing."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from specdiff.cases.features import SWITCHES, WORDS
-from specdiff.cases.serving.parts import LONGEST_CONTEXT, algorithm_of, has_hicache, switches_of
+from specdiff.cases.serving.parts import (
+    LONGEST_CONTEXT,
+    algorithm_of,
+    has_hicache,
+    ranks_of,
+    switches_of,
+)
 from specdiff.cases.serving.records import Launch, Model, Served
 
 # A flag counts as not tested unless one of two lists has it, so a new one is never passed over.
@@ -13,7 +20,7 @@ _HARMLESS = re.compile(
     # The network and the API
     r"host|(\w+_)?port|\w*api_key|ssl_\w+|enable_ssl_refresh|grpc_\w+|\w*http2\w*|fastapi_root_path"
     r"|enable_http_worker_reuseport|served_model_name|weight_version|file_storage_path|config"
-    r"|\w*timeout(_secs)?|dist_init_addr|nnodes|node_rank|load_balance_method|sidecar\w*"
+    r"|\w*timeout(_secs)?|dist_init_addr|nnodes|node_rank|load_balance_method|disaggregation_ib_device|sidecar\w*"
     r"|enable_response_store|return_(in|out)put_ids|stream_\w+|incremental_streaming_output"
     # Text
     r"|\w*tokenizer\w*|(reasoning|tool_call)_parser|\w*(chat|completion)_template\w*|tool_server|sampling_defaults"
@@ -47,8 +54,21 @@ _PLAYED = re.compile(
     r"|mamba_(radix_cache_strategy|track_interval|backend)|linear_attn_\w*backend"
     r"|dsa_(prefill|decode)_backend|uno_lora_path|hicache_(io_backend|mem_layout)"
 )
+# Each is played if this holds of the ranks that its histories have, and of the server's flags.
+_OF_RANKS: dict[str, Callable[[Mapping[str, int], Mapping[str, Any]], object]] = {
+    "tp_size": lambda ranks, flags: True,
+    "pp_size": lambda ranks, flags: ranks["pp"] > 1,
+    "disaggregation_mode": lambda ranks, flags: ranks["disaggregated"],
+    "disaggregation_transfer_backend": lambda ranks, flags: (
+        flags["disaggregation_transfer_backend"] == "mooncake"
+    ),
+}
 _REACHES_KERNELS = ("enable_deterministic_inference", "enable_linear_replayssm_spec")
-_MODELLED_VARIABLES = ("SGLANG_RAGGED_VERIFY_MODE", "SGLANG_ENABLE_OVERLAP_PLAN_STREAM")
+_MODELLED_VARIABLES = (
+    "SGLANG_RAGGED_VERIFY_MODE",
+    "SGLANG_ENABLE_OVERLAP_PLAN_STREAM",
+    "SGLANG_ENABLE_PP_SPEC",
+)
 # The kernels that specdiff drives: for a sparse model by its cache's type, and for a recurrent one.
 _SPARSE = {"auto": ("flashmla_sparse", "fa3"), "fp8_e4m3": ("flashmla_kv", "flashmla_kv")}
 _HOST_COPIES = ("direct", "page_first_direct")
@@ -94,8 +114,10 @@ def _unmodelled(served: Served, launch: Launch) -> Iterator[str]:
             yield f"{_flag(name)} {flags[name]}: specdiff runs only Triton's recurrent kernels"
     switched = {flag for name in switches for flag in SWITCHES[name].flags}
     for name in served.given:
+        if name in _OF_RANKS and served.worker and _OF_RANKS[name](ranks_of(served), flags):
+            continue
         if name == "tp_size":
-            yield f"--tp-size {flags[name]}: cases have one rank's heads, not what ranks exchange"
+            yield f"--tp-size {flags[name]}: without speculation, cases have one rank's heads"
         elif name == "enable_hierarchical_cache" and served.worker and has_hicache(served):
             copies = flags["hicache_io_backend"], flags["hicache_mem_layout"]
             if copies != _HOST_COPIES:

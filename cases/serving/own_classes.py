@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from specdiff.cases.errors import UsageError, unknown
 from specdiff.cases.features import FEATURES
 from specdiff.cases.features.models import MODEL_SWITCHES
+from specdiff.cases.features.ranks import OF_PEERS
 from specdiff.cases.models.configs import full_config, made_tiny
 from specdiff.cases.models.records import DEFAULT, DRAFTS, TARGETS, UNRECORDED, Config, module_of
 from specdiff.cases.models.tiny import merged, tiny
@@ -71,7 +72,9 @@ def of_deployment(served: Served) -> Iterator[Part | str]:
         return
     model, config = _tiny_target(served.target.config)
     toys = histories_of(served, algorithm)
-    where = Where.parse(toys.where).without(_OF_TOYS) & Where.parse(f"model={model},draft={draft}")
+    where = Where.parse(toys.where).without({*_OF_TOYS, *OF_PEERS}) & Where.parse(
+        f"model={model},draft={draft}"
+    )
     own = served.draft.config if served.draft and DRAFTS[draft].config else {}
     yield Part(
         NAME,

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 
 from specdiff.cases.algorithms import ALGORITHMS
+from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.algorithms.record import Algorithm
 from specdiff.cases.case import CONTEXT_MARGIN, Case
 from specdiff.cases.features import SWITCHES, WORDS
@@ -16,6 +17,7 @@ from specdiff.cases.where import Where
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 LONGEST_CONTEXT = RANGES["context_len"][1]
+_EXPERTS = SWITCHES["experts"].flags["ep_size"]  # as many as a history has ranks
 _IS_NEXTN = re.compile("nextn|mtp")
 # A server with one of these counts as tested for it, so each of its histories has it.
 _ALWAYS_ON = (
@@ -193,7 +195,7 @@ def histories_of(served: Served, algorithm: Algorithm) -> Part:
         "overlap": not flags["disable_overlap_schedule"],
         "adaptive": flags["speculative_adaptive"],
         "rejection": flags["speculative_use_rejection_sampling"],
-        "dp_attention": flags["attn_dp_size"] > 1,
+        **ranks_of(served),
         "hicache": has_hicache(served),
         "ragged": algorithm.drafts_blocks and served.verify_mode != "static",
         "compact": algorithm.drafts_blocks and served.verify_mode == "compact",
@@ -223,17 +225,32 @@ def histories_of(served: Served, algorithm: Algorithm) -> Part:
     return Part("histories", ",".join((_where(settings), *sized)), backend, (Mode.LOOP,))
 
 
+def ranks_of(served: Served) -> dict[str, int]:
+    """Its kinds of parallelism, each with two ranks. Those that no history has are left out."""
+    flags, algorithm = served.flags, algorithm_of(served)
+    apart = flags.get("disaggregation_mode") in ("prefill", "decode") and not has_hicache(served)
+    plain = served.target.state == "none" and not (served.target.index_topk or has_hicache(served))
+    staged = (flags.get("pp_size") or 1) > 1 and algorithm is EAGLE and plain and not apart
+    return {
+        "dp_attention": flags["attn_dp_size"] > 1,
+        "attn_tp": 1 + ((flags.get("tp_size") or 1) > flags["attn_dp_size"]),
+        "pp": 1 + staged,
+        "disaggregated": apart and not flags["enable_mixed_chunk"],
+        "prefill_tp": 0,  # One server's flags do not tell the other's.
+    }
+
+
 def has_hicache(served: Served) -> bool:
-    """Whether it has the hierarchical cache, and its histories can have that."""
-    return bool(served.flags.get("enable_hierarchical_cache")) and served.flags["attn_dp_size"] == 1
+    return bool(served.flags.get("enable_hierarchical_cache"))
 
 
 def _switch_settings(served: Served) -> dict[str, int]:
     """Rules out the switches that the server lacks, and turns on those that it is tested for."""
     flagged, layers = switches_of(served), served.draft.layers if served.draft else ()
     # These are not the server's to choose.
-    possible = {*flagged, "prompt_logprobs", "second_rank", "every_graph"}
+    possible = {*flagged, "prompt_logprobs", "second_rank", "every_graph", "memory_budget"}
     possible |= {"long_prompts", "online_estimator"}  # The second goes by the draft's files.
+    possible |= {"late_transfers", "failed_transfer", "fragmented"}
     possible |= {"mrope"} if served.target.mrope else set()
     possible |= {"sliding_draft"} if any(layer.window for layer in layers) else set()
     if served.draft and _IS_NEXTN.search(served.draft.module):
@@ -263,12 +280,13 @@ def switches_of(served: Served) -> list[str]:
     )
     backends = set(_serving(served, served.target, Mode.TARGET_VERIFY).split("+"))
     flags = served.flags | {"cuda_graph_backend_prefill": served.prefill_graphs}
-    flags["ep_size"] = min(flags.get("ep_size") or 1, 2)  # A history has two ranks.
+    flags["ep_size"] = _EXPERTS if (flags.get("ep_size") or 1) > 1 else 1
     return [
         switch.name
         for switch in SWITCHES.values()
         if (switch.flags and all(flags.get(name) == value for name, value in switch.flags.items()))
         or (switch.name == "plan_stream" and served.plans_early)
+        if switch.name != "memory_budget"  # Every server has one.
         if switch.fits(server) and backends <= {*(switch.served_by or backends)}
     ]
 

@@ -4,7 +4,8 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn, TypeVar
@@ -46,6 +47,16 @@ class Link:
 def link() -> Link:
     assert Link.now
     return Link.now
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Inside it, this process starts servers of one rank."""
+    own, Link.now = Link.now, None
+    try:
+        yield
+    finally:
+        Link.now = own
 
 
 class _Peer(Link):

@@ -55,7 +55,7 @@ class Group(dist.ProcessGroup):
         self._name, self._described = options.group_id, ""
         self._counts = Counter[Channel]()
 
-    def getBackendName(self) -> str:  # noqa: N802
+    def getBackendName(self) -> str:
         return BACKEND
 
     def _set_group_name(self, name: str) -> None:
@@ -125,7 +125,7 @@ class Group(dist.ProcessGroup):
         self._counts[channel] += 1
         return channel, self._counts[channel] - 1
 
-    def send(self, tensors: Any, dstRank: int, tag: int) -> Work:  # noqa: N803
+    def send(self, tensors: Any, dstRank: int, tag: int) -> Work:
         channel, number = self._next(self.rank(), dstRank, tag)
         site, on_device = _site(), _on_device(tensors[0])
 
@@ -138,7 +138,7 @@ class Group(dist.ProcessGroup):
         # NCCL makes only the stream wait. Gloo makes the host wait until the receiver has asked.
         return Work() if on_device else Work(partial(_await_receiver, channel, number))
 
-    def recv(self, tensors: Any, srcRank: int, tag: int) -> Work:  # noqa: N803
+    def recv(self, tensors: Any, srcRank: int, tag: int) -> Work:
         channel, number = self._next(srcRank, self.rank(), tag)
         link().call(Expect(channel))
         site, on_device = _site(), _on_device(tensors[0])

@@ -14,6 +14,7 @@ from specdiff.cases.features.ranks import OF_PEERS
 from specdiff.cases.generate import why_short_of_the_limit
 from specdiff.cases.models.histories import IN_EVERY_RUN
 from specdiff.cases.models.records import DEFAULT
+from specdiff.cases.ranks import ONLY_EMULATED, alone_unless_asked
 from specdiff.cases.serving.parts import Part
 from specdiff.cases.where import Where
 from specdiff.ci.registry import read_shard
@@ -42,7 +43,6 @@ from specdiff.reports.records import NO_OCCASION, Result
 
 DEFAULT_RANDOM_CASES = 50
 MOST_EXTRA_CASES = 5
-_ONE_PROCESS = Where.parse("tp=1,dp_attention=0,pp=1,disaggregated=0")
 _PLAINEST = Case(Mode.DECODE, (Request(1),))
 
 
@@ -51,12 +51,13 @@ class Campaign:
         self._engine, self._search = engine, search
         where = Where.parse(search.where)
         self._frugal = search.plan == "frugal" or (engine.lane.real and not search.plan)
+        self._unplanned = list(search.untested)
         joint = self._of_parts()
         self.plans: Sequence[Plan | JointPlan] = joint or [
             *self._of_backends(where),
             *self._of_real_models(where),
         ]
-        self._unplanned = [*search.untested, *(gap for plan in joint for gap in plan.unplanned)]
+        self._unplanned += [gap for plan in joint for gap in plan.unplanned]
         if not search.backends:
             self._unplanned += [f"{name}: its kernels are missing" for name in engine.not_installed]
         engine.liveness.also_on([DEFAULT] if Mode.MODEL in search.modes else ())
@@ -84,8 +85,7 @@ class Campaign:
         models: Models = ANY_MODELS,
     ) -> Plan:
         models = models if self._engine.lane.real else models._replace(where=EMULATED_MODELS)
-        if self._engine.lane.real and not where.excludes_zero & OF_PEERS:
-            where &= _ONE_PROCESS
+        where = alone_unless_asked(where) if self._engine.lane.real else where
         setting = (backend, self._engine.lane.architecture, list(modes), where, self._search.seed)
         return Plan(*setting, frugal=self._frugal, histories=histories, models=models)
 
@@ -126,6 +126,9 @@ class Campaign:
         plans: dict[str, list[tuple[Part, Plan]]] = {}
         for part in self._search.parts:
             where = Where.parse(part.where)
+            if self._engine.lane.real and where.excludes_zero & OF_PEERS:
+                where = where.without(OF_PEERS)
+                self._unplanned.append(f"{part.name}: {ONLY_EMULATED}")
             for name in [part.backend] if part.backend else self._engine.backends:
                 plan = self._plan(
                     self._engine.backend(name),

@@ -28,7 +28,7 @@ _REMEDIES: dict[str, dict[str, Any]] = {
     "--disable-overlap-schedule": {"overlap": False},
     "dropping --disable-overlap-schedule": {"overlap": True},
     "--disable-decode-cuda-graph": {"execution": "eager"},
-    "--attn-dp-size 1": {"dp_attention": False},
+    "--attn-dp-size 1": {"dp_attention": False, "dp_ranks": 2},
 }
 _HEADS = {"q_heads", "kv_heads", "head_dim", "v_head_dim"}
 _OTHER_BACKENDS = ("fa3", "trtllm_mha", "trtllm_mla", "flashinfer", "fa4", "triton")

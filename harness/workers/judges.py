@@ -9,7 +9,6 @@ import torch
 from specdiff.cases.case import Case
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.cluster.agreement import from_all_ranks
-from specdiff.harness.cluster.processes import Link
 from specdiff.harness.device.launches import watching
 from specdiff.harness.faults import Violation
 from specdiff.harness.lane import Lane
@@ -23,7 +22,6 @@ from specdiff.harness.oracles.attention.writes import (
     check_index_keys,
     check_writes,
 )
-from specdiff.harness.oracles.evidence import feature_without_occasion, findings_of
 from specdiff.harness.oracles.history.judge import Judge
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.sampling.judge import check_sampling
@@ -32,7 +30,7 @@ from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.trace.events import Ended, Ran
 from specdiff.harness.trace.log import Trace
 from specdiff.harness.transfers import to_host
-from specdiff.harness.workers.labels import label_mismatch, label_mismatch_in_pass
+from specdiff.harness.workers.labels import idle_feature, label_mismatch, label_mismatch_in_pass
 from specdiff.harness.workers.limits import (
     beyond_emulation,
     beyond_memory,
@@ -70,11 +68,7 @@ def judge_pass(
 
 
 def _without_occasion(case: Case, trace: Trace, lane: Lane) -> Outcome | None:
-    found = findings_of(case, trace.events, lane.architecture if lane.real else "")
-    served = any(isinstance(event, Ran) and event.requests for event in trace.events)
-    if Link.now and (current.place.role == "prefill" or not served):
-        found = {name: ran for name, ran in found.items() if ran}  # It had no occasion for most.
-    name = feature_without_occasion(*from_all_ranks(found))
+    name = idle_feature(case, trace, lane)
     reason = NO_PREFILL_GRAPH if name == "prefill_graph" else f"the case had no occasion for {name}"
     return Outcome("unsupported", None, NO_OCCASION, reason) if name else None
 

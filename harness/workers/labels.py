@@ -7,12 +7,26 @@ from specdiff.cases.features.graphs import prefill_needs_a_graph, step_needs_a_g
 from specdiff.cases.histories import passes_in
 from specdiff.harness.backends.markers import captures_draft_extend
 from specdiff.harness.backends.record import NO_KERNEL, Backend
+from specdiff.harness.cluster.agreement import from_all_ranks
+from specdiff.harness.cluster.processes import Link
 from specdiff.harness.device.launches import TARGETS_VERIFY
 from specdiff.harness.faults import Refused
+from specdiff.harness.lane import Lane
 from specdiff.harness.names import renamed
+from specdiff.harness.oracles.evidence import feature_without_occasion, findings_of
 from specdiff.harness.sglang_adapter import releases
 from specdiff.harness.trace.events import Launched, Ran
+from specdiff.harness.trace.log import Trace
 from specdiff.reference.modes import Mode
+
+
+def idle_feature(case: Case, trace: Trace, lane: Lane) -> str | None:
+    """A feature that had no occasion on any rank. One that should have run raises Refused."""
+    found = findings_of(case, trace.events, lane.architecture if lane.real else "")
+    served = any(isinstance(event, Ran) and event.requests for event in trace.events)
+    if Link.now and (Link.now.place.role == "prefill" or not served):
+        found = {name: ran for name, ran in found.items() if ran}  # It had no occasion for most.
+    return feature_without_occasion(*from_all_ranks(found))
 
 
 def label_mismatch(

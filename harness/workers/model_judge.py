@@ -15,9 +15,9 @@ from specdiff.cases.models.tiny import text_of
 from specdiff.cases.simplify import reset
 from specdiff.cases.validity import HISTORY_FIELDS
 from specdiff.harness.backends.record import Backend
+from specdiff.harness.cluster.agreement import from_all_ranks
 from specdiff.harness.faults import HarnessFault, Refused, Violation
 from specdiff.harness.lane import Lane
-from specdiff.harness.oracles.evidence import feature_without_occasion
 from specdiff.harness.oracles.model import sensitivity
 from specdiff.harness.oracles.model.agreement import (
     SCORED,
@@ -34,7 +34,7 @@ from specdiff.harness.oracles.model.script import ModelScript
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.trace.events import Answered, Ended, Ran
 from specdiff.harness.trace.log import Trace, decode, encode
-from specdiff.harness.workers.labels import check_graphs
+from specdiff.harness.workers.labels import check_graphs, idle_feature
 from specdiff.harness.workers.limits import without_a_compiler
 from specdiff.harness.workers.messages import Outcome
 from specdiff.reference import transformers_models
@@ -57,14 +57,16 @@ def judge_model(
     if case.model_config and (reason := _why_it_cannot_be_tiny(backend, case, lane)):
         return Outcome("unsupported", None, "cannot be made tiny", reason)
     script = ModelScript(case)
-    trace.listen(played := Played(script, events))
     current.begin(case, trace)
+    trace.listen(played := Played(script, events, place := current.place))
     pkgutil.resolve_name(DRIVER)(backend, script, lane)
     launches = next(event.launches for event in trace.events if isinstance(event, Ended))
     check_graphs(case, launches, [event for event in trace.events if isinstance(event, Ran)])
-    idle = feature_without_occasion(case, trace.events, lane.architecture if lane.real else "")
-    outcome = _compared(backend, script, played, lane, events)
-    if outcome.verdict == "pass" and (idle or not played.steps):
+    idle, stepped = idle_feature(case, trace, lane), any(from_all_ranks(bool(played.steps)))
+    outcome = Outcome("pass")
+    if place.talks_to_clients and place.requests:
+        outcome = _compared(backend, script, played, lane, events)
+    if outcome.verdict == "pass" and (idle or not stepped):
         reason = f"the case had no occasion for {idle or 'a verify'}"
         return Outcome("unsupported", None, NO_OCCASION, reason)
     return outcome

@@ -9,14 +9,14 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from specdiff.cases.layout import Place, places_of
+from specdiff.cases.ranks import ONLY_EMULATED
 from specdiff.harness.cluster.processes import ORACLE, Died, play_ranks
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.reports.records import NO_OCCASION
 
-ONLY_EMULATED = "several ranks need several GPUs; add --device cpu to emulate them"
-_PLAYING = ("check", "profile", "record", "locate", "debug", "outputs")
+_PLAYING = ("check", "profile", "record", "locate", "debug")
 _DRIVER = "specdiff.harness.sglang_adapter.loop.driver"
 
 

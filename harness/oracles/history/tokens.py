@@ -17,7 +17,7 @@ class EndingsOracle:
     """Checks that each request ends where it should, whatever its tokens are."""
 
     def __init__(self, script: Requests, counts: Counter[str], place: Place | None = None) -> None:
-        self._script, self._counts, self._place = script, counts, place or Place(script.case)
+        self._script, self._counts, self.place = script, counts, place or Place(script.case)
         self.received: dict[int, list[int]] = defaultdict(list)
         self._endings: dict[int, Sent] = {}
 
@@ -44,7 +44,7 @@ class EndingsOracle:
         pass
 
     def ended(self, end: Ended) -> None:
-        for index in self._place.requests if self._place.talks_to_clients else ():
+        for index in self.place.requests if self.place.talks_to_clients else ():
             request = self._script.case.requests[index]
             ending, received = self._endings.get(index), self.received[index]
             if ending is None:
@@ -59,7 +59,7 @@ class EndingsOracle:
                 if not (request.abort or lost or (timeouts and "timeout" in ending.reason)):
                     raise Refused("aborted", f"request {index} was aborted: {ending.reason}")
                 continue
-            if self._place.role == "prefill":  # It gives one token, and the decode server the rest.
+            if self.place.role == "prefill":  # It gives one token, and the decode server the rest.
                 continue
             limit = end.limits[index]
             self._check_limit(index, limit)
@@ -90,5 +90,5 @@ class TokensOracle(EndingsOracle):
             raise wrong_output(request, "wrong output", f"'s {detail}", "tokens")
 
     def _check_extras(self, message: Sent) -> None:
-        outputs, prefills = len(self.received[message.request]), self._place.role != "decode"
+        outputs, prefills = len(self.received[message.request]), self.place.role != "decode"
         check_extras(self._script, message, outputs, self._counts, prefills=prefills)

@@ -147,7 +147,7 @@ class Agreement:
         prompt = self._script.prompts[request]
         sent = [pairs for message in messages for pairs in message.logprobs]
         due, first = sum(len(message.tokens) for message in messages), len(prompt) - 1
-        if self._script.asks_prompt_logprobs(request):
+        if self._script.asks_prompt_logprobs(request) and self._played.place.role != "decode":
             given = zip(messages[0].prompt_logprobs, prompt[1:], strict=False)
             sent, due, first = [[pair] for pair in given] + sent, due + first, 0
         if len(sent) != due:

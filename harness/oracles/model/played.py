@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from specdiff.cases.layout import Place
 from specdiff.cases.models.records import module_of
 from specdiff.harness.faults import Refused, Violation
 from specdiff.harness.oracles.history.operations import OperationsOracle
@@ -66,8 +67,10 @@ def check_loaded(event: events.Loaded, draft: str) -> None:
 class Played(EndingsOracle):
     """Applies the oracles that need no logits as the events come."""
 
-    def __init__(self, script: ModelScript, counts: Counter[str]) -> None:
-        super().__init__(script, counts)
+    def __init__(
+        self, script: ModelScript, counts: Counter[str], place: Place | None = None
+    ) -> None:
+        super().__init__(script, counts, place)
         self._case, self._ownership = script.case, OwnershipOracle(script.case, counts)
         self._operations = OperationsOracle(script.case, counts)
         self.choices: dict[int, list[Choice]] = defaultdict(list)
@@ -102,6 +105,9 @@ class Played(EndingsOracle):
                 event = self._with_true_spans(event)
                 self._ran(event)
                 self._ownership.ran(event)
+            case events.Received(request, outputs):
+                self._ownership.received(request, self._case.requests[request].prefix + outputs - 1)
+                self._extends.pop(request, None)
             case events.Settled():
                 self._ownership.settled(event)
             case Sent():
@@ -149,7 +155,9 @@ class Played(EndingsOracle):
         self._counts[f"accepted {len(path) - 1}"] += 1
         self._counts["all accepted"] += len(path) > self._case.steps
         own = [call for call in verify.drafts if call.stage == "step"]
-        self.steps.append(Step(tick, request, root, tokens[0], self._extends[request] + own))
+        # A decode server's first drafts come from the other server.
+        calls = self._extends[request] + own if request in self._extends else []
+        self.steps.append(Step(tick, request, root, tokens[0], calls))
         return [
             Choice(tick, "verify", root + depth, [tokens[0], *emitted[:depth]], verify.logits[node])
             for depth, node in enumerate(path if verify.logits else ())

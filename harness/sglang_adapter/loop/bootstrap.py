@@ -52,7 +52,7 @@ class Bootstrap(Fake):
     def __init__(self) -> None:
         self._server: Any = None
 
-    def Session(self) -> "Bootstrap":  # noqa: N802
+    def Session(self) -> "Bootstrap":
         return self
 
     def get(self, url: str, **_: object) -> Response:

@@ -242,7 +242,7 @@ def _running(run_batch: Function, scheduler: Any, batch: Any, *args: Any, **kwar
         return result
     with unwatched():
         _write_the_batch(result, requests, spans, unfinished, decoding)
-        if not requests:
+        if not (requests or current.case.has_real_models):
             alone = scheduler_state.drafts_alone(scheduler, current.case)
             current.write(Idled(history.toys.log.entries(), batch.is_extend_in_batch, alone))
         if overrun := history.guards.first_overrun():

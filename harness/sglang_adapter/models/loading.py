@@ -82,14 +82,11 @@ class Checkpoint:
         return [name for name in names if not _matches(self.layout.absent, name)]
 
     def wrong(self) -> list[str]:
-        held = self.held()
+        """A rank's share can only be seen to have been filled."""
+        held, converted = self.held(), "." if self.case.tp > 1 else self.layout.converted
         if self.layout.names is None:
             return []
-        return [
-            name
-            for name in self.own()
-            if not _holds(held[name], self.values[name], self.layout.converted, name)
-        ]
+        return [n for n in self.own() if not _holds(held[n], self.values[n], converted, n)]
 
 
 def _holds(parameter: Tensor, value: Tensor, converted: str, name: str) -> bool:
@@ -136,7 +133,9 @@ def _loading(load: Function, loader: Any, *, model: Any, model_config: Any, **mo
 
 @wrap(f"{_LOADER}:DefaultModelLoader._get_all_weights")
 def _from_the_checkpoint(read: Function, loader: Any, model_config: Any, model: Any) -> Any:
-    return ((name, tensor.clone()) for name, tensor in current.history.checkpoints[-1].tensors())
+    own = current.history.checkpoints
+    checkpoint = current.history.wholes[len(own) - 1] if current.case.tp > 1 else own[-1]
+    return ((name, tensor.clone()) for name, tensor in checkpoint.tensors())
 
 
 @wrap(_POSTPROCESS.place, must_run=True)

@@ -18,6 +18,7 @@ from specdiff.cases.models.histories import MODEL_FIELDS
 from specdiff.cases.models.records import TARGETS
 from specdiff.cases.models.tiny import VOCAB_SIZE
 from specdiff.harness.backends.record import Backend
+from specdiff.harness.cluster.processes import alone
 from specdiff.harness.faults import Violation, under_test
 from specdiff.harness.hooks import Function, installed, replace, setting, wrap
 from specdiff.harness.kernels.taps import untapped
@@ -280,7 +281,7 @@ def plain_server(
     (trace := Trace()).listen(listen)
     current.begin(plainest := _plainest(case), trace)
     current.play(plain := PlainServer(plainest, lane, seeding))
-    with ExitStack() as stack:
+    with alone(), ExitStack() as stack:
         stack.enter_context(installed(() if lane.real else emulation(lane.architecture, "eager")))
         stack.enter_context(hooked(plainest, lane))
         stack.enter_context(installed(_HOOKS))

@@ -82,7 +82,7 @@ def _flags(backend: Backend, case: Case, lane: Lane) -> dict[str, object]:
         "context_length": case.context_len,
         "page_size": case.page_size,
         "max_total_tokens": case.pool,
-        "max_running_requests": case.most_running,
+        "max_running_requests": case.attn_dp * case.most_running,
         "mem_fraction_static": 0.5,
         "swa_full_tokens_ratio": 1.0,
         "chunked_prefill_size": -1,
@@ -98,7 +98,7 @@ def _flags(backend: Backend, case: Case, lane: Lane) -> dict[str, object]:
         config = draft_config(case) or target_config(case)
         flags["speculative_draft_model_path"] = model_folder(config, VOCAB_SIZE, end)
     if recurrent:
-        flags["max_mamba_cache_size"] = STATES_PER_REQUEST * case.most_running
+        flags["max_mamba_cache_size"] = STATES_PER_REQUEST * case.attn_dp * case.most_running
         flags["mamba_track_interval"] = checkpoint_spacing(as_toys(case))
     if backend.name != DEFAULT:
         prefill, decode = backend.phases or (backend, backend)

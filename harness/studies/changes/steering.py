@@ -16,6 +16,7 @@ from specdiff.cases.features.states import STATES
 from specdiff.cases.models.histories import IN_EVERY_RUN
 from specdiff.cases.models.records import DEFAULT
 from specdiff.cases.patches import load_revert, revert_names
+from specdiff.cases.ranks import alone_unless_asked
 from specdiff.cases.where import Where
 from specdiff.harness.environment.model_classes import MODELS
 from specdiff.harness.environment.releases import is_older
@@ -39,12 +40,14 @@ STEERED_SHARE = 0.6
 LARGE_SHARE = 0.1
 # How much more often a backend that enters the changed files is surveyed.
 ENTERING_WEIGHT = 20
+# Whole files of SGLang's run only in these.
+_SERVERS = ("attn_tp=2", "attn_dp=2", "pp=2", "disaggregated=1", "hicache=1", "operations=1")
 _CONDITIONS = [
     Where.parse(condition)
     for condition in (
         *(*coverage.PAIRED, *coverage.EXECUTIONS, *coverage.TREES, *coverage.PAGES),
         *("overlap=1", "overlap=0", "rejection=1", "batch_size>1", "steps>2", "seq_len>1000"),
-        *(f"state={state}" for state in STATES),
+        *(*_SERVERS, *(f"state={state}" for state in STATES)),
         *(f"{name}=1" for name in ("selector", *SWITCHES)),
     )
 ]
@@ -149,6 +152,7 @@ class _Family:
     def __init__(self, engine: Engine, search: Search, family: str) -> None:
         modes = [m for m in Mode if m.record.family == family and m in (search.modes or Mode)]
         where, self._modes = Where.parse(search.where), modes
+        where = alone_unless_asked(where) if engine.lane.real else where
         # The sampler is the same whatever the backend.
         names = engine.backends[:1] if family == "sampling" else engine.backends
         self.plans: dict[str, Plan] = {}
@@ -167,6 +171,9 @@ class _Family:
             for name, plan in self.plans.items()
             for case in itertools.islice(self.streams[name], len(plan.modes))
         ]
+        for name, plan in list(self.plans.items())[:1] if family == "history" else ():
+            drawn = (plan.draw(Mode.LOOP, Where.parse(server), server) for server in _SERVERS)
+            self.opening += [Job(name, case) for case in drawn if case]
         # The cases of past bugs reach rare lines, and show at once that one has come back.
         past = [
             *(Job(name, issue.case) for issue in engine.ledger for name in issue.backends[:1]),

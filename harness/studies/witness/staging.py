@@ -33,6 +33,7 @@ _MODES = (
 )
 _BEYOND = {
     "dp_attention=1": "DP attention needs two GPUs",
+    **dict.fromkeys(("tp>1", "pp>1", "disaggregated=1"), "it needs several GPUs"),
     "bidirectional=1": "a witness has bidirectional layers only in a history's block draft",
     "kv_capacity>0": "a server cuts only far longer prefixes into chunks",
     "temperature_len>0": "specdiff has no record of Grok",
