@@ -3805,25 +3805,26 @@ issues:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 12, pool: 32, token_map: true, attn_tp: 2}
 
-  - id: dp-tree-verify-padded-for-attention-tp
-    title: A tree's verify crashes on FA3 once it is padded for attention TP.
+  - id: dp-verify-padded-for-attention-tp
+    title: A verify crashes once its tokens are padded for attention TP.
     topic: DP attention
     effect: crash
     fix_is: ready
     cause: >-
-      The batch is padded to a multiple of the attention TP size after the trees' page table was
-      planned, and the fused merge wants a row of it for each query.
+      The tokens are padded to a multiple of the attention TP size, which is no whole number of
+      requests, and the backend has planned only for whole ones.
     reached_by: >-
-      DP attention with attention TP above 1, FA3 and topk > 1, in a step that runs without a graph
-      and whose draft tokens are no multiple of that size.
+      DP attention with attention TP above 1, on FlashInfer or with FA's trees, in a step that runs
+      without a graph and whose draft tokens are no multiple of that size.
     since: 1.0.1
     kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
-    backends: [fa3, fa4]
+    backends: [fa3, fa4, flashinfer]
     modes: [loop]
-    where: dp_attention=1,attn_tp>1,topk>1
+    where: dp_attention=1,attn_tp>1
     signatures:
+      - {oracle: exception, message: 'q.shape\[0\] does not match qo_indptr'}
       - {oracle: exception, message: suffix page table must have one row per query}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 2, steps: 1, draft_tokens: 3,

@@ -17,7 +17,9 @@ def largest_graph(case: Case) -> int:
 
 def decode_graph_sizes(case: Case) -> list[int]:
     largest = largest_graph(case)
-    return list(range(1, largest + 1)) if "every_graph" in case.switches else sorted({1, largest})
+    sizes = range(1, largest + 1) if "every_graph" in case.switches else (1, largest)
+    step = case.attn_tp if case.dp_attention else 1  # SGLang captures only multiples of it.
+    return sorted({-(-size // step) * step for size in sizes})
 
 
 def prefill_graph_sizes(case: Case) -> list[int]:

@@ -10,3 +10,4 @@ patches:
               raise ValueError("The token map's length must be a multiple of the TP size.")
           own = self.hot_token_id.chunk(group.world_size)[group.rank_in_group]
           head.data = group.all_gather(head.data, dim=0)[own]
+          self.draft_runner.model.logits_processor.vocab_size = len(self.hot_token_id)

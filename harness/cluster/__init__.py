@@ -1,1 +1,1 @@
-"""Ranks as forked processes, and the seeded coordinator that carries all that passes between them."""
+"""Ranks as forked processes, and the seeded coordinator that carries what passes between them."""

@@ -26,7 +26,7 @@ def locate(job: Job, run: Run) -> Outcome:
 
 def draw(job: Job) -> Outcome:
     script = ModelScript(job.case) if job.case.has_real_models else Script(job.case)
-    timeline = timeline_of(script, list(decode(job.text)), job.suspect)
+    timeline = timeline_of(script, list(decode(job.text)), job.suspect, job.rank)
     return Outcome("pass", timeline=timeline)
 
 

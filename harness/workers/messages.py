@@ -43,7 +43,7 @@ class Job(msgspec.Struct, frozen=True):
     text: str = ""
     suspect: Suspect | None = None  # for `locate` and `draw`
     stop_at: Origin | None = None  # for `debug`
-    rank: int = 0  # of several processes, the one that `locate` and `debug` are for
+    rank: int = 0  # of several processes, the one whose failure is looked into
     on_console: bool = False  # the user reads its output, and may answer a debugger
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import pkgutil
 import signal
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from specdiff.reports.records import NO_OCCASION
 
 _PLAYING = ("check", "profile", "record", "locate", "debug")
 _DRIVER = "specdiff.harness.sglang_adapter.loop.driver"
+_SCRATCH = "specdiff.harness.sglang_adapter.loop.model_files:scratch"
 
 
 def has_ranks(job: Job) -> bool:
@@ -29,6 +31,7 @@ def on_each_rank(job: Job, lane: Lane, perform: Callable[[Job, Lane], Outcome]) 
         return Outcome("unsupported", message=ONLY_EMULATED)
     places = places_of(job.case)
     importlib.import_module(_DRIVER)  # Else each rank would, in each history.
+    pkgutil.resolve_name(_SCRATCH)()  # One folder for them all.
     current.play(None)
     gc.collect()  # A fork has none of the threads that the last history's objects would end.
 
@@ -56,7 +59,8 @@ def _merged(outcomes: dict[int, Outcome], places: list[Place]) -> Outcome:
     rank = next((rank for rank, own in outcomes.items() if _ends_the_history(own)), 0)
     outcome, events, arcs = outcomes[rank], Counter[str](), defaultdict(set)
     for index, own in outcomes.items():
-        events.update(own.events if places[index].talks_to_clients else {})
+        place = places[index]
+        events.update(own.events if place.is_last_stage and index == place.twins[0] else {})
         for file, taken in own.arcs.items():
             arcs[file].update(taken)
     if outcome.failed and outcome.oracle != ORACLE:

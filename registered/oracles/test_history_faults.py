@@ -114,6 +114,8 @@ def test_a_fault_of_one_setting_shows(specdiff, engine, fault):
     case, cause = SHOWN_BY[fault]
     if refused := engine.refuse(Job("fa3", case)):
         not_applicable(refused.message)
+    if case.has_peers and engine.lane.real:
+        not_applicable("several ranks are only emulated")
     if fault in ONLY_EMULATED and engine.lane.real:
         not_applicable(f"on a GPU, {ONLY_EMULATED[fault]}")
     assert specdiff.check("fa3", case).verdict == "pass"
@@ -127,9 +129,11 @@ def test_an_idle_rank_must_keep_step(specdiff, engine, fault):
     late = CHAIN.replace(requests=(Request(4, limit=2, arrives=4),), dp_attention=True)
     if refused := engine.refuse(Job("fa3", late)):
         not_applicable(refused.message)
+    if engine.lane.real:
+        not_applicable("several ranks are only emulated")
     assert specdiff.check("fa3", late).verdict == "pass"
     with planting(engine, FAULTS, [fault]) as planted:
-        assert planted.check(fault, "fa3", late).cause == "idle model calls"
+        assert planted.check(fault, "fa3", late).cause == "collectives differ"
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -31,13 +31,17 @@ from specdiff.harness.trace.events import (
 from specdiff.harness.trace.suspect import Suspect
 
 
+def draft_oracle_of(script: Script, counts: Counter[str], place: Place | None) -> DraftOracle:
+    if place and place.case.pp > 1:
+        return (LastStageOracle if place.is_last_stage else FirstStageOracle)(script, counts)
+    oracle = pkgutil.resolve_name(ALGORITHMS[script.case.algorithm].draft_oracle)
+    return oracle(script, counts)  # type: ignore[no-any-return]
+
+
 class Judge:
     def __init__(self, script: Script, counts: Counter[str], place: Place | None = None) -> None:
         self._case = script.case
-        draft_oracle = pkgutil.resolve_name(ALGORITHMS[script.case.algorithm].draft_oracle)
-        if place and place.case.pp > 1:
-            draft_oracle = LastStageOracle if place.is_last_stage else FirstStageOracle
-        self._draft: DraftOracle = draft_oracle(script, counts)
+        self._draft = draft_oracle_of(script, counts, place)
         self._ownership = OwnershipOracle(script.case, counts, self._draft)
         self._states = StateOracle(script, counts)
         self._tokens = TokensOracle(script, counts, place)

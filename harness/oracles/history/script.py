@@ -77,7 +77,7 @@ def _toy_models(case: Case) -> ToyModels:
     if case.index_topk:
         target = (Selection(count=case.index_topk),)
         own = own if algorithm.drafts_blocks else target
-    unforeseen = reach.local or case.asks or case.recurrent or case.index_topk
+    unforeseen = reach.local or case.asks or case.recurrent or case.index_topk or case.pp > 1
     return ToyModels(
         case.seed,
         getattr(torch, case.dtype),

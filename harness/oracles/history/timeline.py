@@ -1,6 +1,5 @@
 """Turns a history's trace into what its requests did at each tick."""
 
-import pkgutil
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,8 +8,10 @@ from typing import Any
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.features.operations import messages_by_tick
+from specdiff.cases.layout import Place, places_of
 from specdiff.harness.faults import Violation
-from specdiff.harness.oracles.history.drafts.base import TARGET, DraftOracle
+from specdiff.harness.oracles.history.drafts.base import TARGET
+from specdiff.harness.oracles.history.judge import draft_oracle_of
 from specdiff.harness.oracles.history.ownership import claims_in
 from specdiff.harness.oracles.history.races import marks_of
 from specdiff.harness.oracles.history.requests import Requests
@@ -21,6 +22,7 @@ from specdiff.harness.trace.events import (
     Planned,
     Raced,
     Ran,
+    Received,
     Replied,
     Sent,
     Settled,
@@ -30,10 +32,16 @@ from specdiff.reference.rows import Row
 from specdiff.reports.records import Mark, Timeline
 
 
-def timeline_of(script: Requests, events: Sequence[Event], suspect: Suspect | None) -> Timeline:
+def timeline_of(
+    script: Requests, events: Sequence[Event], suspect: Suspect | None, rank: int = 0
+) -> Timeline:
+    """Of one process, by its index."""
+    place = places_of(script.case)[rank]
     last = suspect.tick if suspect else events[-1].tick
-    marks = list((_ToyMarks(script) if isinstance(script, Script) else _Marks(script)).of(events))
-    for index, request in enumerate(script.case.requests):
+    marking = _ToyMarks(script, place) if isinstance(script, Script) else _Marks(script)
+    marks = list(marking.of(events))
+    for index in place.requests:
+        request = script.case.requests[index]
         marks.append(Mark(request.arrives, index, "arrives", f"with a prompt of {request.prefix}"))
         marks += [Mark(request.abort, index, "is aborted")] if request.abort else []
     marks += _of_the_server(script.case, events)
@@ -83,6 +91,9 @@ class _Marks:
                 if counters.retractions > self._retractions[request]:
                     self._retractions[request] = counters.retractions
                     yield request, "is retracted", ""
+        elif isinstance(event, Received):
+            source = "the host" if event.outputs > 1 else "the prefill server"
+            yield event.request, "is taken up", f"from {source}"
         elif isinstance(event, Computed):
             self._computed[event.request] = event
         elif isinstance(event, Ran):
@@ -128,11 +139,10 @@ class _Marks:
 
 
 class _ToyMarks(_Marks):
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, place: Place) -> None:
         super().__init__(script)
         self._script = script
-        oracle = pkgutil.resolve_name(self._algorithm.draft_oracle)
-        self._draft: DraftOracle = oracle(script, Counter())
+        self._draft = draft_oracle_of(script, Counter(), place)
 
     def _trees(self, batch: Ran) -> list[tuple[list[int], list[int]]]:
         verified: list[list[Row]] = [[] for _ in batch.requests]

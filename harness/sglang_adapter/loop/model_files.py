@@ -1,6 +1,7 @@
 """Writes the files that a history's server is started on: configs, a tokenizer and settings."""
 
 import json
+import os
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,8 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.features.eagle import adaptive_settings
 from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM
+from specdiff.harness.cluster.processes import Link
+from specdiff.harness.environment.kernel_cache import digest_of
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.indexer import SPARSE_DRAFT, SPARSE_MODEL, sparse_config
 from specdiff.harness.sglang_adapter.loop.hidden import HIDDEN_SIZE
@@ -116,20 +119,23 @@ def scratch() -> Path:
 
 
 def _own_file(name: str) -> Path:
-    return scratch() / f"{current.place.index}-{name}"  # Ranks share the folder.
+    return (
+        scratch() / f"{Link.now.place.index if Link.now else os.getpid()}-{name}"
+    )  # Ranks share the folder.
 
 
 def model_folder(config: dict[str, object], vocab_size: int = VOCAB_SIZE, end: str = "") -> str:
     """`end` is the text of the token that ends a request, if any does."""
-    return _written(json.dumps(config), vocab_size, end)
+    text = json.dumps(config)
+    if not (folder := _own_file(digest_of(text, vocab_size, end))).exists():
+        _write(folder, text, vocab_size, end)
+    return str(folder)
 
 
-@cache
-def _written(config: str, vocab_size: int, end: str) -> str:
-    folder = Path(tempfile.mkdtemp(dir=scratch()))
+def _write(folder: Path, config: str, vocab_size: int, end: str) -> None:
+    folder.mkdir()
     (folder / "config.json").write_text(config)
     vocabulary = {text_of([token]): token for token in range(vocab_size)}
     Tokenizer(models.WordLevel(vocabulary, text_of([0]))).save(str(folder / "tokenizer.json"))
     kind = {"tokenizer_class": "PreTrainedTokenizerFast"} | ({"eos_token": end} if end else {})
     (folder / "tokenizer_config.json").write_text(json.dumps(kind))
-    return str(folder)

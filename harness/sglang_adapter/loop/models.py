@@ -1,6 +1,7 @@
 """The toy target as an SGLang model: its attention, KV cache and logits processor are real."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -108,10 +109,12 @@ class ToyModel(nn.Module, Fake):
         self._mlp = SharedMLP(toys.case, draft=bool(number))
         self.is_mrope_enabled = has_mrope(toys.case, draft=bool(number))
         wide_head = "float32_head" in toys.case.switches
-        self.logits_processor = LogitsProcessor(config)
         # EAGLE3's draft has a head and a token map of its own. EAGLE's gets both from SGLang.
         own_map = number and toys.models.token_map and toys.models.captured
         self.hot_token_id = torch.tensor(toys.models.draft_vocabulary) if own_map else None
+        if own_map:
+            (config := copy(config)).vocab_size = len(toys.models.draft_vocabulary)
+        self.logits_processor = LogitsProcessor(config)
         dtype = torch.float32 if wide_head else toys.models.dtype
         self.lm_head = Head(dtype, self.logits_processor, self.hot_token_id)
         self.version = torch.zeros(1, dtype=torch.int64)

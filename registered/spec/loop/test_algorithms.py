@@ -9,9 +9,12 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.features import SWITCHES
 from specdiff.cases.features.asks import ASKS
 from specdiff.cases.features.models import MODEL_SWITCHES
+from specdiff.cases.features.ranks import OF_PEERS
 from specdiff.cases.features.sparse import SPARSE_FIELDS
 from specdiff.cases.features.states import STATE_FIELDS
+from specdiff.cases.where import Where
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.harness.plugin.skips import not_applicable
 
 register_cpu_ci(est_time=80, suite="base-a-test-cpu")
 # Nightly until it has been timed on a GPU.
@@ -25,12 +28,18 @@ SERVERS = (
     "kv_dtype=fp8_e4m3",
     "mla=1",
     "prefill_graph=1",
-    "dp_attention=1",
+    *("attn_tp=2", "dp_attention=1", "pp=2", "disaggregated=1"),
     "mixed_chunk=1,topk=1",
     "hicache=1,state=none",
     "operations=1",
     "rejection=1,sampling=1",
 )
+
+
+def search(specdiff, where):
+    if specdiff.engine.lane.real and Where.parse(where).excludes_zero & OF_PEERS:
+        not_applicable("several ranks are only emulated")
+    specdiff.search("fa3", "loop", where=where, cases=2)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -40,7 +49,7 @@ def test_algorithm(specdiff, algorithm):
 
 @pytest.mark.parametrize("server", SERVERS)
 def test_server(specdiff, server):
-    specdiff.search("fa3", "loop", where=f"algorithm=eagle,{server}", cases=2)
+    search(specdiff, f"algorithm=eagle,{server}")
 
 
 @pytest.mark.parametrize("ask", ASKS)
@@ -52,7 +61,7 @@ def test_ask(specdiff, ask):
     "switch", sorted(SWITCHES.keys() - STATE_FIELDS - SPARSE_FIELDS - MODEL_SWITCHES)
 )
 def test_switch(specdiff, switch):
-    specdiff.search("fa3", "loop", where=f"{switch}=1,state=none,hidden_states=0", cases=2)
+    search(specdiff, f"{switch}=1,state=none,hidden_states=0")
 
 
 @pytest.mark.parametrize("verify", ["ragged=0", "compact=1"])

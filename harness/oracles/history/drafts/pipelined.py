@@ -34,7 +34,7 @@ class LastStageOracle(EagleOracle):
 
 
 class FirstStageOracle(EagleOracle):
-    """This stage's rows are judged by what the last makes of them, and its tokens come from there."""
+    """Its rows are judged by what the last stage makes of them, and its tokens come from there."""
 
     def ran(self, batch: Ran) -> None:
         for index, request in enumerate(batch.requests):

@@ -1,0 +1,9 @@
+# Runs a verify's attention on whole requests only, as a padded prefill's is run on its real rows.
+patches:
+  - target: sglang.srt.layers.attention.graph_utils.padded_extend_real_tokens
+    edits:
+      - match: 'if not mode.is_extend() or mode.is_target_verify():'
+        prepend: |
+          if mode.is_target_verify() and forward_batch._original_num_tokens is not None:
+              planned = forward_batch.batch_size * forward_batch.spec_info.draft_token_num
+              return planned if 0 < planned < num_tokens else None

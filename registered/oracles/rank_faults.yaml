@@ -1,0 +1,53 @@
+# Faults between ranks and servers, for test_ranks.py.
+faults:
+  one rank skips a sum:
+    - patches:
+        - target: sglang.srt.distributed.parallel_state.GroupCoordinator.all_reduce
+          preamble: |
+            if self.rank_in_group and len(input_) == 2:
+                return input_
+          edits: []
+
+  ranks wait in two groups:
+    - patches:
+        - target: sglang.srt.managers.scheduler.Scheduler.process_batch_result
+          preamble: |
+            ranks = get_parallel()
+            group = ranks.tp_group if ranks.tp_rank else ranks.world_group
+            torch.distributed.barrier(group=group.cpu_group)
+          edits: []
+
+  stage sends no states:
+    - patches:
+        - target: sglang.srt.managers.scheduler_pp_mixin.SchedulerPPMixin._pp_send_proxy_to_next_stage
+          preamble: return
+          edits: []
+
+  stage keeps rejected branches:
+    - patches:
+        - target: sglang.srt.managers.scheduler_pp_mixin.SchedulerPPMixin._pp_spec_commit_relayed_accept
+          preamble: |
+            if not self.pp_group.is_last_rank:
+                return
+          edits: []
+
+  draft's keys stay behind:
+    - patches:
+        - target: sglang.srt.disaggregation.mooncake.conn.MooncakeKVManager._transfer_copies
+          preamble: |
+            if len(copies) == 4:  # The target's K and V, and the draft's.
+                copies = [one for one in copies if one.src in self._local_keys.kv[:2]]
+          edits: []
+
+  heads go to the first place:
+    - patches:
+        - target: sglang.srt.disaggregation.mooncake.conn.MooncakeKVManager.send_kvcache_slice
+          edits:
+            - match: dst_head_slice_offset = dst_head_start_offset * bytes_per_head_slice_to_send
+              replacement: dst_head_slice_offset = 0
+
+  write past the pool:
+    - patches:
+        - target: sglang.srt.distributed.device_communicators.mooncake_transfer_engine.MooncakeTransferEngine.batch_transfer_sync
+          preamble: lengths = [*lengths[:-1], 2 * lengths[-1]]; peer_buffer_addresses = [0, *peer_buffer_addresses[1:]]
+          edits: []

@@ -1,0 +1,126 @@
+"""Histories on several ranks and servers pass, repeat, and catch faults between them."""
+
+import os
+import re
+import signal
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from specdiff.cases import Case, Command, Mode, Request
+from specdiff.cases.layout import places_of
+from specdiff.ci.register import register_cpu_ci, run_file
+from specdiff.harness.plugin.planted import planting
+from specdiff.harness.plugin.skips import not_applicable
+from specdiff.harness.workers.messages import Job
+
+register_cpu_ci(est_time=80, suite="base-a-test-cpu")
+
+pytestmark = pytest.mark.xdist_group("ranks")
+
+FAULTS = Path(__file__).with_name("rank_faults.yaml")
+ONE = Case(Mode.LOOP, (Request(5, limit=8), Request(3, limit=6, arrives=1))).replace(
+    topk=1, steps=1, draft_tokens=2, context_len=20, pool=96
+)
+TP, PP = ONE.replace(attn_tp=2), ONE.replace(pp=2)
+APART = ONE.replace(disaggregated=True)
+LAYOUTS = {
+    "tp": TP.replace(overlap=True, execution="graph", commands=(Command(3, "update"),)),
+    "dp": TP.replace(
+        dp_attention=True, requests=(Request(5, limit=4), Request(3, limit=6, rank=1))
+    ),
+    "pp": PP.replace(topk=2, steps=2, draft_tokens=4),
+    "apart": APART.replace(prefill_tp=2, overlap=True, switches=("fragmented", "late_transfers")),
+}
+# By fault: a history that shows it, its cause, and what its message must name.
+SHOWN_BY = {
+    "one rank skips a sum": (
+        TP,
+        "collectives differ",
+        r"rank 0 is in all-reduce .*\nrank 1 is in all-gather .* at logits_processor.py:\d+",
+    ),
+    "ranks wait in two groups": (
+        TP,
+        "deadlock",
+        r"rank 0 is in a barrier on world.*process_batch_result.*\nrank 1 is in a barrier on tp",
+    ),
+    "stage sends no states": (PP, "deadlock|messages differ", r"rank 0 .*\nrank 1 waits for"),
+    "stage keeps rejected branches": (
+        PP.replace(topk=3, steps=2, draft_tokens=7, context_len=40, requests=(Request(5),)),
+        "wrong committed target",
+        "on rank 0",
+    ),
+    "draft's keys stay behind": (APART, "wrong committed draft", "on decode rank 0"),
+    "heads go to the first place": (APART.replace(prefill_tp=2), "wrong committed target", ""),
+    "write past the pool": (APART, "a transfer writes out of bounds", "registered buffer"),
+}
+
+
+@pytest.fixture(scope="module")
+def engine(specdiff):
+    engine = specdiff.select("fa3", "loop")
+    if engine.lane.real:
+        not_applicable("several ranks are only emulated")
+    if refused := engine.refuse(Job("fa3", TP)):
+        not_applicable(refused.message)
+    return engine
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_last_rank_gives_the_same_trace_twice(engine, layout, tmp_path):
+    case, files = LAYOUTS[layout], (tmp_path / "first", tmp_path / "second")
+    last = places_of(case)[-1]
+    for file in files:
+        outcome = engine.start().run_one(
+            Job("fa3", case, "record", text=str(file), rank=last.index)
+        )
+        assert outcome.verdict == "pass", outcome.message
+    assert files[0].read_text() == files[1].read_text()
+    assert f'"rank":{last.rank}' in files[0].read_text()
+
+
+@pytest.mark.parametrize("fault", SHOWN_BY)
+def test_a_fault_is_caught(engine, fault):
+    case, cause, told = SHOWN_BY[fault]
+    assert engine.check("fa3", case).verdict == "pass"
+    with planting(engine, FAULTS, [fault]) as planted:
+        result = planted.check(fault, "fa3", case)
+    assert re.match(cause, result.cause), result.message
+    assert re.search(told, result.message), result.message
+
+
+def test_a_failed_transfer_ends_its_request(engine):
+    cases = (APART.replace(switches=("failed_transfer",), seed=seed) for seed in range(4))
+    results = [engine.check("fa3", case) for case in cases]
+    assert not [result.message for result in results if result.failed]
+    assert any("ended by abort" in result.events for result in results)
+
+
+def test_ranks_open_no_socket_and_end_with_the_first(engine):
+    pool = engine.start()
+    pool.wait_until_ready()
+    long = APART.replace(attn_tp=2, context_len=200, pool=512, requests=(Request(5),))
+    firsts = [psutil.Process(worker._child) for worker in pool._workers]
+    peers = []
+
+    def kill_the_first():
+        first = (
+            next((one for one in firsts if len(one.children()) == 3), None) if not peers else None
+        )
+        if first:
+            peers.extend(first.children())
+            time.sleep(1)
+            assert not [own for one in (first, *peers) for own in one.net_connections("inet")]
+            os.kill(first.pid, signal.SIGKILL)
+
+    [(_, outcome)] = pool.run([Job("fa3", long)], until=kill_the_first)
+    assert (outcome.verdict, len(peers)) == ("crash", 3)
+    _, left = psutil.wait_procs(peers, timeout=10)
+    assert not [one for one in left if one.status() != psutil.STATUS_ZOMBIE]
+
+
+if __name__ == "__main__":
+    sys.exit(run_file(__file__))
