@@ -3947,3 +3947,104 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 4, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 16, pool: 32, switches: [kv_canary], disaggregated: true, prefill_tp: 2}
+
+  - id: pd-retraction-drops-draft-keys
+    title: A decode server that retracts an MLA or hybrid request loses its draft's keys.
+    topic: Prefill and decode servers
+    effect: lost acceptance
+    fix_is: proof
+    cause: >-
+      Where the host pool cannot hold a retracted request, `offload_kv_cache` copies only the
+      target's pool. The request resumes in other slots, and for the rest of its life the draft
+      attends to whatever those held.
+    reached_by: >-
+      DeepSeek or Qwen3-Next with MTP on a decode server that runs out of KV slots.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    fix_needs: [pd-resume-drafts-from-prefill]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: disaggregated=1
+    signatures:
+      - {oracle: ledger, cause: wrong committed draft, where: mla=1}
+      - {oracle: ledger, cause: wrong committed draft, where: state!=none}
+    case:
+      {mode: loop, requests: [{prefix: 4, limit: 4}, {prefix: 4, limit: 4}], mla: true, topk: 1,
+       steps: 1, draft_tokens: 2, context_len: 16, pool: 64, retractions: [1, 2, 3],
+       disaggregated: true}
+
+  - id: pp-aborts-beside-other-microbatch
+    title: In a pipeline, a request is aborted for lack of slots that another microbatch holds.
+    topic: Pipelines
+    effect: crash
+    fix_is: ready
+    cause: >-
+      `retract_decode` sees one microbatch, and aborts its last request as if that were alone on the
+      server. The slots that a draft reserves bring this about sooner.
+    reached_by: >-
+      `--pp-size 2` with `SGLANG_ENABLE_PP_SPEC=1`, once the KV pool is full.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    fix_needs: [chunked-prefill-starves-decode]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: pp=2,batch_size>1
+    signatures:
+      - {oracle: refusal, message: Out of memory even after retracting}
+    case:
+      {mode: loop, requests: [{prefix: 8, limit: 3}, {prefix: 1, limit: 8, stop: 6}], topk: 4,
+       steps: 4, draft_tokens: 5, context_len: 31, pool: 70, pp: 2}
+
+  - id: dp-mistral-draft-reduces-over-all-ranks
+    title: With DP attention, Mistral Large 3's EAGLE draft sums the rows of different ranks.
+    topic: DP attention
+    effect: crash
+    fix_is: ready
+    cause: >-
+      Its `fc` is a `RowParallelLinear` over the whole TP group, whose ranks have different
+      requests. Their all-reduces then differ in size, and where they do not, mix the ranks' rows.
+    reached_by: >-
+      Mistral Large 3 with its EAGLE draft and `--attn-dp-size 2`.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [default]
+    modes: [model]
+    where: draft=mistral_large_3_eagle,dp_attention=1
+    signatures:
+      - {oracle: ranks, cause: collectives differ}
+      - {oracle: draft, cause: wrong logits in the draft}
+    case:
+      {mode: model, requests: [{prefix: 2, limit: 3}], topk: 1, steps: 1, draft_tokens: 2,
+       dtype: bfloat16, context_len: 16, pool: 64, dp_attention: true, model: mistral-large-3,
+       draft: mistral_large_3_eagle}
+
+  - id: pp-snapshot-reads-freed-rows
+    title: A pipeline stage may copy a microbatch's rows after their memory has been reused.
+    topic: Pipelines
+    effect: none known
+    fix_is: ready
+    cause: >-
+      `_pp_snapshot_forward_batch` clones `req_pool_indices` on the forward stream, after the
+      graph's event that lets the scheduler go on. `filter_batch` may then free that tensor.
+    reached_by: >-
+      `--pp-size 2` with `SGLANG_ENABLE_PP_SPEC=1` and graphs, as a request leaves its microbatch.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: pp=2,execution=graph
+    signatures:
+      - {oracle: race, cause: read in _pp_snapshot_forward_batch on forward_stream against reuse}
+    case:
+      {mode: loop, requests: [{prefix: 7, limit: 12, abort: 6}, {prefix: 2, arrives: 3, limit: 17},
+       {prefix: 5, arrives: 3, limit: 1, stop: 1}, {prefix: 4, arrives: 3, limit: 14}], topk: 2,
+       steps: 2, draft_tokens: 3, page_size: 2, context_len: 31, execution: graph, prefill_chunk: 6,
+       mixed_chunk: true, pool: 62, retractions: [4, 7, 8], pp: 2, long_runs: true, seed: 581}

@@ -1,6 +1,7 @@
 """The processes that play a history: its servers, and the ranks of each."""
 
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 from specdiff.cases.case import Case
 
@@ -8,7 +9,8 @@ Role = Literal["whole", "prefill", "decode"]
 _NOT_IN_PREFILL = ("shared_head", "experts", "second_rank", "replay_ssm")
 
 
-class Place(NamedTuple):
+@dataclass(frozen=True)
+class Place:
     """One rank of one server. Its `case` has that server's settings."""
 
     case: Case

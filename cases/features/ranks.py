@@ -58,6 +58,7 @@ FEATURES = (
                 not (case.overlap or case.adaptive or case.dp_attention)
             ),
             _NO_HIDDEN_STATES: lambda case: "hidden_states" not in case.asks,
+            "a toy's stage has one layer, and so no swa_pool": lambda case: not case.swa_pool,
             "pp is played without hicache, state, sparse or disaggregated": lambda case: (
                 not (case.hicache or case.recurrent or case.index_topk or case.disaggregated)
             ),

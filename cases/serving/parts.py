@@ -230,6 +230,7 @@ def ranks_of(served: Served) -> dict[str, int]:
     flags, algorithm = served.flags, algorithm_of(served)
     apart = flags.get("disaggregation_mode") in ("prefill", "decode") and not has_hicache(served)
     plain = served.target.state == "none" and not (served.target.index_topk or has_hicache(served))
+    plain = plain and not served.target.swa_pool
     staged = (flags.get("pp_size") or 1) > 1 and algorithm is EAGLE and plain and not apart
     return {
         "dp_attention": flags["attn_dp_size"] > 1,
@@ -280,7 +281,7 @@ def switches_of(served: Served) -> list[str]:
     )
     backends = set(_serving(served, served.target, Mode.TARGET_VERIFY).split("+"))
     flags = served.flags | {"cuda_graph_backend_prefill": served.prefill_graphs}
-    flags["ep_size"] = _EXPERTS if (flags.get("ep_size") or 1) > 1 else 1
+    flags["ep_size"] = _EXPERTS if (served.flags.get("ep_size") or 1) > 1 else 1
     return [
         switch.name
         for switch in SWITCHES.values()

@@ -93,7 +93,7 @@ class Group(dist.ProcessGroup):
         outputs = () if root == self.rank() else tensors
         return self._run(f"broadcast from {root}", tensors[0], outputs, lambda s: [s[root]])
 
-    def allgather(self, outputs: Any, tensors: Any, opts: Any = None) -> Work:  # type: ignore[override]
+    def allgather(self, outputs: Any, tensors: Any, opts: Any = None) -> Work:
         return self._run("all-gather", tensors[0], outputs[0], list)
 
     def all_gather_single(self, output: Tensor, own: Tensor, opts: Any = None) -> Work:
@@ -113,7 +113,7 @@ class Group(dist.ProcessGroup):
             raise HarnessFault("an all-to-all has unequal parts, which no stand-in models")
         return self._run("all-to-all", own, [output], lambda s: [torch.cat([*map(self._part, s)])])
 
-    def barrier(self, opts: Any = None) -> Work:  # type: ignore[override]
+    def barrier(self, opts: Any = None) -> Work:
         link().call(Exchange((self._described, self._members), "a barrier", _site(), None))
         return Work()
 

@@ -43,11 +43,12 @@ def _proposed(sample: Function, *, candidates: Tensor, draft_probs: Tensor, **mo
 
 
 def _draft(scheduler: Any) -> Any:
-    return scheduler.draft_worker.draft_worker
+    """On a pipeline's first stage, there is none."""
+    return scheduler.draft_worker and scheduler.draft_worker.draft_worker
 
 
 def _extend_graphs(scheduler: Any) -> Any:
-    return _draft(scheduler).cuda_graph_runner_for_draft_extend
+    return _draft(scheduler) and _draft(scheduler).cuda_graph_runner_for_draft_extend
 
 
 def _has_graph_per_step(scheduler: Any) -> bool:
@@ -66,7 +67,7 @@ ADAPTERS = {
     ),
     "adaptive": Adapter(hooks=[seen_in("adaptive", f"{_CONTROLLER}.on_verify_complete")]),
     "token_map": Adapter(
-        hooks=[seen_if("token_map", lambda s: _draft(s).hot_token_id is not None)]
+        hooks=[seen_if("token_map", lambda s: _draft(s) and _draft(s).hot_token_id is not None)]
     ),
     # SGLang goes by a list of architectures.
     "chained": Adapter(

@@ -129,7 +129,7 @@ class CountingAttention(nn.Module):
         return keys.new_zeros(len(keys), self.heads.count, keys.shape[-1])
 
     def _first_channels(self, output: Tensor) -> Tensor:
-        heads = output.flatten(1).unflatten(1, (self.heads.count, MLA_VALUE_DIM))
+        heads: Tensor = output.flatten(1).unflatten(1, (self.heads.count, MLA_VALUE_DIM))
         return heads[..., :CHANNELS].flatten(1)
 
     def _selection(self, selector: Selector, keys: Tensor, batch: Any) -> Tensor:

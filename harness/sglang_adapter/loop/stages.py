@@ -16,7 +16,7 @@ _PROXY = Name("sglang.srt.model_executor.forward_batch_info:PPProxyTensors")
 
 
 class StageBody(Body):
-    def forward(  # type: ignore[override]
+    def forward(
         self,
         input_ids: Tensor,
         positions: Tensor,
@@ -36,7 +36,7 @@ class StageToy(TargetToy):
         self.model = StageBody(self.attention, toys.models.dtype, self._staged)
         self.start_layer, self.end_layer = current.place.stage, current.place.stage + 1
 
-    def forward(  # type: ignore[override]
+    def forward(
         self, input_ids: Tensor, positions: Tensor, forward_batch: Any, pp_proxy_tensors: Any = None
     ) -> Any:
         embeds = self.is_mrope_enabled and not self.start_layer

@@ -132,6 +132,8 @@ def _keeping_the_proposal(propose: Function, *args: Any, **kwargs: Any) -> Any:
 def _scripting(bind: Function, pipeline: Any, batch: Any, rows: Any) -> Any:
     """Every worker comes here between its draft and its verify."""
     history, drafted = current.history, rows.draft_tokens
+    if not batch.reqs:  # An idle rank of DP attention.
+        return bind(pipeline, batch, rows)
     outputs, roots = history.outputs, rows.positions.view(drafted.shape)[:, 0].tolist()
     for row, (request, proposed) in enumerate(
         zip(history.indices(batch.reqs), drafted.tolist(), strict=True)
