@@ -3849,7 +3849,7 @@ issues:
     where: disaggregated=1,algorithm=standalone
     signatures:
       - {oracle: exception, message: 'size of tensor a \(0\)|broadcast shape \[0'}
-      - {oracle: bounds, message: for 0 queries}
+      - {oracle: bounds, cause: query offsets, message: for 0 queries}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3,
        context_len: 12, pool: 32, algorithm: standalone, disaggregated: true}

@@ -12,7 +12,13 @@ from msgspec.structs import replace
 from specdiff.cases import Case, Mode, Request, UsageError
 from specdiff.cases.serving import configs
 from specdiff.cases.serving.limits import unmodelled
-from specdiff.cases.serving.parts import algorithm_of, model_parts, parts_of, speculation_of
+from specdiff.cases.serving.parts import (
+    algorithm_of,
+    model_parts,
+    parts_of,
+    ranks_of,
+    speculation_of,
+)
 from specdiff.cases.serving.pasted import find_launch
 from specdiff.cases.serving.records import Launch, Layer, Question, Rejected
 from specdiff.ci.gpu_classes import Architecture
@@ -206,14 +212,15 @@ def test_each_kind_of_layer_and_the_draft_get_their_own_cases(served):
 
 
 @pytest.mark.parametrize("name", ["docker", "gpt-oss tree", "sparse", "hybrid", "layered", "ngram"])
-def test_a_usual_deployment_leaves_only_its_other_ranks_untested(served, name):
-    assert named(served, name) == (["--tp-size"] if "--tp" in COMMANDS[name] else [])
+def test_a_usual_deployment_leaves_nothing_untested(served, name):
+    assert named(served, name) == []
+    assert ranks_of(served[name])["attn_tp"] == 1 + ("--tp" in COMMANDS[name])
     assert campaign_of(served[name]).untested() == []
 
 
 def test_flags_and_variables_are_named_unless_played_or_harmless(served):
     lora = ["--enable-lora", "--lora-target-modules", "--max-lora-rank"]
-    assert named(served, "adapters") == [*lora, "--tp-size"]
+    assert named(served, "adapters") == lora
     assert named(served, "unplayed") == [
         *("--sampling-backend", "--speculative-accept-threshold-acc"),
         *("SGLANG_RETRACT_DECODE_STEPS", "SGLANG_SIMULATE_ACC_LEN"),
