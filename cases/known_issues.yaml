@@ -3798,9 +3798,10 @@ issues:
       - https://github.com/sgl-project/sglang/issues/4328
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
-    where: token_map=1,tp>1
+    where: token_map=1
     signatures:
-      - {oracle: exception, cause: IndexError in eagle_worker_v2.py:init_lm_head}
+      - {oracle: exception, cause: IndexError in eagle_worker_v2.py:init_lm_head, where: tp>1}
+      - {oracle: exception, cause: IndexError in eagle_worker_v2.py:init_lm_head, where: prefill_tp>1}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 12, pool: 32, token_map: true, attn_tp: 2}
@@ -3850,6 +3851,7 @@ issues:
     signatures:
       - {oracle: exception, message: 'size of tensor a \(0\)|broadcast shape \[0'}
       - {oracle: bounds, cause: query offsets, message: for 0 queries}
+      - {oracle: bounds, cause: stray access in sgl_build_tree_kernel}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3,
        context_len: 12, pool: 32, algorithm: standalone, disaggregated: true}
@@ -4048,3 +4050,28 @@ issues:
        {prefix: 5, arrives: 3, limit: 1, stop: 1}, {prefix: 4, arrives: 3, limit: 14}], topk: 2,
        steps: 2, draft_tokens: 3, page_size: 2, context_len: 31, execution: graph, prefill_chunk: 6,
        mixed_chunk: true, pool: 62, retractions: [4, 7, 8], pp: 2, long_runs: true, seed: 581}
+
+  - id: pd-draft-window-layers-not-sent
+    title: A draft's sliding-window layers never reach the decode server.
+    topic: Prefill and decode servers
+    effect: lost acceptance
+    fix_is: proof
+    cause: >-
+      Of the draft's pool, only the full layers are listed for a transfer, and the SWA component
+      lists only the target's. The draft then attends to whatever its window's slots held.
+    reached_by: >-
+      A hybrid SWA model whose draft has window layers in the SWA pool, with
+      `--disaggregation-mode`.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: disaggregated=1,swa_pool=1,local_draft=1
+    signatures:
+      - {oracle: ledger, cause: wrong committed draft}
+    case:
+      {mode: loop, requests: [{prefix: 4, limit: 2}], window: 3, full_layers: true, swa_pool: true,
+       topk: 1, steps: 1, draft_tokens: 2, local_draft: true, context_len: 16, pool: 64,
+       disaggregated: true}

@@ -64,7 +64,7 @@ def rank_rules(case: Case) -> Rules:
     yield case.dp_ranks in (2, 4), "dp_ranks is 2 or 4"
     yield case.dp_attention or case.dp_ranks == 2, "dp_ranks needs dp_attention"
     yield case.disaggregated or not case.prefill_tp, "prefill_tp needs disaggregated"
-    yield case.prefill_tp != case.attn_tp, "prefill_tp is 0 where it is attn_tp"
+    yield case.prefill_tp != case.attn_tp, "for servers of equal TP, leave prefill_tp out"
     processes = case.tp * case.pp + case.disaggregated * (case.prefill_tp or case.attn_tp)
     yield processes <= MOST_PROCESSES, f"a history has at most {MOST_PROCESSES} ranks"
     known = all(0 <= request.rank < case.attn_dp for request in case.requests)

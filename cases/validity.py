@@ -186,6 +186,7 @@ def _batch_rules(case: Case, batch: Batch) -> Rules:
 def _request_rules(case: Case, request: Request, first: Request) -> Rules:
     scripted = request.arrives or request.limit or request.stop or request.abort or request.asks
     yield not scripted, "arrives, limit, stop, abort and asks are for loop"
+    yield not request.rank, "a request has a rank only in loop"
     if case.layout == Layout.STATED:
         yield request.prefix >= 0 and request.extend >= 1, "prefix must be >= 0 and extend >= 1"
     elif case.compact:

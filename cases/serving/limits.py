@@ -112,6 +112,8 @@ def _unmodelled(served: Served, launch: Launch) -> Iterator[str]:
     for name in _RECURRENT if served.target.state != "none" else ():
         if flags.get(name) not in (None, "triton"):
             yield f"{_flag(name)} {flags[name]}: specdiff runs only Triton's recurrent kernels"
+    if flags.get("disaggregation_mode") == "prefill" and flags["attn_dp_size"] > 1:
+        yield "DP attention on a prefill server"
     switched = {flag for name in switches for flag in SWITCHES[name].flags}
     for name in served.given:
         if name in _OF_RANKS and served.worker and _OF_RANKS[name](ranks_of(served), flags):

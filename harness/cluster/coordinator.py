@@ -36,7 +36,7 @@ class Coordinator:
         self._sent: dict[Channel, list[Send]] = defaultdict(list)
         self._expected = Counter[Channel]()
         self._mail: dict[int, list[object]] = defaultdict(list)
-        self._idle, self._out_of_ticks = Counter[int](), False
+        self._idle, self._out_of_ticks = Counter[int](), set[int]()
 
     @property
     def running(self) -> list[int]:
@@ -56,7 +56,7 @@ class Coordinator:
                 self.finished[rank] = call
             case Tick():
                 self._waiting[rank] = call
-                self._out_of_ticks |= call.is_last
+                self._out_of_ticks |= {self._places[rank].node} if call.is_last else set()
                 self._idle[rank] += 1
                 if call.busy:
                     self._idle.clear()
@@ -101,11 +101,11 @@ class Coordinator:
         """Every rank waits. One server's ranks go on, so that the two keep no common pace."""
         ticking = [rank for rank, call in sorted(self._waiting.items()) if type(call) is Tick]
         idle = all(self._idle[rank] >= IDLE_TICKS for rank in range(len(self._places)))
-        if ticking and (idle or self._out_of_ticks):
+        if ticking and (idle or self._out_of_ticks == {place.node for place in self._places}):
             for rank in list(self._waiting):
                 self._answer(rank, Idle())
         elif ticking:
-            node = self._places[self._chooser.pick(ticking)].node
+            node = self._chooser.pick(sorted({self._places[rank].node for rank in ticking}))
             for rank in (rank for rank in ticking if self._places[rank].node == node):
                 self._answer(rank, self._mail.pop(rank, []))
         if stuck := self._stuck(ticking):

@@ -1,11 +1,12 @@
 """Forks a history's ranks. The calling process is the first, and also runs the coordinator."""
 
+import gc
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn, TypeVar
@@ -97,7 +98,8 @@ class _First(Link):
         self.coordinator.handle(rank, call)
         answers = self.coordinator.answers
         for peer in answers.keys() - {0}:
-            self.pipes[peer].send(answers.pop(peer))
+            with suppress(BrokenPipeError):  # Its death shows when it is next heard.
+                self.pipes[peer].send(answers.pop(peer))
 
     def _heard(self, rank: int) -> Any:
         try:
@@ -136,6 +138,7 @@ def play_ranks(
 
 
 def _play_as_peer(peer: _Peer, play: Callable[[Place], T], failed: Callable[[T], bool]) -> NoReturn:
+    gc.freeze()  # Ending an inherited object may wait for a thread, and a fork has none.
     try:
         Link.now = peer
         result = play(peer.place)

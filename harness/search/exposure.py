@@ -80,7 +80,8 @@ def _way_out(engine: Engine, issue: KnownIssue, reached: list[Job], jobs: Sequen
     architecture, where = engine.lane.architecture, Where.parse(issue.where)
     for flag, changes in _REMEDIES.items():
         changed = [Job(job.backend, job.case.replace(**changes)) for job in reached]
-        leaves = any(not where.allows(name, feature(changed[0].case, name)) for name in changes)
+        fields = changes.keys() & where.fields
+        leaves = any(not where.allows(name, feature(changed[0].case, name)) for name in fields)
         refusals = (engine.backend(job.backend).refusal(job.case, architecture) for job in changed)
         if leaves and not any(refusals):
             return f"avoided by {flag}"

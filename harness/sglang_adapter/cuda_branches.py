@@ -24,6 +24,7 @@ ON_CUDA = (
     *("sglang.srt.layers.radix_attention", "sglang.srt.layers.logits_processor"),
     *("sglang.srt.sampling", "sglang.kernels.ops.speculative", "sglang.kernels.ops.kvcache"),
     *("sglang.kernels.ops.attention", "sglang.kernels.ops.memory", "sglang.kernels.ops.mamba"),
+    "sglang.srt.layers.sampling_renorm",
 )
 # They choose a sparse model's kernels.
 _HOOKS = ("sglang.srt.arg_groups.overrides", "sglang.srt.arg_groups.model_hook")

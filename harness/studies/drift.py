@@ -14,6 +14,7 @@ from specdiff.cases.errors import UsageError
 from specdiff.cases.features import FEATURES
 from specdiff.cases.features.states import STATES
 from specdiff.cases.patches import revert_names
+from specdiff.cases.ranks import alone_unless_asked
 from specdiff.cases.where import Where
 from specdiff.harness.backends.registry import all_backends
 from specdiff.harness.environment.patching.fixes import apply_fixes
@@ -113,6 +114,7 @@ def probes_of(engine: Engine, where: Where) -> Iterator[tuple[Job, str]]:
     def drawn(backend: str, modes: list[Mode], condition: str) -> Iterator[tuple[Job, str]]:
         record = engine.backend(backend)
         small = Where.parse(f"{condition},switches<=1,{record.quick_if_emulated}") & where
+        small = alone_unless_asked(small)
         cases = Plan(record, engine.lane.architecture, modes, small, seed=0).rest()
         return ((Job(backend, case), condition) for case in itertools.islice(cases, 1))
 

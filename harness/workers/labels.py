@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.features.graphs import prefill_needs_a_graph, step_needs_a_graph
 from specdiff.cases.histories import passes_in
@@ -19,13 +20,18 @@ from specdiff.harness.trace.events import Launched, Ran
 from specdiff.harness.trace.log import Trace
 from specdiff.reference.modes import Mode
 
+_OF_DECODING = ("overlap", *ALGORITHMS)  # A prefill server cannot vouch for these.
+
 
 def idle_feature(case: Case, trace: Trace, lane: Lane) -> str | None:
     """A feature that had no occasion on any rank. One that should have run raises Refused."""
     found = findings_of(case, trace.events, lane.architecture if lane.real else "")
     served = any(isinstance(event, Ran) and event.requests for event in trace.events)
-    if Link.now and (Link.now.place.role == "prefill" or not served):
+    prefills = Link.now and Link.now.place.role == "prefill"
+    if prefills or (Link.now and not served):
         found = {name: ran for name, ran in found.items() if ran}  # It had no occasion for most.
+    if prefills:
+        found = {name: ran for name, ran in found.items() if name not in _OF_DECODING}
     return feature_without_occasion(*from_all_ranks(found))
 
 

@@ -1,6 +1,5 @@
 """Performs a job on each rank of its history, and makes one outcome of theirs."""
 
-import gc
 import importlib
 import pkgutil
 import signal
@@ -13,7 +12,6 @@ from specdiff.cases.layout import Place, places_of
 from specdiff.cases.ranks import ONLY_EMULATED
 from specdiff.harness.cluster.processes import ORACLE, Died, play_ranks
 from specdiff.harness.lane import Lane
-from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.reports.records import NO_OCCASION
 
@@ -32,8 +30,6 @@ def on_each_rank(job: Job, lane: Lane, perform: Callable[[Job, Lane], Outcome]) 
     places = places_of(job.case)
     importlib.import_module(_DRIVER)  # Else each rank would, in each history.
     pkgutil.resolve_name(_SCRATCH)()  # One folder for them all.
-    current.play(None)
-    gc.collect()  # A fork has none of the threads that the last history's objects would end.
 
     def play(place: Place) -> Outcome:
         own = replace(job, case=place.case)

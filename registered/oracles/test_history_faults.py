@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from specdiff.cases import Case, Mode, Request
+from specdiff.cases.ranks import alone_unless_asked
 from specdiff.cases.where import Where
 from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
 from specdiff.harness.plugin.planted import planting
@@ -140,7 +141,7 @@ def test_an_idle_rank_must_keep_step(specdiff, engine, fault):
 @pytest.mark.parametrize("graph", ["verify", "draft"])
 def test_the_first_generated_histories_show_stale_padding(engine, graph, seed):
     fault = f"stale {graph} padding"
-    eagle = Where.parse("algorithm=eagle")
+    eagle = alone_unless_asked(Where.parse("algorithm=eagle"))
     plan = Plan(engine.backend("fa3"), engine.lane.architecture, [Mode.LOOP], eagle, seed)
     graphed = [case for case in itertools.islice(plan, 20) if case.execution == "graph"]
     graphed.sort(key=lambda case: -len(case.requests))  # A lone request needs no padding.

@@ -64,8 +64,8 @@ class Network:
         for thread in self._chooser.shuffled(threads.Thread.started):
             if not threads.Queue.slow or self._chooser.chance(TURN_PERCENT):
                 thread.take_a_turn()
-        if self.engine.stray:
-            raise self.engine.stray
+        if swallowed := self.engine.stray or self.bootstrap.fault:
+            raise swallowed
         if self.engine.has_failed:
             current.saw("failed_transfer")
         return any(queue.items for queue in threads.Queue.made)

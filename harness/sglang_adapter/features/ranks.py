@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from specdiff.harness.device import collectives
+from specdiff.harness.faults import Stub
 from specdiff.harness.hooks import Function, decorate, replace, returning, wrap
 from specdiff.harness.kernels import sampling
 from specdiff.harness.names import Name
@@ -28,7 +29,8 @@ _OPERATORS = (
     "reg_reduce_scatter_tensor",
     "reg_all_to_all_single",
 )
-_IS_DETERMINISTIC = Name("sglang.srt.layers.sampling_renorm:renorm_deterministic")
+_RENORM = "sglang.srt.layers.sampling_renorm"
+_CHOOSING = Name(f"{_RENORM}:_top_p_renorm_prob")
 
 
 def _through_the_coordinator(make_group: Function, *args: object, **given: object) -> Any:
@@ -45,13 +47,16 @@ def _without_communicators(group: Any) -> type:
     return Plain
 
 
-def _top_p_renorm(probs: Tensor, top_p: Tensor) -> Tensor:
-    """The fast kernel's last bits differ by rank. Here they always change the token."""
-    differs = len(current.place.twins) > 1 and current.place.index != current.place.twins[0]
+def _fast_top_p_renorm(probs: Tensor, top_p: Tensor) -> Tensor:
+    """Its last bits differ by rank. Here they always change the token."""
     kept = sampling.top_p_renorm_prob(probs, top_p)
-    if _IS_DETERMINISTIC() or not differs:
+    if current.place.index == current.place.twins[0]:
         return kept
     return kept.roll(1, -1).where((top_p < 1).view(-1, 1), kept)
+
+
+def _flashinfer_renorm(probs: Tensor, top_p: Tensor, is_deterministic: bool = False) -> Tensor:
+    return (sampling.top_p_renorm_prob if is_deterministic else _fast_top_p_renorm)(probs, top_p)
 
 
 @wrap(f"{_COMPONENTS}.request_receiver:SchedulerRequestReceiver._pull_raw_reqs", must_run=True)
@@ -81,8 +86,12 @@ PEERS = Adapter(
         returning(f"{_DISTRIBUTED}.bootstrap:_init_cpu_threads_env"),
         # These operators are registered only for CUDA.
         *(decorate(f"{_DISTRIBUTED}.parallel_state:{name}", inspect.unwrap) for name in _OPERATORS),
+        # SGLang's own code chooses between the two kernels.
+        replace(f"{_RENORM}:_platform", Stub(top_p_renorm_prob=_fast_top_p_renorm)),
+        replace(f"{_RENORM}:_flashinfer_sampling", Stub(top_p_renorm_probs=_flashinfer_renorm)),
+        replace(f"{_RENORM}:_FI_TOP_P_DETERMINISTIC", True),
         *(
-            replace(f"{SPECULATIVE}.{user}:top_p_renorm_prob", _top_p_renorm)
+            replace(f"{SPECULATIVE}.{user}:top_p_renorm_prob", _CHOOSING)
             for user in ("eagle_utils", "dflash_utils")
         ),
     ],

@@ -51,12 +51,16 @@ class Bootstrap(Fake):
 
     def __init__(self) -> None:
         self._server: Any = None
+        self.fault: HarnessFault | None = None  # SGLang would take it for a network's error.
 
     def Session(self) -> "Bootstrap":
         return self
 
     def get(self, url: str, **_: object) -> Response:
         return self._served("GET", url, "null")
+
+    def post(self, url: str, **_: object) -> Response:
+        return self._served("POST", url, "null")
 
     def put(self, url: str, **given: Any) -> Response:
         own = Registration(url, json.dumps(given["json"]))
@@ -71,7 +75,8 @@ class Bootstrap(Fake):
     def _served(self, method: str, url: str, body: str) -> Response:
         parts = urlsplit(url)
         if parts.path != "/route":
-            raise HarnessFault(f"SGLang calls {parts.path}, which specdiff does not serve")
+            self.fault = HarnessFault(f"SGLang calls {parts.path}, which specdiff does not serve")
+            raise self.fault
         if not self._server:
             with setting(_RUN, _ignored):
                 self._server = _SERVER(HOST, PORT)

@@ -128,12 +128,13 @@ def model_folder(config: dict[str, object], vocab_size: int = VOCAB_SIZE, end: s
     """`end` is the text of the token that ends a request, if any does."""
     text = json.dumps(config)
     if not (folder := _own_file(digest_of(text, vocab_size, end))).exists():
-        _write(folder, text, vocab_size, end)
+        # A rank may be killed as it writes.
+        _write(unfinished := Path(tempfile.mkdtemp(dir=scratch())), text, vocab_size, end)
+        unfinished.rename(folder)
     return str(folder)
 
 
 def _write(folder: Path, config: str, vocab_size: int, end: str) -> None:
-    folder.mkdir()
     (folder / "config.json").write_text(config)
     vocabulary = {text_of([token]): token for token in range(vocab_size)}
     Tokenizer(models.WordLevel(vocabulary, text_of([0]))).save(str(folder / "tokenizer.json"))

@@ -43,12 +43,15 @@ def test_a_sparse_history(specdiff, where):
 def test_a_reused_selection_in_a_padded_step(specdiff):
     late = (Request(123, arrives=8, limit=8, stop=7), Request(6, shared=5, arrives=8, limit=1))
     requests = (Request(128, limit=6, stop=3), late[0], Request(120, shared=101, limit=6), late[1])
+    requests += (Request(4, limit=12, rank=1),) * 3  # The first rank pads to these.
     sparse = {"dtype": "bfloat16", "mla": True, "page_size": 64, "index_topk": 128}
     drafts = {"topk": 1, "steps": 3, "draft_tokens": 4, "index_share": True}
     server = {"context_len": 223, "pool": 1536, "overlap": True, "dp_attention": True}
     case = Case(Mode.LOOP, requests, **sparse, **drafts, **server, seed=8567)
     if refused := specdiff.select("dsa", case.mode).refuse(Job("dsa", case)):
         not_applicable(refused.message)
+    if specdiff.engine.lane.real:
+        not_applicable("several ranks are only emulated")
     result = specdiff.check("dsa", case)
     assert result.verdict == "pass" or result.confirmed, result.message
 
