@@ -15,6 +15,7 @@ from specdiff.ci.gpu_classes import GPU_CLASSES, GPUClass
 from specdiff.ci.registry import files_in, group_files, registrations
 
 COMMANDS = ("/rerun-group", "/rerun-test", "/rerun-failed-ci")
+OWN_PREFIX = "/specdiff"  # SGLang's own handler ignores `/specdiff rerun-group`.
 _CASE_ID = re.compile(r"[0-9a-f]{6,12}")
 _SELECTOR = re.compile(r"(\w+(?:\.\w+)*)(\[[^`\s]*\])?", re.ASCII)
 
@@ -52,6 +53,8 @@ def read_comment(comment: str) -> tuple[str, list[str]]:
     """Splits a comment's first line into the command and its names. There is no quoting."""
     text = "".join(c for c in comment if unicodedata.category(c) != "Cf").strip()
     command, *words = "".join(text.splitlines()[:1]).split() or [""]
+    if command == OWN_PREFIX and words:
+        command = f"/{words.pop(0)}"
     if command not in COMMANDS:
         raise unknown("command", command, COMMANDS)
     if "--hw" in words:

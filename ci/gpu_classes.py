@@ -67,5 +67,13 @@ def class_named(name: str) -> GPUClass:
     raise unknown("GPU class", name, [*Architecture, *(c.label for c in GPU_CLASSES)])
 
 
+def serving(wanted: GPUClass, names: str | None) -> GPUClass | None:
+    """The class, among those named with commas, that runs this one's files. Any, if none are."""
+    named = [class_named(name.strip()) for name in (names or "").split(",") if name.strip()]
+    if not named or wanted in named:
+        return wanted
+    return next((other for other in named if other.can_run(wanted)), None)
+
+
 def architecture_with(major_capability: int) -> Architecture | None:
     return next((a for a in Architecture if a.capability[0] == major_capability), None)

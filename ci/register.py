@@ -14,7 +14,11 @@ def register_cuda_ci(
 
 
 def register_cpu_ci(est_time: float, suite: str, *, disabled: str | None = None) -> None:
-    """Runs the file emulated."""
+    """Runs the file emulated, in that suite of SGLang's too."""
+
+
+def register_emulated_ci(est_time: float) -> None:
+    """Runs the file emulated. SGLang does not know this marker, and so leaves the file out."""
 
 
 def run_file(file: str) -> int:

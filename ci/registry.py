@@ -12,7 +12,7 @@ from specdiff.ci.gpu_classes import CPU, GPU_CLASSES, GPUClass
 # Beside `ci/` both in a checkout and in the installed package.
 BUILT_IN = Path(__file__).resolve().parents[1] / "registered"
 PULL_REQUEST = "pr"  # stands for every base-* stage
-_MARKERS = ("register_cuda_ci", "register_cpu_ci")
+_MARKERS = ("register_cuda_ci", "register_cpu_ci", "register_emulated_ci")
 _POSITIONAL = ("est_time", "suite", "nightly", "disabled")
 
 
@@ -49,6 +49,8 @@ def _read(file: Path, call: ast.Call) -> Registration | None:
     if loose := [name for name, node in nodes.items() if not isinstance(node, ast.Constant)]:
         raise ValueError(f"{loose[0]} must be a literal")
     given = {name: ast.literal_eval(node) for name, node in nodes.items()}
+    if marker == "register_emulated_ci":
+        return Registration(file, CPU, "base-a", float(given["est_time"]))
     suite = given.get("suite") or f"{given['stage']}-test-{given['runner_config']}"
     stage, _, config = suite.partition("-test-")
     if given.get("disabled") is not None:

@@ -178,6 +178,26 @@ def test_a_rerun_says_what_passed_and_its_failures_can_be_rerun(cli, root):
     ]
 
 
+@pytest.mark.parametrize(
+    "command", [("suite",), ("rerun", "/specdiff rerun-group spec/verify")], ids=["suite", "rerun"]
+)
+def test_a_matrix_has_only_the_classes_that_have_runners(cli, command):
+    def classes(named):
+        matrix = json.loads(cli(*command, "--matrix", "--classes", named).stdout)
+        return {job["gpu_class"] for job in matrix["include"]}
+
+    assert classes("cpu") == {"cpu"}
+    assert classes("cpu, 8-gpu-h200") == {"cpu", "8-gpu-h200"}
+    assert cli(*command, "--matrix", "--classes", "h300").returncode == 2
+
+
+def test_no_built_in_file_joins_sglangs_first_cpu_stage():
+    for file in registry.files_in(registry.BUILT_IN):
+        markers = [line for line in file.read_text().splitlines() if line.startswith("register_c")]
+        assert markers, f"SGLang's lint wants a marker of its own in {file}"
+        assert all("disabled=" in line for line in markers if "_cpu_" in line)
+
+
 def test_a_diff_picks_its_groups_and_backends(cli):
     def git(*words):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]

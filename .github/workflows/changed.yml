@@ -17,6 +17,10 @@ on:
       runs_on:
         type: string
         default: ubuntu-latest
+      install:
+        description: A command that installs SGLang's kernels. The checkout is in under-test/.
+        type: string
+        default: ""
 
 permissions:
   contents: read
@@ -36,12 +40,21 @@ jobs:
           repository: ${{ inputs.specdiff }}
           ref: ${{ inputs.specdiff_ref }}
           persist-credentials: false
-      - uses: ./.github/actions/setup
       - uses: actions/checkout@v4
         with:
           path: under-test
           fetch-depth: 2 # The merge commit and its parents.
           persist-credentials: false
+      - uses: ./.github/actions/setup
+        with:
+          install: ${{ inputs.install }}
+      # /rerun-failed-ci finds this run by the name.
+      - run: git -C under-test rev-parse HEAD > commit.txt
+      - uses: actions/upload-artifact@v4
+        with:
+          name: specdiff-suite-${{ github.event.pull_request.head.sha || github.sha }}
+          path: commit.txt
+          overwrite: true
       - id: kernels
         if: ${{ env.DEVICE == 'cuda' }}
         uses: ./.github/actions/kernels
@@ -80,6 +93,6 @@ jobs:
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
         with:
-          name: specdiff-${{ inputs.gpu_class }}
+          name: run-${{ inputs.gpu_class }}
           path: out
           if-no-files-found: ignore

@@ -8,6 +8,9 @@ on:
 permissions:
   contents: read
 
+env:
+  CLASSES: ${{ vars.SPECDIFF_GPU_CLASSES || 'cpu' }}
+
 jobs:
   plan:
     runs-on: ubuntu-latest
@@ -20,7 +23,7 @@ jobs:
       - uses: ./.github/actions/setup
       - id: plan
         run: |
-          matrix=$(specdiff suite --stage nightly --matrix)
+          matrix=$(specdiff suite --stage nightly --matrix --classes "$CLASSES")
           echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
 
   search:
@@ -42,6 +45,8 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
+        with:
+          install: ${{ matrix.device == 'cuda' && vars.SPECDIFF_INSTALL || '' }}
       - if: ${{ matrix.device == 'cuda' }}
         uses: ./.github/actions/kernels
       - run: specdiff run --device "$DEVICE" --seed "$SEED" --shard "$SHARD" --seconds 1800 --out out/search

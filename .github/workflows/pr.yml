@@ -12,6 +12,9 @@ concurrency:
   group: pr-${{ github.ref }}
   cancel-in-progress: true
 
+env:
+  CLASSES: ${{ vars.SPECDIFF_GPU_CLASSES || 'cpu' }}
+
 jobs:
   checks:
     runs-on: ubuntu-latest
@@ -19,6 +22,9 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
       - run: .ci/run
 
   plan:
@@ -34,8 +40,15 @@ jobs:
       - uses: ./.github/actions/setup
       - id: plan
         run: |
-          matrix=$(specdiff suite --matrix)
+          matrix=$(specdiff suite --matrix --classes "$CLASSES")
           echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
+      # /rerun-failed-ci finds this run by the name.
+      - run: git rev-parse HEAD > commit.txt
+      - uses: actions/upload-artifact@v4
+        with:
+          name: specdiff-suite-${{ github.event.pull_request.head.sha || github.sha }}
+          path: commit.txt
+          overwrite: true
 
   suite:
     needs: plan
@@ -54,6 +67,8 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
+        with:
+          install: ${{ matrix.device == 'cuda' && vars.SPECDIFF_INSTALL || '' }}
       - id: kernels
         if: ${{ matrix.device == 'cuda' }}
         uses: ./.github/actions/kernels

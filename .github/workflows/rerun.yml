@@ -5,6 +5,24 @@ name: Rerun
 on:
   issue_comment:
     types: [created]
+  # From an SGLang repository's workflow for issue_comment; see docs/ci.md.
+  workflow_call:
+    inputs:
+      specdiff:
+        description: The repository that holds specdiff, as OWNER/NAME
+        type: string
+        required: true
+      specdiff_ref:
+        type: string
+        default: main
+      classes:
+        description: The GPU classes that have runners, with commas
+        type: string
+        default: cpu
+      install:
+        description: A command that installs SGLang's kernels. The checkout is in under-test/.
+        type: string
+        default: ""
 
 permissions: {}
 
@@ -12,10 +30,15 @@ env:
   COMMENT: ${{ github.event.comment.body }}
   PULL_REQUEST: ${{ github.event.issue.number }}
   GH_REPO: ${{ github.repository }}
+  CLASSES: ${{ inputs.classes || vars.SPECDIFF_GPU_CLASSES || 'cpu' }}
 
 jobs:
   permit:
-    if: ${{ github.event.issue.pull_request && startsWith(github.event.comment.body, '/rerun-') }}
+    # In SGLang's repository, /rerun- is its own handler's.
+    if: >-
+      github.event.issue.pull_request &&
+      (startsWith(github.event.comment.body, '/specdiff ') ||
+       (!inputs.specdiff && startsWith(github.event.comment.body, '/rerun-')))
     runs-on: ubuntu-latest
     permissions:
       actions: read
@@ -42,8 +65,12 @@ jobs:
             gh pr comment "$PULL_REQUEST" --body "⛔ The fork was pushed to after the comment. Review it, and comment again."
             exit 1
           fi
-          earlier_run=$(gh run list --workflow pr.yml --commit "$commit" --status completed \
-            --limit 1 --json databaseId --jq '.[].databaseId')
+          # A fork's suites may have run only for an earlier comment, whose run has main's commit.
+          for kind in suite rerun; do
+            earlier_run=$(gh api "repos/$GH_REPO/actions/artifacts?name=specdiff-$kind-$commit" \
+              --jq '[.artifacts[] | select(.expired | not) | .workflow_run.id] | max // empty')
+            [[ -z $earlier_run ]] || break
+          done
           printf 'commit=%s\nearlier_run=%s\n' "$commit" "$earlier_run" >> "$GITHUB_OUTPUT"
 
   plan:
@@ -57,7 +84,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          ref: ${{ needs.permit.outputs.commit }}
+          repository: ${{ inputs.specdiff || github.repository }}
+          ref: ${{ inputs.specdiff_ref || needs.permit.outputs.commit }}
           persist-credentials: false
       - uses: ./.github/actions/setup
       - if: ${{ needs.permit.outputs.earlier_run }}
@@ -65,12 +93,13 @@ jobs:
         with:
           run-id: ${{ needs.permit.outputs.earlier_run }}
           github-token: ${{ github.token }}
+          pattern: run-*
           path: earlier
       - id: plan
         run: |
           runs=(); [[ -d earlier ]] && runs=(--run earlier)
           # One bad name does not block the others, so the plan is used whatever the exit code.
-          matrix=$(specdiff rerun --matrix "${runs[@]}" -- "$COMMENT") || true
+          matrix=$(specdiff rerun --matrix --classes "$CLASSES" "${runs[@]}" -- "$COMMENT") || true
           if [[ $matrix == *gpu_class* ]]; then
             echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
           else
@@ -81,6 +110,14 @@ jobs:
           name: reply-plan
           path: reply.md
           if-no-files-found: ignore
+      # /rerun-failed-ci finds this run by the name.
+      - run: git rev-parse HEAD > commit.txt
+      - if: ${{ steps.plan.outputs.matrix }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: specdiff-rerun-${{ needs.permit.outputs.commit }}
+          path: commit.txt
+          overwrite: true
 
   run:
     needs: [permit, plan]
@@ -97,23 +134,38 @@ jobs:
     env:
       GPU_CLASS: ${{ matrix.gpu_class }}
       DEVICE: ${{ matrix.device }}
+      OF_SGLANG: ${{ inputs.specdiff }}
     steps:
       - uses: actions/checkout@v4
         with:
+          repository: ${{ inputs.specdiff || github.repository }}
+          ref: ${{ inputs.specdiff_ref || needs.permit.outputs.commit }}
+          persist-credentials: false
+      - if: ${{ inputs.specdiff }}
+        uses: actions/checkout@v4
+        with:
           ref: ${{ needs.permit.outputs.commit }}
+          path: under-test
+          fetch-depth: 0 # A rerun keeps the base of the run that failed.
           persist-credentials: false
       - uses: ./.github/actions/setup
+        with:
+          install: ${{ matrix.device == 'cuda' && (inputs.install || vars.SPECDIFF_INSTALL) || '' }}
       - if: ${{ needs.permit.outputs.earlier_run }}
         uses: actions/download-artifact@v4
         with:
           run-id: ${{ needs.permit.outputs.earlier_run }}
           github-token: ${{ github.token }}
+          pattern: run-*
           path: earlier
       # It saves none: a comment's job writes to the default branch's caches, and may run a fork.
       - if: ${{ matrix.device == 'cuda' }}
         uses: ./.github/actions/kernels
+        with:
+          sglang: ${{ inputs.specdiff && 'under-test' || '' }}
       - run: |
           runs=(); [[ -d earlier ]] && runs=(--run earlier)
+          [[ -z $OF_SGLANG ]] || runs+=(--sglang under-test)
           code=0
           specdiff rerun --gpu-class "$GPU_CLASS" --device "$DEVICE" --out out "${runs[@]}" \
             -- "$COMMENT" > reply.md || code=$?
@@ -151,7 +203,7 @@ jobs:
         run: |
           while :; do
             gh run view "$GITHUB_RUN_ID" --json jobs | jq -r --argjson matrix "$MATRIX" '
-              (.jobs | INDEX(.name)) as $jobs | $matrix.include[].gpu_class
+              (.jobs | INDEX(.name | split(" / ") | last)) as $jobs | $matrix.include[].gpu_class
               | "\($jobs[.].status // "queued") \(.)"' > states
             if ! grep -q '^in_progress' states; then
               if ! grep -qv '^completed' states || ((SECONDS >= QUEUE_SECONDS)); then break; fi

@@ -1,5 +1,6 @@
 """The commands `suite` and `rerun`."""
 
+import dataclasses
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from specdiff.cases.errors import UsageError
 from specdiff.ci import registry, replies
 from specdiff.ci.comments import Job
-from specdiff.ci.gpu_classes import CPU, class_named
+from specdiff.ci.gpu_classes import CPU, class_named, serving
 from specdiff.harness.commands import ci_runs
 from specdiff.harness.commands.changed_run import Change
 from specdiff.harness.commands.exits import Exit
@@ -24,6 +25,7 @@ from specdiff.reports.tally import NOT_TESTED, Gap, Kind
 CONCERNS = "speculation, attention, caches or scheduling"
 DRY_RUN = option("--dry-run", "Print the plan, and run nothing.")
 MATRIX = option("--matrix", "Print the plan as a GitHub Actions job matrix.")
+CLASSES = option("--classes A,B", "For --matrix: the GPU classes that have runners. Default: all.")
 ROOT = option("--registered DIR", "The tests. Default: specdiff's own.")
 
 
@@ -32,6 +34,11 @@ def _root(given: Path | None) -> Path:
     if not registry.files_in(root):
         raise UsageError(f"{root} holds no test_*.py; check --registered")
     return root
+
+
+def _require_a_matrix(classes: str | None, *, matrix: bool) -> None:
+    if classes is not None and not matrix:
+        raise UsageError("--classes is for --matrix; to run one class, use --gpu-class")
 
 
 @taking("stage", "groups", "shard", "backends", "seed", "out", *CODE)
@@ -47,6 +54,7 @@ def suite(
     require_all_lines: bool = option("--require-all-lines", "Exit 5 if a changed line never ran."),
     dry_run: bool = DRY_RUN,
     matrix: bool = MATRIX,
+    classes: str | None = CLASSES,
     registered: Path | None = ROOT,
     workers: int | None = WORKERS,
 ) -> int:
@@ -59,6 +67,7 @@ def suite(
         files = sorted({file for name in groups for file in registry.group_files(root, name)})
     if matrix and shard:
         raise UsageError("--matrix makes its own shards; leave out --shard")
+    _require_a_matrix(classes, matrix=matrix)
     if not changed and (seconds is not None or require_all_lines):
         raise UsageError("--seconds and --require-all-lines are for a change; add --changed BASE")
     checkout, patched = Path(target.sglang or ".").expanduser(), target.patches or target.revert
@@ -68,7 +77,12 @@ def suite(
             files = [] if change.is_unrelated else change.files_among(files, root)
         every = registry.in_stage(files, stage)
         wanted = [r for r in every if not gpu_class or class_named(gpu_class).can_run(r.gpu_class)]
-        jobs = replies.shards_for(wanted)
+        served = (
+            dataclasses.replace(r, gpu_class=c)
+            for r in wanted
+            if (c := serving(r.gpu_class, classes))
+        )
+        jobs = replies.shards_for(list(dict.fromkeys(served)))
         if change and change.has_lines and not jobs:  # Its search needs a job all the same.
             jobs = [(class_named(gpu_class or CPU.label), "1/1")]
         print(replies.matrix(jobs))
@@ -142,11 +156,13 @@ def rerun(
     runs: list[Path] | None = option("--run DIR", "A run with failures or case ids. Repeatable."),
     dry_run: bool = DRY_RUN,
     matrix: bool = MATRIX,
+    classes: str | None = CLASSES,
     registered: Path | None = ROOT,
     workers: int | None = WORKERS,
 ) -> Exit:
     """Obey a /rerun-group, /rerun-test or /rerun-failed-ci comment, and print the reply."""
     root, gpu_class = _root(registered), target.gpu_class
+    _require_a_matrix(classes, matrix=matrix)
     try:
         earlier = [run for run in find_runs(runs or ()) if run.has_run]
         plan = ci_runs.plan_comment(comment, root, earlier)
@@ -159,7 +175,8 @@ def rerun(
     if gpu_class:
         blocks = {c: jobs for c, jobs in blocks.items() if class_named(gpu_class).can_run(c)}
     if matrix:
-        print(replies.matrix((c, "1/1") for c in blocks))
+        served = dict.fromkeys(filter(None, (serving(c, classes) for c in blocks)))
+        print(replies.matrix((c, "1/1") for c in served))
         sys.stderr.writelines(f"{error}\n" for error in errors)
         return Exit.USAGE if errors else Exit.CLEAN
     local = None if dry_run else local_class(target.device, gpu_class)

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.ci.register import register_cuda_ci, register_emulated_ci, run_file
 
-register_cpu_ci(est_time=29, suite="base-a-test-cpu")
+register_emulated_ci(est_time=29)
 register_cuda_ci(est_time=768, stage="base-b", runner_config="1-gpu-small")
 register_cuda_ci(est_time=768, stage="base-b", runner_config="1-gpu-large")
 register_cuda_ci(est_time=768, stage="base-b", runner_config="4-gpu-b200")

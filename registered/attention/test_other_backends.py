@@ -7,11 +7,11 @@ import pytest
 
 from specdiff.cases import Mode
 from specdiff.cases.where import Where
-from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.ci.register import register_cuda_ci, register_emulated_ci, run_file
 from specdiff.harness.search.plan import Plan
 from specdiff.harness.workers.messages import Job
 
-register_cpu_ci(est_time=40, suite="base-a-test-cpu")
+register_emulated_ci(est_time=40)
 register_cuda_ci(est_time=40, stage="nightly", runner_config="1-gpu-small")
 register_cuda_ci(est_time=40, stage="nightly", runner_config="1-gpu-large")
 register_cuda_ci(est_time=40, stage="nightly", runner_config="4-gpu-b200")

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from specdiff.cases.known import load_known_issues
-from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.ci.register import register_cuda_ci, register_emulated_ci, run_file
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE
 from specdiff.harness.plugin.skips import not_applicable
@@ -13,7 +13,7 @@ from specdiff.harness.search.narrate import describe_good_news, describe_result
 from specdiff.harness.workers.messages import Job
 from specdiff.reports.records import NO_OCCASION
 
-register_cpu_ci(est_time=45, suite="base-a-test-cpu")
+register_emulated_ci(est_time=45)
 register_cuda_ci(est_time=400, stage="nightly", runner_config="1-gpu-small")
 register_cuda_ci(est_time=400, stage="nightly", runner_config="1-gpu-large")
 register_cuda_ci(est_time=400, stage="nightly", runner_config="4-gpu-b200")

@@ -12,12 +12,12 @@ import pytest
 
 from specdiff.cases.known import load_known_issues
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.ci.register import register_cuda_ci, register_emulated_ci, run_file
 from specdiff.harness.environment.patching.fixes import apply_fixes, needed_by
 from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.workers.messages import Job, Outcome
 
-register_cpu_ci(est_time=120, suite="base-a-test-cpu")
+register_emulated_ci(est_time=120)
 register_cuda_ci(est_time=300, stage="nightly", runner_config="1-gpu-large")
 register_cuda_ci(est_time=60, stage="nightly", runner_config="4-gpu-b200")
 

@@ -10,13 +10,13 @@ import pytest
 from specdiff.cases import Case, Mode, Request
 from specdiff.cases.ranks import alone_unless_asked
 from specdiff.cases.where import Where
-from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.ci.register import register_cuda_ci, register_emulated_ci, run_file
 from specdiff.harness.plugin.planted import planting
 from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.search.plan import Plan
 from specdiff.harness.workers.messages import Job
 
-register_cpu_ci(est_time=60, suite="base-a-test-cpu")
+register_emulated_ci(est_time=60)
 register_cuda_ci(est_time=300, stage="nightly", runner_config="1-gpu-large")
 
 pytestmark = pytest.mark.xdist_group("history faults")

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from specdiff.cases import Case, Mode, Request
-from specdiff.ci.register import register_cpu_ci, run_file
+from specdiff.ci.register import register_cpu_ci, register_emulated_ci, run_file
 from specdiff.harness.plugin.planted import planting
 
-register_cpu_ci(est_time=40, suite="base-a-test-cpu")
+register_emulated_ci(est_time=40)
+register_cpu_ci(est_time=0, suite="base-a-test-cpu", disabled="specdiff suite runs it")
 
 pytestmark = pytest.mark.xdist_group("layer faults")
 

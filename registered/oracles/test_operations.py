@@ -8,7 +8,7 @@ import pytest
 
 from specdiff.cases import Case, Command, Mode, Request
 from specdiff.cases.features.operations import MESSAGES
-from specdiff.ci.register import register_cpu_ci, run_file
+from specdiff.ci.register import register_cpu_ci, register_emulated_ci, run_file
 from specdiff.harness.oracles.history.script import Script
 from specdiff.harness.oracles.history.timeline import timeline_of
 from specdiff.harness.plugin.planted import planting
@@ -16,7 +16,8 @@ from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.trace.log import decode
 from specdiff.harness.workers.messages import Job
 
-register_cpu_ci(est_time=60, suite="base-a-test-cpu")
+register_emulated_ci(est_time=60)
+register_cpu_ci(est_time=0, suite="base-a-test-cpu", disabled="specdiff suite runs it")
 
 pytestmark = pytest.mark.xdist_group("operations")
 

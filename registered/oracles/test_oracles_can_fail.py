@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from specdiff.cases import Case, Mode, Request
-from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.ci.register import register_cuda_ci, register_emulated_ci, run_file
 from specdiff.harness.plugin.planted import planting
 from specdiff.harness.plugin.skips import not_applicable
 
-register_cpu_ci(est_time=34, suite="base-a-test-cpu")
+register_emulated_ci(est_time=34)
 register_cuda_ci(est_time=34, stage="nightly", runner_config="1-gpu-large")
 
 pytestmark = pytest.mark.xdist_group("faults")

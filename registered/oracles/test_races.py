@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from specdiff.cases import Case, Mode, Request
-from specdiff.ci.register import register_cpu_ci, run_file
+from specdiff.ci.register import register_cpu_ci, register_emulated_ci, run_file
 from specdiff.harness.plugin.planted import planting
 from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.search.diagnosis import diagnose
@@ -15,7 +15,8 @@ from specdiff.harness.trace.log import decode
 from specdiff.harness.workers.messages import Job
 from specdiff.reports.diagnosis import describe_diagnosis
 
-register_cpu_ci(est_time=40, suite="base-a-test-cpu")
+register_emulated_ci(est_time=40)
+register_cpu_ci(est_time=0, suite="base-a-test-cpu", disabled="specdiff suite runs it")
 
 FAULTS = Path(__file__).with_name("history_faults.yaml")
 REQUESTS = (Request(6, limit=8), Request(7, shared=5, arrives=3, limit=4))

@@ -12,12 +12,13 @@ import pytest
 
 from specdiff.cases import Case, Command, Mode, Request
 from specdiff.cases.layout import places_of
-from specdiff.ci.register import register_cpu_ci, run_file
+from specdiff.ci.register import register_cpu_ci, register_emulated_ci, run_file
 from specdiff.harness.plugin.planted import planting
 from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.workers.messages import Job
 
-register_cpu_ci(est_time=80, suite="base-a-test-cpu")
+register_emulated_ci(est_time=80)
+register_cpu_ci(est_time=0, suite="base-a-test-cpu", disabled="specdiff suite runs it")
 
 pytestmark = pytest.mark.xdist_group("ranks")
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from specdiff.cases.known import load_known_issues
-from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.ci.register import register_cuda_ci, register_emulated_ci, run_file
 from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.workers.messages import Job
 
-register_cpu_ci(est_time=45, suite="base-a-test-cpu")
+register_emulated_ci(est_time=45)
 register_cuda_ci(est_time=400, stage="nightly", runner_config="1-gpu-large")
 
 pytestmark = pytest.mark.xdist_group("second faults")

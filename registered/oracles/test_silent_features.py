@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from specdiff.cases import Case, Mode, Request
-from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.ci.register import register_cuda_ci, register_emulated_ci, run_file
 from specdiff.harness.plugin.planted import planting
 
-register_cpu_ci(est_time=30, suite="base-a-test-cpu")
+register_emulated_ci(est_time=30)
 register_cuda_ci(est_time=120, stage="nightly", runner_config="1-gpu-large")
 
 FAULTS = Path(__file__).with_name("silent_features.yaml")

@@ -5,14 +5,15 @@ import sys
 import pytest
 
 from specdiff.cases import Mode
-from specdiff.ci.register import register_cpu_ci, run_file
+from specdiff.ci.register import register_cpu_ci, register_emulated_ci, run_file
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
 from specdiff.harness.environment.sglang_source import OLDER_RELEASE
 from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.workers.messages import Job
 from specdiff.reports.options import Search
 
-register_cpu_ci(est_time=70, suite="base-a-test-cpu")
+register_emulated_ci(est_time=70)
+register_cpu_ci(est_time=0, suite="base-a-test-cpu", disabled="specdiff suite runs it")
 
 pytestmark = pytest.mark.xdist_group("older release")
 

@@ -7,14 +7,14 @@ import pytest
 from specdiff.cases import Case, Mode, Request
 from specdiff.cases.errors import UsageError
 from specdiff.cases.patches import load_revert, revert_names
-from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.ci.register import register_cuda_ci, register_emulated_ci, run_file
 from specdiff.harness.environment.patching.reverts import revert_patches
 from specdiff.harness.plugin.planted import does_not_apply
 from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.studies.revert_check import check_revert
 from specdiff.harness.workers.messages import Job
 
-register_cpu_ci(est_time=63, suite="base-a-test-cpu")
+register_emulated_ci(est_time=63)
 register_cuda_ci(est_time=63, stage="nightly", runner_config="1-gpu-large")
 register_cuda_ci(est_time=63, stage="nightly", runner_config="4-gpu-b200")
 

@@ -13,10 +13,10 @@ from specdiff.cases.features.ranks import OF_PEERS
 from specdiff.cases.features.sparse import SPARSE_FIELDS
 from specdiff.cases.features.states import STATE_FIELDS
 from specdiff.cases.where import Where
-from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.ci.register import register_cuda_ci, register_emulated_ci, run_file
 from specdiff.harness.plugin.skips import not_applicable
 
-register_cpu_ci(est_time=80, suite="base-a-test-cpu")
+register_emulated_ci(est_time=80)
 # Nightly until it has been timed on a GPU.
 register_cuda_ci(est_time=600, stage="nightly", runner_config="1-gpu-large")
 

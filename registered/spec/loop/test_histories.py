@@ -5,11 +5,11 @@ import sys
 import pytest
 
 from specdiff.cases import Case, Mode, Request
-from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.ci.register import register_cuda_ci, register_emulated_ci, run_file
 from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.workers.messages import Job
 
-register_cpu_ci(est_time=21, suite="base-a-test-cpu")
+register_emulated_ci(est_time=21)
 register_cuda_ci(est_time=67, stage="base-b", runner_config="1-gpu-large")
 register_cuda_ci(est_time=67, stage="base-b", runner_config="4-gpu-b200")
 

@@ -7,10 +7,10 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.cases.models.histories import IN_EVERY_RUN
-from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.ci.register import register_cuda_ci, register_emulated_ci, run_file
 from specdiff.harness.plugin.planted import planting
 
-register_cpu_ci(est_time=45, suite="base-a-test-cpu")
+register_emulated_ci(est_time=45)
 register_cuda_ci(est_time=150, stage="base-b", runner_config="1-gpu-large")
 
 pytestmark = pytest.mark.xdist_group("models")

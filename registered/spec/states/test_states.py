@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from specdiff.cases.features.states import STATES
-from specdiff.ci.register import register_cpu_ci, register_cuda_ci, run_file
+from specdiff.ci.register import register_cuda_ci, register_emulated_ci, run_file
 
-register_cpu_ci(est_time=45, suite="base-a-test-cpu")
+register_emulated_ci(est_time=45)
 register_cuda_ci(est_time=300, stage="nightly", runner_config="1-gpu-large")
 
 pytestmark = pytest.mark.xdist_group("states")
