@@ -4075,3 +4075,77 @@ issues:
       {mode: loop, requests: [{prefix: 4, limit: 2}], window: 3, full_layers: true, swa_pool: true,
        topk: 1, steps: 1, draft_tokens: 2, local_draft: true, context_len: 16, pool: 64,
        disaggregated: true}
+
+  - id: pp-mixed-chunk-drops-next-tokens
+    title: In a pipeline, a request that decoded beside a middle chunk crashes the next verify.
+    topic: Pipelines
+    effect: crash
+    fix_is: ready
+    cause: >-
+      `_pp_prep_batch_result` hands on a prefill's tokens only if a prompt ends in it. The decoding
+      rows of a mixed batch then have no tree to verify.
+    reached_by: >-
+      `--pp-size 2` with `SGLANG_ENABLE_PP_SPEC=1` and `--enable-mixed-chunk`, when a prompt takes
+      three chunks or more.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: pp=2,mixed_chunk=1
+    signatures:
+      - {oracle: exception, cause: AttributeError in scheduler_pp_mixin.py:_pp_spec_rebuild_verify_input}
+    case:
+      {mode: loop, requests: [{prefix: 3}, {prefix: 9, arrives: 2, limit: 7}], topk: 1, steps: 1,
+       draft_tokens: 2, context_len: 33, prefill_chunk: 4, mixed_chunk: true, pool: 64, pp: 2}
+
+  - id: pp-rejection-lacks-draft-probs
+    title: In a pipeline with rejection sampling, the first request that samples crashes the server.
+    topic: Pipelines
+    effect: crash
+    fix_is: proof
+    cause: >-
+      The stages pass on the draft's tokens without its probabilities, and the start-up check of
+      rejection sampling does not ask about pipelines.
+    reached_by: >-
+      `--pp-size 2` with `SGLANG_ENABLE_PP_SPEC=1` and `--speculative-use-rejection-sampling`, at a
+      temperature above 0.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: pp=2,rejection=1
+    signatures:
+      - {oracle: exception, message: Rejection sampling requires a target-vocab draft proposal}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2, asks: [sampling]}], topk: 1, steps: 1,
+       draft_tokens: 2, rejection: true, context_len: 10, pool: 32, pp: 2}
+
+  - id: pp-moves-keys-under-fp8-conversion
+    title: A pipeline stage moves one microbatch's keys while another converts the whole FP8 cache.
+    topic: Pipelines
+    effect: none known
+    fix_is: proof
+    cause: >-
+      FlashAttention's MLA path converts every slot of a layer to the query's type. The accepted
+      path of the other microbatch is moved on the copy stream meanwhile. Attention does not use the
+      slots that race.
+    reached_by: >-
+      `--pp-size 2` with `SGLANG_ENABLE_PP_SPEC=1`, an MLA model, an FP8 cache and
+      `--speculative-eagle-topk 2`.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3]
+    modes: [loop]
+    where: pp=2,mla=1,kv_dtype=fp8_e4m3,topk>1
+    signatures:
+      - {oracle: race, cause: read in forward_extend on forward_stream against write in move_kv_cache}
+    case:
+      {mode: loop, requests: [{prefix: 4, limit: 12}, {prefix: 2, arrives: 2, limit: 12}],
+       dtype: bfloat16, kv_dtype: fp8_e4m3, mla: true, topk: 2, steps: 2, draft_tokens: 4,
+       context_len: 23, execution: graph, pool: 80, pp: 2}

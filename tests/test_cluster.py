@@ -8,7 +8,7 @@ from specdiff.cases.layout import places_of
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.registry import find_backend
-from specdiff.harness.cluster.calls import Exchange, Finished, Mail, Receive, Send, Tick
+from specdiff.harness.cluster.calls import Exchange, Finished, Idle, Mail, Receive, Send, Tick
 from specdiff.harness.cluster.coordinator import Coordinator
 from specdiff.harness.cluster.processes import Died, link, play_ranks
 from specdiff.harness.search.plan import Plan
@@ -92,3 +92,20 @@ def test_each_layout_can_be_asked_for(where):
     case = next(plan.rest())
     assert case.has_peers
     assert Where.parse(where).matches(case)
+
+
+@pytest.mark.parametrize("verdict", ["fail", "pass"])
+def test_a_server_stops_ticking_once_the_other_has_ended(verdict):
+    def play(place):
+        if place.index:
+            return verdict
+        try:
+            for _ in range(100):
+                link().call(Tick(busy=False, is_last=False))
+        except Idle:
+            return "idle"
+        return "never stopped"
+
+    places = places_of(ONE.replace(disaggregated=True))
+    results = play_ranks(places, play, lambda result: result == "fail")
+    assert results == ({1: "fail"} if verdict == "fail" else {1: "pass", 0: "idle"})

@@ -100,8 +100,9 @@ class Coordinator:
     def _next_turn(self) -> None:
         """Every rank waits. One server's ranks go on, so that the two keep no common pace."""
         ticking = [rank for rank, call in sorted(self._waiting.items()) if type(call) is Tick]
-        idle = all(self._idle[rank] >= IDLE_TICKS for rank in range(len(self._places)))
-        if ticking and (idle or self._out_of_ticks == {place.node for place in self._places}):
+        left = [place for place in self._places if place.index not in self.finished]
+        idle = all(self._idle[place.index] >= IDLE_TICKS for place in left)
+        if ticking and (idle or self._out_of_ticks >= {place.node for place in left}):
             for rank in list(self._waiting):
                 self._answer(rank, Idle())
         elif ticking:

@@ -85,14 +85,12 @@ class _First(Link):
     def _answer_to(self, call: Call) -> object:
         coordinator = self.coordinator
         self._handle(0, call)
-        while 0 not in coordinator.running:
-            if any(end.failed for end in coordinator.finished.values()):
-                return Abandoned()
-            if not coordinator.running:
-                break
+        while not any(end.failed for end in coordinator.finished.values()):
+            if 0 in coordinator.running or not coordinator.running:
+                return coordinator.answers.pop(0, None)
             rank = coordinator.running[0]
             self._handle(rank, self._heard(rank))
-        return coordinator.answers.pop(0, None)
+        return Abandoned()
 
     def _handle(self, rank: int, call: Call) -> None:
         self.coordinator.handle(rank, call)

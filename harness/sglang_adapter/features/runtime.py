@@ -87,7 +87,8 @@ def _by_element(plan: Function, *, req_to_token: torch.Tensor, **others: object)
 def _has_mega_runtime(scheduler: Any) -> Any:
     case = current.case
     if case.algorithm in ("eagle", "eagle3") and case.topk == 1 and not case.dp_attention:
-        return scheduler.draft_worker._post_verify_graphs
+        # Only a pipeline's last stage has a draft worker.
+        return scheduler.draft_worker and scheduler.draft_worker._post_verify_graphs
     return _HAS_GRAPHS_AFTER_VERIFY.get().get()
 
 
