@@ -253,6 +253,7 @@ def test_histories_have_the_servers_switches_and_no_others(served):
     own = drawn()
     assert {"no_graph_padding"} == set.intersection(*own)
     free = {"no_graph_padding", "shared_head", "prompt_logprobs", "second_rank", "every_graph"}
+    free.add("memory_budget")  # Every server sizes its pools from one.
     assert {"shared_head"} <= set.union(*own) <= free
     assert set.union(*drawn("switches=0")) == set()
 
