@@ -56,8 +56,11 @@ def test_sglangs_own_parser_reads_our_files_as_we_do():
     theirs = parser["collect_tests"]([str(file) for file in files])
     ours = [r for file in files for r in registry.registrations(file)]
     assert len(ours) > len(files) > 5
-    assert [(r.filename, r.effective_suite, r.est_time) for r in theirs] == [
-        (str(r.file), f"{r.stage}-test-{r.gpu_class.runner_config}", r.seconds) for r in ours
+    # Emulated runs are ours alone: SGLang's first CPU stage has no time for them.
+    assert [(r.filename, r.effective_suite, r.est_time) for r in theirs if not r.disabled] == [
+        (str(r.file), f"{r.stage}-test-{r.gpu_class.runner_config}", r.seconds)
+        for r in ours
+        if r.gpu_class.label != "cpu"
     ]
 
 
