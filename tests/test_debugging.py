@@ -173,7 +173,9 @@ def is_near(engine, target, frame):
 def test_most_reverted_histories_name_the_fix_or_its_neighbour(engine, monkeypatch):
     monkeypatch.setattr(diagnosis, "failing_hunk", lambda *given: "")  # It would use the base.
     # A race names its two accesses, and its fix is a wait somewhere between them.
-    reverts = {name: r for name in revert_names() if (r := load_revert(name)).oracle != "race"}
+    # An overdrawn budget is a sum of buffers, so there is no wrong value to trace to a line.
+    untraced = ("race", "memory")
+    reverts = {n: r for n in revert_names() if (r := load_revert(n)).oracle not in untraced}
     histories, missed = {n: r.case for n, r in reverts.items() if r.case.is_history}, []
     for name, case in histories.items():
         reverted = engine.variant(revert_pr=name)
