@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_origin, get_type_hints
 
@@ -20,10 +21,22 @@ from specdiff.ci.registry import read_shard
 from specdiff.reference.modes import Mode
 
 REVERT_VARIABLE = "SGLANG_DEBUG_REVERT_PR"
-_MODES_HELP = f"{', '.join(Mode)}. Default: all but sampling."
+_MODES_HELP = f"{', '.join(Mode)}. Default: all but sampling, and few of model."
 Names = tuple[str, ...]
 PLANS = ("frugal", "wide")
 R = TypeVar("R", "Target", "Search")
+
+
+class Topic(StrEnum):
+    """The headings of `--help`, in their order."""
+
+    DEPLOYMENT = "Test what you serve"
+    CASES = "Choose the cases"
+    BUDGET = "Set how long it runs"
+    CODE = "Choose the code under test"
+    KNOWN = "Handle known bugs"
+    MACHINE = "Choose where it runs"
+    OUTPUT = "Keep the results"
 
 
 @dataclass(frozen=True)
@@ -198,6 +211,17 @@ OPTIONS = {
     "groups": Option("--group A,B", "Only these folders of registered/.", gather=split_names),
     "shard": Option("--shard I/N", "One of N shares of the files, balanced by estimated time."),
 }
+
+
+_BY_TOPIC = {
+    Topic.CASES: "backends modes where seed plan stage groups",
+    Topic.BUDGET: "cases seconds share shard exit_first timeout",
+    Topic.CODE: "sglang adapter revert_pr keep_guards patches base only_new",
+    Topic.KNOWN: "ledgers no_known fixed",
+    Topic.MACHINE: "device gpu_class sanitize no_reuse",
+    Topic.OUTPUT: "out",
+}
+TOPICS = {name: topic for topic, names in _BY_TOPIC.items() for name in names.split()}
 
 
 def read_option(name: str, typed: Any) -> Any:

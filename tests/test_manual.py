@@ -24,8 +24,8 @@ def test_the_generated_pages_are_up_to_date():
 
 def test_every_issue_and_every_where_field_is_documented():
     assert set(re.findall("^### (.*)", FINDINGS.read_text(), re.M)) == {i.id for i in ISSUES}
-    commands = (ROOT / "docs" / "commands.md").read_text()
-    assert [name for name in FIELDS if f"\n| `{name}` |" not in commands] == []
+    page = (ROOT / "docs" / "where.md").read_text()
+    assert [name for name in FIELDS if f"\n| `{name}` |" not in page] == []
 
 
 def test_the_counts_follow_the_ledger():
@@ -50,3 +50,13 @@ def test_ledger_text_stays_text(text):
     tokens = MarkdownIt().enable("strikethrough").parse(pages([issue])[FINDINGS])
     [paragraph] = (token for token in tokens if token.content.startswith("**T.**"))
     assert paragraph.children[-1].content == " " + " ".join(text.split())
+
+
+def test_help_puts_each_command_and_option_under_a_task(cli):
+    def under(heading, page):
+        return re.findall(r"^  (\S+)", page.partition(f"\n{heading}:\n")[2].split("\n\n")[0], re.M)
+
+    assert under("Read results", cli("--help").stdout) == ["report", "compare"]
+    page = cli("run", "--help").stdout
+    assert under("Handle known bugs", page) == ["--fixed", "--no-known", "--known"]
+    assert under("Options", page) == ["-h,"]

@@ -9,11 +9,13 @@ import pytest
 import torch
 
 from specdiff.cases import Case, Mode, Request
+from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.commands.doctor import diagnose
-from specdiff.harness.environment.mismatches import mismatches
+from specdiff.harness.environment.mismatches import mismatches, substitutes
 from specdiff.harness.faults import under_test
 from specdiff.harness.lane import Lane
+from specdiff.harness.search.engine import Engine
 from specdiff.harness.trace.log import Trace
 from specdiff.harness.workers.execute import execute
 from specdiff.reports.options import Target
@@ -51,6 +53,30 @@ def install(tmp_path, monkeypatch):
         return package
 
     return install
+
+
+def test_a_kernel_that_comes_from_another_package_is_named(tmp_path, monkeypatch):
+    distribution(tmp_path, "sglang", "1.0.1", "sgl-fa3==0.1.0", "sgl-flash-mla==1.0.5")
+    distribution(tmp_path, "sglang_kernel", "0.4.5")
+    distribution(tmp_path, "sgl_flash_mla", "1.0.5")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert substitutes(tmp_path) == [
+        "FA3 is the older build in sglang-kernel 0.4.5, not the sgl-fa3==0.1.0 that this SGLang"
+        " requires"
+    ]
+
+
+def test_a_run_on_a_gpu_says_which_kernels_are_not_sglangs_own(tmp_path, monkeypatch):
+    distribution(tmp_path, "sglang_kernel", "0.4.5")
+    monkeypatch.syspath_prepend(tmp_path)
+    with Engine(Target(sglang="1.0.1", device="cpu")) as engine:
+        assert engine.notices == []
+    gpu = Lane("real", Architecture.HOPPER, "H100")
+    monkeypatch.setattr("specdiff.harness.search.engine.choose_lane", lambda *_: (gpu, None))
+    monkeypatch.setattr("specdiff.harness.search.preparation.missing_modules", lambda _: [])
+    engine = Engine(Target(sglang=str(engine.sglang.root)))
+    assert "sglang-kernel is 0.4.5, but this SGLang requires ==0.4.12" in engine.notices
+    assert any(line.startswith("FlashMLA is the older build") for line in engine.notices)
 
 
 def failed_build(package):

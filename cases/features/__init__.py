@@ -20,7 +20,7 @@ from specdiff.cases.features import (
     sparse,
     states,
 )
-from specdiff.cases.features.record import Feature, Value
+from specdiff.cases.features.record import Feature, Field, Value
 from specdiff.cases.features.settings import SETTINGS
 
 Features = dict[str, Value]
@@ -35,6 +35,20 @@ FEATURES: tuple[Feature, ...] = (
 STORED_FEATURES = tuple(one for one in FEATURES if one.name in Case.__struct_fields__)
 SWITCHES = {one.name: one for one in FEATURES if one.is_switch}
 FIELDS = {field.name: field for field in (*SETTINGS, *models.SETTINGS, *ranks.SETTINGS, *FEATURES)}
+BY_TOPIC: dict[str, tuple[Field, ...]] = {
+    "Shapes and sizes": SETTINGS,
+    "Attention layers": layers.FEATURES,
+    "Recurrent layers": states.FEATURES,
+    "Sparse attention": sparse.FEATURES,
+    "Single passes": passes.FEATURES,
+    "Drafts": (*eagle.FEATURES, *blocks.FEATURES, *ngram.FEATURES),
+    "What requests ask for": asks.FEATURES,
+    "Scheduling and the runtime": (*scheduling.FEATURES, *runtime.FEATURES),
+    "CUDA graphs": graphs.FEATURES,
+    "Real models": (*models.SETTINGS, *models.FEATURES),
+    "Ranks and servers": (*ranks.SETTINGS, *ranks.FEATURES),
+    "The hierarchical cache and operations": (*hicache.FEATURES, *operations.FEATURES),
+}
 WORDS = {name: field.words for name, field in FIELDS.items() if field.words}
 BATCH_FIELDS = tuple(name for name, field in FIELDS.items() if field.of_batches)
 

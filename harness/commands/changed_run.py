@@ -10,11 +10,12 @@ from specdiff.harness.backends.builtin import BUILT_IN
 from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
 from specdiff.harness.commands.exits import Exit, exit_after
-from specdiff.harness.commands.search_run import announce, report_findings
+from specdiff.harness.commands.progress import SearchProgress
+from specdiff.harness.commands.search_run import announce, report_findings, report_good_news
 from specdiff.harness.environment.machine import choose_lane, missing_modules
 from specdiff.harness.lane import Lane
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.search.narrate import describe_good_news, describe_result, describe_waivers
+from specdiff.harness.search.narrate import describe_result, describe_waivers
 from specdiff.harness.studies.changes.lines import lines_to_run
 from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.studies.changes.steering import SteeredSearch
@@ -40,9 +41,13 @@ def _search_changes(
     announce(engine)
     print(f"searching for cases that run {len(reach.lines)} changed lines", flush=True)
     results = []
-    for trial in SteeredSearch(engine, search, reach).trials():
-        folder.append(trial.result)
-        results.append(trial.result)
+    progress = SearchProgress(lambda: engine.step or "searching")
+    with progress.shown():
+        for trial in SteeredSearch(engine, search, reach).trials():
+            folder.append(trial.result)
+            results.append(trial.result)
+            progress.done = len(results)
+            progress.tally = f"{len(reach.hits)} of {len(reach.lines)} changed lines ran"
     changes = reach.summary(require_all=require_all)
     folder.amend(changes=changes)
     shown = [result for result in results if result.failed or result.verdict == "inherited"]
@@ -54,8 +59,7 @@ def _search_changes(
     for error in [result for result in results if result.verdict == "error"][:1]:
         print(f"\n{describe_result(error)}")
     if not failures:
-        for issue in engine.fixed_by_change({job.case.mode for job in reach.entering}):
-            print(describe_good_news(issue))
+        report_good_news(engine, {job.case.mode for job in reach.entering})
     unproved = [issue for issue in engine.ledger if issue.id in tally.known(confirmed=False)]
     for line in describe_waivers(tally, unproved, engine.unfixed):
         print(line)

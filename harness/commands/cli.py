@@ -23,21 +23,28 @@ from specdiff.harness.commands import (
     searching,
 )
 from specdiff.harness.commands.exits import Exit
+from specdiff.harness.commands.help_page import GroupedCommand, GroupedCommands
+from specdiff.harness.commands.options import Command
 from specdiff.reports.terminal import guard_streams
 
 app = typer.Typer(
-    help="Differential tests for SGLang's speculative-decoding attention backends.",
+    help="Finds bugs in SGLang's speculative decoding. Start with `specdiff run`.",
     context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    cls=GroupedCommands,
 )
-for command in (
-    *(searching.run, searching.replay, releases.bisect, releases.reverts, ci.suite, ci.rerun),
-    *(reporting.report, reporting.compare, measuring.mutate, measuring.benchmark, doctor.doctor),
-    *(compiling.compile, proving.witness, proving.export, drifting.drift),
-):
-    app.command()(command)
+_BY_TASK: dict[str, tuple[Command, ...]] = {
+    "Find a bug": (searching.run, searching.replay, doctor.doctor),
+    "Check a change": (ci.suite, ci.rerun, drifting.drift, compiling.compile),
+    "Read results": (reporting.report, reporting.compare),
+    "Trace a bug and hand it over": (releases.bisect, proving.witness, proving.export),
+    "Measure specdiff": (releases.reverts, measuring.mutate, measuring.benchmark),
+}
+for task, commands in _BY_TASK.items():
+    for command in commands:
+        app.command(cls=GroupedCommand, rich_help_panel=task)(command)
 
 
 def _require_utf8(words: list[str]) -> None:

@@ -7,7 +7,7 @@ from specdiff.harness.commands.exits import Exit
 from specdiff.harness.commands.options import LANE, taking
 from specdiff.harness.environment import machine
 from specdiff.harness.environment.adapter_file import load_adapter_file
-from specdiff.harness.environment.mismatches import mismatches
+from specdiff.harness.environment.mismatches import mismatches, substitutes
 from specdiff.harness.environment.releases import is_older, release_of
 from specdiff.harness.environment.sglang_source import locate_sglang
 from specdiff.harness.search.asking import survey_of
@@ -49,6 +49,7 @@ def diagnose(target: Target) -> list[str]:
         *(f"  {n:20}{versions.get(n, 'not installed')}" for n in ("python", *machine.PACKAGES)),
         f"  {'sglang':20}{sglang.version} {place}",
         *(f"mismatch: {mismatch}" for mismatch in mismatches(sglang.root)),
+        *substitutes(sglang.root),
         f"GPU: {f'cannot be used, because {real}' if isinstance(real, str) else real.device_name}",
         f"a run uses {lane}",
     ]

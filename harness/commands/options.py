@@ -11,8 +11,10 @@ import typer
 
 from specdiff.reports.options import (
     OPTIONS,
+    TOPICS,
     Search,
     Target,
+    Topic,
     read_option,
     read_record,
     require_positive,
@@ -25,15 +27,23 @@ CODE = (*LANE, "revert_pr", "keep_guards", "patches", "fixed", "no_known", "ledg
 _RECORDS: dict[str, Any] = {"target": Target, "search": Search}
 
 Command = Callable[..., int]
-WORKERS = typer.Option(None, "-n", "--workers", help="Default: one a core, up to 8.")
+WORKERS = typer.Option(
+    None,
+    *("-n", "--workers"),
+    help="Default: one a core, up to 8.",
+    metavar="N",
+    rich_help_panel=Topic.MACHINE,
+)
 CasePath = Annotated[Path, typer.Argument(metavar="CASE.json", show_default=False)]
 
 
-def option(usage: str, help: str, default: object = None) -> Any:
+def option(usage: str, help: str, default: object = None, topic: Topic | None = None) -> Any:
     """A parameter's default that makes it an option. `usage` is its flag and its value's name."""
     flags, _, metavar = usage.partition(" ")
     shown: dict[str, Any] = {"help": help, "metavar": metavar or None, "show_default": False}
-    return typer.Option(default if metavar else False, *flags.split("/"), **shown)
+    return typer.Option(
+        default if metavar else False, *flags.split("/"), rich_help_panel=topic, **shown
+    )
 
 
 def taking(*names: str) -> Callable[[Command], Command]:
@@ -68,7 +78,7 @@ def taking(*names: str) -> Callable[[Command], Command]:
 def _parameter(name: str) -> Parameter:
     declared = OPTIONS[name]
     kind = list[str] if declared.gather else declared.kind if declared.metavar else bool
-    default = option(declared.usage, declared.help)
+    default = option(declared.usage, declared.help, topic=TOPICS[name])
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind | None)
 
 

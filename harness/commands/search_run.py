@@ -2,12 +2,10 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from textwrap import shorten
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -15,6 +13,7 @@ from specdiff.cases.coverage import Pair, pairs_in
 from specdiff.cases.known import worst_first
 from specdiff.cases.markdown import printable
 from specdiff.harness.commands.exits import Exit, exit_after
+from specdiff.harness.commands.progress import SearchProgress, logged
 from specdiff.harness.commands.resuming import require_same_code
 from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
@@ -47,29 +46,24 @@ def report_findings(
     engine: Engine, failures: list[Result], folder: RunFolder, *, shrink: bool = True
 ) -> Iterator[Finding]:
     """Groups failures into findings, and saves, prints and yields each finding."""
-    for finding in findings(engine, failures, shrink=shrink):
-        saved = folder.save_failure(finding.smallest, finding.log, finding.trace)
-        command = engine.replay_command(saved, fixed=finding.smallest.fixed)
-        print(f"\n{describe_finding(finding, command)}", flush=True)
-        yield finding
+    with logged(lambda: engine.step or f"shrinking {len(failures)} failures"):
+        for finding in findings(engine, failures, shrink=shrink):
+            saved = folder.save_failure(finding.smallest, finding.log, finding.trace)
+            command = engine.replay_command(saved, fixed=finding.smallest.fixed)
+            print(f"\n{describe_finding(finding, command)}", flush=True)
+            yield finding
+
+
+def report_good_news(engine: Engine, modes: Collection[str]) -> None:
+    """Prints the known issues of these modes that the change has fixed."""
+    with logged(lambda: engine.step):
+        for issue in engine.fixed_by_change(modes):
+            print(describe_good_news(issue))
 
 
 def _left_out(issues: int, refusals: int) -> str:
     counts = {"known issues": issues, "reasons for `unsupported`": refusals}
     return ", ".join(f"more {what}: {count}" for what, count in counts.items() if count)
-
-
-@dataclass
-class _Status:
-    """What the progress display says. It is read again at each refresh."""
-
-    campaign: Campaign
-    searching: bool = False
-
-    def __str__(self) -> str:
-        if pending := self.campaign.compiler and self.campaign.compiler.pending:
-            return f"compiling {len(pending)} kernels ({shorten(str(pending[0]), 50)})"
-        return "searching" if self.searching else "starting workers"
 
 
 class SearchRun:
@@ -129,8 +123,7 @@ class SearchRun:
             print(f"not fixed: {name}: {why}", flush=True)
         self._search_with_progress(done)
         if not self._failures:
-            for issue in engine.fixed_by_change({m for modes in asked.values() for m in modes}):
-                print(describe_good_news(issue))
+            report_good_news(engine, {mode for modes in asked.values() for mode in modes})
         self._report_failures(shrink=True)
         self._folder.amend(untested=self._untested())
         self._folder.finish()
@@ -145,20 +138,18 @@ class SearchRun:
         return code or (Exit.NOT_TESTED if self._untested() else Exit.USAGE)
 
     def _search_with_progress(self, done: set[tuple[str, str]]) -> None:
-        console = Console(file=verbatim(sys.stderr))
-        description, bar = TextColumn("{task.fields[status]}", markup=False), BarColumn()
-        tally = TextColumn("{task.fields[tally]}")
-        columns = (description, bar, MofNCompleteColumn(), TimeElapsedColumn(), tally)
-        hidden = not console.is_terminal
-        with Progress(*columns, console=console, transient=True, disable=hidden) as progress:
-            status = _Status(self._campaign)
-            task = progress.add_task("", total=None, completed=len(done), tally="", status=status)
-            progress.update(task, total=self._campaign.size)
+        progress = SearchProgress(self._step, len(done))
+        with progress.shown():
+            progress.total = self._campaign.size
             for result in self._campaign.results(done, self._seconds):
-                status.searching = True
                 self._count(result)
                 self._folder.append(result)
-                progress.update(task, advance=1, tally=str(self._tally))
+                progress.done, progress.tally = progress.done + 1, str(self._tally)
+
+    def _step(self) -> str:
+        if pending := self._campaign.compiler and self._campaign.compiler.pending:
+            return f"compiling {len(pending)} kernels ({shorten(str(pending[0]), 50)})"
+        return self._engine.step or ("searching" if self._seconds else "starting workers")
 
     def _count(self, result: Result) -> None:
         self._tally.add(result)

@@ -17,7 +17,7 @@ from specdiff.harness.environment.sglang_source import (
 from specdiff.harness.search.diagnosis import debug, diagnose
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.narrate import describe_result
-from specdiff.reports.options import SEARCH_OPTIONS, Search, Target, split_names
+from specdiff.reports.options import SEARCH_OPTIONS, Search, Target, Topic, split_names
 from specdiff.reports.store import RunFolder, default_out
 from specdiff.reports.tally import Tally
 
@@ -27,17 +27,31 @@ def run(
     target: Target,
     search: Search,
     out: Path | None,
-    server_args: str | None = option("--server-args COMMAND", "A pasted launch_server command."),
-    model: str | None = option("--model PRESET", "Such as llama3 or gpt-oss."),
-    model_config: Path | None = option("--model-config FILE", "A model's config.json."),
-    trusted: bool = option("--trust-remote-code", "Let the model's repository run its own code."),
+    server_args: str | None = option(
+        "--server-args COMMAND", "A pasted launch_server command.", topic=Topic.DEPLOYMENT
+    ),
+    model: str | None = option(
+        "--model PRESET", "Such as llama3 or gpt-oss.", topic=Topic.DEPLOYMENT
+    ),
+    model_config: Path | None = option(
+        "--model-config FILE", "A model's config.json.", topic=Topic.DEPLOYMENT
+    ),
+    trusted: bool = option(
+        "--trust-remote-code",
+        "Let the model's repository run its own code.",
+        topic=Topic.DEPLOYMENT,
+    ),
     workers: int | None = WORKERS,
-    resume: bool = option("--resume", "Finish the run in --out, with its own options."),
-    verbose: bool = option("-v/--verbose", "List each known issue and event in the summary."),
+    resume: bool = option(
+        "--resume", "Finish the run in --out, with its own options.", topic=Topic.OUTPUT
+    ),
+    verbose: bool = option(
+        "-v/--verbose", "List each known issue and event in the summary.", topic=Topic.OUTPUT
+    ),
     *,
     named: Collection[str],
 ) -> Exit:
-    """Search for cases on which a backend differs from the reference."""
+    """Search for cases that SGLang gets wrong, and shrink them."""
     folder, sglang, question = RunFolder(out or default_out()), target.sglang, None
     if server_args is not None or model or model_config:
         question = question_of(server_args, model, model_config, trusted=trusted)

@@ -26,7 +26,7 @@ DEVICES = ("auto", "cpu", "cuda")
 NO_DRIVER = "there is no NVIDIA driver"
 PACKAGES = (
     *("specdiff", "torch", "triton", "transformers", "sglang-kernel", "flashinfer-python"),
-    *("flash-attn-4", "nvidia-cutlass-dsl"),
+    *("sgl-fa3", "sgl-flash-mla", "flash-attn-4", "nvidia-cutlass-dsl"),
 )
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # of the driver's CUdevice_attribute
 _BYTES_PER_WORKER = 4 << 30

@@ -5,21 +5,26 @@ import re
 import sys
 import tomllib
 import traceback
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 # Each kernel package, and the module that it installs.
 KERNEL_PACKAGES = {
     "sglang-kernel": "sgl_kernel",
     "sgl-fa3": "sgl_fa3",
+    "sgl-flash-mla": "flash_mla",
     "flashinfer-python": "flashinfer",
     "flash-attn-4": "flash_attn",
     "nvidia-cutlass-dsl": "cutlass",
     "quack-kernels": "quack",
 }
+# Kernels that sglang-kernel shipped before they got a package of their own.
+_MOVED_OUT = {"sgl-fa3": "FA3", "sgl-flash-mla": "FlashMLA"}
 # How Python, torch's operators and TVM's FFI each refuse a call that does not fit a signature.
 _WRONG_CALL = re.compile(
     r"unexpected keyword|positional argument|required keyword-only|multiple values for"
@@ -41,17 +46,33 @@ class Mismatch:
 
 def mismatches(sglang_root: Path) -> list[Mismatch]:
     """The installed kernel packages whose version this SGLang does not accept."""
-    found = []
+    return [
+        Mismatch(package, installed, str(wanted))
+        for package, wanted in _required_kernels(sglang_root)
+        if (installed := _installed(package)) and not wanted.contains(installed, prereleases=True)
+    ]
+
+
+def substitutes(sglang_root: Path) -> list[str]:
+    """A line for each kernel that is taken from sglang-kernel, since its own package is absent."""
+    older = _installed("sglang-kernel")
+    return [
+        f"{_MOVED_OUT[package]} is the older build in sglang-kernel {older},"
+        f" not the {package}{wanted} that this SGLang requires"
+        for package, wanted in _required_kernels(sglang_root)
+        if older and package in _MOVED_OUT and not _installed(package)
+    ]
+
+
+def _required_kernels(sglang_root: Path) -> Iterator[tuple[str, SpecifierSet]]:
     for requirement in requirements(sglang_root):
-        package = canonicalize_name(requirement.name)
-        if package not in KERNEL_PACKAGES:
-            continue
-        if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
-            continue
-        installed = next(iter(importlib.metadata.distributions(name=package)), None)
-        if installed and not requirement.specifier.contains(installed.version, prereleases=True):
-            found.append(Mismatch(package, installed.version, str(requirement.specifier)))
-    return found
+        package, marker = canonicalize_name(requirement.name), requirement.marker
+        if package in KERNEL_PACKAGES and (not marker or marker.evaluate({"extra": ""})):
+            yield package, requirement.specifier
+
+
+def _installed(package: str) -> str:
+    return next((one.version for one in importlib.metadata.distributions(name=package)), "")
 
 
 def mismatch_behind(error: BaseException) -> Mismatch | None:

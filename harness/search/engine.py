@@ -29,6 +29,7 @@ from specdiff.harness.environment.machine import (
     cute_target,
     sanitizer_command,
 )
+from specdiff.harness.environment.mismatches import mismatches, substitutes
 from specdiff.harness.environment.patching.reverts import revert_patches
 from specdiff.harness.environment.patching.sources import patched_sources
 from specdiff.harness.environment.releases import is_older, release_of
@@ -88,6 +89,8 @@ class Engine:
         self.renamed = adapter_file.renamed if adapter_file else {}
         if root and is_older(root):
             self.notices.append(release_of(root).limits)
+        if root and self.lane.real:
+            self.notices += [*map(str, mismatches(root)), *substitutes(root)]
         if root and has_rust_sources(root):
             self.notices.append("histories use the radix tree in Python; rust/ is not built")
         if target.revert:
@@ -127,6 +130,7 @@ class Engine:
         )
         self._comparison = Comparison(self.own, self._waivers, new_outputs)
         self._borrows = self._fixed_aside = False
+        self._reviewing = 0
         self.on_console = False  # whether each case prints its output, and may stop in a debugger
         self.first_outcomes: dict[Job, Outcome] = {}  # of failures, which may not come again
 
@@ -159,6 +163,13 @@ class Engine:
             issues = [i for i in self.liveness.relevant if any(m in modes for m in i.modes)]
             self._waivers.settle(self._pools, issues)
         return self.liveness.fixed_by_change
+
+    @property
+    def step(self) -> str:
+        """What it is doing besides running the cases that it was given, if anything."""
+        if trying := self.liveness.trying:
+            return f"finding out which of {trying} known issues are live"
+        return f"reviewing {held} failures that may be known" if (held := self._reviewing) else ""
 
     @property
     def subject(self) -> str:
@@ -273,10 +284,12 @@ class Engine:
                     rounds.hold(job, outcome, explained=bool(result.known_issue))
                 else:
                     yield self._kept(Trial(result, outcome, tree.sources))
+            self._reviewing = len(rounds.due())
             for ruling in self._rulings(rounds, tree):
                 outcome = ruling.proof or ruling.outcome
                 trial = self._kept(Trial(self._ruled(ruling), outcome, ruling.tree.sources))
                 yield from [trial] * rounds.release(ruling.job)
+            self._reviewing = 0
 
     def _kept(self, trial: Trial) -> Trial:
         if (

@@ -48,6 +48,7 @@ class Liveness:
         self._answers: dict[str, bool] = {}
         self.fixed_by_change: list[KnownIssue] = []
         self.seconds = 0.0  # spent on running cases
+        self.trying = 0  # how many issues' cases are being run now
 
     def also_on(self, backends: Iterable[str]) -> None:
         """Makes these backends' issues relevant too."""
@@ -87,7 +88,8 @@ class Liveness:
                 self._answers[issue.id] = issue.is_in_release(self._version)
         if not (untried := [issue for issue in untried if issue.id not in self._answers]):
             return
-        started, before = time.monotonic(), base()
+        started, self.trying = time.monotonic(), len(untried)
+        before = base()
         shown = self._try(untried, before or own, pools)
         live = [issue for issue in untried if self._is_live(issue, shown[issue.id], before or own)]
         if before:
@@ -95,6 +97,7 @@ class Liveness:
             self.fixed_by_change += [i for i in live if _now_passes(shown[i.id], after[i.id])]
         self._answers |= {i.id: i in live and i not in self.fixed_by_change for i in untried}
         self.seconds += time.monotonic() - started
+        self.trying = 0
 
     def _try(
         self, issues: Sequence[KnownIssue], tree: Tree, pools: Pools
