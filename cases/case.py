@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from specdiff.cases.typed import require_types
+from specdiff.cases.typed import replaced, require_types
 from specdiff.reference.modes import Layout, Mode
 
 Dtype = Literal["float16", "bfloat16"]
@@ -296,7 +296,7 @@ class Case(_Positional, frozen=True, kw_only=True):
         return request.prefix + (0 if self.judged_mode.speculative else self.new_tokens(request))
 
     def replace(self, **changes: object) -> "Case":
-        return msgspec.structs.replace(self, **changes)
+        return replaced(self, changes)
 
     def __str__(self) -> str:
         """The settings that differ from their defaults, for failure reports."""

@@ -120,6 +120,7 @@ class KnownIssue(Record, frozen=True):
     fix_works_on: str = ""  # the one lane or architecture on which the fix can be tried
     reached_by: str = ""  # a real model and server flags that reach it, or why none is known to
     intermittent: bool = False  # on real kernels its cases may pass, though the bug is there
+    spoils_region: bool = False  # most histories in its region fail by it
     fix: str = ""  # in a user's ledger: a patch file, relative to the ledger
     topic: str = "Other"  # its section of docs/findings.md
     cause: str = ""

@@ -125,6 +125,7 @@ issues:
     backends: [fa3, fa4]
     modes: [extend, decode, mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: kv_dtype!=auto,dtype=float16
+    spoils_region: true
     signatures:
       - {oracle: output, cause: output type}
       - {oracle: exception, message: 'FP8 input.* dtype BF16', where: prefill_graph=1}
@@ -193,6 +194,7 @@ issues:
     backends: [fa3, fa4]
     modes: [draft_decode]
     where: topk>1,window>0
+    spoils_region: true
     signatures:
       - {oracle: visibility, cause: wrong keys on a window layer}
     case:
@@ -328,6 +330,7 @@ issues:
     backends: [fa3, fa4]
     modes: [target_verify]
     where: mla=1,topk>1,page_size>1
+    spoils_region: true
     signatures:
       - {oracle: bounds, cause: page outside the pool}
       - {oracle: visibility, cause: 'wrong keys$'}
@@ -616,6 +619,7 @@ issues:
     backends: [fa3]
     modes: [target_verify, draft_decode]
     where: chunk>0,topk>1
+    spoils_region: true
     fix_needs: [chunk-ignored-in-speculative-graphs]
     signatures:
       - {oracle: visibility, cause: wrong keys on a chunked layer}
@@ -654,6 +658,7 @@ issues:
     backends: [fa3]
     modes: [target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,execution=graph
+    spoils_region: true
     signatures:
       - {oracle: visibility, cause: wrong keys on a chunked layer}
     case:
@@ -1387,6 +1392,7 @@ issues:
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: topk>1,steps>2,algorithm!=ngram
+    spoils_region: true
     signatures:
       - {oracle: draft, cause: branch keeps its keys}
     case:
@@ -1722,6 +1728,7 @@ issues:
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: algorithm=multi_layer,topk>1
+    spoils_region: true
     signatures:
       - {oracle: draft, cause: 'wrong (token|position) in (verify|draft \d)'}
       - {oracle: ledger, cause: counters, where: grammar=1}  # A wrong token ends the grammar.
@@ -1751,6 +1758,7 @@ issues:
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
     modes: [loop]
     where: algorithm=frozen_kv_mtp,overlap=0
+    spoils_region: true
     signatures:
       - {oracle: exception, message: 'unexpected keyword argument .pp_proxy_tensors'}
     case:
@@ -2285,6 +2293,7 @@ issues:
     backends: [fa3]
     modes: [loop]
     where: algorithm=uno,overlap=0
+    spoils_region: true
     signatures:
       - {oracle: exception, message: 'unexpected keyword argument ''pp_proxy_tensors'''}
     case:
@@ -3018,6 +3027,7 @@ issues:
     backends: [fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,topk>1
+    spoils_region: true
     signatures:
       - {oracle: exception, cause: RuntimeError in plan_input.py:_extract_prefix_lens,
          message: broadcast shape|must match the size}
@@ -3048,6 +3058,7 @@ issues:
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,algorithm!=eagle,algorithm!=eagle3,algorithm!=standalone,algorithm!=ngram,algorithm!=uno
+    spoils_region: true
     signatures:
       - {oracle: exception, message: 'called without active SingleForwardManager'}
     case:
@@ -3680,6 +3691,7 @@ issues:
     backends: [fa3, fa4, flashinfer, flashmla]
     modes: [loop]
     where: plan_stream=1
+    spoils_region: true
     signatures:
       - {oracle: exception, cause: 'NotImplementedError in base_attn_backend.py:update_verify_buffers_to_fill_after_draft'}
     case:
@@ -3848,6 +3860,7 @@ issues:
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: disaggregated=1,algorithm=standalone
+    spoils_region: true
     signatures:
       - {oracle: exception, message: 'size of tensor a \(0\)|broadcast shape \[0'}
       - {oracle: bounds, cause: query offsets, message: for 0 queries}
@@ -3873,6 +3886,7 @@ issues:
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: disaggregated=1,algorithm=frozen_kv_mtp
+    spoils_region: true
     signatures:
       - {oracle: exception, message: 'isinstance\(spec_info, FrozenKVMTPDraftInput'}
     case:
@@ -3895,6 +3909,7 @@ issues:
     backends: [fa3]
     modes: [loop]
     where: disaggregated=1,algorithm=uno
+    spoils_region: true
     signatures:
       - {oracle: exception, message: UNO decode preparation requires UnoDraftInput}
     case:

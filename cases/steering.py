@@ -1,12 +1,13 @@
 """Makes a generator's choices within the conditions of a search."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import cast, get_args
 
 from specdiff.cases.case import Case
 from specdiff.cases.choices import Chooser, DeadEnd, SeededChooser
 from specdiff.cases.features import FEATURES, SWITCHES
-from specdiff.cases.features.record import Stage
+from specdiff.cases.features.record import Feature, Stage
 from specdiff.cases.features.sparse import SPARSE_FIELDS
 from specdiff.cases.features.states import STATE_FIELDS
 from specdiff.cases.where import V, Where
@@ -65,11 +66,15 @@ class Steering:
 def with_switches(case: Case, where: Where) -> Case:
     """Draws from the case's own seed, so that a new switch moves no other choice of a search."""
     on = [name for name in SWITCHES if name in where.excludes_zero]
-    for name, switch in SWITCHES.items():
-        so_far = case.replace(switches=tuple(on)) if on else case
+    for switch in _offered(case.seed):
+        most = where.allows("switches", len(on)) and not where.allows("switches", len(on) + 1)
         idle = not set(on).isdisjoint(switch.yields_to)
-        if name not in on and switch.fits(so_far) and where.allows(name, 1) and not idle:
-            most = where.allows("switches", len(on)) and not where.allows("switches", len(on) + 1)
-            if not most and SeededChooser(case.seed, name).chance(switch.percent):
-                on.append(name)
+        wanted = switch.name not in on and where.allows(switch.name, 1) and not (idle or most)
+        if wanted and switch.fits(case.replace(switches=tuple(on)) if on else case):
+            on.append(switch.name)
     return case.replace(switches=tuple(sorted(on))) if on else case
+
+
+@lru_cache(maxsize=10_000)
+def _offered(seed: int) -> list[Feature]:
+    return [one for one in SWITCHES.values() if SeededChooser(seed, one.name).chance(one.percent)]

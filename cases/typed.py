@@ -1,13 +1,17 @@
 """Checks the types in a record that Python code has built. msgspec checks only what it decodes."""
 
+import copy
+from collections.abc import Mapping
 from functools import cache
 from numbers import Integral
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec.structs import astuple, fields, force_setattr
 
 from specdiff.cases.errors import UsageError
+
+R = TypeVar("R", bound=msgspec.Struct)
 
 
 def require_types(record: msgspec.Struct) -> None:
@@ -27,6 +31,22 @@ def require_types(record: msgspec.Struct) -> None:
         except msgspec.ValidationError as error:
             name = f"{type(record).__name__}.{field.name}"
             raise UsageError(f"{name} cannot be {value!r}: {error}; see docs/formats.md") from error
+
+
+def replaced(record: R, changes: Mapping[str, object]) -> R:
+    """As msgspec's `replace`. New numbers and flags need no check of all the other fields."""
+    scalars = _scalars(type(record))
+    other = copy.copy(record)
+    for name, value in changes.items():
+        if type(value) is not scalars.get(name):
+            return msgspec.structs.replace(record, **changes)
+        force_setattr(other, name, value)
+    return other
+
+
+@cache
+def _scalars(record: type[msgspec.Struct]) -> dict[str, type]:
+    return {field.name: field.type for field in fields(record) if field.type in (int, bool)}
 
 
 def _plain(value: object, kind: object) -> object:

@@ -15,6 +15,8 @@ from specdiff.cases.known import FIXES_DIR, load_known_issues
 from specdiff.harness.environment.sglang_source import SGLangSource
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.waivers import probes
+from specdiff.harness.search.waivers.hints import FixHints
+from specdiff.harness.workers.messages import Job
 from specdiff.harness.workers.trees import Pools
 from specdiff.reports.options import Target
 
@@ -71,6 +73,18 @@ def test_fixing_an_issue_is_good_news(engine):
     assert fixing.check("fa3", SINKS.case).verdict == "pass"
     assert fixing.fixed_by_change(SINKS.modes) == [SINKS]
     assert SINKS not in fixing.liveness.live
+
+
+def test_a_change_elsewhere_is_tried_against_few_issues():
+    in_workers = FixHints(["python/sglang/srt/speculative/ngram_worker.py"])
+    assert not in_workers.suggest_a_fix_of(SINKS)
+    in_workers.add_pass(Job("fa3", DECODE), [SINKS])
+    assert not in_workers.suggest_a_fix_of(SINKS)
+    in_workers.add_pass(Job("fa3", SINKS.case), [SINKS])
+    assert in_workers.suggest_a_fix_of(SINKS)
+    for root in ("/home/sglang/python/", "python/", ""):
+        file = f"{root}sglang/srt/layers/attention/flashattention_backend.py"
+        assert FixHints([file]).suggest_a_fix_of(SINKS)
 
 
 def test_a_bug_that_the_base_lacks_is_a_failure_whatever_the_ledger_says(engine, tmp_path):

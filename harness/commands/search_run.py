@@ -140,11 +140,13 @@ class SearchRun:
     def _search_with_progress(self, done: set[tuple[str, str]]) -> None:
         progress = SearchProgress(self._step, len(done))
         with progress.shown():
-            progress.total = self._campaign.size
             for result in self._campaign.results(done, self._seconds):
                 self._count(result)
                 self._folder.append(result)
                 progress.done, progress.tally = progress.done + 1, str(self._tally)
+                # Counting the cases would draw them all, while the workers wait.
+                if not progress.total and (self._search.cases or self._campaign.is_drawn):
+                    progress.total = self._campaign.size
 
     def _step(self) -> str:
         if pending := self._campaign.compiler and self._campaign.compiler.pending:

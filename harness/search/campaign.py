@@ -171,6 +171,10 @@ class Campaign:
         return (Job(plan.backend.name, case) for plan, cases in firsts for case in cases)
 
     @property
+    def is_drawn(self) -> bool:
+        return all(plan.is_drawn for plan in self.plans)
+
+    @property
     def size(self) -> int | None:
         """The number of cases, unless only time limits it."""
         if self._search.seconds and not self._search.cases:

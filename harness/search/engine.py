@@ -16,7 +16,7 @@ from specdiff.cases.features import features
 from specdiff.cases.known import KnownIssue
 from specdiff.cases.models.records import DEFAULT
 from specdiff.cases.patches import load_patches
-from specdiff.ci.changes import fork_point
+from specdiff.ci.changes import changed_paths, fork_point
 from specdiff.harness.backends.fitting import fitted
 from specdiff.harness.backends.record import SGLANG_DRIVER, Backend
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS, find_backend
@@ -43,6 +43,7 @@ from specdiff.harness.search.preparation import (
     usable_backends,
 )
 from specdiff.harness.search.same_outputs import Comparison
+from specdiff.harness.search.waivers.hints import FixHints
 from specdiff.harness.search.waivers.liveness import Liveness
 from specdiff.harness.search.waivers.review import Ruling, Waivers, covering, explaining
 from specdiff.harness.search.waivers.rounds import Rounds
@@ -129,6 +130,8 @@ class Engine:
             self.liveness, self.lane, self.own, functools.cache(self.base), self.renamed
         )
         self._comparison = Comparison(self.own, self._waivers, new_outputs)
+        changed = changed_paths(root, base) if root and base else []
+        self._hints = FixHints([*self.sources, *changed])
         self._borrows = self._fixed_aside = False
         self._reviewing = 0
         self.on_console = False  # whether each case prints its output, and may stop in a debugger
@@ -158,10 +161,14 @@ class Engine:
         return self._waivers.fixes().unfixed
 
     def fixed_by_change(self, modes: Collection[str]) -> list[KnownIssue]:
-        """The issues of these modes that the base has and this tree has not."""
+        """The issues of these modes that the base has and this tree has not.
+
+        It tries those whose proposed fix lies in a changed file, or in whose region a case passed.
+        """
         if self.target.patches or self.target.base:
             issues = [i for i in self.liveness.relevant if any(m in modes for m in i.modes)]
-            self._waivers.settle(self._pools, issues)
+            likely = [i for i in issues if self._hints.suggest_a_fix_of(i)]
+            self._waivers.settle(self._pools, self.liveness.passing(likely, self._pools, self.own))
         return self.liveness.fixed_by_change
 
     @property
@@ -280,6 +287,8 @@ class Engine:
                 if outcome.cause in (MISSING_NAME, QUIT):
                     raise UsageError(outcome.message)
                 result = self.judge(job, outcome)
+                if tree is self.own and self._has_base and outcome.passed_the_oracles:
+                    self._hints.add_pass(job, self.liveness.relevant)
                 if self._needs_review(job, outcome) or self._needs_comparing(job, outcome):
                     rounds.hold(job, outcome, explained=bool(result.known_issue))
                 else:

@@ -27,8 +27,8 @@ class HistoryPairs:
         # By algorithm and feature: what the histories that have both also have.
         self._needs: dict[str, dict[str, set[str]]] = {}
 
-    def covering(self, covered: set[Pair]) -> Iterator[Case]:
-        """Histories for the pairs that are not in `covered`."""
+    def covering(self, covered: set[Pair], *, rare: bool = True) -> Iterator[Case]:
+        """Histories for the pairs that are not in `covered`. `rare` ones are slow to find."""
         self._needs = {algorithm: self._features_with(algorithm) for algorithm in _ALGORITHMS}
         wanted = (itertools.combinations(sorted(own), 2) for own in self._needs.values())
         missing = set(itertools.chain(*wanted)) - covered
@@ -40,7 +40,7 @@ class HistoryPairs:
                 left -= pairs_in(case)
                 yield case
             missing.discard(pair)
-        for pair in sorted(left):  # Most are impossible, but some are only rare.
+        for pair in sorted(left) if rare else ():  # Most are impossible, but some are only rare.
             if pair in left and (case := self._with_pair(pair, 3 * ATTEMPTS_FOR_A_PAIR)):
                 left -= pairs_in(case)
                 yield case

@@ -21,6 +21,7 @@ from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.search.compile_budget import CompileBudget
 from specdiff.harness.search.history_pairs import HistoryPairs
+from specdiff.harness.search.spoiled import unspoiled_first
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 ATTEMPTS = 200
@@ -138,7 +139,8 @@ class Plan:
                 yield case
         if Mode.LOOP in self.modes:
             share = self._histories.pairs
-            paired = HistoryPairs(self._history_draws, self._seed).covering(in_histories)
+            history_pairs = HistoryPairs(self._history_draws, self._seed)
+            paired = history_pairs.covering(in_histories, rare=(share.step or 1) == 1)
             yield from itertools.islice(paired, share.start, share.stop, share.step)
         self.is_drawn = True
 
@@ -231,7 +233,11 @@ class Plan:
     def _draw(self, modes: list[Mode], extra: Where, label: str, **how: Any) -> Case | None:
         return next(self._draws(modes, extra, label, **how), None)
 
-    def _draws(
+    def _draws(self, modes: list[Mode], extra: Where, label: object, **how: Any) -> Iterator[Case]:
+        draws = self._attempts(modes, extra, label, **how)
+        return unspoiled_first(draws, self.backend.name) if modes == [Mode.LOOP] else draws
+
+    def _attempts(
         self,
         modes: list[Mode],
         extra: Where,

@@ -99,6 +99,14 @@ class Liveness:
         self.seconds += time.monotonic() - started
         self.trying = 0
 
+    def passing(self, issues: Iterable[KnownIssue], pools: Pools, own: Tree) -> list[KnownIssue]:
+        """Those not tried yet whose cases do not fail on this tree. It spares the base a run."""
+        untried = [issue for issue in issues if issue.id not in self._answers]
+        self.trying = len(untried)
+        shown = self._try(untried, own, pools)
+        self.trying = 0
+        return [issue for issue in untried if not _failures(shown[issue.id])]
+
     def _try(
         self, issues: Sequence[KnownIssue], tree: Tree, pools: Pools
     ) -> dict[str, dict[Job, Outcome]]:
