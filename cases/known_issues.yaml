@@ -1685,6 +1685,29 @@ issues:
       {mode: loop, requests: [{prefix: 1, limit: 1, asks: [hidden_states]}], topk: 1, steps: 1,
        draft_tokens: 2, context_len: 8, pool: 34, algorithm: standalone}
 
+  - id: standalone-merge-keeps-old-hidden-states
+    title: With a standalone draft, a retraction just after new requests have joined crashes the server.
+    topic: Other algorithms
+    effect: crash
+    fix_is: ready
+    cause: >-
+      The draft extend's graph returns hidden states, and a standalone prefill has none.
+      `EagleDraftInput.merge_batch` then keeps the running requests' alone, and `filter_batch`
+      indexes past them.
+    reached_by: >-
+      `--speculative-algorithm STANDALONE --disable-overlap-schedule`, once the KV pool is full.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
+    modes: [loop]
+    where: algorithm=standalone,execution=graph,overlap=0,batch_size>1
+    signatures:
+      - {oracle: exception, cause: IndexError in eagle_info.py:filter_batch}
+      - {oracle: crash, cause: device fault, message: device-side assert}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 12}, {prefix: 1, arrives: 2, limit: 6},
+         {prefix: 1, arrives: 2, limit: 6}], algorithm: standalone, topk: 1, steps: 1,
+       draft_tokens: 2, context_len: 34, execution: graph, pool: 120, retractions: [3], seed: 1364}
+
   - id: multi-layer-chunk-ends-in-sample
     title: A multi-layer draft is given a sampled token at the end of each middle prefill chunk.
     topic: Other algorithms
@@ -4090,6 +4113,61 @@ issues:
       {mode: loop, requests: [{prefix: 4, limit: 2}], window: 3, full_layers: true, swa_pool: true,
        topk: 1, steps: 1, draft_tokens: 2, local_draft: true, context_len: 16, pool: 64,
        disaggregated: true}
+
+  - id: pd-hidden-states-read-late
+    title: A prefill server reads the draft's first hidden state while the next prefill overwrites it.
+    topic: Prefill and decode servers
+    effect: none known
+    fix_is: ready
+    cause: >-
+      The multi-layer and frozen-KV workers hand on a view of the prefill graph's output, and
+      `process_batch_result_disagg_prefill` copies it after the next replay has been launched. A
+      multi-layer draft makes no use of what is sent. A frozen-KV draft would start from it, once
+      `pd-frozen-kv-gets-eagles-input` is fixed.
+    reached_by: >-
+      `--enable-multi-layer-eagle --disaggregation-mode prefill` with prefill graphs, when two
+      prefills follow each other.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: disaggregated=1,prefill_graph=1,overlap=1,block_draft=0,algorithm!=eagle,algorithm!=eagle3
+    signatures:
+      - {oracle: race, cause: write in \w+ on forward_stream against read in process_batch_result_disagg_prefill}
+    case:
+      {mode: loop, requests: [{prefix: 4, limit: 11}, {prefix: 3, limit: 12}], algorithm: multi_layer,
+       topk: 1, steps: 1, draft_tokens: 2, context_len: 18, execution: graph, prefill_graph: true,
+       overlap: true, pool: 84, switches: [late_transfers], attn_tp: 2, disaggregated: true, seed: 3693}
+
+  - id: pd-aborts-beside-transfer
+    title: A decode server aborts a request for lack of slots that arriving requests hold.
+    topic: Prefill and decode servers
+    effect: crash
+    fix_is: ready
+    cause: >-
+      Admission leaves room for the running requests' tokens, but not for the slots that a draft
+      reserves. `retract_decode` cannot free a request that is still in transfer, and aborts the last
+      running one as if that were alone on the server.
+    reached_by: >-
+      Any draft with `--disaggregation-mode decode`, once the KV pool is full and
+      `--num-reserved-decode-tokens` is used up. Histories set that to 1; the default of 512 makes it rare.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    fix_needs: [chunked-prefill-starves-decode]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: disaggregated=1,batch_size>1
+    signatures:
+      - {oracle: refusal, message: Out of memory even after retracting}
+    case:
+      {mode: loop, requests: [{prefix: 14}, {prefix: 11, shared: 11, limit: 2, stop: 2},
+         {prefix: 21, limit: 1}], algorithm: dflash, topk: 1, steps: 3, draft_tokens: 4,
+       context_len: 29, overlap: true, pool: 39, switches: [late_transfers], disaggregated: true,
+       prefill_tp: 2, seed: 7920}
 
   - id: pp-mixed-chunk-drops-next-tokens
     title: In a pipeline, a request that decoded beside a middle chunk crashes the next verify.

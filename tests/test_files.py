@@ -186,6 +186,8 @@ def test_modest_aliases_and_merges_still_work(tmp_path, issue):
 def test_a_case_of_wrong_types_names_the_field(wrong):
     with pytest.raises(UsageError, match=f"Case.{next(iter(wrong))} cannot be"):
         Case(**{"mode": Mode.DECODE, "requests": (Request(3),)} | wrong)
+    with pytest.raises(UsageError, match=f"Case.{next(iter(wrong))} cannot be"):
+        Case(Mode.DECODE, ()).replace(**wrong)
     with pytest.raises(UsageError, match=r"Request\.prefix cannot be"):
         Request("3")
 

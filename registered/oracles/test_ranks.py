@@ -100,6 +100,24 @@ def test_a_failed_transfer_ends_its_request(engine):
     assert any("ended by abort" in result.events for result in results)
 
 
+def test_with_the_fixes_a_microbatch_may_be_retracted_whole(engine):
+    requests = zip((32, 6, 3, 7), (0, 5, 3, 3), (5, 23, 7, 3), strict=True)
+    case = PP.replace(
+        requests=tuple(Request(n, arrives=tick, limit=limit) for n, tick, limit in requests),
+        topk=2,
+        steps=2,
+        draft_tokens=4,
+        page_size=8,
+        context_len=48,
+        prefill_chunk=16,
+        mixed_chunk=True,
+        pool=136,
+        seed=0,
+    )
+    result = engine.check("fa3", case)
+    assert result.verdict == "pass" or result.confirmed, result.message
+
+
 def test_ranks_open_no_socket_and_end_with_the_first(engine):
     pool = engine.start()
     pool.wait_until_ready()

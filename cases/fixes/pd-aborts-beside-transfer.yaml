@@ -1,0 +1,10 @@
+# Takes the way out that chunked-prefill-starves-decode's fix adds, while arriving requests hold slots.
+patches:
+  - target: sglang.srt.managers.scheduler.Scheduler.update_running_batch
+    edits:
+      - match: old_ratio = self.new_token_ratio_tracker.current
+        append: |
+          if self.disaggregation_mode == DisaggregationMode.DECODE and (
+              len(self.disagg_decode_transfer_queue.queue) or len(self.waiting_queue)
+          ):
+              batch.shares_pool_with_a_chunk = True
