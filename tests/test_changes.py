@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from specdiff.cases import Case, Mode, Request, UsageError
+from specdiff.cases.corpus import Corpus
 from specdiff.cases.known import FIXES_DIR, load_known_issues
 from specdiff.cases.patches import load_patches
 from specdiff.ci.changes import changed_paths
@@ -354,6 +355,17 @@ class TestInACheckout:
         assert "planted" in done.stdout
         assert "found on the base too" in done.stdout
         assert "specdiff passed" in cli("report", "out").stdout
+
+    def test_a_change_starts_from_the_cases_that_ran_its_functions(self, cli, checkout):
+        head, name, rest = (checkout / BACKEND).read_text().partition("    def forward_decode(")
+        start = "if layer.window_anchor_at_start:"
+        rare = f"assert self.max_context_len != 4321, 'planted'\n        {start}"
+        (checkout / BACKEND).write_text(head + name + rest.replace(start, rare, 1))
+        (folder := cli.folder / "corpus").mkdir()
+        function = f"{BACKEND.removeprefix('python/sglang/')}:FlashAttentionBackend.forward_decode"
+        Corpus(folder).keep("fa3", Case(Mode.DECODE, (Request(3),), context_len=4321), [function])
+        done = suite_changed(cli, checkout, "--corpus", "corpus")
+        assert (done.returncode, "planted" in done.stdout) == (1, True), done.stdout
 
     def test_a_bare_kernel_is_not_held_against_a_change(self, checkout):
         tests = [str(BUILT_IN / "attention"), "-k", "bare_kernel and decode", "-rs"]

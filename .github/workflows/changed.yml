@@ -64,10 +64,16 @@ jobs:
       # A pull request's cache is its own. One from the default branch serves them all.
       - if: ${{ env.DEVICE == 'cuda' && github.event_name == 'push' }}
         run: specdiff compile --sglang under-test --device cuda
+      - uses: actions/cache/restore@v4
+        with:
+          key: specdiff-corpus-${{ github.run_id }}
+          restore-keys: specdiff-corpus-
+          path: corpus
       - id: suite
         run: |
           code=0
-          specdiff suite --sglang under-test --changed HEAD^1 \
+          mkdir -p corpus
+          specdiff suite --sglang under-test --changed HEAD^1 --corpus corpus \
             --gpu-class "$GPU_CLASS" --device "$DEVICE" --out out || code=$?
           echo "code=$code" >> "$GITHUB_OUTPUT"
           [[ $code == 5 ]] || exit "$code"
@@ -96,3 +102,40 @@ jobs:
           name: run-${{ inputs.gpu_class }}
           path: out
           if-no-files-found: ignore
+
+  # Pull requests can read only a cache of their own or of the default branch.
+  corpus:
+    if: ${{ github.event_name == 'push' && inputs.gpu_class == 'cpu' }}
+    runs-on: ${{ inputs.runs_on }}
+    timeout-minutes: 90
+    concurrency: specdiff-corpus
+    env:
+      SEED: ${{ github.run_number }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          repository: ${{ inputs.specdiff }}
+          ref: ${{ inputs.specdiff_ref }}
+          persist-credentials: false
+      - uses: actions/checkout@v4
+        with:
+          path: under-test
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - uses: actions/cache/restore@v4
+        with:
+          key: specdiff-corpus-${{ github.run_id }}
+          restore-keys: specdiff-corpus-
+          path: corpus
+      - run: specdiff explore corpus --sglang under-test --device cpu --seed "$SEED" --out out
+      - if: ${{ !cancelled() }}
+        uses: actions/cache/save@v4
+        with:
+          key: specdiff-corpus-${{ github.run_id }}
+          path: corpus
+      - if: ${{ failure() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: explored
+          path: out
+          overwrite: true

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from specdiff.cases.corpus import Corpus, function_name
 from specdiff.cases.errors import UsageError
 from specdiff.cases.families import groups_of
 from specdiff.ci.changes import EVERYTHING, Affected, affected_by, changed_paths, is_code
@@ -19,6 +20,7 @@ from specdiff.harness.search.narrate import describe_result, describe_waivers
 from specdiff.harness.studies.changes.lines import lines_to_run
 from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.studies.changes.steering import SteeredSearch
+from specdiff.harness.workers.messages import Job
 from specdiff.reports.options import Search, Target
 from specdiff.reports.records import Changes
 from specdiff.reports.store import RunFolder
@@ -35,15 +37,23 @@ def backends_to_survey(lane: Lane, named: tuple[str, ...] = ()) -> tuple[str, ..
 
 
 def _search_changes(
-    engine: Engine, search: Search, reach: LineReach, folder: RunFolder, *, require_all: bool
+    engine: Engine,
+    search: Search,
+    reach: LineReach,
+    first: list[Job],
+    folder: RunFolder,
+    *,
+    require_all: bool,
 ) -> Exit:
     folder.begin(engine.describe_run(["specdiff", *sys.argv[1:]], search))
     announce(engine)
     print(f"searching for cases that run {len(reach.lines)} changed lines", flush=True)
+    if first:
+        print(f"{len(first)} cases of the corpus have run the changed functions", flush=True)
     results = []
     progress = SearchProgress(lambda: engine.step or "searching")
     with progress.shown():
-        for trial in SteeredSearch(engine, search, reach).trials():
+        for trial in SteeredSearch(engine, search, reach, first).trials():
             folder.append(trial.result)
             results.append(trial.result)
             progress.done = len(results)
@@ -80,13 +90,18 @@ def describe_changes(changes: Changes, lane: Lane) -> str:
 
 
 class Change:
-    def __init__(self, checkout: Path, base: str, *, patched: bool = False) -> None:
+    def __init__(
+        self, checkout: Path, base: str, *, patched: bool = False, corpus: Path | None = None
+    ) -> None:
         if not checkout.is_dir():
             raise UsageError(f"--changed needs a checkout, and {checkout} is none; check --sglang")
         self.checkout, self._base = checkout, base
         self._patched = patched  # A patch or a revert is in no diff, and may affect anything.
         self._paths = changed_paths(checkout, base)
         self._reach = LineReach(lines_to_run(checkout, base, self._paths))
+        functions = {function_name(line.file, line.owner) for line in self._reach.lines}
+        entries = Corpus(corpus).running(functions) if corpus else []
+        self._first = [Job(entry.backend, entry.case) for entry in entries]
         self.line_report = ""  # which lines ran, once they have been searched for
 
     @property
@@ -109,7 +124,9 @@ class Change:
         folder = RunFolder(out / "changed")
         folder.require_unused()
         with Engine(target, backends, workers) as engine:
-            code = _search_changes(engine, search, self._reach, folder, require_all=require_all)
+            code = _search_changes(
+                engine, search, self._reach, self._first, folder, require_all=require_all
+            )
         self.line_report = describe_changes(self._reach.summary(require_all=require_all), lane)
         return code
 

@@ -51,6 +51,7 @@ def suite(
     out: Path | None,
     changed: str | None = option("--changed BASE", "Test what changed since leaving this commit."),
     seconds: float | None = option("--seconds S", "For the search of --changed. Default: 90."),
+    corpus: Path | None = option("--corpus DIR", "With --changed: start from `explore`'s cases."),
     require_all_lines: bool = option("--require-all-lines", "Exit 5 if a changed line never ran."),
     dry_run: bool = DRY_RUN,
     matrix: bool = MATRIX,
@@ -70,8 +71,10 @@ def suite(
     _require_a_matrix(classes, matrix=matrix)
     if not changed and (seconds is not None or require_all_lines):
         raise UsageError("--seconds and --require-all-lines are for a change; add --changed BASE")
+    if corpus and not changed:
+        raise UsageError("--corpus is for a change; add --changed BASE")
     checkout, patched = Path(target.sglang or ".").expanduser(), target.patches or target.revert
-    change = Change(checkout, changed, patched=bool(patched)) if changed else None
+    change = Change(checkout, changed, patched=bool(patched), corpus=corpus) if changed else None
     if matrix:
         if change:
             files = [] if change.is_unrelated else change.files_among(files, root)

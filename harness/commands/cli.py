@@ -16,6 +16,7 @@ from specdiff.harness.commands import (
     compiling,
     doctor,
     drifting,
+    exploring,
     measuring,
     proving,
     releases,
@@ -36,7 +37,7 @@ app = typer.Typer(
     cls=GroupedCommands,
 )
 _BY_TASK: dict[str, tuple[Command, ...]] = {
-    "Find a bug": (searching.run, searching.replay, doctor.doctor),
+    "Find a bug": (searching.run, searching.replay, exploring.explore, doctor.doctor),
     "Check a change": (ci.suite, ci.rerun, drifting.drift, compiling.compile),
     "Read results": (reporting.report, reporting.compare),
     "Trace a bug and hand it over": (releases.bisect, proving.witness, proving.export),

@@ -33,7 +33,7 @@ class LineReach:
         for file, arcs in trial.outcome.arcs.items():
             numbers = {end for _, end in arcs if end > 0}
             if text := trial.sources.get(file):
-                on_disk = _numbers_on_disk(file, text)
+                on_disk = numbers_on_disk(file, text)
                 numbers = {on_disk[number] for number in numbers if number in on_disk}
             ran[file] = numbers
         # A backend may import a file, and never call it.
@@ -93,7 +93,7 @@ class LineReach:
 
 
 @lru_cache(maxsize=256)
-def _numbers_on_disk(file: str, patched: str) -> dict[int, int]:
+def numbers_on_disk(file: str, patched: str) -> dict[int, int]:
     """Maps patched line numbers to those on disk, for the lines that no patch changed."""
     on_disk = importlib.util.decode_source(Path(file).read_bytes()).split("\n")
     blocks = difflib.SequenceMatcher(None, patched.split("\n"), on_disk).get_matching_blocks()
