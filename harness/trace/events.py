@@ -237,8 +237,7 @@ class Allocated(Event):
     """The bytes of the models' KV pools, which SGLang has sized from a budget."""
 
     budget: int
-    by_model: dict[int, int]
-    slots: int
+    by_model: dict[int, int]  # without each pool's page of padding
 
 
 class Seen(Event):

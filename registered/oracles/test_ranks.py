@@ -118,6 +118,29 @@ def test_with_the_fixes_a_microbatch_may_be_retracted_whole(engine):
     assert result.verdict == "pass" or result.confirmed, result.message
 
 
+RIGHT = {
+    "a small window pool has a page of padding too": APART.replace(
+        requests=(Request(5, limit=2),) * 2,
+        **dict.fromkeys(("full_layers", "swa_pool", "local_draft"), True),
+        window=1,
+        pool=112,
+        switches=("memory_budget",),
+    ),
+    "a resumed request keeps its grammar": APART.replace(
+        algorithm="ngram",
+        requests=(Request(5, limit=12, asks=("grammar",)), Request(3, limit=12, asks=("grammar",))),
+        context_len=30,
+        retractions=(6,),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_no_false_alarm(engine, name):
+    result = engine.check("fa3", RIGHT[name])
+    assert result.verdict == "pass" or result.confirmed, result.message
+
+
 def test_ranks_open_no_socket_and_end_with_the_first(engine):
     pool = engine.start()
     pool.wait_until_ready()

@@ -23,7 +23,7 @@ def check_alone(case: Case, event: Event) -> None:
         case Proposed():
             _check_proposals(event)
         case events.Allocated():
-            _check_budget(case, event)
+            _check_budget(event)
         case events.Rejected(request, reason):
             raise Refused("rejected request", f"SGLang rejects request {request}: {reason}")
         case events.Overran():
@@ -50,10 +50,8 @@ def _check_flags(case: Case, started: Started) -> None:
             raise Refused(f"changed {flag}", f"the case needs {change}")
 
 
-def _check_budget(case: Case, pools: events.Allocated) -> None:
-    """Each pool has a page for padding besides its slots, which no budget counts."""
-    used = sum(pools.by_model.values())
-    if used * pools.slots > pools.budget * (pools.slots + case.page_size):
+def _check_budget(pools: events.Allocated) -> None:
+    if (used := sum(pools.by_model.values())) > pools.budget:
         parts = " and ".join(f"{n} for the {model_name(m)}" for m, n in pools.by_model.items())
         message = f"the KV pools take {used} bytes ({parts}), but there is room for {pools.budget}"
         raise Violation("memory", "over the budget", message)

@@ -29,15 +29,15 @@ def _measure(scheduler: Any) -> None:
     taken = Counter[int]()
     with unwatched():
         for layer in cached_layers(scheduler, current.history.script):
-            buffers = list(layer.pool.get_kv_buffer(layer.id))
+            # Each pool has a page for padding besides its slots, which no budget counts.
+            buffers = [own[current.case.page_size :] for own in layer.pool.get_kv_buffer(layer.id)]
             if layer.is_sparse:
-                buffers.append(layer.pool.get_index_k_with_scale_buffer(layer.id))
+                buffers.append(layer.pool.get_index_k_with_scale_buffer(layer.id)[1:])
             # MLA's V is a view of its K.
             distinct = {buffer.data_ptr(): buffer.nbytes for buffer in reversed(buffers)}
             taken[layer.model] += sum(distinct.values())
     current.saw("memory_budget")
-    slots = scheduler.max_total_num_tokens
-    current.write(Allocated(available_bytes(current.case), dict(taken), slots))
+    current.write(Allocated(available_bytes(current.case), dict(taken)))
 
 
 ADAPTERS = {"memory_budget": Adapter(hooks=[after("__init__", _measure)])}

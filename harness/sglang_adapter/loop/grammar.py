@@ -25,6 +25,9 @@ class ToyGrammar(base.BaseGrammarObject):  # type: ignore[misc]
         if not self._allowed(self._output)[int(token)]:
             raise ValueError(f"the grammar does not allow {int(token)} after {self._output}")
         self._output.append(int(token))
+        self.current_token = (
+            token  # As in XGrammar's. A decode server tells a resumed request by it.
+        )
 
     def rollback(self, k: int) -> None:
         del self._output[len(self._output) - k :]
