@@ -531,6 +531,7 @@ issues:
       - {oracle: visibility, cause: '.* on a chunked layer', mode: mixed}
       - {oracle: visibility, cause: '.* on a chunked layer', mode: split_prefill}
       - {oracle: visibility, cause: '.* on a chunked layer', mode: 'draft_extend_v2'}
+      - {oracle: bounds, message: FA3 row \d+ reads page, where: memory_budget=1}
     case:
       {mode: target_verify, requests: [{prefix: 1}], chunk: 4, full_layers: true, swa_pool: true,
        topk: 1, steps: 1, draft_tokens: 2, execution: graph}
