@@ -1,6 +1,7 @@
 """A folder of cases, each of which ran something in SGLang that the others did not."""
 
 import itertools
+import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -8,8 +9,7 @@ import msgspec
 
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError
-from specdiff.cases.families import problem
-from specdiff.cases.files import FORMAT, read_json, write_json
+from specdiff.cases.files import FORMAT, read_json, require_reachable, write_json
 
 SUFFIX = ".case.json"
 
@@ -21,6 +21,7 @@ class Entry(msgspec.Struct, frozen=True):
     backend: str
     case: Case
     functions: tuple[str, ...]  # in which it was the first to take a branch
+    lane: str = ""  # on which it did; another lane runs other branches
 
 
 def function_name(file: str, owner: str) -> str:
@@ -35,20 +36,24 @@ class Corpus:
         self._folder, self._paths = folder, dict[tuple[str, Case], Path]()
         self.entries: list[Entry] = []
         for path in sorted(folder.glob(f"*{SUFFIX}")):
-            entry = read_json(path, Entry)
-            if not problem(entry.case):  # Another version of specdiff may have drawn it.
-                self._paths[entry.backend, entry.case] = path
-                self.entries.append(entry)
+            try:
+                entry = read_json(path, Entry)
+                require_reachable(entry.case, path)
+            except UsageError as error:  # Another version of specdiff may have drawn it.
+                print(f"specdiff: passing over {error}", file=sys.stderr)
+                continue
+            self._paths[entry.backend, entry.case] = path
+            self.entries.append(entry)
 
     def running(self, functions: Collection[str]) -> list[Entry]:
         """The entries of these functions, which take turns."""
         own = ([e for e in self.entries if name in e.functions] for name in sorted(functions))
         return list(dict.fromkeys(filter(None, itertools.chain(*itertools.zip_longest(*own)))))
 
-    def keep(self, backend: str, case: Case, functions: Iterable[str]) -> None:
+    def keep(self, backend: str, case: Case, functions: Iterable[str], lane: str = "") -> None:
         usual = self._folder / f"{backend}-{case.id}{SUFFIX}"
         path = self._paths.setdefault((backend, case), usual)
-        write_json(path, Entry(FORMAT, backend, case, tuple(sorted(functions))))
+        write_json(path, Entry(FORMAT, backend, case, tuple(sorted(functions)), lane))
 
     def drop(self, backend: str, case: Case) -> None:
         """Deletes the entry, if there is one."""

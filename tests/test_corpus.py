@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import runpy
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +13,7 @@ from specdiff.cases.files import load_case
 from specdiff.harness.search.engine import Engine, Trial
 from specdiff.harness.studies.exploring import Exploration, Novelty
 from specdiff.harness.workers.messages import Outcome
+from specdiff.harness.workers.tracing import tracing
 from specdiff.reports.options import Search, Target
 
 CASES = [Case(Mode.DECODE, (Request(length),)) for length in (1, 2, 3)]
@@ -40,7 +42,16 @@ def test_only_a_new_branch_or_event_is_new(tmp_path):
     assert novelty.add(trial(file, short, ["retractions"])) == (set(), False)
     moved = [(-4, 5), (5, 7), (7, -4)]
     assert novelty.add(trial(file, moved, patched=f"import os\n{MODULE}")) == (set(), False)
+    assert novelty.add(trial(file, [(4, -3)])) == ({"pool.py:Pool.take"}, False)
     assert novelty.add(trial(file, [(4, 5), (5, 6)])) == ({"pool.py:Pool.take"}, False)
+
+
+def test_a_folder_with_brackets_is_traced(tmp_path):
+    (file := tmp_path / "sg[1]" / "pool.py").parent.mkdir()
+    file.write_text(MODULE)
+    with tracing((f"{file.parent}/*",)) as arcs:
+        runpy.run_path(str(file))["Pool"]().take(9)
+    assert (4, 5) in arcs[str(file)]
 
 
 def test_the_changed_functions_take_turns(tmp_path):
@@ -52,14 +63,14 @@ def test_the_changed_functions_take_turns(tmp_path):
     assert {load_case(path).case for path in tmp_path.iterdir()} == set(CASES)
 
 
-def test_a_corpus_leaves_other_files_alone_and_names_a_damaged_one(tmp_path):
+def test_a_corpus_leaves_other_files_alone_and_names_a_damaged_one(tmp_path, capsys):
     (tmp_path / "notes.json").write_text("mine")
     Corpus(tmp_path).keep("fa3", CASES[0], [])
     Corpus(tmp_path).drop("fa3", CASES[0])
     assert [path.name for path in tmp_path.iterdir()] == ["notes.json"]
     (tmp_path / "x.case.json").write_text("{")
-    with pytest.raises(UsageError, match=r"x\.case\.json is not valid JSON"):
-        Corpus(tmp_path)
+    assert Corpus(tmp_path).entries == []
+    assert "x.case.json is not valid JSON" in capsys.readouterr().err
     with pytest.raises(UsageError, match="is no folder"):
         Corpus(tmp_path / "typo")
 
@@ -84,13 +95,15 @@ def test_explore_keeps_what_is_new_and_drops_the_rest(cli):
     (folder := cli.folder / "corpus").mkdir()
     for seed in range(3):
         Corpus(folder).keep("fa3", CASES[2].replace(seed=seed), [])
+        Corpus(folder).keep("fa3", CASES[1].replace(seed=seed), ["a.py:f"], "real hopper")
     narrow = ("--backend", "fa3", "--mode", "decode", "--where", "seq_len<40,kv_dtype=auto")
     done = cli("explore", "corpus", *narrow, "--cases", 20, "-n", 1, "--out", "out")
     assert done.returncode == 0, done.stdout
-    assert len(cli.results()) == 23
+    assert len(cli.results()) == 26
     entries = Corpus(folder).entries
     assert sum(entry.case.replace(seed=0) == CASES[2] for entry in entries) < 3
-    assert 3 < len(entries) < 23
+    assert len(Corpus(folder).running(["a.py:f"])) == 3
+    assert 6 < len(entries) < 26
     name = "srt/layers/attention/flashattention_backend.py:FlashAttentionBackend.forward_decode"
     assert len(Corpus(folder).running([name])) > 1
     assert json.loads((cli.folder / "out" / "run.json").read_text()).get("unfinished") is not True

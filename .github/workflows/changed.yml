@@ -108,7 +108,6 @@ jobs:
     if: ${{ github.event_name == 'push' && inputs.gpu_class == 'cpu' }}
     runs-on: ${{ inputs.runs_on }}
     timeout-minutes: 90
-    concurrency: specdiff-corpus
     env:
       SEED: ${{ github.run_number }}
     steps:

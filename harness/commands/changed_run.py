@@ -12,11 +12,16 @@ from specdiff.harness.backends.record import SGLANG_DRIVER
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
 from specdiff.harness.commands.exits import Exit, exit_after
 from specdiff.harness.commands.progress import SearchProgress
-from specdiff.harness.commands.search_run import announce, report_findings, report_good_news
+from specdiff.harness.commands.search_run import (
+    announce,
+    report_findings,
+    report_good_news,
+    report_unconfirmed,
+)
 from specdiff.harness.environment.machine import choose_lane, missing_modules
 from specdiff.harness.lane import Lane
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.search.narrate import describe_result, describe_waivers
+from specdiff.harness.search.narrate import describe_result
 from specdiff.harness.studies.changes.lines import lines_to_run
 from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.studies.changes.steering import SteeredSearch
@@ -49,7 +54,7 @@ def _search_changes(
     announce(engine)
     print(f"searching for cases that run {len(reach.lines)} changed lines", flush=True)
     if first:
-        print(f"{len(first)} cases of the corpus have run the changed functions", flush=True)
+        print(f"the corpus has {len(first)} cases for the changed functions", flush=True)
     results = []
     progress = SearchProgress(lambda: engine.step or "searching")
     with progress.shown():
@@ -70,9 +75,7 @@ def _search_changes(
         print(f"\n{describe_result(error)}")
     if not failures:
         report_good_news(engine, {job.case.mode for job in reach.entering})
-    unproved = [issue for issue in engine.ledger if issue.id in tally.known(confirmed=False)]
-    for line in describe_waivers(tally, unproved, engine.unfixed):
-        print(line)
+    report_unconfirmed(engine, tally)
     for gap in tally.gaps({}):
         print(f"{NOT_TESTED}: {gap}")
     print(f"{tally}: {engine.subject}, {engine.lane}", flush=True)

@@ -46,10 +46,11 @@ def option(usage: str, help: str, default: object = None, topic: Topic | None = 
     )
 
 
-def taking(*names: str) -> Callable[[Command], Command]:
+def taking(*names: str, **helps: str) -> Callable[[Command], Command]:
     """Adds the named options. The command gets them in `target`, in `search` or by their names.
 
-    In `named`, it may ask for the names of those that the user gave.
+    In `named`, it may ask for the names of those that the user gave. `helps` has its own
+    words for some options.
     """
 
     def decorate(command: Command) -> Command:
@@ -67,7 +68,7 @@ def taking(*names: str) -> Callable[[Command], Command]:
                 ]
             return command(**given, **{k: read_record(kind, typed) for k, kind in records.items()})
 
-        parameters = [*own, *map(_parameter, names)]
+        parameters = [*own, *(_parameter(name, helps.get(name)) for name in names)]
         invoke.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         invoke.__annotations__ = {p.name: p.annotation for p in parameters}
         return invoke
@@ -75,10 +76,10 @@ def taking(*names: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def _parameter(name: str) -> Parameter:
+def _parameter(name: str, help: str | None) -> Parameter:
     declared = OPTIONS[name]
     kind = list[str] if declared.gather else declared.kind if declared.metavar else bool
-    default = option(declared.usage, declared.help, topic=TOPICS[name])
+    default = option(declared.usage, help or declared.help, topic=TOPICS[name])
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind | None)
 
 

@@ -61,6 +61,13 @@ def report_good_news(engine: Engine, modes: Collection[str]) -> None:
             print(describe_good_news(issue))
 
 
+def report_unconfirmed(engine: Engine, tally: Tally) -> None:
+    """Prints the known issues that explain a failure by their signature alone."""
+    unproved = [issue for issue in engine.ledger if issue.id in tally.known(confirmed=False)]
+    for line in describe_waivers(tally, unproved, engine.unfixed):
+        print(line)
+
+
 def _left_out(issues: int, refusals: int) -> str:
     counts = {"known issues": issues, "reasons for `unsupported`": refusals}
     return ", ".join(f"more {what}: {count}" for what, count in counts.items() if count)

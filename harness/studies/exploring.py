@@ -41,10 +41,13 @@ class Novelty:
             owners, text = _owners(file), trial.sources.get(file)
             if text:
                 on_disk = numbers_on_disk(file, text)
-                arcs = [(on_disk.get(start, 0), on_disk.get(end, 0)) for start, end in arcs]
-            # An arc that enters or leaves a function has a number below 1.
-            taken = {(file, max(start, 0), end) for start, end in arcs if end in owners}
-            functions |= {function_name(file, owners[end]) for *_, end in taken - self.branches}
+                kept = (arc for arc in arcs if all(n < 0 or n in on_disk for n in arc))
+                arcs = [(on_disk.get(start, 0), on_disk.get(end, 0)) for start, end in kept]
+            # An arc that enters or leaves a function has a negative number.
+            steps = ((max(start, 0), max(end, 0)) for start, end in arcs)
+            taken = {(file, start, end) for start, end in steps if (end or start) in owners}
+            new = taken - self.branches
+            functions |= {function_name(file, owners[end or start]) for _, start, end in new}
             self.branches |= taken
         events = {(trial.result.case.algorithm, name) for name in trial.outcome.events}
         has_new = not events <= self.events
@@ -82,6 +85,9 @@ class Exploration:
             raise UsageError("no pass, sampling or history of toys fits; loosen --where or --mode")
         stored = [Job(entry.backend, entry.case) for entry in corpus.entries]
         self._stored = {survey: survey.runnable(stored) for survey in self._surveys}
+        self._lane = f"{engine.lane.kernels} {engine.lane.architecture}"
+        others = (entry for entry in corpus.entries if entry.lane not in ("", self._lane))
+        self._of_other_lanes = {(entry.backend, entry.case) for entry in others}
         self.novelty = Novelty()
 
     def trials(self) -> Iterator[Trial]:
@@ -97,12 +103,15 @@ class Exploration:
 
     def _judge(self, trial: Trial) -> None:
         result = trial.result
-        if result.verdict == "pass" or result.confirmed:
-            functions, has_new_event = self.novelty.add(trial)
-            if functions or has_new_event:
-                self._corpus.keep(result.backend, result.case, functions)
-            else:
-                self._corpus.drop(result.backend, result.case)
+        if not ((result.verdict == "pass" or result.confirmed) and trial.outcome.arcs):
+            return
+        functions, has_new_event = self.novelty.add(trial)
+        if (result.backend, result.case) in self._of_other_lanes:
+            return
+        if functions or has_new_event:
+            self._corpus.keep(result.backend, result.case, functions, self._lane)
+        else:
+            self._corpus.drop(result.backend, result.case)
 
     def _within_budget(self, jobs: Iterator[Job]) -> Iterator[Job]:
         search, liveness = self._search, self._engine.liveness

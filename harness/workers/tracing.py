@@ -1,6 +1,7 @@
 """Which lines and branches of the code under test a case runs, by coverage.py."""
 
 import json
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,7 +17,8 @@ Arcs = dict[str, list[tuple[int, int]]]  # by file: steps from one line to anoth
 
 @cache
 def _tracer(files: tuple[str, ...]) -> Coverage:
-    tracer = Coverage(data_file=None, branch=True, include=files, config_file=False)
+    patterns = [re.sub(r"[\[\]]", "?", file) for file in files]  # A folder's name is no pattern.
+    tracer = Coverage(data_file=None, branch=True, include=patterns, config_file=False)
     tracer.set_option("run:disable_warnings", ["no-data-collected", "already-imported"])
     return tracer
 
