@@ -41,6 +41,8 @@ ASKING, LAYERED = 50, 35  # percent of all histories
 WINDOWS, CHUNKS = (1, 2, 3, 4, 7, 8), (4, 8, 16)
 # A cached prompt of whole pages, whose window ends one key short of whole pages, as real ones do.
 AT_WINDOWS_EDGE = "swa_pool=1,window=3,page_size=2,prefix_len=8"
+# A replay whose padded row was a live one in the batch before. Many options leave nothing padded.
+PADDED_REPLAY = "early_finisher=1,switches=0,small_graphs=0,mla=0,local=0,state=none,hicache=0"
 REJECTING = "rejection=1,sampling=1"  # A batch in which nobody samples goes past the sampler.
 LAYER_FIELDS = ("window", "chunk", "full_layers", "swa_pool", "sinks", "softcap", "kv_dtype", "mla")
 # What a history takes from a real deployment. Its models are toys, with a short context.
@@ -80,7 +82,9 @@ def grid(mode: Mode) -> list[Where]:
     ranks = [("pp=2", tree) for tree in TREES]
     ranks += [(f"algorithm={name}", layout) for name in ALGORITHMS for layout in _LAYOUTS]
     layers = [(layer,) for layer in LAYER_KINDS]
-    lists = (list(servers), list(others), layers, extras, ranks)
+    kinds = [*(f"{plain},{tree}" for tree in TREES), *as_served]
+    padded = [(kind, "execution=graph", PADDED_REPLAY) for kind in kinds]
+    lists = (list(servers), padded, list(others), layers, extras, ranks)
     cells = map(",".join, filter(None, itertools.chain(*itertools.zip_longest(*lists))))
     elsewhere = STATE_FIELDS | SPARSE_FIELDS | MODEL_SWITCHES
     plain_switches = (name for name in SWITCHES if name not in elsewhere)
@@ -193,6 +197,8 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
     case = server.replace(context_len=context_len, seed=chooser.integer(0, 9999))
     if longest_prompt(case) < 1:
         raise DeadEnd
+    if steer.demands("early_finisher"):
+        return _batch_with_early_finisher(case, steer)
     if case.hicache:
         return _prefix_asked_for_again(case, steer)
     crowded = case.execution == "graph" and not case.mixed_chunk and where.allows("batch_size", 3)

@@ -11,6 +11,12 @@ def _past_window(case: Case) -> int:
     return max(0, keys - 1 - case.window) if case.window else 0
 
 
+def _has_early_finisher(case: Case) -> bool:
+    first, *others = case.requests
+    outlasted = all(0 < first.limit < r.limit and r.arrives == first.arrives for r in others)
+    return case.is_history and case.execution == "graph" and len(others) > 1 and outlasted
+
+
 SETTINGS = (
     Field("algorithm", "The speculative algorithm", words=tuple(ALGORITHMS)),
     Field("block_draft", "DFLASH or DSPARK", lambda case: ALGORITHMS[case.algorithm].drafts_blocks),
@@ -51,6 +57,12 @@ SETTINGS = (
         "past_window",
         "How many keys of the longest request lie before its last token's window",
         _past_window,
+        of_batches=True,
+    ),
+    Field(
+        "early_finisher",
+        "In a history with graphs: three or more requests start at once, and the first ends early",
+        _has_early_finisher,
         of_batches=True,
     ),
     Field("switches", "How many switches are on", lambda c: len(c.switches), of_batches=True),

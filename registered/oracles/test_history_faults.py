@@ -143,7 +143,7 @@ def test_the_first_generated_histories_show_stale_padding(engine, graph, seed):
     fault = f"stale {graph} padding"
     eagle = alone_unless_asked(Where.parse("algorithm=eagle"))
     plan = Plan(engine.backend("fa3"), engine.lane.architecture, [Mode.LOOP], eagle, seed)
-    graphed = [case for case in itertools.islice(plan, 20) if case.execution == "graph"]
+    graphed = [case for case in itertools.islice(plan, 10) if case.execution == "graph"]
     graphed.sort(key=lambda case: -len(case.requests))  # A lone request needs no padding.
     if not graphed:
         not_applicable("FA3 does not run on this class")
