@@ -531,7 +531,7 @@ issues:
       - {oracle: visibility, cause: '.* on a chunked layer', mode: mixed}
       - {oracle: visibility, cause: '.* on a chunked layer', mode: split_prefill}
       - {oracle: visibility, cause: '.* on a chunked layer', mode: 'draft_extend_v2'}
-      - {oracle: bounds, message: FA3 row \d+ reads page, where: memory_budget=1}
+      - {oracle: bounds, cause: page outside the pool, where: memory_budget=1}
     case:
       {mode: target_verify, requests: [{prefix: 1}], chunk: 4, full_layers: true, swa_pool: true,
        topk: 1, steps: 1, draft_tokens: 2, execution: graph}
@@ -4015,6 +4015,31 @@ issues:
       {mode: loop, requests: [{prefix: 4, limit: 4}, {prefix: 4, limit: 4}], mla: true, topk: 1,
        steps: 1, draft_tokens: 2, context_len: 16, pool: 64, retractions: [1, 2, 3],
        disaggregated: true}
+
+  - id: pd-retraction-saves-state-ahead
+    title: A decode server resumes a retracted hybrid request from a state that is a step ahead.
+    topic: Prefill and decode servers
+    effect: wrong output
+    fix_is: ready
+    cause: >-
+      With overlap, `offload_kv_cache` copies the recurrent state after the step in flight has
+      advanced it, and that step's tokens are then dropped. The resumed request feeds them to the
+      state a second time.
+    reached_by: >-
+      Qwen3-Next or Nemotron-H with a draft on a decode server that runs out of KV slots.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: disaggregated=1,overlap=1,state!=none
+    signatures:
+      - {oracle: state, cause: surplus token}
+    case:
+      {mode: loop, requests: [{prefix: 4, limit: 9}, {prefix: 4, limit: 9}], state: mamba2,
+       algorithm: ngram, topk: 1, steps: 1, draft_tokens: 2, context_len: 24, overlap: true,
+       pool: 96, retractions: [5], disaggregated: true}
 
   - id: pp-aborts-beside-other-microbatch
     title: In a pipeline, a request is aborted for lack of slots that another microbatch holds.
