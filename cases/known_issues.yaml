@@ -2893,6 +2893,30 @@ issues:
       {mode: loop, requests: [{prefix: 5, limit: 40}], topk: 1, steps: 11, draft_tokens: 12, context_len: 89,
        overlap: true, pool: 432, seed: 991, algorithm: dflash, long_runs: true, state: mamba2}
 
+  - id: checkpoint-off-the-page-grid
+    title: After a chunk that ends inside a page, a hybrid caches its state under too short a prefix.
+    topic: Recurrent state
+    effect: wrong output
+    fix_is: ready
+    cause: >-
+      `prefill_checkpoint_boundary` counts from the chunk's start, and a mixed batch's running
+      requests shorten a prompt's later chunks by a token each. The radix tree rounds the
+      checkpoint's key down to a page and keeps its state. A later prompt that hits it takes the
+      tokens between in twice.
+    reached_by: >-
+      Qwen3-Next or Nemotron-H with `--enable-mixed-chunk` and `--page-size` above 1, when a prompt
+      takes three chunks or more.
+    since: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
+    modes: [loop]
+    where: state!=none,no_buffer=0,page_size>1,prefill_chunk>0
+    signatures:
+      - {oracle: state, cause: surplus token, message: the checkpoint of}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 3}, {prefix: 45, arrives: 1, limit: 1}],
+       dtype: bfloat16, topk: 1, steps: 1, draft_tokens: 2, page_size: 2, context_len: 56,
+       prefill_chunk: 16, mixed_chunk: true, pool: 120, state: mamba2}
+
   - id: replay-ssm-caches-stale-state
     title: With GDN's ReplaySSM and no extra buffer, a cached state lacks the request's last tokens.
     topic: Recurrent state
