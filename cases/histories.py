@@ -66,6 +66,19 @@ _COVERED = (
 )
 # Each algorithm that can have them is played on each of these.
 _LAYOUTS = ("attn_tp=2,attn_dp=1,sampling=1", "disaggregated=1", "attn_dp=2,memory_budget=1")
+_LASTING = "early_finisher=1,state=none,mla=0"
+# Each stream that an option adds, in a history in which its waits matter.
+_STREAMS = (
+    *(f"algorithm={name},plan_stream=1,{_LASTING}" for name in ("eagle", "dflash", "multi_layer")),
+    f"algorithm=dflash,aux_stream=1,update_in_place=1,{_LASTING}",
+    f"algorithm=eagle,kv_canary=1,{_LASTING}",
+    # Its graphs are captured only after several steps of one shape.
+    "algorithm=eagle,mega_runtime=1,state=mamba2,steps=1,batch_size=1,prefix_len<8,seq_len>24",
+)
+_STREAM_ALONE = (
+    "overlap=1,execution=graph,topk=1,switches=1,adaptive=0,mixed_chunk=0,prefill_graph=0,"
+    "dp_attention=0,disaggregated=0,hicache=0,local=0"
+)
 INDEX_TOPK = 128
 MOST_FILLERS = 5
 RESEEDED = 24
@@ -84,7 +97,8 @@ def grid(mode: Mode) -> list[Where]:
     layers = [(layer,) for layer in LAYER_KINDS]
     kinds = [*(f"{plain},{tree}" for tree in TREES), *as_served]
     padded = [(kind, "execution=graph", PADDED_REPLAY) for kind in kinds]
-    lists = (list(servers), padded, list(others), layers, extras, ranks)
+    streams = [(stream, _STREAM_ALONE) for stream in _STREAMS]
+    lists = (list(servers), padded, list(others), layers, extras, ranks, streams)
     cells = map(",".join, filter(None, itertools.chain(*itertools.zip_longest(*lists))))
     elsewhere = STATE_FIELDS | SPARSE_FIELDS | MODEL_SWITCHES
     plain_switches = (name for name in SWITCHES if name not in elsewhere)
@@ -175,8 +189,9 @@ def draw_history(server: Case, steer: Steering) -> Case:
     own = Steering(SeededChooser(case.seed, "operations"), steer.where)
     case = with_ranks(case.replace(requests=tuple(requests)), steer.where)
     commanded = own.maybe("operations", percent=operations.PERCENT * operations.can_have(case))
-    commands = operations.draw_commands(case, own.chooser) if commanded else ()
-    return case.replace(commands=commands)
+    if not (in_place := steer.demands("update_in_place")) and not commanded:
+        return case.replace(commands=())
+    return case.replace(commands=operations.draw_commands(case, own.chooser, in_place=in_place))
 
 
 def _asking(case: Case, request: Request, ask: Ask, chooser: Chooser) -> Request:

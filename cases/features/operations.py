@@ -42,9 +42,10 @@ def can_have(case: Case) -> bool:
     return case.pp == 1 and not case.disaggregated
 
 
-def draw_commands(case: Case, chooser: Chooser) -> tuple[Command, ...]:
-    """They come while the requests are likely to run."""
+def draw_commands(case: Case, chooser: Chooser, *, in_place: bool = False) -> tuple[Command, ...]:
+    """They come while the requests are likely to run. With `in_place`, each is such an update."""
     kinds = [kind for kind in MESSAGES if not (case.has_real_models and kind.startswith("update"))]
+    kinds = ["update_in_place"] if in_place else kinds
     commands, tick = [], chooser.integer(1, 4)
     for _ in range(chooser.pick((1, 2, 2, 3))):
         commands.append(Command(tick, kind := chooser.pick(kinds)))

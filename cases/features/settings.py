@@ -65,5 +65,11 @@ SETTINGS = (
         _has_early_finisher,
         of_batches=True,
     ),
+    Field(
+        "update_in_place",
+        "In a history: weights are updated during a pause that leaves the requests running",
+        lambda case: any(command.kind == "update_in_place" for command in case.commands),
+        of_batches=True,
+    ),
     Field("switches", "How many switches are on", lambda c: len(c.switches), of_batches=True),
 )
