@@ -3276,6 +3276,7 @@ issues:
     signatures:
       - {oracle: tokens, cause: wrong logprobs, where: logprobs=1}
       - {oracle: tokens, cause: wrong acceptance}
+      - {oracle: tokens, cause: wrong token}
       - {oracle: draft, cause: wrong token in draft prefill}
     case:
       {mode: loop, requests: [{prefix: 2, limit: 2, asks: [grammar]}], topk: 1, steps: 1, draft_tokens: 2,
@@ -3910,7 +3911,7 @@ issues:
     where: disaggregated=1,algorithm=standalone
     spoils_region: true
     signatures:
-      - {oracle: exception, message: 'size of tensor a \(0\)|broadcast shape \[0'}
+      - {oracle: exception, message: 'size of tensor [ab] \(0\)|broadcast shape \[0'}
       - {oracle: bounds, cause: query offsets, message: for 0 queries}
       - {oracle: bounds, cause: stray access in sgl_build_tree_kernel}
     case:
@@ -4009,6 +4010,7 @@ issues:
     signatures:
       - {oracle: ledger, cause: wrong committed}
       - {oracle: bounds, cause: a transfer}
+      - {oracle: exception, message: KV item lengths .* do not split, where: swa_pool=1}
     case:
       {mode: loop, requests: [{prefix: 4, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 16, pool: 32, switches: [kv_canary], disaggregated: true, prefill_tp: 2}
@@ -4064,6 +4066,56 @@ issues:
       {mode: loop, requests: [{prefix: 4, limit: 9}, {prefix: 4, limit: 9}], state: mamba2,
        algorithm: ngram, topk: 1, steps: 1, draft_tokens: 2, context_len: 24, overlap: true,
        pool: 96, retractions: [5], disaggregated: true}
+
+  - id: pd-multi-layer-keeps-old-stash
+    title: On a decode server, a hybrid's multi-layer draft rewrites keys from another request's tokens.
+    topic: Prefill and decode servers
+    effect: lost acceptance
+    fix_is: ready
+    cause: >-
+      Only a prefill resets a row's `boundary_kv_stash_valid_lens`, and a decode server runs none.
+      A request's first draft extend then makes its prompt's last keys anew from what the row's
+      last owner left in the stash.
+    reached_by: >-
+      A hybrid with `--enable-multi-layer-eagle` and two steps or more on a decode server, once a
+      row is used again.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: disaggregated=1,algorithm=multi_layer,state!=none,steps>1
+    signatures:
+      - {oracle: draft, cause: wrong keys in draft extend}
+    case:
+      {mode: loop, requests: [{prefix: 6, limit: 4}, {prefix: 7, arrives: 9, limit: 4}],
+       dtype: bfloat16, algorithm: multi_layer, state: mamba2, topk: 1, steps: 3, draft_tokens: 4,
+       context_len: 24, pool: 96, max_running: 1, disaggregated: true}
+
+  - id: dp-head-gather-ignores-padding
+    title: With a head for each DP rank and attention TP, a padded vocabulary crashes the first pass.
+    topic: DP attention
+    effect: crash
+    fix_is: ready
+    cause: >-
+      `_gather_attn_tp_logits` sizes its buffer by the vocabulary, and the shards by the head, which
+      is padded to a multiple of 64.
+    reached_by: >-
+      `--enable-dp-lm-head` with more TP ranks than DP ranks, and a vocabulary that is no multiple
+      of 64. In histories, the toys' float32 head is the padded one.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: dp_attention=1,attn_tp>1,shared_head=0,float32_head=1
+    signatures:
+      - {oracle: exception, message: 'shape .\[\d+, \d+, \d+\]. is invalid for input'}
+    case:
+      {mode: loop, requests: [{prefix: 2, limit: 3}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 16, pool: 40, attn_tp: 2, dp_attention: true, switches: [float32_head]}
 
   - id: pp-aborts-beside-other-microbatch
     title: In a pipeline, a request is aborted for lack of slots that another microbatch holds.

@@ -18,6 +18,7 @@ class Place:
     role: Role = "whole"
     rank: int = 0  # in its server
     heads: int = 1  # of each toy layer, over all ranks
+    any_dp: bool = False  # whether this server or the other has DP attention
 
     @property
     def node(self) -> int:
@@ -66,4 +67,5 @@ def places_of(case: Case) -> list[Place]:
     ranks = [(own, role, n) for role, own in servers.items() for n in range(own.tp * own.pp)]
     # A budget that divides the heads by the wrong count shows only if a rank has several.
     heads = max(case.attn_tp, case.prefill_tp, case.tp * ("memory_budget" in case.switches))
-    return [Place(own, index, role, n, heads) for index, (own, role, n) in enumerate(ranks)]
+    any_dp = case.dp_attention
+    return [Place(own, at, role, n, heads, any_dp) for at, (own, role, n) in enumerate(ranks)]

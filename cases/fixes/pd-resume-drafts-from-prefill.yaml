@@ -20,5 +20,5 @@ patches:
                   chances, tokens, hidden = result.first_drafts
                   req.output_topk_p, req.output_topk_index = chances[row], tokens[row]
                   req.output_dsa_topk_indices = None
-                  if hidden is not None:
+                  if hidden is not None and not self.spec_algorithm.is_standalone():
                       req.hidden_states_tensor = hidden[row]

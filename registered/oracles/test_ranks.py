@@ -100,6 +100,20 @@ def test_a_failed_transfer_ends_its_request(engine):
     assert any("ended by abort" in result.events for result in results)
 
 
+def test_a_request_may_wait_for_the_slots_of_a_failed_transfer(engine):
+    switches = ("failed_transfer", "late_transfers")
+    case = APART.replace(requests=(Request(11, limit=6),) * 3, pool=26, switches=switches)
+    results = [engine.check("fa3", case.replace(seed=seed)) for seed in range(4)]
+    assert not [result.message for result in results if result.failed]
+    assert any("ended by abort" in result.events for result in results)
+
+
+def test_a_prefill_server_has_no_ring_if_its_decode_server_cannot(engine):
+    case = APART.replace(algorithm="dflash", causal_block=True, switches=("sliding_draft",))
+    result = engine.check("fa3", case.replace(dp_attention=True))
+    assert result.verdict == "pass", result.message
+
+
 def test_with_the_fixes_a_microbatch_may_be_retracted_whole(engine):
     requests = zip((32, 6, 3, 7), (0, 5, 3, 3), (5, 23, 7, 3), strict=True)
     case = PP.replace(

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
@@ -23,10 +24,12 @@ from specdiff.harness.sglang_adapter.features.record import SCHEDULER, Adapter, 
 from specdiff.harness.sglang_adapter.loop import bootstrap
 from specdiff.harness.sglang_adapter.loop.bootstrap import CONNECTIONS
 from specdiff.harness.sglang_adapter.loop.request_ids import index_of
+from specdiff.harness.sglang_adapter.variables import overriding
 from specdiff.harness.trace.events import Received
 
 _MOONCAKE = "sglang.srt.disaggregation.mooncake.conn"
 _PREFILL = "sglang.srt.disaggregation.prefill"
+_DECODE = "sglang.srt.disaggregation.decode"
 _COPY = Name(f"{_PREFILL}:async_d2h")
 _RECEIVER = f"{CONNECTIONS}:CommonKVReceiver"
 _REQUESTS, _SESSIONS = Name(f"{CONNECTIONS}:requests"), Name(f"{CONNECTIONS}:_bootstrap_sessions")
@@ -36,6 +39,8 @@ _ENGINE = Name(
 )
 TURN_PERCENT = 45  # with `late_transfers`, of a thread in a tick
 LAST_FAILING_WRITE = 5
+SECONDS_IN_A_TICK = 1.0  # for a decode server's deadlines
+_NO_RING = {"SGLANG_ENABLE_DFLASH_DRAFT_KV_RING": False}
 
 
 class Network:
@@ -79,6 +84,8 @@ def _connected() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(replace_module("mooncake", Stub(engine=engines)))
         stack.enter_context(replace_module("mooncake.engine", engines))
+        # DP attention rules out a draft's ring, and SGLang needs both servers to agree.
+        stack.enter_context(overriding(_NO_RING if current.place.any_dp else {}))
         fresh = {_REQUESTS: own.bootstrap, _SESSIONS: Stub(), _SOCKETS: {}, _ENGINE: None}
         for name, value in fresh.items():
             stack.enter_context(setting(name, value))
@@ -91,6 +98,13 @@ def _receiving(build: Function, scheduler: Any, *args: Any, **kwargs: Any) -> An
     for req in batch.reqs if batch else ():
         current.write(Received(index_of(req.rid), len(req.output_ids)))
     return batch
+
+
+@wrap(f"{_DECODE}:DecodeTransferQueue.resolve_deferred_releases")
+def _holding(resolve: Function, queue: Any) -> None:
+    """A failed transfer's slots are held until a deadline, and a request may wait for them."""
+    resolve(queue)
+    current.history.busy |= queue.has_pending_deferred_releases()
 
 
 @wrap(f"{_PREFILL}:_rows_on_host")
@@ -130,11 +144,13 @@ def _flags(case: Case) -> dict[str, object]:
     return flags | (decoding if current.place.role == "decode" else {})
 
 
+_CLOCK = Stub(**vars(time) | {"monotonic": lambda: SECONDS_IN_A_TICK * current.trace.tick})
 _THREADING = Stub(**vars(threading) | {"Thread": threads.Thread, "Event": threads.NeverSet})
 _FUTURES = Stub(as_completed=list, ThreadPoolExecutor=threads.Executor)
 _FUTURES.wait, _FUTURES.CancelledError = concurrent.futures.wait, concurrent.futures.CancelledError
 _HOOKS = [
-    *(_receiving, _not_yet_read),
+    *(_receiving, _holding, _not_yet_read),
+    replace(f"{_DECODE}:time", _CLOCK),
     *(replace(f"{module}:threading", _THREADING) for module in (CONNECTIONS, _MOONCAKE)),
     *(replace(f"{m}:concurrent", Stub(futures=_FUTURES)) for m in (CONNECTIONS, _MOONCAKE)),
     replace(f"{_MOONCAKE}:FastQueue", threads.Queue),
