@@ -189,9 +189,10 @@ def draw_history(server: Case, steer: Steering) -> Case:
     own = Steering(SeededChooser(case.seed, "operations"), steer.where)
     case = with_ranks(case.replace(requests=tuple(requests)), steer.where)
     commanded = own.maybe("operations", percent=operations.PERCENT * operations.can_have(case))
-    if not (in_place := steer.demands("update_in_place")) and not commanded:
-        return case.replace(commands=())
-    return case.replace(commands=operations.draw_commands(case, own.chooser, in_place=in_place))
+    in_place = steer.demands("update_in_place")
+    if commanded or in_place:
+        return case.replace(commands=operations.draw_commands(case, own.chooser, in_place=in_place))
+    return case.replace(commands=())
 
 
 def _asking(case: Case, request: Request, ask: Ask, chooser: Chooser) -> Request:
