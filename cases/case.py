@@ -208,9 +208,14 @@ class Case(_Positional, frozen=True, kw_only=True):
         return self.attn_tp * self.attn_dp
 
     @property
+    def needs_several_gpus(self) -> bool:
+        """Whether some server has several ranks. Two servers of one rank can share a GPU."""
+        return self.tp * self.pp > 1 or bool(self.prefill_tp)
+
+    @property
     def has_peers(self) -> bool:
         """Whether more than one process plays it."""
-        return self.tp * self.pp > 1 or self.disaggregated
+        return self.needs_several_gpus or self.disaggregated
 
     @property
     def judged_mode(self) -> Mode:

@@ -2652,6 +2652,28 @@ issues:
       {mode: loop, requests: [{prefix: 1, arrives: 2, limit: 2}], dtype: bfloat16, topk: 2, steps: 1,
        draft_tokens: 2, context_len: 10, pool: 128, dp_attention: true, state: gdn}
 
+  - id: dp-idle-hybrid-verifies-nothing
+    title: An idle rank of a hybrid runs a verify of no rows.
+    topic: Recurrent state
+    effect: crash
+    cause: >-
+      `prepare_mlp_sync_batch` turns a hybrid's idle batch into a verify even if the ranks are not padded
+      to one length. TRT-LLM's backend then divides by the batch size.
+    reached_by: >-
+      Qwen3-Next with DP attention on four ranks of which one has requests, in a step that runs without a graph.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [trtllm_mha]
+    modes: [loop]
+    where: state!=none,attn_dp=4
+    signatures:
+      - {oracle: exception, cause: 'ZeroDivisionError in trtllm_mha_backend.py:init_forward_metadata'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2, page_size: 16,
+       context_len: 10, pool: 144, dp_attention: true, dp_ranks: 4, state: gdn}
+
   - id: uno-sure-draft-rejected
     title: UNO now and then rejects a draft of which both the draft and the target are sure.
     topic: Other algorithms
@@ -3903,7 +3925,6 @@ issues:
     reached_by: >-
       `--speculative-algorithm STANDALONE` with `--disaggregation-mode`.
     since: 1.0.1
-    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
@@ -3929,7 +3950,6 @@ issues:
     reached_by: >-
       Gemma 4 with its assistant draft, and `--disaggregation-mode`.
     since: 1.0.1
-    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
@@ -3952,7 +3972,6 @@ issues:
     reached_by: >-
       `--speculative-algorithm UNO` with `--disaggregation-mode`.
     since: 1.0.1
-    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     backends: [fa3]
@@ -3977,7 +3996,6 @@ issues:
     reached_by: >-
       EAGLE, EAGLE3 or multi-layer EAGLE on a decode server that runs out of KV slots.
     since: 1.0.1
-    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
@@ -4027,7 +4045,6 @@ issues:
     reached_by: >-
       DeepSeek or Qwen3-Next with MTP on a decode server that runs out of KV slots.
     since: 1.0.1
-    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     fix_needs: [pd-resume-drafts-from-prefill]
@@ -4054,7 +4071,6 @@ issues:
     reached_by: >-
       Qwen3-Next or Nemotron-H with a draft on a decode server that runs out of KV slots.
     since: 1.0.1
-    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
@@ -4080,7 +4096,6 @@ issues:
       A hybrid with `--enable-multi-layer-eagle` and two steps or more on a decode server, once a
       row is used again.
     since: 1.0.1
-    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
@@ -4203,7 +4218,6 @@ issues:
       A hybrid SWA model whose draft has window layers in the SWA pool, with
       `--disaggregation-mode`.
     since: 1.0.1
-    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]

@@ -8,20 +8,29 @@ from msgspec.structs import replace
 from specdiff.cases.case import Case, Rules
 from specdiff.cases.choices import DeadEnd, SeededChooser
 from specdiff.cases.features import FIELDS, STORED_FEATURES
-from specdiff.cases.features.ranks import LAYOUT, OF_PEERS
+from specdiff.cases.features.ranks import LAYOUT, OF_PEERS, OF_RANKS
 from specdiff.cases.steering import Steering
 from specdiff.cases.where import Where
 
 ONLY_EMULATED = "several ranks need several GPUs; add --device cpu to emulate them"
 MOST_PROCESSES = 8
 TP_PERCENT, PP_PERCENT, DISAGGREGATED_PERCENT = 6, 20, 6
-_ONE_PROCESS = Where.parse("tp=1,dp_attention=0,pp=1,disaggregated=0")
+_ONE_RANK = Where.parse("tp=1,dp_attention=0,pp=1")
+_ONE_PROCESS = _ONE_RANK & Where.parse("disaggregated=0")
 _FEATURES = {feature.name: feature for feature in STORED_FEATURES if feature.name in LAYOUT}
 
 
 def alone_unless_asked(where: Where) -> Where:
     """Adds that one process plays the case, unless the conditions ask for several."""
     return where if where.excludes_zero & OF_PEERS else where & _ONE_PROCESS
+
+
+def on_one_gpu(where: Where) -> Where:
+    """The same, but two servers that are asked for have one rank each."""
+    asked = where.excludes_zero & OF_PEERS
+    if asked and not asked & OF_RANKS:
+        return where & _ONE_RANK & Where.parse("prefill_tp=0")
+    return alone_unless_asked(where)
 
 
 def with_ranks(case: Case, where: Where) -> Case:

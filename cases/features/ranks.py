@@ -8,11 +8,12 @@ from specdiff.cases.features.record import Field, minor, setting, switch
 
 # They are drawn last, by `cases/ranks.py`.
 LAYOUT = ("attn_tp", "dp_ranks", "pp", "disaggregated", "prefill_tp")
-# Asking for one of these asks for several processes.
-OF_PEERS = {
-    *(*LAYOUT, "tp", "attn_dp", "dp_attention", "shared_head", "experts", "second_rank"),
-    *("late_transfers", "failed_transfer", "fragmented"),
+# Asking for one of these asks for a server of several ranks, or for several processes.
+OF_RANKS = {
+    *("tp", "attn_tp", "pp", "prefill_tp"),
+    *("attn_dp", "dp_ranks", "dp_attention", "shared_head", "experts", "second_rank"),
 }
+OF_PEERS = {*OF_RANKS, "disaggregated", "late_transfers", "failed_transfer", "fragmented"}
 _NO_HIDDEN_STATES = "SGLang returns no hidden states across stages or servers"
 _IN_LAYOUT = partial(minor, of_batches=True, in_models=True)
 

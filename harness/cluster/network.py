@@ -1,7 +1,7 @@
 """Stand-ins for ZeroMQ's sockets and Mooncake's engine. No socket is opened."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
 import zmq
@@ -72,8 +72,9 @@ class Context(Fake):
 class TransferEngine(Fake):
     """Like an RDMA card, it reads and writes only memory that has been registered with it."""
 
-    def __init__(self, failing_write: int | None = None) -> None:
-        self._regions: list[range] = []
+    def __init__(self, failing_write: int | None, copy: Callable[[int, int, int], object]) -> None:
+        """`copy` takes what `memmove` does."""
+        self._regions, self._copy = list[range](), copy
         self._failing_write, self.writes, self.has_failed = failing_write, 0, False
         self.stray: Violation | None = None  # SGLang would take an exception for a failed write.
 
@@ -99,8 +100,9 @@ class TransferEngine(Fake):
         self.has_failed |= fails
         for source, target, length in blocks[: len(blocks) // 2] if fails else blocks:
             if self._holds("reads", source, length):
-                data = ctypes.string_at(int(source), int(length))
-                link().call(Mail(_rank_at(session), Write(int(target), data)))
+                data = ctypes.create_string_buffer(int(length))
+                self._copy(ctypes.addressof(data), int(source), len(data))
+                link().call(Mail(_rank_at(session), Write(int(target), data.raw)))
         return -fails
 
     def transfer_sync_write(self, session: str, source: int, target: int, length: int) -> int:
@@ -108,7 +110,8 @@ class TransferEngine(Fake):
 
     def take(self, write: Write) -> None:
         if self._holds("writes", write.address, len(write.data)):
-            ctypes.memmove(write.address, write.data, len(write.data))
+            data = ctypes.create_string_buffer(write.data)
+            self._copy(write.address, ctypes.addressof(data), len(write.data))
 
     def _holds(self, does: str, address: int, length: int) -> bool:
         ends = int(address), int(address + length - 1)

@@ -26,7 +26,7 @@ def paged_attention(launch: Launch, *, compute: bool = True) -> tuple[Tensor, Te
     out = launch.q.new_full((total, heads, launch.v.shape[-1]), torch.nan, dtype=launch.out_dtype)
     lse = out.new_full((heads, total), torch.nan, dtype=torch.float32)
     if compute:
-        longest = max(1, *launch.lengths.tolist())
+        longest = max([1, *launch.lengths.tolist()])
         per_row = longest * max(launch.v.shape[2] * launch.v.shape[3], launch.max_queries * heads)
         step = max(1, BLOCK_ELEMENTS // per_row)
         for first in range(0, len(launch.lengths), step):

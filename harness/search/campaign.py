@@ -10,11 +10,11 @@ import msgspec
 from specdiff.cases.case import Case, Request
 from specdiff.cases.errors import UsageError
 from specdiff.cases.families import default_modes
-from specdiff.cases.features.ranks import OF_PEERS
+from specdiff.cases.features.ranks import OF_RANKS
 from specdiff.cases.generate import why_short_of_the_limit
 from specdiff.cases.models.histories import IN_EVERY_RUN
 from specdiff.cases.models.records import DEFAULT
-from specdiff.cases.ranks import ONLY_EMULATED, alone_unless_asked
+from specdiff.cases.ranks import ONLY_EMULATED, on_one_gpu
 from specdiff.cases.serving.parts import Part
 from specdiff.cases.where import Where
 from specdiff.ci.registry import read_shard
@@ -85,7 +85,7 @@ class Campaign:
         models: Models = ANY_MODELS,
     ) -> Plan:
         models = models if self._engine.lane.real else models._replace(where=EMULATED_MODELS)
-        where = alone_unless_asked(where) if self._engine.lane.real else where
+        where = on_one_gpu(where) if self._engine.lane.real else where
         setting = (backend, self._engine.lane.architecture, list(modes), where, self._search.seed)
         return Plan(*setting, frugal=self._frugal, histories=histories, models=models)
 
@@ -126,8 +126,8 @@ class Campaign:
         plans: dict[str, list[tuple[Part, Plan]]] = {}
         for part in self._search.parts:
             where = Where.parse(part.where)
-            if self._engine.lane.real and where.excludes_zero & OF_PEERS:
-                where = where.without(OF_PEERS)
+            if self._engine.lane.real and where.excludes_zero & OF_RANKS:
+                where = where.without(OF_RANKS)
                 self._unplanned.append(f"{part.name}: {ONLY_EMULATED}")
             for name in [part.backend] if part.backend else self._engine.backends:
                 plan = self._plan(

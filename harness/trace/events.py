@@ -150,6 +150,7 @@ class Received(Event):
 
     request: int
     outputs: int
+    cached: int = 0  # tokens of its prompt that the prefill server did not compute
 
 
 class Idled(Event):

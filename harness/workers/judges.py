@@ -107,7 +107,7 @@ def judge_history(
     # A first stage has no draft, and its backend is the last one's.
     if current.place.is_last_stage and (mismatch := label_mismatch(backend, case, seen, batches)):
         return Outcome("error", None, mismatch, mismatch)
-    if lane.real and case.overlap:
+    if lane.real and case.overlap and not case.has_peers:
         check_with_stalls(backend, script, lane)
         events["played with stalls"] += 1
     unexercised = _without_occasion(case, trace, lane)

@@ -46,6 +46,17 @@ class Job(msgspec.Struct, frozen=True):
     rank: int = 0  # of several processes, the one whose failure is looked into
     on_console: bool = False  # the user reads its output, and may answer a debugger
 
+    @property
+    def forks(self) -> bool:
+        """Whether its worker starts a process for each further rank."""
+        return self.case.has_peers and self.task in (
+            "check",
+            "profile",
+            "record",
+            "locate",
+            "debug",
+        )
+
 
 class Ready(msgspec.Struct, frozen=True, tag=True):
     pid: int

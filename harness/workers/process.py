@@ -50,6 +50,7 @@ class WorkerProcess:
         self._log = Log()
         self._has_console = False
         self.job: Job | None = None
+        self._held: Job | None = None  # until a new child is ready for it
         self._partial: bytes
         self._spawn()
 
@@ -64,7 +65,12 @@ class WorkerProcess:
         self.job, self.deadline = job, time.monotonic() + self._timeout
         if job.on_console and os.isatty(0):  # Somebody may be at a debugger's prompt.
             self.deadline = math.inf
-        self._write(job)
+        if job.forks and self._setup.lane.real and self._has_run:  # CUDA does not survive a fork.
+            self._held = job
+            self.renew()
+        else:
+            self._has_run = True
+            self._write(job)
 
     def attach_console(self) -> None:
         """Starts the worker anew with this process's standard input, unless it has that."""
@@ -120,6 +126,7 @@ class WorkerProcess:
 
     def _await_child(self) -> None:
         self._child: int | None = None
+        self._has_run = False
         self.deadline = time.monotonic() + START_UP_SECONDS
 
     def _kill(self) -> None:
@@ -146,6 +153,9 @@ class WorkerProcess:
             case Ready(pid, worker):
                 self._child, self._worker = pid, worker
                 self.deadline = time.monotonic() + self._timeout if self.job else float("inf")
+                held, self._held = self._held, None
+                if held and self.job:
+                    self.submit(held)
             case Started():
                 self._started = True
             case Outcome():

@@ -11,24 +11,24 @@ from msgspec.structs import replace
 from specdiff.cases.layout import Place, places_of
 from specdiff.cases.ranks import ONLY_EMULATED
 from specdiff.harness.cluster.processes import ORACLE, Died, play_ranks
+from specdiff.harness.device.before_fork import cuda_has_started
 from specdiff.harness.lane import Lane
 from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.reports.records import NO_OCCASION
 
-_PLAYING = ("check", "profile", "record", "locate", "debug")
+_NO_FORK = "importing this SGLang starts CUDA, so a second server cannot be forked"
 _DRIVER = "specdiff.harness.sglang_adapter.loop.driver"
 _SCRATCH = "specdiff.harness.sglang_adapter.loop.model_files:scratch"
 
 
-def has_ranks(job: Job) -> bool:
-    return job.case.has_peers and job.task in _PLAYING
-
-
 def on_each_rank(job: Job, lane: Lane, perform: Callable[[Job, Lane], Outcome]) -> Outcome:
-    if lane.real:
+    if lane.real and job.case.needs_several_gpus:
         return Outcome("unsupported", message=ONLY_EMULATED)
+    if lane.real and cuda_has_started():
+        return Outcome("unsupported", message=_NO_FORK)
     places = places_of(job.case)
-    importlib.import_module(_DRIVER)  # Else each rank would, in each history.
+    if not lane.real:
+        importlib.import_module(_DRIVER)  # Else each rank would, in each history.
     pkgutil.resolve_name(_SCRATCH)()  # One folder for them all.
 
     def play(place: Place) -> Outcome:

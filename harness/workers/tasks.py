@@ -24,7 +24,7 @@ from specdiff.harness.workers.execute import execute
 from specdiff.harness.workers.memory import release_spare_memory
 from specdiff.harness.workers.messages import Job, Outcome, with_note
 from specdiff.harness.workers.profiler import sampling
-from specdiff.harness.workers.ranks import has_ranks, on_each_rank
+from specdiff.harness.workers.ranks import on_each_rank
 from specdiff.harness.workers.scripts import run_script
 from specdiff.harness.workload import Workload
 
@@ -40,7 +40,7 @@ def perform(job: Job, lane: Lane) -> Outcome:
         # Another debugger would end the tracing that leads to the fault.
         stops = job.on_console and job.task != "debug"
         notes = [] if stops else stack.enter_context(passing_breakpoints())
-        outcome = on_each_rank(job, lane, _perform) if has_ranks(job) else _perform(job, lane)
+        outcome = on_each_rank(job, lane, _perform) if job.forks else _perform(job, lane)
     return with_note(outcome, *notes) if notes else outcome
 
 

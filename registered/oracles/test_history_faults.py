@@ -115,7 +115,7 @@ def test_a_fault_of_one_setting_shows(specdiff, engine, fault):
     case, cause = SHOWN_BY[fault]
     if refused := engine.refuse(Job("fa3", case)):
         not_applicable(refused.message)
-    if case.has_peers and engine.lane.real:
+    if case.needs_several_gpus and engine.lane.real:
         not_applicable("several ranks are only emulated")
     if fault in ONLY_EMULATED and engine.lane.real:
         not_applicable(f"on a GPU, {ONLY_EMULATED[fault]}")

@@ -109,8 +109,7 @@ def test_a_request_may_wait_for_the_slots_of_a_failed_transfer(engine):
 
 
 def test_a_prefill_server_has_no_ring_if_its_decode_server_cannot(engine):
-    case = APART.replace(algorithm="dflash", causal_block=True, switches=("sliding_draft",))
-    result = engine.check("fa3", case.replace(dp_attention=True))
+    result = engine.check("fa3", RING.replace(dp_attention=True))
     assert result.verdict == "pass", result.message
 
 
@@ -132,7 +131,14 @@ def test_with_the_fixes_a_microbatch_may_be_retracted_whole(engine):
     assert result.verdict == "pass" or result.confirmed, result.message
 
 
+RING = APART.replace(algorithm="dflash", causal_block=True, switches=("sliding_draft",))
 RIGHT = {
+    "a ring starts after the prefill server's cached prefix": RING.replace(
+        requests=(Request(5, limit=2), Request(6, shared=4, arrives=8, limit=6))
+    ),
+    "a resumed request's ring is empty": RING.replace(
+        requests=(Request(5, limit=12), Request(3, limit=12)), context_len=30, retractions=(6,)
+    ),
     "a small window pool has a page of padding too": APART.replace(
         requests=(Request(5, limit=2),) * 2,
         **dict.fromkeys(("full_layers", "swa_pool", "local_draft"), True),

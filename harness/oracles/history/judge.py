@@ -100,7 +100,7 @@ class Judge:
             case Received():
                 length = self._case.requests[event.request].prefix + event.outputs - 1
                 self._ownership.received(event.request, length)
-                self._draft.received(event.request, length)
+                self._draft.received(event, length)
                 self._resumed |= {event.request} if event.outputs > 1 else set()
             case Idled():
                 self._draft.idled(event)

@@ -1,6 +1,7 @@
 """Prefill and decode servers over SGLang's Mooncake backend, with the network replaced."""
 
 import concurrent.futures
+import ctypes
 import threading
 import time
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from specdiff.cases.choices import SeededChooser
 from specdiff.cases.features.hicache import DIRECT_COPIES
 from specdiff.harness.cluster import network, threads
 from specdiff.harness.cluster.network import HOST, Frames, Write
+from specdiff.harness.device.raw_copies import copy_bytes
 from specdiff.harness.device.streams.placement import unwatched
 from specdiff.harness.faults import Stub
 from specdiff.harness.hooks import Function, replace, replace_module, setting, wrap
@@ -52,7 +54,8 @@ class Network:
         self._chooser = SeededChooser(case.seed, "threads", current.place.index)
         failing = SeededChooser(case.seed, "write").integer(0, LAST_FAILING_WRITE)
         fails = "failed_transfer" in case.switches and current.place.rank == 0
-        self.engine = network.TransferEngine(failing if fails else None)
+        copy = ctypes.memmove if current.history.device == "cpu" else copy_bytes
+        self.engine = network.TransferEngine(failing if fails else None, copy)
         threads.Thread.started, threads.Queue.made = [], []
         threads.Queue.slow = "late_transfers" in case.switches
         self.socket, self.bootstrap = network.Socket(), bootstrap.Bootstrap()
@@ -96,7 +99,7 @@ def _connected() -> Iterator[None]:
 def _receiving(build: Function, scheduler: Any, *args: Any, **kwargs: Any) -> Any:
     batch = build(scheduler, *args, **kwargs)
     for req in batch.reqs if batch else ():
-        current.write(Received(index_of(req.rid), len(req.output_ids)))
+        current.write(Received(index_of(req.rid), len(req.output_ids), req.cached_tokens))
     return batch
 
 

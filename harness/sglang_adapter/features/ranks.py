@@ -72,8 +72,9 @@ def _shares_the_head(scheduler: Any) -> bool:
 
 
 PEERS = Adapter(
-    hooks=[
-        _from_the_client,
+    hooks=[_from_the_client],
+    # On a GPU each server has one rank, and its own groups.
+    emulated=[
         wrap("torch.distributed:init_process_group")(_through_the_coordinator),
         wrap("torch.distributed:new_group")(_through_the_coordinator),
         decorate(f"{_DISTRIBUTED}.parallel_state:GroupCoordinator", _without_communicators),

@@ -13,7 +13,7 @@ from specdiff.cases.features.states import STATES
 from specdiff.cases.models.histories import IN_EVERY_RUN
 from specdiff.cases.models.records import DEFAULT
 from specdiff.cases.patches import load_revert, revert_names
-from specdiff.cases.ranks import alone_unless_asked
+from specdiff.cases.ranks import on_one_gpu
 from specdiff.cases.where import Where
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.joint_plan import in_turns
@@ -44,7 +44,7 @@ class Survey:
     def __init__(self, engine: Engine, search: Search, family: str) -> None:
         modes = [m for m in Mode if m.record.family == family and m in (search.modes or Mode)]
         where, self._modes = Where.parse(search.where), modes
-        where = alone_unless_asked(where) if engine.lane.real else where
+        where = on_one_gpu(where) if engine.lane.real else where
         # The sampler is the same whatever the backend.
         names = engine.backends[:1] if family == "sampling" else engine.backends
         self.plans: dict[str, Plan] = {}

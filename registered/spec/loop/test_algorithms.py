@@ -9,7 +9,7 @@ from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.features import SWITCHES
 from specdiff.cases.features.asks import ASKS
 from specdiff.cases.features.models import MODEL_SWITCHES
-from specdiff.cases.features.ranks import OF_PEERS
+from specdiff.cases.features.ranks import OF_RANKS
 from specdiff.cases.features.sparse import SPARSE_FIELDS
 from specdiff.cases.features.states import STATE_FIELDS
 from specdiff.cases.where import Where
@@ -37,7 +37,7 @@ SERVERS = (
 
 
 def search(specdiff, where):
-    if specdiff.engine.lane.real and Where.parse(where).excludes_zero & OF_PEERS:
+    if specdiff.engine.lane.real and Where.parse(where).excludes_zero & OF_RANKS:
         not_applicable("several ranks are only emulated")
     specdiff.search("fa3", "loop", where=where, cases=2)
 

@@ -11,7 +11,15 @@ from msgspec.structs import replace
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.trace.events import Buffer, Idled, OfTheCorpus, Planned, Ran, model_name
+from specdiff.harness.trace.events import (
+    Buffer,
+    Idled,
+    OfTheCorpus,
+    Planned,
+    Ran,
+    Received,
+    model_name,
+)
 from specdiff.harness.trace.suspect import Suspect
 from specdiff.reference.generation import Keys
 from specdiff.reference.rows import Row
@@ -92,9 +100,9 @@ class DraftOracle(ABC):
         else:
             self._stepped(batch)
 
-    def received(self, request: int, length: int) -> None:
+    def received(self, event: Received, length: int) -> None:
         """The request goes on from so many cached tokens, which another server has prefilled."""
-        self._lengths[request] = length
+        self._lengths[event.request] = length
 
     def consulted(self, event: OfTheCorpus) -> None:  # noqa: B027
         """Follows the corpus, if the algorithm has one."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from specdiff.harness.oracles.history.drafts.base import DRAFT, TARGET, DraftOracle, Verify, compare
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.trace.events import Buffer
+from specdiff.harness.trace.events import Buffer, Received
 from specdiff.reference.drafts.blocks import SELECTOR_CANDIDATES, BlockDraft
 from specdiff.reference.generation import Keys
 from specdiff.reference.rows import Row
@@ -29,9 +29,10 @@ class DFlashOracle(DraftOracle):
             self._admissions.add(admission)
             self._cache_hits[request] = span.start
 
-    def received(self, request: int, length: int) -> None:
-        super().received(request, length)
-        self._cache_hits[request] = 0
+    def received(self, event: Received, length: int) -> None:
+        """A ring arrives as the prefill server had it. A retraction saves none of it."""
+        super().received(event, length)
+        self._cache_hits[event.request] = event.cached if event.outputs == 1 else length
 
     def _calls(self, width: int) -> list[tuple[int, int]]:
         return [(DRAFT, self._drafts[0].width), (TARGET, width)]

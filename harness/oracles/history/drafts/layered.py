@@ -4,7 +4,7 @@ from collections import Counter
 
 from specdiff.harness.oracles.history.drafts.base import DRAFT, TARGET, DraftOracle, Verify, compare
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.trace.events import Buffer, Ran, model_name
+from specdiff.harness.trace.events import Buffer, Ran, Received, model_name
 from specdiff.reference.drafts.eagle import EagleDraft
 from specdiff.reference.drafts.layered import LayeredDraft, rows_run_again
 from specdiff.reference.generation import Keys
@@ -32,9 +32,10 @@ class LayeredOracle(DraftOracle):
         rows = self._warm_up + self._mended + width
         return [(TARGET, width), *((DRAFT + step, rows) for step in range(self._case.steps))]
 
-    def received(self, request: int, length: int) -> None:
+    def received(self, event: Received, length: int) -> None:
         """Later models' drafts depend on where the other server's passes ended."""
-        super().received(request, length)
+        super().received(event, length)
+        request = event.request
         self._prefill_starts[request], draft = length, self._drafts[request]
         draft.keys[:] = [self._first[request].keys(0)] * self._case.steps
         draft.extend(range(length), [])

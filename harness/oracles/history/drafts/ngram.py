@@ -13,6 +13,7 @@ from specdiff.harness.trace.events import (
     OfTheCorpus,
     PromptsLeftOut,
     Ran,
+    Received,
 )
 from specdiff.reference.drafts.ngrams import Ngrams
 from specdiff.reference.speculation import ROOT, Tree
@@ -44,9 +45,9 @@ class NgramOracle(DraftOracle):
             self._lookups.append(event)
             self._remembered.add(event.request)
 
-    def received(self, request: int, length: int) -> None:
-        super().received(request, length)
-        self._add_prompt(self._script.generations[request].tokens(length + 1))
+    def received(self, event: Received, length: int) -> None:
+        super().received(event, length)
+        self._add_prompt(self._script.generations[event.request].tokens(length + 1))
 
     def _add_prompt(self, text: list[int]) -> None:
         self._may_hold.add(text[-prompt_window(self._case) - 1 :])
