@@ -201,6 +201,8 @@ def _planning(get_plan: Function, scheduler: Any, *args: Any, **kwargs: Any) -> 
     with setting(_RETRACT, tick in current.case.retractions):
         plan = get_plan(scheduler, *args, **kwargs)
     history.busy |= bool(plan.batch_to_run or history.relayed)
+    if current.case.hicache and not plan.batch_to_run:  # Polling a copy would use up the ticks.
+        wait_for(history.device)
     if not Link.now:
         setting(_EXIT, history.client.is_done(tick, busy=history.busy), on=scheduler)
     return plan
