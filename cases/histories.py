@@ -67,16 +67,19 @@ _COVERED = (
 # Each algorithm that can have them is played on each of these.
 _LAYOUTS = ("attn_tp=2,attn_dp=1,sampling=1", "disaggregated=1", "attn_dp=2,memory_budget=1")
 _LASTING = "early_finisher=1,state=none,mla=0"
-# Each stream that an option adds, in a history in which its waits matter.
+# Histories in which the waits of an optional stream, or of an operation, matter.
 _STREAMS = (
     *(f"algorithm={name},plan_stream=1,{_LASTING}" for name in ("eagle", "dflash", "multi_layer")),
     f"algorithm=dflash,aux_stream=1,update_in_place=1,{_LASTING}",
     f"algorithm=eagle,kv_canary=1,{_LASTING}",
+    f"algorithm=eagle,update_in_place=1,switches=0,{_LASTING}",
+    f"algorithm=dflash,aux_stream=1,operations=1,update_in_place=0,{_LASTING}",
     # Its graphs are captured only after several steps of one shape.
-    "algorithm=eagle,mega_runtime=1,state=mamba2,steps=1,batch_size=1,prefix_len<8,seq_len>24",
+    "algorithm=eagle,mega_runtime=1,state=mamba2,steps=1,batch_size=1,prefix_len<8,seq_len>24,"
+    + ",".join(f"{name}=0" for name in (*ASKS, "operations", "early_finisher")),
 )
 _STREAM_ALONE = (
-    "overlap=1,execution=graph,topk=1,switches=1,adaptive=0,mixed_chunk=0,prefill_graph=0,"
+    "overlap=1,execution=graph,topk=1,switches<=1,adaptive=0,mixed_chunk=0,prefill_graph=0,"
     "dp_attention=0,disaggregated=0,hicache=0,local=0"
 )
 INDEX_TOPK = 128

@@ -114,7 +114,8 @@ issues:
     effect: crash
     cause: >-
       The FP8 kernels always return bfloat16, and the backend passes that on to a float16 model.
-      A prefill graph hands FA3 a float16 buffer for its output, which it refuses.
+      A prefill graph, or a prefill that is padded for DP attention, hands FA3 a float16 buffer for its
+      output, which it refuses.
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
     reached_by: >-
@@ -129,6 +130,7 @@ issues:
     signatures:
       - {oracle: output, cause: output type}
       - {oracle: exception, message: 'FP8 input.* dtype BF16', where: prefill_graph=1}
+      - {oracle: exception, message: 'FP8 input.* dtype BF16', where: dp_attention=1}
     case: {mode: decode, requests: [{prefix: 1}, {prefix: 1}], kv_dtype: fp8_e4m3}
 
   - id: tree-fp8-descale-shape
@@ -1945,7 +1947,7 @@ issues:
     fix_is: ready
     cause: >-
       `init_forward_metadata` lays out the branches for an idle batch too, but has made no metadata
-      for them.
+      for them. After a replay it finds the graph's, which has another size.
     reached_by: >-
       DP attention, in a step that runs without a graph and is padded to another rank's size, with
       topk > 1 and page_size > 1.
@@ -1961,6 +1963,8 @@ issues:
     signatures:
       - {oracle: exception, cause: AttributeError in flashattention_backend.py:init_forward_metadata,
          message: NoneType.*cache_seqlens_int32}
+      - {oracle: exception, cause: RuntimeError in flashattention_backend.py:init_forward_metadata,
+         message: must match the size, where: execution=graph}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2, rank: 1}], topk: 2, steps: 1, draft_tokens: 2,
        page_size: 2, context_len: 10, pool: 256, dp_attention: true}
@@ -3792,6 +3796,30 @@ issues:
        swa_pool: true, topk: 1, steps: 2, draft_tokens: 3, local_draft: true, context_len: 13,
        execution: graph, pool: 320, dp_attention: true}
 
+  - id: hicache-aborts-while-writing
+    title: With the hierarchical cache, a request that fits is aborted for want of memory.
+    topic: The hierarchical cache
+    effect: crash
+    fix_is: ready
+    cause: >-
+      A prefix stays locked until its copy to the host is acknowledged. `retract_decode` does not wait
+      for that before it aborts the last request with status 500.
+    reached_by: >-
+      `--enable-hierarchical-cache`, when one request and the prefixes that are still being written
+      fill the pool.
+    since: 1.0.1
+    kernels: real
+    intermittent: true  # The copy must be late.
+    shown_on_gpu: 1.0.1
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: hicache=1,overlap=1
+    signatures:
+      - {oracle: race, cause: 'with stalls, aborted', message: Out of memory even after retracting}
+    case:
+      {mode: loop, requests: [{prefix: 2, limit: 1}, {prefix: 14, limit: 1}, {prefix: 14, limit: 2}],
+       topk: 1, steps: 3, draft_tokens: 4, context_len: 25, overlap: true, pool: 35, hicache: true}
+
   - id: hicache-blocks-flush-while-paused
     title: With the hierarchical cache, a server that is paused to retract refuses to flush.
     topic: The hierarchical cache
@@ -3935,6 +3963,7 @@ issues:
       - {oracle: exception, message: 'size of tensor [ab] \(0\)|broadcast shape \[0'}
       - {oracle: bounds, cause: query offsets, message: for 0 queries}
       - {oracle: bounds, cause: stray access in sgl_build_tree_kernel}
+      - {oracle: exception, cause: build_tree_kernel_efficient, message: 'expected 0 but got'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3,
        context_len: 12, pool: 32, algorithm: standalone, disaggregated: true}
@@ -4107,6 +4136,58 @@ issues:
       {mode: loop, requests: [{prefix: 6, limit: 4}, {prefix: 7, arrives: 9, limit: 4}],
        dtype: bfloat16, algorithm: multi_layer, state: mamba2, topk: 1, steps: 3, draft_tokens: 4,
        context_len: 24, pool: 96, max_running: 1, disaggregated: true}
+
+  - id: dp-state-verify-padded-for-attention-tp
+    title: GDN splits a verify's tokens wrongly once they are padded for attention TP.
+    topic: DP attention
+    effect: wrong output
+    fix_is: ready
+    cause: >-
+      The tokens are padded to a multiple of the attention TP size, which is no whole number of
+      requests. GDN's `forward_extend` views them as whole requests all the same, so the padding is
+      spread over the rows, or the view raises.
+    note: SGLang pads DSPARK's verifies to whole requests, and no other algorithm's.
+    reached_by: >-
+      Qwen3-Next with DP attention and attention TP above 1, in a step that runs without a graph and
+      whose draft tokens are no multiple of that size.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: state!=none,dp_attention=1,attn_tp>1
+    signatures:
+      - {oracle: draft, cause: wrong keys in verify}
+      - {oracle: exception, message: 'is invalid for input.*(gdn|kda)_backend.py:forward_extend'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3,
+       context_len: 11, pool: 118, attn_tp: 2, dp_attention: true, state: gdn}
+
+  - id: dp-idle-compact-verify-has-no-track-plan
+    title: An idle rank of a hybrid crashes in DSPARK's compact verify, with lazy buffers.
+    topic: DP attention
+    effect: crash
+    fix_is: ready
+    cause: >-
+      `run_idle_participation` calls its batch a verify, and `prepare_mamba_track_for_verify` then
+      asserts on a plan that only `prepare_for_decode` makes.
+    reached_by: >-
+      Kimi-K3 with DSPARK, `SGLANG_RAGGED_VERIFY_MODE=compact`, DP attention and the strategy
+      `extra_buffer_lazy`, as soon as one rank has no request.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: lazy_buffer=1,compact=1,dp_attention=1
+    signatures:
+      - {oracle: exception, message: lazy spec verify without a track plan}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 8, pool: 200, overlap: true, dp_attention: true, mla: true, state: kda,
+       lazy_buffer: true, algorithm: dspark, ragged: true, compact: true}
 
   - id: dp-head-gather-ignores-padding
     title: With a head for each DP rank and attention TP, a padded vocabulary crashes the first pass.

@@ -18,9 +18,9 @@ PREPARE = "speculative.dflash_info_v2.DFlashDraftInputV2.prepare_for_decode"
 DFLASH = "speculative.dflash_worker_v2.DFlashWorkerV2"
 GRAPHS = "speculative.eagle_post_verify_graphs._PostVerifyGraphs"
 CANARY = "kv_canary.runner.future_tensor.FutureTensors"
+SCHEDULER = "managers.scheduler.Scheduler"
 CURRENT = "torch.get_device_module(self.device).current_stream()"
 JOIN_PLAN = f"{CURRENT}.wait_stream(\nself.plan_stream\n)"
-# Those of optional streams. reports/README.md names three more that a minute does not find.
 WAITS = {
     "verify plan": (VERIFY, "plan_stream.wait_stream(fwd_stream)"),
     "verify join": (
@@ -38,6 +38,15 @@ WAITS = {
         "torch.cuda.current_stream(self.device).wait_event(self._aux_done)",
     ),
     "commit start": (f"{GRAPHS}.run", "self._side_stream.wait_event(self._main_done)"),
+    "commit join": (f"{GRAPHS}.join", "torch.cuda.current_stream().wait_event(self._commit_done)"),
+    "aux copy": (
+        f"{SCHEDULER}._copy_result_to_cpu",
+        "self.copy_stream.wait_event(batch_result.side_stream_done)",
+    ),
+    "weight update": (
+        f"{SCHEDULER}.wait_for_launched_forward",
+        "self.schedule_stream.wait_stream(self.forward_stream)",
+    ),
     "canary start": (
         f"{CANARY}.device_to_host",
         "d2h_stream.wait_stream(device_module.current_stream(device))",
