@@ -2018,6 +2018,7 @@ issues:
     signatures:
       - {oracle: bounds, cause: 'stray access in .*rotate_input_ids'}
       - {oracle: exception, message: 'expanded size of the tensor', backend: triton}
+      - {oracle: exception, message: sampling_seeds and positions must have matching shapes}
       - {oracle: draft, cause: 'wrong token in .*extend'}
       - {oracle: crash, message: 'SIGABRT|illegal memory access'}
     case:
@@ -2662,17 +2663,18 @@ issues:
     effect: crash
     cause: >-
       `prepare_mlp_sync_batch` turns a hybrid's idle batch into a verify even if the ranks are not padded
-      to one length. TRT-LLM's backend then divides by the batch size.
+      to one length. TRT-LLM's backend then divides by the batch size, and GDN's cannot view the rows.
     reached_by: >-
       Qwen3-Next with DP attention on four ranks of which one has requests, in a step that runs without a graph.
     since: 1.0.1
     kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
-    backends: [trtllm_mha]
+    backends: [trtllm_mha, fa3, fa4, triton, flashinfer]
     modes: [loop]
     where: state!=none,attn_dp=4
     signatures:
+      - {oracle: exception, message: 'cannot reshape tensor of 0 elements.*_backend.py:forward_extend'}
       - {oracle: exception, cause: 'ZeroDivisionError in trtllm_mha_backend.py:init_forward_metadata'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2, page_size: 16,
@@ -2874,26 +2876,27 @@ issues:
        switches: [mega_runtime]}
 
   - id: dp-idle-prefill-outgrows-context
-    title: In a full prefill graph, an idle rank attends to more keys than its page table's row holds.
+    title: In a prefill, an idle rank attends to more keys than its page table's row holds.
     topic: DP attention
     effect: none known
     cause: >-
-      `prepare_mlp_sync_batch` gives an idle rank one made-up request as long as the graph's bucket,
-      which may exceed the context length. The kernel then reads on into the table's next rows.
+      `prepare_mlp_sync_batch` gives an idle rank one made-up request as long as the graph's bucket, or
+      in a hybrid as another rank's whole batch. That may exceed the context length. The kernel then reads on into the table's next rows.
     note: >-
-      By the sizes that are captured, the read stays inside the table, and nothing uses the output.
+      In a graph the read stays inside the table, by the sizes that are captured. Nothing uses the output.
     reached_by: >-
       DP attention with `--cuda-graph-backend-prefill full`, and a `--context-length` under the
-      largest prefill bucket. It needs no draft.
+      largest prefill bucket; or a hybrid whose batch of prompts is longer than that. It needs no draft.
     since: 1.0.1
     kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
     backends: [fa3, fa4]
     modes: [loop]
-    where: dp_attention=1,full_prefill_graph=1
+    where: dp_attention=1
     signatures:
-      - {oracle: bounds, cause: length beyond the page table}
+      - {oracle: bounds, cause: length beyond the page table, where: full_prefill_graph=1}
+      - {oracle: bounds, cause: length beyond the page table, where: 'state!=none,batch_size>1'}
     case:
       {mode: loop, requests: [{prefix: 11, limit: 1, rank: 1}, {prefix: 11, limit: 1, rank: 1}],
        algorithm: dflash, topk: 1, draft_tokens: 1, context_len: 23, execution: graph,

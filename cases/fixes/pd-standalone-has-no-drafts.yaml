@@ -19,3 +19,8 @@ patches:
         append: |
           if batch.spec_algorithm.is_standalone():
               spec_info.hidden_states, spec_info.capture_hidden_mode = None, CaptureHiddenMode.NULL
+  # Its draft extend may replay a prefill graph, and a decode server has no prompt to score.
+  - target: sglang.srt.model_executor.runner.prefill_cuda_graph_runner.PrefillCudaGraphRunner._prefill_logits_buffer_rows
+    edits:
+      - match: 'if not forward_batch.return_logprob:'
+        replacement: 'if not forward_batch.return_logprob or forward_batch.extend_logprob_start_lens_cpu is None:'

@@ -1,7 +1,7 @@
 """Stand-ins for ZeroMQ's sockets and Mooncake's engine. No socket is opened."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
 import zmq
@@ -9,6 +9,7 @@ import zmq
 from specdiff.harness.cluster.calls import Mail
 from specdiff.harness.cluster.processes import link
 from specdiff.harness.cluster.threads import Queue
+from specdiff.harness.device.streams.rdma import Card
 from specdiff.harness.faults import Fake, Violation
 
 HOST = "127.0.0.1"
@@ -33,6 +34,8 @@ def _rank_at(endpoint: str) -> int:
 
 
 class Socket(Fake):
+    card: Card  # this rank's
+
     def __init__(self, kind: int = zmq.PULL) -> None:
         self.inbox = Queue()
 
@@ -40,6 +43,7 @@ class Socket(Fake):
         self._to = _rank_at(endpoint)
 
     def send_multipart(self, parts: Sequence[bytes], *flags: int) -> None:
+        self.card.tell_a_peer()
         link().call(Mail(self._to, Frames(list(map(bytes, parts)))))
 
     def recv_multipart(self) -> list[bytes]:
@@ -72,9 +76,8 @@ class Context(Fake):
 class TransferEngine(Fake):
     """Like an RDMA card, it reads and writes only memory that has been registered with it."""
 
-    def __init__(self, failing_write: int | None, copy: Callable[[int, int, int], object]) -> None:
-        """`copy` takes what `memmove` does."""
-        self._regions, self._copy = list[range](), copy
+    def __init__(self, failing_write: int | None, card: Card) -> None:
+        self._regions, self._card = list[range](), card
         self._failing_write, self.writes, self.has_failed = failing_write, 0, False
         self.stray: Violation | None = None  # SGLang would take an exception for a failed write.
 
@@ -86,6 +89,7 @@ class TransferEngine(Fake):
 
     def register_memory(self, address: int, length: int) -> int:
         self._regions.append(range(address, address + length))
+        self._card.register(address, length)
         return 0
 
     def batch_register_memory(self, addresses: Sequence[int], lengths: Sequence[int]) -> int:
@@ -101,7 +105,7 @@ class TransferEngine(Fake):
         for source, target, length in blocks[: len(blocks) // 2] if fails else blocks:
             if self._holds("reads", source, length):
                 data = ctypes.create_string_buffer(int(length))
-                self._copy(ctypes.addressof(data), int(source), len(data))
+                self._card.copy(ctypes.addressof(data), int(source), len(data))
                 link().call(Mail(_rank_at(session), Write(int(target), data.raw)))
         return -fails
 
@@ -111,7 +115,7 @@ class TransferEngine(Fake):
     def take(self, write: Write) -> None:
         if self._holds("writes", write.address, len(write.data)):
             data = ctypes.create_string_buffer(write.data)
-            self._copy(write.address, ctypes.addressof(data), len(write.data))
+            self._card.copy(write.address, ctypes.addressof(data), len(write.data))
 
     def _holds(self, does: str, address: int, length: int) -> bool:
         ends = int(address), int(address + length - 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -40,6 +40,14 @@ class View:
         elements = torch.arange(first, last + 1, device="cpu").as_strided(shape, strides)
         chosen = self._selection(elements) if self._selection else elements
         return _bytes_of(chosen.numpy() * self._size, self._size)
+
+
+class Block(NamedTuple):
+    first: int
+    length: int
+
+    def offsets(self) -> Offsets:
+        return np.arange(self.first, self.first + self.length)
 
 
 class Pointers:

@@ -111,7 +111,7 @@ class Checker:
         access = Access(stream, clock[stream], writes, footprint, self.step, self._tick())
         own = memory.accesses.setdefault(stream, [])
         if len(memory.accesses) > 1:
-            self._check(memory, access, clock)
+            self.check(memory, access, clock)
         if own and own[-1].epoch <= self.order.host.get(stream, 0):
             own.clear()
         own.append(access)
@@ -123,8 +123,11 @@ class Checker:
     def touch_from_host(self, memory: Memory, writes: bool, footprint: Footprint) -> None:
         """It need not be kept, since all that is launched later comes after it."""
         if memory.accesses and memory.checker is self:
-            access = Access(None, 0, writes, footprint, self.step, self._tick())
-            self._check(memory, access, self.order.host)
+            self.check(memory, self.access_by(None, writes, footprint), self.order.host)
+
+    def access_by(self, agent: Stream | None, writes: bool, footprint: Footprint) -> Access:
+        """An access of the host, or of something else that runs on no stream."""
+        return Access(agent, 0, writes, footprint, self.step, self._tick())
 
     def make_host_wait(self) -> None:
         self.order.implicit_waits.add(self.step[0])
@@ -137,13 +140,16 @@ class Checker:
                 pending = self._freed.setdefault(memory.home, [])
                 pending.extend((memory.made, access) for access in reversed(accesses))
 
-    def _check(self, memory: Memory, access: Access, clock: Clock) -> None:
+    def check(
+        self, memory: Memory, access: Access, clock: Clock, counts: Callable[[Access], bool] = bool
+    ) -> None:
+        """Reports its races with the earlier accesses that `clock` is not past."""
         for stream, accesses in memory.accesses.items():
             over = clock.get(stream, 0)
             for earlier in reversed(accesses):
                 if earlier.epoch <= over:
                     break
-                if access.writes or earlier.writes:
+                if (access.writes or earlier.writes) and counts(earlier):
                     offsets = common_bytes(access.footprint, earlier.footprint)
                     self._raced(memory, earlier, access, offsets)
 

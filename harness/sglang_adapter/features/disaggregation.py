@@ -1,7 +1,6 @@
 """Prefill and decode servers over SGLang's Mooncake backend, with the network replaced."""
 
 import concurrent.futures
-import ctypes
 import threading
 import time
 from collections.abc import Iterator
@@ -15,8 +14,9 @@ from specdiff.cases.choices import SeededChooser
 from specdiff.cases.features.hicache import DIRECT_COPIES
 from specdiff.harness.cluster import network, threads
 from specdiff.harness.cluster.network import HOST, Frames, Write
-from specdiff.harness.device.raw_copies import copy_bytes
+from specdiff.harness.device.raw_copies import CardOfAGPU
 from specdiff.harness.device.streams.placement import unwatched
+from specdiff.harness.device.streams.rdma import Card
 from specdiff.harness.faults import Stub
 from specdiff.harness.hooks import Function, replace, replace_module, setting, wrap
 from specdiff.harness.names import Name
@@ -54,8 +54,8 @@ class Network:
         self._chooser = SeededChooser(case.seed, "threads", current.place.index)
         failing = SeededChooser(case.seed, "write").integer(0, LAST_FAILING_WRITE)
         fails = "failed_transfer" in case.switches and current.place.rank == 0
-        copy = ctypes.memmove if current.history.device == "cpu" else copy_bytes
-        self.engine = network.TransferEngine(failing if fails else None, copy)
+        network.Socket.card = card = Card() if current.history.device == "cpu" else CardOfAGPU()
+        self.engine = network.TransferEngine(failing if fails else None, card)
         threads.Thread.started, threads.Queue.made = [], []
         threads.Queue.slow = "late_transfers" in case.switches
         self.socket, self.bootstrap = network.Socket(), bootstrap.Bootstrap()

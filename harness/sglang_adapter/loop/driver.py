@@ -80,8 +80,8 @@ class History:
         if Link.now:
             mail = Link.now.call(self.client.report(current.trace.tick, busy=self.busy))
         current.trace.next_tick()
+        self.busy = bool(self.network and self.network.take_a_turn(mail))
         with unwatched():
-            self.busy = bool(self.network and self.network.take_a_turn(mail))
             return self.client.messages(current.trace.tick, self.scheduler.tokenizer)
 
     def memory(self) -> Planned:
