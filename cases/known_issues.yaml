@@ -4040,6 +4040,50 @@ issues:
        draft_tokens: 4, page_size: 4, context_len: 32, pool: 168, retractions: [4],
        disaggregated: true}
 
+  - id: pd-retraction-drops-canary
+    title: The KV canary reports a violation for a request that a decode server has resumed.
+    topic: Prefill and decode servers
+    effect: crash
+    cause: >-
+      A decode server saves a retracted request's keys and values on the host, but not the canary's
+      records. The slots that it resumes in have those of their last owner.
+    reached_by: '`--kv-canary raise` on a decode server, once it retracts a request.'
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: kv_canary=1,disaggregated=1,batch_size>1
+    signatures:
+      - {oracle: exception, message: 'on decode rank.*kv_canary violation: .*fail_reason=verify_'}
+    case:
+      {mode: loop, requests: [{prefix: 11}, {prefix: 2, limit: 11}], topk: 1, steps: 2, draft_tokens: 3,
+       context_len: 21, pool: 40, switches: [kv_canary], disaggregated: true, seed: 3680}
+
+  - id: host-pool-packs-draft-without-window
+    title: A hybrid SWA model does not start with a host pool if its NextN draft has no window.
+    topic: Prefill and decode servers
+    effect: crash
+    fix_is: ready
+    cause: >-
+      The host pool packs such a draft's keys with the target's. `_mtp_full_device_pools` takes the
+      draft's pool for an SWA pool, but with full layers alone it is a plain one.
+    reached_by: >-
+      A decode server, or the hierarchical cache, with an SWA pool and a NextN draft of full
+      layers. No published model is known to have that pair.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: swa_pool=1,local_draft=0,memory_budget=1
+    signatures:
+      - {oracle: exception, message: "no attribute 'full_kv_pool'.*hybrid_pool_assembler"}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], window: 4, full_layers: true, swa_pool: true,
+       algorithm: multi_layer, topk: 1, steps: 1, draft_tokens: 2, context_len: 10, pool: 208,
+       switches: [memory_budget], disaggregated: true}
+
   - id: pd-canary-sliced-as-heads
     title: With the KV canary, a transfer between unequal TP sizes loses the keys.
     topic: Prefill and decode servers

@@ -88,11 +88,15 @@ class Generation:
             rows.append(Row(path[-1], length + len(node), NO_HIDDEN, cached.then(*keys).seen()))
         return rows
 
-    def nodes_of(self, length: int, rows: Sequence[Row]) -> list[Path]:
-        """Reads a verify's tree from what each row saw. One that fits no parent goes by depth."""
+    def nodes_of(self, length: int, rows: Sequence[Row], parents: Sequence[int] = ()) -> list[Path]:
+        """Reads a verify's tree from what each row saw. One that fits no parent goes by depth.
+
+        In a short window a row may fit several. Then `parents` decides, by the index of a row.
+        """
         nodes = [ROOT]
-        for row in rows[1:]:
-            above = [node for node in nodes if len(node) == row.position - length - 1]
+        for at, row in enumerate(rows[1:]):
+            offered = [nodes[parent] for parent in parents[at : at + 1]]
+            above = [node for node in offered + nodes if len(node) == row.position - length - 1]
             paths = [(*node, row.token) for node in above or [ROOT]]
             right = self.verify_rows(length, paths)
             nodes.append(paths[right.index(row) if row in right else 0])

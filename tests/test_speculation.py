@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from specdiff.reference.drafts.eagle import EagleDraft
 from specdiff.reference.generation import Generation
+from specdiff.reference.masks import Reach
 from specdiff.reference.ownership import misowned
 from specdiff.reference.speculation import (
     ROOT,
@@ -61,6 +62,15 @@ def test_the_toy_draft_is_accepted_at_every_length_and_on_later_branches():
     accepted = {length: generation.accepted(length, tree)[:-1] for length, tree in trees.items()}
     assert set(map(len, accepted.values())) == {0, 1, 2, 3}
     assert any(path and (path[0],) != trees[at].nodes[1] for at, path in accepted.items())
+
+
+def test_a_tree_is_read_as_offered_where_a_window_hides_its_parents():
+    models = ToyModels(0, torch.float16, target_layers=(Reach(window=1),))
+    generation, nodes = Generation(models, [3, 1, 4]), [(), (5,), (6,), (5, 7), (6, 7), (6, 7, 8)]
+    rows = generation.verify_rows(3, nodes)
+    assert generation.nodes_of(3, rows) != nodes
+    assert generation.nodes_of(3, rows, [0, 0, 1, 2, 4]) == nodes
+    assert generation.nodes_of(3, rows, [0, 0, 2, 1, 4]) == nodes  # What a row saw comes first.
 
 
 def test_sampling_a_tree_keeps_the_targets_distribution():

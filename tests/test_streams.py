@@ -1,5 +1,6 @@
 """The race checker on small programs of torch, without SGLang."""
 
+import ctypes
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from specdiff.harness.device.streams.clocks import Event, Order, Stream, StreamC
 from specdiff.harness.device.streams.delaying import Delay
 from specdiff.harness.device.streams.placement import Placement, unwatched
 from specdiff.harness.device.streams.races import Checker
+from specdiff.harness.device.streams.rdma import Card
 from specdiff.harness.device.streams.tags import DeviceName, record_stream
 from specdiff.harness.faults import HarnessFault
 from specdiff.harness.kernels.small import store_cache
@@ -292,3 +294,36 @@ def test_a_delay_gives_the_other_order(program, in_order, delayed):
                 seen.append(result.item())
         race = g.races[0]
     assert seen == [in_order, delayed]
+
+
+def card_for(pool):
+    (card := Card()).register(pool.data_ptr(), pool.nbytes)
+    return card
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_transfer_must_wait_to_read(waits):
+    wire = ctypes.create_string_buffer(8)
+    with gpu() as g:
+        card = card_for(pool := ready(4))
+        pool[:1] += 1
+        if waits:
+            g.main.synchronize()
+        for slot in (0, 1):
+            card.copy(ctypes.addressof(wire), pool.data_ptr() + 8 * slot, 8)
+    assert {at for race in g.races for at in race.offsets} == set(range(0 if waits else 8))
+
+
+@pytest.mark.parametrize(
+    ("read", "waits_first", "races"), [(1, True, 0), (1, False, 1), (4, False, 0)]
+)
+def test_a_peer_may_write_as_soon_as_it_is_told(read, waits_first, races):
+    wire = ctypes.create_string_buffer(8)
+    with gpu() as g:
+        card = card_for(pool := ready(4))
+        pool[:read].float()
+        steps = [g.main.synchronize, card.tell_a_peer]
+        for step in steps if waits_first else reversed(steps):
+            step()
+        card.copy(pool.data_ptr(), ctypes.addressof(wire), 8)
+    assert len(g.races) == races

@@ -8,3 +8,11 @@ patches:
               len(self.disagg_decode_transfer_queue.queue) or len(self.waiting_queue)
           ):
               batch.shares_pool_with_a_chunk = True
+  # With less reserved than a step takes, two requests would retract each other for ever.
+  - target: sglang.srt.disaggregation.decode.DecodePreallocQueue.__init__
+    edits:
+      - match: self.num_reserved_decode_tokens = num_reserved_decode_tokens
+        replacement: |
+          from sglang.srt.mem_cache.allocation_sizing import get_decode_ahead
+
+          self.num_reserved_decode_tokens = max(num_reserved_decode_tokens, get_decode_ahead())

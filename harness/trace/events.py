@@ -115,6 +115,7 @@ class LookedUp(Event):
     request: int
     tail: list[int]
     length: int  # of the whole text; it tells the corpus how far to advance its last match
+    parents: Sequence[int] = ()  # of each draft in the tree that it gives
 
 
 class Forgot(Event):

@@ -133,6 +133,12 @@ def test_with_the_fixes_a_microbatch_may_be_retracted_whole(engine):
 
 RING = APART.replace(algorithm="dflash", causal_block=True, switches=("sliding_draft",))
 RIGHT = {
+    "with the fixes, two requests do not retract each other for ever": APART.replace(
+        requests=(Request(12, limit=5),) * 4,
+        steps=2, draft_tokens=3, context_len=24, pool=32, max_running=1,
+        overlap=True,
+        seed=5,
+    ),
     "a ring starts after the prefill server's cached prefix": RING.replace(
         requests=(Request(5, limit=2), Request(6, shared=4, arrives=8, limit=6))
     ),

@@ -26,9 +26,12 @@ _LINKS = f"{_KERNELS}.reconstruct_tree:reconstruct_indices_from_tree_mask"
 def _looked_up(
     get: Function, corpus: object, req_ids: list[str], batch_tokens: Any, total_lens: list[int]
 ) -> Any:
-    for rid, tail, length in zip(req_ids, batch_tokens, total_lens, strict=False):
-        current.write(LookedUp(index_of(rid), list(tail), length))
-    return get(corpus, req_ids, batch_tokens, total_lens)
+    drafts, masks = get(corpus, req_ids, batch_tokens, total_lens)
+    trees = masks.reshape(len(req_ids), -1, len(masks) // len(drafts)) if len(drafts) else ()
+    for rid, tail, length, tree in zip(req_ids, batch_tokens, total_lens, trees, strict=False):
+        parents = [int(max(row[:at].nonzero()[0], default=0)) for at, row in enumerate(tree)]
+        current.write(LookedUp(index_of(rid), list(tail), length, parents[1:]))
+    return drafts, masks
 
 
 @wrap(f"{_CORPUS}.erase_match_state")

@@ -1,6 +1,7 @@
 """Checks NGRAM's trees: each draft has occurred before, and the best match is among them."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from specdiff.cases.algorithms.ngram import prompt_window, trie_depth
 from specdiff.harness.faults import Violation
@@ -31,6 +32,7 @@ class NgramOracle(DraftOracle):
         self._may_hold, self._must_hold = Ngrams(self._depth), Ngrams(self._depth)
         self._holds_prompts, self._last_step = True, list[int]()
         self._lookups: list[LookedUp] = []  # since the last batch
+        self._parents: dict[int, Sequence[int]] = {}  # in each request's last tree
         self._remembered: set[int] = set()  # the requests whose last match the corpus keeps
 
     def consulted(self, event: OfTheCorpus) -> None:
@@ -43,6 +45,7 @@ class NgramOracle(DraftOracle):
             self._remembered.difference_update(event.requests)
         else:
             self._lookups.append(event)
+            self._parents[event.request] = event.parents
             self._remembered.add(event.request)
 
     def received(self, event: Received, length: int) -> None:
@@ -87,9 +90,10 @@ class NgramOracle(DraftOracle):
 
     def _check_step(self, step: Verify) -> None:
         (rows,) = step.calls
-        tree = Tree(self._script.generations[step.request].nodes_of(step.length, rows), [])
+        generation, parents = self._script.generations[step.request], self._parents[step.request]
+        tree = Tree(generation.nodes_of(step.length, rows, parents), [])
         self._check_verify(step, rows, tree)
-        text = self._script.generations[step.request].tokens(step.length + 1)
+        text = generation.tokens(step.length + 1)
         for node in tree.nodes[1:]:
             if node[-1] != PADDING and not self._may_hold.continues(text, node):
                 detail = f"drafts {list(node)} after {text[-1]}, which has never occurred"
