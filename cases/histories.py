@@ -72,8 +72,8 @@ _STREAMS = (
     *(f"algorithm={name},plan_stream=1,{_LASTING}" for name in ("eagle", "dflash", "multi_layer")),
     f"algorithm=dflash,aux_stream=1,update_in_place=1,{_LASTING}",
     f"algorithm=eagle,kv_canary=1,{_LASTING}",
-    f"algorithm=eagle,update_in_place=1,switches=0,{_LASTING}",
-    f"algorithm=dflash,aux_stream=1,operations=1,update_in_place=0,{_LASTING}",
+    f"algorithm=dflash,update_in_place=1,switches=0,{_LASTING}",
+    f"algorithm=dflash,aux_stream=1,update_draft=1,{_LASTING}",
     # Its graphs are captured only after several steps of one shape.
     "algorithm=eagle,mega_runtime=1,state=mamba2,steps=1,batch_size=1,prefix_len<8,seq_len>24,"
     + ",".join(f"{name}=0" for name in (*ASKS, "operations", "early_finisher")),
@@ -192,9 +192,9 @@ def draw_history(server: Case, steer: Steering) -> Case:
     own = Steering(SeededChooser(case.seed, "operations"), steer.where)
     case = with_ranks(case.replace(requests=tuple(requests)), steer.where)
     commanded = own.maybe("operations", percent=operations.PERCENT * operations.can_have(case))
-    in_place = steer.demands("update_in_place")
-    if commanded or in_place:
-        return case.replace(commands=operations.draw_commands(case, own.chooser, in_place=in_place))
+    asked = [kind for kind in operations.ASKED_BY_NAME if steer.demands(kind)]
+    if commanded or asked:
+        return case.replace(commands=operations.draw_commands(case, own.chooser, asked))
     return case.replace(commands=())
 
 

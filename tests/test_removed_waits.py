@@ -19,6 +19,8 @@ DFLASH = "speculative.dflash_worker_v2.DFlashWorkerV2"
 GRAPHS = "speculative.eagle_post_verify_graphs._PostVerifyGraphs"
 CANARY = "kv_canary.runner.future_tensor.FutureTensors"
 SCHEDULER = "managers.scheduler.Scheduler"
+STAGES = "managers.scheduler_pp_mixin.SchedulerPPMixin"
+PREFILL = "disaggregation.prefill.SchedulerDisaggregationPrefillMixin"
 CURRENT = "torch.get_device_module(self.device).current_stream()"
 JOIN_PLAN = f"{CURRENT}.wait_stream(\nself.plan_stream\n)"
 WAITS = {
@@ -46,6 +48,19 @@ WAITS = {
     "weight update": (
         f"{SCHEDULER}.wait_for_launched_forward",
         "self.schedule_stream.wait_stream(self.forward_stream)",
+    ),
+    "stage start": (
+        f"{STAGES}._pp_wait_forward_dependencies",
+        "self.forward_stream.wait_stream(self.schedule_stream)",
+    ),
+    "prefill result": (f"{PREFILL}.process_batch_result_disagg_prefill", "copy_done.synchronize()"),
+    "page indices": (
+        "disaggregation.mooncake.conn.MooncakeKVManager.transfer_worker",
+        "kv_chunk.indices_event.synchronize()",
+    ),
+    "loaded layer": (
+        "managers.cache_controller.LayerLoadingEvent.wait",
+        "device_module.current_stream().wait_event(self.load_events[layer_index])",
     ),
     "canary start": (
         f"{CANARY}.device_to_host",

@@ -22,6 +22,7 @@ MESSAGES: dict[CommandKind, tuple[str, ...]] = {
     "running_timeout": ("running timeout",),
     "waiting_timeout": ("waiting timeout",),
 }
+ASKED_BY_NAME: tuple[CommandKind, ...] = ("update_in_place", "update_draft")  # in `--where`
 MOST_COMMANDS = 16
 PERCENT = 10
 
@@ -42,10 +43,10 @@ def can_have(case: Case) -> bool:
     return case.pp == 1 and not case.disaggregated
 
 
-def draw_commands(case: Case, chooser: Chooser, *, in_place: bool = False) -> tuple[Command, ...]:
-    """They come while the requests are likely to run. With `in_place`, each is such an update."""
-    kinds = [kind for kind in MESSAGES if not (case.has_real_models and kind.startswith("update"))]
-    kinds = ["update_in_place"] if in_place else kinds
+def draw_commands(case: Case, chooser: Chooser, asked: list[CommandKind]) -> tuple[Command, ...]:
+    """They come while the requests are likely to run. If any kinds are asked for, only those."""
+    usual = [kind for kind in MESSAGES if not (case.has_real_models and kind.startswith("update"))]
+    kinds = asked or usual
     commands, tick = [], chooser.integer(1, 4)
     for _ in range(chooser.pick((1, 2, 2, 3))):
         commands.append(Command(tick, kind := chooser.pick(kinds)))

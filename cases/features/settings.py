@@ -71,5 +71,11 @@ SETTINGS = (
         lambda case: any(command.kind == "update_in_place" for command in case.commands),
         of_batches=True,
     ),
+    Field(
+        "update_draft",
+        "In a history: the requests are retracted, and the draft alone gets new weights",
+        lambda case: any(command.kind == "update_draft" for command in case.commands),
+        of_batches=True,
+    ),
     Field("switches", "How many switches are on", lambda c: len(c.switches), of_batches=True),
 )

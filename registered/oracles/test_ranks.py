@@ -135,7 +135,11 @@ RING = APART.replace(algorithm="dflash", causal_block=True, switches=("sliding_d
 RIGHT = {
     "with the fixes, two requests do not retract each other for ever": APART.replace(
         requests=(Request(12, limit=5),) * 4,
-        steps=2, draft_tokens=3, context_len=24, pool=32, max_running=1,
+        steps=2,
+        draft_tokens=3,
+        context_len=24,
+        pool=32,
+        max_running=1,
         overlap=True,
         seed=5,
     ),
