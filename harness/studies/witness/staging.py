@@ -223,6 +223,8 @@ def stage(backend: str, case: Case, of_drafts: bool = False) -> Staging:
         raise Unstaged("not seen", f"no server was started: {reason}")
     for variant, drafts_itself in _with_each_draft(case, of_drafts):
         pairs = [case] if case.has_real_models else pairs_for(variant)
+        if case.algorithm == "uno":  # SGLang loads no LoRA beside `--load-format sharded_state`.
+            pairs = [pair for pair in pairs if TARGETS[pair.model].tensors.names is not None]
         if pair := next(iter(pairs), None):
             setting = _setting(as_toys(variant), pair)
             pair = pair.replace(page_size=setting.page_size, context_len=setting.context_len)
