@@ -3606,14 +3606,18 @@ issues:
     cause: >-
       `_copy_result_to_cpu` copies them from the graph's own output on the copy stream, and the
       forward stream never waits for that stream.
-    note: On an H100 with stalled streams, 5 of a server's 3,559 hidden states were wrong, and none with the fix.
     reached_by: >-
       Any draft with `--enable-return-hidden-states`, when the copy takes longer than the next draft.
     since: 1.0.1
     intermittent: true
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
+    note: >-
+      On an H100 with stalled streams, 1 of 24 histories had a wrong hidden state, and passed with the
+      fix.
     witness:
-      {answer: not seen, detail: 'with stalled streams, its 3,559 tokens are within the control''s noise',
-        model: llama3 with llama_eagle, sglang: 1.0.1}
+      {answer: seen, detail: 'with stalled streams, 34 of 3,559 are missing, or off by over 3.1%',
+        effect: wrong hidden states, model: llama3 with llama_eagle, sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: hidden_states=1,overlap=1,execution=graph
@@ -3640,6 +3644,11 @@ issues:
     witness:
       {answer: not seen, detail: 'with stalled streams, its 3,559 tokens are within the control''s noise;
           its setting also meets compact-graph-row-too-wide', model: llama3 with dspark, sglang: 1.0.1}
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
+    note: >-
+      On an H100, the next step overwrote a result that had no wait for its copy in 15 of 24 histories.
+      That takes no stall, and none did with the fix.
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=dspark,compact=1,overlap=1,execution=graph
@@ -3660,7 +3669,6 @@ issues:
     cause: >-
       The scheduler waits only until the verify's graph has planned its metadata.
       `move_accept_tokens_to_target_kvcache` reads `req_to_token` and the SWA mapping after that.
-    note: Delaying the forward stream has changed no output.
     reached_by: NGRAM on a model with an SWA pool, when slots are freed while a step is in flight.
     by_default: true
     since: 1.0.1
@@ -3668,6 +3676,9 @@ issues:
     witness:
       {answer: not seen, detail: 'with stalled streams, its 3,521 tokens are within the control''s noise',
         model: gpt-oss, sglang: 1.0.1}
+    note: >-
+      Delaying the forward stream has changed no output. On an H100 with stalled streams, none of 24
+      histories changed.
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,overlap=1,execution=graph
@@ -3686,10 +3697,12 @@ issues:
     cause: >-
       `UnoWorkerV2` takes the verify's graph for the step's last reader of the scheduler's tables.
       With a tree, `_finalize_accept_tree_path` reads the SWA mapping after that.
-    note: Delaying the forward stream has changed no output.
     reached_by: UNO with a tree on a model with an SWA pool, when slots are freed while a step is in flight.
     since: 1.0.1
     kernels: emulated
+    note: >-
+      Delaying the forward stream has changed no output. On an H100 with stalled streams, none of 24
+      histories changed.
     backends: [fa3]
     modes: [loop]
     where: algorithm=uno,topk>1,overlap=1,execution=graph
@@ -3741,6 +3754,11 @@ issues:
     witness:
       {answer: not seen, detail: 'with stalled streams, its 3,521 tokens are within the control''s noise',
         model: mimo-v2-flash with mimo_v2_nextn, sglang: 1.0.1}
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
+    note: >-
+      On an H100 with stalled streams, 6 of 24 histories crashed on the device, and none of those with
+      the fix.
     backends: [triton, fa3, fa4, trtllm_mha, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=multi_layer,plan_stream=1
@@ -3749,6 +3767,7 @@ issues:
       - {oracle: draft, cause: wrong position in draft extend}  # as with the stream delayed
       - {oracle: race, cause: 'with stalls, '}
       - {oracle: crash, cause: device fault}
+      - {oracle: crash, cause: SIGABRT}  # from an assertion on the device
     case:
       {mode: loop, requests: [{prefix: 1, limit: 4}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 14, overlap: true, pool: 32, algorithm: multi_layer, switches: [plan_stream]}
@@ -3814,11 +3833,15 @@ issues:
     kernels: real
     intermittent: true  # The copy must be late.
     shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
+    note: >-
+      On an H100 with stalled streams its case failed with 12 of 20 seeds, and with none once fixed.
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
-    where: hicache=1,overlap=1
+    where: hicache=1
     signatures:
       - {oracle: race, cause: 'with stalls, aborted', message: Out of memory even after retracting}
+      - {oracle: refusal, cause: aborted, message: Out of memory even after retracting}
     case:
       {mode: loop, requests: [{prefix: 2, limit: 1}, {prefix: 14, limit: 1}, {prefix: 14, limit: 2}],
        topk: 1, steps: 3, draft_tokens: 4, context_len: 25, overlap: true, pool: 35, hicache: true}
@@ -3884,6 +3907,9 @@ issues:
     kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: a witness only sends requests', sglang: 1.0.1}
+    note: >-
+      Emulated, a history fails once the side stream is delayed. On an H100 with stalled streams, none
+      of 24 histories changed.
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: aux_stream=1,operations=1
@@ -3958,6 +3984,8 @@ issues:
     since: 1.0.1
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: disaggregated=1,algorithm=standalone
@@ -3966,7 +3994,7 @@ issues:
       - {oracle: exception, message: 'size of tensor [ab] \(0\)|broadcast shape \[0'}
       - {oracle: bounds, cause: query offsets, message: for 0 queries}
       - {oracle: bounds, cause: stray access in sgl_build_tree_kernel}
-      - {oracle: exception, cause: build_tree_kernel_efficient, message: 'expected 0 but got'}
+      - {oracle: exception, cause: 'RuntimeError in tree.py:build_tree', message: 'expected 0 but got'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3,
        context_len: 12, pool: 32, algorithm: standalone, disaggregated: true}
@@ -3984,6 +4012,8 @@ issues:
     since: 1.0.1
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: disaggregated=1,algorithm=frozen_kv_mtp
@@ -4030,6 +4060,8 @@ issues:
     since: 1.0.1
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: disaggregated=1,block_draft=0,algorithm!=ngram,algorithm!=uno
@@ -4051,6 +4083,8 @@ issues:
     since: 1.0.1
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,disaggregated=1,batch_size>1
@@ -4074,6 +4108,8 @@ issues:
     since: 1.0.1
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: swa_pool=1,local_draft=0,memory_budget=1
@@ -4124,6 +4160,8 @@ issues:
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     fix_needs: [pd-resume-drafts-from-prefill]
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: disaggregated=1
@@ -4348,6 +4386,8 @@ issues:
     since: 1.0.1
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: disaggregated=1,swa_pool=1,local_draft=1
@@ -4372,14 +4412,18 @@ issues:
       `--enable-multi-layer-eagle --disaggregation-mode prefill` with prefill graphs, when two
       prefills follow each other.
     since: 1.0.1
-    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    intermittent: true
+    note: >-
+      On an H100, one history's frozen-KV draft started from a wrong hidden state, with the other fixes
+      applied. It did not in three more tries. Two servers are not stalled there.
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: disaggregated=1,prefill_graph=1,overlap=1,block_draft=0,algorithm!=eagle,algorithm!=eagle3
     signatures:
       - {oracle: race, cause: write in \w+ on forward_stream against read in process_batch_result_disagg_prefill}
+      - {oracle: draft, cause: wrong hidden state in first draft}
     case:
       {mode: loop, requests: [{prefix: 4, limit: 11}, {prefix: 3, limit: 12}], algorithm: multi_layer,
        topk: 1, steps: 1, draft_tokens: 2, context_len: 18, execution: graph, prefill_graph: true,

@@ -1,6 +1,6 @@
 """What a training loop does to a running server: pauses, flushes, weight updates and timeouts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -43,7 +43,9 @@ def can_have(case: Case) -> bool:
     return case.pp == 1 and not case.disaggregated
 
 
-def draw_commands(case: Case, chooser: Chooser, asked: list[CommandKind]) -> tuple[Command, ...]:
+def draw_commands(
+    case: Case, chooser: Chooser, asked: Sequence[CommandKind] = ()
+) -> tuple[Command, ...]:
     """They come while the requests are likely to run. If any kinds are asked for, only those."""
     usual = [kind for kind in MESSAGES if not (case.has_real_models and kind.startswith("update"))]
     kinds = asked or usual
