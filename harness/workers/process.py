@@ -52,6 +52,7 @@ class WorkerProcess:
         self.job: Job | None = None
         self._held: Job | None = None  # until a new child is ready for it
         self._partial: bytes
+        self._has_run: bool
         self._spawn()
 
     @property
