@@ -4120,6 +4120,30 @@ issues:
        algorithm: multi_layer, topk: 1, steps: 1, draft_tokens: 2, context_len: 10, pool: 208,
        switches: [memory_budget], disaggregated: true}
 
+  - id: pd-window-pool-too-small-for-prompts
+    title: With pages of one, a decode server's SWA pool holds only windows, but each prompt needs it whole.
+    topic: Prefill and decode servers
+    effect: crash
+    fix_is: ready
+    cause: >-
+      `SWARequestCapPoolConfigurator` sizes the pool for the running requests' windows. A decode server
+      allocates only a prompt's last window if its pages are larger than one, and otherwise all of it.
+      A longer prompt is refused, and one that just fits waits for ever.
+    reached_by: >-
+      gpt-oss or Gemma on a decode server with `--max-running-requests` and FA3's default page size.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, triton, flashinfer]
+    modes: [loop]
+    where: disaggregated=1,swa_pool=1,page_size=1
+    signatures:
+      - {oracle: refusal, cause: aborted, message: exceeds the maximum number of tokens}
+      - {oracle: tokens, cause: never ended, message: on decode rank}
+    case:
+      {mode: loop, requests: [{prefix: 23, limit: 2}], window: 1, full_layers: true, swa_pool: true,
+       topk: 1, steps: 1, draft_tokens: 2, context_len: 36, pool: 102, max_running: 1, disaggregated: true}
+
   - id: pd-canary-sliced-as-heads
     title: With the KV canary, a transfer between unequal TP sizes loses the keys.
     topic: Prefill and decode servers
