@@ -2,18 +2,25 @@
 
 import ctypes
 from collections.abc import Sequence
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn, Protocol
 
 import zmq
 
 from specdiff.harness.cluster.calls import Mail
 from specdiff.harness.cluster.processes import link
 from specdiff.harness.cluster.threads import Queue
-from specdiff.harness.device.streams.rdma import Card
 from specdiff.harness.faults import Fake, Violation
 
 HOST = "127.0.0.1"
 FIRST_PORT = 20000  # A rank's port is this plus its index.
+
+
+class Card(Protocol):
+    """The network card, which reaches the device's memory."""
+
+    def register(self, address: int, length: int) -> None: ...
+    def tell_a_peer(self) -> None: ...
+    def copy(self, target: int, source: int, length: int) -> None: ...
 
 
 class Frames(NamedTuple):
