@@ -62,6 +62,10 @@ WAITS = {
         "managers.cache_controller.LayerLoadingEvent.wait",
         "device_module.current_stream().wait_event(self.load_events[layer_index])",
     ),
+    "copy's indices": (
+        "mem_cache.l2_transfer.L2TransferEngine._submission",
+        "prepared_event.wait(stream)",
+    ),
     "canary start": (
         f"{CANARY}.device_to_host",
         "d2h_stream.wait_stream(device_module.current_stream(device))",

@@ -4,6 +4,7 @@ from specdiff.cases.case import Case
 from specdiff.cases.features.record import minor, switch
 
 DIRECT_COPIES = {"hicache_io_backend": "direct", "hicache_mem_layout": "page_first_direct"}
+KERNEL_COPIES = {"hicache_io_backend": "kernel", "hicache_mem_layout": "page_first"}
 
 
 def _fits(case: Case) -> bool:
@@ -17,7 +18,7 @@ FEATURES = (
         stage="history",
         percent=8,
         yields_to=("pp", "disaggregated", "prefill_tp"),
-        needed_by=("write_back", "packed_draft"),
+        needed_by=("write_back", "packed_draft", "kernel_copies"),
         flags={
             "enable_hierarchical_cache": True,
             **DIRECT_COPIES,
@@ -34,6 +35,14 @@ FEATURES = (
         flags={"hicache_write_policy": "write_back"},
         percent=35,
         in_models=True,
+    ),
+    switch(
+        "kernel_copies",
+        "SGLang's default copies, `--hicache-io-backend kernel` with `page_first`",
+        "hicache, without state or sparse",
+        lambda case: case.hicache and not (case.recurrent or case.index_topk),
+        flags=KERNEL_COPIES,
+        percent=60,
     ),
     switch(
         "packed_draft",

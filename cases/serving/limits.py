@@ -122,7 +122,7 @@ def _unmodelled(served: Served, launch: Launch) -> Iterator[str]:
             yield f"--tp-size {flags[name]}: without speculation, cases have one rank's heads"
         elif name == "enable_hierarchical_cache" and served.worker and has_hicache(served):
             copies = flags["hicache_io_backend"], flags["hicache_mem_layout"]
-            if copies != _HOST_COPIES:
+            if copies != _HOST_COPIES and "kernel_copies" not in switches:
                 yield "the hierarchical cache's {} copies to a {} layout".format(*copies)
         elif not (is_harmless(name) or _PLAYED.fullmatch(name)):
             if name not in switched:

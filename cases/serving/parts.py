@@ -21,6 +21,7 @@ _EXPERTS = SWITCHES["experts"].flags["ep_size"]  # as many as a history has rank
 _IS_NEXTN = re.compile("nextn|mtp")
 # A server with one of these counts as tested for it, so each of its histories has it.
 _ALWAYS_ON = (
+    "kernel_copies",
     "deterministic",
     "no_graph_padding",
     "full_prefill_graph",

@@ -66,7 +66,9 @@ def test_each_command_is_carried_out(engine, kind):
     assert ("ended by abort" in result.events) == (kind == "running_timeout")
 
 
-@pytest.mark.parametrize("switches", [(), ("packed_draft", "write_back")])
+@pytest.mark.parametrize(
+    "switches", [(), ("packed_draft", "write_back"), ("kernel_copies", "packed_draft")]
+)
 def test_an_evicted_prefix_comes_back(engine, switches):
     result = engine.check("fa3", EVICTED.replace(switches=switches))
     assert (result.verdict, result.events.get("cache hits")) == ("pass", 1), result.message

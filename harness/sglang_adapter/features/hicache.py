@@ -7,7 +7,7 @@ from torch import Tensor
 
 from specdiff.harness.device.streams.placement import Placement
 from specdiff.harness.hooks import Function, add_global, replace, returning, setting, wrap
-from specdiff.harness.kernels import host_copies
+from specdiff.harness.kernels import host_copies, host_rows
 from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.features.record import Adapter, after, seen_if, seen_in
 
@@ -18,6 +18,10 @@ _BREAKABLE = "sglang.srt.model_executor.runner_backend.breakable_cuda_graph_back
 _KERNELS = (
     host_copies.transfer_kv_all_layer_direct_lf_pf,
     host_copies.transfer_kv_per_layer_direct_pf_lf,
+    host_rows.transfer_kv_all_layer_lf_pf,
+    host_rows.transfer_kv_all_layer_mla_lf_pf,
+    host_rows.transfer_kv_per_layer_pf_lf,
+    host_rows.transfer_kv_per_layer_mla_pf_lf,
 )
 _LEAST_LOADED = Name(
     "sglang.srt.mem_cache.unified_radix_cache:UnifiedRadixCache.load_back_threshold"
@@ -46,6 +50,10 @@ def _writes_back(scheduler: Any) -> bool:
     return bool(scheduler.tree_cache.cache_controller.write_policy == "write_back")
 
 
+def _copies_by_kernel(scheduler: Any) -> bool:
+    return bool(scheduler.tree_cache.cache_controller.io_backend == "kernel")
+
+
 def _packs_the_draft(scheduler: Any) -> bool:
     return bool(scheduler.draft_worker.hicache_draft_plan.mode == "packed")
 
@@ -66,5 +74,6 @@ ADAPTERS = {
         prepare=_prepare,
     ),
     "write_back": Adapter(hooks=[seen_if("write_back", _writes_back)]),
+    "kernel_copies": Adapter(hooks=[seen_if("kernel_copies", _copies_by_kernel)]),
     "packed_draft": Adapter(hooks=[seen_if("packed_draft", _packs_the_draft)]),
 }
