@@ -67,5 +67,6 @@ def places_of(case: Case) -> list[Place]:
     ranks = [(own, role, n) for role, own in servers.items() for n in range(own.tp * own.pp)]
     # A budget that divides the heads by the wrong count shows only if a rank has several.
     heads = max(case.attn_tp, case.prefill_tp, case.tp * ("memory_budget" in case.switches))
+    heads *= 2 if case.prefill_tp else 1  # So that a transfer moves several in one slice.
     any_dp = case.dp_attention
     return [Place(own, at, role, n, heads, any_dp) for at, (own, role, n) in enumerate(ranks)]

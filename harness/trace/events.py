@@ -154,6 +154,10 @@ class Received(Event):
     cached: int = 0  # tokens of its prompt that the prefill server did not compute
 
 
+class HeldToDeadline(Event):
+    """A decode server frees an abandoned transfer's slots with no word from the prefill server."""
+
+
 class Idled(Event):
     """A rank with no requests has taken part in the other ranks' batch."""
 

@@ -24,6 +24,7 @@ from specdiff.harness.oracles.attention.writes import (
 )
 from specdiff.harness.oracles.history.judge import Judge
 from specdiff.harness.oracles.history.script import Script
+from specdiff.harness.oracles.history.transfers import cache_hits, check_transfers
 from specdiff.harness.oracles.sampling.judge import check_sampling
 from specdiff.harness.oracles.sampling.trials import Trials
 from specdiff.harness.sglang_adapter.current import current
@@ -107,6 +108,8 @@ def judge_history(
     # A first stage has no draft, and its backend is the last one's.
     if current.place.is_last_stage and (mismatch := label_mismatch(backend, case, seen, batches)):
         return Outcome("error", None, mismatch, mismatch)
+    if case.disaggregated:  # The prefill server's ranks come last.
+        check_transfers(case, trace.events, from_all_ranks(cache_hits(trace.events))[-1])
     if lane.real and case.overlap and not case.has_peers:
         check_with_stalls(backend, script, lane)
         events["played with stalls"] += 1

@@ -51,3 +51,16 @@ faults:
         - target: sglang.srt.distributed.device_communicators.mooncake_transfer_engine.MooncakeTransferEngine.batch_transfer_sync
           preamble: lengths = [*lengths[:-1], 2 * lengths[-1]]; peer_buffer_addresses = [0, *peer_buffer_addresses[1:]]
           edits: []
+
+  cached tokens stay behind:
+    - patches:
+        - target: sglang.srt.disaggregation.utils.MetadataBuffers.set_buf
+          edits:
+            - match: self.cached_tokens[req.metadata_buffer_index][0] = req.cached_tokens
+              replacement: pass
+
+  an abort is never acknowledged:
+    - patches:
+        - target: sglang.srt.disaggregation.common.conn.CommonKVManager.is_abort_release_safe
+          preamble: return False
+          edits: []

@@ -56,6 +56,16 @@ SHOWN_BY = {
     ),
     "draft's keys stay behind": (APART, "wrong committed draft", "on decode rank 0"),
     "heads go to the first place": (APART.replace(prefill_tp=2), "wrong committed target", ""),
+    "cached tokens stay behind": (
+        APART.replace(requests=(Request(5, limit=2), Request(6, shared=4, arrives=8, limit=2))),
+        "wrong cached tokens",
+        "request 1 has 0 cached tokens, not 3",
+    ),
+    "an abort is never acknowledged": (
+        APART.replace(requests=(Request(11, abort=2), Request(3, limit=6)), prefill_chunk=2),
+        "held to the deadline",
+        "on decode rank 0",
+    ),
     "write past the pool": (APART, "a transfer writes out of bounds", "registered buffer"),
 }
 

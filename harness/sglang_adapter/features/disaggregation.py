@@ -27,7 +27,7 @@ from specdiff.harness.sglang_adapter.loop import bootstrap
 from specdiff.harness.sglang_adapter.loop.bootstrap import CONNECTIONS
 from specdiff.harness.sglang_adapter.loop.request_ids import index_of
 from specdiff.harness.sglang_adapter.variables import overriding
-from specdiff.harness.trace.events import Received
+from specdiff.harness.trace.events import HeldToDeadline, Received
 
 _MOONCAKE = "sglang.srt.disaggregation.mooncake.conn"
 _PREFILL = "sglang.srt.disaggregation.prefill"
@@ -110,6 +110,13 @@ def _holding(resolve: Function, queue: Any) -> None:
     current.history.busy |= queue.has_pending_deferred_releases()
 
 
+@wrap(f"{_DECODE}:DecodeTransferQueue._observe_deferred_kv_release")
+def _releasing(observe: Function, queue: Any, *, outcome: str, **others: object) -> None:
+    if outcome == "timeout":
+        current.write(HeldToDeadline())
+    observe(queue, outcome=outcome, **others)
+
+
 @wrap(f"{_PREFILL}:_rows_on_host")
 def _not_yet_read(copy_rows: Function, payload: object) -> Any:
     """It makes an array of pinned memory, which a thread reads only after the copy's event."""
@@ -152,7 +159,7 @@ _THREADING = Stub(**vars(threading) | {"Thread": threads.Thread, "Event": thread
 _FUTURES = Stub(as_completed=list, ThreadPoolExecutor=threads.Executor)
 _FUTURES.wait, _FUTURES.CancelledError = concurrent.futures.wait, concurrent.futures.CancelledError
 _HOOKS = [
-    *(_receiving, _holding, _not_yet_read),
+    *(_receiving, _holding, _releasing, _not_yet_read),
     replace(f"{_DECODE}:time", _CLOCK),
     *(replace(f"{module}:threading", _THREADING) for module in (CONNECTIONS, _MOONCAKE)),
     *(replace(f"{m}:concurrent", Stub(futures=_FUTURES)) for m in (CONNECTIONS, _MOONCAKE)),
