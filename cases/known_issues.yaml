@@ -4110,6 +4110,7 @@ issues:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
+    note: A toy draft is a NextN model only with `memory_budget` or `packed_draft`.
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: swa_pool=1,local_draft=0,memory_budget=1
@@ -4430,7 +4431,7 @@ issues:
     cause: >-
       The multi-layer and frozen-KV workers hand on a view of the prefill graph's output, and
       `process_batch_result_disagg_prefill` copies it after the next replay has been launched. A
-      multi-layer draft makes no use of what is sent. A frozen-KV draft would start from it, once
+      multi-layer draft makes no use of what is sent. A frozen-KV draft starts from it, but only once
       `pd-frozen-kv-gets-eagles-input` is fixed.
     reached_by: >-
       `--enable-multi-layer-eagle --disaggregation-mode prefill` with prefill graphs, when two
@@ -4466,7 +4467,6 @@ issues:
       Any draft with `--disaggregation-mode decode`, once the KV pool is full and
       `--num-reserved-decode-tokens` is used up. Histories set that to 1; the default of 512 makes it rare.
     since: 1.0.1
-    kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     fix_needs: [chunked-prefill-starves-decode]

@@ -277,6 +277,7 @@ def switches_of(served: Served) -> list[str]:
         ragged=served.verify_mode != "static",
         compact=served.verify_mode == "compact",
         mla=served.target.mla,
+        index_topk=served.target.index_topk,
         adaptive=bool(served.flags["speculative_adaptive"]),
         state=served.target.state,  # type: ignore[arg-type]
     )

@@ -42,6 +42,7 @@ def results(engine):
         for issue in engine.ledger
         if issue.backends[0] in engine.backends
         and issue.can_show_on(lane.architecture, lane.kernels)
+        and not (lane.real and issue.case.needs_several_gpus)
         and not engine.refuse(job_of(issue))
     }
     return {Job(result.backend, result.case): result for result in engine.run(jobs)}

@@ -156,6 +156,11 @@ RIGHT = {
     "a ring starts after the prefill server's cached prefix": RING.replace(
         requests=(Request(5, limit=2), Request(6, shared=4, arrives=8, limit=6))
     ),
+    "a ring is also empty after a retraction in a request's first tick": RING.replace(
+        requests=(Request(5, limit=12), Request(3, limit=12)),
+        context_len=30,
+        retractions=(1, 2, 3, 4),
+    ),
     "a resumed request's ring is empty": RING.replace(
         requests=(Request(5, limit=12), Request(3, limit=12)), context_len=30, retractions=(6,)
     ),

@@ -24,7 +24,7 @@ class Card:
         self._registered += [(region, memory) for memory in every if address in memory.span]
 
     def tell_a_peer(self) -> None:
-        """A peer may write as soon as it has a message, however late the bytes arrive here."""
+        """A peer may write as soon as it has a message, so a later wait does not order that."""
         self._told = sites.running(), dict(Order.now.host)
 
     def copy(self, target: int, source: int, length: int) -> None:

@@ -19,11 +19,13 @@ def cache_hits(events: Iterable[Event]) -> dict[int, int]:
 def check_transfers(case: Case, events: Iterable[Event], hits: Mapping[int, int]) -> None:
     # Otherwise the prefill server may rightly be silent until the deadline.
     is_prompt = {"failed_transfer", "late_transfers"}.isdisjoint(case.switches)
+    unchecked = dict(hits)  # A request is taken up again after a retraction.
     for event in events:
         if isinstance(event, HeldToDeadline) and is_prompt:
             message = "an aborted request's slots were held until their deadline, with no fault"
             raise Violation("ledger", "held to the deadline", message)
-        if isinstance(event, Received) and event.outputs == 1:
-            if event.cached != (right := hits[event.request]):
+        if isinstance(event, Received) and event.request in unchecked:
+            right = unchecked.pop(event.request)
+            if event.cached != right:
                 message = f"request {event.request} has {event.cached} cached tokens, not {right}"
                 raise Violation("tokens", "wrong cached tokens", message)

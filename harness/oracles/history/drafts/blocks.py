@@ -32,7 +32,9 @@ class DFlashOracle(DraftOracle):
     def received(self, event: Received, length: int) -> None:
         """A ring arrives as the prefill server had it. A retraction saves none of it."""
         super().received(event, length)
-        self._cache_hits[event.request] = event.cached if event.outputs == 1 else length
+        self._cache_hits[event.request] = (
+            length if event.request in self._cache_hits else event.cached
+        )
 
     def _calls(self, width: int) -> list[tuple[int, int]]:
         return [(DRAFT, self._drafts[0].width), (TARGET, width)]
