@@ -69,6 +69,9 @@ COMMANDS = {
     "--disable-cuda-graph-padding",
     "235b": "--model-path Qwen/Qwen3-235B-A22B --tp 4",
     "sparse": f"--model-path deepseek-ai/DeepSeek-V3.2 --tp 8 {MTP}",
+    "host cache": f"{LLAMA} {EAGLE3} {CHAIN} --enable-hierarchical-cache",
+    "sparse host cache": f"--model-path deepseek-ai/DeepSeek-V3.2 --tp 8 {MTP}"
+    " --enable-hierarchical-cache",
     "hybrid": f"--model-path Qwen/Qwen3-Next-80B-A3B-Instruct --tp 4 "
     f"--speculative-algo NEXTN {CHAIN}",
     "layered": f"--model-path XiaomiMiMo/MiMo-V2-Flash --tp 8 --enable-multi-layer-eagle {MTP}",
@@ -242,6 +245,15 @@ def test_what_no_case_has_is_listed(served):
     refused = campaign_of(served["gpt-oss"], backends=("fa3", "flashinfer")).untested()
     assert refused
     assert all("flashinfer" in gap and "sinks" in gap for gap in refused)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "played"), [("host cache", True), ("sparse host cache", False)])
+def test_the_host_caches_default_copies_are_played_or_named(served, name, played):
+    cases = cases_of(served[name], modes=(Mode.LOOP,), cases=10)
+    assert {"kernel_copies" in case.switches for case in cases if case.hicache} == {played}
+    gaps = unmodelled(served[name], find_launch(COMMANDS[name], {}))
+    assert any("kernel copies" in gap for gap in gaps) != played
 
 
 @pytest.mark.slow
