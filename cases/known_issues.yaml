@@ -3400,6 +3400,35 @@ issues:
        topk: 1, steps: 1, draft_tokens: 2, context_len: 9, execution: graph, pool: 48,
        algorithm: dflash, selector: true, small_graphs: true}
 
+  # Before the next one, whose fix rewrites the line that this one's matches.
+  - id: hicache-aborts-while-writing
+    title: With the hierarchical cache, a request that fits is aborted for want of memory.
+    topic: The hierarchical cache
+    effect: crash
+    fix_is: ready
+    cause: >-
+      A prefix stays locked until its copy to the host is acknowledged. `retract_decode` does not wait
+      for that before it aborts the last request with status 500.
+    reached_by: >-
+      `--enable-hierarchical-cache`, when one request and the prefixes that are still being written
+      fill the pool.
+    since: 1.0.1
+    kernels: real
+    intermittent: true  # The copy must be late.
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
+    note: >-
+      On an H100 with stalled streams its case failed with 12 of 20 seeds, and with none once fixed.
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: hicache=1
+    signatures:
+      - {oracle: race, cause: 'with stalls, aborted', message: Out of memory even after retracting}
+      - {oracle: refusal, cause: aborted, message: Out of memory even after retracting}
+    case:
+      {mode: loop, requests: [{prefix: 2, limit: 1}, {prefix: 14, limit: 1}, {prefix: 14, limit: 2}],
+       topk: 1, steps: 3, draft_tokens: 4, context_len: 25, overlap: true, pool: 35, hicache: true}
+
   - id: chunked-prefill-starves-decode
     title: The last running request is aborted for lack of memory that a half-done prefill holds.
     topic: The speculative loop
@@ -3817,34 +3846,6 @@ issues:
       {mode: loop, requests: [{prefix: 1, limit: 2, rank: 1}], window: 1, full_layers: true,
        swa_pool: true, topk: 1, steps: 2, draft_tokens: 3, local_draft: true, context_len: 13,
        execution: graph, pool: 320, dp_attention: true}
-
-  - id: hicache-aborts-while-writing
-    title: With the hierarchical cache, a request that fits is aborted for want of memory.
-    topic: The hierarchical cache
-    effect: crash
-    fix_is: ready
-    cause: >-
-      A prefix stays locked until its copy to the host is acknowledged. `retract_decode` does not wait
-      for that before it aborts the last request with status 500.
-    reached_by: >-
-      `--enable-hierarchical-cache`, when one request and the prefixes that are still being written
-      fill the pool.
-    since: 1.0.1
-    kernels: real
-    intermittent: true  # The copy must be late.
-    shown_on_gpu: 1.0.1
-    fix_held_on_gpu: true
-    note: >-
-      On an H100 with stalled streams its case failed with 12 of 20 seeds, and with none once fixed.
-    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
-    modes: [loop]
-    where: hicache=1
-    signatures:
-      - {oracle: race, cause: 'with stalls, aborted', message: Out of memory even after retracting}
-      - {oracle: refusal, cause: aborted, message: Out of memory even after retracting}
-    case:
-      {mode: loop, requests: [{prefix: 2, limit: 1}, {prefix: 14, limit: 1}, {prefix: 14, limit: 2}],
-       topk: 1, steps: 3, draft_tokens: 4, context_len: 25, overlap: true, pool: 35, hicache: true}
 
   - id: hicache-blocks-flush-while-paused
     title: With the hierarchical cache, a server that is paused to retract refuses to flush.
