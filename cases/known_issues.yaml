@@ -4146,6 +4146,27 @@ issues:
       {mode: loop, requests: [{prefix: 23, limit: 2}], window: 1, full_layers: true, swa_pool: true,
        topk: 1, steps: 1, draft_tokens: 2, context_len: 36, pool: 102, max_running: 1, disaggregated: true}
 
+  - id: pd-canary-written-under-transfer
+    title: On a prefill server, the KV canary writes records that a transfer is reading.
+    topic: Prefill and decode servers
+    effect: none known
+    cause: >-
+      The canary's records are sent with the keys. `launch_per_forward` writes some of those bytes in
+      a forward for which the transfer does not wait.
+    reached_by: '`--kv-canary` on a prefill server with overlap scheduling.'
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: kv_canary=1,disaggregated=1,overlap=1
+    signatures:
+      - {oracle: race, cause: write in launch_per_forward .* on the transfer engine}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 1}, {prefix: 1, limit: 1}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 10, overlap: true, pool: 48, switches: [kv_canary, late_transfers], disaggregated: true, seed: 4769}
+
   - id: pd-canary-sliced-as-heads
     title: With the KV canary, a transfer between unequal TP sizes loses the keys.
     topic: Prefill and decode servers
@@ -4299,6 +4320,30 @@ issues:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 8, pool: 200, overlap: true, dp_attention: true, mla: true, state: kda,
        lazy_buffer: true, algorithm: dspark, ragged: true, compact: true}
+
+  - id: dp-idle-compact-verify-outgrows-padding
+    title: An idle rank crashes in DSPARK's compact verify if the ranks are not padded to one length.
+    topic: DP attention
+    effect: crash
+    cause: >-
+      `run_idle_participation` makes up a verify of some tokens, but under `SUM_LEN` an idle rank has
+      none. `_pad_tensor_to_size` is then asked for fewer rows than it is given.
+    reached_by: >-
+      DSPARK with `SGLANG_RAGGED_VERIFY_MODE=compact` and DP attention on four ranks of which one has
+      requests, in a step that runs without a graph.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla]
+    modes: [loop]
+    where: compact=1,attn_dp=4
+    fix_needs: [dp-compact-layout-unpadded]
+    signatures:
+      - {oracle: exception, message: 'negative dimension.*_pad_tensor_to_size'}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], algorithm: dspark, topk: 1, steps: 1, draft_tokens: 2,
+       ragged: true, compact: true, context_len: 8, pool: 74, dp_attention: true, dp_ranks: 4}
 
   - id: dp-head-gather-ignores-padding
     title: With a head for each DP rank and attention TP, a padded vocabulary crashes the first pass.

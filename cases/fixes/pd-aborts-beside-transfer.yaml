@@ -5,7 +5,9 @@ patches:
       - match: old_ratio = self.new_token_ratio_tracker.current
         append: |
           if self.disaggregation_mode == DisaggregationMode.DECODE and (
-              len(self.disagg_decode_transfer_queue.queue) or len(self.waiting_queue)
+              len(self.disagg_decode_transfer_queue.queue)
+              or len(self.waiting_queue)
+              or self.disagg_decode_transfer_queue.has_pending_deferred_releases()
           ):
               batch.shares_pool_with_a_chunk = True
   # With less reserved than a step takes, two requests would retract each other for ever.
