@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from specdiff.cases.features import SWITCHES, WORDS
+from specdiff.cases.features.hicache import DIRECT_COPIES
 from specdiff.cases.serving.parts import (
     LONGEST_CONTEXT,
     algorithm_of,
@@ -71,7 +72,6 @@ _MODELLED_VARIABLES = (
 )
 # The kernels that specdiff drives: for a sparse model by its cache's type, and for a recurrent one.
 _SPARSE = {"auto": ("flashmla_sparse", "fa3"), "fp8_e4m3": ("flashmla_kv", "flashmla_kv")}
-_HOST_COPIES = ("direct", "page_first_direct")
 _RECURRENT = (
     *(f"linear_attn_{phase}backend" for phase in ("", "prefill_", "decode_", "verify_")),
     "mamba_backend",
@@ -122,7 +122,7 @@ def _unmodelled(served: Served, launch: Launch) -> Iterator[str]:
             yield f"--tp-size {flags[name]}: without speculation, cases have one rank's heads"
         elif name == "enable_hierarchical_cache" and served.worker and has_hicache(served):
             copies = flags["hicache_io_backend"], flags["hicache_mem_layout"]
-            if copies != _HOST_COPIES and "kernel_copies" not in switches:
+            if copies != tuple(DIRECT_COPIES.values()) and "kernel_copies" not in switches:
                 yield "the hierarchical cache's {} copies to a {} layout".format(*copies)
         elif not (is_harmless(name) or _PLAYED.fullmatch(name)):
             if name not in switched:

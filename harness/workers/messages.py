@@ -32,6 +32,9 @@ class Setup(msgspec.Struct, frozen=True):
     cute_target: str = ""
 
 
+_PLAYING = ("check", "profile", "record", "locate", "debug")
+
+
 class Job(msgspec.Struct, frozen=True):
     backend: str
     case: Case
@@ -49,13 +52,7 @@ class Job(msgspec.Struct, frozen=True):
     @property
     def forks(self) -> bool:
         """Whether its worker starts a process for each further rank."""
-        return self.case.has_peers and self.task in (
-            "check",
-            "profile",
-            "record",
-            "locate",
-            "debug",
-        )
+        return self.case.has_peers and self.task in _PLAYING
 
 
 class Ready(msgspec.Struct, frozen=True, tag=True):
