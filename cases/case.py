@@ -208,9 +208,14 @@ class Case(_Positional, frozen=True, kw_only=True):
         return self.attn_tp * self.attn_dp
 
     @property
+    def stages(self) -> int:
+        """Those of the longest pipeline among its servers."""
+        return 2 if "prefill_pp" in self.switches else self.pp
+
+    @property
     def needs_several_gpus(self) -> bool:
         """Whether some server has several ranks. Two servers of one rank can share a GPU."""
-        return self.tp * self.pp > 1 or bool(self.prefill_tp)
+        return self.tp * self.stages > 1 or bool(self.prefill_tp)
 
     @property
     def has_peers(self) -> bool:
@@ -265,8 +270,8 @@ class Case(_Positional, frozen=True, kw_only=True):
 
     @property
     def may_lack_graphs(self) -> bool:
-        """Whether a history with graphs has batch sizes that run eagerly."""
-        return self.small_graphs or "no_graph_padding" in self.switches
+        """Whether a history with graphs has steps that run eagerly."""
+        return self.small_graphs or bool({"no_graph_padding", "dp_coordination"} & {*self.switches})
 
     @property
     def most_steps(self) -> int:

@@ -4469,6 +4469,108 @@ issues:
        topk: 1, steps: 1, draft_tokens: 2, local_draft: true, context_len: 16, pool: 64,
        disaggregated: true}
 
+  - id: pd-last-stage-shifts-values
+    title: A pipelined prefill server writes its last stage's V into the first stage's layers.
+    topic: Prefill and decode servers
+    effect: wrong output
+    fix_is: ready
+    cause: >-
+      The last stage lists its K, its V, and then the draft's K and V. A plain pool has no layer ids,
+      so `get_mha_kv_ptrs_with_pp` splits that list in half, as if it held only K and then V. Every
+      size agrees, so the transfer succeeds.
+    reached_by: >-
+      A target with plain attention, such as Llama or Qwen3, and a draft with its own KV pool, on
+      `--disaggregation-mode prefill --pp-size 2`. Targets with MLA are paired in another way.
+    since: 1.0.1
+    kernels: emulated
+    spoils_region: true
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: prefill_pp=1,mla=0
+    signatures:
+      - {oracle: ledger, cause: wrong committed}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 10, pool: 32, disaggregated: true, switches: [prefill_pp]}
+
+  - id: pd-decode-caches-unsent-window
+    title: A decode server caches window slots that no transfer has filled.
+    topic: Prefill and decode servers
+    effect: wrong output
+    fix_is: proof
+    cause: >-
+      The prefill server sends only the last window. The decode server binds SWA slots further back:
+      by a page, or with pages of one token for the whole prompt. Its radix cache takes those as
+      filled. A shorter prompt that ends among them is pointed at them, and its own are freed.
+    reached_by: >-
+      A hybrid SWA model, such as gpt-oss, with `--disaggregation-decode-enable-radix-cache`, and a
+      prompt that is a prefix of an earlier one.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: decode_cache=1,swa_pool=1
+    signatures:
+      - {oracle: ledger, cause: wrong committed}
+    case:
+      {mode: loop, requests: [{prefix: 6, limit: 2}, {prefix: 4, shared: 4, arrives: 12, limit: 2}],
+       window: 2, full_layers: true, swa_pool: true, algorithm: dflash, topk: 1, steps: 1,
+       draft_tokens: 2, page_size: 2, context_len: 20, pool: 56, disaggregated: true,
+       switches: [decode_cache]}
+
+  - id: pd-decode-admits-past-window-pool
+    title: A decode server with a radix cache aborts a request that only had to wait for SWA slots.
+    topic: Prefill and decode servers
+    effect: crash
+    fix_is: proof
+    cause: >-
+      With pages of one token, its budget adds the full pool's evictable slots to the free ones of
+      the SWA pool. Evicting them frees fewer SWA slots, and the admitted request gets a 503.
+    reached_by: >-
+      A hybrid SWA model with `--disaggregation-decode-enable-radix-cache --page-size 1`, once the
+      SWA pool is nearly full.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: decode_cache=1,swa_pool=1,page_size=1
+    signatures:
+      - {oracle: refusal, cause: aborted, message: SWA eviction insufficient}
+    case:
+      {mode: loop, requests: [{prefix: 4, limit: 30}, {prefix: 44, arrives: 30, limit: 1},
+                              {prefix: 36, arrives: 30, limit: 1}],
+       window: 1, full_layers: true, swa_pool: true, topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 53, pool: 79, disaggregated: true, switches: [decode_cache, scarce_windows]}
+
+  - id: pd-optimistic-prefill-takes-states
+    title: An optimistic prefill of a recurrent hybrid crashes a server with the hierarchical cache.
+    topic: Prefill and decode servers
+    effect: crash
+    fix_is: proof
+    cause: >-
+      Under `write_through`, a prefill that ends before its bootstrap calls
+      `advance_unpublished_req`, which asserts that the cache has no states. The start-up check
+      allows the setting.
+    reached_by: >-
+      A hybrid such as Qwen3-Next, with `--disaggregation-mode prefill`,
+      `--optimistic-prefill-attempts 2` and `--enable-hierarchical-cache`.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
+    modes: [loop]
+    where: optimistic_prefill=1,hicache=1,write_back=0,state!=none
+    signatures:
+      - {oracle: exception, cause: AssertionError in unified_radix_cache.py:advance_unpublished_req}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 1}], state: gdn, algorithm: dspark, topk: 1, steps: 1,
+       draft_tokens: 2, context_len: 8, pool: 100, hicache: true, disaggregated: true, seed: 3474,
+       switches: [optimistic_prefill]}
+
   - id: pd-hidden-states-read-late
     title: A prefill server reads the draft's first hidden state while the next prefill overwrites it.
     topic: Prefill and decode servers

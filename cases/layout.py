@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from specdiff.cases.case import Case
+from specdiff.cases.features.disaggregation import OF_DECODE, OF_DP, OF_PREFILL
 
 Role = Literal["whole", "prefill", "decode"]
-_NOT_IN_PREFILL = ("shared_head", "experts", "second_rank", "replay_ssm")
+MOST_DP_RANKS = 4
 
 
 @dataclass(frozen=True)
@@ -49,21 +50,36 @@ class Place:
     @property
     def requests(self) -> list[int]:
         """The indices of those that it serves."""
-        turn, ranks = "second_rank" in self.case.switches, self.case.attn_dp
-        own = enumerate(self.case.requests)
-        return [index for index, r in own if (r.rank + turn) % ranks == self.dp_rank]
+        indices, ranks = range(len(self.case.requests)), self.case.attn_dp
+        return [index for index in indices if self.room(index) % ranks == self.dp_rank]
+
+    def room(self, request: int) -> int:
+        """The request's number on both servers. Its remainder tells its prefill server's rank."""
+        turn = "second_rank" in self.case.switches
+        return MOST_DP_RANKS * (1 + request) + self.case.requests[request].rank + turn
 
     def __str__(self) -> str:
         return f"rank {self.rank}" if self.role == "whole" else f"{self.role} rank {self.rank}"
 
 
+def _without(case: Case, switches: tuple[str, ...]) -> Case:
+    return case.replace(switches=tuple(name for name in case.switches if name not in switches))
+
+
+def _prefill_server(case: Case) -> Case:
+    own = _without(case, OF_DECODE).replace(attn_tp=case.prefill_tp or case.attn_tp)
+    if "prefill_dp" not in case.switches:
+        own = _without(own, OF_DP).replace(dp_attention=False, dp_ranks=2)
+    if "prefill_pp" in case.switches:
+        own = own.replace(pp=2, overlap=False)
+    return own
+
+
 def places_of(case: Case) -> list[Place]:
     servers: dict[Role, Case] = {"whole": case}
     if case.disaggregated:
-        switches = tuple(name for name in case.switches if name not in _NOT_IN_PREFILL)
-        prefill = case.replace(dp_attention=False, dp_ranks=2, switches=switches)
-        prefill = prefill.replace(attn_tp=case.prefill_tp or case.attn_tp)
-        servers = {"decode": case, "prefill": prefill}
+        decode = _without(case, OF_PREFILL).replace(hicache=False)
+        servers = {"decode": decode, "prefill": _prefill_server(case)}
     ranks = [(own, role, n) for role, own in servers.items() for n in range(own.tp * own.pp)]
     # A budget that divides the heads by the wrong count shows only if a rank has several.
     heads = max(case.attn_tp, case.prefill_tp, case.tp * ("memory_budget" in case.switches))

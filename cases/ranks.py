@@ -9,6 +9,7 @@ from specdiff.cases.case import Case, Rules
 from specdiff.cases.choices import DeadEnd, SeededChooser
 from specdiff.cases.features import FIELDS, STORED_FEATURES
 from specdiff.cases.features.ranks import LAYOUT, OF_PEERS, OF_RANKS
+from specdiff.cases.layout import places_of
 from specdiff.cases.steering import Steering
 from specdiff.cases.where import Where
 
@@ -74,8 +75,7 @@ def rank_rules(case: Case) -> Rules:
     yield case.dp_attention or case.dp_ranks == 2, "dp_ranks needs dp_attention"
     yield case.disaggregated or not case.prefill_tp, "prefill_tp needs disaggregated"
     yield case.prefill_tp != case.attn_tp, "for servers of equal TP, leave prefill_tp out"
-    processes = case.tp * case.pp + case.disaggregated * (case.prefill_tp or case.attn_tp)
-    yield processes <= MOST_PROCESSES, f"a history has at most {MOST_PROCESSES} ranks"
+    yield len(places_of(case)) <= MOST_PROCESSES, f"a history has at most {MOST_PROCESSES} ranks"
     known = all(0 <= request.rank < case.attn_dp for request in case.requests)
     yield known, "a request's rank is less than attn_dp"
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from specdiff.ci.changes import changed_lines
-from specdiff.harness.studies.mutation.mutants import functions_in, mutants_of
+from specdiff.harness.studies.mutation.mutants import all_applied, apart, functions_in, mutants_of
 
 SOURCE = """\
 class Backend:
@@ -41,6 +41,16 @@ def test_each_mutant_is_other_python_with_the_same_line_numbers():
     trees = {ast.dump(ast.parse(text)) for text in (SOURCE, *texts)}
     assert len(trees) == len(texts) + 1
     assert {text.count("\n") for text in texts} == {SOURCE.count("\n")}
+
+
+def test_mutants_that_share_no_line_are_applied_together():
+    groups = apart([("file", mutant) for mutant in mutants()])
+    assert len(groups) < len(mutants())
+    assert sum(map(len, groups)) == len(mutants())
+    for group in groups:
+        text = all_applied(group, {"file": SOURCE})["file"]
+        assert ast.parse(text)
+        assert all(mutant.replacement in text for _, mutant in group)
 
 
 def test_changed_lines(tmp_path):

@@ -6,6 +6,7 @@ from specdiff.cases.case import Case
 from specdiff.cases.features import (
     asks,
     blocks,
+    disaggregation,
     eagle,
     graphs,
     hicache,
@@ -29,6 +30,7 @@ Features = dict[str, Value]
 FEATURES: tuple[Feature, ...] = (
     *(*layers.FEATURES, *passes.FEATURES, *scheduling.FEATURES, *runtime.FEATURES),
     *(*eagle.FEATURES, *blocks.FEATURES, *ngram.FEATURES, *graphs.FEATURES, *ranks.FEATURES),
+    *disaggregation.FEATURES,
     *(*states.FEATURES, *sparse.FEATURES, *asks.FEATURES, *models.FEATURES),
     *(*hicache.FEATURES, *operations.FEATURES),
 )
@@ -46,7 +48,8 @@ BY_TOPIC: dict[str, tuple[Field, ...]] = {
     "Scheduling and the runtime": (*scheduling.FEATURES, *runtime.FEATURES),
     "CUDA graphs": graphs.FEATURES,
     "Real models": (*models.SETTINGS, *models.FEATURES),
-    "Ranks and servers": (*ranks.SETTINGS, *ranks.FEATURES),
+    "Ranks": (*ranks.SETTINGS, *ranks.FEATURES),
+    "Prefill and decode servers": disaggregation.FEATURES,
     "The hierarchical cache and operations": (*hicache.FEATURES, *operations.FEATURES),
 }
 WORDS = {name: field.words for name, field in FIELDS.items() if field.words}

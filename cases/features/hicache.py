@@ -17,7 +17,6 @@ FEATURES = (
         "In a history: `--enable-hierarchical-cache`, and an evicted prefix is asked for again",
         stage="history",
         percent=8,
-        yields_to=("pp", "disaggregated", "prefill_tp"),
         needed_by=("write_back", "packed_draft", "kernel_copies"),
         flags={
             "enable_hierarchical_cache": True,

@@ -1,32 +1,21 @@
-"""Several ranks: tensor parallelism, DP attention, pipelines, and prefill and decode servers."""
+"""Several ranks: tensor parallelism, DP attention and pipelines."""
 
 from functools import partial
 
-from specdiff.cases.case import Case
-from specdiff.cases.features.blocks import BLOCKS, draft_layer_window
+from specdiff.cases.features import disaggregation
+from specdiff.cases.features.blocks import BLOCKS
+from specdiff.cases.features.disaggregation import NO_HIDDEN_STATES, OF_DP, host_fits_a_stage
 from specdiff.cases.features.record import Field, minor, setting, switch
 
 # They are drawn last, by `cases/ranks.py`.
 LAYOUT = ("attn_tp", "dp_ranks", "pp", "disaggregated", "prefill_tp")
 # Asking for one of these asks for a server of several ranks, or for several processes.
 OF_RANKS = {
-    *("tp", "attn_tp", "pp", "prefill_tp"),
-    *("attn_dp", "dp_ranks", "dp_attention", "shared_head", "experts", "second_rank"),
+    *("tp", "attn_tp", "pp", "pp_async", "prefill_tp", "prefill_pp", "prefill_dp"),
+    *("attn_dp", "dp_ranks", "dp_attention", "dp_coordination", *OF_DP),
 }
-OF_PEERS = {*OF_RANKS, "disaggregated", "late_transfers", "failed_transfer", "fragmented"}
-_NO_HIDDEN_STATES = "SGLang returns no hidden states across stages or servers"
+OF_PEERS = {*OF_RANKS, *(feature.name for feature in disaggregation.FEATURES)}
 _IN_LAYOUT = partial(minor, of_batches=True, in_models=True)
-
-
-def _has_a_ring(case: Case) -> bool:
-    return case.algorithm == "dflash" and bool(draft_layer_window(case))
-
-
-def _is_disaggregated(case: Case) -> bool:
-    """The servers are drawn after the requests."""
-    return case.disaggregated or (case.is_history and not case.requests)
-
-
 SETTINGS = (
     Field(
         "tp",
@@ -58,44 +47,18 @@ FEATURES = (
             "SGLang has no pipelines with overlap, adaptive or dp_attention": lambda case: (
                 not (case.overlap or case.adaptive or case.dp_attention)
             ),
-            _NO_HIDDEN_STATES: lambda case: "hidden_states" not in case.asks,
+            NO_HIDDEN_STATES: lambda case: "hidden_states" not in case.asks,
             "a toy's stage has one layer, and so no swa_pool": lambda case: not case.swa_pool,
-            "pp is played without hicache, state, sparse or disaggregated": lambda case: (
-                not (case.hicache or case.recurrent or case.index_topk or case.disaggregated)
+            "pp is played without state or sparse": lambda case: (
+                not (case.recurrent or case.index_topk)
             ),
+            "with hicache, a stage needs as many layers as the draft": host_fits_a_stage,
+            "with disaggregated, only prefill_pp is played": lambda case: not case.disaggregated,
         },
         flags={"pp_size": lambda case: case.pp},
-        variables={"SGLANG_ENABLE_PP_SPEC": True},
+        variables={"SGLANG_ENABLE_PP_SPEC": lambda case: not case.disaggregated},
+        needed_by=("pp_async",),
         in_models=False,
-    ),
-    _IN_LAYOUT(
-        "disaggregated",
-        "In a history: a prefill server hands each request to a decode server, through Mooncake",
-        rules={
-            "disaggregated is played without hicache": lambda case: not case.hicache,
-            "SGLang refuses rejection with a token_map on a decode server": lambda case: (
-                not (case.rejection and case.token_map)
-            ),
-            "a prefill server has no request to mix in": lambda case: not case.mixed_chunk,
-            _NO_HIDDEN_STATES: lambda case: "hidden_states" not in case.asks,
-        },
-        evidence="oracles",
-        needed_by=("prefill_tp", "late_transfers", "failed_transfer", "fragmented"),
-        shrinks_with=("prefill_tp",),
-    ),
-    _IN_LAYOUT(
-        "prefill_tp",
-        "With `disaggregated`: the prefill server's ranks, 1, 2 or 4, if they are not `attn_tp`",
-        most=4,
-        rules={
-            "prefill_tp is 1, 2 or 4": lambda case: case.prefill_tp != 3,
-            "SGLang runs uno on one rank": lambda case: case.algorithm != "uno",
-            "SGLang refuses unequal TP for a draft's ring, and for plain heads beside mla": (
-                lambda case: not (case.algorithm in BLOCKS and case.mla) and not _has_a_ring(case)
-            ),
-            "a toy's state has one head on each rank": lambda case: not case.recurrent,
-        },
-        evidence="oracles",
     ),
     setting(
         "dp_attention",
@@ -109,7 +72,7 @@ FEATURES = (
             ),
         },
         in_models=True,
-        needed_by=("attn_dp",),
+        needed_by=("attn_dp", "prefill_dp"),
         yields_to=("pp",),
         shrinks_with=("dp_ranks",),
         flags={
@@ -136,30 +99,24 @@ FEATURES = (
         percent=35,
     ),
     switch(
-        "late_transfers",
-        "the threads that transfer and take messages miss ticks, so that transfers overtake",
-        "disaggregated",
-        _is_disaggregated,
-        percent=60,
-        evidence="oracles",
-        in_models=True,
+        "dp_coordination",
+        "`SGLANG_ENABLE_DP_SPEC_PREFILL_COORDINATION`: a rank speculates while another prefills",
+        "dp_attention, with eagle, eagle3 or dspark and no ragged",
+        lambda case: (
+            case.dp_attention
+            and case.algorithm in ("eagle", "eagle3", "dspark")
+            and not case.ragged
+        ),
+        variables={"SGLANG_ENABLE_DP_SPEC_PREFILL_COORDINATION": True},
+        percent=25,
     ),
     switch(
-        "failed_transfer",
-        "one of the first writes fails halfway",
-        "disaggregated",
-        _is_disaggregated,
-        percent=12,
-        optional_if=lambda case, gpu: True,  # There may be fewer writes.
-    ),
-    switch(
-        "fragmented",
-        "each server's free pages are in an order of their own",
-        "disaggregated",
-        _is_disaggregated,
-        percent=50,
-        evidence="oracles",
-        in_models=True,
+        "pp_async",
+        "`--pp-async-batch-depth 1`, which keeps one more microbatch in flight",
+        "pp",
+        lambda case: case.pp > 1 or (case.is_history and not case.requests),
+        flags={"pp_async_batch_depth": 1},
+        percent=35,
     ),
     switch(
         "second_rank",

@@ -68,6 +68,14 @@ FEATURES = (
         percent=5,
     ),
     switch(
+        "scarce_windows",
+        "`--swa-full-tokens-ratio 0.5` with twice the full pool, so that SWA slots run out first",
+        "a history with swa_pool and no memory_budget",
+        lambda case: case.is_history and case.swa_pool and "memory_budget" not in case.switches,
+        flags={"swa_full_tokens_ratio": 0.5, "max_total_tokens": lambda case: 2 * case.pool},
+        percent=50,
+    ),
+    switch(
         "prefill_read_first",
         "`SGLANG_DISABLE_OVERLAP_AFTER_PREFILL`, which reads a prefill's result at once",
         "a history with overlap, on one server",

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,13 +25,15 @@ from specdiff.harness.search.narrate import describe_mutation, describe_result, 
 from specdiff.harness.studies.changes.families import families_running
 from specdiff.harness.studies.changes.lines import lines_to_run
 from specdiff.harness.studies.changes.reach import LineReach
-from specdiff.harness.studies.mutation.mutants import Mutant, functions_in, mutants_of
+from specdiff.harness.studies.mutation.mutants import Mutant, Placed, functions_in, mutants_of
 from specdiff.harness.studies.mutation.trial import Baseline
 from specdiff.reference.modes import Mode
 from specdiff.reports.options import Search
-from specdiff.reports.records import Mutation
+from specdiff.reports.records import MutantCheck, Mutation
 from specdiff.reports.store import RunFolder
 from specdiff.reports.terminal import verbatim
+
+TRIES_ALONE = 4  # without --tries, before a mutant shares its runs with the other survivors
 
 
 @dataclass(frozen=True)
@@ -77,17 +80,37 @@ def run_mutants(
         unexecuted=len(chosen) - len(executed),
         mutants=[],
     )
-    for index in tracked(sorted(drawn), "mutating"):
-        file, mutant = executed[index]
-        mutation.mutants.append(check := baseline.try_mutant(file, sources[file], mutant, tries))
-        if not check.caught_by:
-            print(describe_survivor(check), flush=True)
+    checks: dict[Placed, MutantCheck] = {}
+    sample = [executed[index] for index in sorted(drawn)]
+    for placed, check in _checks(baseline, tracked(sample, "mutating"), sources, tries):
+        checks[placed] = check
+        mutation.mutants[:] = checks.values()
         if out:
             RunFolder(out).save_mutation(mutation)
+    for check in (check for check in mutation.mutants if not check.caught_by):
+        print(describe_survivor(check))
     print(describe_mutation(mutation))
     if not mutation.mutants:
         return Exit.NOT_TESTED
     return Exit.CLEAN if all(check.caught_by for check in mutation.mutants) else Exit.FAILED
+
+
+def _checks(
+    baseline: Baseline, sample: Iterable[Placed], sources: dict[Path, str], tries: int | None
+) -> Iterator[tuple[Placed, MutantCheck]]:
+    """A later check of a mutant replaces the earlier one."""
+    survivors: dict[Placed, MutantCheck] = {}
+    for file, mutant in sample:
+        check = baseline.try_mutant(file, sources[file], mutant, tries or TRIES_ALONE)
+        if not (check.caught_by or tries):
+            survivors[file, mutant] = check
+        yield (file, mutant), check
+    for placed, failure in baseline.try_together(list(survivors), sources):
+        by, check = failure.oracle or failure.verdict, survivors.pop(placed)
+        yield placed, msgspec.structs.replace(check, caught_by=by, case_id=failure.case_id)
+    for placed, check in survivors.items():
+        cases = max(check.cases, len(baseline.cases_for(*placed)))
+        yield placed, msgspec.structs.replace(check, cases=cases)
 
 
 def _on_their_families(search: Search, files: list[Path], engine: Engine) -> Search:

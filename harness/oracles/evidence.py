@@ -120,6 +120,11 @@ def _reuses(case: Case, events: Events) -> Finding:
     return True
 
 
+def _has_fewer_window_slots(case: Case, events: Events) -> Finding:
+    first = _plans(events)[0]
+    return bool(first.window_pool and len(first.window_pool.slots) < len(first.slots))
+
+
 def _rejects(case: Case, events: Events) -> Finding:
     sampled = any(_asks(case, step, "sampling") and step.width > 1 for step in _steps(events))
     proposes = any(isinstance(event, Seen) and event.feature == "rejection" for event in events)
@@ -143,6 +148,7 @@ _BY_TRACE: dict[str, Callable[[Case, Events], Finding]] = {
     "prefill_chunk": _cuts_prefills,
     "mixed_chunk": _mixes,
     "no_radix_cache": lambda case, events: not any(plan.cached for plan in _plans(events)),
+    "scarce_windows": _has_fewer_window_slots,
     "rejection": _rejects,
     "ragged": _cuts_verifies,
     "prefill_graph": _replays_a_prefill,

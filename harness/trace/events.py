@@ -100,6 +100,7 @@ class Planned(Event):
     window_pool: WindowPool | None = None
     state_pool: StatePool | None = None
     on_host: int = 0  # the slots that the hierarchical cache uses there
+    in_transfer: Sequence[int] = ()  # slots that a prefill stage frees once they have been sent
 
 
 class Call(NamedTuple):

@@ -1,7 +1,7 @@
 """For each family of case: calls its driver, and applies its oracles."""
 
 import pkgutil
-from collections import Counter
+from collections import ChainMap, Counter
 from itertools import chain
 
 import torch
@@ -108,8 +108,8 @@ def judge_history(
     # A first stage has no draft, and its backend is the last one's.
     if current.place.is_last_stage and (mismatch := label_mismatch(backend, case, seen, batches)):
         return Outcome("error", None, mismatch, mismatch)
-    if case.disaggregated:  # The prefill server's ranks come last.
-        check_transfers(case, trace.events, from_all_ranks(cache_hits(trace.events))[-1])
+    if case.disaggregated:
+        check_transfers(case, trace.events, ChainMap(*from_all_ranks(cache_hits(trace.events))))
     if lane.real and case.overlap and not case.has_peers:
         check_with_stalls(backend, script, lane)
         events["played with stalls"] += 1

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
+from specdiff.cases.features.disaggregation import OF_PREFILL
 from specdiff.cases.features.graphs import prefill_needs_a_graph, step_needs_a_graph
 from specdiff.cases.histories import passes_in
 from specdiff.harness.backends.markers import captures_draft_extend
@@ -29,7 +30,8 @@ def idle_feature(case: Case, trace: Trace, lane: Lane) -> str | None:
     served = any(isinstance(event, Ran) and event.requests for event in trace.events)
     prefills = Link.now and Link.now.place.role == "prefill"
     if prefills or (Link.now and not served):
-        found = {name: ran for name, ran in found.items() if ran}  # It had no occasion for most.
+        # It had no occasion for most.
+        found = {name: ran for name, ran in found.items() if ran or (served and name in OF_PREFILL)}
     if prefills:
         found = {name: ran for name, ran in found.items() if name not in _OF_DECODING}
     return feature_without_occasion(*from_all_ranks(found))

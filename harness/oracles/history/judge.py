@@ -32,8 +32,10 @@ from specdiff.harness.trace.suspect import Suspect
 
 
 def draft_oracle_of(script: Script, counts: Counter[str], place: Place | None) -> DraftOracle:
-    if place and place.case.pp > 1:
-        return (LastStageOracle if place.is_last_stage else FirstStageOracle)(script, counts)
+    if place and not place.is_last_stage:
+        return FirstStageOracle(script, counts)
+    if place and place.case.pp > 1 and place.role == "whole":
+        return LastStageOracle(script, counts)
     oracle = pkgutil.resolve_name(ALGORITHMS[script.case.algorithm].draft_oracle)
     return oracle(script, counts)  # type: ignore[no-any-return]
 

@@ -47,9 +47,13 @@ class OwnershipOracle:
             raise misownership(ORACLE, "slot", *found, Suspect("owners", slot=found[0]))
         if memory.window_pool:
             _check_window_pool(memory.window_pool, self._case.page_size)
+        # A decode server reuses only the full layers' keys, and is always sent the window.
+        awaits_windows = "decode_cache" in self._case.switches
+        if memory.window_pool and not awaits_windows:
             self._check_cached_windows(memory.holdings, memory.window_pool)
         for request, holding in memory.holdings.items():
-            self._check_contents(request, holding, memory.contents)
+            if request in self.written or not awaits_windows:
+                self._check_contents(request, holding, memory.contents)
 
     def ran(self, batch: Ran) -> None:
         for index, request in enumerate(batch.requests):
@@ -110,6 +114,7 @@ class OwnershipOracle:
 def claims_in(memory: Planned, page_size: int) -> dict[str, list[int]]:
     """Each owner's slots. A request owns the unused ones of its last page too."""
     claims = {"the free list": memory.free, "the radix cache": memory.cached}
+    claims["a transfer"] = list(memory.in_transfer)
     for request, holding in memory.holdings.items():
         own = holding.slots[holding.from_cache : holding.allocated]
         unused = range(1, 1 + -holding.allocated % page_size) if own else ()

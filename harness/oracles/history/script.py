@@ -77,12 +77,12 @@ def _toy_models(case: Case) -> ToyModels:
     if case.index_topk:
         target = (Selection(count=case.index_topk),)
         own = own if algorithm.drafts_blocks else target
-    unforeseen = reach.local or case.asks or case.recurrent or case.index_topk or case.pp > 1
+    unforeseen = reach.local or case.asks or case.recurrent or case.index_topk or case.stages > 1
     return ToyModels(
         case.seed,
         getattr(torch, case.dtype),
         habitual=bool(algorithm is not EAGLE or unforeseen),
-        target_layers=target if case.full_layers else target * case.pp,
+        target_layers=target if case.full_layers else target * case.stages,
         draft_layers=target if case.local_draft or algorithm.shares_layers else own,
         captured=algorithm.captured,
         token_map=case.token_map,

@@ -46,7 +46,7 @@ def _prewarmed(own: Function, worker: Any) -> Any:
 
 def _share_the_ring(scheduler: Any) -> None:
     worker = scheduler.draft_worker
-    if not current.case.has_real_models:
+    if current.place.is_last_stage and not current.case.has_real_models:
         worker.draft_model.ring = releases.newer(worker, "draft_kv_ring")
 
 
@@ -73,6 +73,10 @@ def _force_the_budget(scheduler: Any) -> None:
     scheduler.draft_worker.set_dspark_forced_budget_frac(verify_budget(current.case))
 
 
+def _proposes_eagerly(scheduler: Any) -> bool:
+    return current.place.is_last_stage and not scheduler.draft_worker._draft_sampler
+
+
 _ON_A_CPU = [
     _warmed_up,
     *(
@@ -97,7 +101,5 @@ ADAPTERS = {
     ),
     "selector": Adapter(hooks=[_selected]),
     "ragged": Adapter(hooks=[_estimated, after("__init__", _force_the_budget)]),
-    "eager_proposal": Adapter(
-        hooks=[seen_if("eager_proposal", lambda s: not s.draft_worker._draft_sampler)]
-    ),
+    "eager_proposal": Adapter(hooks=[seen_if("eager_proposal", _proposes_eagerly)]),
 }

@@ -22,7 +22,7 @@ from specdiff.harness.hooks import Function, replace, replace_module, setting, w
 from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features import hicache
-from specdiff.harness.sglang_adapter.features.record import SCHEDULER, Adapter, after
+from specdiff.harness.sglang_adapter.features.record import SCHEDULER, Adapter, after, seen_if
 from specdiff.harness.sglang_adapter.loop import bootstrap
 from specdiff.harness.sglang_adapter.loop.bootstrap import CONNECTIONS
 from specdiff.harness.sglang_adapter.loop.request_ids import index_of
@@ -39,6 +39,7 @@ _SOCKETS = Name(f"{_RECEIVER}._socket_cache")
 _ENGINE = Name(
     "sglang.srt.distributed.device_communicators.mooncake_transfer_engine:_mooncake_transfer_engine"
 )
+_SETTINGS = Name("sglang.srt.runtime_context:get_disagg")
 TURN_PERCENT = 45  # with `late_transfers`, of a thread in a tick
 LAST_FAILING_WRITE = 5
 SECONDS_IN_A_TICK = 1.0  # for a decode server's deadlines
@@ -97,9 +98,12 @@ def _connected() -> Iterator[None]:
 
 @wrap(f"{SCHEDULER}.get_new_prebuilt_batch")
 def _receiving(build: Function, scheduler: Any, *args: Any, **kwargs: Any) -> Any:
+    reported = {req.rid: req.cached_tokens for req in scheduler.waiting_queue}
     batch = build(scheduler, *args, **kwargs)
     for req in batch.reqs if batch else ():
-        current.write(Received(index_of(req.rid), len(req.output_ids), req.cached_tokens))
+        # A decode server with a cache has added its own hit.
+        cached = reported[req.rid] if "decode_cache" in current.case.switches else req.cached_tokens
+        current.write(Received(index_of(req.rid), len(req.output_ids), cached))
     return batch
 
 
@@ -139,6 +143,11 @@ def _scatter_the_pool(scheduler: Any) -> None:
         pages = (allocator.full_attn_allocator if current.case.swa_pool else allocator).free_pages
         chooser = SeededChooser(current.case.seed, "pages", current.place.node)
         pages.copy_(pages[chooser.shuffled(range(len(pages)))])
+
+
+def _seen_in_flag(switch: str, flag: str, value: object) -> Adapter:
+    """Evidence: the running server has this setting."""
+    return Adapter(hooks=[seen_if(switch, lambda _: getattr(_SETTINGS(), flag) == value)])
 
 
 def _flags(case: Case) -> dict[str, object]:
@@ -181,4 +190,15 @@ ADAPTERS = {
         flags=_flags,
     ),
     "fragmented": Adapter(hooks=[after("__init__", _scatter_the_pool)]),
+    "decode_cache": Adapter(hooks=[seen_if("decode_cache", lambda s: not s.tree_cache.disable)]),
+    "prompts_only": _seen_in_flag(
+        "prompts_only", "disaggregation_decode_radix_cache_prompt_only", True
+    ),
+    "backup_in_tensors": _seen_in_flag(
+        "backup_in_tensors", "disaggregation_decode_retraction_backup", "cpu_tensor"
+    ),
+    "optimistic_prefill": _seen_in_flag("optimistic_prefill", "optimistic_prefill_attempts", 2),
+    "late_allocation": _seen_in_flag(
+        "late_allocation", "disaggregation_decode_allocation_policy", "prefill_complete"
+    ),
 }

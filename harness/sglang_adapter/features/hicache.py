@@ -9,6 +9,7 @@ from specdiff.harness.device.streams.placement import Placement
 from specdiff.harness.hooks import Function, add_global, replace, returning, setting, wrap
 from specdiff.harness.kernels import host_copies, host_rows
 from specdiff.harness.names import Name
+from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features.record import Adapter, after, seen_if, seen_in
 
 _HOST = "sglang.srt.mem_cache.pool_host"
@@ -55,7 +56,8 @@ def _copies_by_kernel(scheduler: Any) -> bool:
 
 
 def _packs_the_draft(scheduler: Any) -> bool:
-    return bool(scheduler.draft_worker.hicache_draft_plan.mode == "packed")
+    has_the_draft = current.place.is_last_stage
+    return has_the_draft and scheduler.draft_worker.hicache_draft_plan.mode == "packed"
 
 
 ADAPTERS = {

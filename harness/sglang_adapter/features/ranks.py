@@ -104,6 +104,14 @@ PEERS = Adapter(
 )
 ADAPTERS = {
     "pp": Adapter(hooks=[seen_in("pp", f"{SCHEDULER}.init_pp_loop_state")]),
+    "pp_async": Adapter(
+        hooks=[seen_if("pp_async", lambda _: releases.PARALLEL().pp_async_batch_depth)]
+    ),
+    "dp_coordination": Adapter(
+        hooks=[
+            seen_if("dp_coordination", lambda s: s.draft_worker.enable_dp_spec_prefill_coordination)
+        ]
+    ),
     "attn_tp": Adapter(hooks=[seen_if("attn_tp", lambda s: releases.PARALLEL().attn_tp_size > 1)]),
     "dp_attention": Adapter(
         hooks=[seen_in("dp_attention", f"{_COMPONENTS}.dp_attn:MLPSyncBatchInfo.all_gather")]

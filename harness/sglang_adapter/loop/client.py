@@ -66,7 +66,8 @@ class Client:
 
     def _room(self, index: int) -> dict[str, object]:
         """What a router adds, so that the two servers' requests find each other."""
-        return {"bootstrap_host": HOST, "bootstrap_port": PORT, "bootstrap_room": 1 + index}
+        room = self._place.room(index)
+        return {"bootstrap_host": HOST, "bootstrap_port": PORT, "bootstrap_room": room}
 
     def _sampling(self, index: int) -> Any:
         request, stop = self._script.case.requests[index], self._script.stops[index]

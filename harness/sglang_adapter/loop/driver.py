@@ -144,13 +144,14 @@ def play(
     """`hooked` wraps the driver's own hooks, and `started` gives the scheduler."""
     alone, place = not Link.now, current.place
     own = () if lane.real else emulation(lane.architecture, current.case.execution, alone=alone)
+    loop = "prefill stage" if place.role == "prefill" and place.case.pp > 1 else place.role
     driving = [
         *_DRIVING,
-        _PLANNING[place.role],
+        _PLANNING[loop],
         _QUEUEING[bool(place.requests)],
         *[_receiving] * alone,
     ]
-    readers = [_READING_MEMORY[place.role], *_READING, *[_copying] * lane.real]
+    readers = [_READING_MEMORY[loop], *_READING, *[_copying] * lane.real]
     readers += [_reading_while_paused] if current.case.commands else []
     with (
         installed((*own, *driving, *(readers if reading else ()))),
@@ -325,6 +326,7 @@ def _replaying(replay: Function, graphs: Any, key: object, *args: Any, **kwargs:
 _PLANNERS = {
     "whole": f"{SCHEDULER}.get_next_batch_to_run",
     **{role: f"{SCHEDULER}.get_next_disagg_{role}_batch_to_run" for role in ("prefill", "decode")},
+    "prefill stage": f"{SCHEDULER}.get_new_batch_prefill",
 }
 _PLANNING = {role: wrap(place, must_run=True)(_planning) for role, place in _PLANNERS.items()}
 _READING_MEMORY = {role: wrap(place)(_reading_memory) for role, place in _PLANNERS.items()}

@@ -229,9 +229,11 @@ class TargetToy(ToyModel):
             note_model_call(TARGETS_VERIFY)
 
     def _states(self, tokens: Tensor, positions: Tensor, batch: Any) -> list[Tensor]:
-        """The last hidden state, and then the inner ones: the same, each with its number."""
         self._note_the_verify(batch)
-        last = self._hidden_states(tokens, positions, None, batch)
+        return self._with_inner(self._hidden_states(tokens, positions, None, batch))
+
+    def _with_inner(self, last: Tensor) -> list[Tensor]:
+        """The last hidden state, and then the inner ones: the same, each with its number."""
         if not self._captured:
             return [last]
         state, zero = unpacked(last)

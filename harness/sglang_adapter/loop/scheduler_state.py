@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
@@ -82,7 +83,14 @@ def memory_of(scheduler: Any, reqs: dict[int, Any], *, has_window_pool: bool) ->
         counters={index: counters_of(req) for index, req in reqs.items()},
         window_pool=window_pool,
         on_host=_on_host(cache) if current.case.hicache else 0,
+        in_transfer=_in_transfer(scheduler) if "prefill_pp" in current.case.switches else (),
     )
+
+
+def _in_transfer(scheduler: Any) -> list[int]:
+    frees = chain.from_iterable(scheduler.disagg_prefill_deferred_frees.values())
+    parts = chain.from_iterable(free.indices for free in frees)
+    return [s for part in parts for s in (part if torch.is_tensor(part) else part[0]).tolist()]
 
 
 def _on_host(cache: Any) -> int:

@@ -41,12 +41,13 @@ class StageToy(TargetToy):
     ) -> Any:
         embeds = self.is_mrope_enabled and not self.start_layer
         embedded = self.model.embed_tokens(input_ids) if embeds else None
-        last = self.model(
+        states = self.model(
             input_ids, positions, forward_batch, embedded, pp_proxy_tensors=pp_proxy_tensors
         )
         if not self.start_layer:
-            return last
-        return self.logits_processor(input_ids, last, self.lm_head, forward_batch, None)
+            return states
+        last, *inner = states
+        return self.logits_processor(input_ids, last, self.lm_head, forward_batch, inner or None)
 
     def _staged(self, tokens: Tensor, positions: Tensor, batch: Any, proxy: Any) -> Any:
         self._note_the_verify(batch)
@@ -55,7 +56,7 @@ class StageToy(TargetToy):
         keys, *inputs = self._before_attention(tokens, self._rotary(positions, batch), None)
         means = self.attention(keys, batch)
         if self.start_layer:
-            return self._finished(means, proxy["hidden_states"], *inputs)
+            return self._with_inner(self._finished(means, proxy["hidden_states"], *inputs))
         seen = self._handed_on(means, inputs[1])
         return _PROXY({"hidden_states": seen, "residual": self.model.embed_tokens(inputs[0])})
 

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from specdiff.harness.environment.patching.edit import Function
 
@@ -28,6 +29,10 @@ class Mutant:
     def original(self) -> str:
         return ast.unparse(self.node)
 
+    @property
+    def lines(self) -> range:
+        return range(self.node.lineno, (self.node.end_lineno or 0) + 1)
+
     def applied_to(self, source: str) -> str:
         """The source with this mutation. Every other line keeps its number."""
         node, lines = self.node, source.encode().split(b"\n")
@@ -38,6 +43,31 @@ class Mutant:
         before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
         lines[first : last + 1] = [before + text.encode() + after]
         return b"\n".join(lines).decode()
+
+
+Placed = tuple[Path, Mutant]
+
+
+def apart(mutants: list[Placed]) -> list[list[Placed]]:
+    """Groups in which no two mutants share a line, so that each group can be applied at once."""
+    groups: list[list[Placed]] = []
+    for file, mutant in mutants:
+        free = (
+            group
+            for group in groups
+            if not any(f == file and {*m.lines} & {*mutant.lines} for f, m in group)
+        )
+        if (group := next(free, None)) is None:
+            groups.append(group := [])
+        group.append((file, mutant))
+    return groups
+
+
+def all_applied(group: list[Placed], sources: dict[Path, str]) -> dict[str, str]:
+    mutated: dict[str, str] = {}
+    for file, mutant in group:
+        mutated[str(file)] = mutant.applied_to(mutated.get(str(file), sources[file]))
+    return mutated
 
 
 def functions_in(source: str) -> Iterator[tuple[str, Function]]:

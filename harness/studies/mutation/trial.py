@@ -12,7 +12,7 @@ from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.same_outputs import OldOutputs
 from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.studies.changes.steering import SteeredSearch
-from specdiff.harness.studies.mutation.mutants import Mutant
+from specdiff.harness.studies.mutation.mutants import Mutant, Placed, all_applied, apart
 from specdiff.harness.studies.mutation.variety import Arc, neighbours, varied
 from specdiff.harness.workers.messages import Job
 from specdiff.harness.workers.tracing import branch_coverage
@@ -69,18 +69,17 @@ class Baseline:
         return [branch_coverage(file, self._arcs[file]) for file in self._files]
 
     def cases_for(self, file: Path, mutant: Mutant) -> list[Job]:
-        lines = range(mutant.node.lineno, (mutant.node.end_lineno or 0) + 1)
-        jobs = set().union(*(self._passing[file, line] for line in lines))
+        jobs = set().union(*(self._passing[file, line] for line in mutant.lines))
         return sorted(jobs, key=self._order.__getitem__)
 
-    def try_mutant(self, file: Path, source: str, mutant: Mutant, tries: int | None) -> MutantCheck:
-        """With `tries`, a line that fewer cases run is also tried on their neighbours."""
+    def try_mutant(self, file: Path, source: str, mutant: Mutant, tries: int) -> MutantCheck:
+        """A line that fewer than `tries` cases run is also tried on their neighbours."""
         engine, jobs = self._engine, self.cases_for(file, mutant)
         mutated = {str(file): mutant.applied_to(source)}
-        chosen = varied(jobs, tries, self._branches(file, mutant, jobs)) if tries else jobs
+        chosen = varied(jobs, tries, self._branches(file, mutant, jobs))
         # Each passed without the mutant, so nothing waives it.
         tried, caught = self._first_failure(mutated, chosen)
-        if tries and not caught:
+        if not caught:
             drawn = dict.fromkeys(neighbours(jobs, sorted(self._entering[file]), self._where))
             near = [job for job in drawn if not engine.refuse(job)][: tries - tried]
             while near and not caught:
@@ -99,6 +98,29 @@ class Baseline:
             caught_by=(caught.oracle or caught.verdict) if caught else None,
             case_id=caught.case_id if caught else None,
         )
+
+    def try_together(
+        self, survivors: list[Placed], sources: dict[Path, str]
+    ) -> Iterator[tuple[Placed, Result]]:
+        """Yields those that fail on any case that runs their line. Few do, so they share runs."""
+        for group in apart(survivors):
+            jobs = list(dict.fromkeys(job for placed in group for job in self.cases_for(*placed)))
+            while jobs and group:
+                count, failure = self._first_failure(all_applied(group, sources), jobs)
+                job, jobs = jobs[count - 1], jobs[count:]
+                reached = [placed for placed in group if failure and job in self.cases_for(*placed)]
+                for placed, result in self._failing_alone(reached, job, sources):
+                    group.remove(placed)
+                    yield placed, result
+
+    def _failing_alone(
+        self, group: list[Placed], job: Job, sources: dict[Path, str]
+    ) -> Iterator[tuple[Placed, Result]]:
+        for half in filter(None, (group[::2], group[1::2])):
+            if failure := self._first_failure(all_applied(half, sources), [job])[1]:
+                yield from (
+                    self._failing_alone(half, job, sources) if half[1:] else [(half[0], failure)]
+                )
 
     def _branches(self, file: Path, mutant: Mutant, jobs: list[Job]) -> dict[Job, set[Arc]]:
         """The way that each job took through the mutant's function."""
