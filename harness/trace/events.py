@@ -245,6 +245,7 @@ class Allocated(Event):
 
     budget: int
     by_model: dict[int, int]  # without each pool's page of padding
+    on_host: bool = False
 
 
 class Seen(Event):

@@ -53,7 +53,8 @@ def _check_flags(case: Case, started: Started) -> None:
 def _check_budget(pools: events.Allocated) -> None:
     if (used := sum(pools.by_model.values())) > pools.budget:
         parts = " and ".join(f"{n} for the {model_name(m)}" for m, n in pools.by_model.items())
-        message = f"the KV pools take {used} bytes ({parts}), but there is room for {pools.budget}"
+        kind = "host's KV pools" if pools.on_host else "KV pools"
+        message = f"the {kind} take {used} bytes ({parts}), but there is room for {pools.budget}"
         raise Violation("memory", "over the budget", message)
 
 

@@ -11,6 +11,7 @@ from specdiff.harness.kernels import host_copies, host_rows
 from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features.record import Adapter, after, seen_if, seen_in
+from specdiff.harness.trace.events import Allocated
 
 _HOST = "sglang.srt.mem_cache.pool_host"
 _CONTROLLER = "sglang.srt.managers.cache_controller"
@@ -47,6 +48,14 @@ def _prepare() -> None:
             add_global(Name(f"{_HOST}.{pool}:_is_cuda"), kernel.__name__, kernel)
 
 
+def _measure_the_host(scheduler: Any) -> None:
+    """`--hicache-size` is divided by the bytes that the pool states for a token."""
+    if not current.case.has_real_models:
+        pool = scheduler.tree_cache.cache_controller.mem_pool_host.anchor_entry.host_pool
+        stated = pool.size * pool.size_per_token
+        current.write(Allocated(stated, {0: pool.kv_buffer.nbytes}, on_host=True))
+
+
 def _writes_back(scheduler: Any) -> bool:
     return bool(scheduler.tree_cache.cache_controller.write_policy == "write_back")
 
@@ -64,6 +73,7 @@ ADAPTERS = {
     "hicache": Adapter(
         hooks=[
             seen_in("hicache", f"{_ENGINE}.submit_host_to_device"),
+            after("__init__", _measure_the_host),
             # SGLang computes a prefix of under ten tokens again, and few here are longer.
             after("__init__", lambda s: setting(_LEAST_LOADED, 1, on=s.tree_cache)),
         ],
