@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from specdiff.cases.case import Case
+from specdiff.cases.features.asks import ASKS
+from specdiff.cases.validity import MLA_HEAD_DIM, MLA_VALUE_DIM
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.reference.modes import Layout, Mode
 
@@ -15,6 +17,13 @@ from specdiff.reference.modes import Layout, Mode
 STORE, MLA_STORE = "can_use_store_cache", "can_use_set_mla_kv_buffer"
 FP8_STORE, POSITIONS = "fused_fp8_qkv_kv_cache", "clamp_position_cuda"
 HELPERS = (STORE, MLA_STORE, FP8_STORE, POSITIONS)
+# Modules that are compiled by a call of their own, which needs no case.
+FIELD_COPY, ARGMAX, TREE, CORPUS = "small_field_copy", "argmax", "speculative_tree", "ngram_corpus"
+COUNTS, PENALTIES = "penalty_counts", "verify_penalties"
+CANARY = ("canary_write", "canary_verify", "canary_plan", "canary_swa_plan")
+ACTIVATION, ROTARY, ROPE_STORE = "activation", "rotary_embedding", "rope_scale_store"
+SAMPLING, TOP_K = "FlashInfer sampling", "FlashInfer top-k"
+_TOY_HEAD_DIM = 64
 # FA4 splits a row between blocks if it can have more keys than this.
 _UNSPLIT_KEYS = 512
 
@@ -23,6 +32,11 @@ class Kernel(NamedTuple):
     kind: str
     variant: str
     seconds: int  # about how long one core takes to compile it
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether a timed search starts without it."""
+        return self.seconds > 100
 
     def __str__(self) -> str:
         return f"{self.kind.removeprefix('can_use_')} {self.variant}".strip()
@@ -57,6 +71,31 @@ def helpers(case: Case, architecture: Architecture) -> Iterator[Kernel]:
         yield _kernel(STORE, 16, bytes="/".join(map(str, rows)))
     if case.layout == Layout.ONE:
         yield _kernel(POSITIONS, 16)
+
+
+def of_a_server(case: Case) -> Iterator[Kernel]:
+    """What a history or a sampling compiles besides its attention."""
+    if case.mode == Mode.SAMPLING or "sampling" in case.asks:
+        yield Kernel(SAMPLING, "", 200)
+    if case.algorithm == "uno" and (case.topk > 1 or "sampling" in case.asks):
+        yield Kernel(TOP_K, "", 400)
+    kinds = [FIELD_COPY, ARGMAX, TREE, *[CORPUS] * (case.algorithm == "ngram")]
+    kinds += CANARY if "kv_canary" in case.switches else ()
+    kinds += () if case.asks.isdisjoint(ASKS["penalties"][1]) else (COUNTS, PENALTIES)
+    kinds += (ACTIVATION, ROTARY, ROPE_STORE) if case.has_real_models else ()
+    yield from (Kernel(kind, "", 16) for kind in kinds)
+
+
+def with_toy_heads(case: Case) -> Case:
+    keys, values = (MLA_HEAD_DIM, MLA_VALUE_DIM) if case.mla else (_TOY_HEAD_DIM, 0)
+    return case.replace(q_heads=1, kv_heads=1, head_dim=keys, v_head_dim=values)
+
+
+def of_the_models(case: Case) -> Kernel:
+    """Triton's many small kernels, and whatever else the history's kind of model needs."""
+    pair = {"model": case.model, "draft": case.draft} if case.has_real_models else {}
+    state = case.recurrent and case.state
+    return _kernel("history", 20, algorithm=case.algorithm, state=state, **pair)
 
 
 def fa3(case: Case, architecture: Architecture) -> Iterator[Kernel]:

@@ -11,7 +11,13 @@ from specdiff.cases.models.configs import as_toys
 from specdiff.cases.models.records import DEFAULT, TARGETS
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.backends.compiled import Kernel, helpers
+from specdiff.harness.backends.compiled import (
+    Kernel,
+    helpers,
+    of_a_server,
+    of_the_models,
+    with_toy_heads,
+)
 from specdiff.harness.backends.markers import Marker
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Layout, Mode
 
@@ -121,11 +127,20 @@ class Backend:
         return self.drafts_blocks_on_fa3 and ALGORITHMS[case.algorithm].drafts_blocks
 
     def kernels_to_compile(self, case: Case, architecture: Architecture) -> frozenset[Kernel]:
-        """For a single pass. The toy models of the other families have one shape."""
+        if case.mode in SINGLE_FORWARD_MODES:
+            return frozenset(self._kernels_of_pass(case, architecture))
+        kernels = set(of_a_server(case))
+        # Only a case that needs no slow kernel, and no second process, serves to compile others.
+        if not case.is_history or case.has_peers or any(k.is_slow for k in kernels):
+            return frozenset(kernels)
+        for one in () if case.has_real_models else passes_in(with_toy_heads(case)):
+            kernels.update(self._kernels_of_pass(one, architecture))
+        return frozenset({*kernels, of_the_models(case)})
+
+    def _kernels_of_pass(self, case: Case, architecture: Architecture) -> Iterable[Kernel]:
         serving = self.serving(case)
         compiles = serving.compiles or (helpers if serving.driver == SGLANG_DRIVER else None)
-        single = case.mode in SINGLE_FORWARD_MODES
-        return frozenset(compiles(case, architecture) if compiles and single else ())
+        return compiles(case, architecture) if compiles else ()
 
     def serving(self, case: Case) -> "Backend":
         """The backend whose kernels answer the case. A hybrid verifies with its prefill backend."""

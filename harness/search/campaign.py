@@ -37,7 +37,7 @@ from specdiff.harness.search.plan import (
 )
 from specdiff.harness.search.shares import Shares
 from specdiff.harness.workers.messages import Job
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 from specdiff.reports.options import Search
 from specdiff.reports.records import NO_OCCASION, Result
 
@@ -239,13 +239,15 @@ class Campaign:
 
         def elapsed() -> float:
             """The search's time. It leaves out checking the ledger and, if limited, compiling."""
+            backlog.note_compiling(engine.seconds_compiling)
             aside = engine.liveness.seconds + (backlog.seconds_compiling if seconds else 0)
             return time.monotonic() - aside - started
 
         def within_budget(job: Job | None) -> bool:
             return not stopped and (seconds is None or elapsed() < seconds)
 
-        results = engine.run(itertools.takewhile(within_budget, backlog))
+        overdue = itertools.takewhile(lambda job: not stopped, backlog.overdue())
+        results = engine.run(itertools.chain(itertools.takewhile(within_budget, backlog), overdue))
         counted = self._search.cases and not self._search.share
         for result in self._made_up_for(results) if counted else results:
             stopped |= self._search.exit_first and (result.failed or result.verdict == "error")
@@ -311,7 +313,8 @@ class Campaign:
         shares = Shares(count)
         for planned in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams))):
             job = planned[0]
-            if count == 1 or shares.of(job, self._kernels_of(job) if self._frugal else ()) == index:
+            by_kernel = count > 1 and self._frugal and job.case.mode in SINGLE_FORWARD_MODES
+            if count == 1 or shares.of(job, self._kernels_of(job) if by_kernel else ()) == index:
                 yield planned
 
 

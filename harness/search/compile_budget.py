@@ -10,7 +10,7 @@ from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.compiled import HELPERS, Kernel
 from specdiff.harness.backends.record import Backend
-from specdiff.reference.modes import Mode
+from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 _SPECULATION = ("topk", "steps", "draft_tokens")
 # The settings that kernels are compiled for, in groups that make sense only together.
@@ -47,7 +47,7 @@ class CompileBudget:
     def admit(self, case: Case) -> None:
         if self.cost(case):
             self._kernels |= self._needs(case)
-            self._models += (case,)
+            self._models += (case,) if case.mode in SINGLE_FORWARD_MODES else ()
 
     def fork(self) -> "CompileBudget":
         return copy.copy(self)

@@ -134,6 +134,7 @@ class Engine:
         self._hints = FixHints([*self.sources, *changed])
         self._borrows = self._fixed_aside = False
         self._reviewing = 0
+        self.seconds_compiling = 0.0  # inside cases, for each worker
         self.on_console = False  # whether each case prints its output, and may stop in a debugger
         self.first_outcomes: dict[Job, Outcome] = {}  # of failures, which may not come again
 
@@ -158,7 +159,8 @@ class Engine:
     @property
     def unfixed(self) -> dict[str, str]:
         """Why a fix cannot be applied, for each issue found to be live so far that has none."""
-        return self._waivers.fixes().unfixed
+        live = {issue.id for issue in self.liveness.live}
+        return {name: why for name, why in self._waivers.fixes().unfixed.items() if name in live}
 
     def fixed_by_change(self, modes: Collection[str]) -> list[KnownIssue]:
         """The issues of these modes that the base has and this tree has not.
@@ -212,7 +214,7 @@ class Engine:
         """On a GPU, starts the workers that a review needs, so that they load beside the rest."""
         likely = self._waivers.of_single_passes
         if self.lane.real and likely and self._waives:
-            self._pools.on(self._waivers.fixed_tree(likely))
+            self._pools.on(self._waivers.fixed_tree(None if self.liveness.is_as_listed else likely))
             if base := self._waivers.base():
                 self._pools.on(base)
 
@@ -286,6 +288,7 @@ class Engine:
             ):
                 if outcome.cause in (MISSING_NAME, QUIT):
                     raise UsageError(outcome.message)
+                self.seconds_compiling += outcome.compiling / self.workers
                 result = self.judge(job, outcome)
                 if tree is self.own and self._has_base and outcome.passed_the_oracles:
                     self._hints.add_pass(job, self.liveness.relevant)

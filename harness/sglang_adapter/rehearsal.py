@@ -8,6 +8,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
+import torch
+
 from specdiff.harness.backends import compiled
 from specdiff.harness.hooks import setting
 from specdiff.harness.kernels import small
@@ -23,12 +25,44 @@ _HELPERS: dict[str, tuple[str, Callable[..., object]]] = {
 }
 
 
+def _builder(place: str, *args: object, **kwargs: object) -> Callable[[], object]:
+    return lambda: Name(f"{_KERNELS}.{place}")(*args, **kwargs)
+
+
+_PLAN = "kv_canary.plan.entries_kernel:_jit_plan_entries_module"
+_BUILDERS: dict[str, Callable[[], object]] = {
+    compiled.FIELD_COPY: _builder("memory.small_field_copy:_jit_small_field_copy_module"),
+    compiled.ARGMAX: _builder("sampling.argmax_jit:_jit_argmax_module", torch.float32),
+    compiled.TREE: _builder("speculative.tree:_jit_tree_module"),
+    compiled.CORPUS: _builder("speculative.ngram_corpus:get_ngram_corpus_cls"),
+    compiled.COUNTS: _builder("sampling.penalty_counts:_jit_penalty_counts_module"),
+    compiled.PENALTIES: _builder(
+        "sampling.verify_penalties:_jit_verify_penalties_module", torch.float32
+    ),
+    compiled.CANARY[0]: _builder("kv_canary.write:_jit_canary_write_module"),
+    compiled.CANARY[1]: _builder("kv_canary.verify:_jit_canary_verify_module", False),
+    compiled.CANARY[2]: _builder(_PLAN, False, False),
+    compiled.CANARY[3]: _builder(_PLAN, True, False),
+    compiled.ACTIVATION: _builder(
+        "activation.activation:activation_module", torch.bfloat16, fast_math=True
+    ),
+    compiled.ROTARY: _builder("attention.rope:_jit_rotary_embedding_module"),
+    compiled.ROPE_STORE: _builder("attention.rope:_jit_rope_scale_store_module"),
+    compiled.SAMPLING: lambda: Name("flashinfer.sampling:get_sampling_module")(),
+    compiled.TOP_K: lambda: Name("flashinfer.topk:get_topk_module")(),
+}
+
+
 class _Compiled(BaseException):
     """Ends a rehearsal. SGLang catches no BaseException."""
 
 
 def rehearse(kind: str, run: Callable[[], object]) -> None:
     """Calls `run` until the kernel of this kind has been compiled."""
+    if kind in _BUILDERS:
+        with suppress(MissingName):
+            _BUILDERS[kind]()
+        return
     with ExitStack() as stack:
         stack.enter_context(suppress(_Compiled))
         for name, (home, stand_in) in _HELPERS.items():

@@ -75,6 +75,7 @@ class Outcome(msgspec.Struct, frozen=True, tag=True):
     events: dict[str, int] = {}
     keys: SeenKeys | None = None
     seconds: float = 0.0
+    compiling: float = 0.0  # of those
     arcs: dict[str, list[tuple[int, int]]] = {}
     profile: dict[str, float] = {}
     # Of a failure:

@@ -19,6 +19,7 @@ from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter.rehearsal import rehearse
 from specdiff.harness.trace.log import Trace, encode
 from specdiff.harness.workers import diagnosing
+from specdiff.harness.workers.compile_time import timing_compilers
 from specdiff.harness.workers.console import logging_all, passing_breakpoints
 from specdiff.harness.workers.execute import execute
 from specdiff.harness.workers.memory import release_spare_memory
@@ -27,6 +28,7 @@ from specdiff.harness.workers.profiler import sampling
 from specdiff.harness.workers.ranks import on_each_rank
 from specdiff.harness.workers.scripts import run_script
 from specdiff.harness.workload import Workload
+from specdiff.reference.modes import SINGLE_FORWARD_MODES
 
 KIT_DRIVER = "specdiff.harness.sglang_adapter.passes.kit:run"
 OUTPUTS_JUDGE = "specdiff.harness.workers.model_judge:judge_outputs"
@@ -40,7 +42,9 @@ def perform(job: Job, lane: Lane) -> Outcome:
         # Another debugger would end the tracing that leads to the fault.
         stops = job.on_console and job.task != "debug"
         notes = [] if stops else stack.enter_context(passing_breakpoints())
+        waits = stack.enter_context(timing_compilers()) if lane.real else []
         outcome = on_each_rank(job, lane, _perform) if job.forks else _perform(job, lane)
+    outcome = replace(outcome, compiling=sum(waits))
     return with_note(outcome, *notes) if notes else outcome
 
 
@@ -108,14 +112,20 @@ def _for_a_witness(job: Job, lane: Lane) -> Outcome:
 def _compile(job: Job, lane: Lane) -> Outcome:
     """Rehearses the case. A `pass` says only that it got as far as its kernel."""
     backend = find_backend(job.backend)
-    driver = partial(pkgutil.resolve_name(backend.driver), backend)
+
+    def run() -> None:
+        if job.case.mode in SINGLE_FORWARD_MODES:
+            workload = Workload(job.case, torch.device(lane.device))
+            pkgutil.resolve_name(backend.driver)(backend, workload, lane)
+        elif execute(backend, job.case, lane, Trace()).verdict == "crash":
+            torch.cuda.synchronize()  # It raises the fault again.
+
     kernels = sorted(backend.kernels_to_compile(job.case, lane.architecture))
     locks = [lock_file(str(kernel)) for kernel in kernels if kernel.kind == job.kernel]
     try:
         with ExitStack() as stack, torch.no_grad(), logging_launches():
             for lock in locks:  # Another process that wants the kernel waits, and finds it cached.
                 stack.enter_context(FileLock(lock))
-            run = partial(driver, Workload(job.case, torch.device(lane.device)), lane)
             rehearse(job.kernel, run) if backend.driver == SGLANG_DRIVER else run()
     except Exception as error:
         return Outcome("crash" if is_device_fault(error) else "error", message=describe(error))

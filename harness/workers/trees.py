@@ -50,7 +50,7 @@ class Pools:
                 self._cache.open()
             setup = msgspec.structs.replace(self.setup, sglang_root=root)
             server = Server(setup, tree.sources, self._shared_by)
-            size = math.ceil(self._workers / 2) if real and role != "own" else self._workers
+            size = math.ceil(self._workers / 2) if real and role == "base" else self._workers
             self._open[tree.root, role] = server, Pool(server, size, self._timeout)
         pool = self._open[tree.root, role][1]
         pool.patch(tree.sources)

@@ -23,12 +23,12 @@ def install_sources(sources: dict[str, str]) -> None:
     """
     changed = [p for p in {*sources, *_installed} if sources.get(p) != _installed.get(p)]
     loaded = _loaded_files() if changed else {}
-    for path in changed:
-        if path in loaded:
-            on_disk = importlib.util.decode_source(Path(path).read_bytes())
-            text = sources.get(path, on_disk)
-            swap_code(loaded[path], _installed.get(path, on_disk), text)
-            _show(loaded[path], text)
+    texts = {}
+    for path in (path for path in changed if path in loaded):
+        on_disk = importlib.util.decode_source(Path(path).read_bytes())
+        texts[loaded[path]] = _installed.get(path, on_disk), sources.get(path, on_disk)
+        _show(loaded[path], sources.get(path, on_disk))
+    swap_code(texts)
     _installed.clear()
     _installed.update(sources)
     if sources:

@@ -1,29 +1,32 @@
-"""Gives the functions of a module that is already imported the code of its patched text."""
+"""Gives the functions of modules that are already imported the code of their patched texts."""
 
 import gc
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cache
 from types import CodeType, FunctionType
 
 
-def swap_code(path: str, old_text: str, new_text: str) -> None:
-    """Swaps each function's code. Defaults and decorators stay, as with SGLang's own patcher."""
-    new = dict(_functions(new_text, path))
-    replacements = {
-        (code.co_qualname, code.co_firstlineno): new[name]
-        for name, code in _functions(old_text, path)
-        if name in new
-    }
-    for function in gc.get_objects():
-        if type(function) is FunctionType and _same_file(function.__code__.co_filename, path):
-            code = function.__code__
-            function.__code__ = replacements.get((code.co_qualname, code.co_firstlineno), code)
+def swap_code(texts: Mapping[str, tuple[str, str]]) -> None:
+    """Takes each path's old and new text. Defaults and decorators stay, as in SGLang's patcher."""
+    replacements = {}
+    for path, (old_text, new_text) in texts.items():
+        new = dict(_functions(new_text, path))
+        for name, code in _functions(old_text, path):
+            if name in new:
+                replacements[_place(code)] = new[name]
+    names = {name for _, name, _ in replacements}
+    for function in gc.get_objects() if replacements else ():
+        if type(function) is FunctionType and (code := function.__code__).co_qualname in names:
+            function.__code__ = replacements.get(_place(code), code)
 
 
-def _same_file(one: str, other: str) -> bool:
-    same_name = one.endswith(os.path.basename(other))
-    return same_name and os.path.realpath(one) == os.path.realpath(other)
+_real_path = cache(os.path.realpath)
+
+
+def _place(code: CodeType) -> tuple[str, str, int]:
+    return _real_path(code.co_filename), code.co_qualname, code.co_firstlineno
 
 
 def _functions(text: str, path: str) -> Iterator[tuple[tuple[str, int], CodeType]]:

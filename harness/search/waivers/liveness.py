@@ -79,6 +79,11 @@ class Liveness:
     def live(self) -> list[KnownIssue]:
         return [issue for issue in self._candidates if self._answers.get(issue.id)]
 
+    @property
+    def to_fix(self) -> list[KnownIssue]:
+        """Those of the fixed tree. A GPU imports that anew whenever they change."""
+        return self.possible if self.is_as_listed else self.live
+
     def settle(
         self, issues: Iterable[KnownIssue], pools: Pools, own: Tree, base: Callable[[], Tree | None]
     ) -> None:

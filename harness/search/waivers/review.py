@@ -53,8 +53,8 @@ class Waivers:
         self.liveness.settle(wanted, pools, self._own, self.base)
 
     def fixes(self, issues: Iterable[KnownIssue] | None = None) -> FixedTree:
-        """The tree with the fixes of these issues; by default, of those found to be live."""
-        chosen, lane = list(self.liveness.live if issues is None else issues), self._lane
+        """The tree with the fixes of these issues; by default, of those taken to be live."""
+        chosen, lane = list(self.liveness.to_fix if issues is None else issues), self._lane
         # A fix may need that of another backend's issue, which nobody has asked about.
         needed = {name for issue in chosen for name in issue.fix_needs}
         elsewhere = (i for i in self.liveness.possible if i not in self.liveness.relevant)
@@ -101,9 +101,8 @@ class Waivers:
 
     def _evidently_known(self, failures: dict[Job, Outcome], pools: Pools) -> Iterator[Ruling]:
         """The failures that have an issue's signature and pass with the fixes."""
-        likely = self._likely(failures)
-        unfixed, tree = self.fixes(likely).unfixed, self.fixed_tree(likely)
-        mended = [issue for issue in likely if issue.id not in unfixed]
+        unfixed, tree = self.fixes().unfixed, self.fixed_tree()
+        mended = [issue for issue in self.liveness.relevant if issue.id not in unfixed]
         issues = {job: explaining(job, outcome, mended) for job, outcome in failures.items()}
         jobs = [job for job, issue in issues.items() if issue]
         for job, after in pools.on(tree).run(jobs) if jobs else ():
@@ -117,6 +116,7 @@ class Waivers:
         ids = {name for issue in around for name in (issue.id, *issue.fix_needs)}
         # A real model may be on any of several backends, and each one's cases compile kernels.
         passes = any(not job.case.has_real_models for job in failures)
+        passes &= not self.liveness.is_as_listed  # The fixed tree has their fixes anyway.
         quick = {i.id for i in relevant if passes and i.case.mode in SINGLE_FORWARD_MODES}
         return [i for i in relevant if i.id in ids | quick]
 
@@ -135,7 +135,7 @@ class Waivers:
         ]
         after = dict(pools.on(self.fixed_tree()).run(mendable)) if mendable else {}
         second = {job: after[job] for job in after if after[job].failed and job not in new}
-        fixed = [issue for issue in live if issue.id not in self.fixes().unfixed]
+        fixed = [issue for issue in self.liveness.to_fix if issue.id not in self.fixes().unfixed]
         new_second = self._not_on_base(second, pools, fixed, [*mended, *fixed])
         for job, before in failures.items():
             ruling = self._rule(job, before, after.get(job), is_new=job in new | new_second)
@@ -145,7 +145,7 @@ class Waivers:
     def compare_with_base(self, failures: dict[Job, Outcome], pools: Pools, tree: Tree) -> set[Job]:
         """The failures on this tree that the base has too, with the same fixes applied."""
         unfixed = self.fixes().unfixed
-        fixed = [i for i in self.liveness.live if i.id not in unfixed and tree is not self._own]
+        fixed = [i for i in self.liveness.to_fix if i.id not in unfixed and tree is not self._own]
         return set(failures) - self._not_on_base(failures, pools, fixed)
 
     def _not_on_base(

@@ -79,11 +79,15 @@ class SteeredSearch:
             yield trial
 
     def _jobs(self, family: Survey, share: float) -> Iterator[Job]:
-        liveness, cases = self._engine.liveness, self._search.cases
-        started = time.monotonic() - liveness.seconds
+        engine, cases = self._engine, self._search.cases
+
+        def clock() -> float:
+            return time.monotonic() - engine.liveness.seconds - engine.seconds_compiling
+
+        started = clock()
         count = round(share * cases * len(self._engine.backends)) if cases else None
         for turn in itertools.islice(itertools.count(), count):
-            elapsed = time.monotonic() - liveness.seconds - started
+            elapsed = clock() - started
             # However slow the machine, each backend meets each of the family's modes once.
             late = self._seconds and elapsed > share * self._seconds and not family.opening
             if self._stopped or late or not family.plans:
