@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 
 from specdiff.cases import coverage, generate, histories, sampling, simplify, validity
@@ -11,6 +12,7 @@ from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.features import FEATURES, SWITCHES
 from specdiff.cases.features.asks import ASKS
 from specdiff.cases.features.models import MODEL_SWITCHES
+from specdiff.cases.features.record import Feature
 from specdiff.cases.features.states import STATE_MODES
 from specdiff.cases.models import histories as models
 from specdiff.cases.models.records import NO_OPTION, TOY
@@ -124,14 +126,15 @@ def draw_settings(deployment: Case, mode: Mode, chooser: Chooser, where: Where) 
     case = family_of(mode).draw_settings(deployment, mode, steer)
     if (rule := settings_problem(case)) or not where.of_settings.matches(case):
         raise DeadEnd(rule)
-    for feature in FEATURES:
-        if (
-            feature.of_batches
-            and steer.demands(feature.name)
-            and (rule := feature.broken_rule(case))
-        ):
+    for feature in _late_features(where.excludes_zero):
+        if rule := feature.broken_rule(case):
             raise DeadEnd(rule)
     return case
+
+
+@lru_cache(maxsize=1024)
+def _late_features(names: frozenset[str]) -> list[Feature]:
+    return [feature for feature in FEATURES if feature.of_batches and feature.name in names]
 
 
 def draw_requests(case: Case, chooser: Chooser, where: Where) -> Case:

@@ -4,6 +4,7 @@ import importlib.metadata
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -193,12 +194,17 @@ class KnownIssue(Record, frozen=True):
         """The case, and the passes that it runs if it is a history, where the issue can show."""
         if backend not in self.backends:
             return []
-        case = as_toys(case) if Mode.MODEL not in self.modes else case
-        passes = passes_in(case) if case.mode == Mode.LOOP else []
-        eager = (one.replace(execution="eager") for one in passes if may_run_eagerly(one))
-        parts = [case, *passes, *eager]
-        in_modes = (part for part in parts if {part.mode, part.judged_mode} & {*self.modes})
+        parts = _parts_of(case, real=Mode.MODEL in self.modes)
+        in_modes = (part for part, modes in parts if not modes.isdisjoint(self.modes))
         return list(filter(Where.parse(self.where).matches, in_modes))
+
+
+@lru_cache(maxsize=64)
+def _parts_of(case: Case, *, real: bool) -> list[tuple[Case, set[Mode]]]:
+    case = case if real else as_toys(case)
+    passes = passes_in(case) if case.mode == Mode.LOOP else []
+    eager = (one.replace(execution="eager") for one in passes if may_run_eagerly(one))
+    return [(part, {part.mode, part.judged_mode}) for part in (case, *passes, *eager)]
 
 
 def worst_first(issues: Iterable[KnownIssue]) -> list[KnownIssue]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from hashlib import blake2b
 from typing import cast, get_args
 
 from specdiff.cases.case import Case
-from specdiff.cases.choices import Chooser, DeadEnd, SeededChooser
+from specdiff.cases.choices import Chooser, DeadEnd
 from specdiff.cases.features import FEATURES, SWITCHES
 from specdiff.cases.features.record import Feature, Stage
 from specdiff.cases.features.sparse import SPARSE_FIELDS
@@ -77,4 +78,7 @@ def with_switches(case: Case, where: Where) -> Case:
 
 @lru_cache(maxsize=10_000)
 def _offered(seed: int) -> list[Feature]:
-    return [one for one in SWITCHES.values() if SeededChooser(seed, one.name).chance(one.percent)]
+    """By a hash, since seeding a generator for each switch would take a third of all planning."""
+    hashes = (blake2b(f"{seed}/{name}".encode(), digest_size=4).digest() for name in SWITCHES)
+    drawn = zip(SWITCHES.values(), map(int.from_bytes, hashes), strict=True)
+    return [one for one, number in drawn if number % 100 < one.percent]

@@ -1,6 +1,7 @@
 """Checks the types in a record that Python code has built. msgspec checks only what it decodes."""
 
 import copy
+import sys
 from collections.abc import Mapping
 from functools import cache
 from numbers import Integral
@@ -34,19 +35,25 @@ def require_types(record: msgspec.Struct) -> None:
 
 
 def replaced(record: R, changes: Mapping[str, object]) -> R:
-    """As msgspec's `replace`. New numbers and flags need no check of all the other fields."""
-    scalars = _scalars(type(record))
-    other = copy.copy(record)
+    """As msgspec's `replace`. A value that plainly fits needs no check of all the other fields."""
+    shapes, other = _shapes(type(record)), copy.copy(record)
     for name, value in changes.items():
-        if type(value) is not scalars.get(name):
+        kind, words, item = shapes.get(name, (None, (), None))
+        fits = type(value) is kind and (not words or value in words)
+        if not fits or (item and any(type(one) is not item for one in value)):  # type: ignore[attr-defined]
             return msgspec.structs.replace(record, **changes)
-        force_setattr(other, name, value)
+        force_setattr(other, name, sys.intern(value) if type(value) is str else value)
     return other
 
 
 @cache
-def _scalars(record: type[msgspec.Struct]) -> dict[str, type]:
-    return {field.name: field.type for field in fields(record) if field.type in (int, bool)}
+def _shapes(record: type[msgspec.Struct]) -> dict[str, tuple[type | None, Any, type | None]]:
+    """By field: its type, the words that it may be, and the type of its items."""
+    exact, words, nested = _expected(record)
+    return {
+        name: (exact[at], dict(words).get(at, ()), dict(nested).get(at))
+        for at, name in enumerate(record.__struct_fields__)
+    }
 
 
 def _plain(value: object, kind: object) -> object:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from specdiff.cases.case import Case
 from specdiff.cases.errors import UsageError, unknown
-from specdiff.cases.features import BATCH_FIELDS, FIELDS, WORDS, feature
+from specdiff.cases.features import BATCH_FIELDS, FIELDS, WORDS
 from specdiff.cases.features.record import Value
 
 V = TypeVar("V", bound=Value)
@@ -63,7 +63,21 @@ class Where:
         return Where(tuple(_parse_clause(part) for part in text.split(",") if part.strip()))
 
     def matches(self, case: Case) -> bool:
-        return all(clause.allows(feature(case, clause.field)) for clause in self.clauses)
+        for read, compare, value in self._tests:  # noqa: SIM110 A plan asks millions of times.
+            if not compare(read(case), value):
+                return False
+        return True
+
+    @cached_property
+    def _tests(self) -> list[tuple[Callable[[Case], Value], Callable[[Any, Any], bool], Value]]:
+        return [
+            (
+                FIELDS[c.field].derive or operator.attrgetter(c.field),
+                _OPERATORS[c.comparison],
+                c.value,
+            )
+            for c in self.clauses
+        ]
 
     def allows(self, field: str, value: Value) -> bool:
         if field not in self._by_field:

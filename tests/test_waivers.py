@@ -12,9 +12,9 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request, UsageError
 from specdiff.cases.known import FIXES_DIR, load_known_issues
+from specdiff.harness.environment import own_code
 from specdiff.harness.environment.sglang_source import SGLangSource
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.search.waivers import probes
 from specdiff.harness.search.waivers.hints import FixHints
 from specdiff.harness.workers.messages import Job
 from specdiff.harness.workers.trees import Pools
@@ -232,8 +232,8 @@ def test_retiring_an_unknown_id_is_refused(tmp_path):
 
 
 def test_cached_probes_depend_on_all_of_specdiffs_own_code(monkeypatch):
-    monkeypatch.setattr(probes, "content_of", lambda folder: folder / "__init__.py")
-    _, *packages = probes._own_content.__wrapped__()
+    monkeypatch.setattr(own_code, "content_of", lambda folder: folder / "__init__.py")
+    _, *packages = own_code.own_content.__wrapped__()
     assert {file.parent.name for file in packages if file.exists()} == {
         "harness",
         "reference",

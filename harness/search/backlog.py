@@ -2,12 +2,22 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from specdiff.harness.backends.compiled import Kernel
 from specdiff.harness.search.compiler import Compiler
 from specdiff.harness.workers.messages import Job
 
 LOOKAHEAD = 1000
+
+
+@dataclass
+class _Entry:
+    job: Job
+    opening: bool
+    kernels: frozenset[Kernel]
+    ready: bool = False
+    passed_over: bool = False  # it is an opening job, and has waited for a slow kernel
 
 
 class Backlog:
@@ -27,10 +37,9 @@ class Backlog:
     ) -> None:
         self._jobs, self._kernels_of, self._compiler = jobs, kernels_of, compiler
         self._holding = holding
-        self._waiting: list[tuple[Job, bool, frozenset[Kernel]]] = []
+        self._waiting: list[_Entry] = []
         self._held_since: float | None = None
         self._held = self._inside_cases = 0.0
-        self._passed_over: set[Job] = set()  # opening jobs that have waited for a slow kernel
 
     @property
     def seconds_compiling(self) -> float:
@@ -44,7 +53,7 @@ class Backlog:
 
     def overdue(self) -> Iterator[Job | None]:
         """Once time is up: the opening jobs that have not run for want of a slow kernel."""
-        self._waiting = [entry for entry in self._waiting if entry[0] in self._passed_over]
+        self._waiting = [entry for entry in self._waiting if entry.passed_over]
         self._jobs = iter(())
         yield from self
 
@@ -53,36 +62,32 @@ class Backlog:
         if len(self._waiting) >= LOOKAHEAD or not (planned := next(self._jobs, None)):
             return False
         job, opening = planned
-        self._waiting.append(
-            (job, opening, self._kernels_of(job) if self._compiler else frozenset())
-        )
-        self._is_ready(self._waiting[-1])
+        kernels = self._kernels_of(job) if self._compiler else frozenset()
+        self._waiting.append(entry := _Entry(job, opening, kernels))
+        self._ask_for(entry)
         return True
 
     def __iter__(self) -> Iterator[Job | None]:
         while self._waiting or self.plan_one():
             index = self._first_ready()
             if index is not None:
-                yield self._waiting.pop(index)[0]
+                yield self._waiting.pop(index).job
             elif not self.plan_one():
                 yield None
 
     def _first_ready(self) -> int | None:
-        if not self._compiler:
-            return 0
-        ready = [self._is_ready(entry) for entry in self._waiting]
         held = False
-        for (job, opening, kernels), ok in zip(self._waiting, ready, strict=True):
-            if opening and not ok and any(kernel.is_slow for kernel in kernels):
-                self._passed_over.add(job)
-            else:
-                held |= opening and not ok
+        for entry in (entry for entry in self._waiting if not entry.ready):
+            self._ask_for(entry)
+            if entry.opening and not entry.ready:
+                entry.passed_over = any(kernel.is_slow for kernel in entry.kernels)
+                held |= not entry.passed_over
+        free = not (held and self._holding)
+        ready = (at for at, e in enumerate(self._waiting) if e.ready and (e.opening or free))
+        first = next(ready, None)
         self._held = self.seconds_compiling
-        self._held_since = time.monotonic() if held or not any(ready) else None
-        for index, (_, opening, _) in enumerate(self._waiting):
-            if ready[index] and (opening or not (held and self._holding)):
-                return index
-        return None
+        self._held_since = time.monotonic() if held or first is None else None
+        return first
 
-    def _is_ready(self, entry: tuple[Job, bool, frozenset[Kernel]]) -> bool:
-        return not self._compiler or self._compiler.is_ready(entry[0], entry[2])
+    def _ask_for(self, entry: _Entry) -> None:
+        entry.ready = not self._compiler or self._compiler.is_ready(entry.job, entry.kernels)

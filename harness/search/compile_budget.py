@@ -50,7 +50,10 @@ class CompileBudget:
             self._models += (case,) if case.mode in SINGLE_FORWARD_MODES else ()
 
     def fork(self) -> "CompileBudget":
-        return copy.copy(self)
+        """A budget that depends only on the cases that were admitted."""
+        other = copy.copy(self)
+        other._turn = 0
+        return other
 
     def reuse_compiled_shapes(self, case: Case, settings: Where) -> Case:
         """A case with no requests yet, changed as little as it takes to add the least compiling."""

@@ -18,12 +18,15 @@ from specdiff.cases.layers import LAYER_KINDS
 from specdiff.cases.models.histories import preferred
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
+from specdiff.harness.backends.builtin import BUILT_IN
 from specdiff.harness.backends.record import Backend
 from specdiff.harness.search.compile_budget import CompileBudget
 from specdiff.harness.search.history_pairs import HistoryPairs
+from specdiff.harness.search.plan_cache import remembered
 from specdiff.harness.search.spoiled import unspoiled_first
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
+_BUILT_IN = {backend.name for backend in BUILT_IN}
 ATTEMPTS = 200
 BATCH_ATTEMPTS = 3
 SPECULATIVE_WEIGHT = 4
@@ -87,7 +90,7 @@ class Plan:
         self._met: dict[str, bool] = {}
         # Drawn as far as it is read, since a short search needs only the first few.
         self.is_drawn = False
-        (self._covering,) = itertools.tee(self._cover(), 1)
+        (self._covering,) = itertools.tee(self._drawn_once(), 1)
         self.modes: list[Mode] = []
         self.refused: list[Case] = []  # one for each mode in which the backend takes no case
         if Mode.MODEL in modes and not self._draw([Mode.MODEL], Where(), "probe"):
@@ -102,6 +105,16 @@ class Plan:
     def covering(self) -> list[Case]:
         """A plain case for each cell of each mode's grid, long ones, and all pairs of features."""
         return list(copy.copy(self._covering))
+
+    def _drawn_once(self) -> Iterator[Case]:
+        backend, parts = self.backend, self.backend.phases or ()
+        limits = [(one.name, one.refusals, sorted(one.absent_modes)) for one in (backend, *parts)]
+        inputs = (limits, self._architecture, self.modes, self._where, self._in_histories)
+        setting = (self._seed, bool(self._budget), self._histories, self._models)
+        is_built_in = all(one.name in _BUILT_IN for one in parts or (backend,))
+        cases = remembered((inputs, setting), self._cover) if is_built_in else self._cover()
+        yield from map(self._admitted, cases)
+        self.is_drawn = True
 
     def _cover(self) -> Iterator[Case]:
         grids = [[(mode, cell) for cell in self._grid(mode)] for mode in self._gridded]
@@ -142,7 +155,6 @@ class Plan:
             history_pairs = HistoryPairs(self._history_draws, self._seed)
             paired = history_pairs.covering(in_histories, rare=(share.step or 1) == 1)
             yield from itertools.islice(paired, share.start, share.stop, share.step)
-        self.is_drawn = True
 
     def examples(self) -> Iterator[Case]:
         """A case with each algorithm and kind of layer. It is far quicker than `covering`."""
@@ -174,7 +186,7 @@ class Plan:
                     with contextlib.suppress(DeadEnd):
                         # A frugal plan keeps the shape that the short case has compiled.
                         shaped = case if self._budget else start
-                        return self._admitted(draw_requests(shaped, chooser, where))
+                        return draw_requests(shaped, chooser, where)
         return None
 
     def _admitted(self, case: Case) -> Case:
@@ -184,8 +196,7 @@ class Plan:
 
     def _cover_one(self, modes: list[Mode], extra: Where, label: str) -> Case | None:
         draws = self._draws(modes, extra, label, budget=self._budget)
-        case = _cheapest(draws, self._budget) if self._budget else next(draws, None)
-        return case and self._admitted(case)
+        return _cheapest(draws, self._budget) if self._budget else next(draws, None)
 
     def _can_meet(self, clause: str) -> bool:
         """Whether any case meets the clause. Remembered, since giving up on one takes long."""

@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import cache, partial
 
 from specdiff.harness.backends import markers
 from specdiff.harness.hooks import decorate, replace_module
@@ -16,12 +16,14 @@ from specdiff.harness.names import Name, find_module, has_module
 from specdiff.harness.sglang_adapter import absent, releases
 from specdiff.harness.sglang_adapter.launch_recorders import FA4_KERNEL, launches_fa4
 
+_CAPACITY = "sglang.srt.utils.device:get_nvgpu_memory_capacity"
 _FA4_IMPORT_ERROR = Name(f"{FA4_KERNEL.partition(':')[0]}:_flash_attn_import_error")
 
 
 def tap_real_kernels(backends: Collection[str]) -> None:
     absent.replace_serving_modules()
     skip_tuning()
+    decorate(_CAPACITY, cache).apply()  # It runs nvidia-smi, whenever a server starts.
     if not {"fa3", "dsa", "flashmla"}.isdisjoint(backends):
         if not has_module("sgl_fa3"):  # The same kernels, before they got their own package.
             replace_module("sgl_fa3", importlib.import_module("sgl_kernel.flash_attn"))

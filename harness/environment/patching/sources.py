@@ -10,7 +10,8 @@ from msgspec.structs import astuple
 
 from specdiff.cases.errors import UsageError
 from specdiff.cases.patches import Edit, Patch
-from specdiff.harness.environment.patching.edit import Function, parsed, patch_function
+from specdiff.harness.environment.patching.edit import Function, patch_function
+from specdiff.harness.environment.patching.outline import note_edit, outline_of
 from specdiff.harness.names import respelled
 
 Found = tuple[Path, Function]
@@ -38,7 +39,9 @@ def patched_sources(
                 " correct the target or choose another --sglang"
             )
         path, function = found
-        tree.changed[str(path.resolve())] = patch_function(tree.text(path), function, patch)
+        before = tree.text(path)
+        tree.changed[str(path.resolve())] = after = patch_function(before, function, patch)
+        note_edit(path, before, after, function)
     return tree.changed
 
 
@@ -83,7 +86,7 @@ class _SourceTree:
             return None
         for length in range(len(dotted) - 1, 0, -1):
             if path := self._module_file(dotted[:length]):
-                scope = parsed(self.text(path)).body
+                scope = outline_of(path, self.text(path)).body
                 return self._find(dotted[:length], path, scope, dotted[length:], hops)
         return None
 

@@ -3,16 +3,14 @@
 import contextlib
 import hashlib
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 
 import msgspec
 
-from specdiff import cases, harness, reference
 from specdiff.cases.files import write_json
 from specdiff.harness.backends.builtin import BUILT_IN
 from specdiff.harness.environment.adapter_file import AdapterFile
-from specdiff.harness.environment.machine import package_versions
+from specdiff.harness.environment.own_code import own_content
 from specdiff.harness.environment.sglang_source import cache_dir, content_of
 from specdiff.harness.lane import Lane
 from specdiff.harness.workers.messages import Job, Outcome
@@ -36,15 +34,9 @@ def _cache_file(job: Job, tree: Tree, lane: Lane, adapter: AdapterFile | None) -
     """Where a job's outcome is cached. None for outside code, whose changes would go unseen."""
     if tree.root is None or job.backend not in {backend.name for backend in BUILT_IN}:
         return None
-    key = (_own_content(), content_of(tree.root / "sglang"), tree.sources, lane, job, adapter)
+    key = (own_content(), content_of(tree.root / "sglang"), tree.sources, lane, job, adapter)
     digest = hashlib.sha256(msgspec.json.encode(key, order="sorted")).hexdigest()
     return cache_dir() / "probes" / f"{digest[:32]}.json"
-
-
-@cache
-def _own_content() -> tuple[object, ...]:
-    packages = (Path(package.__path__[0]) for package in (harness, reference, cases))
-    return (package_versions(), *map(content_of, packages))
 
 
 def _load(file: Path) -> Outcome | None:

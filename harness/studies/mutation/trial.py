@@ -60,7 +60,7 @@ class Baseline:
             for file, arcs in () if result.confirmed or result.fixed else outcome.arcs.items():
                 self._arcs[Path(file)].update(arcs)
                 self._arcs_of[Path(file), job] = arcs
-                for _, line in arcs if result.verdict == "pass" else ():
+                for _, line in arcs if outcome.passed_the_oracles else ():
                     self._passing[Path(file), line].add(job)
                     self._entering[Path(file)].add(job.backend)
             yield result
@@ -139,7 +139,7 @@ class Baseline:
             return jobs.index(job) + 1, self._engine.judge(job, changes[job])
         outcomes = self._engine.start(sources).run_in_order(jobs)
         for count, (job, outcome) in enumerate(outcomes, 1):
-            if outcome.verdict != "pass":
+            if not outcome.passed_the_oracles:
                 return count, self._engine.judge(job, outcome)
         return len(jobs), None
 
