@@ -534,6 +534,7 @@ issues:
       - {oracle: visibility, cause: '.* on a chunked layer', mode: split_prefill}
       - {oracle: visibility, cause: '.* on a chunked layer', mode: 'draft_extend_v2'}
       - {oracle: bounds, cause: page outside the pool, where: memory_budget=1}
+      - {oracle: bounds, cause: page outside the pool, where: scarce_windows=1}
     case:
       {mode: target_verify, requests: [{prefix: 1}], chunk: 4, full_layers: true, swa_pool: true,
        topk: 1, steps: 1, draft_tokens: 2, execution: graph}
@@ -4193,7 +4194,7 @@ issues:
        context_len: 16, pool: 32, switches: [kv_canary], disaggregated: true, prefill_tp: 2}
 
   - id: pd-retraction-drops-draft-keys
-    title: A decode server that retracts an MLA or hybrid request loses its draft's keys.
+    title: A decode server that retracts a request into tensors loses its draft's keys.
     topic: Prefill and decode servers
     effect: lost acceptance
     fix_is: proof
@@ -4202,7 +4203,8 @@ issues:
       target's pool. The request resumes in other slots, and for the rest of its life the draft
       attends to whatever those held.
     reached_by: >-
-      DeepSeek or Qwen3-Next with MTP on a decode server that runs out of KV slots.
+      DeepSeek or Qwen3-Next with MTP on a decode server that runs out of KV slots; any model if that
+      server has a radix cache, or `--disaggregation-decode-retraction-backup cpu_tensor`.
     since: 1.0.1
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
@@ -4215,6 +4217,8 @@ issues:
     signatures:
       - {oracle: ledger, cause: wrong committed draft, where: mla=1}
       - {oracle: ledger, cause: wrong committed draft, where: state!=none}
+      - {oracle: ledger, cause: wrong committed draft, where: backup_in_tensors=1}
+      - {oracle: ledger, cause: wrong committed draft, where: decode_cache=1}
     case:
       {mode: loop, requests: [{prefix: 4, limit: 4}, {prefix: 4, limit: 4}], mla: true, topk: 1,
        steps: 1, draft_tokens: 2, context_len: 16, pool: 64, retractions: [1, 2, 3],
@@ -4545,6 +4549,31 @@ issues:
                               {prefix: 36, arrives: 30, limit: 1}],
        window: 1, full_layers: true, swa_pool: true, topk: 1, steps: 1, draft_tokens: 2,
        context_len: 53, pool: 79, disaggregated: true, switches: [decode_cache, scarce_windows]}
+
+  - id: pd-retraction-drops-replay-ring
+    title: With GDN's ReplaySSM, a decode server resumes a request without its last tokens' state.
+    topic: Prefill and decode servers
+    effect: wrong output
+    fix_is: proof
+    cause: >-
+      Accepted tokens stay in the ring until it fills. `offload_kv_cache` saves the state's slot and
+      not the ring, and the resumed request does not compute those tokens again.
+    reached_by: >-
+      Qwen3-Next with MTP and `--enable-linear-replayssm-spec`, on a decode server that runs out of
+      KV slots.
+    since: 1.0.1
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    fix_needs: [replay-ssm-caches-stale-state]
+    backends: [fa3, fa4, triton, flashinfer]
+    modes: [loop]
+    where: disaggregated=1,replay_ssm=1,state=gdn,algorithm!=dflash,algorithm!=dspark
+    signatures:
+      - {oracle: draft, cause: wrong keys in verify}
+    case:
+      {mode: loop, requests: [{prefix: 4, limit: 9}, {prefix: 4, limit: 9}], state: gdn,
+       algorithm: ngram, topk: 1, steps: 1, draft_tokens: 2, context_len: 24, pool: 96,
+       retractions: [5], switches: [replay_ssm], disaggregated: true}
 
   - id: pd-optimistic-prefill-takes-states
     title: An optimistic prefill of a recurrent hybrid crashes a server with the hierarchical cache.

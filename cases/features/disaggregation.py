@@ -11,7 +11,7 @@ NO_HIDDEN_STATES = "SGLang returns no hidden states across stages or servers"
 # The features that only one of the two servers has.
 OF_PREFILL = ("hicache", "write_back", "kernel_copies", "packed_draft", "optimistic_prefill")
 OF_DECODE = ("decode_cache", "prompts_only", "backup_in_tensors", "replay_ssm", "dp_coordination")
-OF_DP = ("shared_head", "experts", "second_rank")
+OF_DP = ("shared_head", "experts")
 
 
 def _has_a_ring(case: Case) -> bool:

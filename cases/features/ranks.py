@@ -12,7 +12,7 @@ LAYOUT = ("attn_tp", "dp_ranks", "pp", "disaggregated", "prefill_tp")
 # Asking for one of these asks for a server of several ranks, or for several processes.
 OF_RANKS = {
     *("tp", "attn_tp", "pp", "pp_async", "prefill_tp", "prefill_pp", "prefill_dp"),
-    *("attn_dp", "dp_ranks", "dp_attention", "dp_coordination", *OF_DP),
+    *("attn_dp", "dp_ranks", "dp_attention", "dp_coordination", "second_rank", *OF_DP),
 }
 OF_PEERS = {*OF_RANKS, *(feature.name for feature in disaggregation.FEATURES)}
 _IN_LAYOUT = partial(minor, of_batches=True, in_models=True)
