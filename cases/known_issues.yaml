@@ -3957,16 +3957,17 @@ issues:
       The tokens are padded to a multiple of the attention TP size, which is no whole number of
       requests, and the backend has planned only for whole ones.
     reached_by: >-
-      DP attention with attention TP above 1, on FlashInfer or with FA's trees, in a step that runs
+      DP attention with attention TP above 1, on FlashInfer, TRT-LLM or FA's trees, in a step that runs
       without a graph and whose draft tokens are no multiple of that size.
     since: 1.0.1
     kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
-    backends: [fa3, fa4, flashinfer]
+    backends: [fa3, fa4, flashinfer, trtllm_mha]
     modes: [loop]
     where: dp_attention=1,attn_tp>1
     signatures:
+      - {oracle: bounds, cause: mask too short, backend: trtllm_mha}
       - {oracle: exception, message: 'q.shape\[0\] does not match qo_indptr'}
       - {oracle: exception, message: suffix page table must have one row per query}
     case:
@@ -4148,20 +4149,20 @@ issues:
        topk: 1, steps: 1, draft_tokens: 2, context_len: 36, pool: 102, max_running: 1, disaggregated: true}
 
   - id: pd-canary-written-under-transfer
-    title: On a prefill server, the KV canary writes records that a transfer is reading.
+    title: The KV canary writes records that a transfer is reading or writing.
     topic: Prefill and decode servers
     effect: none known
     cause: >-
       The canary's records are sent with the keys. `launch_per_forward` writes some of those bytes in
       a forward for which the transfer does not wait.
-    reached_by: '`--kv-canary` on a prefill server with overlap scheduling.'
+    reached_by: '`--kv-canary` on a prefill server with overlap scheduling, or on a decode server.'
     since: 1.0.1
     kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
-    where: kv_canary=1,disaggregated=1,overlap=1
+    where: kv_canary=1,disaggregated=1
     signatures:
       - {oracle: race, cause: write in launch_per_forward .* on the transfer engine}
     case:
@@ -4574,6 +4575,29 @@ issues:
       {mode: loop, requests: [{prefix: 4, limit: 9}, {prefix: 4, limit: 9}], state: gdn,
        algorithm: ngram, topk: 1, steps: 1, draft_tokens: 2, context_len: 24, pool: 96,
        retractions: [5], switches: [replay_ssm], disaggregated: true}
+
+  - id: pd-canary-paired-as-layers
+    title: With the KV canary, every transfer from a pipelined prefill server fails.
+    topic: Prefill and decode servers
+    effect: crash
+    fix_is: proof
+    cause: >-
+      The canary adds its records to the pool's list of buffers. `get_mha_kv_ptrs_with_pp` takes each
+      entry for a layer, and pairs a stage's records with the decode server's keys.
+    reached_by: '`--kv-canary` with `--disaggregation-mode prefill --pp-size 2`.'
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    fix_needs: [pd-last-stage-shifts-values]
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: kv_canary=1,prefill_pp=1
+    signatures:
+      - {oracle: refusal, cause: aborted, message: PD KV layout mismatch}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
+       context_len: 10, pool: 120, switches: [kv_canary, prefill_pp], disaggregated: true}
 
   - id: pd-optimistic-prefill-takes-states
     title: An optimistic prefill of a recurrent hybrid crashes a server with the hierarchical cache.

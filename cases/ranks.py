@@ -16,7 +16,7 @@ from specdiff.cases.where import Where
 ONLY_EMULATED = "several ranks need several GPUs; add --device cpu to emulate them"
 MOST_PROCESSES = 8
 TP_PERCENT, PP_PERCENT, DISAGGREGATED_PERCENT = 6, 20, 6
-_ONE_RANK = Where.parse("tp=1,dp_attention=0,pp=1")
+_ONE_RANK = Where.parse("tp=1,dp_attention=0,pp=1,prefill_pp=0")
 _ONE_PROCESS = _ONE_RANK & Where.parse("disaggregated=0")
 _FEATURES = {feature.name: feature for feature in STORED_FEATURES if feature.name in LAYOUT}
 
@@ -76,6 +76,9 @@ def rank_rules(case: Case) -> Rules:
     yield case.disaggregated or not case.prefill_tp, "prefill_tp needs disaggregated"
     yield case.prefill_tp != case.attn_tp, "for servers of equal TP, leave prefill_tp out"
     yield len(places_of(case)) <= MOST_PROCESSES, f"a history has at most {MOST_PROCESSES} ranks"
+    pages = max(-(-request.prefix // case.page_size) for request in case.requests)
+    roomy = not case.disaggregated or (pages + 1) * case.page_size + 3 <= case.pool
+    yield roomy, "a prefill server refuses a prompt unless its pool has a page and 3 slots to spare"
     known = all(0 <= request.rank < case.attn_dp for request in case.requests)
     yield known, "a request's rank is less than attn_dp"
 

@@ -1,10 +1,13 @@
 """The coordinator and the layouts of ranks, without SGLang."""
 
+from itertools import islice
+
 import pytest
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.cases.families import problem, simpler
 from specdiff.cases.layout import places_of
+from specdiff.cases.ranks import on_one_gpu
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.registry import find_backend
@@ -84,8 +87,28 @@ def test_each_request_is_served_by_one_group_of_ranks():
     assert "less than attn_dp" in problem(TP.replace(requests=requests))
 
 
+@pytest.mark.parametrize("prefill_dp", [(), ("prefill_dp",)])
+def test_both_servers_give_a_request_one_room_that_names_its_prefill_rank(prefill_dp):
+    requests, switches = (Request(1), Request(1, rank=1)), (*prefill_dp, "second_rank")
+    case = ONE.replace(dp_attention=True, requests=requests, disaggregated=True, switches=switches)
+    places = places_of(case)
+    assert len({(place.room(0), place.room(1)) for place in places}) == 1
+    served = [place.requests for place in places if place.role == "prefill"]
+    assert served == ([[1], [0]] if prefill_dp else [[0, 1]])
+
+
+def test_one_gpu_is_given_no_pipelined_prefill_server():
+    where = on_one_gpu(Where.parse("disaggregated=1"))
+    plan = Plan(find_backend("fa3"), Architecture.HOPPER, [Mode.LOOP], where, 0)
+    assert not any(case.needs_several_gpus for case in islice(plan.rest(), 40))
+
+
 @pytest.mark.parametrize(
-    "where", ["tp=2", "tp=4,attn_dp=2", "attn_dp=4", "pp=2", "disaggregated=1", "prefill_tp=2"]
+    "where",
+    [
+        *("tp=2", "tp=4,attn_dp=2", "attn_dp=4", "pp=2", "pp_async=1", "disaggregated=1"),
+        *("prefill_tp=2", "prefill_pp=1", "prefill_dp=1", "prompts_only=1"),
+    ],
 )
 def test_each_layout_can_be_asked_for(where):
     plan = Plan(find_backend("fa3"), Architecture.HOPPER, [Mode.LOOP], Where.parse(where), 0)

@@ -1,16 +1,24 @@
 """Cases run as their kernels become ready, and no kernel is compiled twice."""
 
 import queue
+import subprocess
 import time
+from itertools import islice
 
 import pytest
 
 from specdiff.cases import Case, Mode, Request
+from specdiff.cases.where import Where
+from specdiff.ci.gpu_classes import Architecture
 from specdiff.harness.backends.compiled import Kernel
+from specdiff.harness.backends.registry import find_backend
 from specdiff.harness.environment.kernel_cache import KernelCache
+from specdiff.harness.search import plan_cache
 from specdiff.harness.search.backlog import Backlog
 from specdiff.harness.search.compiler import REHEARSALS, Compiler
+from specdiff.harness.search.plan import Plan
 from specdiff.harness.search.waivers.rounds import Rounds
+from specdiff.harness.workers.compile_time import timing_compilers
 from specdiff.harness.workers.messages import Job, Outcome
 
 SLOW, CACHED = Kernel("FA4", "slow", 13), Kernel("FA4", "cached", 13)
@@ -112,3 +120,46 @@ def test_idle_workers_end_a_round_only_for_new_failures():
     assert list(rounds.next_jobs()) == [None, job]
     rounds.hold(job, failure, explained=True)
     assert (rounds.due(), rounds.release(job), rounds.due()) == ({job: failure}, 2, {})
+
+
+def test_a_slow_kernel_holds_no_search_back_and_its_opening_case_still_runs(backlog, pool):
+    slowest = Kernel("FlashInfer sampling", "", 200)
+    waiting = backlog([(slowest, True), (CACHED, False), (slowest, False)], holding=True)
+    assert next(iter(waiting)).case.seed == 1
+    pool.verdicts.put("pass")
+    assert seeds(waiting.overdue()) == [0]
+
+
+def test_a_history_names_what_it_will_compile():
+    def kinds(*asks):
+        request = Request(1, limit=2, asks=asks)
+        case = Case(Mode.LOOP, (request,), topk=1, steps=1, draft_tokens=2, page_size=32)
+        kernels = find_backend("trtllm_mha").kernels_to_compile(case, Architecture.HOPPER)
+        return {kernel.kind for kernel in kernels}
+
+    assert {"XQA", "FMHAv2", "argmax", "history"} <= kinds()
+    assert kinds("sampling") - kinds() == {"FlashInfer sampling"}
+
+
+def test_a_wait_for_a_compiler_is_timed_once():
+    with timing_compilers() as waits:
+        subprocess.run(["sleep", "0.1"], check=True)
+    assert len(waits) == 1
+    assert waits[0] >= 0.1
+
+
+def test_a_cached_plan_gives_the_same_cases(tmp_path, monkeypatch):
+    def cases():
+        setting = find_backend("fa4"), Architecture.HOPPER, [Mode.DECODE, Mode.TARGET_VERIFY]
+        plan = Plan(*setting, Where(), 3, frugal=True)
+        return [*plan.opening(), *islice(plan.rest(), 60)]
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(plan_cache, "WORTH_KEEPING", 1)
+    drawn = cases()
+    (file,) = tmp_path.rglob("*.json")
+    with monkeypatch.context() as undrawable:
+        undrawable.delattr(Plan, "_cover_one")
+        assert cases() == drawn
+    file.write_bytes(file.read_bytes()[:100])
+    assert cases() == drawn

@@ -70,6 +70,10 @@ COMMANDS = {
     "235b": "--model-path Qwen/Qwen3-235B-A22B --tp 4",
     "sparse": f"--model-path deepseek-ai/DeepSeek-V3.2 --tp 8 {MTP}",
     "host cache": f"{LLAMA} {EAGLE3} {CHAIN} --enable-hierarchical-cache",
+    "prefill pipeline": f"--model deepseek-ai/DeepSeek-V3 {MTP} --pp-size 2"
+    " --disaggregation-mode prefill",
+    "decode cache": f"{LLAMA} {EAGLE3} {CHAIN} --disaggregation-mode decode"
+    " --disaggregation-decode-enable-radix-cache",
     "sparse host cache": f"--model-path deepseek-ai/DeepSeek-V3.2 --tp 8 {MTP}"
     " --enable-hierarchical-cache",
     "hybrid": f"--model-path Qwen/Qwen3-Next-80B-A3B-Instruct --tp 4 "
@@ -254,6 +258,17 @@ def test_the_host_caches_default_copies_are_played_or_named(served, name, played
     assert {"kernel_copies" in case.switches for case in cases if case.hicache} == {played}
     gaps = unmodelled(served[name], find_launch(COMMANDS[name], {}))
     assert any("kernel copies" in gap for gap in gaps) != played
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "switch"), [("prefill pipeline", "prefill_pp"), ("decode cache", "decode_cache")]
+)
+def test_the_options_of_a_prefill_or_decode_server_are_played(served, name, switch):
+    cases = cases_of(served[name], modes=(Mode.LOOP,), cases=30)
+    assert any(switch in case.switches for case in cases)
+    gaps = unmodelled(served[name], find_launch(COMMANDS[name], {}))
+    assert not [gap for gap in gaps if "--pp-size" in gap or "--disaggregation" in gap]
 
 
 @pytest.mark.slow

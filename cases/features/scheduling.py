@@ -70,8 +70,12 @@ FEATURES = (
     switch(
         "scarce_windows",
         "`--swa-full-tokens-ratio 0.5` with twice the full pool, so that SWA slots run out first",
-        "a history with swa_pool and no memory_budget",
-        lambda case: case.is_history and case.swa_pool and "memory_budget" not in case.switches,
+        "a history with swa_pool, and no memory_budget or no_radix_cache",
+        lambda case: (
+            case.is_history
+            and case.swa_pool
+            and {"memory_budget", "no_radix_cache"}.isdisjoint(case.switches)
+        ),
         flags={"swa_full_tokens_ratio": 0.5, "max_total_tokens": lambda case: 2 * case.pool},
         percent=50,
     ),

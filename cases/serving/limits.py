@@ -58,7 +58,7 @@ _PLAYED = re.compile(
 # Each is played if this holds of the ranks that its histories have, and of the server's flags.
 _OF_RANKS: dict[str, Callable[[Mapping[str, int], Mapping[str, Any]], object]] = {
     "tp_size": lambda ranks, flags: True,
-    "pp_size": lambda ranks, flags: ranks["pp"] > 1,
+    "pp_size": lambda ranks, flags: ranks["pp"] > 1 or ranks["prefill_pp"],
     "disaggregation_mode": lambda ranks, flags: ranks["disaggregated"],
     "disaggregation_transfer_backend": lambda ranks, flags: (
         flags["disaggregation_transfer_backend"] == "mooncake"
@@ -112,8 +112,8 @@ def _unmodelled(served: Served, launch: Launch) -> Iterator[str]:
     for name in _RECURRENT if served.target.state != "none" else ():
         if flags.get(name) not in (None, "triton"):
             yield f"{_flag(name)} {flags[name]}: specdiff runs only Triton's recurrent kernels"
-    if flags.get("disaggregation_mode") == "prefill" and flags["attn_dp_size"] > 1:
-        yield "DP attention on a prefill server"
+    if served.worker and ranks_of(served)["prefill_pp"] and flags["attn_dp_size"] > 1:
+        yield "DP attention on a pipelined prefill server"
     switched = {flag for name in switches for flag in SWITCHES[name].flags}
     for name in served.given:
         if name in _OF_RANKS and served.worker and _OF_RANKS[name](ranks_of(served), flags):

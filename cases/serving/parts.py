@@ -229,15 +229,19 @@ def histories_of(served: Served, algorithm: Algorithm) -> Part:
 def ranks_of(served: Served) -> dict[str, int]:
     """Its kinds of parallelism, each with two ranks. Those that no history has are left out."""
     flags, algorithm = served.flags, algorithm_of(served)
-    apart = flags.get("disaggregation_mode") in ("prefill", "decode") and not has_hicache(served)
-    plain = served.target.state == "none" and not (served.target.index_topk or has_hicache(served))
-    plain = plain and not served.target.swa_pool
-    staged = (flags.get("pp_size") or 1) > 1 and algorithm is EAGLE and plain and not apart
+    role = flags.get("disaggregation_mode")
+    apart = role == "prefill" or (role == "decode" and not has_hicache(served))
+    apart = apart and not flags["enable_mixed_chunk"]
+    prefills, target = apart and role == "prefill", served.target
+    plain = target.state == "none" and not (target.index_topk or target.swa_pool)
+    staged = (flags.get("pp_size") or 1) > 1 and plain
     return {
         "dp_attention": flags["attn_dp_size"] > 1,
         "attn_tp": 1 + ((flags.get("tp_size") or 1) > flags["attn_dp_size"]),
-        "pp": 1 + staged,
-        "disaggregated": apart and not flags["enable_mixed_chunk"],
+        "pp": 1 + (staged and algorithm is EAGLE and role not in ("prefill", "decode")),
+        "disaggregated": apart,
+        "prefill_pp": staged and prefills,
+        "prefill_dp": flags["attn_dp_size"] > 1 and prefills and not staged,
         "prefill_tp": 0,  # One server's flags do not tell the other's.
     }
 
@@ -253,6 +257,7 @@ def _switch_settings(served: Served) -> dict[str, int]:
     possible = {*flagged, "prompt_logprobs", "second_rank", "every_graph", "memory_budget"}
     possible |= {"long_prompts", "online_estimator"}  # The second goes by the draft's files.
     possible |= {"late_transfers", "failed_transfer", "fragmented"}
+    possible |= {"scarce_windows", "prefill_pp", "prefill_dp"}  # `ranks_of` sets the last two.
     possible |= {"mrope"} if served.target.mrope else set()
     possible |= {"sliding_draft"} if any(layer.window for layer in layers) else set()
     if served.draft and _IS_NEXTN.search(served.draft.module):

@@ -132,7 +132,10 @@ def _checked_launch(arguments: dict[str, Any]) -> Launch:
     refuse_unless(int32, "indices must be int32")
     refuse_unless(launch.sinks is None or launch.sinks.dtype == torch.float32, "sinks must be fp32")
     rows = len(launch.starts) - 1
-    refuse_unless(len(launch.table) == len(launch.lengths) == rows, "batch sizes must be equal")
+    sizes = f"{len(launch.table)} tables, {len(launch.lengths)} lengths and {rows} requests"
+    refuse_unless(
+        len(launch.table) == len(launch.lengths) == rows, f"batch sizes must be equal: {sizes}"
+    )
     refuse_unless(arguments.get("batch_size", rows) == rows, "batch_size must count the rows")
     refuse_unless(launch.k.shape == launch.v.shape, "K and V caches must have one shape")
     readable = (launch.q.dtype, torch.float8_e4m3fn)
