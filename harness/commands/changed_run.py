@@ -133,8 +133,11 @@ class Change:
         self.line_report = describe_changes(self._reach.summary(require_all=require_all), lane)
         return code
 
-    def affected(self, *, by_path: bool = False) -> Affected:
-        """The affected groups and backends: by the cases that ran a file, else by its path."""
+    def affected(self, *, by_path: bool = False, searched_too: bool = True) -> Affected:
+        """The affected groups and backends: by the cases that ran a file, else by its path.
+
+        Without `searched_too`, it leaves out the groups for which the search has stood in.
+        """
         guessed = affected_by(self._paths)
         if self._patched:
             return guessed | EVERYTHING
@@ -144,14 +147,20 @@ class Change:
         untraced = {line.name for line in self._reach.lines if not line.shown_by}
         affected = affected_by(p for p in self._paths if p in untraced or not p.endswith(".py"))
         for job in self._reach.entering:
-            affected |= Affected(groups_of(job.case), (job.backend,))
+            affected |= Affected(groups_of(job.case) if searched_too else (), (job.backend,))
         # These compare stand-ins with kernels, which no case does.
         kernels = ("kernels",) if "kernels" in guessed.groups else ()
         return affected | Affected(kernels, guessed.backends)
 
-    def files_among(self, files: list[Path], root: Path, *, by_path: bool = False) -> list[Path]:
+    def files_among(
+        self, files: list[Path], root: Path, *, by_path: bool = False, searched_too: bool = True
+    ) -> list[Path]:
         affected = self.affected(by_path=by_path)
         on = ", ".join(affected.backends) or "every backend"
         touched = f"{', '.join(affected.groups)} on {on}" if affected.groups else "nothing"
         print(f"the changes since {self._base} affect {touched}", file=sys.stderr)
-        return [f for f in files if any(f.is_relative_to(root / g) for g in affected.groups)]
+        groups = self.affected(by_path=by_path, searched_too=searched_too).groups
+        if left_out := [group for group in affected.groups if group not in groups]:
+            how = f"to run them too, add --group {','.join(left_out)}"
+            print(f"the search has stood in for their tests; {how}", file=sys.stderr)
+        return [f for f in files if any(f.is_relative_to(root / group) for group in groups)]

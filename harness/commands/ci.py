@@ -112,7 +112,8 @@ def suite(
             return searched
     if change:
         # The other shards have measured nothing, and all must share out the same files.
-        files = change.files_among(files, root, by_path=shards > 1)
+        asked_for = bool(groups or registered or stage != registry.PULL_REQUEST)
+        files = change.files_among(files, root, by_path=shards > 1, searched_too=asked_for)
         backends = backends or change.affected(by_path=shards > 1).backends
     chosen = registry.shard(registry.select(files, local, stage), shard)
     to_check = backends or target.revert_pr or target.patches or target.ledgers or target.sglang

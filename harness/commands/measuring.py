@@ -14,7 +14,8 @@ from specdiff.harness.environment.machine import choose_lane
 from specdiff.harness.environment.sglang_source import with_release_for
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.benchmark import benchmark as run_benchmark
-from specdiff.harness.studies.whole_runs import ROWS, time_whole_runs
+from specdiff.harness.studies.figures.rows import ROWS
+from specdiff.harness.studies.figures.table import take_figures
 from specdiff.reports.options import Search, Target, option_words, require_positive, split_names
 from specdiff.reports.store import default_out
 
@@ -72,7 +73,7 @@ def benchmark(
             chosen |= {"cold"} if "cached" in chosen else set()  # It fills the cache.
             names = [name for name in ROWS if name in chosen]
             options = list(map("=".join, words))
-            lines = time_whole_runs(names, against, options, out or default_out())
+            lines = iter([take_figures(names, against, engine, options, out or default_out())])
         for line in lines:
             print(line, flush=True)
     return Exit.CLEAN

@@ -131,7 +131,7 @@ class Engine:
         )
         self._comparison = Comparison(self.own, self._waivers, new_outputs)
         changed = changed_paths(root, base) if root and base else []
-        self._hints = FixHints([*self.sources, *changed])
+        self.hints = FixHints([*self.sources, *changed])
         self._borrows = self._fixed_aside = False
         self._reviewing = 0
         self.seconds_compiling = 0.0  # inside cases, for each worker
@@ -169,7 +169,7 @@ class Engine:
         """
         if self.target.patches or self.target.base:
             issues = [i for i in self.liveness.relevant if any(m in modes for m in i.modes)]
-            likely = [i for i in issues if self._hints.suggest_a_fix_of(i)]
+            likely = [i for i in issues if self.hints.suggest_a_fix_of(i)]
             self._waivers.settle(self._pools, self.liveness.passing(likely, self._pools, self.own))
         return self.liveness.fixed_by_change
 
@@ -217,6 +217,11 @@ class Engine:
             self._pools.on(self._waivers.fixed_tree(None if self.liveness.is_as_listed else likely))
             if base := self._waivers.base():
                 self._pools.on(base)
+
+    def start_the_base(self) -> None:
+        """Where it needs a server of its own, that loads beside this tree's."""
+        if (base := self._waivers.base()) and base.root != self.own.root:
+            self._pools.on(base)
 
     def compiler(self) -> Compiler | None:
         """On a GPU, a compiler beside this engine's workers. The caller closes it."""
@@ -291,7 +296,7 @@ class Engine:
                 self.seconds_compiling += outcome.compiling / self.workers
                 result = self.judge(job, outcome)
                 if tree is self.own and self._has_base and outcome.passed_the_oracles:
-                    self._hints.add_pass(job, self.liveness.relevant)
+                    self.hints.add_pass(job, self.liveness.relevant)
                 if self._needs_review(job, outcome) or self._needs_comparing(job, outcome):
                     rounds.hold(job, outcome, explained=bool(result.known_issue))
                 else:

@@ -1,12 +1,14 @@
 """A worker: forks a child that runs cases, and another when that one dies."""
 
 import gc
+import importlib
 import os
 import select
 import sys
 import tempfile
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,6 +18,13 @@ from specdiff.harness.environment.patching.hook import install_sources
 from specdiff.harness.workers import loading
 from specdiff.harness.workers.messages import Died, Job, Message, Ready, Setup, Started, Unusable
 from specdiff.harness.workers.process import kill_worker
+
+_SCHEDULER = "specdiff.harness.sglang_adapter.loop.driver"
+
+
+def _marker(setup: Setup) -> Path:
+    """It exists once a child has played a history."""
+    return Path(setup.patches_file).with_name("histories")
 
 
 class Worker:
@@ -40,6 +49,9 @@ class Worker:
                 if (child := os.fork()) == 0:
                     self._serve(setup)
                 self._send(Died(self._wait_for(child)))
+                if _marker(setup).exists():  # Otherwise each new child would import it again.
+                    with suppress(Exception):
+                        importlib.import_module(_SCHEDULER)
             self._send(failure)
         finally:
             os._exit(1)
@@ -62,6 +74,8 @@ class Worker:
                 self._send(Started())
                 job, started = msgspec.json.decode(line, type=Job), time.perf_counter()
                 outcome = perform(job, setup.lane)
+                if _SCHEDULER in sys.modules and not setup.lane.real:  # It may start CUDA.
+                    _marker(setup).touch()
                 sys.stdout.flush()
                 self._send(msgspec.structs.replace(outcome, seconds=time.perf_counter() - started))
                 if outcome.verdict == "crash" or not setup.reuse:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from specdiff.cases.known import KnownIssue
-from specdiff.cases.patches import load_patches
+from specdiff.cases.patches import Patch, load_patches
 from specdiff.harness.search.waivers.review import covering
 from specdiff.harness.workers.messages import Job
 
@@ -24,5 +24,8 @@ class FixHints:
     def suggest_a_fix_of(self, issue: KnownIssue) -> bool:
         if issue.id in self._passed_in or not issue.fix_variants():
             return True
-        targets = (patch.target for path in issue.fix_variants() for patch in load_patches(path))
-        return any(target.removeprefix("sglang.").startswith(self._modules) for target in targets)
+        return self.lie_in_a_changed_file(p for f in issue.fix_variants() for p in load_patches(f))
+
+    def lie_in_a_changed_file(self, patches: Iterable[Patch]) -> bool:
+        targets = (patch.target.removeprefix("sglang.") for patch in patches)
+        return any(target.startswith(self._modules) for target in targets)

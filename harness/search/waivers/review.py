@@ -136,11 +136,20 @@ class Waivers:
         after = dict(pools.on(self.fixed_tree()).run(mendable)) if mendable else {}
         second = {job: after[job] for job in after if after[job].failed and job not in new}
         fixed = [issue for issue in self.liveness.to_fix if issue.id not in self.fixes().unfixed]
+        cured = [job for job in new if job in after and after[job].passed_the_oracles]
+        new -= self._mended_by_the_change(cured, pools, fixed)
         new_second = self._not_on_base(second, pools, fixed, [*mended, *fixed])
         for job, before in failures.items():
             ruling = self._rule(job, before, after.get(job), is_new=job in new | new_second)
             on_base = bool(self._baseline) and job not in new | new_second
             yield replace(ruling, on_base=on_base)
+
+    def _mended_by_the_change(
+        self, cured: list[Job], pools: Pools, fixed: list[KnownIssue]
+    ) -> set[Job]:
+        """Those that the fixes do not cure on the base, where an unlisted bug hid the known one."""
+        before = self._baseline.outcomes(cured, pools, fixed) if self._baseline and cured else {}
+        return {job for job, outcome in before.items() if outcome.failed}
 
     def compare_with_base(self, failures: dict[Job, Outcome], pools: Pools, tree: Tree) -> set[Job]:
         """The failures on this tree that the base has too, with the same fixes applied."""

@@ -4,7 +4,7 @@ import itertools
 import random
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -45,6 +45,7 @@ class SteeredSearch:
     def trials(self) -> Iterator[Trial]:
         engine, search = self._engine, self._search
         pool = engine.start()
+        engine.start_the_base()
         root, files = engine.own.root, {line.file for line in self._reach.lines}
         playable = root and not is_older(root) and Mode.MODEL in (search.modes or Mode)
         own = families_running(files, root) if root and playable else []
@@ -55,16 +56,26 @@ class SteeredSearch:
         pool.wait_until_ready()
         for family, share in families.items():
             yield from self._run(family, share)
-        unreached = any(
-            line.function and line not in self._reach.hits for line in self._reach.lines
-        )
-        if own or (playable and unreached and not search.backends):
+        yield from self._trials(self._in_reserve(families))
+        if own or (playable and self._has_unreached and not search.backends):
             families[models := ModelSurvey(engine, search, own)] = MODELS_SHARE
             yield from self._run(models, MODELS_SHARE)
         weights = {family: share * self._promise(family) for family, share in families.items()}
         for family, weight in reversed(weights.items()):
             share = (1 - sum(families.values())) * weight / sum(weights.values())
             yield from self._run(family, share)
+
+    @property
+    def _has_unreached(self) -> bool:
+        return any(line.function and line not in self._reach.hits for line in self._reach.lines)
+
+    def _in_reserve(self, families: Iterable[Survey]) -> Iterator[Job]:
+        """The other past bugs' cases, for as long as a changed line has not run."""
+        for job in (job for family in families for job in family.reserve):
+            if self._stopped or not self._has_unreached:
+                return
+            if not self._reach.belongs_to_others(job):
+                yield msgspec.structs.replace(job, traced=self._reach.files)
 
     def _promise(self, family: Survey) -> float:
         reach = self._reach
@@ -73,7 +84,10 @@ class SteeredSearch:
         return 10 if any(job in family for job in reach.entering) else 1
 
     def _run(self, family: Survey, share: float) -> Iterator[Trial]:
-        for trial in self._engine.trials(self._jobs(family, share)):
+        return self._trials(self._jobs(family, share))
+
+    def _trials(self, jobs: Iterator[Job]) -> Iterator[Trial]:
+        for trial in self._engine.trials(jobs):
             self._reach.add(trial)
             self._stopped |= self._search.exit_first and trial.result.failed
             yield trial

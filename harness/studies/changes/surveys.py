@@ -38,6 +38,15 @@ _CONDITIONS = [
 _OF_PASSES = [condition for condition in _CONDITIONS if default_modes(condition) != (Mode.LOOP,)]
 
 
+def _past_bugs(engine: Engine) -> Iterator[tuple[Job, bool]]:
+    """Each one's case, and whether its fix lies in a changed file."""
+    for issue in engine.ledger:
+        yield Job(issue.backends[0], issue.case), engine.hints.suggest_a_fix_of(issue)
+    for revert in map(load_revert, revert_names()):
+        patches = (patch for variant in revert.variants for patch in variant.patches)
+        yield Job(revert.backend, revert.case), engine.hints.lie_in_a_changed_file(patches)
+
+
 class Survey:
     """The plans of all backends for one family of modes."""
 
@@ -67,13 +76,11 @@ class Survey:
             drawn = (plan.draw(Mode.LOOP, Where.parse(server), server) for server in _SERVERS)
             self.opening += [Job(name, case) for case in drawn if case]
         # The cases of past bugs reach rare lines, and show at once that one has come back.
-        past = [
-            *(Job(name, issue.case) for issue in engine.ledger for name in issue.backends[:1]),
-            *(Job(revert.backend, revert.case) for revert in map(load_revert, revert_names())),
-        ]
         self._engine, self._where = engine, where
-        self.past = dict.fromkeys(self.runnable(past))
-        self.opening += self.past
+        near = dict(_past_bugs(engine))
+        self.past = dict.fromkeys(self.runnable(near))
+        self.opening += [job for job in self.past if near[job]]
+        self.reserve = [job for job in self.past if not near[job]]
 
     def __contains__(self, job: Job) -> bool:
         return job.case.mode in self._modes and job.backend in self.plans
@@ -112,7 +119,7 @@ class ModelSurvey(Survey):
         wanted = (Where.parse(one) & where for one in families or IN_EVERY_RUN)
         plans = [own for one in wanted if (own := plan(one, models=models)).modes]
         self._modes, self.past, self.quick = [Mode.MODEL], {}, {DEFAULT: Where.parse(models.where)}
-        self._engine, self._where = engine, where
+        self._engine, self._where, self.reserve = engine, where, []
         self.plans = {DEFAULT: plan(where, models=models)} if plans else {}
         self.streams = {DEFAULT: in_turns(own.rest() for own in plans)}
         opening = in_turns(own.opening() for own in plans) if families else ()

@@ -1,0 +1,1 @@
+"""`specdiff benchmark --rows`: times whole commands, beside another version of specdiff."""

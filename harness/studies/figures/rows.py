@@ -1,0 +1,142 @@
+"""What is timed. Each measure runs one version, and keeps its runs under `out`."""
+
+import itertools
+import shutil
+import statistics
+import subprocess
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from specdiff.cases.coverage import pairs_in
+from specdiff.cases.files import write_json
+from specdiff.harness.backends.registry import DEFAULT_BACKENDS
+from specdiff.harness.environment.patching.reverts import revert_patches
+from specdiff.harness.environment.patching.sources import patched_sources
+from specdiff.harness.environment.sglang_source import SGLangSource
+from specdiff.harness.studies.figures.versions import Finished, Version
+from specdiff.reports.records import Result
+from specdiff.reports.store import RunFolder
+
+_EMULATED = ("--device=cpu", "-n1", "--backend=fa3")
+_SMALL = "--where=seq_len<65,batch_size<5,topk<5,steps<5,mla=0,head_dim=64,q_heads<=4"
+_PASSES = "--mode=extend,decode,mixed,target_verify,draft_decode,draft_extend_v2,idle,prebuilt"
+# The first cases of a process load what later ones find loaded.
+_WARM_UP_CASES = 3
+# An emulated case counts with its best time in this many runs, since other work only adds to it.
+_REPEATS = 3
+# Fixes that SGLang made between 0.5.23 and 1.0.1.
+CHANGES = ("33579", "33643", "35985", "39287", "flashmla-draft-tokens")
+_PATCHED = "sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_decode"
+
+
+class Trial(NamedTuple):
+    version: Version
+    sglang: SGLangSource
+    out: Path
+
+    def run(self, *words: str, cache: str) -> tuple[Finished, list[Result]]:
+        log = self.out.with_suffix(".log")
+        done = self.version.run(*words, f"--out={self.out}", cache=cache, log=log)
+        return done, list(RunFolder(self.out).results()) if RunFolder(self.out).has_run else []
+
+    def numbered(self, suffix: object) -> "Trial":
+        return self._replace(out=self.out.with_name(f"{self.out.name}-{suffix}"))
+
+
+class Row(NamedTuple):
+    title: str
+    measure: Callable[[Trial], str]
+
+
+def _whole_run(cache: str, words: tuple[str, ...], trial: Trial) -> str:
+    done, results = trial.run("run", *words, cache=cache)
+    judged = [result for result in results if result.verdict not in ("unsupported", "error")]
+    histories = sum(result.case.is_history for result in judged)
+    pairs = {(result.backend, pair) for result in judged for pair in pairs_in(result.case)}
+    covered = f"{len(judged)} cases ({histories} histories), {len(pairs)} pairs"
+    return f"{done.seconds:.0f} s, exit {done.code}; {covered}"
+
+
+def _run(cache: str, *words: str) -> Callable[[Trial], str]:
+    return partial(_whole_run, cache, words)
+
+
+def _warm_cases(trial: Trial) -> str:
+    log = trial.out.with_suffix(".log")
+    return trial.version.run("benchmark", "--seconds=0.5", cache="default", log=log).output
+
+
+def _rate(words: tuple[str, ...], trial: Trial) -> str:
+    times: dict[str, list[float]] = defaultdict(list)
+    for repeat in range(_REPEATS):
+        _, results = trial.numbered(repeat).run("run", *_EMULATED, *words, cache="emulated")
+        for result in itertools.islice(results, _WARM_UP_CASES, None):
+            if result.verdict == "pass":
+                times[result.case_id].append(result.seconds)
+    total = sum(map(min, times.values()))
+    return f"{len(times) / total:.1f} a second" if total else "no pass"
+
+
+def _small_patch(trial: Trial) -> str:
+    patch = trial.version.scratch / "harmless.json"
+    write_json(patch, {"patches": [{"target": _PATCHED, "preamble": "_ = self", "edits": []}]})
+    words = ("--device=cpu", "--backend=fa3", "--cases=4", f"--patch={patch}")
+    done, results = trial.run("run", *words, cache="patch")
+    searching = max((result.at for result in results), default=0)
+    return f"{done.seconds - searching:.0f} s, exit {done.code}"
+
+
+def _changes(trial: Trial) -> str:
+    seconds, told = [], []
+    for name in CHANGES:
+        checkout = trial.version.scratch / f"checkout-{name}"
+        _check_out(name, trial.sglang, checkout)
+        words = ("--device=cpu", "-n2", f"--sglang={checkout}", "--changed=HEAD")
+        done, _ = (own := trial.numbered(name)).run("suite", *words, cache=name)
+        searched = RunFolder(own.out / "changed")
+        changes = searched.run().changes if searched.has_run else None
+        seconds.append(done.seconds)
+        told.append(f"{done.seconds:.0f} s, {changes and changes.reached} lines, exit {done.code}")
+        shutil.rmtree(checkout)
+    return f"median {statistics.median(seconds):.0f} s ({'; '.join(told)})"
+
+
+def _check_out(revert: str, sglang: SGLangSource, top: Path) -> None:
+    """A checkout whose commit lacks the fix, and whose files have it."""
+    root, unwanted = top / "python", shutil.ignore_patterns("__pycache__")
+    shutil.copytree(sglang.root / "sglang", root / "sglang", ignore=unwanted)
+    reverted = patched_sources(revert_patches(revert, sglang, keep_guards=False)[1], root)
+    fixed = {path: Path(path).read_text("utf-8") for path in reverted}
+    for path, text in reverted.items():
+        Path(path).write_text(text, "utf-8")
+    git = ["git", "-C", str(top), "-c", "user.name=specdiff", "-c", "user.email=specdiff@invalid"]
+    for words in (["init"], ["add", "-A"], ["commit", "-m", "base"]):
+        subprocess.run([*git, *words], check=True, capture_output=True)
+    for path, text in fixed.items():
+        Path(path).write_text(text, "utf-8")
+
+
+ROWS = {
+    "cold": Row("A default run, nothing cached", _run("default")),
+    "cached": Row("The same again", _run("default")),
+    "revert": Row("27360 found and shrunk, nothing cached", _run("x", "--revert-pr=27360", "-x")),
+    **{
+        f"loop-{name}": Row(
+            f"120 s of histories on `{name}`, nothing cached",
+            _run(name, "--mode=loop", f"--backend={name}", "--seconds=120"),
+        )
+        for name in DEFAULT_BACKENDS
+    },
+    "cases": Row("Warm cases, one worker", _warm_cases),
+    "passes": Row(
+        "Small passes on one core, emulated", partial(_rate, (_PASSES, _SMALL, "--cases=400"))
+    ),
+    "histories": Row(
+        "Histories on one core, emulated", partial(_rate, ("--mode=loop", "--cases=30"))
+    ),
+    "patch": Row("Four cases with a patch, outside their search, emulated", _small_patch),
+    "changes": Row("`suite --changed` on five fixes, emulated, with two workers", _changes),
+}

@@ -1,0 +1,44 @@
+"""Measures the rows for each version, and writes them with their commit and hardware."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from specdiff.cases.errors import UsageError
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.studies.figures.rows import ROWS, Trial
+from specdiff.harness.studies.figures.versions import OWN_SOURCE, Version, own_commit, source_of
+
+FILE_NAME = "figures.md"
+
+
+def take_figures(
+    names: Sequence[str], against: str | None, engine: Engine, options: Sequence[str], out: Path
+) -> str:
+    """Returns the table, which is also stored in `out` after each row."""
+    if not engine.sglang:
+        raise UsageError("--rows times SGLang's backends; leave --backend out")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        sources = {"this": (own_commit(), OWN_SOURCE)}
+        if against:
+            sources["other"] = (against, source_of(against, Path(scratch, "source")))
+        if any(out.glob("*")):
+            raise UsageError(f"{out} is not empty; choose another --out")
+        out.mkdir(parents=True, exist_ok=True)
+        versions = {key: Version(Path(scratch, key), s, options) for key, (_, s) in sources.items()}
+        cores = len(os.sched_getaffinity(0))
+        lines = [f"{engine.subject}, {engine.lane}; {cores} cores.", ""]
+        lines += [_line("specdiff", *(label for label, _ in sources.values()))]
+        lines += [_line(*["---"] * (1 + len(sources)))]
+        for name in names:
+            trials = (Trial(v, engine.sglang, out / f"{name}-{key}") for key, v in versions.items())
+            lines.append(_line(ROWS[name].title, *map(ROWS[name].measure, trials)))
+            print(lines[-1], file=sys.stderr, flush=True)
+            (out / FILE_NAME).write_text("\n".join(lines) + "\n", "utf-8")
+    return "\n".join(lines)
+
+
+def _line(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("\n", "<br>") for cell in cells) + " |"
