@@ -12,15 +12,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-# Each has thousands of kernels, and takes one thread minutes.
-_LARGE = ("sampling.cu", "renorm.cu", "topk.cu", "cub_topk.cu")
-
 
 def launch(shared: Path, command: list[str]) -> int:
     source, output, deps = (command[command.index(flag) + 1] for flag in ("-c", "-o", "-MF"))
     if not source.endswith("binding.cu"):
-        threads = ["--split-compile=4"] if Path(source).name in _LARGE else []
-        os.execvp(command[0], [*command, *threads])
+        os.execvp(command[0], command)
     dropped = ("-c", "-o", "-MF", "--generate-dependencies-with-compile", source, output, deps)
     compiler = [word for word in command if word not in dropped]
     text = subprocess.run([*compiler, "-E", source], stdout=subprocess.PIPE, check=True).stdout
