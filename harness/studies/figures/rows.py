@@ -83,7 +83,7 @@ def _rate(words: tuple[str, ...], trial: Trial) -> str:
 def _small_patch(trial: Trial) -> str:
     patch = trial.version.scratch / "harmless.json"
     write_json(patch, {"patches": [{"target": _PATCHED, "preamble": "_ = self", "edits": []}]})
-    words = ("--device=cpu", "--backend=fa3", "--cases=4", f"--patch={patch}")
+    words = ("--device=cpu", "--backend=fa3", "--mode=loop", "--cases=4", f"--patch={patch}")
     done, results = trial.run("run", *words, cache="patch")
     searching = max((result.at for result in results), default=0)
     return f"{done.seconds - searching:.0f} s, exit {done.code}"
@@ -137,6 +137,6 @@ ROWS = {
     "histories": Row(
         "Histories on one core, emulated", partial(_rate, ("--mode=loop", "--cases=30"))
     ),
-    "patch": Row("Four cases with a patch, outside their search, emulated", _small_patch),
+    "patch": Row("Four histories with a patch, outside their search, emulated", _small_patch),
     "changes": Row("`suite --changed` on five fixes, emulated, with two workers", _changes),
 }
