@@ -340,6 +340,29 @@ class TestInACheckout:
             assert engine.base().root != engine.sglang.root
             assert engine.check("fa3", issue.case).verdict == "fail"
 
+    def test_a_known_bug_behind_an_unlisted_one_that_the_change_mends_is_known(self, checkout):
+        issue = next(i for i in load_known_issues() if i.id == "tree-sink-counted-twice")
+        head, name, rest = (checkout / BACKEND).read_text().partition("    def forward_extend(")
+        given = 'kwargs["sinks"] = sinks'
+        (checkout / BACKEND).write_text(head + name + rest.replace(given, "raise KeyError", 1))
+        git(checkout, "commit", "-am", "Break it")
+        try:
+            git(checkout, "revert", "--no-commit", "HEAD")
+            with Engine(Target(sglang=str(checkout), device="cpu"), ["fa3"]) as engine:
+                before = engine.pool_on(engine.base()).run_one(Job("fa3", issue.case))
+                result = engine.check("fa3", issue.case)
+        finally:
+            git(checkout, "reset", "--hard", "HEAD^")
+        assert before.oracle == "exception"
+        assert (result.verdict, result.confirmed) == ("known", True)
+
+    def test_a_change_that_was_traced_runs_no_registered_search(self, cli, checkout):
+        edit(checkout / BACKEND, 'kwargs["sinks"] = sinks', 'kwargs["sinks"] = _ = sinks')
+        options = ["--changed", "HEAD", "--backend", "fa3", "--seconds", 4]
+        done = cli("suite", "--sglang", checkout, *options)
+        assert (done.returncode, "cpu: 0 files" in done.stdout) == (0, True), done.stdout
+        assert "add --group" in done.stderr
+
     def test_a_failure_of_the_base_is_shown_and_not_held_against_the_change(self, cli, checkout):
         start = "if layer.window_anchor_at_start:"
         head, name, rest = (checkout / BACKEND).read_text().partition("    def forward_decode(")

@@ -6,6 +6,7 @@ import pytest
 
 from specdiff.ci.changes import changed_lines
 from specdiff.harness.studies.mutation.mutants import all_applied, apart, functions_in, mutants_of
+from specdiff.harness.studies.mutation.trial import Baseline
 
 SOURCE = """\
 class Backend:
@@ -99,3 +100,21 @@ def test_a_weak_search_leaves_survivors_and_names_them(cli):
     assert 0 < coverage["taken"] < coverage["branches"]
     assert "FlashAttentionBackend.forward_extend" in coverage["never_called"]
     assert cli("mutate", *narrow).returncode == 2, "stored mutants are not overwritten"
+
+
+def test_a_failure_of_several_mutants_is_traced_to_those_that_cause_it():
+    source = "def f(a):\n" + "".join(f"    a[{n}] = {n}\n" for n in range(5))
+    placed = [("file", m) for name, f in functions_in(source) for m in mutants_of(name, f)]
+    breaking = {"second": "a[1] = 1", "third": "a[4] = 4"}
+
+    def first_failure(sources, jobs):
+        failing = (
+            n for n, job in enumerate(jobs, 1) if breaking.get(job, "") not in sources["file"]
+        )
+        return next(((n, jobs[n - 1]) for n in failing), (len(jobs), None))
+
+    baseline = Baseline.__new__(Baseline)
+    baseline.cases_for = lambda file, mutant: ["first", "second", "third", "last"]
+    baseline._first_failure = first_failure
+    caught = baseline.try_together(placed, {"file": source})
+    assert {job: mutant.original for (_, mutant), job in caught} == breaking
