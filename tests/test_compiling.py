@@ -125,9 +125,17 @@ def test_idle_workers_end_a_round_only_for_new_failures():
 def test_a_slow_kernel_holds_no_search_back_and_its_opening_case_still_runs(backlog, pool):
     slowest = Kernel("FlashInfer sampling", "", 200)
     waiting = backlog([(slowest, True), (CACHED, False), (slowest, False)], holding=True)
-    assert next(iter(waiting)).case.seed == 1
+    jobs = waiting.until(iter([False, True]).__next__)
+    assert next(jobs).case.seed == 1
     pool.verdicts.put("pass")
-    assert seeds(waiting.overdue()) == [0]
+    assert seeds(jobs) == [0]
+
+
+def test_a_wait_for_a_random_cases_kernel_counts_towards_the_search(backlog, pool):
+    waiting = backlog([(SLOW, False)], holding=True)
+    assert next(iter(waiting)) is None
+    pool.verdicts.put("pass")
+    assert waiting.seconds_compiling == 0
 
 
 def test_a_history_names_what_it_will_compile():

@@ -4,9 +4,11 @@ import subprocess
 
 import pytest
 
+from specdiff.cases import Case, Mode, Request
 from specdiff.ci.changes import changed_lines
 from specdiff.harness.studies.mutation.mutants import all_applied, apart, functions_in, mutants_of
 from specdiff.harness.studies.mutation.trial import Baseline
+from specdiff.harness.workers.messages import Job
 
 SOURCE = """\
 class Backend:
@@ -105,7 +107,8 @@ def test_a_weak_search_leaves_survivors_and_names_them(cli):
 def test_a_failure_of_several_mutants_is_traced_to_those_that_cause_it():
     source = "def f(a):\n" + "".join(f"    a[{n}] = {n}\n" for n in range(5))
     placed = [("file", m) for name, f in functions_in(source) for m in mutants_of(name, f)]
-    breaking = {"second": "a[1] = 1", "third": "a[4] = 4"}
+    jobs = [Job("fa3", Case(Mode.DECODE, (Request(n),))) for n in range(1, 5)]
+    breaking = {jobs[1]: "a[1] = 1", jobs[2]: "a[4] = 4"}
 
     def first_failure(sources, jobs):
         failing = (
@@ -114,7 +117,7 @@ def test_a_failure_of_several_mutants_is_traced_to_those_that_cause_it():
         return next(((n, jobs[n - 1]) for n in failing), (len(jobs), None))
 
     baseline = Baseline.__new__(Baseline)
-    baseline.cases_for = lambda file, mutant: ["first", "second", "third", "last"]
+    baseline.cases_for = lambda file, mutant: jobs
     baseline._first_failure = first_failure
     caught = baseline.try_together(placed, {"file": source})
     assert {job: mutant.original for (_, mutant), job in caught} == breaking

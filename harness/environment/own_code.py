@@ -1,5 +1,6 @@
 """Identifies specdiff's own code, for the keys of what is cached."""
 
+import hashlib
 from functools import cache
 from pathlib import Path
 
@@ -11,4 +12,6 @@ from specdiff.harness.environment.sglang_source import content_of
 @cache
 def own_content() -> tuple[object, ...]:
     packages = (Path(package.__path__[0]) for package in (harness, reference, cases))
-    return (package_versions(), *map(content_of, packages))
+    records = sorted(Path(cases.__path__[0]).rglob("*.yaml"))  # The ledger steers the plans.
+    data = hashlib.sha256(b"\0".join(file.read_bytes() for file in records)).hexdigest()
+    return ((package_versions(), data), *map(content_of, packages))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from specdiff.harness.backends.compiled import Kernel
@@ -51,8 +52,12 @@ class Backlog:
         self._held += 0 if self._held_since else total - self._inside_cases
         self._inside_cases = total
 
-    def overdue(self) -> Iterator[Job | None]:
-        """Once time is up: the opening jobs that have not run for want of a slow kernel."""
+    def until(self, is_over: Callable[[], bool]) -> Iterator[Job | None]:
+        """The jobs, and then the opening ones that have not run for want of a slow kernel."""
+        jobs = iter(self)
+        with suppress(StopIteration):
+            while not is_over():
+                yield next(jobs)
         self._waiting = [entry for entry in self._waiting if entry.passed_over]
         self._jobs = iter(())
         yield from self
@@ -86,7 +91,8 @@ class Backlog:
         ready = (at for at, e in enumerate(self._waiting) if e.ready and (e.opening or free))
         first = next(ready, None)
         self._held = self.seconds_compiling
-        self._held_since = time.monotonic() if held or first is None else None
+        starved = first is None and any(entry.passed_over for entry in self._waiting)
+        self._held_since = time.monotonic() if held or starved else None
         return first
 
     def _ask_for(self, entry: _Entry) -> None:

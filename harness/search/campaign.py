@@ -243,11 +243,8 @@ class Campaign:
             aside = engine.liveness.seconds + (backlog.seconds_compiling if seconds else 0)
             return time.monotonic() - aside - started
 
-        def within_budget(job: Job | None) -> bool:
-            return not stopped and (seconds is None or elapsed() < seconds)
-
-        overdue = itertools.takewhile(lambda job: not stopped, backlog.overdue())
-        results = engine.run(itertools.chain(itertools.takewhile(within_budget, backlog), overdue))
+        jobs = backlog.until(lambda: seconds is not None and elapsed() >= seconds)
+        results = engine.run(itertools.takewhile(lambda job: not stopped, jobs))
         counted = self._search.cases and not self._search.share
         for result in self._made_up_for(results) if counted else results:
             stopped |= self._search.exit_first and (result.failed or result.verdict == "error")

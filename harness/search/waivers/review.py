@@ -137,7 +137,7 @@ class Waivers:
         second = {job: after[job] for job in after if after[job].failed and job not in new}
         fixed = [issue for issue in self.liveness.to_fix if issue.id not in self.fixes().unfixed]
         cured = [job for job in new if job in after and after[job].passed_the_oracles]
-        new -= self._mended_by_the_change(cured, pools, fixed)
+        new -= self._mended_by_the_change(cured, pools, [*mended, *fixed])
         new_second = self._not_on_base(second, pools, fixed, [*mended, *fixed])
         for job, before in failures.items():
             ruling = self._rule(job, before, after.get(job), is_new=job in new | new_second)
@@ -148,7 +148,11 @@ class Waivers:
         self, cured: list[Job], pools: Pools, fixed: list[KnownIssue]
     ) -> set[Job]:
         """Those that the fixes do not cure on the base, where an unlisted bug hid the known one."""
-        before = self._baseline.outcomes(cured, pools, fixed) if self._baseline and cured else {}
+        if not (self._baseline and cured):
+            return set()
+        unfixed = apply_fixes(fixed, self._baseline.tree.root, {}).unfixed
+        jobs = [job for job in cured if not any(i.id in unfixed for i in covering(job, fixed))]
+        before = self._baseline.outcomes(jobs, pools, fixed)
         return {job for job, outcome in before.items() if outcome.failed}
 
     def compare_with_base(self, failures: dict[Job, Outcome], pools: Pools, tree: Tree) -> set[Job]:

@@ -77,10 +77,11 @@ class Survey:
             self.opening += [Job(name, case) for case in drawn if case]
         # The cases of past bugs reach rare lines, and show at once that one has come back.
         self._engine, self._where = engine, where
-        near = dict(_past_bugs(engine))
-        self.past = dict.fromkeys(self.runnable(near))
-        self.opening += [job for job in self.past if near[job]]
-        self.reserve = [job for job in self.past if not near[job]]
+        past = list(_past_bugs(engine))
+        near = {job for job, is_near in past if is_near}
+        self.past = dict.fromkeys(self.runnable(job for job, _ in past))
+        self.opening += [job for job in self.past if job in near]
+        self.reserve = [job for job in self.past if job not in near]
 
     def __contains__(self, job: Job) -> bool:
         return job.case.mode in self._modes and job.backend in self.plans

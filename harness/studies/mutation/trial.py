@@ -107,7 +107,9 @@ class Baseline:
             jobs = list(dict.fromkeys(job for placed in group for job in self.cases_for(*placed)))
             while jobs and group:
                 count, failure = self._first_failure(all_applied(group, sources), jobs)
-                job, jobs = jobs[count - 1], jobs[count:]
+                job = jobs[count - 1]
+                # Real classes' outputs are compared first, so the jobs before it may not have run.
+                del jobs[count - 1 if failure and job.case.has_real_models else 0 : count]
                 reached = [placed for placed in group if failure and job in self.cases_for(*placed)]
                 for placed, result in self._failing_alone(reached, job, sources):
                     group.remove(placed)
