@@ -72,6 +72,8 @@ COMMANDS = {
     "host cache": f"{LLAMA} {EAGLE3} {CHAIN} --enable-hierarchical-cache",
     "prefill pipeline": f"--model deepseek-ai/DeepSeek-V3 {MTP} --pp-size 2"
     " --disaggregation-mode prefill",
+    "deep prefill pipeline": f"--model deepseek-ai/DeepSeek-V3 {MTP} --pp-size 2"
+    " --disaggregation-mode prefill --pp-async-batch-depth 1",
     "decode cache": f"{LLAMA} {EAGLE3} {CHAIN} --disaggregation-mode decode"
     " --disaggregation-decode-enable-radix-cache",
     "sparse host cache": f"--model-path deepseek-ai/DeepSeek-V3.2 --tp 8 {MTP}"
@@ -269,6 +271,13 @@ def test_the_options_of_a_prefill_or_decode_server_are_played(served, name, swit
     assert any(switch in case.switches for case in cases)
     gaps = unmodelled(served[name], find_launch(COMMANDS[name], {}))
     assert not [gap for gap in gaps if "--pp-size" in gap or "--disaggregation" in gap]
+
+
+@pytest.mark.slow
+def test_an_option_that_no_history_of_two_servers_has_is_named(served):
+    name = "deep prefill pipeline"
+    gaps = unmodelled(served[name], find_launch(COMMANDS[name], {}))
+    assert "--pp-async-batch-depth, which no case has" in gaps
 
 
 @pytest.mark.slow

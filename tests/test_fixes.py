@@ -5,6 +5,7 @@ from typing import get_args
 import pytest
 
 from specdiff.cases.known import FIXES_DIR, Effect, load_known_issues
+from specdiff.harness.environment.patching import sources
 from specdiff.harness.environment.patching.fixes import apply_fixes
 from specdiff.harness.environment.sglang_source import DEFAULT_RELEASE, OLDER_RELEASE, find_sglang
 
@@ -45,3 +46,11 @@ def test_each_live_issue_says_what_reaches_it():
     live = [issue for issue in ISSUES if issue.is_in_release(DEFAULT_RELEASE)]
     # One that needs an older kernel package than the release pins is out of a server's reach.
     assert [issue.id for issue in live if not (issue.installed or issue.reached_by)] == []
+
+
+def test_an_outline_that_follows_the_edits_gives_the_texts_that_parsing_would(monkeypatch):
+    root, issues = find_sglang(DEFAULT_RELEASE).root, load_known_issues()[:60]
+    followed = apply_fixes(issues, root, {})
+    monkeypatch.setattr(sources, "note_edit", lambda *args: None)
+    assert followed.sources
+    assert apply_fixes(issues, root, {}) == followed

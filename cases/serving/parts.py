@@ -8,8 +8,9 @@ import msgspec
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.algorithms.record import Algorithm
-from specdiff.cases.case import CONTEXT_MARGIN, Case
+from specdiff.cases.case import CONTEXT_MARGIN, Case, Request
 from specdiff.cases.features import SWITCHES, WORDS
+from specdiff.cases.features.ranks import OF_PEERS
 from specdiff.cases.generate import LONG_LENGTHS
 from specdiff.cases.serving.records import Layer, Model, Served
 from specdiff.cases.validity import MLA_HEAD_DIM, RANGES
@@ -289,7 +290,7 @@ def switches_of(served: Served) -> list[str]:
     backends = set(_serving(served, served.target, Mode.TARGET_VERIFY).split("+"))
     flags = served.flags | {"cuda_graph_backend_prefill": served.prefill_graphs}
     flags["ep_size"] = _EXPERTS if (served.flags.get("ep_size") or 1) > 1 else 1
-    return [
+    named = [
         switch.name
         for switch in SWITCHES.values()
         if (switch.flags and all(flags.get(name) == value for name, value in switch.flags.items()))
@@ -297,6 +298,16 @@ def switches_of(served: Served) -> list[str]:
         if switch.name != "memory_budget"  # Every server has one.
         if switch.fits(server) and backends <= {*(switch.served_by or backends)}
     ]
+    # The switches of ranks and servers can tell whether they fit only once those are drawn.
+    ranks = ranks_of(served)
+    laid_out = server.replace(
+        requests=(Request(1),),
+        pp=ranks["pp"],
+        disaggregated=bool(ranks["disaggregated"]),
+        swa_pool=served.target.swa_pool,
+        switches=(*named, *(name for name in ("prefill_pp", "prefill_dp") if ranks[name])),
+    )
+    return [name for name in named if name not in OF_PEERS or SWITCHES[name].fits(laid_out)]
 
 
 def _where(settings: Settings) -> str:

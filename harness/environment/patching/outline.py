@@ -36,7 +36,10 @@ def _shifted(node: N, last: int, added: int) -> N:
     if isinstance(other, ast.stmt | ast.expr):
         other.lineno += added * (other.lineno > last)
         other.end_lineno = (other.end_lineno or 0) + added
-    for name in ("decorator_list", *(() if isinstance(node, Function) else ("body", "orelse"))):
-        if isinstance(children := getattr(node, name, None), list):
-            setattr(other, name, [_shifted(child, last, added) for child in children])
+    if isinstance(other, Function | ast.ClassDef):
+        other.decorator_list = [_shifted(child, last, added) for child in other.decorator_list]
+    if isinstance(other, ast.Module | ast.ClassDef | ast.If | ast.Try):
+        other.body = [_shifted(child, last, added) for child in other.body]
+    if isinstance(other, ast.If | ast.Try):
+        other.orelse = [_shifted(child, last, added) for child in other.orelse]
     return other
