@@ -343,8 +343,8 @@ class TestInACheckout:
     def test_a_known_bug_behind_an_unlisted_one_that_the_change_mends_is_known(self, checkout):
         issue = next(i for i in load_known_issues() if i.id == "tree-sink-counted-twice")
         head, name, rest = (checkout / BACKEND).read_text().partition("    def forward_extend(")
-        given = 'kwargs["sinks"] = sinks'
-        (checkout / BACKEND).write_text(head + name + rest.replace(given, "raise KeyError", 1))
+        given = "if layer.pack_gqa is not None:"
+        (checkout / BACKEND).write_text(head + name + rest.replace(given, "if {}[0]:", 1))
         git(checkout, "commit", "-am", "Break it")
         try:
             git(checkout, "revert", "--no-commit", "HEAD")

@@ -78,7 +78,8 @@ def test_shards_divide_the_cases(plan):
 
 def test_shards_of_a_frugal_plan_seldom_compile_the_same_attention_kernel():
     shards = [jobs(plan="frugal", share=f"{index}/2") for index in (1, 2)]
-    one, other = ({k for k in kernels(shard) if k.kind not in HELPERS} for shard in shards)
+    passes = ([job for job in shard if not job.case.is_history] for shard in shards)
+    one, other = ({k for k in kernels(own) if k.kind not in HELPERS} for own in passes)
     assert len(one & other) < min(len(one), len(other)) / 4
 
 

@@ -111,6 +111,8 @@ class DraftOracle(ABC):
         """A model's collectives wait for every rank, so an idle one must call it as often."""
         step = [model for model, _ in self._calls(self._case.draft_tokens)]
         wanted = Counter(range(1 + self.prefilled_drafts) if batch.prefilling else step)
+        if "dp_coordination" in self._case.switches and batch.entries == Counter(step):
+            return  # While one rank prefills, it may keep company with another that speculates.
         if batch.entries != wanted and not (batch.drafts_alone and batch.entries == {TARGET: 1}):
             told = [{model_name(m): n for m, n in side.items()} for side in (batch.entries, wanted)]
             message = "an idle rank made the calls {}, and the others {}".format(*told)
