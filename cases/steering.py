@@ -78,7 +78,7 @@ def with_switches(case: Case, where: Where) -> Case:
 
 @lru_cache(maxsize=10_000)
 def _offered(seed: int) -> list[Feature]:
-    """By a hash, since seeding a generator for each switch would take a third of all planning."""
+    """By a hash, since seeding a generator for each switch of each seed is slow."""
     hashes = (blake2b(f"{seed}/{name}".encode(), digest_size=4).digest() for name in SWITCHES)
     drawn = zip(SWITCHES.values(), map(int.from_bytes, hashes), strict=True)
     return [one for one, number in drawn if number % 100 < one.percent]

@@ -26,6 +26,7 @@ from specdiff.harness.hooks import follow_renames
 from specdiff.harness.kernels import shared_bindings
 from specdiff.harness.workers.messages import Setup, Unusable
 
+LOOP_MODULE = "specdiff.harness.sglang_adapter.loop.driver"  # It imports the scheduler.
 _LIBRARIES = ("torch._dynamo", "transformers.modeling_utils", "openai.types.responses")
 
 

@@ -13,11 +13,11 @@ from specdiff.cases.ranks import ONLY_EMULATED
 from specdiff.harness.cluster.processes import ORACLE, Died, play_ranks
 from specdiff.harness.device.before_fork import cuda_has_started
 from specdiff.harness.lane import Lane
+from specdiff.harness.workers.loading import LOOP_MODULE
 from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.reports.records import NO_OCCASION
 
 _NO_FORK = "importing this SGLang starts CUDA, so a second server cannot be forked"
-_DRIVER = "specdiff.harness.sglang_adapter.loop.driver"
 _SCRATCH = "specdiff.harness.sglang_adapter.loop.model_files:scratch"
 
 
@@ -28,7 +28,7 @@ def on_each_rank(job: Job, lane: Lane, perform: Callable[[Job, Lane], Outcome]) 
         return Outcome("unsupported", message=_NO_FORK)
     places = places_of(job.case)
     if not lane.real:
-        importlib.import_module(_DRIVER)  # Else each rank would, in each history.
+        importlib.import_module(LOOP_MODULE)  # Else each rank would, in each history.
     pkgutil.resolve_name(_SCRATCH)()  # One folder for them all.
 
     def play(place: Place) -> Outcome:

@@ -19,8 +19,6 @@ from specdiff.harness.workers import loading
 from specdiff.harness.workers.messages import Died, Job, Message, Ready, Setup, Started, Unusable
 from specdiff.harness.workers.process import kill_worker
 
-_SCHEDULER = "specdiff.harness.sglang_adapter.loop.driver"
-
 
 def _marker(setup: Setup) -> Path:
     """It exists once a child has played a history."""
@@ -51,7 +49,7 @@ class Worker:
                 self._send(Died(self._wait_for(child)))
                 if _marker(setup).exists():  # Otherwise each new child would import it again.
                     with suppress(Exception):
-                        importlib.import_module(_SCHEDULER)
+                        importlib.import_module(loading.LOOP_MODULE)
             self._send(failure)
         finally:
             os._exit(1)
@@ -74,7 +72,8 @@ class Worker:
                 self._send(Started())
                 job, started = msgspec.json.decode(line, type=Job), time.perf_counter()
                 outcome = perform(job, setup.lane)
-                if _SCHEDULER in sys.modules and not setup.lane.real:  # It may start CUDA.
+                # On a GPU, importing it may start CUDA.
+                if loading.LOOP_MODULE in sys.modules and not setup.lane.real:
                     _marker(setup).touch()
                 sys.stdout.flush()
                 self._send(msgspec.structs.replace(outcome, seconds=time.perf_counter() - started))

@@ -70,6 +70,11 @@ class Waivers:
     def fixed_tree(self, issues: Iterable[KnownIssue] | None = None) -> Tree:
         return Tree("fixed", self._own.root, self.fixes(issues).sources)
 
+    def _applied(self) -> list[KnownIssue]:
+        """The issues whose fixes the fixed tree has."""
+        unfixed = self.fixes().unfixed
+        return [issue for issue in self.liveness.to_fix if issue.id not in unfixed]
+
     def unfixed_for(self, job: Job) -> list[KnownIssue]:
         """The live issues with no fix for this job. Built-in fixes help only SGLang's backends."""
         outside = find_backend(job.backend).driver != SGLANG_DRIVER
@@ -135,7 +140,7 @@ class Waivers:
         ]
         after = dict(pools.on(self.fixed_tree()).run(mendable)) if mendable else {}
         second = {job: after[job] for job in after if after[job].failed and job not in new}
-        fixed = [issue for issue in self.liveness.to_fix if issue.id not in self.fixes().unfixed]
+        fixed = self._applied()
         cured = [job for job in new if job in after and after[job].passed_the_oracles]
         new -= self._mended_by_the_change(cured, pools, [*mended, *fixed])
         new_second = self._not_on_base(second, pools, fixed, [*mended, *fixed])
@@ -157,8 +162,7 @@ class Waivers:
 
     def compare_with_base(self, failures: dict[Job, Outcome], pools: Pools, tree: Tree) -> set[Job]:
         """The failures on this tree that the base has too, with the same fixes applied."""
-        unfixed = self.fixes().unfixed
-        fixed = [i for i in self.liveness.to_fix if i.id not in unfixed and tree is not self._own]
+        fixed = [] if tree is self._own else self._applied()
         return set(failures) - self._not_on_base(failures, pools, fixed)
 
     def _not_on_base(

@@ -11,6 +11,7 @@ import zmq
 
 from specdiff.cases.case import Case
 from specdiff.cases.choices import SeededChooser
+from specdiff.cases.features import SWITCHES
 from specdiff.cases.features.hicache import DIRECT_COPIES
 from specdiff.harness.cluster import network, threads
 from specdiff.harness.cluster.network import HOST, Frames, Write
@@ -145,8 +146,9 @@ def _scatter_the_pool(scheduler: Any) -> None:
         pages.copy_(pages[chooser.shuffled(range(len(pages)))])
 
 
-def _seen_in_flag(switch: str, flag: str, value: object) -> Adapter:
-    """Evidence: the running server has this setting."""
+def _seen_in_its_flag(switch: str) -> Adapter:
+    """Evidence: the running server has the switch's setting."""
+    ((flag, value),) = SWITCHES[switch].flags.items()
     return Adapter(hooks=[seen_if(switch, lambda _: getattr(_SETTINGS(), flag) == value)])
 
 
@@ -191,14 +193,8 @@ ADAPTERS = {
     ),
     "fragmented": Adapter(hooks=[after("__init__", _scatter_the_pool)]),
     "decode_cache": Adapter(hooks=[seen_if("decode_cache", lambda s: not s.tree_cache.disable)]),
-    "prompts_only": _seen_in_flag(
-        "prompts_only", "disaggregation_decode_radix_cache_prompt_only", True
-    ),
-    "backup_in_tensors": _seen_in_flag(
-        "backup_in_tensors", "disaggregation_decode_retraction_backup", "cpu_tensor"
-    ),
-    "optimistic_prefill": _seen_in_flag("optimistic_prefill", "optimistic_prefill_attempts", 2),
-    "late_allocation": _seen_in_flag(
-        "late_allocation", "disaggregation_decode_allocation_policy", "prefill_complete"
-    ),
+    **{
+        name: _seen_in_its_flag(name)
+        for name in ("prompts_only", "backup_in_tensors", "optimistic_prefill", "late_allocation")
+    },
 }

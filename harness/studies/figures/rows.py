@@ -27,7 +27,7 @@ _PASSES = "--mode=extend,decode,mixed,target_verify,draft_decode,draft_extend_v2
 _WARM_UP_CASES = 3
 # An emulated case counts with its best time in this many runs, since other work only adds to it.
 _REPEATS = 3
-# Fixes that SGLang made between 0.5.23 and 1.0.1.
+# Fixes that 1.0.1 has. All but 33643 are listed as new in it.
 CHANGES = ("33579", "33643", "35985", "39287", "flashmla-draft-tokens")
 _PATCHED = "sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_decode"
 
