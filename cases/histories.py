@@ -84,6 +84,7 @@ _STREAM_ALONE = (
 )
 INDEX_TOPK = 128
 MOST_FILLERS = 5
+TWO_LOADS = 30  # percent with hicache, in which half the prefix is asked for a tick earlier
 RESEEDED = 24
 DEEP = 6  # steps; an ordinary toy draft is hardly ever right for so many
 
@@ -261,6 +262,9 @@ def _prefix_asked_for_again(case: Case, steer: Steering) -> Case:
         requests[-1] = replace(
             requests[-1], shared=shared, arrives=2 * count, limit=chooser.integer(3, 7)
         )
+        if count > 2 and SeededChooser(case.seed, "loads").chance(TWO_LOADS):
+            half = min(shared // 2, requests[-2].prefix)
+            requests[-2] = replace(requests[-2], shared=half, arrives=2 * count - 1)
     running = chooser.pick((0, 1, 2)[2 * (case.mixed_chunk or case.small_graphs) :])
     retractions = (chooser.integer(2, 4 * count),) if chooser.chance(25) else ()
     return case.replace(

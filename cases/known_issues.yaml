@@ -4391,7 +4391,7 @@ issues:
     fix_needs: [chunked-prefill-starves-decode]
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
-    where: pp=2,batch_size>1
+    where: pp>1,batch_size>1
     signatures:
       - {oracle: refusal, message: Out of memory even after retracting}
     case:
@@ -4439,7 +4439,7 @@ issues:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
-    where: pp=2,execution=graph
+    where: pp>1,execution=graph
     signatures:
       - {oracle: race, cause: read in _pp_snapshot_forward_batch on forward_stream against reuse}
     case:
@@ -4699,7 +4699,7 @@ issues:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
-    where: pp=2,mixed_chunk=1
+    where: pp>1,mixed_chunk=1
     signatures:
       - {oracle: exception, cause: AttributeError in scheduler_pp_mixin.py:_pp_spec_rebuild_verify_input}
     case:
@@ -4723,7 +4723,7 @@ issues:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
-    where: pp=2,rejection=1
+    where: pp>1,rejection=1
     signatures:
       - {oracle: exception, message: Rejection sampling requires a target-vocab draft proposal}
     case:
@@ -4748,10 +4748,60 @@ issues:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     backends: [fa3]
     modes: [loop]
-    where: pp=2,mla=1,kv_dtype=fp8_e4m3,topk>1
+    where: pp>1,mla=1,kv_dtype=fp8_e4m3,topk>1
     signatures:
       - {oracle: race, cause: read in forward_extend on forward_stream against write in move_kv_cache}
     case:
       {mode: loop, requests: [{prefix: 4, limit: 12}, {prefix: 2, arrives: 2, limit: 12}],
        dtype: bfloat16, kv_dtype: fp8_e4m3, mla: true, topk: 2, steps: 2, draft_tokens: 4,
        context_len: 23, execution: graph, pool: 80, pp: 2}
+
+  - id: pd-silent-chunk-keeps-draft-input
+    title: A pipelined prefill server that skips a chunk's result crashes under EAGLE.
+    topic: Prefill and decode servers
+    effect: crash
+    fix_is: ready
+    cause: >-
+      `_pp_make_skip_output_result` makes a result with no draft input, while the last stage's batch
+      keeps the one that its draft made. The prefill server asserts that the two are the same.
+    reached_by: >-
+      `--disaggregation-mode prefill --pp-size 2` with `SGLANG_PP_SKIP_PURE_CHUNKED_OUTPUT_COMM=1`, at
+      the first prompt that takes two chunks.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
+    modes: [loop]
+    where: prefill_pp=1,silent_chunks=1,algorithm=eagle
+    signatures:
+      - {oracle: exception, message: assert batch.spec_info is result.next_draft_input}
+    case:
+      {mode: loop, requests: [{prefix: 4, limit: 1}], topk: 1, steps: 1, draft_tokens: 2, context_len: 13,
+       prefill_chunk: 3, pool: 32, switches: [prefill_pp, silent_chunks], disaggregated: true}
+
+  - id: pd-rank-query-has-no-timeout
+    title: A decode server waits for ever to learn which rank prefills a request that no rank got.
+    topic: Prefill and decode servers
+    effect: crash
+    fix_is: proof
+    cause: >-
+      The waiting timeout starts only once the prefill rank is known. Until then
+      `_resolve_pending_reqs` asks the bootstrap server again in each turn of the loop, with no limit.
+      Other requests go on. It does not depend on speculation.
+    reached_by: >-
+      A prefill server with DP attention and `--load-balance-method round_robin`, when the router's
+      request to it is lost and the client does not abort.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: routed_prefill=1,missed_by_prefill=1
+    signatures:
+      - {oracle: tokens, cause: never ended, message: on decode rank}
+    case:
+      {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 1, limit: 2}], topk: 1, steps: 1,
+       draft_tokens: 2, context_len: 10, pool: 32, switches: [missed_by_prefill, prefill_dp, routed_prefill],
+       dp_attention: true, disaggregated: true}

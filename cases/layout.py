@@ -51,12 +51,16 @@ class Place:
     def requests(self) -> list[int]:
         """The indices of those that it serves."""
         indices, ranks = range(len(self.case.requests)), self.case.attn_dp
-        return [index for index in indices if self.room(index) % ranks == self.dp_rank]
+        arriving = indices[:-1] if f"missed_by_{self.role}" in self.case.switches else indices
+        return [index for index in arriving if self._turn(index) % ranks == self.dp_rank]
 
     def room(self, request: int) -> int:
-        """The request's number on both servers. Its remainder tells its prefill server's rank."""
-        turn = "second_rank" in self.case.switches
-        return MOST_DP_RANKS * (1 + request) + self.case.requests[request].rank + turn
+        """The request's number on both servers. Unless routed, it tells the prefill's rank."""
+        misleads = "routed_prefill" in self.case.switches
+        return MOST_DP_RANKS * (1 + request) + self._turn(request) + misleads
+
+    def _turn(self, request: int) -> int:
+        return self.case.requests[request].rank + ("second_rank" in self.case.switches)
 
     def __str__(self) -> str:
         return f"rank {self.rank}" if self.role == "whole" else f"{self.role} rank {self.rank}"

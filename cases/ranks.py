@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from specdiff.cases.case import Case, Rules
 from specdiff.cases.choices import DeadEnd, SeededChooser
 from specdiff.cases.features import FIELDS, STORED_FEATURES
+from specdiff.cases.features.disaggregation import MOST_PROCESSES
 from specdiff.cases.features.ranks import LAYOUT, OF_PEERS, OF_RANKS
 from specdiff.cases.layout import places_of
 from specdiff.cases.steering import Steering
 from specdiff.cases.where import Where
 
 ONLY_EMULATED = "several ranks need several GPUs; add --device cpu to emulate them"
-MOST_PROCESSES = 8
 TP_PERCENT, PP_PERCENT, DISAGGREGATED_PERCENT = 6, 20, 6
 _ONE_RANK = Where.parse("tp=1,dp_attention=0,pp=1,prefill_pp=0")
 _ONE_PROCESS = _ONE_RANK & Where.parse("disaggregated=0")
@@ -54,7 +54,9 @@ def with_ranks(case: Case, where: Where) -> Case:
     else:
         raise DeadEnd
     apart = has("disaggregated", 0 if steer.demands("pp") else DISAGGREGATED_PERCENT)
-    laid = laid.replace(pp=1 + has("pp", 0 if apart else PP_PERCENT), disaggregated=apart)
+    staged = has("pp", 0 if apart else PP_PERCENT)
+    stages = (2, 2, 3) if _FEATURES["pp"].fits(laid.replace(pp=3)) else (2,)
+    laid = laid.replace(pp=steer.pick("pp", stages) if staged else 1, disaggregated=apart)
     if apart:
         others = [size for size in (1, 1, 2, 2, 2, 4) if size != laid.attn_tp]
         percent = 30 * _FEATURES["prefill_tp"].fits(case)
@@ -89,4 +91,5 @@ def with_fewer_ranks(case: Case) -> Iterator[Case]:
         yield case.replace(requests=requests, dp_ranks=2, dp_attention=ranks > 1)
         yield case.replace(requests=requests)
     yield case.replace(attn_tp=case.attn_tp // 2 or 1)
+    yield case.replace(pp=min(case.pp, 2))
     yield case.replace(prefill_tp=case.prefill_tp // 2)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import get_args
 
 from specdiff.cases.case import Ask, Penalty
+from specdiff.cases.features.blocks import BLOCKS
 from specdiff.cases.features.record import Feature, minor, switch
 
 # By the field that says whether any request does.
@@ -45,5 +46,14 @@ FEATURES = (
         percent=50,
         evidence="oracles",
         in_models=True,
+    ),
+    switch(
+        "sampling_masks",
+        "every second request asks among which tokens each of its own was sampled",
+        "a history with dflash or dspark",
+        lambda case: case.is_history and case.algorithm in BLOCKS,
+        variables={"SGLANG_ENABLE_DISAGG_SAMPLING_MASK": True},
+        percent=25,
+        evidence="oracles",
     ),
 )

@@ -7,11 +7,32 @@ from specdiff.cases.case import Case
 from specdiff.cases.features.blocks import BLOCKS, draft_layer_window
 from specdiff.cases.features.record import Feature, minor, switch
 
+MOST_PROCESSES = 8
 NO_HIDDEN_STATES = "SGLang returns no hidden states across stages or servers"
 # The features that only one of the two servers has.
 OF_PREFILL = ("hicache", "write_back", "kernel_copies", "packed_draft", "optimistic_prefill")
-OF_DECODE = ("decode_cache", "prompts_only", "backup_in_tensors", "replay_ssm", "dp_coordination")
+OF_DECODE = (
+    *("decode_cache", "prompts_only", "backup_in_tensors", "replay_ssm", "dp_coordination"),
+    *("reserved_tokens", "slow_polling", "early_first_token"),
+)
 OF_DP = ("shared_head", "experts")
+MISSED = ("missed_by_prefill", "missed_by_decode")
+TIMEOUT = 300  # seconds for which one server waits for the other
+_TIMEOUTS = {f"SGLANG_DISAGGREGATION_{wait}_TIMEOUT": TIMEOUT for wait in ("BOOTSTRAP", "WAITING")}
+
+
+def reserved_tokens(case: Case) -> int:
+    """For each request on a decode server. They are few, so that memory runs out."""
+    return 6 if "reserved_tokens" in case.switches else 1
+
+
+def clock_jumps(case: Case) -> list[float]:
+    """The times to which the clocks jump, in turn, whenever both servers are idle.
+
+    The first two lie just around the timeout. Each request behind the missed one may need another.
+    """
+    later = [(TIMEOUT + 1.0) * (2 + behind) for behind in range(len(case.requests) - 1)]
+    return [TIMEOUT - 0.5, TIMEOUT + 0.5, *later] if {*MISSED} & {*case.switches} else []
 
 
 def _has_a_ring(case: Case) -> bool:
@@ -42,6 +63,10 @@ def _has_stages(case: Case) -> bool:
     return plain and case.algorithm in ("eagle", *BLOCKS) and (case.prefill_tp or case.attn_tp) < 4
 
 
+def _has_few_ranks(case: Case) -> bool:
+    return case.tp * (1 + case.stages) <= MOST_PROCESSES
+
+
 def _allocates_late(case: Case) -> bool:
     refused = case.hicache or case.swa_pool or case.recurrent or _has_a_ring(case)
     gathers_latents = case.mla and case.prefill_tp > case.attn_tp
@@ -63,6 +88,24 @@ SWITCHES = (
         optional_if=lambda case, gpu: True,  # There may be fewer writes.
     ),
     _of_two_servers(
+        "late_registration",
+        "the prefill server's ranks register one by one, while the first requests arrive",
+        percent=25,
+        evidence="oracles",
+    ),
+    *(
+        _of_two_servers(
+            name,
+            f"the last request never reaches the {name.removeprefix('missed_by_')} server",
+            f"with several requests, and no {other}",
+            lambda case, other=other: len(case.requests) > 1 and other not in case.switches,  # type: ignore[misc]
+            variables=_TIMEOUTS,
+            percent=10,
+            evidence="oracles",
+        )
+        for name, other in (MISSED, MISSED[::-1])
+    ),
+    _of_two_servers(
         "fragmented",
         "each server's free pages are in an order of their own",
         percent=50,
@@ -80,8 +123,17 @@ SWITCHES = (
     _of_two_servers(
         "prefill_dp",
         "the prefill server has DP attention too",
-        "with dp_attention, and no prefill_tp or prefill_pp",
-        lambda case: case.dp_attention and not (case.prefill_tp or "prefill_pp" in case.switches),
+        "with dp_attention, and no prefill_tp",
+        lambda case: case.dp_attention and not case.prefill_tp and _has_few_ranks(case),
+        percent=40,
+        evidence="oracles",
+    ),
+    _of_two_servers(
+        "routed_prefill",
+        "`--load-balance-method round_robin`: the decode server must ask which rank prefills",
+        "with prefill_dp",
+        lambda case: "prefill_dp" in case.switches,
+        flags={"load_balance_method": "round_robin"},
         percent=40,
         evidence="oracles",
     ),
@@ -124,6 +176,30 @@ SWITCHES = (
         "with no decode_cache, hicache, swa_pool, state, draft's ring, or mla from more ranks",
         _allocates_late,
         flags={"disaggregation_decode_allocation_policy": "prefill_complete"},
+        percent=15,
+    ),
+    _of_two_servers(
+        "kv_checksum",
+        "`--disaggregation-enable-kv-checksum`, which must find no fault",
+        flags={"disaggregation_enable_kv_checksum": True},
+        percent=20,
+    ),
+    _of_two_servers(
+        "reserved_tokens",
+        "`--num-reserved-decode-tokens 6`, where other histories have 1",
+        percent=35,
+        evidence="oracles",
+    ),
+    _of_two_servers(
+        "slow_polling",
+        "`--disaggregation-decode-polling-interval 3`",
+        flags={"disaggregation_decode_polling_interval": 3},
+        percent=15,
+    ),
+    _of_two_servers(
+        "early_first_token",
+        "`--disaggregation-decode-first-token-stream admission`",
+        flags={"disaggregation_decode_first_token_stream": "admission"},
         percent=15,
     ),
 )

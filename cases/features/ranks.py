@@ -12,6 +12,7 @@ LAYOUT = ("attn_tp", "dp_ranks", "pp", "disaggregated", "prefill_tp")
 # Asking for one of these asks for a server of several ranks, or for several processes.
 OF_RANKS = {
     *("tp", "attn_tp", "pp", "pp_async", "prefill_tp", "prefill_pp", "prefill_dp"),
+    *("routed_prefill", "silent_chunks"),
     *("attn_dp", "dp_ranks", "dp_attention", "dp_coordination", "second_rank", *OF_DP),
 }
 OF_PEERS = {*OF_RANKS, *(feature.name for feature in disaggregation.FEATURES)}
@@ -39,9 +40,9 @@ FEATURES = (
     ),
     _IN_LAYOUT(
         "pp",
-        "In a history: `--pp-size`, 1 or 2",
+        "In a history: `--pp-size`, 1, 2 or 3",
         least=1,
-        most=2,
+        most=3,
         rules={
             "SGLang has pipelines only for eagle": lambda case: case.algorithm == "eagle",
             "SGLang has no pipelines with overlap, adaptive or dp_attention": lambda case: (
@@ -49,6 +50,9 @@ FEATURES = (
             ),
             NO_HIDDEN_STATES: lambda case: "hidden_states" not in case.asks,
             "a toy's stage has one layer, and so no swa_pool": lambda case: not case.swa_pool,
+            "three stages are played without full_layers, on at most two ranks each": lambda case: (
+                case.pp < 3 or (not case.full_layers and case.tp <= 2)
+            ),
             "pp is played without state or sparse": lambda case: (
                 not (case.recurrent or case.index_topk)
             ),
@@ -72,7 +76,7 @@ FEATURES = (
             ),
         },
         in_models=True,
-        needed_by=("attn_dp", "prefill_dp"),
+        needed_by=("attn_dp", "prefill_dp", "routed_prefill"),
         yields_to=("pp",),
         shrinks_with=("dp_ranks",),
         flags={
@@ -117,6 +121,15 @@ FEATURES = (
         lambda case: case.pp > 1 or (case.is_history and not case.requests),
         flags={"pp_async_batch_depth": 1},
         percent=35,
+    ),
+    switch(
+        "silent_chunks",
+        "`SGLANG_PP_SKIP_PURE_CHUNKED_OUTPUT_COMM`: an unfinished prefill sends no result back",
+        "pp or prefill_pp, with prefill_chunk",
+        lambda case: case.prefill_chunk and (case.stages > 1 or not case.requests),
+        variables={"SGLANG_PP_SKIP_PURE_CHUNKED_OUTPUT_COMM": True},
+        optional_if=lambda case, gpu: True,  # Each chunk may share its batch.
+        percent=40,
     ),
     switch(
         "second_rank",

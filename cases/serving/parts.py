@@ -10,6 +10,7 @@ from specdiff.cases.algorithms.eagle import EAGLE
 from specdiff.cases.algorithms.record import Algorithm
 from specdiff.cases.case import CONTEXT_MARGIN, Case, Request
 from specdiff.cases.features import SWITCHES, WORDS
+from specdiff.cases.features.disaggregation import MISSED
 from specdiff.cases.features.ranks import OF_PEERS
 from specdiff.cases.generate import LONG_LENGTHS
 from specdiff.cases.serving.records import Layer, Model, Served
@@ -257,7 +258,8 @@ def _switch_settings(served: Served) -> dict[str, int]:
     # These are not the server's to choose.
     possible = {*flagged, "prompt_logprobs", "second_rank", "every_graph", "memory_budget"}
     possible |= {"long_prompts", "online_estimator"}  # The second goes by the draft's files.
-    possible |= {"late_transfers", "failed_transfer", "fragmented"}
+    possible |= {"late_transfers", "failed_transfer", "fragmented", "late_registration", *MISSED}
+    possible |= {"reserved_tokens", "sampling_masks"}
     possible |= {"scarce_windows", "prefill_pp", "prefill_dp"}  # `ranks_of` sets the last two.
     possible |= {"mrope"} if served.target.mrope else set()
     possible |= {"sliding_draft"} if any(layer.window for layer in layers) else set()

@@ -48,6 +48,12 @@ class Mail(NamedTuple):
     data: object
 
 
+class ClockJump(NamedTuple):
+    """Mail from the coordinator itself, once every rank is idle."""
+
+    seconds: float  # since the start
+
+
 class Tick(NamedTuple):
     """Asks for a turn of the scheduler's loop. Its answer is the rank's mail."""
 

@@ -4,11 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from specdiff.cases.choices import SeededChooser
+from specdiff.cases.features.disaggregation import clock_jumps
 from specdiff.cases.layout import Place
 from specdiff.harness.cluster.calls import (
     AwaitReceiver,
     Call,
     Channel,
+    ClockJump,
     Disagreement,
     Exchange,
     Expect,
@@ -37,6 +39,7 @@ class Coordinator:
         self._expected = Counter[Channel]()
         self._mail: dict[int, list[object]] = defaultdict(list)
         self._idle, self._out_of_ticks = Counter[int](), set[int]()
+        self._jumps = clock_jumps(places[0].case)
 
     @property
     def running(self) -> list[int]:
@@ -50,8 +53,7 @@ class Coordinator:
             case Expect():
                 self._expected[call.channel] += 1
             case Mail():
-                self._mail[call.to].append(call.data)
-                self._idle.clear()
+                self._post(call)
             case Finished():
                 self.finished[rank] = call
             case Tick():
@@ -67,6 +69,10 @@ class Coordinator:
                 self._try(waiter)
         if self._waiting and not self.running:
             self._next_turn()
+
+    def _post(self, mail: Mail) -> None:
+        self._mail[mail.to].append(mail.data)
+        self._idle.clear()
 
     def _answer(self, rank: int, answer: object) -> None:
         del self._waiting[rank]
@@ -102,6 +108,10 @@ class Coordinator:
         ticking = [rank for rank, call in sorted(self._waiting.items()) if type(call) is Tick]
         left = [place for place in self._places if place.index not in self.finished]
         idle = all(self._idle[place.index] >= IDLE_TICKS for place in left)
+        if idle and self._jumps:
+            idle, jump = False, ClockJump(self._jumps.pop(0))
+            for place in left:
+                self._post(Mail(place.index, jump))
         if ticking and (idle or self._out_of_ticks >= {place.node for place in left}):
             for rank in list(self._waiting):
                 self._answer(rank, Idle())

@@ -159,6 +159,19 @@ class HeldToDeadline(Event):
     """A decode server frees an abandoned transfer's slots with no word from the prefill server."""
 
 
+class Admitted(Event):
+    """A decode server has given slots to more requests."""
+
+    active: int  # the unfinished requests that now have slots
+    spare: int  # slots that are free or in the cache
+
+
+class ClockJumped(Event):
+    """Both servers were idle, so time has passed."""
+
+    seconds: float  # since the start
+
+
 class Idled(Event):
     """A rank with no requests has taken part in the other ranks' batch."""
 
@@ -172,6 +185,15 @@ class Settled(Event):
 
     before: list[Counters]
     after: list[Counters]
+
+
+class Usage(NamedTuple):
+    """The counts of tokens that a client is told."""
+
+    prompt: int
+    cached: int
+    cached_by_tier: dict[str, int]
+    of_media: int
 
 
 class Sent(Event):
@@ -189,6 +211,9 @@ class Sent(Event):
     prompt_logprobs: Sequence[float] = ()
     # Of a real model, in place of `hidden_states`: the first numbers of each.
     hidden_rows: Sequence[Sequence[float]] = ()
+    # For each of `tokens`: those among which it was sampled, and their logprobs.
+    masks: Sequence[tuple[Sequence[int], Sequence[float]]] = ()
+    usage: Usage | None = None
 
 
 Rows = list[list[float]]

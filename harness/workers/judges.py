@@ -24,7 +24,7 @@ from specdiff.harness.oracles.attention.writes import (
 )
 from specdiff.harness.oracles.history.judge import Judge
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.oracles.history.transfers import cache_hits, check_transfers
+from specdiff.harness.oracles.history.transfers import cache_hits, check_timeout, check_transfers
 from specdiff.harness.oracles.sampling.judge import check_sampling
 from specdiff.harness.oracles.sampling.trials import Trials
 from specdiff.harness.sglang_adapter.current import current
@@ -109,6 +109,7 @@ def judge_history(
     if current.place.is_last_stage and (mismatch := label_mismatch(backend, case, seen, batches)):
         return Outcome("error", None, mismatch, mismatch)
     if case.disaggregated:
+        check_timeout(current.place, trace.events)
         check_transfers(case, trace.events, ChainMap(*from_all_ranks(cache_hits(trace.events))))
     if lane.real and case.overlap and not case.has_peers:
         check_with_stalls(backend, script, lane)

@@ -1,11 +1,11 @@
-"""Checks the logprobs and hidden states that come with a request's tokens."""
+"""Checks the logprobs, masks, hidden states and counts that come with a request's tokens."""
 
 from collections import Counter
 
 from specdiff.harness.faults import Violation
 from specdiff.harness.oracles.history.requests import TOP_LOGPROBS
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.trace.events import Sent
+from specdiff.harness.trace.events import Sent, Usage
 from specdiff.harness.trace.suspect import Suspect
 
 # SGLang works in float32, from logits that are exact. Those of two rows differ by far more.
@@ -32,9 +32,41 @@ def check_extras(
         counts["logprobs"] += len(message.tokens)
     if prefills and script.asks_prompt_logprobs(message.request) and outputs == len(message.tokens):
         _check_prompt_logprobs(script, message)
+    if script.asks_masks(message.request):
+        _check_masks(message, outputs)
+    if message.finish and message.usage:
+        _check_usage(script, message.request, message.usage)
     if "hidden_states" in asks:
         _check_hidden_states(script, message, outputs)
         counts["hidden states"] += len(message.tokens)
+
+
+def _check_masks(message: Sent, outputs: int) -> None:
+    """Each request leaves only one token to sample."""
+    request, count = message.request, len(message.tokens)
+    if len(message.masks) != count:
+        detail = f" was sent {len(message.masks)} sampling masks with {count} tokens"
+        raise wrong_output(request, "missing masks", detail, "masks")
+    rows = zip(message.tokens, message.masks, strict=True)
+    for index, (token, (mask, logprobs)) in enumerate(rows, outputs - count):
+        if [*mask] != [token] or not abs(logprobs[0]) <= LOGPROB_TOLERANCE:
+            detail = f"token {index} is {token}, but its mask is {mask} with logprobs {logprobs}"
+            raise wrong_output(request, "wrong mask", f"'s output {detail}", "masks")
+
+
+def _check_usage(script: Script, request: int, told: Usage) -> None:
+    prompt, tiers = len(script.prompts[request]), told.cached_by_tier
+    possible = (
+        ("device", "host") if script.case.hicache or script.case.disaggregated else ("device",)
+    )
+    if (told.prompt, told.of_media) != (prompt, 0):
+        detail = f"has a prompt of {prompt} tokens of text, but is told of {told.prompt}"
+        detail += f", with {told.of_media} of images, audio or video"
+        raise wrong_output(request, "wrong usage", f" {detail}", "usage")
+    fitting = all(0 <= count <= prompt * (tier in possible) for tier, count in tiers.items())
+    if not (fitting and sum(tiers.values()) == told.cached <= prompt):
+        detail = f"is told that {told.cached} of its {prompt} tokens were cached, as {tiers}"
+        raise wrong_output(request, "wrong cached tokens", f" {detail}", "usage")
 
 
 def _check_logprobs(script: Script, message: Sent, outputs: int) -> None:

@@ -18,6 +18,7 @@ from specdiff.harness.oracles.history.single_events import check_alone
 from specdiff.harness.oracles.history.states import StateOracle
 from specdiff.harness.oracles.history.tokens import TokensOracle
 from specdiff.harness.trace.events import (
+    ClockJumped,
     Ended,
     Event,
     Idled,
@@ -110,5 +111,7 @@ class Judge:
                 self._ownership.settled(event)
             case Sent():
                 self._tokens.sent(event)
+            case ClockJumped():
+                self._tokens.clock_jumped(event)
             case Ended():
                 self._tokens.ended(event)

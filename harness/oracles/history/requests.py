@@ -19,6 +19,10 @@ class Requests:
         asks = self.case.requests[index].asks
         return "logprobs" in asks and "prompt_logprobs" in self.case.switches
 
+    def asks_masks(self, index: int) -> bool:
+        """Every second request does not, since a batch's rows must not mix."""
+        return "sampling_masks" in self.case.switches and index % 2 == 0
+
     def stopped_after(self, index: int, output: Sequence[int]) -> int | None:
         """How many tokens of the output the request may have, if it reaches its stop."""
         stop = self.stops[index]

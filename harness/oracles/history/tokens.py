@@ -1,13 +1,15 @@
 """Checks that the client gets what decoding without speculation gives, and an end message."""
 
+import math
 from collections import Counter, defaultdict
 
+from specdiff.cases.features.disaggregation import TIMEOUT
 from specdiff.cases.layout import Place
 from specdiff.harness.faults import Refused, Violation
 from specdiff.harness.oracles.history.extras import check_extras, wrong_output
 from specdiff.harness.oracles.history.requests import Requests
 from specdiff.harness.oracles.history.script import Script
-from specdiff.harness.trace.events import Ended, Sent
+from specdiff.harness.trace.events import ClockJumped, Ended, Sent
 
 # What a scheduler may keep back: the pool and the prompt are rounded to pages, and a page is spare.
 SPARE_PAGES, SPARE_TOKENS = 3, 2
@@ -20,6 +22,11 @@ class EndingsOracle:
         self._script, self._counts, self.place = script, counts, place or Place(script.case)
         self.received: dict[int, list[int]] = defaultdict(list)
         self._endings: dict[int, Sent] = {}
+        self._first_timeout: float = math.inf  # the tick from which one server may give up
+
+    def clock_jumped(self, jump: ClockJumped) -> None:
+        if jump.seconds > TIMEOUT:
+            self._first_timeout = min(self._first_timeout, jump.tick)
 
     def sent(self, message: Sent) -> None:
         request, received = message.request, self.received[message.request]
@@ -56,6 +63,7 @@ class EndingsOracle:
                     "failed_transfer" in self._script.case.switches
                     and "transfer" in ending.reason.lower()
                 )
+                lost |= ending.tick >= self._first_timeout
                 if not (request.abort or lost or (timeouts and "timeout" in ending.reason)):
                     raise Refused("aborted", f"request {index} was aborted: {ending.reason}")
                 continue

@@ -3,8 +3,18 @@
 from collections.abc import Iterable, Mapping
 
 from specdiff.cases.case import Case
+from specdiff.cases.features.disaggregation import MISSED, TIMEOUT, reserved_tokens
+from specdiff.cases.layout import Place
 from specdiff.harness.faults import Violation
-from specdiff.harness.trace.events import Event, HeldToDeadline, Ran, Received
+from specdiff.harness.trace.events import (
+    Admitted,
+    ClockJumped,
+    Event,
+    HeldToDeadline,
+    Ran,
+    Received,
+    Sent,
+)
 
 
 def cache_hits(events: Iterable[Event]) -> dict[int, int]:
@@ -16,14 +26,34 @@ def cache_hits(events: Iterable[Event]) -> dict[int, int]:
     return hits
 
 
+def check_timeout(place: Place, events: Iterable[Event]) -> None:
+    """A request that the other server never got must end once its time is up."""
+    missed = len(place.case.requests) - 1
+    if not (place.talks_to_clients and missed in place.requests):
+        return
+    now = 0.0
+    for event in events:
+        if isinstance(event, Sent) and event.request == missed and event.finish:
+            return
+        if isinstance(event, ClockJumped):
+            if now > TIMEOUT:
+                message = f"request {missed} still waits for the other server after {now} s"
+                raise Violation("tokens", "outlived its timeout", message)
+            now = event.seconds
+
+
 def check_transfers(case: Case, events: Iterable[Event], hits: Mapping[int, int]) -> None:
     # Otherwise the prefill server may rightly be silent until the deadline.
-    is_prompt = {"failed_transfer", "late_transfers"}.isdisjoint(case.switches)
+    is_prompt = {"failed_transfer", "late_transfers", *MISSED}.isdisjoint(case.switches)
     unchecked = dict(hits)  # A request is taken up again after a retraction.
     for event in events:
         if isinstance(event, HeldToDeadline) and is_prompt:
             message = "an aborted request's slots were held until their deadline, with no fault"
             raise Violation("ledger", "held to the deadline", message)
+        if isinstance(event, Admitted) and event.spare < event.active * reserved_tokens(case):
+            left = f"{event.spare} slots for {event.active} requests"
+            message = f"an admission leaves {left}, but each is due {reserved_tokens(case)}"
+            raise Violation("memory", "reserve not kept", f"at tick {event.tick}, {message}")
         if isinstance(event, Received) and event.request in unchecked:
             right = unchecked.pop(event.request)
             if event.cached != right:

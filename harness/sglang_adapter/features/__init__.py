@@ -11,6 +11,7 @@ from specdiff.harness.hooks import installed
 from specdiff.harness.lane import Lane
 from specdiff.harness.sglang_adapter.features import (
     blocks,
+    checksum,
     disaggregation,
     eagle,
     graphs,
@@ -28,7 +29,7 @@ from specdiff.harness.sglang_adapter.features import (
 from specdiff.harness.sglang_adapter.features.record import Adapter
 
 _MODULES = (
-    *(blocks, disaggregation, eagle, graphs, hicache, layers, memory, ngram),
+    *(blocks, checksum, disaggregation, eagle, graphs, hicache, layers, memory, ngram),
     *(operations, ranks, runtime, sparse, states, uno),
 )
 ADAPTERS: dict[str, Adapter] = {k: v for module in _MODULES for k, v in module.ADAPTERS.items()}

@@ -3,6 +3,7 @@
 import concurrent.futures
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
@@ -12,8 +13,10 @@ import zmq
 from specdiff.cases.case import Case
 from specdiff.cases.choices import SeededChooser
 from specdiff.cases.features import SWITCHES
+from specdiff.cases.features.disaggregation import reserved_tokens
 from specdiff.cases.features.hicache import DIRECT_COPIES
 from specdiff.harness.cluster import network, threads
+from specdiff.harness.cluster.calls import ClockJump
 from specdiff.harness.cluster.network import HOST, Frames, Write
 from specdiff.harness.device.raw_copies import CardOfAGPU
 from specdiff.harness.device.streams.placement import unwatched
@@ -27,8 +30,9 @@ from specdiff.harness.sglang_adapter.features.record import SCHEDULER, Adapter, 
 from specdiff.harness.sglang_adapter.loop import bootstrap
 from specdiff.harness.sglang_adapter.loop.bootstrap import CONNECTIONS
 from specdiff.harness.sglang_adapter.loop.request_ids import index_of
+from specdiff.harness.sglang_adapter.loop.scheduler_state import field_of, memory_of
 from specdiff.harness.sglang_adapter.variables import overriding
-from specdiff.harness.trace.events import HeldToDeadline, Received
+from specdiff.harness.trace.events import Admitted, ClockJumped, HeldToDeadline, Received
 
 _MOONCAKE = "sglang.srt.disaggregation.mooncake.conn"
 _PREFILL = "sglang.srt.disaggregation.prefill"
@@ -61,6 +65,9 @@ class Network:
         threads.Thread.started, threads.Queue.made = [], []
         threads.Queue.slow = "late_transfers" in case.switches
         self.socket, self.bootstrap = network.Socket(), bootstrap.Bootstrap()
+        self.seconds = 0.0  # on the clock that times the other server out
+        self._registrations = deque[bootstrap.Registration]()
+        self._hears_late = "late_registration" in case.switches and current.place.role == "decode"
 
     def take_a_turn(self, mail: list[Any]) -> bool:
         """Delivers the mail and runs the threads. Returns whether they have work left."""
@@ -69,8 +76,14 @@ class Network:
                 self.engine.take(item)
             elif isinstance(item, Frames):
                 self.socket.inbox.put(item.parts)
+            elif isinstance(item, ClockJump):
+                self.seconds = item.seconds
+                current.write(ClockJumped(item.seconds))
             else:
-                self.bootstrap.take(item)
+                self._registrations.append(item)
+        due = current.trace.tick % 2 if self._hears_late else len(self._registrations)
+        for _ in range(min(due, len(self._registrations))):
+            self.bootstrap.take(self._registrations.popleft())
         for thread in self._chooser.shuffled(threads.Thread.started):
             if not threads.Queue.slow or self._chooser.chance(TURN_PERCENT):
                 thread.take_a_turn()
@@ -78,7 +91,7 @@ class Network:
             raise swallowed
         if self.engine.has_failed:
             current.saw("failed_transfer")
-        return any(queue.items for queue in threads.Queue.made)
+        return bool(self._registrations) or any(queue.items for queue in threads.Queue.made)
 
 
 @contextmanager
@@ -106,6 +119,21 @@ def _receiving(build: Function, scheduler: Any, *args: Any, **kwargs: Any) -> An
         cached = reported[req.rid] if "decode_cache" in current.case.switches else req.cached_tokens
         current.write(Received(index_of(req.rid), len(req.output_ids), cached))
     return batch
+
+
+@wrap(f"{_DECODE}:DecodePreallocQueue.move_preallocated")
+def _admitting(admit: Function, queue: Any, *args: Any, **kwargs: Any) -> Any:
+    def active() -> set[int]:
+        reqs = current.history.client.reqs.items()
+        running = ((at, req) for at, req in reqs if not (req.finished() or req.to_finish))
+        return {at for at, req in running if field_of(req, "req_pool_idx") is not None}
+
+    before, admitted = active(), admit(queue, *args, **kwargs)
+    if active() - before:
+        with unwatched():
+            memory = memory_of(queue.scheduler, {}, has_window_pool=current.case.swa_pool)
+        current.write(Admitted(len(active()), len(memory.free) + len(memory.cached)))
+    return admitted
 
 
 @wrap(f"{_DECODE}:DecodeTransferQueue.resolve_deferred_releases")
@@ -158,7 +186,7 @@ def _flags(case: Case) -> dict[str, object]:
         "disaggregation_transfer_backend": "mooncake",
         "disaggregation_bootstrap_port": bootstrap.PORT,
         "host": HOST,
-        "num_reserved_decode_tokens": 1,  # So that memory runs out.
+        "num_reserved_decode_tokens": reserved_tokens(case),
     }
     # A retracted request's keys wait in a pool on the host.
     decoding = {"disable_radix_cache": True, **DIRECT_COPIES}
@@ -170,8 +198,9 @@ _THREADING = Stub(**vars(threading) | {"Thread": threads.Thread, "Event": thread
 _FUTURES = Stub(as_completed=list, ThreadPoolExecutor=threads.Executor)
 _FUTURES.wait, _FUTURES.CancelledError = concurrent.futures.wait, concurrent.futures.CancelledError
 _HOOKS = [
-    *(_receiving, _holding, _releasing, _not_yet_read),
+    *(_receiving, _admitting, _holding, _releasing, _not_yet_read),
     replace(f"{_DECODE}:time", _CLOCK),
+    replace(f"{CONNECTIONS}:time", Stub(**vars(time) | {"time": lambda: Network.now.seconds})),
     *(replace(f"{module}:threading", _THREADING) for module in (CONNECTIONS, _MOONCAKE)),
     *(replace(f"{m}:concurrent", Stub(futures=_FUTURES)) for m in (CONNECTIONS, _MOONCAKE)),
     replace(f"{_MOONCAKE}:FastQueue", threads.Queue),
@@ -195,6 +224,9 @@ ADAPTERS = {
     "decode_cache": Adapter(hooks=[seen_if("decode_cache", lambda s: not s.tree_cache.disable)]),
     **{
         name: _seen_in_its_flag(name)
-        for name in ("prompts_only", "backup_in_tensors", "optimistic_prefill", "late_allocation")
+        for name in (
+            *("prompts_only", "backup_in_tensors", "optimistic_prefill", "late_allocation"),
+            *("slow_polling", "early_first_token"),
+        )
     },
 }

@@ -23,6 +23,7 @@ from specdiff.harness.sglang_adapter.features.record import (
 
 _DISTRIBUTED = "sglang.srt.distributed"
 _COMPONENTS = "sglang.srt.managers.scheduler_components"
+_STAGES = "sglang.srt.managers.scheduler_pp_mixin"
 _OPERATORS = (
     "inplace_all_reduce",
     "reg_all_gather_into_tensor",
@@ -106,6 +107,9 @@ ADAPTERS = {
     "pp": Adapter(hooks=[seen_in("pp", f"{SCHEDULER}.init_pp_loop_state")]),
     "pp_async": Adapter(
         hooks=[seen_if("pp_async", lambda _: releases.PARALLEL().pp_async_batch_depth)]
+    ),
+    "silent_chunks": Adapter(
+        hooks=[seen_in("silent_chunks", f"{_STAGES}:SchedulerPPMixin._pp_make_skip_output_result")]
     ),
     "dp_coordination": Adapter(
         hooks=[

@@ -15,10 +15,15 @@ from specdiff.harness.names import Name
 CONNECTIONS = "sglang.srt.disaggregation.common.conn"
 PORT = 8998
 _SERVER = Name(f"{CONNECTIONS}:CommonKVBootstrapServer")
-_RUN, _ROUTE = Name(f"{_SERVER.place}.run"), Name(f"{_SERVER.place}._handle_route")
+_RUN = Name(f"{_SERVER.place}.run")
+_HANDLERS = {
+    f"/{path}": Name(f"{_SERVER.place}._handle_{path}")
+    for path in ("route", "register_dp_rank", "query_dp_ranks")
+}
 
 
 class Registration(NamedTuple):
+    method: str
     url: str
     body: str
 
@@ -59,22 +64,25 @@ class Bootstrap(Fake):
     def get(self, url: str, **_: object) -> Response:
         return self._served("GET", url, "null")
 
-    def post(self, url: str, **_: object) -> Response:
-        return self._served("POST", url, "null")
+    def post(self, url: str, **given: Any) -> Response:
+        own = Registration("POST", url, json.dumps(given.get("json")))
+        return self._announced(own) if "/register" in url else self.take(own)
 
     def put(self, url: str, **given: Any) -> Response:
-        own = Registration(url, json.dumps(given["json"]))
+        return self._announced(Registration("PUT", url, json.dumps(given["json"])))
+
+    def _announced(self, own: Registration) -> Response:
         for place in link().places:
             if place.index != link().place.index:
                 link().call(Mail(place.index, own))
         return self.take(own)
 
     def take(self, registration: Registration) -> Response:
-        return self._served("PUT", *registration)
+        return self._served(*registration)
 
     def _served(self, method: str, url: str, body: str) -> Response:
         parts = urlsplit(url)
-        if parts.path != "/route":
+        if parts.path not in _HANDLERS:
             self.fault = HarnessFault(f"SGLang calls {parts.path}, which specdiff does not serve")
             raise self.fault
         if not self._server:
@@ -85,4 +93,5 @@ class Bootstrap(Fake):
             return json.loads(body)
 
         request = Stub(method=method, query=dict(parse_qsl(parts.query)), json=read)
-        return asyncio.run(_ROUTE(self._server, request))  # type: ignore[no-any-return]
+        handling = _HANDLERS[parts.path](self._server, request)
+        return asyncio.run(handling)  # type: ignore[no-any-return]

@@ -7,6 +7,7 @@ from sglang.srt.managers.io_struct import AbortReq, TokenizedGenerateReqInput
 from sglang.srt.sampling.sampling_params import SamplingParams
 
 from specdiff.cases.features.asks import likeliest_token
+from specdiff.cases.features.disaggregation import clock_jumps
 from specdiff.cases.features.operations import messages_by_tick
 from specdiff.cases.layout import Place
 from specdiff.harness.cluster.calls import Tick
@@ -19,6 +20,9 @@ from specdiff.harness.sglang_adapter.loop.request_ids import request_id
 
 # Ticks without a batch, after the last scripted event, that mean the scheduler has stopped.
 IDLE_TICKS = 3
+TICKS_AFTER_A_JUMP = 60  # A decode server holds a failed transfer's slots for 30.
+MASK_WIDTH = 4  # SGLang returns masks only under a finite top_k.
+_MASKS = {"return_sampling_mask": True, "sampling_logprobs_mode": "support"}
 
 
 class Client:
@@ -31,6 +35,7 @@ class Client:
         self._last_event = max(*ticks, *messages_by_tick(script.case), 0)
         # A tick that runs a batch advances a token or more, or follows a retraction.
         self._last_tick = self._last_event + 4 * len(requests) * script.case.context_len
+        self._last_tick += TICKS_AFTER_A_JUMP * len(clock_jumps(script.case))
 
     def messages(self, tick: int, tokenizer: Any) -> list[Any]:
         numbered = [(index, self._script.case.requests[index]) for index in self._place.requests]
@@ -61,6 +66,7 @@ class Client:
             top_logprobs_num=TOP_LOGPROBS if "logprobs" in asks else 0,
             return_hidden_states="hidden_states" in asks,
             stream=True,
+            **_MASKS if self._script.asks_masks(index) else {},
             **self._room(index) if self._place.role != "whole" else {},
         )
 
@@ -76,6 +82,7 @@ class Client:
         return call(
             SamplingParams,
             **likeliest_token(request.asks),
+            **{"top_k": MASK_WIDTH} if self._script.asks_masks(index) else {},
             max_new_tokens=request.limit or None,
             min_new_tokens=choosing.min_tokens,
             stop=text_of(stop) if by_text else None,

@@ -32,6 +32,7 @@ from specdiff.harness.trace.events import (
     Holding,
     Planned,
     Sent,
+    Usage,
     WindowPool,
 )
 from specdiff.reference.toy_index import Selection
@@ -200,6 +201,9 @@ def messages_in(output: Any, *, of_toys: bool = True) -> Iterator[Sent]:
         why = ending.get("type"), ending.get("message") or ""
         sent = Sent(index_of(rid), tokens, *why, _logprobs(output, row))
         sent.prompt_logprobs = _prompt_logprobs(output, row)
+        sent.usage = _usage(output, row)
+        if "sampling_masks" in current.case.switches:
+            sent.masks = _masks(output, row)
         # A prefill's entry has a state for each of its tokens, of which the last gave an output.
         states = [entry[-1:] for entry in hidden_states_in(output, row)]
         if of_toys:
@@ -207,6 +211,19 @@ def messages_in(output: Any, *, of_toys: bool = True) -> Iterator[Sent]:
         else:
             sent.hidden_rows = [state.flatten()[:COLUMNS].tolist() for state in states]
         yield sent
+
+
+def _usage(output: Any, row: int) -> Usage | None:
+    rows = releases.newer(output, "request_stats")
+    if not (told := rows and rows[row]):
+        return None
+    media = told.image_tokens + told.audio_tokens + told.video_tokens
+    return Usage(told.prompt_tokens, told.cached_tokens, told.cached_tokens_details or {}, media)
+
+
+def _masks(output: Any, row: int) -> list[tuple[list[int], list[float]]]:
+    chunk = output.output_token_sampling_mask and output.output_token_sampling_mask[row]
+    return list(zip(*chunk.to_lists(True), strict=True)) if chunk else []
 
 
 def _prompt_logprobs(output: Any, row: int) -> list[float]:

@@ -1,4 +1,4 @@
-"""The toy target as one stage of a pipeline of two, each with one layer."""
+"""The toy target as one stage of a pipeline, each with one layer."""
 
 from typing import Any
 
@@ -29,12 +29,13 @@ class StageBody(Body):
 
 
 class StageToy(TargetToy):
-    """The first stage hands on its tokens and what its layer saw, as a real one its states."""
+    """A stage hands on its tokens and what the layers so far saw, as a real one its states."""
 
     def __init__(self, toys: Toys, config: Any, **_: object) -> None:
         super().__init__(toys, config)
         self.model = StageBody(self.attention, toys.models.dtype, self._staged)
         self.start_layer, self.end_layer = current.place.stage, current.place.stage + 1
+        self._is_last = current.place.is_last_stage
 
     def forward(
         self, input_ids: Tensor, positions: Tensor, forward_batch: Any, pp_proxy_tensors: Any = None
@@ -44,7 +45,7 @@ class StageToy(TargetToy):
         states = self.model(
             input_ids, positions, forward_batch, embedded, pp_proxy_tensors=pp_proxy_tensors
         )
-        if not self.start_layer:
+        if not self._is_last:
             return states
         last, *inner = states
         return self.logits_processor(input_ids, last, self.lm_head, forward_batch, inner or None)
@@ -55,14 +56,16 @@ class StageToy(TargetToy):
         tokens = proxy["residual"][:, 0] if self.start_layer else tokens
         keys, *inputs = self._before_attention(tokens, self._rotary(positions, batch), None)
         means = self.attention(keys, batch)
-        if self.start_layer:
+        if self._is_last:
             return self._with_inner(self._finished(means, proxy["hidden_states"], *inputs))
-        seen = self._handed_on(means, inputs[1])
+        before = [proxy["hidden_states"]] if self.start_layer else []
+        seen = self._handed_on(means, inputs[1], *before)
         return _PROXY({"hidden_states": seen, "residual": self.model.embed_tokens(inputs[0])})
 
     @as_pure_kernel
-    def _handed_on(self, means: list[Tensor], positions: Tensor) -> Tensor:
+    def _handed_on(self, means: list[Tensor], positions: Tensor, *before: Tensor) -> Tensor:
         seen = self.attention.seen(means, positions)
+        seen = (seen + sum(unpacked(states)[0] for states in before)) % PRIME
         no_logits = torch.zeros(len(seen), VOCAB_SIZE, dtype=self._models.dtype)
         return packed(no_logits, (seen, 0 * seen))
 

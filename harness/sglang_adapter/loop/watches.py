@@ -17,6 +17,8 @@ _OUTPUTS: dict[str, Callable[[Any], object]] = {
     "ending": lambda req: (req.finished(), req.finished_len),
     "logprobs": lambda req: len(req.logprob.output_token_logprobs_val or ()),
     "hidden states": lambda req: len(req.hidden_states),
+    "masks": lambda req: len(req.output_ids),
+    "usage": lambda req: (req.cached_tokens, req.cached_tokens_device, req.cached_tokens_host),
 }
 
 

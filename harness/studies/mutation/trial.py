@@ -1,12 +1,13 @@
 """Runs one search, and then each mutant on the passing cases that execute its line."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
 
 from specdiff.cases.where import Where
+from specdiff.harness.environment.patching.fixes import apply_fixes
 from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.same_outputs import OldOutputs
@@ -22,6 +23,9 @@ from specdiff.reports.records import FileCoverage, MutantCheck, Result
 # A mutant meets the larger cases last. Size, not time, so that every run has the same order.
 SMALL_CASE_KEYS = 1500
 
+Attempt = tuple[int, Result | None]  # how many jobs were run, and the last if it did not pass
+Runner = Callable[[dict[str, str], list[Job]], Attempt]
+
 
 class Baseline:
     """A traced search of the unmutated code, which shows the cases that run each line."""
@@ -34,11 +38,12 @@ class Baseline:
         self._arcs: dict[Path, set[Arc]] = defaultdict(set)
         self._arcs_of: dict[tuple[Path, Job], list[Arc]] = {}
         self._passing: dict[tuple[Path, int], set[Job]] = defaultdict(set)
+        self._known: list[Job] = []
         self._entering: dict[Path, set[str]] = defaultdict(set)  # the backends that run each file
         planned = () if reach else Campaign(engine, search).jobs()
         self._order = {job: (_is_large(job), at) for at, job in enumerate(planned)}
         traced = [msgspec.structs.replace(j, traced=tuple(map(str, files))) for j in self._order]
-        # Only passing cases serve, so the time to confirm the known ones is saved.
+        # A known case is confirmed only once a mutant fails on it.
         self._trials = (
             SteeredSearch(engine, search, reach).trials()
             if reach
@@ -56,6 +61,8 @@ class Baseline:
                 result = msgspec.structs.replace(result, verdict="known")
             elif result.failed or result.verdict == "error":
                 self.unexplained.append(result)
+            if result.verdict == "known" and not job.case.has_real_models:
+                self._known.append(job)
             # With the proposed fixes applied, the lines are not those of the file.
             for file, arcs in () if result.confirmed or result.fixed else outcome.arcs.items():
                 self._arcs[Path(file)].update(arcs)
@@ -102,27 +109,28 @@ class Baseline:
     def try_together(
         self, survivors: list[Placed], sources: dict[Path, str]
     ) -> Iterator[tuple[Placed, Result]]:
-        """Yields those that fail on any case that runs their line. Few do, so they share runs."""
+        """Yields those that fail on any case that runs their line, or on a known case with the
+        proposed fixes. Few do, so they share runs."""
         for group in apart(survivors):
-            jobs = list(dict.fromkeys(job for placed in group for job in self.cases_for(*placed)))
-            while jobs and group:
-                count, failure = self._first_failure(all_applied(group, sources), jobs)
-                job = jobs[count - 1]
-                # Real classes' outputs are compared first, so the jobs before it may not have run.
-                del jobs[count - 1 if failure and job.case.has_real_models else 0 : count]
-                reached = [placed for placed in group if failure and job in self.cases_for(*placed)]
-                for placed, result in self._failing_alone(reached, job, sources):
-                    group.remove(placed)
-                    yield placed, result
+            passing = dict.fromkeys(job for placed in group for job in self.cases_for(*placed))
+            yield from _culprits(group, list(passing), sources, self._first_failure)
+            known = sorted(self._known, key=self._order.__getitem__)
+            yield from _culprits(group, known, sources, self._first_failure_behind_a_bug)
 
-    def _failing_alone(
-        self, group: list[Placed], job: Job, sources: dict[Path, str]
-    ) -> Iterator[tuple[Placed, Result]]:
-        for half in filter(None, (group[::2], group[1::2])):
-            if failure := self._first_failure(all_applied(half, sources), [job])[1]:
-                yield from (
-                    self._failing_alone(half, job, sources) if half[1:] else [(half[0], failure)]
-                )
+    def _first_failure_behind_a_bug(self, mutated: dict[str, str], jobs: list[Job]) -> Attempt:
+        """A mutant may keep a fix from applying, so the case must pass with the same fixes."""
+        issues, root, own = (
+            self._engine.liveness.possible,
+            self._engine.own.root,
+            self._engine.sources,
+        )
+        fixed = apply_fixes(issues, root, own | mutated)
+        count, failure = self._first_failure(fixed.sources, jobs)
+        if failure:
+            unmutated = apply_fixes([i for i in issues if i.id not in fixed.unfixed], root, own)
+            if self._first_failure(unmutated.sources, [jobs[count - 1]])[1]:
+                return count, None
+        return count, failure
 
     def _branches(self, file: Path, mutant: Mutant, jobs: list[Job]) -> dict[Job, set[Arc]]:
         """The way that each job took through the mutant's function."""
@@ -131,8 +139,7 @@ class Baseline:
             for job in jobs
         }
 
-    def _first_failure(self, sources: dict[str, str], jobs: list[Job]) -> tuple[int, Result | None]:
-        """How many of the jobs were run, and the last if it did not pass."""
+    def _first_failure(self, sources: dict[str, str], jobs: list[Job]) -> Attempt:
         real = [job for job in jobs if job.case.has_real_models and sources]
         changes = self._old_outputs.compared(
             real, self._engine.start, lambda: self._engine.start(sources)
@@ -147,6 +154,28 @@ class Baseline:
 
     def _passes_unmutated(self, job: Job) -> bool:
         return not self._first_failure({}, [job])[1]
+
+
+def _culprits(
+    group: list[Placed], jobs: list[Job], sources: dict[Path, str], run: Runner
+) -> Iterator[tuple[Placed, Result]]:
+    """Takes each mutant out of the group once it has failed alone."""
+    while jobs and group:
+        count, failure = run(all_applied(group, sources), jobs)
+        job = jobs[count - 1]
+        # Real classes' outputs are compared first, so the jobs before it may not have run.
+        del jobs[count - 1 if failure and job.case.has_real_models else 0 : count]
+        for placed, result in _failing_alone(group[:], job, sources, run) if failure else ():
+            group.remove(placed)
+            yield placed, result
+
+
+def _failing_alone(
+    group: list[Placed], job: Job, sources: dict[Path, str], run: Runner
+) -> Iterator[tuple[Placed, Result]]:
+    for half in filter(None, (group[::2], group[1::2])):
+        if failure := run(all_applied(half, sources), [job])[1]:
+            yield from _failing_alone(half, job, sources, run) if half[1:] else [(half[0], failure)]
 
 
 def _is_large(job: Job) -> bool:
