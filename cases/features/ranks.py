@@ -12,7 +12,7 @@ LAYOUT = ("attn_tp", "dp_ranks", "pp", "disaggregated", "prefill_tp")
 # Asking for one of these asks for a server of several ranks, or for several processes.
 OF_RANKS = {
     *("tp", "attn_tp", "pp", "pp_async", "prefill_tp", "prefill_pp", "prefill_dp"),
-    *("routed_prefill", "silent_chunks"),
+    *("stages", "routed_prefill", "silent_chunks"),
     *("attn_dp", "dp_ranks", "dp_attention", "dp_coordination", "second_rank", *OF_DP),
 }
 OF_PEERS = {*OF_RANKS, *(feature.name for feature in disaggregation.FEATURES)}
@@ -21,6 +21,12 @@ SETTINGS = (
     Field(
         "tp",
         "In a history: `--tp-size`, the ranks of one stage. It is `attn_tp` times `attn_dp`",
+        of_batches=True,
+        least=1,
+    ),
+    Field(
+        "stages",
+        "In a history: those of its pipeline, by `pp` or by `prefill_pp`",
         of_batches=True,
         least=1,
     ),
