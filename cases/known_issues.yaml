@@ -4805,3 +4805,30 @@ issues:
       {mode: loop, requests: [{prefix: 1, limit: 2}, {prefix: 1, limit: 2}], topk: 1, steps: 1,
        draft_tokens: 2, context_len: 10, pool: 32, switches: [missed_by_prefill, prefill_dp, routed_prefill],
        dp_attention: true, disaggregated: true}
+
+  - id: dp-gigachat-assumes-shared-rows
+    title: With DP attention, GigaChat 3.5 and 4 crash or hang once their ranks' batches differ.
+    topic: DP attention
+    effect: crash
+    fix_is: ready
+    cause: >-
+      Their decoder layers call Qwen3-Next's gated delta net on an idle batch too, and it cannot reshape
+      no rows. Their embeddings, and those of their MTP drafts, are summed over ranks that have
+      different tokens.
+    reached_by: >-
+      Either model with `--attn-dp-size 2`.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [default]
+    modes: [model]
+    where: dp_attention=1
+    signatures:
+      - {oracle: exception, cause: RuntimeError in qwen3_next.py:forward, message: tensor of 0 elements}
+      - {oracle: ranks, cause: deadlock|collectives differ, where: model=gigachat-3.5}
+      - {oracle: ranks, cause: deadlock|collectives differ, where: model=gigachat-4}
+    case:
+      {mode: model, requests: [{prefix: 2, limit: 3}], topk: 1, steps: 1, draft_tokens: 2,
+       dtype: bfloat16, context_len: 16, pool: 64, dp_attention: true, model: gigachat-4,
+       draft: gigachat4_mtp}

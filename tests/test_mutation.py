@@ -6,8 +6,9 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.ci.changes import changed_lines
+from specdiff.harness.studies.culprits import culprits
 from specdiff.harness.studies.mutation.mutants import all_applied, apart, functions_in, mutants_of
-from specdiff.harness.studies.mutation.trial import Baseline
+
 from specdiff.harness.workers.messages import Job
 
 SOURCE = """\
@@ -116,8 +117,5 @@ def test_a_failure_of_several_mutants_is_traced_to_those_that_cause_it():
         )
         return next(((n, jobs[n - 1]) for n in failing), (len(jobs), None))
 
-    baseline = Baseline.__new__(Baseline)
-    baseline.cases_for = lambda file, mutant: jobs
-    baseline._first_failure = first_failure
-    caught = baseline.try_together(placed, {"file": source})
+    caught = culprits(placed, jobs, lambda own: all_applied(own, {"file": source}), first_failure)
     assert {job: mutant.original for (_, mutant), job in caught} == breaking

@@ -70,7 +70,7 @@ def grid(mode: Mode) -> list[Where]:
                 "small_graphs",
             )
         ),
-        (f"{layout},model=llama3" for layout in ("attn_tp=2", "attn_dp=2", "disaggregated=1")),
+        ("attn_tp=2,model=llama3", "attn_dp=2,model=qwen3", "disaggregated=1,model=llama3"),
         (f"topk>1,execution={execution}" for execution in ("eager", "graph")),
     )
     return list(map(Where.parse, cells))

@@ -3,6 +3,7 @@
 llama3:
   config:
     rope_parameters: {rope_type: default, rope_theta: 500000.0}
+  where: dp_attention=0  # Its class divides the heads among all ranks, as do those with this below.
   drafts: [llama_eagle3, dflash, llama_eagle, dspark, ngram, standalone]
   options:
     llama3_rope:
@@ -12,6 +13,7 @@ llama3:
       rope_parameters: {rope_type: yarn, factor: 4.0, original_max_position_embeddings: 2048}
     tied: &tied {tie_word_embeddings: true}
 qwen2.5:
+  where: dp_attention=0
   drafts: [qwen2_eagle, ngram]
 qwen3:
   config:
@@ -262,11 +264,13 @@ mimo-7b:
   config: {rope_theta: 640000}
   needs: {hidden_size: 512}  # On a CPU, its class goes by this and not by `head_dim`.
   transformers: Qwen2ForCausalLM
+  where: dp_attention=0
   drafts: [mimo_mtp]
 mistral:
   config:
     {architectures: [MistralForCausalLM], model_type: mistral, num_attention_heads: 96, num_key_value_heads: 8,
      head_dim: 128, sliding_window: null, rope_theta: 1000000}
+  where: dp_attention=0
   drafts: [mistral_eagle, lfm2_dspark, dspark_minimax]
   options:
     sliding: {sliding_window: 8}
@@ -287,6 +291,7 @@ ernie-4.5:
   config:
     {architectures: [Ernie4_5_MoeForCausalLM], model_type: ernie4_5_moe, hidden_size: 2560, num_attention_heads: 20,
      num_key_value_heads: 4, moe_num_experts: 64, moe_intermediate_size: 1536, num_nextn_predict_layers: 1}
+  where: dp_attention=0
   drafts: [ernie4_eagle]
   tensors:
     names: {'gate\.e_score': moe_statics.e_score}
@@ -313,6 +318,7 @@ hunyuan-3:
     {architectures: [HYV3ForCausalLM], model_type: hy_v3, num_attention_heads: 64, num_key_value_heads: 8,
      head_dim: 128, qk_norm: true, num_experts: 192, moe_intermediate_size: 1536, first_k_dense_replace: 1,
      route_norm: true, num_nextn_predict_layers: 1}
+  where: dp_attention=0
   drafts: [hunyuan_v3_nextn]
   tensors:
     names: {'mlp\.gate\.': mlp.router.gate.}

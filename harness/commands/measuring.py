@@ -63,7 +63,7 @@ def benchmark(
     require_positive("--seconds", seconds)
     for name in set(split_names(rows)).difference(ROWS):
         raise unknown("row", name, ROWS)
-    with Engine(target, [backend]) as engine:
+    with Engine(target, [backend], worker_count(None) if against or rows else 1) as engine:
         announce(engine)
         lines = run_benchmark(engine, backend, seconds)
         if against or rows:

@@ -20,7 +20,7 @@ from specdiff.reports.options import (
     require_positive,
 )
 
-MAX_DEFAULT_WORKERS = 8
+MAX_DEFAULT_WORKERS = 12
 LANE = ("sglang", "adapter", "device", "gpu_class")
 CODE = (*LANE, "revert_pr", "keep_guards", "patches", "fixed", "no_known", "ledgers")
 
@@ -30,7 +30,7 @@ Command = Callable[..., int]
 WORKERS = typer.Option(
     None,
     *("-n", "--workers"),
-    help="Default: one a core, up to 8.",
+    help="Default: one a core, up to 12.",
     metavar="N",
     rich_help_panel=Topic.MACHINE,
 )
@@ -83,6 +83,6 @@ def _parameter(name: str, help: str | None) -> Parameter:
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind | None)
 
 
-def worker_count(asked_for: int | None) -> int:
+def worker_count(asked_for: int | None, most: int = MAX_DEFAULT_WORKERS) -> int:
     require_positive("-n", asked_for)
-    return asked_for or min(len(os.sched_getaffinity(0)), MAX_DEFAULT_WORKERS)
+    return asked_for or min(len(os.sched_getaffinity(0)), most)

@@ -39,7 +39,7 @@ def witness(
     out: Path | None = option("--out DIR", "Folder for the models, replies and logs."),
 ) -> Exit:
     """Show a failure on a real server, beside the fixed tree or the nearest right setting."""
-    folder, at_once = (out or default_out()).absolute(), worker_count(workers)
+    folder, at_once = (out or default_out()).absolute(), worker_count(workers, most=8)
     with Engine(target, ["fa3"], at_once // 2 or 1) as engine:
         assert engine.sglang
         subjects = {s.name: s for s in (find_subject(engine, word, backend) for word in words)}

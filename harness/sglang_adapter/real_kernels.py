@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import cache, partial
 
 from specdiff.harness.backends import markers
@@ -12,7 +13,7 @@ from specdiff.harness.kernels.fmha_v2_build import compiling_on_demand
 from specdiff.harness.kernels.launch import Launch
 from specdiff.harness.kernels.taps import tapped, tapped_plan
 from specdiff.harness.kernels.tuning import skip_tuning
-from specdiff.harness.names import Name, find_module, has_module
+from specdiff.harness.names import MissingName, Name, find_module, has_module
 from specdiff.harness.sglang_adapter import absent, releases
 from specdiff.harness.sglang_adapter.launch_recorders import FA4_KERNEL, launches_fa4
 
@@ -23,7 +24,8 @@ _FA4_IMPORT_ERROR = Name(f"{FA4_KERNEL.partition(':')[0]}:_flash_attn_import_err
 def tap_real_kernels(backends: Collection[str]) -> None:
     absent.replace_serving_modules()
     skip_tuning()
-    decorate(_CAPACITY, cache).apply()  # It runs nvidia-smi, whenever a server starts.
+    with suppress(MissingName):  # Only for speed: it runs nvidia-smi whenever a server starts.
+        decorate(_CAPACITY, cache).apply()
     if not {"fa3", "dsa", "flashmla"}.isdisjoint(backends):
         if not has_module("sgl_fa3"):  # The same kernels, before they got their own package.
             replace_module("sgl_fa3", importlib.import_module("sgl_kernel.flash_attn"))

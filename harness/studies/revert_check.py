@@ -1,7 +1,7 @@
 """`specdiff reverts --check`: checks that each revert still applies and is still caught."""
 
 import math
-import statistics
+from bisect import insort
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -79,12 +79,14 @@ def _with_search(
 ) -> RevertCheck:
     engine = engine.variant(revert_pr=check.name)
     search = replace(blind, backends=(revert.backend,), modes=(revert.case.mode,))
-    if revert.case.recurrent:
-        search = replace(search, where=f"state={revert.case.state}")
-    elif revert.case.is_history:
-        search = replace(search, where=f"algorithm={revert.case.algorithm}")
-    tries = [first_failure(engine, replace(search, seed=s)) for s in range(seeds)]
-    seconds, cases = statistics.median_high(tries)
+    tries, middle = list[tuple[float, int]](), seeds // 2
+    for seed in range(seeds):
+        # A search that outlasts the median so far cannot lower it.
+        bound = tries[middle][0] if len(tries) > middle else math.inf
+        if sum(seconds == math.inf for seconds, _ in tries) < seeds - middle:
+            limit = min(bound, blind.seconds or math.inf)
+            insort(tries, first_failure(engine, replace(search, seed=seed, seconds=limit)))
+    seconds, cases = tries[min(middle, len(tries) - 1)]
     if seconds > (blind.seconds or math.inf):
         return replace(check, searched=True)
     return replace(check, searched=True, cases=cases, seconds=seconds)

@@ -57,10 +57,71 @@ faults:
         - target: sglang.srt.disaggregation.utils.MetadataBuffers.set_buf
           edits:
             - match: self.cached_tokens[req.metadata_buffer_index][0] = req.cached_tokens
-              replacement: pass
+              replacement: req.cached_tokens_device = 0
 
   an abort is never acknowledged:
     - patches:
         - target: sglang.srt.disaggregation.common.conn.CommonKVManager.is_abort_release_safe
           preamble: return False
+          edits: []
+
+  decode server waits for ever:
+    - patches:
+        - target: sglang.srt.disaggregation.common.conn.CommonKVReceiver._check_waiting_timeout
+          preamble: return None
+          edits: []
+
+  prefill server gives up early:
+    - patches:
+        - target: sglang.srt.disaggregation.common.conn.CommonKVSender._check_bootstrap_timeout
+          edits:
+            - match: elapsed = time.time() - start
+              append: elapsed += 1
+
+  ready before every rank has registered:
+    - patches:
+        - target: sglang.srt.disaggregation.common.conn.CommonKVBootstrapServer._is_ready
+          preamble: return self._registered_count > 0
+          edits: []
+
+  the room is taken for the rank:
+    - patches:
+        - target: sglang.srt.disaggregation.decode.DecodePreallocQueue._resolve_prefill_dp_rank
+          edits:
+            - match: prefill_info.follow_bootstrap_room
+              replacement: "True"
+
+  nothing is reserved:
+    - patches:
+        - target: sglang.srt.disaggregation.decode.DecodePreallocQueue._active_reserved_tokens
+          preamble: return 0
+          edits: []
+
+  first mask stays behind:
+    - patches:
+        - target: sglang.srt.disaggregation.utils.MetadataBuffers.set_buf
+          edits:
+            - match: "].copy_(torch.from_numpy(chunk.token_ids))"
+              replacement: "].fill_(-1)"
+
+  cached tokens go to storage:
+    - patches:
+        - target: sglang.srt.disaggregation.utils.MetadataBuffers.set_buf
+          edits:
+            - match: self.cached_tokens[req.metadata_buffer_index][3] = req.cached_tokens_storage
+              replacement: self.cached_tokens[req.metadata_buffer_index][3] = req.cached_tokens
+
+  checksum skips the first page:
+    - patches:
+        - target: sglang.srt.disaggregation.decode.SchedulerDisaggregationDecodeMixin._verify_kv_checksums
+          edits:
+            - match: start_idx = req.kv.cache_protected_len
+              append: start_idx += 1
+
+  middle stage keeps rejected branches:
+    - patches:
+        - target: sglang.srt.managers.scheduler_pp_mixin.SchedulerPPMixin._pp_spec_commit_relayed_accept
+          preamble: |
+            if not (self.pp_group.is_first_rank or self.pp_group.is_last_rank):
+                return
           edits: []

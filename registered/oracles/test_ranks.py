@@ -17,7 +17,7 @@ from specdiff.harness.plugin.planted import planting
 from specdiff.harness.plugin.skips import not_applicable
 from specdiff.harness.workers.messages import Job
 
-register_emulated_ci(est_time=80)
+register_emulated_ci(est_time=110)
 register_cpu_ci(est_time=0, suite="base-a-test-cpu", disabled="specdiff suite runs it")
 
 pytestmark = pytest.mark.xdist_group("ranks")
@@ -28,6 +28,8 @@ ONE = Case(Mode.LOOP, (Request(5, limit=8), Request(3, limit=6, arrives=1))).rep
 )
 TP, PP = ONE.replace(attn_tp=2), ONE.replace(pp=2)
 APART = ONE.replace(disaggregated=True)
+SHARING = APART.replace(requests=(Request(5, limit=2), Request(6, shared=4, arrives=8, limit=2)))
+BRANCHING = PP.replace(topk=3, steps=2, draft_tokens=7, context_len=40, requests=(Request(5),))
 LAYOUTS = {
     "tp": TP.replace(overlap=True, execution="graph", commands=(Command(3, "update"),)),
     "dp": TP.replace(
@@ -49,15 +51,11 @@ SHOWN_BY = {
         r"rank 0 is in a barrier on world.*process_batch_result.*\nrank 1 is in a barrier on tp",
     ),
     "stage sends no states": (PP, "deadlock|messages differ", r"rank 0 .*\nrank 1 waits for"),
-    "stage keeps rejected branches": (
-        PP.replace(topk=3, steps=2, draft_tokens=7, context_len=40, requests=(Request(5),)),
-        "wrong committed target",
-        "on rank 0",
-    ),
+    "stage keeps rejected branches": (BRANCHING, "wrong committed target", "on rank 0"),
     "draft's keys stay behind": (APART, "wrong committed draft", "on decode rank 0"),
     "heads go to the first place": (APART.replace(prefill_tp=2), "wrong committed target", ""),
     "cached tokens stay behind": (
-        APART.replace(requests=(Request(5, limit=2), Request(6, shared=4, arrives=8, limit=2))),
+        SHARING,
         "wrong cached tokens",
         "request 1 has 0 cached tokens, not 3",
     ),
@@ -67,6 +65,43 @@ SHOWN_BY = {
         "on decode rank 0",
     ),
     "write past the pool": (APART, "a transfer writes out of bounds", "registered buffer"),
+    "decode server waits for ever": (
+        APART.replace(switches=("missed_by_prefill",)),
+        "never ended",
+        "on decode rank 0.* request 1",
+    ),
+    "prefill server gives up early": (
+        APART.replace(switches=("missed_by_decode",)),
+        "aborted",
+        "on prefill rank 0.* request 1 .* timed out",
+    ),
+    "ready before every rank has registered": (
+        APART.replace(prefill_tp=2, switches=("late_registration",)),
+        "aborted",
+        "on decode rank 0",
+    ),
+    "the room is taken for the rank": (
+        APART.replace(dp_attention=True, switches=("prefill_dp", "routed_prefill")),
+        "never ended",
+        "request 0",
+    ),
+    "nothing is reserved": (
+        APART.replace(requests=(Request(11, limit=2),) * 3, pool=42, switches=("reserved_tokens",)),
+        "reserve not kept",
+        "leaves 9 slots for 3 requests, but each is due 6",
+    ),
+    "first mask stays behind": (
+        APART.replace(algorithm="dflash", switches=("sampling_masks",)),
+        "wrong mask",
+        r"on decode rank 0.* token 0 .* \[-1\]",
+    ),
+    "cached tokens go to storage": (SHARING, "wrong cached tokens", "'storage': 3"),
+    "checksum skips the first page": (
+        APART.replace(switches=("kv_checksum",)),
+        "aborted|RuntimeError",
+        "KV checksum mismatch",
+    ),
+    "middle stage keeps rejected branches": (BRANCHING.replace(pp=3), "wrong committed", "rank 1"),
 }
 
 

@@ -1,6 +1,7 @@
 """What is timed. Each measure runs one version, and keeps its runs under `out`."""
 
 import itertools
+import math
 import shutil
 import statistics
 import subprocess
@@ -12,12 +13,15 @@ from typing import NamedTuple
 
 from specdiff.cases.coverage import pairs_in
 from specdiff.cases.files import write_json
+from specdiff.cases.patches import load_revert, revert_names
 from specdiff.harness.backends.registry import DEFAULT_BACKENDS
 from specdiff.harness.environment.patching.reverts import revert_patches
 from specdiff.harness.environment.patching.sources import patched_sources
 from specdiff.harness.environment.sglang_source import SGLangSource
+from specdiff.harness.search.engine import Engine
+from specdiff.harness.studies.figures.catches import catches
 from specdiff.harness.studies.figures.versions import Finished, Version
-from specdiff.reports.records import Result
+from specdiff.reports.records import NO_OCCASION, Result
 from specdiff.reports.store import RunFolder
 
 _EMULATED = ("--device=cpu", "-n1", "--backend=fa3")
@@ -29,30 +33,33 @@ _WARM_UP_CASES = 3
 _REPEATS = 3
 # Fixes that 1.0.1 has. All but 33643 are listed as new in it.
 CHANGES = ("33579", "33643", "35985", "39287", "flashmla-draft-tokens")
+SEARCH_SECONDS = 120
+WALL_SECONDS = 270  # At its end a cold search waits for FlashInfer's top-k, which takes longer.
 _PATCHED = "sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_decode"
 
 
-class Trial(NamedTuple):
+class Timing(NamedTuple):
     version: Version
+    engine: Engine
     sglang: SGLangSource
     out: Path
 
-    def run(self, *words: str, cache: str) -> tuple[Finished, list[Result]]:
+    def run(self, *words: str, cache: str, limit: int = 0) -> tuple[Finished, list[Result]]:
         log = self.out.with_suffix(".log")
-        done = self.version.run(*words, f"--out={self.out}", cache=cache, log=log)
+        done = self.version.run(*words, f"--out={self.out}", cache=cache, log=log, limit=limit)
         return done, list(RunFolder(self.out).results()) if RunFolder(self.out).has_run else []
 
-    def numbered(self, suffix: object) -> "Trial":
+    def numbered(self, suffix: object) -> "Timing":
         return self._replace(out=self.out.with_name(f"{self.out.name}-{suffix}"))
 
 
 class Row(NamedTuple):
     title: str
-    measure: Callable[[Trial], str]
+    measure: Callable[[Timing], str]
 
 
-def _whole_run(cache: str, words: tuple[str, ...], trial: Trial) -> str:
-    done, results = trial.run("run", *words, cache=cache)
+def _whole_run(cache: str, words: tuple[str, ...], timing: Timing) -> str:
+    done, results = timing.run("run", *words, cache=cache)
     judged = [result for result in results if result.verdict not in ("unsupported", "error")]
     histories = sum(result.case.is_history for result in judged)
     pairs = {(result.backend, pair) for result in judged for pair in pairs_in(result.case)}
@@ -60,19 +67,54 @@ def _whole_run(cache: str, words: tuple[str, ...], trial: Trial) -> str:
     return f"{done.seconds:.0f} s, exit {done.code}; {covered}"
 
 
-def _run(cache: str, *words: str) -> Callable[[Trial], str]:
+def _run(cache: str, *words: str) -> Callable[[Timing], str]:
     return partial(_whole_run, cache, words)
 
 
-def _warm_cases(trial: Trial) -> str:
-    log = trial.out.with_suffix(".log")
-    return trial.version.run("benchmark", "--seconds=0.5", cache="default", log=log).output
+def _histories_in_time(backend: str, timing: Timing) -> str:
+    words = ("--mode=loop", f"--backend={backend}", f"--seconds={SEARCH_SECONDS}")
+    done, results = timing.run("run", *words, cache=backend, limit=WALL_SECONDS)
+    judged = [r for r in results if r.verdict in ("pass", "known") or r.cause == NO_OCCASION]
+    failed = sum(result.failed or result.verdict == "error" for result in results)
+    clock = max((result.at for result in results), default=0)
+    ending = "stopped" if done.seconds >= WALL_SECONDS else f"exit {done.code}"
+    counted = f"{sum(r.at <= SEARCH_SECONDS for r in judged)} histories, {failed} failed"
+    return f"{counted}; {ending} after {done.seconds:.0f} s, {clock:.0f} s of them searching"
 
 
-def _rate(words: tuple[str, ...], trial: Trial) -> str:
+def _blind(timing: Timing) -> str:
+    words = ("--device=cpu", "--search", "--seeds=3", f"--seconds={SEARCH_SECONDS}")
+    timing.run("reverts", *words, cache="emulated")
+    checks = [check for check in RunFolder(timing.out).revert_checks() if check.searched]
+    times = {check.name: math.inf if check.seconds is None else check.seconds for check in checks}
+    missed = [name for name, seconds in times.items() if seconds == math.inf]
+    return f"median {statistics.median(times.values()):.1f} s of {len(times)}; {_listed(missed)}"
+
+
+def _caught(timing: Timing) -> str:
+    done, results = timing.run("run", "--device=cpu", cache="emulated")
+    reverts = [n for n in revert_names() if load_revert(n).backend in DEFAULT_BACKENDS]
+    engine = timing.engine.variant(DEFAULT_BACKENDS, device="cpu")
+    with engine:
+        caught = dict(catches(engine, reverts, results))
+    missed = _listed([name for name in reverts if name not in caught])
+    run = f"{len(results)} cases in {done.seconds:.0f} s, exit {done.code}"
+    return f"{len(caught)} of {len(reverts)}; {missed}; {run}"
+
+
+def _listed(missed: list[str]) -> str:
+    return f"missed: {', '.join(missed) or 'none'}"
+
+
+def _warm_cases(timing: Timing) -> str:
+    log = timing.out.with_suffix(".log")
+    return timing.version.run("benchmark", "--seconds=0.5", cache="default", log=log).output
+
+
+def _rate(words: tuple[str, ...], timing: Timing) -> str:
     times: dict[str, list[float]] = defaultdict(list)
     for repeat in range(_REPEATS):
-        _, results = trial.numbered(repeat).run("run", *_EMULATED, *words, cache="emulated")
+        _, results = timing.numbered(repeat).run("run", *_EMULATED, *words, cache="emulated")
         for result in itertools.islice(results, _WARM_UP_CASES, None):
             if result.verdict == "pass":
                 times[result.case_id].append(result.seconds)
@@ -80,22 +122,22 @@ def _rate(words: tuple[str, ...], trial: Trial) -> str:
     return f"{len(times) / total:.1f} a second" if total else "no pass"
 
 
-def _small_patch(trial: Trial) -> str:
-    patch = trial.version.scratch / "harmless.json"
+def _small_patch(timing: Timing) -> str:
+    patch = timing.version.scratch / "harmless.json"
     write_json(patch, {"patches": [{"target": _PATCHED, "preamble": "_ = self", "edits": []}]})
     words = ("--device=cpu", "--backend=fa3", "--mode=loop", "--cases=4", f"--patch={patch}")
-    done, results = trial.run("run", *words, cache="patch")
+    done, results = timing.run("run", *words, cache="patch")
     searching = max((result.at for result in results), default=0)
     return f"{done.seconds - searching:.0f} s, exit {done.code}"
 
 
-def _changes(trial: Trial) -> str:
+def _changes(timing: Timing) -> str:
     seconds, told = [], []
     for name in CHANGES:
-        checkout = trial.version.scratch / f"checkout-{name}"
-        _check_out(name, trial.sglang, checkout)
+        checkout = timing.version.scratch / f"checkout-{name}"
+        _check_out(name, timing.sglang, checkout)
         words = ("--device=cpu", "-n2", f"--sglang={checkout}", "--changed=HEAD")
-        done, _ = (own := trial.numbered(name)).run("suite", *words, cache=name)
+        done, _ = (own := timing.numbered(name)).run("suite", *words, cache=name)
         searched = RunFolder(own.out / "changed")
         changes = searched.run().changes if searched.has_run else None
         seconds.append(done.seconds)
@@ -125,8 +167,8 @@ ROWS = {
     "revert": Row("27360 found and shrunk, nothing cached", _run("x", "--revert-pr=27360", "-x")),
     **{
         f"loop-{name}": Row(
-            f"120 s of histories on `{name}`, nothing cached",
-            _run(name, "--mode=loop", f"--backend={name}", "--seconds=120"),
+            f"{SEARCH_SECONDS} s of histories on `{name}`, nothing cached",
+            partial(_histories_in_time, name),
         )
         for name in DEFAULT_BACKENDS
     },
@@ -139,4 +181,6 @@ ROWS = {
     ),
     "patch": Row("Four histories with a patch, outside their search, emulated", _small_patch),
     "changes": Row("`suite --changed` on five fixes, emulated, with two workers", _changes),
+    "blind": Row("Blind time to each revert, over three seeds, emulated", _blind),
+    "caught": Row("Reverts of FA3, FA4 and TRT-LLM that a default run catches, emulated", _caught),
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from specdiff.cases.errors import UsageError
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.studies.figures.rows import ROWS, Trial
+from specdiff.harness.studies.figures.rows import ROWS, Timing
 from specdiff.harness.studies.figures.versions import OWN_SOURCE, Version, own_commit, source_of
 
 FILE_NAME = "figures.md"
@@ -33,8 +33,9 @@ def take_figures(
         lines += [_line("specdiff", *(label for label, _ in sources.values()))]
         lines += [_line(*["---"] * (1 + len(sources)))]
         for name in names:
-            trials = (Trial(v, engine.sglang, out / f"{name}-{key}") for key, v in versions.items())
-            lines.append(_line(ROWS[name].title, *map(ROWS[name].measure, trials)))
+            each = versions.items()
+            timings = (Timing(v, engine, engine.sglang, out / f"{name}-{key}") for key, v in each)
+            lines.append(_line(ROWS[name].title, *map(ROWS[name].measure, timings)))
             print(lines[-1], file=sys.stderr, flush=True)
             (out / FILE_NAME).write_text("\n".join(lines) + "\n", "utf-8")
     return "\n".join(lines)

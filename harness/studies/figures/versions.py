@@ -53,12 +53,13 @@ class Version:
         self._command = [sys.executable, "-P", "-c", f"from specdiff.{module} import main; main()"]
         self.scratch, self._options = scratch, options
 
-    def run(self, command: str, *words: str, cache: str, log: Path) -> Finished:
+    def run(self, command: str, *words: str, cache: str, log: Path, limit: int = 0) -> Finished:
         """Commands that name the same `cache` share one, which starts empty."""
+        interrupting = ["timeout", "--signal=INT", "--kill-after=10", str(limit)] if limit else []
         started = time.monotonic()
         with log.open("w+", encoding="utf-8", errors="replace") as output:
             done = subprocess.run(
-                [*self._command, command, *self._options, *words],
+                [*interrupting, *self._command, command, *self._options, *words],
                 env=self._environment(cache),
                 stdout=output,
                 stderr=subprocess.STDOUT,

@@ -1,18 +1,24 @@
 """Runs one search, and then each mutant on the passing cases that execute its line."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from specdiff.cases.where import Where
-from specdiff.harness.environment.patching.fixes import apply_fixes
 from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.search.same_outputs import OldOutputs
 from specdiff.harness.studies.changes.reach import LineReach
 from specdiff.harness.studies.changes.steering import SteeredSearch
+from specdiff.harness.studies.culprits import (
+    Attempt,
+    culprits,
+    first_failure,
+    first_failure_behind_a_bug,
+)
 from specdiff.harness.studies.mutation.mutants import Mutant, Placed, all_applied, apart
 from specdiff.harness.studies.mutation.variety import Arc, neighbours, varied
 from specdiff.harness.workers.messages import Job
@@ -22,9 +28,6 @@ from specdiff.reports.records import FileCoverage, MutantCheck, Result
 
 # A mutant meets the larger cases last. Size, not time, so that every run has the same order.
 SMALL_CASE_KEYS = 1500
-
-Attempt = tuple[int, Result | None]  # how many jobs were run, and the last if it did not pass
-Runner = Callable[[dict[str, str], list[Job]], Attempt]
 
 
 class Baseline:
@@ -109,28 +112,16 @@ class Baseline:
     def try_together(
         self, survivors: list[Placed], sources: dict[Path, str]
     ) -> Iterator[tuple[Placed, Result]]:
-        """Yields those that fail on any case that runs their line, or on a known case with the
-        proposed fixes. Few do, so they share runs."""
+        """Yields those that fail on a case that runs their line, or on a known one once fixed."""
+        applied = partial(all_applied, sources=sources)
+        known = sorted(self._known, key=self._order.__getitem__)
         for group in apart(survivors):
             passing = dict.fromkeys(job for placed in group for job in self.cases_for(*placed))
-            yield from _culprits(group, list(passing), sources, self._first_failure)
-            known = sorted(self._known, key=self._order.__getitem__)
-            yield from _culprits(group, known, sources, self._first_failure_behind_a_bug)
+            yield from culprits(group, list(passing), applied, self._first_failure)
+            yield from culprits(group, known, applied, self._behind_a_bug)
 
-    def _first_failure_behind_a_bug(self, mutated: dict[str, str], jobs: list[Job]) -> Attempt:
-        """A mutant may keep a fix from applying, so the case must pass with the same fixes."""
-        issues, root, own = (
-            self._engine.liveness.possible,
-            self._engine.own.root,
-            self._engine.sources,
-        )
-        fixed = apply_fixes(issues, root, own | mutated)
-        count, failure = self._first_failure(fixed.sources, jobs)
-        if failure:
-            unmutated = apply_fixes([i for i in issues if i.id not in fixed.unfixed], root, own)
-            if self._first_failure(unmutated.sources, [jobs[count - 1]])[1]:
-                return count, None
-        return count, failure
+    def _behind_a_bug(self, sources: dict[str, str], jobs: list[Job]) -> Attempt:
+        return first_failure_behind_a_bug(self._engine, sources, jobs)
 
     def _branches(self, file: Path, mutant: Mutant, jobs: list[Job]) -> dict[Job, set[Arc]]:
         """The way that each job took through the mutant's function."""
@@ -146,36 +137,10 @@ class Baseline:
         )
         if job := next((job for job in real if changes[job].failed), None):
             return jobs.index(job) + 1, self._engine.judge(job, changes[job])
-        outcomes = self._engine.start(sources).run_in_order(jobs)
-        for count, (job, outcome) in enumerate(outcomes, 1):
-            if not outcome.passed_the_oracles:
-                return count, self._engine.judge(job, outcome)
-        return len(jobs), None
+        return first_failure(self._engine, sources, jobs)
 
     def _passes_unmutated(self, job: Job) -> bool:
         return not self._first_failure({}, [job])[1]
-
-
-def _culprits(
-    group: list[Placed], jobs: list[Job], sources: dict[Path, str], run: Runner
-) -> Iterator[tuple[Placed, Result]]:
-    """Takes each mutant out of the group once it has failed alone."""
-    while jobs and group:
-        count, failure = run(all_applied(group, sources), jobs)
-        job = jobs[count - 1]
-        # Real classes' outputs are compared first, so the jobs before it may not have run.
-        del jobs[count - 1 if failure and job.case.has_real_models else 0 : count]
-        for placed, result in _failing_alone(group[:], job, sources, run) if failure else ():
-            group.remove(placed)
-            yield placed, result
-
-
-def _failing_alone(
-    group: list[Placed], job: Job, sources: dict[Path, str], run: Runner
-) -> Iterator[tuple[Placed, Result]]:
-    for half in filter(None, (group[::2], group[1::2])):
-        if failure := run(all_applied(half, sources), [job])[1]:
-            yield from _failing_alone(half, job, sources, run) if half[1:] else [(half[0], failure)]
 
 
 def _is_large(job: Job) -> bool:
