@@ -122,6 +122,19 @@ def test_idle_workers_end_a_round_only_for_new_failures():
     assert (rounds.due(), rounds.release(job), rounds.due()) == ({job: failure}, 2, {})
 
 
+@pytest.mark.parametrize(
+    ("has_base", "explained", "ends"),
+    [(True, False, True), (True, True, False), (False, False, False)],
+)
+def test_the_base_is_asked_at_once_about_the_first_unexplained_failure(has_base, explained, ends):
+    job = Job("fa3", Case(Mode.DECODE, (Request(1),)))
+    rounds = Rounds([job, job], has_base=has_base)
+    fed = rounds.next_jobs()
+    rounds.hold(next(fed), Outcome("fail"), explained=explained)
+    assert (list(fed) == []) == ends
+    assert not (ends and rounds.due())
+
+
 def test_a_slow_kernel_holds_no_search_back_and_its_opening_case_still_runs(backlog, pool):
     slowest = Kernel("FlashInfer sampling", "", 200)
     waiting = backlog([(slowest, True), (CACHED, False), (slowest, False)], holding=True)

@@ -249,7 +249,8 @@ class Campaign:
         for result in self._made_up_for(results) if counted else results:
             stopped |= self._search.exit_first and (result.failed or result.verdict == "error")
             yield msgspec.structs.replace(result, at=round(elapsed(), 3))
-            if stopped and engine.lane.real:  # Reviewing the other failures may take minutes.
+            # There, reviewing the other failures may take minutes.
+            if stopped and (engine.lane.real or engine.has_base):
                 return
 
     def _made_up_for(self, results: Iterable[Result]) -> Iterator[Result]:

@@ -120,7 +120,7 @@ class Engine:
         # Free of the environment, and of branch names that move.
         self._resolved = msgspec.structs.replace(target, revert_pr=target.revert or "0", base=base)
         self._base_commit = base or (self.sglang.edited_commit if self.sglang else None)
-        if target.only_new and not (self._has_base or target.base):
+        if target.only_new and not (self.has_base or target.base):
             raise UsageError("--only-new has no base to compare with; add --base COMMIT")
         parts = {name for backend in self.backends for name in find_backend(backend).part_names}
         self.liveness = Liveness(
@@ -285,7 +285,7 @@ class Engine:
 
     def trials(self, jobs: Iterable[Job | None]) -> Iterator[Trial]:
         """Runs the jobs. A failure that may be known is yielded late, after its review."""
-        rounds = Rounds(jobs)
+        rounds = Rounds(jobs, has_base=self.has_base and self._waives)
         while not rounds.finished:
             tree = self._tree()
             for job, outcome in self._pools.on(tree).run(
@@ -295,7 +295,7 @@ class Engine:
                     raise UsageError(outcome.message)
                 self.seconds_compiling += outcome.compiling / self.workers
                 result = self.judge(job, outcome)
-                if tree is self.own and self._has_base and outcome.passed_the_oracles:
+                if tree is self.own and self.has_base and outcome.passed_the_oracles:
                     self.hints.add_pass(job, self.liveness.relevant)
                 if self._needs_review(job, outcome) or self._needs_comparing(job, outcome):
                     rounds.hold(job, outcome, explained=bool(result.known_issue))
@@ -323,12 +323,12 @@ class Engine:
         if not (outcome.failed or outcome.verdict == "error"):
             return False
         self.liveness.also_on([DEFAULT] if job.case.has_real_models else ())
-        if self._has_base and (self.target.only_new or outcome.oracle == REFUSAL):
+        if self.has_base and (self.target.only_new or outcome.oracle == REFUSAL):
             return True
         return self._waives and outcome.failed and bool(covering(job, self.liveness.relevant))
 
     def _needs_comparing(self, job: Job, outcome: Outcome) -> bool:
-        has_base = self._has_base and not self.target.fixed
+        has_base = self.has_base and not self.target.fixed
         return has_base and outcome.passed_the_oracles and self._comparison.may_fail(job)
 
     def by_outputs(self, jobs: Iterable[Job]) -> Iterator[Result]:
@@ -342,7 +342,7 @@ class Engine:
         return not (self.target.fixed or self.target.no_known)
 
     @property
-    def _has_base(self) -> bool:
+    def has_base(self) -> bool:
         return bool(self._base_commit or self.sources)
 
     def _rulings(self, rounds: Rounds, tree: Tree) -> Iterator[Ruling]:
