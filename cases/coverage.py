@@ -5,7 +5,7 @@ import itertools
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.deployments import RARE_HEAD_DIMS
-from specdiff.cases.features import FEATURES, SWITCHES
+from specdiff.cases.features import FEATURES, SWITCHES, disaggregation
 from specdiff.cases.features.asks import ASKS
 from specdiff.cases.features.models import MODEL_SWITCHES
 from specdiff.cases.layers import LAYER_KINDS
@@ -40,7 +40,10 @@ HISTORY_FEATURES = (
     *(*LAYER_KINDS, *EXECUTIONS, *TREES, *PAGES, "overlap=0"),
     *(feature.condition for feature in FEATURES if feature.stage == "history"),
     *(f"{name}=1" for name in (*ASKS, *SWITCHES) if name not in MODEL_SWITCHES),
+    "disaggregated=1",
 )
+# Two servers are slow, and pairing each of their switches would take a third of all histories.
+_OF_TWO_SERVERS = {switch.condition for switch in disaggregation.SWITCHES}
 _OF_HISTORIES = {text: Where.parse(text) for text in HISTORY_FEATURES}
 _MODE_NAMES = {mode.value for mode in Mode}
 
@@ -110,6 +113,12 @@ def demands(pair: Pair, modes: list[Mode]) -> tuple[list[Mode], Where]:
     if pair[1] in _MODE_NAMES:
         return [Mode(pair[1])], _CONDITIONS[pair[0]]
     return modes, _CONDITIONS[pair[0]] & _CONDITIONS[pair[1]]
+
+
+def features_to_pair(where: Where) -> list[str]:
+    """Those of histories. The switches of two servers count only in a search that asks for two."""
+    asked = where.excludes_zero & {feature.name for feature in disaggregation.FEATURES}
+    return [text for text in HISTORY_FEATURES if asked or text not in _OF_TWO_SERVERS]
 
 
 def features_of_history(case: Case) -> set[str]:

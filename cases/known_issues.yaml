@@ -4595,6 +4595,7 @@ issues:
     where: kv_canary=1,prefill_pp=1
     signatures:
       - {oracle: refusal, cause: aborted, message: PD KV layout mismatch}
+      - {oracle: refusal, cause: aborted, message: Prefill bootstrap failed, where: late_allocation=1}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 10, pool: 120, switches: [kv_canary, prefill_pp], disaggregated: true}

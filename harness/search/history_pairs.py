@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.choices import SeededChooser
-from specdiff.cases.coverage import HISTORY_FEATURES, Pair, features_of_history, pairs_in
+from specdiff.cases.coverage import Pair, features_of_history, pairs_in
 from specdiff.cases.where import Where
 
 # Called with conditions, a label that seeds the draws, and the number of attempts.
@@ -22,8 +22,8 @@ _ALGORITHMS = [f"algorithm={name}" for name in ALGORITHMS]
 class HistoryPairs:
     """Starts each history from a pair that is missing, and adds the features that gain most."""
 
-    def __init__(self, draws: Draws, seed: int) -> None:
-        self._draws, self._chooser = draws, SeededChooser(seed, "pairs")
+    def __init__(self, features: list[str], draws: Draws, seed: int) -> None:
+        self._features, self._draws, self._chooser = features, draws, SeededChooser(seed, "pairs")
         # By algorithm and feature: what the histories that have both also have.
         self._needs: dict[str, dict[str, set[str]]] = {}
 
@@ -49,7 +49,7 @@ class HistoryPairs:
         if not self._draw({algorithm}, ATTEMPTS_FOR_EXAMPLES):
             return {}
         needs = {algorithm: {algorithm}}
-        for feature in (name for name in HISTORY_FEATURES if name not in _ALGORITHMS):
+        for feature in (name for name in self._features if name not in _ALGORITHMS):
             where = Where.parse(f"{algorithm},{feature}")
             draws = self._draws(where, str(where), ATTEMPTS_FOR_EXAMPLES)
             if examples := list(itertools.islice(draws, EXAMPLES)):

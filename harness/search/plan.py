@@ -152,7 +152,8 @@ class Plan:
                 yield case
         if Mode.LOOP in self.modes:
             share = self._histories.pairs
-            history_pairs = HistoryPairs(self._history_draws, self._seed)
+            features = coverage.features_to_pair(self._where)
+            history_pairs = HistoryPairs(features, self._history_draws, self._seed)
             paired = history_pairs.covering(in_histories, rare=(share.step or 1) == 1)
             yield from itertools.islice(paired, share.start, share.stop, share.step)
 
