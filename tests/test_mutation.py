@@ -8,7 +8,6 @@ from specdiff.cases import Case, Mode, Request
 from specdiff.ci.changes import changed_lines
 from specdiff.harness.studies.culprits import culprits
 from specdiff.harness.studies.mutation.mutants import all_applied, apart, functions_in, mutants_of
-
 from specdiff.harness.workers.messages import Job
 
 SOURCE = """\
