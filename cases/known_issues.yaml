@@ -336,6 +336,8 @@ issues:
     signatures:
       - {oracle: bounds, cause: page outside the pool}
       - {oracle: visibility, cause: 'wrong keys$'}
+      # A graph's launch is checked only after its replay.
+      - {oracle: crash, message: illegal memory access, where: execution=graph}
     case:
       {mode: target_verify, requests: [{prefix: 1, tree: [0]}], head_dim: 576, v_head_dim: 512,
        mla: true, topk: 2, steps: 1, draft_tokens: 2, page_size: 2}

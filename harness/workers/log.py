@@ -43,5 +43,7 @@ def telling_lines(log: str) -> str:
     lines = log.strip().splitlines()
     reports = [at for at, line in enumerate(lines) if line.startswith("========= Invalid")]
     asserts = [line for line in lines if re.search(r"Assertion .* failed", line)]
-    telling = lines[reports[0] : reports[0] + 5] if reports else (asserts or lines)[-1:]
+    # C++ prints a stack after the text of an exception that nothing caught.
+    uncaught = [line.strip() for line in lines if line.startswith("  what():")]
+    telling = lines[reports[0] : reports[0] + 5] if reports else (asserts or uncaught or lines)[-1:]
     return "\n".join(line[:300] for line in telling)
