@@ -63,6 +63,7 @@ COMMANDS = {
     "gpt-oss": "sglang serve openai/gpt-oss-120b --tp 8 --attention-backend fa3",
     "gpt-oss tree": f"sglang serve openai/gpt-oss-120b --tp 8 {EAGLE3} {TREE}",
     "tree": f"{LLAMA} {EAGLE3} {TREE}",
+    "dp llama": f"{LLAMA} {EAGLE3} {CHAIN} --tp 2 --attn-dp-size 2",
     "eager": f"{LLAMA} --disable-decode-cuda-graph",
     "dp": "--model deepseek-ai/DeepSeek-V3 --tp 8 --attn-dp-size 8",
     "switches": f"--model deepseek-ai/DeepSeek-V3 --tp 8 --attn-dp-size 8 {MTP} "
@@ -241,6 +242,11 @@ def test_flags_and_variables_are_named_unless_played_or_harmless(served):
 def test_a_new_flag_is_named(served, flag):
     (gap,) = unmodelled(replace(served["harmless"], given=(flag,)), Launch())
     assert gap.startswith("--" + flag.replace("_", "-"))
+
+
+def test_dp_attention_is_named_where_the_class_lacks_it(served):
+    gaps = campaign_of(served["dp llama"]).untested()
+    assert [gap for gap in gaps if "DP attention, which SGLang's class for llama3" in gap]
 
 
 def test_what_no_case_has_is_listed(served):

@@ -11,6 +11,7 @@ import pytest
 
 from specdiff.cases import Case, Mode, Request
 from specdiff.harness.search.engine import Engine
+from specdiff.harness.workers.log import telling_lines
 from specdiff.reports.options import Target
 
 BACKEND = "sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend"
@@ -161,3 +162,8 @@ def test_one(specdiff, prefix):
     command = [sys.executable, "-m", "pytest", *options]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ("4 passed" in done.stdout, counting_loads.read_text()) == (True, "."), done.stdout
+
+
+def test_an_uncaught_error_of_cpp_is_told_and_not_its_stack():
+    log = "terminate called\n  what():  CUDA error: an illegal memory access\nframe #45: _start\n"
+    assert telling_lines(log) == "what():  CUDA error: an illegal memory access"

@@ -71,6 +71,9 @@ def of_deployment(served: Served) -> Iterator[Part | str]:
         yield f"{NAME}: specdiff has no record of the draft {name}"
         return
     model, config = _tiny_target(served.target.config)
+    has_dp = Where.parse(TARGETS[model].where).allows("dp_attention", 1)
+    if served.flags["attn_dp_size"] > 1 and not has_dp:
+        yield f"DP attention, which SGLang's class for {model} does not have"
     toys = histories_of(served, algorithm)
     where = Where.parse(toys.where).without({*_OF_TOYS, *OF_PEERS}) & Where.parse(
         f"model={model},draft={draft}"

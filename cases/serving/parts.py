@@ -259,7 +259,8 @@ def _switch_settings(served: Served) -> dict[str, int]:
     possible = {*flagged, "prompt_logprobs", "second_rank", "every_graph", "memory_budget"}
     possible |= {"long_prompts", "online_estimator"}  # The second goes by the draft's files.
     possible |= {"late_transfers", "failed_transfer", "fragmented", "late_registration", *MISSED}
-    possible |= {"reserved_tokens", "sampling_masks"}
+    # Two servers return masks only with a variable.
+    possible.add("reserved_tokens" if ranks_of(served)["disaggregated"] else "sampling_masks")
     possible |= {"scarce_windows", "prefill_pp", "prefill_dp"}  # `ranks_of` sets the last two.
     possible |= {"mrope"} if served.target.mrope else set()
     possible |= {"sliding_draft"} if any(layer.window for layer in layers) else set()

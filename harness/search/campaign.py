@@ -250,7 +250,7 @@ class Campaign:
             stopped |= self._search.exit_first and (result.failed or result.verdict == "error")
             yield msgspec.structs.replace(result, at=round(elapsed(), 3))
             # There, reviewing the other failures may take minutes.
-            if stopped and (engine.lane.real or engine.has_base):
+            if stopped and (engine.lane.real or (engine.has_base and result.failed)):
                 return
 
     def _made_up_for(self, results: Iterable[Result]) -> Iterator[Result]:

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 
 from specdiff.cases.features.disaggregation import TIMEOUT
+from specdiff.cases.histories import smallest_pool
 from specdiff.cases.layout import Place
 from specdiff.harness.faults import Refused, Violation
 from specdiff.harness.oracles.history.extras import check_extras, wrong_output
@@ -63,7 +64,7 @@ class EndingsOracle:
                     "failed_transfer" in self._script.case.switches
                     and "transfer" in ending.reason.lower()
                 )
-                lost |= ending.tick >= self._first_timeout
+                lost |= ending.tick >= self._first_timeout and self._may_time_out(index)
                 if not (request.abort or lost or (timeouts and "timeout" in ending.reason)):
                     raise Refused("aborted", f"request {index} was aborted: {ending.reason}")
                 continue
@@ -76,6 +77,12 @@ class EndingsOracle:
             if len(received) > limit or (len(received) < limit and not stopped):
                 detail = f"ended by {ending.finish} after {len(received)} of {limit} tokens"
                 raise wrong_output(index, "wrong length", f" {detail}", "ending", ending.tick)
+
+    def _may_time_out(self, index: int) -> bool:
+        """The missed request may, and any that could have waited for its slots."""
+        case = self._script.case
+        scarce = case.pool < len(case.requests) * smallest_pool(case) or case.swa_pool
+        return bool(index == len(case.requests) - 1 or scarce or case.max_running)
 
     def _check_limit(self, index: int, limit: int) -> None:
         """Checks that a request's limit was lowered only to fit the context or the pool."""

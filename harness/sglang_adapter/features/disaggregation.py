@@ -30,7 +30,6 @@ from specdiff.harness.sglang_adapter.features.record import SCHEDULER, Adapter, 
 from specdiff.harness.sglang_adapter.loop import bootstrap
 from specdiff.harness.sglang_adapter.loop.bootstrap import CONNECTIONS
 from specdiff.harness.sglang_adapter.loop.request_ids import index_of
-from specdiff.harness.sglang_adapter.loop.scheduler_state import field_of, memory_of
 from specdiff.harness.sglang_adapter.variables import overriding
 from specdiff.harness.trace.events import Admitted, ClockJumped, HeldToDeadline, Received
 
@@ -126,12 +125,12 @@ def _admitting(admit: Function, queue: Any, *args: Any, **kwargs: Any) -> Any:
     def active() -> set[int]:
         reqs = current.history.client.reqs.items()
         running = ((at, req) for at, req in reqs if not (req.finished() or req.to_finish))
-        return {at for at, req in running if field_of(req, "req_pool_idx") is not None}
+        return {at for at, req in running if req.kv.req_pool_idx is not None}
 
     before, admitted = active(), admit(queue, *args, **kwargs)
     if active() - before:
         with unwatched():
-            memory = memory_of(queue.scheduler, {}, has_window_pool=current.case.swa_pool)
+            memory = current.history.memory()
         current.write(Admitted(len(active()), len(memory.free) + len(memory.cached)))
     return admitted
 

@@ -214,9 +214,10 @@ def messages_in(output: Any, *, of_toys: bool = True) -> Iterator[Sent]:
 
 
 def _usage(output: Any, row: int) -> Usage | None:
-    rows = releases.newer(output, "request_stats")
-    if not (told := rows and rows[row]):
+    if not output.finished_reasons[row] or releases.lacks(output, "request_stats"):
         return None
+    if not (told := output.request_stats and output.request_stats[row]):
+        return Usage(0, 0, {}, 0)
     media = told.image_tokens + told.audio_tokens + told.video_tokens
     return Usage(told.prompt_tokens, told.cached_tokens, told.cached_tokens_details or {}, media)
 
