@@ -1,9 +1,15 @@
 import time
 
+import pytest
+
 from specdiff.cases.families import problem
+from specdiff.cases.patches import load_revert
 from specdiff.harness.device.launches import recorded
+from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.benchmark import SHAPES
+from specdiff.harness.studies.figures.catches import catches
 from specdiff.harness.workers.profiler import SGLANG, sampling
+from specdiff.reports.options import Target
 
 
 def test_a_server_can_reach_every_shape():
@@ -25,3 +31,12 @@ def test_a_kernels_time_goes_to_sglang_through_its_wrappers():
     with sampling() as seconds:
         eval("kernel(0.1)", {"__name__": "sglang.srt.layers", "kernel": kernel})
     assert seconds[SGLANG] > 0.9 * sum(seconds.values())
+
+
+@pytest.mark.slow
+def test_a_stored_run_catches_just_the_reverts_that_its_cases_show():
+    shown = {name: load_revert(name).case for name in ("24617", "11874")}
+    with Engine(Target(device="cpu"), ["fa3"]) as engine:
+        results = [engine.check("fa3", case) for case in shown.values()]
+        caught = dict(catches(engine, [*shown, "17585"], results))
+    assert {name: result.case for name, result in caught.items()} == shown

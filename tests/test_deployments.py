@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from specdiff.cases import Case, Mode, Request, UsageError
-from specdiff.cases.serving import configs
+from specdiff.cases.serving import configs, own_classes
 from specdiff.cases.serving.limits import unmodelled
 from specdiff.cases.serving.parts import (
     algorithm_of,
@@ -245,8 +245,9 @@ def test_a_new_flag_is_named(served, flag):
 
 
 def test_dp_attention_is_named_where_the_class_lacks_it(served):
-    gaps = campaign_of(served["dp llama"]).untested()
-    assert [gap for gap in gaps if "DP attention, which SGLang's class for llama3" in gap]
+    gap = "DP attention, which SGLang's class for llama3 does not have"
+    assert gap in own_classes.of_deployment(served["dp llama"])
+    assert gap not in own_classes.of_deployment(served["tree"])
 
 
 def test_what_no_case_has_is_listed(served):

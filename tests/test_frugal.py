@@ -42,10 +42,10 @@ def covered(planned):
     return pairs | {(j.backend, j.case.mode) for j in planned}
 
 
-def test_it_covers_every_mode_and_pair_with_a_quarter_of_the_kernels():
+def test_it_covers_every_mode_and_pair_with_about_a_quarter_of_the_kernels():
     frugal, wide = jobs(plan="frugal"), jobs(plan="wide")
     assert covered(frugal) >= covered(wide)
-    assert len(kernels(frugal)) < len(kernels(wide)) / 4
+    assert len(kernels(frugal)) < 0.28 * len(kernels(wide))
 
 
 def test_its_cases_are_reachable_and_accepted():

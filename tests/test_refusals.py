@@ -91,4 +91,12 @@ def test_histories_cover_the_pairs_that_chance_reaches_and_none_is_refused(engin
     covering, drawn = plan.covering, list(itertools.islice(plan.rest(), 400))
     assert [case for case in covering + drawn if backend.refusal(case, Architecture.HOPPER)] == []
     covered = set().union(*map(coverage.pairs_in, covering))
-    assert set().union(*map(coverage.pairs_in, drawn)) - covered == set()
+    paired = set(coverage.features_to_pair(Where()))
+    reached = {pair for case in drawn for pair in coverage.pairs_in(case) if paired >= {*pair}}
+    assert reached - covered == set()
+
+
+def test_the_switches_of_two_servers_are_paired_where_two_are_asked_for():
+    usual, asked = (coverage.features_to_pair(Where.parse(w)) for w in ("", "disaggregated=1"))
+    assert "disaggregated=1" in usual
+    assert "decode_cache=1" in set(asked) - set(usual)
