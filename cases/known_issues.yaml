@@ -2887,6 +2887,7 @@ issues:
       in a hybrid as another rank's whole batch. That may exceed the context length. The kernel then reads on into the table's next rows.
     note: >-
       In a graph the read stays inside the table, by the sizes that are captured. Nothing uses the output.
+      TRT-LLM's kernel that fills its page table writes past it.
     reached_by: >-
       DP attention with `--cuda-graph-backend-prefill full`, and a `--context-length` under the
       largest prefill bucket; or a hybrid whose batch of prompts is longer than that. It needs no draft.
@@ -2894,12 +2895,14 @@ issues:
     kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
-    backends: [fa3, fa4]
+    backends: [fa3, fa4, trtllm_mha]
     modes: [loop]
     where: dp_attention=1
     signatures:
       - {oracle: bounds, cause: length beyond the page table, where: full_prefill_graph=1}
       - {oracle: bounds, cause: length beyond the page table, where: 'state!=none,batch_size>1'}
+      - {oracle: bounds, cause: stray access in create_trtllm_mha_kv_indices_triton,
+         where: 'state!=none,batch_size>1'}
     case:
       {mode: loop, requests: [{prefix: 11, limit: 1, rank: 1}, {prefix: 11, limit: 1, rank: 1}],
        algorithm: dflash, topk: 1, draft_tokens: 1, context_len: 23, execution: graph,
@@ -4760,7 +4763,7 @@ issues:
        context_len: 23, execution: graph, pool: 80, pp: 2}
 
   - id: pd-silent-chunk-keeps-draft-input
-    title: A pipelined prefill server that skips a chunk's result crashes under EAGLE.
+    title: A pipelined prefill server that skips a chunk's result crashes under speculation.
     topic: Prefill and decode servers
     effect: crash
     fix_is: ready
@@ -4776,7 +4779,7 @@ issues:
       {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
-    where: prefill_pp=1,silent_chunks=1,algorithm=eagle
+    where: prefill_pp=1,silent_chunks=1
     signatures:
       - {oracle: exception, message: assert batch.spec_info is result.next_draft_input}
     case:

@@ -50,7 +50,10 @@ class NgramOracle(DraftOracle):
 
     def received(self, event: Received, length: int) -> None:
         super().received(event, length)
-        self._add_prompt(self._script.generations[event.request].tokens(length + 1))
+        text = self._script.generations[event.request].tokens(length + 1)
+        self._may_hold.add(text[-prompt_window(self._case) - 1 :])
+        # A decode server's window ends in the token that came with the request.
+        self._must_hold.add(text[-prompt_window(self._case) : -1])
 
     def _add_prompt(self, text: list[int]) -> None:
         self._may_hold.add(text[-prompt_window(self._case) - 1 :])
