@@ -16,8 +16,9 @@ from torch.utils._python_dispatch import _disable_current_modes
 from specdiff.harness.cluster.calls import AwaitReceiver, Channel, Exchange, Expect, Receive, Send
 from specdiff.harness.cluster.processes import link
 from specdiff.harness.device.graphs import as_kernel
+from specdiff.harness.device.streams.clocks import Order, Stream, StreamContext
 from specdiff.harness.device.streams.launching import declare
-from specdiff.harness.device.streams.tags import is_on_device, tag_of
+from specdiff.harness.device.streams.tags import is_on_device, record_stream, tag_of
 from specdiff.harness.faults import HarnessFault
 
 BACKEND = "specdiff"
@@ -54,6 +55,7 @@ class Group(dist.ProcessGroup):
         self._members = tuple(place.index - place.rank + rank for rank in ranks)
         self._name, self._described = options.group_id, ""
         self._counts = Counter[Channel]()
+        self._stream = Stream(name="NCCL's stream")
 
     def getBackendName(self) -> str:
         return BACKEND
@@ -134,9 +136,15 @@ class Group(dist.ProcessGroup):
                 declare([own] * on_device)
                 link().call(Send(channel, _size(own), site, _bytes(own)))
 
-        (as_kernel(sending) if on_device else sending)(tensors[0])
-        # NCCL makes only the stream wait. Gloo makes the host wait until the receiver has asked.
-        return Work() if on_device else Work(partial(_await_receiver, channel, number))
+        if not on_device:  # Gloo makes the host wait until the receiver has asked.
+            sending(tensors[0])
+            return Work(partial(_await_receiver, channel, number))
+        # NCCL reads the tensor on a stream of its own, and `wait` makes only the caller's wait.
+        self._stream.wait_stream(Order.now.stream)
+        record_stream(tensors[0], self._stream)
+        with StreamContext(self._stream):
+            as_kernel(sending)(tensors[0])
+        return Work(self._stream.record_event().wait)
 
     def recv(self, tensors: Any, srcRank: int, tag: int) -> Work:
         channel, number = self._next(srcRank, self.rank(), tag)

@@ -166,6 +166,13 @@ class Admitted(Event):
     spare: int  # slots that are free or in the cache
 
 
+class MetadataRows(Event):
+    """Those that carry a request's first token between the servers, once both are idle."""
+
+    count: int
+    free: list[int]
+
+
 class ClockJumped(Event):
     """Both servers were idle, so time has passed."""
 

@@ -125,3 +125,17 @@ faults:
             if not (self.pp_group.is_first_rank or self.pp_group.is_last_rank):
                 return
           edits: []
+
+  first row of metadata is kept:
+    - patches:
+        - target: sglang.srt.disaggregation.prefill.maybe_release_metadata_buffer
+          edits:
+            - match: "if req.metadata_buffer_index >= 0:"
+              replacement: "if req.metadata_buffer_index > 0:"
+
+  a stage does not wait for its send:
+    - patches:
+        - target: sglang.srt.managers.scheduler_pp_mixin.SchedulerPPMixin._pp_commit_comm_work
+          edits:
+            - match: p2p_work.work.wait()
+              replacement: pass

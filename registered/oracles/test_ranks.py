@@ -101,6 +101,12 @@ SHOWN_BY = {
         "aborted|RuntimeError",
         "KV checksum mismatch",
     ),
+    "first row of metadata is kept": (APART, "leak of metadata", "prefill rank 0.* row 0 has leak"),
+    "a stage does not wait for its send": (
+        PP.replace(execution="graph"),
+        "read in .* on NCCL's stream against write",
+        "races with NCCL's stream",
+    ),
     "middle stage keeps rejected branches": (BRANCHING.replace(pp=3), "wrong committed", "rank 1"),
 }
 
@@ -205,6 +211,22 @@ RIGHT = {
         window=1,
         pool=112,
         switches=("memory_budget",),
+    ),
+    "a decode server's corpus has only the window at the end of a long prompt": APART.replace(
+        algorithm="ngram",
+        requests=(
+            Request(2, limit=2, stop=2),
+            Request(8, arrives=3, limit=4, stop=3, abort=9),
+            Request(24, limit=6, stop=5, asks=("grammar",)),
+        ),
+        dtype="bfloat16",
+        trie_depth=3,
+        page_size=16,
+        context_len=32,
+        pool=192,
+        retractions=(8, 9),
+        switches=("fragmented", "late_transfers", "long_prompts", "memory_budget"),
+        seed=7549,
     ),
     "a resumed request keeps its grammar": APART.replace(
         algorithm="ngram",

@@ -10,6 +10,7 @@ from specdiff.harness.trace.events import (
     Buffer,
     Counters,
     Holding,
+    MetadataRows,
     Planned,
     Ran,
     Settled,
@@ -128,6 +129,12 @@ def misownership(
     fate = f"is claimed by {' and '.join(owners)}" if owners else "has leaked: nobody owns it"
     cause = "two owners" if owners else "leak"
     return Violation(oracle, cause, f"{kind} {slot} {fate}", suspect=suspect)
+
+
+def check_metadata_rows(rows: MetadataRows) -> None:
+    if found := misowned(range(rows.count), {"the free list": rows.free}):
+        wrong = misownership(ORACLE, "metadata row", *found, Suspect("end"))
+        raise Violation(ORACLE, f"{wrong.cause} of metadata", str(wrong), suspect=wrong.suspect)
 
 
 def _check_window_pool(pool: WindowPool, page_size: int) -> None:

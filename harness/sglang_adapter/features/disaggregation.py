@@ -16,7 +16,7 @@ from specdiff.cases.features import SWITCHES
 from specdiff.cases.features.disaggregation import reserved_tokens
 from specdiff.cases.features.hicache import DIRECT_COPIES
 from specdiff.harness.cluster import network, threads
-from specdiff.harness.cluster.calls import ClockJump
+from specdiff.harness.cluster.calls import ClockJump, Idle
 from specdiff.harness.cluster.network import HOST, Frames, Write
 from specdiff.harness.device.raw_copies import CardOfAGPU
 from specdiff.harness.device.streams.placement import unwatched
@@ -31,7 +31,13 @@ from specdiff.harness.sglang_adapter.loop import bootstrap
 from specdiff.harness.sglang_adapter.loop.bootstrap import CONNECTIONS
 from specdiff.harness.sglang_adapter.loop.request_ids import index_of
 from specdiff.harness.sglang_adapter.variables import overriding
-from specdiff.harness.trace.events import Admitted, ClockJumped, HeldToDeadline, Received
+from specdiff.harness.trace.events import (
+    Admitted,
+    ClockJumped,
+    HeldToDeadline,
+    MetadataRows,
+    Received,
+)
 
 _MOONCAKE = "sglang.srt.disaggregation.mooncake.conn"
 _PREFILL = "sglang.srt.disaggregation.prefill"
@@ -149,6 +155,24 @@ def _releasing(observe: Function, queue: Any, *, outcome: str, **others: object)
     observe(queue, outcome=outcome, **others)
 
 
+@wrap(f"{SCHEDULER}.run_event_loop")
+def _ending(loop: Function, scheduler: Any) -> None:
+    try:
+        loop(scheduler)
+    except Idle:
+        rows, reqs = scheduler.req_to_metadata_buffer_idx_allocator, current.history.client.reqs
+        if not current.history.busy and all(req.finished() for req in reqs.values()):
+            current.write(MetadataRows(rows.size, list(rows.free_slots)))
+        raise
+
+
+@wrap("sglang.srt.disaggregation.utils:ReqToMetadataIdxAllocator.free")
+def _reused_at_once(free: Function, rows: Any, index: int) -> None:
+    """As on a busy server, where all the other rows are taken."""
+    free(rows, index)
+    rows.free_slots.rotate()
+
+
 @wrap(f"{_PREFILL}:_rows_on_host")
 def _not_yet_read(copy_rows: Function, payload: object) -> Any:
     """It makes an array of pinned memory, which a thread reads only after the copy's event."""
@@ -197,7 +221,7 @@ _THREADING = Stub(**vars(threading) | {"Thread": threads.Thread, "Event": thread
 _FUTURES = Stub(as_completed=list, ThreadPoolExecutor=threads.Executor)
 _FUTURES.wait, _FUTURES.CancelledError = concurrent.futures.wait, concurrent.futures.CancelledError
 _HOOKS = [
-    *(_receiving, _admitting, _holding, _releasing, _not_yet_read),
+    *(_receiving, _admitting, _holding, _releasing, _ending, _not_yet_read),
     replace(f"{_DECODE}:time", _CLOCK),
     replace(f"{CONNECTIONS}:time", Stub(**vars(time) | {"time": lambda: Network.now.seconds})),
     *(replace(f"{module}:threading", _THREADING) for module in (CONNECTIONS, _MOONCAKE)),
@@ -219,7 +243,7 @@ ADAPTERS = {
         context=_connected,
         flags=_flags,
     ),
-    "fragmented": Adapter(hooks=[after("__init__", _scatter_the_pool)]),
+    "fragmented": Adapter(hooks=[after("__init__", _scatter_the_pool), _reused_at_once]),
     "decode_cache": Adapter(hooks=[seen_if("decode_cache", lambda s: not s.tree_cache.disable)]),
     **{
         name: _seen_in_its_flag(name)
