@@ -42,6 +42,15 @@ HISTORY_FEATURES = (
     *(f"{name}=1" for name in (*ASKS, *SWITCHES) if name not in MODEL_SWITCHES),
     "disaggregated=1",
 )
+# Each algorithm has a worker of its own, and these take it down the paths that most servers use.
+MAIN_FEATURES = (
+    *(f"algorithm={name}" for name in ALGORITHMS),
+    *("window>0", "mla=1", "state=gdn", *EXECUTIONS, *TREES, *PAGES, "overlap=0", "overlap=1"),
+    *("prefill_chunk>0", "mixed_chunk=1", "prefill_graph=1", *(f"{name}=1" for name in ASKS)),
+)
+NO_OPTIONS = Where.parse(
+    "switches=0,tp=1,dp_attention=0,pp=1,disaggregated=0,hicache=0,operations=0"
+)
 # Two servers are slow, and pairing each of their switches would take a third of all histories.
 _OF_TWO_SERVERS = {switch.condition for switch in disaggregation.SWITCHES}
 _OF_HISTORIES = {text: Where.parse(text) for text in HISTORY_FEATURES}

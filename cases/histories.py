@@ -43,6 +43,7 @@ WINDOWS, CHUNKS = (1, 2, 3, 4, 7, 8), (4, 8, 16)
 AT_WINDOWS_EDGE = "swa_pool=1,window=3,page_size=2,prefix_len=8"
 # A replay whose padded row was a live one in the batch before. Many options leave nothing padded.
 PADDED_REPLAY = "early_finisher=1,switches=0,small_graphs=0,mla=0,local=0,state=none,hicache=0"
+IN_CHUNKS = "prefill_chunk>0,prefill_chunk<=16,prefix_len>16,switches=0"  # A state must carry over.
 REJECTING = "rejection=1,sampling=1"  # A batch in which nobody samples goes past the sampler.
 LAYER_FIELDS = ("window", "chunk", "full_layers", "swa_pool", "sinks", "softcap", "kv_dtype", "mla")
 # What a history takes from a real deployment. Its models are toys, with a short context.
@@ -98,7 +99,7 @@ def grid(mode: Mode) -> list[Where]:
     extras = [(f"{name}=1",) for name in (*_COVERED, *ASKS)] + [(AT_WINDOWS_EDGE,), (REJECTING,)]
     ranks = [("pp=2", tree) for tree in TREES]
     ranks += [(f"algorithm={name}", layout) for name in ALGORITHMS for layout in _LAYOUTS]
-    layers = [(layer,) for layer in LAYER_KINDS]
+    layers = [(f"state={state}", IN_CHUNKS) for state in STATES] + [(one,) for one in LAYER_KINDS]
     kinds = [*(f"{plain},{tree}" for tree in TREES), *as_served]
     padded = [(kind, "execution=graph", PADDED_REPLAY) for kind in kinds]
     streams = [(stream, _STREAM_ALONE) for stream in _STREAMS]

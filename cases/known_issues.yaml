@@ -526,6 +526,7 @@ issues:
     witness:
       {answer: seen, detail: '836 of 860 are off by up to 100.00, and the control''s by 13.48', effect: wrong
           logprobs, model: llama4 with standalone, sglang: 1.0.1}
+    spoils_region: true
     backends: [fa3]
     modes: [mixed, split_prefill, target_verify, draft_decode, draft_extend_v2]
     where: chunk>0,swa_pool=1
@@ -1527,6 +1528,7 @@ issues:
     witness:
       {answer: seen, detail: '37 of 3,559 lie up to 6.523 under the best logit, and the control''s up
           to 0.000', effect: wrong tokens, model: llama3, sglang: 1.0.1}
+    spoils_region: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: algorithm=ngram,topk=1,steps>1
@@ -1604,6 +1606,7 @@ issues:
     fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'its 3,459 tokens are within the controls'' noise', model: Llama, sglang: 1.0.1}
+    spoils_region: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: adaptive=1,steps=1,execution=graph
@@ -1835,6 +1838,7 @@ issues:
     witness:
       {answer: seen, detail: '3,559 of 3,559 are missing, or off by over 3.1%', effect: wrong hidden
           states, model: llama3 with dflash, sglang: 1.0.1}
+    spoils_region: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
     modes: [loop]
     where: block_draft=1,hidden_states=1,overlap=0
@@ -2100,6 +2104,7 @@ issues:
     kernels: emulated
     witness:
       {answer: not seen, detail: 'no server was started: DP attention needs two GPUs', sglang: 1.0.1}
+    spoils_region: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
     where: dp_attention=1,chained=1,steps>1
@@ -2844,6 +2849,7 @@ issues:
           with qwen3_next_mtp, sglang: 1.0.1}
     reports:
       - https://github.com/sgl-project/sglang/pull/36077
+    spoils_region: true
     backends: [fa3, fa4]
     modes: [loop]
     where: state!=none,full_prefill_graph=1
@@ -3211,6 +3217,7 @@ issues:
       {answer: seen, detail: 'torch.AcceleratorError: CUDA error: device-side assert triggered; the
           fixed tree also has the fix of canary-sized-for-first-depth', effect: crash, model: llama3
           with llama_eagle, sglang: 1.0.1}
+    spoils_region: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
     modes: [loop]
     where: kv_canary=1,adaptive=1,execution=graph

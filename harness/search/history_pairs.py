@@ -1,13 +1,15 @@
 """Draws few histories that between them have each pair of features."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.choices import SeededChooser
 from specdiff.cases.coverage import Pair, features_of_history, pairs_in
 from specdiff.cases.where import Where
+from specdiff.harness.search.spoiled import is_spoiled
 
 # Called with conditions, a label that seeds the draws, and the number of attempts.
 Draws = Callable[[Where, str, int], Iterator[Case]]
@@ -22,8 +24,9 @@ _ALGORITHMS = [f"algorithm={name}" for name in ALGORITHMS]
 class HistoryPairs:
     """Starts each history from a pair that is missing, and adds the features that gain most."""
 
-    def __init__(self, features: list[str], draws: Draws, seed: int) -> None:
+    def __init__(self, features: Sequence[str], draws: Draws, seed: int, backend: str) -> None:
         self._features, self._draws, self._chooser = features, draws, SeededChooser(seed, "pairs")
+        self._is_spoiled = partial(is_spoiled, backend=backend)
         # By algorithm and feature: what the histories that have both also have.
         self._needs: dict[str, dict[str, set[str]]] = {}
 
@@ -79,7 +82,9 @@ class HistoryPairs:
             untried.remove(best := max(gains, key=gains.__getitem__))
             features = {*kept, best}
             has_it = best in features_of_history(case)
-            if richer := case if has_it else self._draw(features, ATTEMPTS_TO_ADD):
+            richer = case if has_it else self._draw(features, ATTEMPTS_TO_ADD)
+            # A known bug would hide all the other pairs, so those that meet one go together.
+            if richer and (self._is_spoiled(case) or not self._is_spoiled(richer)):
                 case, kept = richer, features
         return case
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from specdiff.cases.case import Case
@@ -10,7 +10,7 @@ from specdiff.cases.coverage import EXECUTIONS
 from specdiff.cases.serving.parts import Part
 from specdiff.cases.where import Where
 from specdiff.ci.gpu_classes import Architecture
-from specdiff.harness.search.plan import Plan
+from specdiff.harness.search.plan import Plan, in_turns
 from specdiff.reference.modes import Mode
 
 
@@ -69,7 +69,3 @@ class JointPlan:
     def __iter__(self) -> Iterator[Case]:
         yield from self.opening()
         yield from self.rest()
-
-
-def in_turns(streams: Iterable[Iterator[Case]]) -> Iterator[Case]:
-    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams)))

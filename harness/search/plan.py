@@ -3,8 +3,8 @@
 import contextlib
 import copy
 import itertools
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from specdiff.cases import coverage
@@ -23,7 +23,7 @@ from specdiff.harness.backends.record import Backend
 from specdiff.harness.search.compile_budget import CompileBudget
 from specdiff.harness.search.history_pairs import HistoryPairs
 from specdiff.harness.search.plan_cache import remembered
-from specdiff.harness.search.spoiled import unspoiled_first
+from specdiff.harness.search.spoiled import is_spoiled, unspoiled_first
 from specdiff.reference.modes import SINGLE_FORWARD_MODES, Mode
 
 _BUILT_IN = {backend.name for backend in BUILT_IN}
@@ -117,21 +117,15 @@ class Plan:
         self.is_drawn = True
 
     def _cover(self) -> Iterator[Case]:
-        grids = [[(mode, cell) for cell in self._grid(mode)] for mode in self._gridded]
+        grids = map(self._of_grid, self._gridded)
         covered: set[coverage.Pair] = set()
         in_histories: set[coverage.Pair] = set()
         short: dict[object, Case] = {}
-        for mode, cell in filter(None, itertools.chain(*itertools.zip_longest(*grids))):
-            label = f"{mode},{cell}"
-            if not all(self._can_meet(str(clause)) for clause in cell.clauses):
-                continue
-            plain = _PREFERRED.get(mode, coverage.plain)(cell)
-            case = self._cover_one([mode], plain, label)
-            if case := case or self._cover_one([mode], cell, label):
-                (in_histories if case.is_history else covered).update(coverage.pairs_in(case))
-                if mode in SINGLE_FORWARD_MODES:
-                    short.setdefault(coverage.long_cell(case), case)
-                yield case
+        for case in in_turns(grids):
+            (in_histories if case.is_history else covered).update(coverage.pairs_in(case))
+            if case.mode in SINGLE_FORWARD_MODES:
+                short.setdefault(coverage.long_cell(case), case)
+            yield case
         yield from filter(None, map(self._lengthened, short.values()))
         with_features: list[Mode] = [mode for mode in self.modes if mode in SINGLE_FORWARD_MODES]
         pairs = coverage.all_pairs(with_features) if with_features else []
@@ -153,9 +147,28 @@ class Plan:
         if Mode.LOOP in self.modes:
             share = self._histories.pairs
             features = coverage.features_to_pair(self._where)
-            history_pairs = HistoryPairs(features, self._history_draws, self._seed)
+            history_pairs = self._history_pairs(features, Where())
             paired = history_pairs.covering(in_histories, rare=(share.step or 1) == 1)
             yield from itertools.islice(paired, share.start, share.stop, share.step)
+
+    def _of_grid(self, mode: Mode) -> Iterator[Case | None]:
+        """A case for each cell, or None. Histories take turns with those of the main pairs."""
+        if mode != Mode.LOOP:
+            yield from (self._of_cell(mode, cell) for cell in self._grid(mode))
+            return
+        sound: list[Case] = []  # A history is slow, and one of these may meet a later cell too.
+        unmet = (cell for cell in self._grid(mode) if not any(map(cell.matches, sound)))
+        of_cells = filter(None, (self._of_cell(mode, cell) for cell in unmet))
+        main = self._history_pairs(coverage.MAIN_FEATURES, coverage.NO_OPTIONS)
+        for case in in_turns([of_cells, main.covering(set(), rare=False)]):
+            sound += [] if is_spoiled(case, self.backend.name) else [case]
+            yield case
+
+    def _of_cell(self, mode: Mode, cell: Where) -> Case | None:
+        if not all(self._can_meet(str(clause)) for clause in cell.clauses):
+            return None
+        label, plain = f"{mode},{cell}", _PREFERRED.get(mode, coverage.plain)(cell)
+        return self._cover_one([mode], plain, label) or self._cover_one([mode], cell, label)
 
     def examples(self) -> Iterator[Case]:
         """A case with each algorithm and kind of layer. It is far quicker than `covering`."""
@@ -174,8 +187,11 @@ class Plan:
     def _gridded(self) -> list[Mode]:
         return [mode for mode in self.modes if mode != Mode.LOOP or self._histories.grid]
 
-    def _history_draws(self, where: Where, label: str, attempts: int) -> Iterator[Case]:
-        return self._draws([Mode.LOOP], where, label, attempts=attempts)
+    def _history_pairs(self, features: Sequence[str], always: Where) -> HistoryPairs:
+        def draws(where: Where, label: str, attempts: int) -> Iterator[Case]:
+            return self._draws([Mode.LOOP], always & where, label, attempts=attempts)
+
+        return HistoryPairs(features, draws, self._seed, self.backend.name)
 
     def _lengthened(self, case: Case) -> Case | None:
         """The same kind of pass on a long context, if the conditions allow one."""
@@ -290,6 +306,15 @@ class Plan:
             return draw_deployment(chooser, where)
         target, draft = self._models.configs
         return Case(Mode.MODEL, (), model_config=target, draft_config=draft)
+
+
+def in_turns(streams: Iterable[Iterator[Case | None]]) -> Iterator[Case]:
+    """It reads none ahead, since a frugal plan draws each case by those before it."""
+    waiting = deque(streams)
+    while waiting:
+        for case in itertools.islice(stream := waiting.popleft(), 1):
+            waiting.append(stream)
+            yield from filter(None, [case])
 
 
 def _cheap_histories(backend: Backend) -> Where:

@@ -16,8 +16,7 @@ from specdiff.cases.patches import load_revert, revert_names
 from specdiff.cases.ranks import on_one_gpu
 from specdiff.cases.where import Where
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.search.joint_plan import in_turns
-from specdiff.harness.search.plan import EMULATED_MODELS, Models, Plan
+from specdiff.harness.search.plan import EMULATED_MODELS, Models, Plan, in_turns
 from specdiff.harness.workers.messages import Job
 from specdiff.reference.modes import Mode
 from specdiff.reports.options import Search
