@@ -107,7 +107,7 @@ SWITCHES = (
     ),
     _of_two_servers(
         "fragmented",
-        "each server's free pages are in an order of their own, and freed metadata is reused at once",
+        "each server's free pages are in an order of their own, and freed metadata is taken next",
         percent=50,
         evidence="oracles",
         in_models=True,

@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from specdiff.cases.coverage import pairs_in
 from specdiff.cases.files import write_json
 from specdiff.cases.patches import load_revert, revert_names
@@ -34,14 +36,13 @@ _REPEATS = 3
 # Fixes that 1.0.1 has. All but 33643 are listed as new in it.
 CHANGES = ("33579", "33643", "35985", "39287", "flashmla-draft-tokens")
 SEARCH_SECONDS = 120
-WALL_SECONDS = 270  # At its end a cold search waits for FlashInfer's top-k, which takes longer.
+WALL_SECONDS = 330  # At its end a cold search waits for FlashInfer's top-k, which takes longer.
 _PATCHED = "sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_decode"
 
 
 class Timing(NamedTuple):
     version: Version
     engine: Engine
-    sglang: SGLangSource
     out: Path
 
     def run(self, *words: str, cache: str, limit: int = 0) -> tuple[Finished, list[Result]]:
@@ -53,45 +54,61 @@ class Timing(NamedTuple):
         return self._replace(out=self.out.with_name(f"{self.out.name}-{suffix}"))
 
 
+class Reading(msgspec.Struct, frozen=True):
+    figure: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return "; ".join(filter(None, (self.figure, self.detail)))
+
+
 class Row(NamedTuple):
     title: str
-    measure: Callable[[Timing], str]
+    measure: Callable[[Timing], Reading]
 
 
-def _whole_run(cache: str, words: tuple[str, ...], timing: Timing) -> str:
+def _whole_run(cache: str, words: tuple[str, ...], timing: Timing) -> Reading:
     done, results = timing.run("run", *words, cache=cache)
     judged = [result for result in results if result.verdict not in ("unsupported", "error")]
     histories = sum(result.case.is_history for result in judged)
     pairs = {(result.backend, pair) for result in judged for pair in pairs_in(result.case)}
     covered = f"{len(judged)} cases ({histories} histories), {len(pairs)} pairs"
-    return f"{done.seconds:.0f} s, exit {done.code}; {covered}"
+    searching = max((result.at for result in results), default=0)
+    inside = sum(result.seconds for result in results)
+    spent = f"{done.seconds - searching:.0f} s outside the search, {inside:.0f} s inside cases"
+    return Reading(f"{done.seconds:.0f} s", f"exit {done.code}; {covered}; {spent}")
 
 
-def _run(cache: str, *words: str) -> Callable[[Timing], str]:
+def _run(cache: str, *words: str) -> Callable[[Timing], Reading]:
     return partial(_whole_run, cache, words)
 
 
-def _histories_in_time(backend: str, timing: Timing) -> str:
+def _histories_in_time(backend: str, timing: Timing) -> Reading:
     words = ("--mode=loop", f"--backend={backend}", f"--seconds={SEARCH_SECONDS}")
     done, results = timing.run("run", *words, cache=backend, limit=WALL_SECONDS)
     judged = [r for r in results if r.verdict in ("pass", "known") or r.cause == NO_OCCASION]
     failed = sum(result.failed or result.verdict == "error" for result in results)
     clock = max((result.at for result in results), default=0)
     ending = "stopped" if done.seconds >= WALL_SECONDS else f"exit {done.code}"
-    counted = f"{sum(r.at <= SEARCH_SECONDS for r in judged)} histories, {failed} failed"
-    return f"{counted}; {ending} after {done.seconds:.0f} s, {clock:.0f} s of them searching"
+    spent = f"{ending} after {done.seconds:.0f} s, {clock:.0f} s of them searching"
+    counted = sum(result.at <= SEARCH_SECONDS for result in judged)
+    return Reading(f"{counted} histories", f"{failed} failed; {spent}")
 
 
-def _blind(timing: Timing) -> str:
+def _blind(timing: Timing) -> Reading:
     words = ("--device=cpu", "--search", "--seeds=3", f"--seconds={SEARCH_SECONDS}")
     timing.run("reverts", *words, cache="emulated")
     checks = [check for check in RunFolder(timing.out).revert_checks() if check.searched]
     times = {check.name: math.inf if check.seconds is None else check.seconds for check in checks}
     missed = [name for name, seconds in times.items() if seconds == math.inf]
-    return f"median {statistics.median(times.values()):.1f} s of {len(times)}; {_listed(missed)}"
+    histories = statistics.median(times[check.name] for check in checks if check.mode == "loop")
+    slowest = max((time for time in times.values() if time < math.inf), default=math.inf)
+    medians = f"median {statistics.median(times.values()):.1f} s, for histories {histories:.1f} s"
+    found = f"{len(times) - len(missed)} of {len(times)}"
+    return Reading(found, f"{medians}, at most {slowest:.0f} s; {_listed(missed)}")
 
 
-def _caught(timing: Timing) -> str:
+def _caught(timing: Timing) -> Reading:
     done, results = timing.run("run", "--device=cpu", cache="emulated")
     reverts = [n for n in revert_names() if load_revert(n).backend in DEFAULT_BACKENDS]
     engine = timing.engine.variant(DEFAULT_BACKENDS, device="cpu")
@@ -99,19 +116,20 @@ def _caught(timing: Timing) -> str:
         caught = dict(catches(engine, reverts, results))
     missed = _listed([name for name in reverts if name not in caught])
     run = f"{len(results)} cases in {done.seconds:.0f} s, exit {done.code}"
-    return f"{len(caught)} of {len(reverts)}; {missed}; {run}"
+    return Reading(f"{len(caught)} of {len(reverts)}", f"{missed}; {run}")
 
 
 def _listed(missed: list[str]) -> str:
     return f"missed: {', '.join(missed) or 'none'}"
 
 
-def _warm_cases(timing: Timing) -> str:
+def _warm_cases(timing: Timing) -> Reading:
     log = timing.out.with_suffix(".log")
-    return timing.version.run("benchmark", "--seconds=0.5", cache="default", log=log).output
+    done = timing.version.run("benchmark", "--seconds=0.5", cache="default", log=log)
+    return Reading(done.output)
 
 
-def _rate(words: tuple[str, ...], timing: Timing) -> str:
+def _rate(words: tuple[str, ...], timing: Timing) -> Reading:
     times: dict[str, list[float]] = defaultdict(list)
     for repeat in range(_REPEATS):
         _, results = timing.numbered(repeat).run("run", *_EMULATED, *words, cache="emulated")
@@ -119,23 +137,24 @@ def _rate(words: tuple[str, ...], timing: Timing) -> str:
             if result.verdict == "pass":
                 times[result.case_id].append(result.seconds)
     total = sum(map(min, times.values()))
-    return f"{len(times) / total:.1f} a second" if total else "no pass"
+    return Reading(f"{len(times) / total:.1f} a second" if total else "no pass")
 
 
-def _small_patch(timing: Timing) -> str:
+def _small_patch(timing: Timing) -> Reading:
     patch = timing.version.scratch / "harmless.json"
     write_json(patch, {"patches": [{"target": _PATCHED, "preamble": "_ = self", "edits": []}]})
     words = ("--device=cpu", "--backend=fa3", "--mode=loop", "--cases=4", f"--patch={patch}")
     done, results = timing.run("run", *words, cache="patch")
     searching = max((result.at for result in results), default=0)
-    return f"{done.seconds - searching:.0f} s, exit {done.code}"
+    return Reading(f"{done.seconds - searching:.0f} s", f"exit {done.code}")
 
 
-def _changes(timing: Timing) -> str:
+def _changes(timing: Timing) -> Reading:
     seconds, told = [], []
+    assert timing.engine.sglang
     for name in CHANGES:
         checkout = timing.version.scratch / f"checkout-{name}"
-        _check_out(name, timing.sglang, checkout)
+        _check_out(name, timing.engine.sglang, checkout)
         words = ("--device=cpu", "-n2", f"--sglang={checkout}", "--changed=HEAD")
         done, _ = (own := timing.numbered(name)).run("suite", *words, cache=name)
         searched = RunFolder(own.out / "changed")
@@ -143,7 +162,7 @@ def _changes(timing: Timing) -> str:
         seconds.append(done.seconds)
         told.append(f"{done.seconds:.0f} s, {changes and changes.reached} lines, exit {done.code}")
         shutil.rmtree(checkout)
-    return f"median {statistics.median(seconds):.0f} s ({'; '.join(told)})"
+    return Reading(f"{statistics.median(seconds):.0f} s", "; ".join(told))
 
 
 def _check_out(revert: str, sglang: SGLangSource, top: Path) -> None:
@@ -180,7 +199,9 @@ ROWS = {
         "Histories on one core, emulated", partial(_rate, ("--mode=loop", "--cases=30"))
     ),
     "patch": Row("Four histories with a patch, outside their search, emulated", _small_patch),
-    "changes": Row("`suite --changed` on five fixes, emulated, with two workers", _changes),
-    "blind": Row("Blind time to each revert, over three seeds, emulated", _blind),
+    "changes": Row("`suite --changed`, the median of five fixes, emulated", _changes),
+    "blind": Row(
+        f"Reverts found blind in {SEARCH_SECONDS} s by two of three seeds, emulated", _blind
+    ),
     "caught": Row("Reverts of FA3, FA4 and TRT-LLM that a default run catches, emulated", _caught),
 }

@@ -6,12 +6,23 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
+
 from specdiff.cases.errors import UsageError
+from specdiff.cases.files import write_json
 from specdiff.harness.search.engine import Engine
-from specdiff.harness.studies.figures.rows import ROWS, Timing
+from specdiff.harness.studies.figures.rows import ROWS, Reading, Timing
 from specdiff.harness.studies.figures.versions import OWN_SOURCE, Version, own_commit, source_of
 
 FILE_NAME = "figures.md"
+
+
+class Figure(msgspec.Struct, frozen=True):
+    """One row, as it is stored in ROW.json."""
+
+    title: str
+    setup: str
+    readings: dict[str, Reading]  # by commit, this version's first
 
 
 def take_figures(
@@ -23,19 +34,23 @@ def take_figures(
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         sources = {"this": (own_commit(), OWN_SOURCE)}
         if against:
-            sources["other"] = (against, source_of(against, Path(scratch, "source")))
+            label = f"{against} again" if against == sources["this"][0] else against
+            sources["other"] = (label, source_of(against, Path(scratch, "source")))
         if any(out.glob("*")):
             raise UsageError(f"{out} is not empty; choose another --out")
         out.mkdir(parents=True, exist_ok=True)
         versions = {key: Version(Path(scratch, key), s, options) for key, (_, s) in sources.items()}
-        cores = len(os.sched_getaffinity(0))
-        lines = [f"{engine.subject}, {engine.lane}; {cores} cores.", ""]
-        lines += [_line("specdiff", *(label for label, _ in sources.values()))]
+        setup = f"{engine.subject}, {engine.lane}; {len(os.sched_getaffinity(0))} cores"
+        lines = [f"{setup}.", "", _line("specdiff", *(label for label, _ in sources.values()))]
         lines += [_line(*["---"] * (1 + len(sources)))]
         for name in names:
-            each = versions.items()
-            timings = (Timing(v, engine, engine.sglang, out / f"{name}-{key}") for key, v in each)
-            lines.append(_line(ROWS[name].title, *map(ROWS[name].measure, timings)))
+            title, measure = ROWS[name]
+            readings = {
+                sources[key][0]: measure(Timing(version, engine, out / f"{name}-{key}"))
+                for key, version in versions.items()
+            }
+            write_json(out / f"{name}.json", Figure(title, setup, readings))
+            lines.append(_line(title, *map(str, readings.values())))
             print(lines[-1], file=sys.stderr, flush=True)
             (out / FILE_NAME).write_text("\n".join(lines) + "\n", "utf-8")
     return "\n".join(lines)
