@@ -1855,7 +1855,7 @@ issues:
     cause: >-
       `FlashAttentionBackend` decides at its start whether to translate slots, by the draft's own
       dummy pool. The target's pool is swapped in only later. Once the two pools' slots have drifted
-      apart, the draft attends to other tokens' keys. It costs acceptance only.
+      apart, the draft attends to other tokens' keys. Where the SWA pool is the smaller, it reads past it.
     reached_by: >-
       Gemma 4 with its assistant draft and `--attention-backend fa3`.
     since: 0.5.23
@@ -1866,6 +1866,7 @@ issues:
     where: algorithm=frozen_kv_mtp,swa_pool=1
     signatures:
       - {oracle: draft, cause: wrong keys in first draft}
+      - {oracle: bounds, cause: page outside the pool, where: scarce_windows=1}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 16}], window: 7, full_layers: true, swa_pool: true,
        topk: 1, steps: 1, draft_tokens: 2, page_size: 2, context_len: 19, overlap: true, pool: 96,
@@ -3026,6 +3027,7 @@ issues:
     where: algorithm=multi_layer,state!=none,steps>1
     signatures:
       - {oracle: bounds, cause: mask too short}
+      - {oracle: draft, cause: wrong keys in draft extend}
     case:
       {mode: loop, requests: [{prefix: 5, limit: 2}], topk: 1, steps: 2, draft_tokens: 3, page_size: 16,
        context_len: 16, pool: 768, algorithm: multi_layer, state: gdn}
@@ -4280,7 +4282,7 @@ issues:
     modes: [loop]
     where: disaggregated=1,algorithm=multi_layer,state!=none,steps>1
     signatures:
-      - {oracle: draft, cause: wrong keys in draft extend}
+      - {oracle: draft, cause: 'wrong keys in draft (\d+ )?extend'}
     case:
       {mode: loop, requests: [{prefix: 6, limit: 4}, {prefix: 7, arrives: 9, limit: 4}],
        dtype: bfloat16, algorithm: multi_layer, state: mamba2, topk: 1, steps: 3, draft_tokens: 4,

@@ -12,6 +12,7 @@ import pytest
 from specdiff.cases import Case, Mode, Request
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.workers.log import telling_lines
+from specdiff.harness.workers.messages import Job
 from specdiff.reports.options import Target
 
 BACKEND = "sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend"
@@ -35,6 +36,9 @@ patches:
           print("noise on stdout", flush=True)
       if self.specdiff_context == 105:
           self.token_to_kv_pool = None
+      if self.specdiff_context == 106 or os.path.exists(f"full-{{self.specdiff_context}}"):
+          os.system(f"rm -f full-{{self.specdiff_context}}")
+          raise RuntimeError("Capture cuda graph failed: CUDA out of memory.")
     edits: []
 """
 SEARCH = ("run", "--backend", "fa3", "--mode", "decode", "--out", "out", "-n", 1)
@@ -62,6 +66,19 @@ def test_deaths_and_hangs_become_crashes_of_that_case(sabotage):
         ("pass", []),
         ("fail", ["AttributeError"]),
     ]
+
+
+@pytest.mark.slow
+def test_a_full_gpu_delays_a_case_and_never_fails_it(sabotage, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for once in (107, 108, 109):
+        (tmp_path / f"full-{once}").touch()
+    jobs = [Job("fa3", Case(Mode.DECODE, (Request(3),), context_len=n)) for n in range(106, 111)]
+    with Engine(Target(device="cpu", patches=(sabotage,)), ["fa3"], 2) as engine:
+        results = sorted(engine.run(jobs), key=lambda result: result.case.context_len)
+    assert [result.verdict for result in results] == ["error", *["pass"] * 4]
+    assert "lower -n" in results[0].message
+    assert not list(tmp_path.glob("full-*"))
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from specdiff.cases.files import write_json
+from specdiff.harness.workers.crowding import Crowding
 from specdiff.harness.workers.messages import Job, Outcome
 from specdiff.harness.workers.process import WorkerProcess
 from specdiff.harness.workers.server import Server
@@ -54,23 +55,25 @@ class Pool:
         """
         for worker in self._workers if on_console else ():
             worker.attach_console()
-        waiting, more = iter(jobs), True
+        waiting, more, crowding = iter(jobs), True, Crowding()
         running: dict[WorkerProcess, Job] = {}
-        while (more or running) and not until():
+        while (more or running or crowding.again) and not until():
             for worker in self._workers:
-                if more and worker.idle:
+                if (more or crowding.again) and worker.idle and worker not in crowding.resting:
                     try:
-                        job = next(waiting)
+                        job = crowding.again.popleft() if crowding.again else next(waiting)
                     except StopIteration:
                         job, more = None, False
                     if not job:
                         break
                     running[worker] = job
                     worker.submit(msgspec.structs.replace(job, on_console=on_console))
-            if more or running:
+            if more or running or crowding.again:
                 for worker, outcome in self._poll(SHORT_WAIT):
-                    if worker in running:
-                        yield running.pop(worker), outcome
+                    if (job := running.pop(worker, None)) and (
+                        settled := crowding.settle(worker, job, outcome, alone=not running)
+                    ):
+                        yield job, settled
 
     def run_one(self, job: Job) -> Outcome:
         [(_, outcome)] = self.run([job])

@@ -15,6 +15,7 @@ from specdiff.harness.oracles.history.tokens import TokensOracle
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.trace.events import Ended, Event, Overran, Raced, Sent
 from specdiff.harness.trace.log import Trace
+from specdiff.harness.workers.memory import release_spare_memory
 from specdiff.harness.workers.messages import Outcome
 
 Judge = Callable[[Counter[str], Trace], Outcome]
@@ -33,6 +34,7 @@ def check_with_stalls(backend: Backend, script: Script, lane: Lane) -> None:
         elif isinstance(event, Ended):
             tokens.ended(event)
 
+    release_spare_memory()
     (trace := Trace()).listen(judge)
     current.begin(script.case, trace)
     try:
