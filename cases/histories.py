@@ -37,6 +37,8 @@ MAX_TICK = 10_000
 PAGE_SIZES = (1, 1, 1, 2, 2, 4, 4, 8, 16)
 REQUESTS = (1, 2, 2, 2, 3, 3, 4)
 CROWDED = 50  # percent of the histories with graphs
+# Percent in which many requests wait for a small pool. A decode server has its own rules for that.
+QUEUED, QUEUED_ON_TWO_SERVERS, QUEUE = 6, 40, (5, 6)
 ASKING, LAYERED = 50, 35  # percent of all histories
 WINDOWS, CHUNKS = (1, 2, 3, 4, 7, 8), (4, 8, 16)
 # A cached prompt of whole pages, whose window ends one key short of whole pages, as real ones do.
@@ -222,11 +224,14 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
         return _batch_with_early_finisher(case, steer)
     if case.hicache:
         return _prefix_asked_for_again(case, steer)
+    percent = QUEUED_ON_TWO_SERVERS if steer.demands("disaggregated") else QUEUED
+    queued = SeededChooser(case.seed, "queue").chance(percent) and where.allows("batch_size", 5)
     crowded = case.execution == "graph" and not case.mixed_chunk and where.allows("batch_size", 3)
-    if crowded and chooser.chance(CROWDED):
+    if crowded and not queued and chooser.chance(CROWDED):
         return _batch_with_early_finisher(case, steer)
     requests: list[Request] = []
-    for _ in range(steer.pick("batch_size", REQUESTS[case.mixed_chunk or case.small_graphs :])):
+    counts = QUEUE if queued else REQUESTS[case.mixed_chunk or case.small_graphs :]
+    for _ in range(steer.pick("batch_size", counts)):
         requests.append(_request(case, chooser, requests))
     last = max(request.arrives for request in requests) + 6
     # With pages as large as a context, what the scheduler keeps back would leave no output. It
@@ -234,7 +239,8 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
     least = _least_drawn_pool(case)
     least += case.page_size if case.page_size > max(PAGE_SIZES) or case.swa_pool else 0
     scarce = least + case.page_size * chooser.integer(0, least // case.page_size // 2)
-    pool = scarce if chooser.chance(50) else least * len(requests)
+    roomy = case.mixed_chunk and not queued  # The next prompt must fit beside the first request.
+    pool = scarce if (chooser.chance(50) or queued) and not roomy else least * len(requests)
     running = chooser.integer(1, len(requests)) if chooser.chance(20) else 0
     running = 0 if running == 1 and (case.mixed_chunk or case.small_graphs) else running
     ticks = tuple(sorted({chooser.integer(2, last) for _ in range(chooser.pick((0, 0, 1, 3)))}))
@@ -310,6 +316,8 @@ def _request(case: Case, chooser: Chooser, earlier: list[Request], longest: int 
     room = case.context_len - _reserved(case) - prompt
     most = min(room, 16 + _extra_output(case))
     limit = 0 if chooser.chance(12) else chooser.integer(1, most)
+    if case.mixed_chunk and not earlier:  # It must still be running when the next one arrives.
+        return Request(prefix=prompt, limit=limit and most)
     shares = follows or (earlier and chooser.chance(50))
     least = spacing if follows else 1
     return Request(

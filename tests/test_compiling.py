@@ -40,6 +40,9 @@ class Compilers:
             if rehearsal:
                 yield rehearsal, Outcome(self.verdicts.get())
 
+    def release_idle_workers(self):
+        pass
+
     def close(self):
         pass
 

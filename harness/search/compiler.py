@@ -74,16 +74,18 @@ class Compiler:
             # Code that cannot be loaded is reported by the workers that run the cases.
             with suppress(UsageError), closing(self._start()) as pool:
                 for rehearsal, outcome in pool.run(
-                    self._rehearsals(), until=lambda: self._stopping
+                    self._rehearsals(pool), until=lambda: self._stopping
                 ):
                     self._finish(rehearsal, succeeded=outcome.verdict == "pass")
         finally:
             self._stopping = True
 
-    def _rehearsals(self) -> Iterator[Job | None]:
+    def _rehearsals(self, pool: Pool) -> Iterator[Job | None]:
         while True:
             with self._lock:
                 rehearsal = heapq.heappop(self._queue)[-1] if self._queue else None
+            if not rehearsal:
+                pool.release_idle_workers()
             yield rehearsal
 
     def _finish(self, rehearsal: Job, *, succeeded: bool) -> None:

@@ -164,6 +164,7 @@ class Admitted(Event):
 
     active: int  # the unfinished requests that now have slots
     spare: int  # slots that are free or in the cache
+    running: Sequence[tuple[int, int]] = ()  # for each request: its tokens now, and at its limit
 
 
 class MetadataRows(Event):

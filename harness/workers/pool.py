@@ -35,6 +35,12 @@ class Pool:
             for worker in self._workers:
                 worker.renew()
 
+    def release_idle_workers(self) -> None:
+        """Ends the processes that have run a job and have none now. That frees their GPU memory."""
+        for worker in self._workers:
+            if worker.idle and worker.has_run:
+                worker.renew()
+
     def wait_until_ready(self, meanwhile: Callable[[], bool] = bool) -> None:
         """Waits for every worker. Calls `meanwhile` over and over, as long as it returns true."""
         while not all(worker.idle for worker in self._workers):

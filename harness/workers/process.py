@@ -52,7 +52,7 @@ class WorkerProcess:
         self.job: Job | None = None
         self._held: Job | None = None  # until a new child is ready for it
         self._partial: bytes
-        self._has_run: bool
+        self.has_run: bool
         self._spawn()
 
     @property
@@ -66,11 +66,11 @@ class WorkerProcess:
         self.job, self.deadline = job, time.monotonic() + self._timeout
         if job.on_console and os.isatty(0):  # Somebody may be at a debugger's prompt.
             self.deadline = math.inf
-        if job.forks and self._setup.lane.real and self._has_run:  # CUDA does not survive a fork.
+        if job.forks and self._setup.lane.real and self.has_run:  # CUDA does not survive a fork.
             self._held = job
             self.renew()
         else:
-            self._has_run = True
+            self.has_run = True
             self._write(job)
 
     def attach_console(self) -> None:
@@ -127,7 +127,7 @@ class WorkerProcess:
 
     def _await_child(self) -> None:
         self._child: int | None = None
-        self._has_run = False
+        self.has_run = False
         self.deadline = time.monotonic() + START_UP_SECONDS
 
     def _kill(self) -> None:

@@ -139,3 +139,10 @@ faults:
           edits:
             - match: p2p_work.work.wait()
               replacement: pass
+
+  the shortest request is planned for:
+    - patches:
+        - target: sglang.srt.disaggregation.decode.DecodePreallocQueue._need_space_for_single_req
+          edits:
+            - match: max_req_tokens = max(
+              replacement: max_req_tokens = min(

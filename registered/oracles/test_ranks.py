@@ -90,6 +90,15 @@ SHOWN_BY = {
         "reserve not kept",
         "leaves 9 slots for 3 requests, but each is due 6",
     ),
+    "the shortest request is planned for": (
+        APART.replace(
+            requests=(Request(3, limit=30), Request(3, limit=14), Request(24, limit=2, arrives=4)),
+            context_len=40,
+            pool=48,
+        ),
+        "no room to finish",
+        "one may grow to 33",
+    ),
     "first mask stays behind": (
         APART.replace(algorithm="dflash", switches=("sampling_masks",)),
         "wrong mask",

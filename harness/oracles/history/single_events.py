@@ -3,6 +3,7 @@
 from specdiff.cases.case import Case
 from specdiff.harness.faults import Refused, Violation, overrun_violation
 from specdiff.harness.oracles.history.ownership import check_metadata_rows
+from specdiff.harness.oracles.history.transfers import check_admission
 from specdiff.harness.trace import events
 from specdiff.harness.trace.events import Event, Given, Proposed, Started, model_name
 
@@ -25,6 +26,8 @@ def check_alone(case: Case, event: Event) -> None:
             _check_proposals(event)
         case events.Allocated():
             _check_budget(event)
+        case events.Admitted():
+            check_admission(case, event)
         case events.MetadataRows():
             check_metadata_rows(event)
         case events.Rejected(request, reason):

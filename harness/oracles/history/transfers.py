@@ -50,12 +50,20 @@ def check_transfers(case: Case, events: Iterable[Event], hits: Mapping[int, int]
         if isinstance(event, HeldToDeadline) and is_prompt:
             message = "an aborted request's slots were held until their deadline, with no fault"
             raise Violation("ledger", "held to the deadline", message)
-        if isinstance(event, Admitted) and event.spare < event.active * reserved_tokens(case):
-            left = f"{event.spare} slots for {event.active} requests"
-            message = f"an admission leaves {left}, but each is due {reserved_tokens(case)}"
-            raise Violation("memory", "reserve not kept", f"at tick {event.tick}, {message}")
         if isinstance(event, Received) and event.request in unchecked:
             right = unchecked.pop(event.request)
             if event.cached != right:
                 message = f"request {event.request} has {event.cached} cached tokens, not {right}"
                 raise Violation("tokens", "wrong cached tokens", message)
+
+
+def check_admission(case: Case, admitted: Admitted) -> None:
+    reserve, leaves = reserved_tokens(case), f"at tick {admitted.tick}, an admission leaves"
+    if admitted.spare < admitted.active * reserve:
+        left = f"{admitted.spare} slots for {admitted.active} requests"
+        raise Violation("memory", "reserve not kept", f"{leaves} {left}, but each is due {reserve}")
+    # A request whose transfer is slow cannot be retracted, so only the running ones can make room.
+    room = admitted.spare + sum(tokens for tokens, _ in admitted.running)
+    if (longest := max((limit for _, limit in admitted.running), default=0)) > room:
+        message = f"{leaves} {room} slots to the running requests, but one may grow to {longest}"
+        raise Violation("memory", "no room to finish", message)

@@ -137,7 +137,11 @@ def _admitting(admit: Function, queue: Any, *args: Any, **kwargs: Any) -> Any:
     if active() - before:
         with unwatched():
             memory = current.history.memory()
-        current.write(Admitted(len(active()), len(memory.free) + len(memory.cached)))
+        running = [
+            (req.seqlen, len(req.origin_input_ids) + req.sampling_params.max_new_tokens)
+            for req in queue.scheduler.running_batch.reqs
+        ]
+        current.write(Admitted(len(active()), len(memory.free) + len(memory.cached), running))
     return admitted
 
 
