@@ -3021,6 +3021,10 @@ issues:
     witness:
       {answer: not seen, detail: 'no server was started: no family that specdiff knows has gdn and a
           draft of multi_layer', sglang: 1.0.1}
+    note: >-
+      On an H100 the draft attends to wrong keys. With the proposed fix it still does so after a prompt
+      of one token, where a row has more queries than keys; longer prompts have not run there with the
+      fix.
     backends: [trtllm_mha]
     architectures: [hopper, sm120]
     modes: [loop]
@@ -4669,6 +4673,36 @@ issues:
       {mode: loop, requests: [{prefix: 4, limit: 11}, {prefix: 3, limit: 12}], algorithm: multi_layer,
        topk: 1, steps: 1, draft_tokens: 2, context_len: 18, execution: graph, prefill_graph: true,
        overlap: true, pool: 84, switches: [late_transfers], attn_tp: 2, disaggregated: true, seed: 3693}
+
+  - id: pd-result-remaps-window-in-use
+    title: A prefill server rewrites the SWA mapping of a cached prefix while a forward reads it.
+    topic: Prefill and decode servers
+    effect: none known
+    fix_is: ready
+    cause: >-
+      Its loop puts off the wait for the forward in flight until the previous result has been
+      processed. Caching that result gives a shared prefix its window slots back, and so writes the
+      mapping through which that forward's page table is translated.
+    reached_by: >-
+      `--disaggregation-mode prefill` with an SWA pool and overlap, when requests share a prefix
+      whose window slots were freed.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer]
+    modes: [loop]
+    where: disaggregated=1,swa_pool=1,overlap=1
+    signatures:
+      - {oracle: race, message: on prefill rank,
+         cause: read in translate_loc_from_full_to_swa on forward_stream against write in set_full_to}
+    case:
+      {mode: loop, requests: [{prefix: 4, limit: 13}, {prefix: 5, shared: 1, arrives: 2, limit: 12, stop: 12},
+       {prefix: 3, shared: 3, limit: 10}, {prefix: 7, shared: 4, arrives: 1, limit: 10},
+       {prefix: 6, shared: 4, limit: 7}], window: 1, full_layers: true, swa_pool: true, algorithm: dflash,
+       topk: 1, steps: 4, draft_tokens: 5, context_len: 24, execution: graph, overlap: true, pool: 49,
+       max_running: 3, switches: [late_transfers, optimistic_prefill], disaggregated: true, prefill_tp: 4,
+       seed: 5501}
 
   - id: pd-aborts-beside-transfer
     title: A decode server aborts a request for lack of slots that arriving requests hold.

@@ -237,6 +237,15 @@ RIGHT = {
         switches=("fragmented", "late_transfers", "long_prompts", "memory_budget"),
         seed=7549,
     ),
+    "a budget has room for the windows of many requests": APART.replace(
+        requests=(Request(5, limit=2),) * 8,
+        **dict.fromkeys(("full_layers", "swa_pool", "local_draft"), True),
+        window=3,
+        page_size=16,
+        context_len=42,
+        pool=112,
+        switches=("memory_budget",),
+    ),
     "a resumed request keeps its grammar": APART.replace(
         algorithm="ngram",
         requests=(Request(5, limit=12, asks=("grammar",)), Request(3, limit=12, asks=("grammar",))),

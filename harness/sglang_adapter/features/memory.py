@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from specdiff.cases.case import Case
+from specdiff.cases.histories import smallest_pool
 from specdiff.cases.validity import MLA_HEAD_DIM
 from specdiff.harness.device.streams.placement import unwatched
 from specdiff.harness.sglang_adapter.current import current
@@ -20,7 +21,9 @@ def available_bytes(case: Case) -> int:
         return AMPLE
     layers = 2 * (2 + case.most_steps * (case.algorithm == "multi_layer"))
     numbers = MLA_HEAD_DIM if case.mla else 2 * CHANNELS * current.place.heads // case.attn_tp
-    return ROOM * case.pool * layers * numbers
+    # With no radix cache, SGLang first sets aside a window for each request that may run.
+    windows = case.swa_pool * case.most_running * smallest_pool(case) // 2
+    return ROOM * max(case.pool, windows) * layers * numbers
 
 
 def _measure(scheduler: Any) -> None:
