@@ -116,6 +116,8 @@ class Recurrent:
 
     def _mamba2(self, inputs: Inputs, batch: Any) -> Tensor:
         gate = inputs.qkv.new_zeros(len(inputs.qkv), self._shape.widths[2])
+        if batch.forward_mode.is_idle():  # Nemotron-H leaves its mixer out, too.
+            return gate
         rows = torch.cat([gate, _as_mamba2(self._shape, inputs.qkv), inputs.a], 1)
         if not _IN_A_PREFILL_GRAPH():
             return self._mix(rows, batch)

@@ -286,3 +286,11 @@ def test_ranks_open_no_socket_and_end_with_the_first(engine):
 
 if __name__ == "__main__":
     sys.exit(run_file(__file__))
+
+
+def test_an_idle_rank_leaves_its_mamba2_layer_out(engine):
+    idle = ONE.replace(requests=(Request(1, limit=2),), dp_attention=True, dp_ranks=4)
+    blocks = idle.replace(algorithm="dspark", causal_block=True, state="mamba2", page_size=16)
+    with engine.variant(["trtllm_mha"], fixed=True) as fixed:
+        result = fixed.check("trtllm_mha", blocks.replace(context_len=8, pool=112))
+    assert result.verdict == "pass", result.message
