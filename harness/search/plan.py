@@ -121,11 +121,11 @@ class Plan:
         covered: set[coverage.Pair] = set()
         in_histories: set[coverage.Pair] = set()
         short: dict[object, Case] = {}
-        for case in in_turns(grids):
-            (in_histories if case.is_history else covered).update(coverage.pairs_in(case))
-            if case.mode in SINGLE_FORWARD_MODES:
-                short.setdefault(coverage.long_cell(case), case)
-            yield case
+        for first in in_turns(grids):
+            (in_histories if first.is_history else covered).update(coverage.pairs_in(first))
+            if first.mode in SINGLE_FORWARD_MODES:
+                short.setdefault(coverage.long_cell(first), first)
+            yield first
         yield from filter(None, map(self._lengthened, short.values()))
         with_features: list[Mode] = [mode for mode in self.modes if mode in SINGLE_FORWARD_MODES]
         pairs = coverage.all_pairs(with_features) if with_features else []
