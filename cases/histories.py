@@ -239,8 +239,7 @@ def _draw_requests(server: Case, steer: Steering) -> Case:
     least = _least_drawn_pool(case)
     least += case.page_size if case.page_size > max(PAGE_SIZES) or case.swa_pool else 0
     scarce = least + case.page_size * chooser.integer(0, least // case.page_size // 2)
-    roomy = case.mixed_chunk and not queued  # The next prompt must fit beside the first request.
-    pool = scarce if (chooser.chance(50) or queued) and not roomy else least * len(requests)
+    pool = scarce if chooser.chance(50) or queued else least * len(requests)
     running = chooser.integer(1, len(requests)) if chooser.chance(20) else 0
     running = 0 if running == 1 and (case.mixed_chunk or case.small_graphs) else running
     ticks = tuple(sorted({chooser.integer(2, last) for _ in range(chooser.pick((0, 0, 1, 3)))}))
@@ -316,8 +315,6 @@ def _request(case: Case, chooser: Chooser, earlier: list[Request], longest: int 
     room = case.context_len - _reserved(case) - prompt
     most = min(room, 16 + _extra_output(case))
     limit = 0 if chooser.chance(12) else chooser.integer(1, most)
-    if case.mixed_chunk and not earlier:  # It must still be running when the next one arrives.
-        return Request(prefix=prompt, limit=limit and most)
     shares = follows or (earlier and chooser.chance(50))
     least = spacing if follows else 1
     return Request(

@@ -1,7 +1,7 @@
 """A process group of torch's whose collectives and messages pass through the coordinator."""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -55,7 +55,7 @@ class Group(dist.ProcessGroup):
         self._members = tuple(place.index - place.rank + rank for rank in ranks)
         self._name, self._described = options.group_id, ""
         self._counts = Counter[Channel]()
-        self._stream = Stream(name="NCCL's stream")
+        self._streams = defaultdict[int, Stream](partial(Stream, name="NCCL's stream"))  # by peer
 
     def getBackendName(self) -> str:
         return BACKEND
@@ -140,11 +140,11 @@ class Group(dist.ProcessGroup):
             sending(tensors[0])
             return Work(partial(_await_receiver, channel, number))
         # NCCL reads the tensor on a stream of its own, and `wait` makes only the caller's wait.
-        self._stream.wait_stream(Order.now.stream)
-        record_stream(tensors[0], self._stream)
-        with StreamContext(self._stream):
+        (stream := self._streams[dstRank]).wait_stream(Order.now.stream)
+        record_stream(tensors[0], stream)
+        with StreamContext(stream):
             as_kernel(sending)(tensors[0])
-        return Work(self._stream.record_event().wait)
+        return Work(stream.record_event().wait)
 
     def recv(self, tensors: Any, srcRank: int, tag: int) -> Work:
         channel, number = self._next(srcRank, self.rank(), tag)
@@ -156,7 +156,15 @@ class Group(dist.ProcessGroup):
                 declare([own] * on_device, writes=True)
                 own.copy_(_like(own, link().call(Receive(channel, number, _size(own), site))))
 
-        return Work(partial(as_kernel(receiving) if on_device else receiving, tensors[0]))
+        if not on_device:
+            return Work(partial(receiving, tensors[0]))
+        earlier_sends = self._streams[srcRank].record_event()
+
+        def finish() -> None:
+            earlier_sends.wait()
+            as_kernel(receiving)(tensors[0])
+
+        return Work(finish)
 
 
 def _await_receiver(channel: Channel, number: int) -> None:

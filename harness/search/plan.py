@@ -161,7 +161,7 @@ class Plan:
         of_cells = filter(None, (self._of_cell(mode, cell) for cell in unmet))
         main = self._history_pairs(coverage.MAIN_FEATURES, coverage.NO_OPTIONS)
         for case in in_turns([of_cells, main.covering(set(), rare=False)]):
-            sound += [] if is_spoiled(case, self.backend.name) else [case]
+            sound += [] if case.has_peers or is_spoiled(case, self.backend.name) else [case]
             yield case
 
     def _of_cell(self, mode: Mode, cell: Where) -> Case | None:

@@ -64,8 +64,11 @@ class Pool:
         waiting, more, crowding = iter(jobs), True, Crowding()
         running: dict[WorkerProcess, Job] = {}
         while (more or running or crowding.again) and not until():
+            if crowding.needs_the_pool:
+                self.release_idle_workers()
             for worker in self._workers:
-                if (more or crowding.again) and worker.idle and worker not in crowding.resting:
+                is_free = worker.idle and crowding.lets_start(worker, running.values())
+                if is_free and (more or crowding.again):
                     try:
                         job = crowding.again.popleft() if crowding.again else next(waiting)
                     except StopIteration:
@@ -77,7 +80,7 @@ class Pool:
             if more or running or crowding.again:
                 for worker, outcome in self._poll(SHORT_WAIT):
                     if (job := running.pop(worker, None)) and (
-                        settled := crowding.settle(worker, job, outcome, alone=not running)
+                        settled := crowding.settle(worker, job, outcome, running.values())
                     ):
                         yield job, settled
 

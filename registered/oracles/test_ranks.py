@@ -112,7 +112,7 @@ SHOWN_BY = {
     ),
     "first row of metadata is kept": (APART, "leak of metadata", "prefill rank 0.* row 0 has leak"),
     "a stage does not wait for its send": (
-        PP.replace(execution="graph"),
+        PP.replace(execution="graph", pp=3),
         "read in .* on NCCL's stream against write",
         "races with NCCL's stream",
     ),
