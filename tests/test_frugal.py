@@ -63,7 +63,9 @@ def test_seeds_start_from_other_shapes_and_a_long_search_widens():
     assert len({(j.case.q_heads, j.case.kv_heads, j.case.head_dim) for j in first}) == 6
     short, long = (jobs(plan="frugal", backends=("trtllm_mha",), cases=n) for n in (200, 1200))
     assert long[:200] == short
-    assert len(kernels(long)) > 1.5 * len(kernels(short))
+    # Histories keep to the toys' shape, however long the search is.
+    few, many = (kernels([j for j in own if not j.case.is_history]) for own in (short, long))
+    assert len(many) > 1.5 * len(few)
 
 
 @pytest.mark.parametrize("plan", ["frugal", "wide"])
