@@ -314,7 +314,8 @@ def in_turns(streams: Iterable[Iterator[Case | None]]) -> Iterator[Case]:
     while waiting:
         for case in itertools.islice(stream := waiting.popleft(), 1):
             waiting.append(stream)
-            yield from filter(None, [case])
+            if case:
+                yield case
 
 
 def _cheap_histories(backend: Backend) -> Where:

@@ -67,13 +67,18 @@ class Row(NamedTuple):
     measure: Callable[[Timing], Reading]
 
 
+def _searching(results: list[Result]) -> float:
+    """The search's own clock at its last result."""
+    return max((result.at for result in results), default=0)
+
+
 def _whole_run(cache: str, words: tuple[str, ...], timing: Timing) -> Reading:
     done, results = timing.run("run", *words, cache=cache)
     judged = [result for result in results if result.verdict not in ("unsupported", "error")]
     histories = sum(result.case.is_history for result in judged)
     pairs = {(result.backend, pair) for result in judged for pair in pairs_in(result.case)}
     covered = f"{len(judged)} cases ({histories} histories), {len(pairs)} pairs"
-    searching = max((result.at for result in results), default=0)
+    searching = _searching(results)
     inside = sum(result.seconds for result in results)
     spent = f"{done.seconds - searching:.0f} s outside the search, {inside:.0f} s inside cases"
     return Reading(f"{done.seconds:.0f} s", f"exit {done.code}; {covered}; {spent}")
@@ -88,7 +93,7 @@ def _histories_in_time(backend: str, timing: Timing) -> Reading:
     done, results = timing.run("run", *words, cache=backend, limit=WALL_SECONDS)
     judged = [r for r in results if r.verdict in ("pass", "known") or r.cause == NO_OCCASION]
     failed = sum(result.failed or result.verdict == "error" for result in results)
-    clock = max((result.at for result in results), default=0)
+    clock = _searching(results)
     ending = "stopped" if done.seconds >= WALL_SECONDS else f"exit {done.code}"
     spent = f"{ending} after {done.seconds:.0f} s, {clock:.0f} s of them searching"
     counted = sum(result.at <= SEARCH_SECONDS for result in judged)
@@ -145,7 +150,7 @@ def _small_patch(timing: Timing) -> Reading:
     write_json(patch, {"patches": [{"target": _PATCHED, "preamble": "_ = self", "edits": []}]})
     words = ("--device=cpu", "--backend=fa3", "--mode=loop", "--cases=4", f"--patch={patch}")
     done, results = timing.run("run", *words, cache="patch")
-    searching = max((result.at for result in results), default=0)
+    searching = _searching(results)
     return Reading(f"{done.seconds - searching:.0f} s", f"exit {done.code}")
 
 
