@@ -5,6 +5,7 @@ import math
 import shutil
 import statistics
 import subprocess
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -117,8 +118,11 @@ def _caught(timing: Timing) -> Reading:
     done, results = timing.run("run", "--device=cpu", cache="emulated")
     reverts = [n for n in revert_names() if load_revert(n).backend in DEFAULT_BACKENDS]
     engine = timing.engine.variant(DEFAULT_BACKENDS, device="cpu")
+    caught = set()
     with engine:
-        caught = dict(catches(engine, reverts, results))
+        for name, failure in catches(engine, reverts, results):
+            caught.add(name)
+            print(f"{name}: {failure.case_id}, by {failure.oracle}", file=sys.stderr, flush=True)
     missed = _listed([name for name in reverts if name not in caught])
     run = f"{len(results)} cases in {done.seconds:.0f} s, exit {done.code}"
     return Reading(f"{len(caught)} of {len(reverts)}", f"{missed}; {run}")
