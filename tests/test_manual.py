@@ -2,7 +2,10 @@
 
 import re
 import runpy
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from markdown_it import MarkdownIt
@@ -20,6 +23,28 @@ pages = runpy.run_path(str(ROOT / "docs" / "generate.py"))["pages"]
 def test_the_generated_pages_are_up_to_date():
     stale = [path.name for path, text in pages(ISSUES).items() if path.read_text() != text]
     assert stale == [], "run `make docs`"
+
+
+def anchors_of(page):
+    """GitHub's names for the page's headings."""
+    tokens = MarkdownIt().parse(page.read_text())
+    titles = (after.children for at, after in pairwise(tokens) if at.type == "heading_open")
+    texts = ("".join(part.content for part in parts).lower() for parts in titles)
+    return {re.sub(r"[^\w\- ]", "", text).replace(" ", "-") for text in texts}
+
+
+def test_every_link_within_the_project_leads_somewhere():
+    anchors, broken = cache(anchors_of), []
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("reports/*.md")):
+        blocks = MarkdownIt().enable("table").parse(page.read_text())
+        parts = (part for block in blocks for part in block.children or ())
+        for link in filter(None, (part.attrGet("href") or part.attrGet("src") for part in parts)):
+            if (url := urlsplit(link)).scheme:
+                continue
+            target = (page.parent / url.path).resolve() if url.path else page
+            if not target.exists() or (url.fragment and url.fragment not in anchors(target)):
+                broken.append(f"{page.name}: {link}")
+    assert broken == []
 
 
 def test_every_issue_and_every_where_field_is_documented():
