@@ -1,6 +1,6 @@
 """GPU architectures, and the CI runners that stand for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from specdiff.cases.errors import unknown
@@ -26,10 +26,11 @@ class GPUClass:
     runner_config: str  # SGLang's name for it in a registration
     architecture: Architecture  # for the CPU, the code paths that it takes
     gpus: int
+    runner: str = field(default="", compare=False)  # its runners' label, if that is not `label`
 
     @property
     def runs_on(self) -> str:
-        return self.label if self.gpus else "ubuntu-latest"
+        return self.runner or (self.label if self.gpus else "ubuntu-latest")
 
     def can_run(self, registered: "GPUClass") -> bool:
         """Whether it runs that class's files. The GPU count is ignored: no test needs several."""
@@ -68,11 +69,11 @@ def class_named(name: str) -> GPUClass:
 
 
 def serving(wanted: GPUClass, names: str | None) -> GPUClass | None:
-    """The class, among those named with commas, that runs this one's files. Any, if none are."""
-    named = [class_named(name.strip()) for name in (names or "").split(",") if name.strip()]
-    if not named or wanted in named:
-        return wanted
-    return next((other for other in named if other.can_run(wanted)), None)
+    """The class, among those named as `A,B=RUNNER`, that runs this one's files. Any, if none is."""
+    entries = (entry.partition("=") for entry in (names or "").split(",") if entry.strip())
+    named = [replace(class_named(name.strip()), runner=label.strip()) for name, _, label in entries]
+    able = sorted((other for other in named if other.can_run(wanted)), key=lambda c: c != wanted)
+    return next(iter(able), None) if named else wanted
 
 
 def architecture_with(major_capability: int) -> Architecture | None:

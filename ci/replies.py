@@ -27,9 +27,7 @@ def block(
     mark = {PASSED: "✅", FAILED: "❌"}.get(summed_up(seen), "⚠️") if seen else "📋"
     if gpu_class.gpus and gpu_class.architecture not in TRIED_ON_HARDWARE and "real" not in note:
         note += "; specdiff has not been run on this hardware"
-    heading = (
-        f"{mark} `{gpu_class.label}` ({len(jobs)} test{'' if len(jobs) == 1 else 's'}): {note}"
-    )
+    heading = f"{mark} `{gpu_class.label}` ({_count(jobs)}): {note}"
     lines = [_line(job, outcomes[job] if outcomes else "") for job in jobs]
     return "\n".join([heading, "```", *lines, "```"])
 
@@ -47,6 +45,14 @@ def _line(job: Job, outcome: str) -> str:
 
 def footer(tested: str, gaps: Iterable[str]) -> str:
     return "\n".join([code(tested), *(f"⚠️ {NOT_TESTED}: {code(gap)}" for gap in gaps)])
+
+
+def unserved_line(gpu_class: GPUClass, jobs: Sequence[Job]) -> str:
+    return f"⚠️ `{gpu_class.label}` ({_count(jobs)}): {NOT_TESTED}, since it has no runner."
+
+
+def _count(jobs: Sequence[Job]) -> str:
+    return f"{len(jobs)} test{'' if len(jobs) == 1 else 's'}"
 
 
 def error_line(asked: str, reason: str) -> str:
@@ -72,5 +78,5 @@ def shards_for(chosen: Sequence[Registration]) -> list[tuple[GPUClass, str]]:
     for gpu_class in GPU_CLASSES:
         own = [registration for registration in chosen if registration.gpu_class == gpu_class]
         count = min(len(own), math.ceil(total_seconds(own) / SHARD_SECONDS))
-        jobs += [(gpu_class, f"{index}/{count}") for index in range(1, count + 1)]
+        jobs += [(own[0].gpu_class, f"{index}/{count}") for index in range(1, count + 1)]
     return jobs

@@ -52,7 +52,9 @@ def root(tmp_path):
 
 def test_sglangs_own_parser_reads_our_files_as_we_do():
     parser = runpy.run_path(str(find_sglang("0.5.17").root / "sglang/test/ci/ci_register.py"))
-    files = registry.files_in(registry.BUILT_IN)
+    # As SGLang's run_suite.py collects them.
+    files = sorted(registry.BUILT_IN.rglob("*.py"))
+    files = [file for file in files if file.name not in ("conftest.py", "__init__.py")]
     theirs = parser["collect_tests"]([str(file) for file in files])
     ours = [r for file in files for r in registry.registrations(file)]
     assert len(ours) > len(files) > 5
@@ -192,6 +194,10 @@ def test_a_matrix_has_only_the_classes_that_have_runners(cli, command):
     assert classes("cpu") == {"cpu"}
     assert classes("cpu, 8-gpu-h200") == {"cpu", "8-gpu-h200"}
     assert cli(*command, "--matrix", "--classes", "h300").returncode == 2
+    matrix = json.loads(cli(*command, "--matrix", "--classes", "1-gpu-h100 = mine,").stdout)
+    assert {(job["gpu_class"], job["runs_on"]) for job in matrix["include"]} == {
+        ("1-gpu-h100", "mine")
+    }
 
 
 def test_no_built_in_file_joins_sglangs_first_cpu_stage():

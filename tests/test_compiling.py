@@ -2,8 +2,10 @@
 
 import queue
 import subprocess
+import sys
 import time
 from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 
@@ -170,6 +172,27 @@ def test_a_wait_for_a_compiler_is_timed_once():
         subprocess.run(["sleep", "0.1"], check=True)
     assert len(waits) == 1
     assert waits[0] >= 0.1
+
+
+def test_a_wait_for_the_cute_dsl_is_timed(monkeypatch):
+    class Compiler:
+        def __call__(self, seconds):
+            time.sleep(seconds)
+
+    monkeypatch.setitem(sys.modules, "cutlass.cute", SimpleNamespace(compile=Compiler()))
+    with timing_compilers() as waits:
+        sys.modules["cutlass.cute"].compile(0.1)
+    assert [wait >= 0.1 for wait in waits] == [True]
+
+
+def test_extra_cases_of_a_frugal_plan_need_few_kernels():
+    def kernels(frugal):
+        backend, mode = find_backend("fa4"), Mode.TARGET_VERIFY
+        plan = Plan(backend, Architecture.HOPPER, [mode], Where(), 3, frugal=True)
+        cases = [plan.draw(mode, Where(), str(turn), frugal=frugal) for turn in range(40)]
+        return {k for case in cases for k in backend.kernels_to_compile(case, Architecture.HOPPER)}
+
+    assert 4 * len(kernels(frugal=True)) < len(kernels(frugal=False))
 
 
 def test_a_cached_plan_gives_the_same_cases(tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -83,14 +84,15 @@ def test_a_cache_that_cannot_be_written_gets_one_line(tmp_path, monkeypatch):
 
 
 def test_the_key_follows_the_gpu_and_the_versions(monkeypatch):
-    def key(architecture=Architecture.HOPPER, sglang="1.0.1", **changed):
+    def key(architecture=Architecture.HOPPER, sglang="1.0.1", commit="", **changed):
         versions = {"specdiff": "0.1", "flashinfer-python": "0.7"} | changed
         monkeypatch.setattr(kernel_cache, "package_versions", versions.copy)
-        return cache_key(Lane("real", architecture), sglang)
+        return cache_key(Lane("real", architecture), SimpleNamespace(version=sglang, commit=commit))
 
     others = {key(Architecture.SM120), key(sglang="1.0.2"), key(**{"flashinfer-python": "0.8"})}
     assert len(others - {key()}) == 3
     assert key(specdiff="0.2") == key()
+    assert key(sglang="0.0.0.dev+a", commit="a") == key(sglang="0.0.0.dev+b", commit="b") != key()
 
 
 def test_a_patch_to_fa4_gets_kernels_of_its_own(tmp_path):

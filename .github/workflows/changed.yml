@@ -21,6 +21,10 @@ on:
         description: A command that installs SGLang's kernels. The checkout is in under-test/.
         type: string
         default: ""
+      untested_forks_pass:
+        description: If a fork's change was not tested, pass with a warning. By default the job fails.
+        type: boolean
+        default: false
 
 permissions:
   contents: read
@@ -51,6 +55,7 @@ jobs:
       # /rerun-failed-ci finds this run by the name.
       - run: git -C under-test rev-parse HEAD > commit.txt
       - uses: actions/upload-artifact@v4
+        continue-on-error: true # The job of another class may upload it at the same moment.
         with:
           name: specdiff-suite-${{ github.event.pull_request.head.sha || github.sha }}
           path: commit.txt
@@ -61,7 +66,7 @@ jobs:
         with:
           sglang: under-test
           scope: ${{ github.run_id }}
-      # A pull request's cache is its own. One from the default branch serves them all.
+      # Only pushes save kernels: those of the default branch serve every pull request.
       - if: ${{ env.DEVICE == 'cuda' && github.event_name == 'push' }}
         run: specdiff compile --sglang under-test --device cuda
       - uses: actions/cache/restore@v4
@@ -77,7 +82,7 @@ jobs:
             --gpu-class "$GPU_CLASS" --device "$DEVICE" --out out || code=$?
           echo "code=$code" >> "$GITHUB_OUTPUT"
           [[ $code == 5 ]] || exit "$code"
-      - if: ${{ !cancelled() && steps.kernels.outputs.missed == 'true' }}
+      - if: ${{ !cancelled() && github.event_name == 'push' && steps.kernels.outputs.missed == 'true' }}
         uses: actions/cache/save@v4
         with:
           key: ${{ steps.kernels.outputs.key }}
@@ -90,12 +95,13 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
           COMMIT: ${{ github.event.pull_request.head.sha || github.sha }}
+          EXCUSED: ${{ inputs.untested_forks_pass && github.event.pull_request.head.repo.full_name != github.repository }}
         run: |
           echo "::warning::specdiff did not test this change; see the job's summary."
           [[ -s report.md ]] || echo "Nothing ran." > report.md
           gh api "repos/$GITHUB_REPOSITORY/check-runs" --silent \
             -f "name=specdiff $GPU_CLASS: not tested" -f "head_sha=$COMMIT" -f conclusion=neutral \
-            -f "output[title]=Not tested" -F "output[summary]=@report.md"
+            -f "output[title]=Not tested" -F "output[summary]=@report.md" || [[ $EXCUSED == true ]]
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
         with:

@@ -24,10 +24,32 @@ jobs:
       - id: plan
         run: |
           matrix=$(specdiff suite --stage nightly --matrix --classes "$CLASSES")
-          echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
+          # GitHub fails a job whose matrix is empty.
+          [[ $matrix != *gpu_class* ]] || echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
+
+  emulated:
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    env:
+      SEED: ${{ github.run_number }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: specdiff run --device cpu --seed "$SEED" --seconds 1800 --out out/search
+      - if: ${{ !cancelled() }}
+        run: specdiff run --device cpu --seed "$SEED" --seconds 1800 --mode loop,sampling --out out/loop
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: run-emulated
+          path: out
+          overwrite: true
 
   search:
     needs: plan
+    if: ${{ needs.plan.outputs.matrix }}
     name: ${{ matrix.gpu_class }} ${{ matrix.shard }}
     runs-on: ${{ matrix.runs_on }}
     timeout-minutes: 120
@@ -76,7 +98,7 @@ jobs:
         run: pytest tests -m nightly
 
   report:
-    needs: search
+    needs: [emulated, search]
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     steps:

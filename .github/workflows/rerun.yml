@@ -16,13 +16,17 @@ on:
         type: string
         default: main
       classes:
-        description: The GPU classes that have runners, with commas
+        description: The GPU classes that have runners, as `cpu,1-gpu-h100=RUNNER_LABEL`
         type: string
         default: cpu
       install:
         description: A command that installs SGLang's kernels. The checkout is in under-test/.
         type: string
         default: ""
+      queue_seconds:
+        description: How long the reply waits for a runner to take a job
+        type: number
+        default: 600
 
 permissions: {}
 
@@ -99,10 +103,12 @@ jobs:
         run: |
           runs=(); [[ -d earlier ]] && runs=(--run earlier)
           # One bad name does not block the others, so the plan is used whatever the exit code.
-          matrix=$(specdiff rerun --matrix --classes "$CLASSES" "${runs[@]}" -- "$COMMENT") || true
+          matrix=$(specdiff rerun --matrix --classes "$CLASSES" "${runs[@]}" -- "$COMMENT" 2> notes) || true
+          cat notes >&2
+          grep -E '^(⚠️|⛔)' notes > reply.md || true
           if [[ $matrix == *gpu_class* ]]; then
             echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
-          else
+          elif [[ ! -s reply.md ]]; then
             specdiff rerun --dry-run "${runs[@]}" -- "$COMMENT" > reply.md || true
           fi
       - uses: actions/upload-artifact@v4
@@ -158,6 +164,14 @@ jobs:
           github-token: ${{ github.token }}
           pattern: run-*
           path: earlier
+      # changed.yml tested the head as merged with the base, and a failure may need both.
+      - id: merge
+        if: ${{ inputs.specdiff && needs.permit.outputs.earlier_run }}
+        run: |
+          base=$(find . -path './earlier/*' -name run.json -exec jq -r '.options.target.base // empty' {} + | sort -u | sed -n 1p)
+          if [[ $base =~ ^[0-9a-f]{40}$ && $(git -C under-test branch --remotes --contains "$base") ]]; then
+            git -C under-test -c user.name=specdiff -c user.email=specdiff@localhost merge --no-edit "$base"
+          fi
       # It saves none: a comment's job writes to the default branch's caches, and may run a fork.
       - if: ${{ matrix.device == 'cuda' }}
         uses: ./.github/actions/kernels
@@ -199,7 +213,7 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
           MATRIX: ${{ needs.plan.outputs.matrix }}
-          QUEUE_SECONDS: 600
+          QUEUE_SECONDS: ${{ inputs.queue_seconds || 600 }}
         run: |
           while :; do
             gh run view "$GITHUB_RUN_ID" --json jobs | jq -r --argjson matrix "$MATRIX" '
@@ -220,7 +234,7 @@ jobs:
           mkdir -p replies
           touch states
           while read -r state class; do
-            why="no runner took it"; [[ $state == completed ]] && why="its job ended with no reply"
+            why="no runner took it in time; a late result will be in the workflow run"; [[ $state == completed ]] && why="its job ended with no reply"
             [[ -e replies/reply-$class ]] || echo "⚠️ \`$class\`: not tested, since $why."
           done < states > unserved.md
           # shellcheck disable=SC2016 # $0 is awk's. Every class repeats a bad name's line.

@@ -58,7 +58,7 @@ def _search_changes(
     results = []
     progress = SearchProgress(lambda: engine.step or "searching")
     with progress.shown():
-        for trial in SteeredSearch(engine, search, reach, first).trials():
+        for trial in SteeredSearch(engine, search, reach, first, require_all=require_all).trials():
             folder.append(trial.result)
             results.append(trial.result)
             progress.done = len(results)

@@ -87,7 +87,8 @@ def suite(
         )
         jobs = replies.shards_for(list(dict.fromkeys(served)))
         if change and change.has_lines and not jobs:  # Its search needs a job all the same.
-            jobs = [(class_named(gpu_class or CPU.label), "1/1")]
+            searcher = class_named(gpu_class or CPU.label)
+            jobs = [(serving(searcher, classes) or searcher, "1/1")]
         print(replies.matrix(jobs))
         return Exit.CLEAN
     if change and change.is_unrelated:
@@ -181,7 +182,8 @@ def rerun(
     if matrix:
         served = dict.fromkeys(filter(None, (serving(c, classes) for c in blocks)))
         print(replies.matrix((c, "1/1") for c in served))
-        sys.stderr.writelines(f"{error}\n" for error in errors)
+        unserved = [replies.unserved_line(c, blocks[c]) for c in blocks if not serving(c, classes)]
+        sys.stderr.writelines(f"{line}\n" for line in (*unserved, *errors))
         return Exit.USAGE if errors else Exit.CLEAN
     local = None if dry_run else local_class(target.device, gpu_class)
     outcomes: dict[Job, str] = {}

@@ -3,6 +3,7 @@
 from specdiff.cases.errors import UsageError
 from specdiff.harness.commands.exits import Exit
 from specdiff.harness.commands.options import LANE, WORKERS, option, taking, worker_count
+from specdiff.harness.commands.progress import SearchProgress
 from specdiff.harness.commands.search_run import announce
 from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
@@ -25,6 +26,12 @@ def compile(
             announce(engine)
             # Running the cases also compiles what cannot be forecast: Triton's many small kernels.
             engine.start_proving()
-            print(f"{Tally(Campaign(engine, search).results())}; `specdiff run` judges them")
+            campaign, tally = Campaign(engine, search), Tally()
+            progress = SearchProgress(lambda: campaign.step or "running the cases")
+            with progress.shown():
+                for result in campaign.results():
+                    tally.add(result)
+                    progress.done, progress.tally = progress.done + 1, str(tally)
+            print(f"{tally}; `specdiff run` judges them")
     print(f"key={cache.folder.name}\npath={cache.folder}")
     return Exit.CLEAN

@@ -3,7 +3,6 @@
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from textwrap import shorten
 
 from rich.console import Console
 from rich.table import Table
@@ -156,9 +155,7 @@ class SearchRun:
                     progress.total = self._campaign.size
 
     def _step(self) -> str:
-        if pending := self._campaign.compiler and self._campaign.compiler.pending:
-            return f"compiling {len(pending)} kernels ({shorten(str(pending[0]), 50)})"
-        return self._engine.step or ("searching" if self._seconds else "starting workers")
+        return self._campaign.step or ("searching" if self._seconds else "starting workers")
 
     def _count(self, result: Result) -> None:
         self._tally.add(result)

@@ -16,7 +16,7 @@ from filelock import FileLock
 from specdiff.cases.errors import UsageError
 from specdiff.cases.files import write_json
 from specdiff.harness.environment.machine import package_versions
-from specdiff.harness.environment.sglang_source import cache_dir
+from specdiff.harness.environment.sglang_source import SGLangSource, cache_dir
 from specdiff.harness.lane import Lane
 
 # Each library keeps its own cache, in the subfolder that its variable names.
@@ -37,11 +37,13 @@ def digest_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def cache_key(lane: Lane, sglang_version: str) -> str:
+def cache_key(lane: Lane, sglang: SGLangSource | None) -> str:
     """Names the versions that compiled code depends on."""
     versions = package_versions()
     del versions["specdiff"]
-    return f"{lane.architecture}-sglang-{sglang_version}-{digest_of(versions)}"
+    # A checkout's version changes with each commit, and each library notices a changed source.
+    version = "none" if not sglang else "checkout" if sglang.commit else sglang.version
+    return f"{lane.architecture}-sglang-{version}-{digest_of(versions)}"
 
 
 def cache_variables(folder: Path, sources: Mapping[str, str]) -> dict[str, str]:

@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from textwrap import shorten
 
 import msgspec
 
@@ -75,6 +76,13 @@ class Campaign:
                 f"no case that a server can reach{among} was found to meet '{where}'{rule};"
                 " loosen --where or --mode"
             )
+
+    @property
+    def step(self) -> str:
+        """What the search is waiting for, if anything."""
+        if pending := self.compiler and self.compiler.pending:
+            return f"compiling {len(pending)} kernels ({shorten(str(pending[0]), 50)})"
+        return self._engine.step
 
     def _plan(
         self,

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import time
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -102,8 +103,7 @@ class Engine:
             patches = reverting + patches
         launcher = sanitizer_command(self.lane) if target.sanitize else ()
         self.sources = patched_sources(patches, root)
-        version = self.sglang.version if self.sglang else "none"
-        self.cache = KernelCache(cache_key(self.lane, version)) if self.lane.real else None
+        self.cache = KernelCache(cache_key(self.lane, self.sglang)) if self.lane.real else None
         self._setup = Setup(
             self.lane,
             self.backends,
@@ -209,6 +209,10 @@ class Engine:
     def new_pools(self) -> Pools:
         """Workers that import their tree afresh. The caller closes them."""
         return Pools(self._setup, 1, self.target.timeout, None, "")
+
+    def clock(self) -> float:
+        """Seconds, without those spent on compiling and on finding out which issues are live."""
+        return time.monotonic() - self.liveness.seconds - self.seconds_compiling
 
     def start_proving(self) -> None:
         """On a GPU, starts the workers that a review needs, so that they load beside the rest."""

@@ -254,9 +254,14 @@ class Plan:
                     budget.admit(case)
                 yield case
 
-    def draw(self, mode: Mode, where: Where, label: str) -> Case | None:
-        """Draws an extra case. Gives up soon on a condition that is hard to meet."""
-        return self._draw([mode], where, label, attempts=ATTEMPTS // 5)
+    def draw(self, mode: Mode, where: Where, label: str, *, frugal: bool = False) -> Case | None:
+        """Draws an extra case. Gives up soon on a condition that is hard to meet.
+
+        With `frugal`, a frugal plan's case takes the shape of an earlier one where it can.
+        """
+        budget = self._budget if frugal else None
+        case = self._draw([mode], where, label, attempts=ATTEMPTS // 5, budget=budget)
+        return self._admitted(case) if case and frugal else case
 
     def _draw(self, modes: list[Mode], extra: Where, label: str, **how: Any) -> Case | None:
         return next(self._draws(modes, extra, label, **how), None)

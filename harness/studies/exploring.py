@@ -3,7 +3,6 @@
 import ast
 import itertools
 import random
-import time
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -114,11 +113,11 @@ class Exploration:
             self._corpus.drop(result.backend, result.case)
 
     def _within_budget(self, jobs: Iterator[Job]) -> Iterator[Job]:
-        search, liveness = self._search, self._engine.liveness
+        search, clock = self._search, self._engine.clock
         seconds = search.seconds or (None if search.cases else DEFAULT_SECONDS)
-        started = time.monotonic() - liveness.seconds
+        started = clock()
         for job in itertools.islice(jobs, search.cases):
-            if seconds and time.monotonic() - liveness.seconds - started > seconds:
+            if seconds and clock() - started > seconds:
                 return
             yield job
 

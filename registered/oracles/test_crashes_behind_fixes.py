@@ -23,7 +23,23 @@ register_cuda_ci(est_time=60, stage="nightly", runner_config="4-gpu-b200")
 
 pytestmark = pytest.mark.xdist_group("second faults")
 
-CONDITION = str(Path(__file__).with_name("crash_condition.py"))
+# SGLang's patched lines run this. It has no file here, since SGLang takes each for a test.
+CONDITION = """
+import sys
+import traceback
+from pathlib import Path
+
+from specdiff.harness.environment.patching.hook import _installed
+
+
+def is_due(case_id, size_file, curable):
+    # Only in this case. A curable one ends once a fix is applied, as if the fix went around it.
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    job = next(frame for frame in frames if frame.f_code.co_name == "perform").f_locals["job"]
+    size = sum(map(len, _installed.values()))
+    cured = curable and size != int(Path(size_file).read_text())
+    return job.case.id == case_id and not cured
+"""
 
 
 def lines_of(issue, ledger, root):
@@ -86,9 +102,10 @@ def results(specdiff, tmp_path_factory):
     with specdiff.engine_with(backends, no_known=False) as plain:
         fixed = [issue for issue in plain.known_issues if issue.id not in plain.unfixed]
     live = [i for i in fixed if i in wanted and not plain.refuse(Job(i.backends[0], i.case))]
-    crashes = defaultdict(list)
+    crashes, condition = defaultdict(list), folder / "condition.py"
+    condition.write_text(CONDITION)
     for issue in live:
-        due = f"__import__('runpy').run_path({CONDITION!r})['is_due']"
+        due = f"__import__('runpy').run_path({str(condition)!r})['is_due']"
         crash = f"assert not {due}({issue.case.id!r}, {str(size)!r}, {{curable}}), 'planted'"
         for path, number in lines_of(issue, fixed, root):
             crashes[path].append((number, crash))

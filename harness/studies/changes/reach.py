@@ -73,10 +73,10 @@ class LineReach:
             reached=len(self.hits),
             unreached=dict(unreached),
             require_all=require_all,
-            untested=self._untested(),
+            untested=self.untested(),
         )
 
-    def _untested(self) -> list[str]:
+    def untested(self) -> list[str]:
         """The required functions and compiled files of which no changed line ran."""
         required = [line for line in self.lines if line.required]
         ran = {(line.name, line.owner) for line in required if line in self.hits}

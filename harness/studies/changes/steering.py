@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -24,6 +23,8 @@ DEFAULT_SECONDS = 90.0
 SURVEY = {"pass": 0.25, "sampling": 0.02, "history": 0.15}
 # Real classes are surveyed for a change of their own code, or for lines that nothing else runs.
 MODELS_SHARE = 0.2
+# On top of the budget: for the other past bugs' cases, once all has run that must.
+RESERVE_SHARE = 0.3
 STEERED_SHARE = 0.6
 # How much more often a backend that enters the changed files is surveyed.
 ENTERING_WEIGHT = 20
@@ -32,10 +33,16 @@ MOST_FROM_A_CORPUS = 40  # for each family of modes
 
 class SteeredSearch:
     def __init__(
-        self, engine: Engine, search: Search, reach: LineReach, first: Sequence[Job] = ()
+        self,
+        engine: Engine,
+        search: Search,
+        reach: LineReach,
+        first: Sequence[Job] = (),
+        *,
+        require_all: bool,
     ) -> None:
         """`first` are cases that are known to have run the changed functions."""
-        self._first = first
+        self._first, self._require_all = first, require_all
         self._engine, self._search, self._reach = engine, search, reach
         self._seconds = search.seconds or (None if search.cases else DEFAULT_SECONDS)
         self._random, self._tries = random.Random(search.seed), Counter[ChangedLine]()
@@ -71,8 +78,13 @@ class SteeredSearch:
 
     def _in_reserve(self, families: Iterable[Survey]) -> Iterator[Job]:
         """The other past bugs' cases, for as long as a changed line has not run."""
+        clock = self._engine.clock
+        started = clock()
         for job in (job for family in families for job in family.reserve):
+            late = self._seconds and clock() - started > RESERVE_SHARE * self._seconds
             if self._stopped or not self._has_unreached:
+                return
+            if late and not (self._require_all or self._reach.untested()):
                 return
             if not self._reach.belongs_to_others(job):
                 yield msgspec.structs.replace(job, traced=self._reach.files)
@@ -93,11 +105,7 @@ class SteeredSearch:
             yield trial
 
     def _jobs(self, family: Survey, share: float) -> Iterator[Job]:
-        engine, cases = self._engine, self._search.cases
-
-        def clock() -> float:
-            return time.monotonic() - engine.liveness.seconds - engine.seconds_compiling
-
+        clock, cases = self._engine.clock, self._search.cases
         started = clock()
         count = round(share * cases * len(self._engine.backends)) if cases else None
         for turn in itertools.islice(itertools.count(), count):

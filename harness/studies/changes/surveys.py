@@ -63,8 +63,9 @@ class Survey:
             quick = Where.parse(backend.quick_if_emulated if limited else "")
             quick = quick.without(where.fields)
             setting = (backend, engine.lane.architecture, modes)
-            if (survey := Plan(*setting, where & quick, search.seed)).modes:
-                self.plans[backend.name] = Plan(*setting, where, search.seed)
+            plan_of = partial(Plan, *setting, seed=search.seed, frugal=engine.lane.real)
+            if (survey := plan_of(where & quick)).modes:
+                self.plans[backend.name] = plan_of(where)
                 self.quick[backend.name], self.streams[backend.name] = quick, iter(survey)
         self.opening = [
             Job(name, case)
@@ -100,7 +101,7 @@ class Survey:
         if lead.case.has_real_models:
             kept.append(Where.parse(f"model={lead.case.model},draft={lead.case.draft}"))
         where = Where(tuple(clause for condition in kept for clause in condition.clauses))
-        case = self.plans[lead.backend].draw(lead.case.mode, where, label)
+        case = self.plans[lead.backend].draw(lead.case.mode, where, label, frugal=True)
         return Job(lead.backend, case) if case else None
 
     def runnable(self, jobs: Iterable[Job]) -> list[Job]:

@@ -48,7 +48,7 @@ class Baseline:
         traced = [msgspec.structs.replace(j, traced=tuple(map(str, files))) for j in self._order]
         # A known case is confirmed only once a mutant fails on it.
         self._trials = (
-            SteeredSearch(engine, search, reach).trials()
+            SteeredSearch(engine, search, reach, require_all=True).trials()
             if reach
             else engine.variant(no_known=True).trials(traced)
         )
