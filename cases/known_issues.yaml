@@ -3541,7 +3541,7 @@ issues:
     since: 1.0.1
     witness:
       {answer: seen, detail: 'RuntimeError: Tensor match failed for Tensor<8, 9, 64>[strides=<7488,
-          832, 1>, dtype=bfloat16, device=cuda:0] at /tmp/stack/1.0.1/sglang/kernels/jit/csrc/elementwise/rope.cuh:289',
+          832, 1>, dtype=bfloat16, device=cuda:0] at sglang/kernels/jit/csrc/elementwise/rope.cuh:289',
         effect: crash, model: longcat-flash with longcat_flash_nextn, sglang: 1.0.1}
     backends: [fa3, default, fa4, triton, flashinfer, trtllm_mla, flashmla]
     modes: [model]

@@ -14,7 +14,8 @@ from _pytest.config.argparsing import Parser
 NAMES = (
     *(f"cases:{name}" for name in ("Case", "Request", "Mode", "UsageError")),
     "cases.strategies:cases",
-    *(f"ci.register:{name}" for name in ("register_cpu_ci", "register_cuda_ci", "run_file")),
+    *(f"ci.register:register_{name}_ci" for name in ("cpu", "cuda", "emulated")),
+    "ci.register:run_file",
     *(f"harness.backends.record:{name}" for name in ("Backend", "Refusal")),
     "harness.workload:Workload",
     *(f"harness.placement:{name}" for name in ("Placement", "Placement.place", "slots_by_token")),
