@@ -38,7 +38,9 @@ def test_a_worker_does_not_grow_with_each_history(specdiff):
             algorithm, execution = SERVERS[turn % len(SERVERS)]
             requests = (Request(3 + turn % 7, limit=3 + turn // 7),)
             speculation = {"algorithm": algorithm, "topk": 1, "steps": 2, "draft_tokens": 3}
-            case = Case(Mode.LOOP, requests, execution=execution, context_len=64, pool=256, **speculation)
+            case = Case(
+                Mode.LOOP, requests, execution=execution, context_len=64, pool=256, **speculation
+            )
             assert specdiff.check("fa3", case).verdict == "pass"
 
     play(range(12))

@@ -57,7 +57,9 @@ def test_the_counts_follow_the_ledger():
     live = replace(ISSUES[0], fixed_in="", shown_on_gpu="")
     fixed = replace(ISSUES[0], fixed_in="0.5.20", shown_on_gpu="0.5.17")
     text = pages([live, replace(live, id="other"), fixed])[ROOT / "README.md"]
-    assert re.search(r">2 in SGLang .* and 1 more in older versions\. 1 have shown", text)
+    assert re.search(
+        r">2 in SGLang .* and 1 more in older versions\. Of the live ones, 0 have", text
+    )
 
 
 @pytest.mark.parametrize(

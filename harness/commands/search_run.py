@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from specdiff.cases.coverage import Pair, pairs_in
-from specdiff.cases.known import worst_first
+from specdiff.cases.known import KnownIssue, worst_first
 from specdiff.cases.markdown import printable
 from specdiff.harness.commands.exits import Exit, exit_after
 from specdiff.harness.commands.progress import SearchProgress, logged
@@ -63,7 +63,13 @@ def report_good_news(engine: Engine, modes: Collection[str]) -> None:
 def report_unconfirmed(engine: Engine, tally: Tally) -> None:
     """Prints the known issues that explain a failure by their signature alone."""
     unproved = [issue for issue in engine.ledger if issue.id in tally.known(confirmed=False)]
-    for line in describe_waivers(tally, unproved, engine.unfixed):
+    _print_waivers(engine, tally, unproved)
+
+
+def _print_waivers(engine: Engine, tally: Tally, issues: list[KnownIssue]) -> None:
+    # Finding out which fixes do not apply takes seconds.
+    unfixed = engine.unfixed if tally.known(confirmed=False) else {}
+    for line in describe_waivers(tally, issues, unfixed):
         print(line)
 
 
@@ -195,8 +201,7 @@ class SearchRun:
         met = [issue for issue in engine.ledger if issue.id in known]
         listed = met if self._verbose else worst_first(met)[:LISTED_ISSUES]
         listed += [i for i in met if i.id in unconfirmed and i not in listed]
-        for line in describe_waivers(self._tally, listed, engine.unfixed):
-            print(line)
+        _print_waivers(engine, self._tally, listed)
         if left_out := _left_out(len(met) - len(listed), len(folded)):
             print(f"{left_out}; -v lists them, and `specdiff report` has each known issue")
         for line in self._notes_on_pairs.values():
