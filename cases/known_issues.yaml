@@ -1734,9 +1734,11 @@ issues:
     fix_held_on_gpu: true
     backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla]
     modes: [loop]
-    where: algorithm=multi_layer,prefill_chunk>0
+    where: algorithm=multi_layer
     signatures:
-      - {oracle: draft, cause: wrong token in draft prefill}
+      - {oracle: draft, cause: wrong token in draft prefill, where: prefill_chunk>0}
+      # A hybrid's prefill is also cut where it leaves another request's text, to keep a state there.
+      - {oracle: draft, cause: wrong token in draft prefill, where: 'state!=none,no_buffer=0,batch_size>1'}
     case:
       {mode: loop, requests: [{prefix: 6, limit: 1}], topk: 1, steps: 1, draft_tokens: 2,
        context_len: 15, prefill_chunk: 3, pool: 38, seed: 8870, algorithm: multi_layer}

@@ -60,3 +60,11 @@ def test_an_issue_of_eager_passes_covers_a_history_whose_graphs_are_too_small():
 def test_wrong_keys_in_one_pass_explain_only_that_stage_of_a_history(stage, explained):
     failure = (HISTORY.replace(window=2), "draft", "", f"wrong keys in {stage}")
     assert bool(issue("flashinfer-verify-window").explains("flashinfer", *failure)) == explained
+
+
+def test_a_prefill_that_is_cut_at_a_branch_has_the_known_bug_of_chunks():
+    requests = (Request(32, limit=1), Request(33, shared=17))
+    case = HISTORY.replace(algorithm="multi_layer", state="mamba2", context_len=50, pool=96)
+    with Engine(Target(device="cpu"), ["fa3"]) as engine:
+        result = engine.check("fa3", case.replace(requests=requests))
+    assert (result.known_issue, result.confirmed) == ("multi-layer-chunk-ends-in-sample", True)
