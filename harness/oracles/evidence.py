@@ -6,6 +6,7 @@ from itertools import chain, pairwise
 from specdiff.cases.algorithms import ALGORITHMS
 from specdiff.cases.case import Case
 from specdiff.cases.features import feature, features_on
+from specdiff.cases.features.graphs import step_needs_a_graph
 from specdiff.cases.features.record import Feature
 from specdiff.harness.faults import Refused
 from specdiff.harness.trace.events import Ended, Event, Planned, Proposed, Ran, Seen, Settled
@@ -134,7 +135,10 @@ def _rejects(case: Case, events: Events) -> Finding:
 def _cuts_verifies(case: Case, events: Events) -> Finding:
     """Under overlap, the budget comes from the confidences of two steps before."""
     seen = any(isinstance(event, Seen) and event.feature == "ragged" for event in events)
-    return seen or (False if len(_steps(events)) > 2 * case.overlap else None)
+    steps = _steps(events)[2 * case.overlap :]
+    if case.compact and case.small_graphs:  # SGLang packs no batch that exceeds its graphs.
+        steps = [step for step in steps if step_needs_a_graph(case, len(step.requests))]
+    return seen or (False if steps else None)
 
 
 def _replays_a_prefill(case: Case, events: Events) -> Finding:

@@ -53,3 +53,10 @@ faults:
           edits:
             - match: "if envs.SGLANG_DISABLE_OVERLAP_AFTER_PREFILL.get():"
               replacement: "if False:"
+
+  ragged:
+    - patches:
+        - target: sglang.srt.speculative.dflash_worker_v2.DFlashWorkerV2.forward_batch_generation
+          edits:
+            - match: cap_lens=None if layout is None else layout.verify_lens.to(torch.int32),
+              replacement: cap_lens=None,
