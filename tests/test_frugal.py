@@ -1,5 +1,6 @@
 """A frugal plan covers what a wide one does with far fewer kernels, and shards divide a search."""
 
+import copy
 import itertools
 from functools import cache
 
@@ -10,6 +11,7 @@ from specdiff.cases.coverage import pairs_in
 from specdiff.cases.families import problem
 from specdiff.cases.where import Where
 from specdiff.harness.backends.compiled import HELPERS
+from specdiff.harness.lane import Lane
 from specdiff.harness.search.campaign import Campaign
 from specdiff.harness.search.engine import Engine
 from specdiff.reports.options import Search, Target
@@ -40,6 +42,17 @@ def covered(planned):
     """Histories' pairs are left out: each backend has a share, and a frugal one never samples."""
     pairs = {(j.backend, p) for j in planned if not j.case.is_history for p in pairs_in(j.case)}
     return pairs | {(j.backend, j.case.mode) for j in planned}
+
+
+def test_the_histories_of_a_default_run_on_a_gpu_raise_no_alarm_emulated():
+    """They are other cases than the CPU's, and change with the generator."""
+    on_a_gpu = copy.copy(engine())
+    on_a_gpu.lane = Lane("real", engine().lane.architecture)
+    histories = [job for job in Campaign(on_a_gpu, Search()).jobs() if job.case.mode == Mode.LOOP]
+    with Engine(Target(device="cpu"), workers=2) as emulated:
+        results = list(emulated.run(histories))
+    assert [(r.case, r.message) for r in results if r.failed or r.verdict == "error"] == []
+    assert sum(result.verdict == "pass" for result in results) > len(histories) / 3
 
 
 def test_it_covers_every_mode_and_pair_with_about_a_quarter_of_the_kernels():
