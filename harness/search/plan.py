@@ -56,8 +56,10 @@ class Models(NamedTuple):
 
 
 ANY_MODELS = Models()
+# Emulated, KDA's kernels take several times a whole history. It has cells and pairs of its own.
+_QUICK = Where.parse("state!=kda")
 _PREFERRED: dict[Mode, Callable[[Where], Where]] = {
-    Mode.LOOP: lambda cell: cell,
+    Mode.LOOP: lambda cell: cell & _QUICK.without(cell.fields),
     Mode.MODEL: preferred,
 }
 _NO_DEPLOYMENT = Case(Mode.LOOP, ())
@@ -159,7 +161,8 @@ class Plan:
         sound: list[Case] = []  # A history is slow, and one of these may meet a later cell too.
         unmet = (cell for cell in self._grid(mode) if not any(map(cell.matches, sound)))
         of_cells = filter(None, (self._of_cell(mode, cell) for cell in unmet))
-        main = self._history_pairs(coverage.MAIN_FEATURES, coverage.NO_OPTIONS)
+        always = coverage.NO_OPTIONS & _QUICK.without(self._where.fields)
+        main = self._history_pairs(coverage.MAIN_FEATURES, always)
         for case in in_turns([of_cells, main.covering(set(), rare=False)]):
             sound += [] if case.has_peers or is_spoiled(case, self.backend.name) else [case]
             yield case

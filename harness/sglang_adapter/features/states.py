@@ -25,6 +25,7 @@ from specdiff.harness.sglang_adapter.features.record import Adapter, seen_if, se
 from specdiff.harness.sglang_adapter.recurrent import NEMOTRON, TRITON_KERNELS
 
 _LINEAR = "sglang.srt.layers.attention.linear"
+_FUSED_KERNEL = "sglang.kernels.ops.attention.linear.fused_kda_conv_recurrent_verify"
 _HYBRID = "sglang.srt.layers.attention.hybrid_linear_attn_backend"
 _CHUNKS = Name("sglang.kernels.ops.attention.fla.chunk_delta_h:chunk_gated_delta_rule_fwd_h")
 _MAMBA2_SPLIT = Name(f"{NEMOTRON}:nemotron_mamba2_with_output")
@@ -141,5 +142,10 @@ ADAPTERS = {
         in_passes=True,
     ),
     "stable_rows": Adapter(hooks=[_watching_the_rows], in_passes=True),
-    "fused_kda_verify": Adapter(hooks=[_watching_the_fused_verify], in_passes=True),
+    "fused_kda_verify": Adapter(
+        hooks=[_watching_the_fused_verify],
+        # Its tiles of 4 are tuned for a GPU, and the interpreter runs them one after another.
+        emulated=[replace(f"{_FUSED_KERNEL}:KDA_VERIFY_BLOCK_V", 32)],
+        in_passes=True,
+    ),
 }
