@@ -157,14 +157,17 @@ def test_a_wait_for_a_random_cases_kernel_counts_towards_the_search(backlog, poo
 
 
 def test_a_history_names_what_it_will_compile():
-    def kinds(*asks):
+    def kinds(*asks, **settings):
         request = Request(1, limit=2, asks=asks)
         case = Case(Mode.LOOP, (request,), topk=1, steps=1, draft_tokens=2, page_size=32)
+        case = case.replace(**settings)
         kernels = find_backend("trtllm_mha").kernels_to_compile(case, Architecture.HOPPER)
         return {kernel.kind for kernel in kernels}
 
     assert {"XQA", "FMHAv2", "argmax", "history"} <= kinds()
     assert kinds("sampling") - kinds() == {"FlashInfer sampling"}
+    masks = {"algorithm": "dflash", "switches": ("sampling_masks",)}
+    assert "FlashInfer top-k" in kinds("sampling", **masks) - kinds(**masks)
 
 
 def test_a_wait_for_a_compiler_is_timed_once():

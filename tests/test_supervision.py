@@ -1,6 +1,7 @@
 """Whatever happens to a worker or to the run, no result is lost."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -39,6 +40,8 @@ patches:
       if self.specdiff_context == 106 or os.path.exists(f"full-{{self.specdiff_context}}"):
           os.system(f"rm -f full-{{self.specdiff_context}}")
           raise RuntimeError("Capture cuda graph failed: CUDA out of memory.")
+      if self.specdiff_context == 99:
+          os.system("./ninja 9")
     edits: []
 """
 SEARCH = ("run", "--backend", "fa3", "--mode", "decode", "--out", "out", "-n", 1)
@@ -66,6 +69,15 @@ def test_deaths_and_hangs_become_crashes_of_that_case(sabotage):
         ("pass", []),
         ("fail", ["AttributeError"]),
     ]
+
+
+@pytest.mark.slow
+def test_a_long_build_of_a_kernel_is_no_hang(sabotage, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(shutil.which("sleep"), "ninja")
+    with Engine(Target(device="cpu", patches=(sabotage,), timeout=4), ["fa3"]) as engine:
+        result = engine.check("fa3", Case(Mode.DECODE, (Request(3),), context_len=99))
+    assert (result.verdict, result.seconds > 9) == ("pass", True)
 
 
 @pytest.mark.slow

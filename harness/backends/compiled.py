@@ -77,7 +77,9 @@ def of_a_server(case: Case) -> Iterator[Kernel]:
     """What a history or a sampling compiles besides its attention."""
     if case.mode == Mode.SAMPLING or "sampling" in case.asks:
         yield Kernel(SAMPLING, "", 200)
-    if case.algorithm == "uno" and (case.topk > 1 or "sampling" in case.asks):
+    # A block's verify selects with it once a request has a finite top_k, as one with masks does.
+    selects = case.algorithm == "uno" or "sampling_masks" in case.switches
+    if (selects and "sampling" in case.asks) or (case.algorithm == "uno" and case.topk > 1):
         yield Kernel(TOP_K, "", 400)
     kinds = [FIELD_COPY, ARGMAX, TREE, *[CORPUS] * (case.algorithm == "ngram")]
     kinds += CANARY if "kv_canary" in case.switches else ()

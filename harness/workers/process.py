@@ -25,6 +25,7 @@ from specdiff.harness.workers.messages import (
 from specdiff.harness.workers.server import Server
 
 START_UP_SECONDS = 900
+LONGEST_BUILD_SECONDS = 3600
 _decode = msgspec.json.Decoder(Message).decode
 
 
@@ -40,6 +41,18 @@ def kill_worker(pid: int, *, busy: bool) -> None:
                 descendant.kill()
     with contextlib.suppress(ProcessLookupError):
         os.killpg(pid, signal.SIGKILL)
+
+
+def _is_building(worker: int) -> bool:
+    """Whether ninja runs for any worker of its server. This one may be waiting for that kernel."""
+    with contextlib.suppress(psutil.Error):
+        server = psutil.Process(worker).parent()
+        for process in server.children(recursive=True) if server else ():
+            with contextlib.suppress(psutil.Error):
+                age = time.time() - process.create_time()
+                if process.name() == "ninja" and age < LONGEST_BUILD_SECONDS:
+                    return True
+    return False
 
 
 class WorkerProcess:
@@ -97,6 +110,9 @@ class WorkerProcess:
         """Call when the deadline has passed."""
         if self._child is None:
             raise self._unusable(f"it was not ready after {START_UP_SECONDS} s")
+        if _is_building(self._worker):
+            self.deadline = time.monotonic() + self._timeout
+            return None
         message = f"no answer after {self._timeout:g} s (see --timeout)"
         hang = Outcome("crash", "crash", "hang", message, seconds=self._timeout, log=self._output())
         return self._restart(hang)
