@@ -1750,7 +1750,7 @@ issues:
     cause: >-
       Each model's topk drafts are read as if there were one for each request, so a request gets its
       neighbour's, and the tree is built from the wrong scores. An accepted path is never moved to
-      the front.
+      the front. With over two steps the list of parents is too narrow, and the tree kernel raises.
     reached_by: >-
       `--enable-multi-layer-eagle --speculative-eagle-topk 2`, with one draft token more than steps.
     since: 0.5.23
@@ -1766,6 +1766,8 @@ issues:
     signatures:
       - {oracle: draft, cause: 'wrong (token|position) in (verify|draft \d)'}
       - {oracle: ledger, cause: counters, where: grammar=1}  # A wrong token ends the grammar.
+      - {oracle: exception, cause: 'RuntimeError in \w*tree.py:build_tree', where: steps>2,
+         message: 'Failed at \S*tree.cuh|parent_list is torch.int64'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 2, steps: 2, draft_tokens: 3,
        context_len: 12, pool: 88, algorithm: multi_layer}
@@ -4016,8 +4018,8 @@ issues:
     signatures:
       - {oracle: exception, message: 'size of tensor [ab] \(0\)|broadcast shape \[0'}
       - {oracle: bounds, cause: query offsets, message: for 0 queries}
-      - {oracle: bounds, cause: stray access in sgl_build_tree_kernel}
-      - {oracle: exception, cause: 'RuntimeError in tree.py:build_tree', message: 'expected 0 but got'}
+      - {oracle: exception, cause: 'RuntimeError in \w*tree.py:build_tree',
+         message: 'expected 0 but got|verified_seq_len is .*, not torch.int64 \[0\]'}
     case:
       {mode: loop, requests: [{prefix: 1, limit: 2}], topk: 1, steps: 2, draft_tokens: 3,
        context_len: 12, pool: 32, algorithm: standalone, disaggregated: true}

@@ -186,6 +186,22 @@ def test_a_fix_that_uncovers_another_known_issue_is_innocent(engine):
     assert (result.known_issue, result.confirmed) == ("fp8-output-dtype", True)
 
 
+def test_a_tree_that_the_compiled_kernel_refuses_is_known_on_both_lanes(engine):
+    case = Case(Mode.LOOP, (Request(1, limit=2),), topk=2, steps=3, draft_tokens=4)
+    case = case.replace(algorithm="multi_layer", context_len=16, pool=128)
+    result = engine.check("fa3", case)
+    assert (result.oracle, result.known_issue) == ("exception", "multi-layer-takes-trees")
+    assert result.confirmed
+    issue = next(issue for issue in load_known_issues() if issue.id == result.known_issue)
+    on_an_h100 = (
+        "exception",
+        "RuntimeError: Failed at sglang/kernels/jit/csrc/speculative/tree.cuh:53:",
+        "RuntimeError in tree.py:build_tree_kernel_efficient",
+    )
+    assert issue.explains("fa3", case, *on_an_h100)
+    assert not issue.explains("fa3", issue.case, *on_an_h100)  # Two steps fit the kernel.
+
+
 def test_built_in_signatures_go_by_cause_or_by_an_exceptions_own_words():
     signatures = [(issue.id, s) for issue in load_known_issues() for s in issue.signatures]
     by_words = [name for name, s in signatures if not s.cause and s.oracle not in RAISED]

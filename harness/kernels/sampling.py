@@ -6,6 +6,7 @@ from torch import Tensor
 from specdiff.harness.device.graphs import as_kernel
 from specdiff.harness.faults import HarnessFault
 from specdiff.harness.kernels.launch import refuse_unless, written_to
+from specdiff.harness.kernels.trees import check_verify
 
 
 def top_p_renorm_prob(probs: Tensor, top_p: Tensor) -> Tensor:
@@ -48,6 +49,15 @@ def tree_speculative_sampling_target_only(
     **_coins_and_thresholds: object,
 ) -> None:
     """Models only rows that leave the sampler no choice, where no coin matters."""
+    check_verify(
+        predicts=predicts,
+        accept_index=accept_index,
+        accept_token_num=accept_token_num,
+        candidates=candidates,
+        retrive_index=retrive_index,
+        retrive_next_token=retrive_next_token,
+        retrive_next_sibling=retrive_next_sibling,
+    )
     best = target_probs.max(-1)
     for request, rows in enumerate(retrive_index.tolist()):
         node, path = 0, [rows[0]]

@@ -57,6 +57,19 @@ faults:
             - match: from sgl_kernel import verify_tree_greedy
               append: target_predict = target_predict ^ 1
 
+  # The compiled tree kernels refuse these, and their Triton versions would not.
+  narrow lengths for the tree:
+    - patches:
+        - target: sglang.srt.speculative.eagle_utils.build_tree_kernel_efficient
+          preamble: seq_lens = seq_lens.int()
+          edits: []
+
+  narrow candidates:
+    - patches:
+        - target: sglang.kernels.ops.speculative.spec_tree.verify_tree_greedy_func
+          preamble: candidates = candidates.int()
+          edits: []
+
   # The other ranks would wait for it for ever.
   idle rank drafts once less:
     - patches:

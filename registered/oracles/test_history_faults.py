@@ -75,6 +75,8 @@ SHOWN_BY = {
         ),
         "wrong keys in draft block",
     ),
+    "narrow lengths for the tree": (CHAIN.replace(topk=2), "RuntimeError"),
+    "narrow candidates": (CHAIN.replace(topk=2), "RuntimeError"),
     "captured with a short field": (GRAPHS, "short field"),
     "compact verify never replayed": (
         # One step, since a second would race with its result.

@@ -22,7 +22,7 @@ from specdiff.harness.hooks import (
     setting,
     wrap,
 )
-from specdiff.harness.kernels import sampling
+from specdiff.harness.kernels import sampling, trees
 from specdiff.harness.names import Name
 from specdiff.harness.sglang_adapter.current import current
 from specdiff.harness.sglang_adapter.features.graphs import EXECUTOR, FULL_GRAPHS, without_streams
@@ -36,6 +36,7 @@ _RUNNER = f"{EXECUTOR}.model_runner:ModelRunner"
 _MODE = f"{EXECUTOR}.forward_batch_info:ForwardMode"
 _GRAPH_RUNNER_CLASS = Name(f"{_RUNNER}._decode_cuda_graph_runner_cls")
 _IS_CUDA_GRAPH = Name(f"{_MODE}.is_cuda_graph")
+_BUILD_TREE = Name(f"{_KERNELS}.spec_tree:sgl_build_tree_kernel_triton")
 _VERIFY_TREE = Name(f"{_KERNELS}.spec_tree:verify_tree_greedy_triton")
 _GRAPHS, _OUTPUTS = Name(f"{FULL_GRAPHS}._graphs"), Name(f"{FULL_GRAPHS}._outputs")
 _WORKER_DEVICE = Name(f"{_MANAGERS}.tp_worker:TpModelWorker.device")
@@ -50,7 +51,13 @@ class _CudaGraphRunner:
         return _GRAPH_RUNNER_CLASS(model_runner)(model_runner)
 
 
-def _verify_tree(**arguments: object) -> None:
+def _build_tree(*arguments: Any) -> None:
+    trees.check_build(*arguments)
+    _BUILD_TREE(*arguments)
+
+
+def _verify_tree(**arguments: Any) -> None:
+    trees.check_verify(**arguments)
     _VERIFY_TREE(**{name.replace("retrive", "retrieve"): v for name, v in arguments.items()})
 
 
@@ -81,10 +88,7 @@ _LOOP = [
     returning("sglang.srt.arg_groups.speculative_hook:_disable_overlap_schedule_for_cpu"),
     returning(f"{_MANAGERS}.scheduler:initialize_bf16_gemm_config"),  # On Blackwell it loads CuTe.
     # SGLang's Triton kernels for trees, and its torch code for penalties, stand in for its own.
-    replace(
-        f"{_KERNELS}.spec_tree:sgl_build_tree_kernel_efficient",
-        Name(f"{_KERNELS}.spec_tree:sgl_build_tree_kernel_triton"),
-    ),
+    replace(f"{_KERNELS}.spec_tree:sgl_build_tree_kernel_efficient", _build_tree),
     replace(f"{_KERNELS}.tree:verify_tree_greedy", _verify_tree),
     *replace_in("sglang.srt.sampling.penalties", _has_verify_kernel=False, _is_cuda=False),
     *(
