@@ -114,7 +114,7 @@ issues:
     effect: crash
     cause: >-
       The FP8 kernels always return bfloat16, and the backend passes that on to a float16 model.
-      A prefill graph, or a prefill that is padded for DP attention, hands FA3 a float16 buffer for its
+      A prefill graph, or a batch that is padded for DP attention, hands FA3 a float16 buffer for its
       output, which it refuses.
     shown_on_gpu: 1.0.1
     fix_held_on_gpu: true
@@ -4169,6 +4169,33 @@ issues:
     case:
       {mode: loop, requests: [{prefix: 23, limit: 2}], window: 1, full_layers: true, swa_pool: true,
        topk: 1, steps: 1, draft_tokens: 2, context_len: 36, pool: 102, max_running: 1, disaggregated: true}
+
+  - id: pd-copies-miss-aux-stream
+    title: A decode server's transfers and backups don't wait for DFLASH's side stream.
+    topic: Prefill and decode servers
+    effect: lost acceptance
+    fix_is: ready
+    cause: >-
+      They wait for the forward stream, but a graph makes the draft's keys on the side stream. So a
+      retracted request may be backed up without its newest keys, and a finished request's last step
+      may write over the keys that a transfer brings into its pages.
+    reached_by: >-
+      DFLASH with `SGLANG_OPT_DFLASH_AUX_OVERLAP=1`, on a decode server that runs short of pages.
+    since: 1.0.1
+    kernels: emulated
+    witness:
+      {answer: not seen, detail: 'no server was started: it needs several GPUs', sglang: 1.0.1}
+    note: Only the missing waits were seen, and no wrong key.
+    backends: [fa3, fa4, trtllm_mha, triton, flashinfer, trtllm_mla, flashmla, dsa]
+    modes: [loop]
+    where: aux_stream=1,disaggregated=1
+    signatures:
+      - {oracle: race, cause: 'write in \w+ on aux_stream against write in \w+ on the transfer engine'}
+      - {oracle: race, cause: 'write in \w+ on aux_stream against read in backup_from_device'}
+    case:
+      {mode: loop, requests: [{prefix: 9, limit: 2}, {prefix: 9, limit: 2}], topk: 1, steps: 1,
+       draft_tokens: 2, page_size: 8, context_len: 16, execution: graph, overlap: true, pool: 32,
+       algorithm: dflash, switches: [aux_stream], disaggregated: true}
 
   - id: pd-canary-written-under-transfer
     title: The KV canary writes records that a transfer is reading or writing.

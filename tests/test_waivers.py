@@ -202,6 +202,32 @@ def test_a_tree_that_the_compiled_kernel_refuses_is_known_on_both_lanes(engine):
     assert not issue.explains("fa3", issue.case, *on_an_h100)  # Two steps fit the kernel.
 
 
+CHAIN = Case(Mode.LOOP, (Request(1, limit=2),), topk=1, steps=2, draft_tokens=3)
+SECOND_WAYS = {
+    "fp8-output-dtype": CHAIN.replace(  # Its draft's decode is padded, not its prefill.
+        kv_dtype="fp8_e4m3", context_len=11, pool=55, attn_tp=2, dp_attention=True
+    ),
+    "pd-copies-miss-aux-stream": CHAIN.replace(  # In the backup of a retracted request.
+        requests=(Request(2, limit=24), Request(3, limit=24)),
+        context_len=36,
+        page_size=16,
+        pool=160,
+        retractions=(4,),
+        algorithm="dflash",
+        execution="graph",
+        overlap=True,
+        switches=("aux_stream",),
+        disaggregated=True,
+    ),
+}
+
+
+@pytest.mark.parametrize("issue", SECOND_WAYS)
+def test_a_fix_also_cures_its_bug_where_its_own_case_does_not_reach(engine, issue):
+    result = engine.check("fa3", SECOND_WAYS[issue])
+    assert (result.known_issue, result.confirmed) == (issue, True), result.message
+
+
 def test_built_in_signatures_go_by_cause_or_by_an_exceptions_own_words():
     signatures = [(issue.id, s) for issue in load_known_issues() for s in issue.signatures]
     by_words = [name for name, s in signatures if not s.cause and s.oracle not in RAISED]

@@ -1,7 +1,7 @@
 # Casts the kernel's bfloat16 back to the model's dtype, where the query was quantised.
 patches:
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_extend
-    preamble: |
+    preamble: &own_output |
       model_dtype = q.dtype
       if model_dtype == torch.float16 and self.kv_cache_dtype.itemsize == 1:
           forward_batch._attn_output = None
@@ -20,6 +20,5 @@ patches:
           elif q.dtype != model_dtype:
               output = output.to(model_dtype)
   - target: sglang.srt.layers.attention.flashattention_backend.FlashAttentionBackend.forward_decode
-    preamble: |
-      model_dtype = q.dtype
+    preamble: *own_output
     edits: [*cast]
