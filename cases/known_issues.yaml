@@ -117,7 +117,6 @@ issues:
       A prefill graph, or a batch that is padded for DP attention, hands FA3 a float16 buffer for its
       output, which it refuses.
     shown_on_gpu: 1.0.1
-    fix_held_on_gpu: true
     reached_by: >-
       Llama 2, whose weights are float16, on Hopper with `--kv-cache-dtype fp8_e4m3`.
     witness:
