@@ -1,4 +1,5 @@
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,7 +8,9 @@ from specdiff.cases.patches import load_revert
 from specdiff.harness.device.launches import recorded
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.benchmark import SHAPES
+from specdiff.harness.studies.figures import rows
 from specdiff.harness.studies.figures.catches import catches
+from specdiff.harness.studies.figures.versions import Finished
 from specdiff.harness.workers.profiler import SGLANG, sampling
 from specdiff.reports.options import Target
 
@@ -31,6 +34,24 @@ def test_a_kernels_time_goes_to_sglang_through_its_wrappers():
     with sampling() as seconds:
         eval("kernel(0.1)", {"__name__": "sglang.srt.layers", "kernel": kernel})
     assert seconds[SGLANG] > 0.9 * sum(seconds.values())
+
+
+def test_histories_are_counted_by_the_searchs_time_and_by_the_clock(monkeypatch):
+    monkeypatch.setattr(rows, "SEARCH_SECONDS", 0.5)
+    results = []
+
+    def passed(at):
+        return SimpleNamespace(verdict="pass", failed=False, at=at)
+
+    def run(*words, cache, limit):
+        results.append(passed(0.1))
+        time.sleep(1.5)  # as if a kernel were compiled
+        results.extend([passed(0.2), passed(0.6)])
+        return Finished(limit, 130, ""), results
+
+    timing = SimpleNamespace(run=run, results=lambda: results, wall_seconds=2)
+    reading = rows.ROWS["loop-fa3"].measure(timing)
+    assert str(reading).startswith("2 histories; 1 by the clock; 0 failed; stopped after 2 s")
 
 
 @pytest.mark.slow

@@ -14,13 +14,14 @@ from specdiff.harness.environment.machine import choose_lane
 from specdiff.harness.environment.sglang_source import with_release_for
 from specdiff.harness.search.engine import Engine
 from specdiff.harness.studies.benchmark import benchmark as run_benchmark
-from specdiff.harness.studies.figures.rows import ROWS
+from specdiff.harness.studies.figures.rows import ROWS, WALL_SECONDS
 from specdiff.harness.studies.figures.table import take_figures
 from specdiff.reports.options import Search, Target, option_words, require_positive, split_names
 from specdiff.reports.store import default_out
 
 _FILE_HELP = "Also relative to sglang/. May be repeated. Default: the backend's."
 _ROWS_HELP = f"Only these whole runs: {', '.join(ROWS)}."
+_STOP_HELP = f"Interrupts each command of the loop rows. Default: {WALL_SECONDS}."
 
 
 @taking("modes", "where", "seed", "cases", "ledgers", *LANE, "no_reuse", "timeout")
@@ -58,9 +59,11 @@ def benchmark(
     seconds: float = option("--seconds S", "For each timing. Default: 2.", default=2),
     against: str | None = option("--against COMMIT|DIR", "Time whole runs, beside that specdiff."),
     rows: list[str] | None = option("--rows A,B", _ROWS_HELP),
+    stop_after: int = option("--stop-after S", _STOP_HELP, default=WALL_SECONDS),
 ) -> Exit:
     """Time warm cases beside SGLang's own test kit, or whole runs beside another specdiff."""
     require_positive("--seconds", seconds)
+    require_positive("--stop-after", stop_after)
     for name in set(split_names(rows)).difference(ROWS):
         raise unknown("row", name, ROWS)
     with Engine(target, [backend], worker_count(None) if against or rows else 1) as engine:
@@ -73,7 +76,8 @@ def benchmark(
             chosen |= {"cold"} if "cached" in chosen else set()  # It fills the cache.
             names = [name for name in ROWS if name in chosen]
             options = list(map("=".join, words))
-            lines = iter([take_figures(names, against, engine, options, out or default_out())])
+            out = out or default_out()
+            lines = iter([take_figures(names, against, engine, options, out, stop_after)])
         for line in lines:
             print(line, flush=True)
     return Exit.CLEAN

@@ -6,6 +6,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import threading
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -45,11 +46,15 @@ class Timing(NamedTuple):
     version: Version
     engine: Engine
     out: Path
+    wall_seconds: int  # for a timed search
 
     def run(self, *words: str, cache: str, limit: int = 0) -> tuple[Finished, list[Result]]:
         log = self.out.with_suffix(".log")
         done = self.version.run(*words, f"--out={self.out}", cache=cache, log=log, limit=limit)
-        return done, list(RunFolder(self.out).results()) if RunFolder(self.out).has_run else []
+        return done, self.results()
+
+    def results(self) -> list[Result]:
+        return list(RunFolder(self.out).results()) if RunFolder(self.out).has_run else []
 
     def numbered(self, suffix: object) -> "Timing":
         return self._replace(out=self.out.with_name(f"{self.out.name}-{suffix}"))
@@ -91,14 +96,26 @@ def _run(cache: str, *words: str) -> Callable[[Timing], Reading]:
 
 def _histories_in_time(backend: str, timing: Timing) -> Reading:
     words = ("--mode=loop", f"--backend={backend}", f"--seconds={SEARCH_SECONDS}")
-    done, results = timing.run("run", *words, cache=backend, limit=WALL_SECONDS)
-    judged = [r for r in results if r.verdict in ("pass", "known") or r.cause == NO_OCCASION]
+    early: list[Result] = []
+    # The search's own clock stands still while it waits for a kernel.
+    timer = threading.Timer(SEARCH_SECONDS, lambda: early.extend(timing.results()))
+    timer.start()
+    try:
+        done, results = timing.run("run", *words, cache=backend, limit=timing.wall_seconds)
+    finally:
+        timer.cancel()
+    by_the_clock = sum(map(_was_played, early if done.seconds > SEARCH_SECONDS else results))
     failed = sum(result.failed or result.verdict == "error" for result in results)
     clock = _searching(results)
-    ending = "stopped" if done.seconds >= WALL_SECONDS else f"exit {done.code}"
+    ending = "stopped" if done.seconds >= timing.wall_seconds else f"exit {done.code}"
     spent = f"{ending} after {done.seconds:.0f} s, {clock:.0f} s of them searching"
-    counted = sum(result.at <= SEARCH_SECONDS for result in judged)
-    return Reading(f"{counted} histories", f"{failed} failed; {spent}")
+    counted = sum(result.at <= SEARCH_SECONDS for result in results if _was_played(result))
+    detail = f"{by_the_clock} by the clock; {failed} failed; {spent}"
+    return Reading(f"{counted} histories", detail)
+
+
+def _was_played(result: Result) -> bool:
+    return result.verdict in ("pass", "known") or result.cause == NO_OCCASION
 
 
 def _blind(timing: Timing) -> Reading:
@@ -169,7 +186,8 @@ def _changes(timing: Timing) -> Reading:
         searched = RunFolder(own.out / "changed")
         changes = searched.run().changes if searched.has_run else None
         seconds.append(done.seconds)
-        told.append(f"{done.seconds:.0f} s, {changes and changes.reached} lines, exit {done.code}")
+        lines = changes and changes.reached
+        told.append(f"{done.seconds:.0f} s, lines: {lines}, exit {done.code}")
         shutil.rmtree(checkout)
     return Reading(f"{statistics.median(seconds):.0f} s", "; ".join(told))
 

@@ -26,7 +26,12 @@ class Figure(msgspec.Struct, frozen=True):
 
 
 def take_figures(
-    names: Sequence[str], against: str | None, engine: Engine, options: Sequence[str], out: Path
+    names: Sequence[str],
+    against: str | None,
+    engine: Engine,
+    options: Sequence[str],
+    out: Path,
+    wall_seconds: int,
 ) -> str:
     """Returns the table, which is also stored in `out` after each row."""
     if not engine.sglang:
@@ -46,7 +51,9 @@ def take_figures(
         for name in names:
             title, measure = ROWS[name]
             readings = {
-                sources[key][0]: measure(Timing(version, engine, out / f"{name}-{key}"))
+                sources[key][0]: measure(
+                    Timing(version, engine, out / f"{name}-{key}", wall_seconds)
+                )
                 for key, version in versions.items()
             }
             write_json(out / f"{name}.json", Figure(title, setup, readings))
