@@ -1,6 +1,7 @@
 """What the toy target must be given, and must see, for one request."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -55,6 +56,14 @@ class Generation:
         self._tokens, self._prompt_len = list(prompt), len(prompt)
         self._rows: list[Row] = []
         self._keys = Keys(models.target_layers + DELAYS * models.recurrent)
+
+    def end_minimum_at(self, outputs: int) -> None:
+        """Allows the stop token after this many outputs, if `min_tokens` is more."""
+        if outputs < self.choosing.min_tokens:
+            self.choosing = replace(self.choosing, min_tokens=outputs)
+            kept = self._prompt_len + outputs
+            del self._tokens[kept:], self._rows[kept:]
+            self._keys = self._keys.first(kept)
 
     def tokens(self, length: int) -> list[int]:
         self.target_rows(length)

@@ -147,6 +147,13 @@ class Ran(Event):
     uncut: Sequence[int] = ()  # DSPARK's statistic: what each would have emitted without its cap
 
 
+class MinimumLowered(Event):
+    """The scheduler has lowered a request's `min_new_tokens`, as it may to the request's limit."""
+
+    request: int
+    limit: int
+
+
 class Received(Event):
     """A decode server takes up a request, whose keys have come from a transfer or from its host."""
 

@@ -7,6 +7,12 @@ faults:
           preamble: req.sampling_params.max_new_tokens -= 1
           edits: []
 
+  minimum dropped:
+    - patches:
+        - target: sglang.srt.managers.scheduler.Scheduler.init_req_max_new_tokens
+          preamble: req.sampling_params.min_new_tokens = 0
+          edits: []
+
   # In a padded replay, the spare rows still name the slots of the batch before.
   stale verify padding:
     - patches:

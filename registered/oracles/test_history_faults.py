@@ -38,6 +38,10 @@ SAMPLED = GRAPHS.replace(requests=(Request(4, limit=8, asks=("sampling",)),), re
 RANKS = CHAIN.replace(dp_attention=True)
 # By fault: a history that shows it, and the cause that it must name.
 SHOWN_BY = {
+    "minimum dropped": (
+        CHAIN.replace(requests=(Request(4, limit=3, stop=2, asks=("min_tokens",)),)),
+        "wrong",
+    ),
     "distribution left in the pool": (SAMPLED, "wrong draft distribution"),
     "stale distribution": (SAMPLED, "wrong draft distribution"),
     "one result buffer": (
@@ -137,6 +141,15 @@ def test_an_idle_rank_must_keep_step(specdiff, engine, fault):
     assert specdiff.check("fa3", late).verdict == "pass"
     with planting(engine, FAULTS, [fault]) as planted:
         assert planted.check(fault, "fa3", late).cause == "collectives differ"
+
+
+@pytest.mark.parametrize(("prompt", "stop"), [(17, 1), (2, 16)])
+def test_a_stop_token_may_be_sampled_past_a_limit_that_the_pool_lowers(specdiff, prompt, stop):
+    request = Request(prompt, stop=stop, asks=("min_tokens",))
+    tight = DFLASH.replace(requests=(request,), steps=1, draft_tokens=2)
+    tight = tight.replace(page_size=16, context_len=27, pool=48)
+    result = specdiff.check("fa3", tight)
+    assert result.verdict == "pass", result.message
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -22,6 +22,7 @@ from specdiff.harness.trace.events import (
     Ended,
     Event,
     Idled,
+    MinimumLowered,
     OfTheCorpus,
     Planned,
     Ran,
@@ -43,7 +44,7 @@ def draft_oracle_of(script: Script, counts: Counter[str], place: Place | None) -
 
 class Judge:
     def __init__(self, script: Script, counts: Counter[str], place: Place | None = None) -> None:
-        self._case = script.case
+        self._case, self._generations = script.case, script.generations
         self._draft = draft_oracle_of(script, counts, place)
         self._ownership = OwnershipOracle(script.case, counts, self._draft)
         self._states = StateOracle(script, counts)
@@ -105,6 +106,10 @@ class Judge:
                 self._ownership.received(event.request, length)
                 self._draft.received(event, length)
                 self._resumed |= {event.request} if event.outputs > 1 else set()
+            case MinimumLowered():
+                # Tokens past the limit are sampled, but never sent. A prefill server gives one.
+                handed_over = self._tokens.place.role == "decode"
+                self._generations[event.request].end_minimum_at(max(event.limit, handed_over))
             case Idled():
                 self._draft.idled(event)
             case Settled():

@@ -51,6 +51,9 @@ class Client:
         self._idle = 0 if busy or tick < self._last_event else self._idle + 1
         return self._idle >= IDLE_TICKS or tick >= self._last_tick
 
+    def min_tokens(self, index: int) -> int:
+        return self._script.choosings[index].min_tokens
+
     def _generate(self, index: int, tokenizer: Any) -> Any:
         asks, sampling = self._script.case.requests[index].asks, self._sampling(index)
         sampling.normalize(tokenizer)

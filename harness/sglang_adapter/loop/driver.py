@@ -44,6 +44,7 @@ from specdiff.harness.trace.events import (
     Ended,
     Idled,
     Launched,
+    MinimumLowered,
     Planned,
     Ran,
     Rejected,
@@ -191,9 +192,12 @@ def _receiving(process: Function, scheduler: Any, received: list[Any]) -> None:
 
 
 def _queueing(add: Function, scheduler: Any, req: Any, *args: Any, **kwargs: Any) -> None:
+    index, client, sampling = index_of(req.rid), current.history.client, req.sampling_params
     if "not support" in (reason := getattr(req.to_finish or req.finished_reason, "message", "")):
-        current.write(Rejected(index_of(req.rid), reason))
-    current.history.client.reqs[index_of(req.rid)] = req
+        current.write(Rejected(index, reason))
+    if sampling.min_new_tokens < client.min_tokens(index):
+        current.write(MinimumLowered(index, sampling.max_new_tokens))
+    client.reqs[index] = req
     add(scheduler, req, *args, **kwargs)
 
 
