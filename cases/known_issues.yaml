@@ -3025,9 +3025,8 @@ issues:
       {answer: not seen, detail: 'no server was started: no family that specdiff knows has gdn and a
           draft of multi_layer', sglang: 1.0.1}
     note: >-
-      On an H100 the draft attends to wrong keys. With the proposed fix it still does so after a prompt
-      of one token, where a row has more queries than keys; longer prompts have not run there with the
-      fix.
+      On an H100 the draft attends to wrong keys. A wider mask is not enough: after a prompt of a few
+      tokens a row has more queries than keys, and XQA then applies no mask at all.
     backends: [trtllm_mha]
     architectures: [hopper, sm120]
     modes: [loop]
@@ -3036,7 +3035,7 @@ issues:
       - {oracle: bounds, cause: mask too short}
       - {oracle: draft, cause: wrong keys in draft extend}
     case:
-      {mode: loop, requests: [{prefix: 5, limit: 2}], topk: 1, steps: 2, draft_tokens: 3, page_size: 16,
+      {mode: loop, requests: [{prefix: 2, limit: 2}], topk: 1, steps: 2, draft_tokens: 3, page_size: 16,
        context_len: 16, pool: 768, algorithm: multi_layer, state: gdn}
 
   - id: triton-front-rows-replace-keys

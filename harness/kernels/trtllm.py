@@ -75,7 +75,7 @@ def batch_decode(
             shape = len(launch.table), launch.max_queries, launch.table.shape[1] * launch.k.shape[1]
             visible = torch.empty(shape, dtype=torch.bool, device=mask.device)
             _unpack(mask, launch.lengths, visible)
-            launch = replace(launch, mask=visible)
+            launch = replace(launch, mask=visible, right=None)  # Only the mask makes it causal.
     return written_to(out, emulate(launch)[0])
 
 
@@ -99,6 +99,7 @@ def _unpack(mask: Tensor, lengths: Tensor, visible: Tensor) -> None:
     """Writes XQA's mask into `visible`. It has a bit for each pair of a row's queries.
 
     The kernel ignores the tensor's shape, and reads whole 32-bit words for one query after another.
+    It masks nothing in a row with fewer keys than queries, where an unsigned difference wraps.
     """
     rows, width, _ = visible.shape
     packed = mask.contiguous().view(torch.uint8).flatten().int()
