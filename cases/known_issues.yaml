@@ -117,6 +117,7 @@ issues:
       A prefill graph, or a batch that is padded for DP attention, hands FA3 a float16 buffer for its
       output, which it refuses.
     shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     reached_by: >-
       Llama 2, whose weights are float16, on Hopper with `--kv-cache-dtype fp8_e4m3`.
     witness:
@@ -3021,12 +3022,14 @@ issues:
     reached_by: >-
       A hybrid with `--enable-multi-layer-eagle` and two steps or more, on `trtllm_mha` on Hopper or SM120.
     since: 0.5.23
+    shown_on_gpu: 1.0.1
+    fix_held_on_gpu: true
     witness:
       {answer: not seen, detail: 'no server was started: no family that specdiff knows has gdn and a
           draft of multi_layer', sglang: 1.0.1}
     note: >-
-      On an H100 the draft attends to wrong keys. A wider mask is not enough: after a prompt of a few
-      tokens a row has more queries than keys, and XQA then applies no mask at all.
+      A wider mask is not enough. After a prompt of a few tokens a row has more queries than keys, and
+      XQA then applies no mask at all.
     backends: [trtllm_mha]
     architectures: [hopper, sm120]
     modes: [loop]
